@@ -1,0 +1,51 @@
+import js from '@eslint/js';
+import { defineConfig } from 'eslint/config';
+import globals from 'globals';
+import tseslint from 'typescript-eslint';
+
+// Imports point one way: cli -> server, client -> trainers -> core.
+const MAY_IMPORT = {
+  core: [],
+  trainers: ['core'],
+  server: ['core', 'trainers'],
+  client: ['core', 'trainers'],
+  cli: ['core', 'trainers', 'server', 'client'],
+};
+
+function boundary(name, allowed) {
+  const forbidden = Object.keys(MAY_IMPORT).filter((other) => !allowed.includes(other));
+  const patterns = [
+    { regex: `^#(${forbidden.join('|')})$`, message: `${name} may import only: ${allowed.join(', ') || 'itself'}.` },
+    { regex: '^entente(\\W|$)|^\\..*\\W(src|dist)\\W', message: 'Packages meet only at entry points such as #core.' },
+  ];
+  const dynamicImports = patterns.map(({ regex, message }) => ({
+    selector: `ImportExpression[source.value=/${regex}/]`,
+    message,
+  }));
+  return {
+    files: [`packages/${name}/src/**/*.ts`],
+    rules: { 'no-restricted-imports': ['error', { patterns }], 'no-restricted-syntax': ['error', ...dynamicImports] },
+  };
+}
+
+export default defineConfig(
+  { ignores: ['dist', 'runs', 'packages/core/src/generated'] },
+  js.configs.recommended,
+  tseslint.configs.recommended,
+  { languageOptions: { globals: globals.node }, rules: { eqeqeq: 'error' } },
+  {
+    files: ['packages/*/src/**/*.ts'],
+    ignores: ['**/*.test.ts', '**/testing/**'],
+    extends: [tseslint.configs.strictTypeChecked],
+    languageOptions: { parserOptions: { projectService: true } },
+    rules: {
+      '@typescript-eslint/explicit-module-boundary-types': 'error',
+      '@typescript-eslint/switch-exhaustiveness-check': ['error', { considerDefaultExhaustiveForUnions: true }],
+      '@typescript-eslint/restrict-template-expressions': ['error', { allowNumber: true }],
+      '@typescript-eslint/no-confusing-void-expression': ['error', { ignoreArrowShorthand: true }],
+      // Numeric loops index typed arrays within bounds that the compiler cannot see.
+      '@typescript-eslint/no-non-null-assertion': 'off',
+    },
+  },
+  Object.entries(MAY_IMPORT).map(([name, allowed]) => boundary(name, allowed)),
+);

@@ -1,0 +1,77 @@
+import { mkdir, open, rename, rm, type FileHandle } from 'node:fs/promises';
+import { dirname, resolve } from 'node:path';
+import { fileError } from '../errors.js';
+
+/** The suffix of a file that is still being written. One that outlives its writer can be deleted. */
+export const UNFINISHED = '.unfinished';
+
+export interface WriteOptions {
+  /** Permission bits, such as 0o600 for a key. */
+  readonly mode?: number;
+  /** False for a file that can be made again from others: it is replaced whole, but not forced to the disk. */
+  readonly durable?: boolean;
+}
+
+type Content = string | Uint8Array | Iterable<string | Uint8Array> | AsyncIterable<string | Uint8Array>;
+
+/** Replaces `path` whole or not at all, and returns once the change would survive a power cut. */
+export async function writeAtomic(path: string, content: Content, options: WriteOptions = {}): Promise<void> {
+  const { mode = 0o666, durable = true } = options;
+  const temporary = `${path}.${process.pid}${UNFINISHED}`;
+  try {
+    const file = await open(temporary, 'w', mode);
+    try {
+      const pieces = typeof content === 'string' || content instanceof Uint8Array ? [content] : content;
+      for await (const piece of pieces) await writeAll(file, typeof piece === 'string' ? Buffer.from(piece) : piece);
+      if (durable) await file.datasync();
+    } finally {
+      await file.close();
+    }
+    await rename(temporary, path);
+    if (durable) await syncFolder(dirname(path));
+  } catch (error) {
+    await rm(temporary, { force: true }).catch(() => undefined);
+    throw fileError('folder', path, error);
+  }
+}
+
+/** Writes every byte: one call may write only some. */
+export async function writeAll(file: FileHandle, bytes: Uint8Array): Promise<void> {
+  for (let done = 0; done < bytes.length;) {
+    done += (await file.write(bytes, done, Math.min(bytes.length - done, 2 ** 30))).bytesWritten;
+  }
+}
+
+/** Fills `into` from `position`, and returns false if the file ends first. */
+export async function readAll(file: FileHandle, into: Uint8Array, position: number): Promise<boolean> {
+  for (let done = 0; done < into.length;) {
+    const { bytesRead } = await file.read(into, done, Math.min(into.length - done, 2 ** 30), position + done);
+    if (bytesRead === 0) return false;
+    done += bytesRead;
+  }
+  return true;
+}
+
+/** Makes a folder and its parents so that they survive a power cut. */
+export async function makeFolder(path: string, mode?: number): Promise<void> {
+  try {
+    const first = await mkdir(path, { recursive: true, mode });
+    if (first === undefined) return;
+    for (let made = resolve(path); made.length >= resolve(first).length; made = dirname(made)) {
+      await syncFolder(dirname(made));
+    }
+  } catch (error) {
+    throw fileError('folder', path, error);
+  }
+}
+
+async function syncFolder(path: string): Promise<void> {
+  // Windows cannot flush a folder.
+  if (process.platform === 'win32') return;
+  const folder = await open(path, 'r');
+  try {
+    await folder.sync();
+  } finally {
+    await folder.close();
+  }
+}

@@ -1,0 +1,51 @@
+import { readFile } from 'node:fs/promises';
+import type { z } from 'zod';
+import { EntenteError, fileError, messageOf, systemCode } from '../errors.js';
+import { isRecord } from '../json.js';
+import { parseSettings } from '../settings.js';
+import { writeAtomic, type WriteOptions } from './atomic.js';
+
+/** A kind of JSON file that Entente stores. Each carries a `format_version`. */
+export class JsonFormat<T extends object> {
+  constructor(
+    private readonly version: number,
+    private readonly schema: z.ZodType<T>,
+  ) {}
+
+  /** Returns undefined if there is no such file. */
+  async read(path: string): Promise<T | undefined> {
+    let text: string;
+    try {
+      text = await readFile(path, 'utf8');
+    } catch (error) {
+      if (systemCode(error) === 'ENOENT') return undefined;
+      throw fileError('folder', path, error);
+    }
+    return this.parse(text, path);
+  }
+
+  parse(text: string, path: string): T {
+    try {
+      const stored: unknown = JSON.parse(text.replace(/^\uFEFF/, ''));
+      if (!isRecord(stored) || typeof stored.format_version !== 'number') throw new Error('it has no format_version');
+      const { format_version: version, ...content } = stored;
+      if (version > this.version) throw newerFormat(path, version, this.version);
+      return parseSettings(this.schema, content, '');
+    } catch (error) {
+      if (error instanceof EntenteError && error.code === 'version') throw error;
+      const message = `${path} is damaged, or is not a file of Entente's (${messageOf(error)}). Restore it from a copy.`;
+      throw new EntenteError('folder', message, { cause: error });
+    }
+  }
+
+  async write(path: string, content: T, options?: WriteOptions): Promise<void> {
+    await writeAtomic(path, `${JSON.stringify({ format_version: this.version, ...content }, null, 2)}\n`, options);
+  }
+}
+
+export function newerFormat(path: string, found: number, known: number): EntenteError {
+  return new EntenteError(
+    'version',
+    `${path} has format version ${found}, and this Entente reads up to ${known}. Upgrade Entente to open it.`,
+  );
+}

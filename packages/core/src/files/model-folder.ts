@@ -1,0 +1,70 @@
+import { readdir, stat } from 'node:fs/promises';
+import { join } from 'node:path';
+import { z } from 'zod';
+import { readCheckpoint } from '../checkpoint.js';
+import { EntenteError, fileError, systemCode } from '../errors.js';
+import type { Checkpoint } from '../model.js';
+import { JsonFormat } from './json-file.js';
+
+// A run folder, and each run's folder at a party, keep their models as checkpoints/round-000001.entente.
+export const CHECKPOINTS = 'checkpoints';
+
+export function checkpointName(round: number): string {
+  return `${CHECKPOINTS}/round-${String(round).padStart(6, '0')}.entente`;
+}
+
+/** The rounds that `folder` holds checkpoints of, newest first. */
+export async function savedRounds(folder: string): Promise<number[]> {
+  const names = await readdir(join(folder, CHECKPOINTS)).catch((error: unknown) => {
+    if (systemCode(error) === 'ENOENT') return [];
+    throw fileError('folder', folder, error);
+  });
+  return names
+    .flatMap((name) => /^round-(\d+)\.entente$/.exec(name)?.[1] ?? [])
+    .map(Number)
+    .sort((a, b) => b - a);
+}
+
+export const runIdSchema = z.string().regex(/^[0-9a-f]{16}$/);
+
+/** `party.json` marks a party's state folder, and names the last run that it took part in. */
+export const PARTY_FILE = 'party.json';
+export const partyFile = new JsonFormat(1, z.object({ name: z.string(), latest_run: runIdSchema.optional() }));
+
+export function partyRunFolder(stateFolder: string, runId: string): string {
+  return join(stateFolder, 'runs', runId);
+}
+
+export interface OpenedModel {
+  /** The checkpoint file that was read. */
+  readonly path: string;
+  readonly checkpoint: Checkpoint;
+}
+
+/** Opens a checkpoint file, or the last (or best) model in a run folder or a party's state folder. */
+export async function openModel(path: string, { best = false }: { best?: boolean } = {}): Promise<OpenedModel> {
+  const stats = await stat(path).catch((error: unknown) => {
+    throw fileError('model', path, error);
+  });
+  if (!stats.isDirectory()) {
+    const checkpoint = await readCheckpoint(path);
+    if (best && checkpoint.bestRound !== checkpoint.round) {
+      const message = `${path} holds round ${checkpoint.round}, and the best is round ${checkpoint.bestRound}. With --best, name the folder instead.`;
+      throw new EntenteError('model', message);
+    }
+    return { path, checkpoint };
+  }
+  const latestRun = (await partyFile.read(join(path, PARTY_FILE)))?.latest_run;
+  const folder = latestRun === undefined ? path : partyRunFolder(path, latestRun);
+  const [newest] = await savedRounds(folder);
+  if (newest === undefined) {
+    const advice =
+      latestRun === undefined
+        ? "Name a checkpoint file, a run folder or a party's state folder."
+        : 'A party gets its models when the run completes. Those of earlier runs are under runs/.';
+    throw new EntenteError('model', `${path} holds no model. ${advice}`);
+  }
+  const last = await openModel(join(folder, checkpointName(newest)));
+  const { bestRound } = last.checkpoint;
+  return best && bestRound !== newest ? openModel(join(folder, checkpointName(bestRound))) : last;
+}

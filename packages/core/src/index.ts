@@ -1,0 +1,13 @@
+export { readCheckpoint, writeCheckpoint } from './checkpoint.js';
+export { EntenteError, type ErrorCode } from './errors.js';
+export { openModel, type OpenedModel } from './files/model-folder.js';
+export { parseJob, type Job, type JobInput, type NetDefine } from './job/job.js';
+export type { Json, JsonObject } from './json.js';
+export { createLogger, type LogFields, type Logger, type LogLevel, type LogOptions } from './log.js';
+export type { Checkpoint, ExtraData, Measures, ModelMeta } from './model.js';
+export { Random } from './random.js';
+export type { Plugin, PluginVersion } from './registry.js';
+export type * from './schema.js';
+export { floatsOf, floatTensor, sizeOf, zeros } from './tensor.js';
+export type { DataType, Shape, Tensor, Tensors, TensorSpec } from './tensor.js';
+export { VERSION } from './version.js';

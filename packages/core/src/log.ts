@@ -1,0 +1,66 @@
+import type { Writable } from 'node:stream';
+import winston from 'winston';
+import { printable } from './text.js';
+
+export type LogFields = Readonly<Record<string, unknown>>;
+
+/** Where Entente says what it is doing. A winston logger and `console` both fit. */
+export interface Logger {
+  error(message: string, fields?: LogFields): unknown;
+  warn(message: string, fields?: LogFields): unknown;
+  info(message: string, fields?: LogFields): unknown;
+  debug(message: string, fields?: LogFields): unknown;
+}
+
+export type LogLevel = keyof Logger;
+
+export interface LogOptions {
+  /** `info` by default. */
+  readonly level?: LogLevel;
+  /** `text` is for people, `json` is one object a line, and `dated` is text with the time in front. */
+  readonly format?: 'text' | 'dated' | 'json';
+  /** Standard error by default. */
+  readonly stream?: Writable;
+}
+
+const { combine, json, printf, timestamp } = winston.format;
+const LEVEL_LABELS: Record<string, string> = { error: 'error: ', warn: 'warning: ' };
+
+function asText({ level, message }: winston.Logform.TransformableInfo): string {
+  // Further lines are indented, so that text from a peer cannot pose as an entry of its own.
+  return (LEVEL_LABELS[level] ?? '') + String(message).split('\n').map(printable).join('\n  ');
+}
+
+const FORMATS = {
+  text: printf(asText),
+  dated: combine(
+    timestamp(),
+    printf((entry) => `${String(entry.timestamp)} ${asText(entry)}`),
+  ),
+  json: combine(timestamp(), json()),
+};
+
+export function createLogger({ level = 'info', format = 'text', stream = process.stderr }: LogOptions = {}): Logger {
+  const logger = winston.createLogger({
+    level,
+    format: FORMATS[format],
+    // eslint-disable-next-line @typescript-eslint/no-unsafe-class-instance-assignment -- winston types its transports as interfaces
+    transports: [new winston.transports.Stream({ stream, eol: '\n' })],
+  });
+  // The object form keeps winston from reading a "%" in a user's text as a placeholder.
+  return loggerFrom((level, message, fields) => {
+    if (logger.isLevelEnabled(level)) logger.log({ ...fields, level, message });
+  });
+}
+
+/** A logger that hands every entry to one function. */
+export function loggerFrom(write: (level: LogLevel, message: string, fields?: LogFields) => void): Logger {
+  return {
+    error: (message, fields) => write('error', message, fields),
+    warn: (message, fields) => write('warn', message, fields),
+    info: (message, fields) => write('info', message, fields),
+    debug: (message, fields) => write('debug', message, fields),
+  };
+}
+
+export const SILENT: Logger = loggerFrom(() => undefined);

@@ -1,0 +1,50 @@
+import type { Job, NetDefine } from './job/job.js';
+import type { JsonObject } from './json.js';
+import type { PluginVersion } from './registry.js';
+import type { DataSchema } from './schema.js';
+import type { Tensors } from './tensor.js';
+
+/** What stays the same throughout a run: enough to rebuild the net and to feed it a raw file. */
+export interface ModelMeta {
+  readonly nnDefine: NetDefine;
+  readonly loss: Job['loss'];
+  readonly optimizer: Job['optimizer'];
+  readonly trainer: Job['trainer'];
+  readonly dataset: Job['dataset'];
+  readonly schema: DataSchema;
+  /** The users' plugins that the job names, with their versions. */
+  readonly plugins: readonly PluginVersion[];
+}
+
+/** What a plugin keeps from round to round, or passes to its other half. It is plain data, so it can be saved. */
+export interface ExtraData {
+  readonly tensors: Tensors;
+  readonly values: JsonObject;
+}
+
+export const NO_EXTRA_DATA: ExtraData = { tensors: new Map(), values: {} };
+
+/** Results by name, such as `loss` and `accuracy`. */
+export type Measures = Readonly<Record<string, number>>;
+
+/** A model after some round, with what its writer needs to go on. */
+export interface Checkpoint {
+  readonly meta: ModelMeta;
+  readonly runId: string;
+  /** The party that wrote it; absent for the server. */
+  readonly party?: string | undefined;
+  readonly ententeVersion: string;
+  /** The number of finished rounds. */
+  readonly round: number;
+  readonly lossHistory: readonly number[];
+  readonly bestRound: number;
+  /** Whether an early stop ended the run here. */
+  readonly converged: boolean;
+  /** Named and shaped as in PyTorch's `state_dict`. */
+  readonly weights: Tensors;
+  /** The writer's own. */
+  readonly optimizerState: Tensors;
+  /** The strategy's state at the server, the trainer's at a party. */
+  readonly extra: ExtraData;
+  readonly notes: JsonObject;
+}

@@ -1,0 +1,87 @@
+import type { z } from 'zod';
+import { EntenteError } from './errors.js';
+import { isRecord } from './json.js';
+import { listOf, nearest, quote } from './text.js';
+
+/** The version that Entente's own plugins carry. What they compute is fixed, so it does not follow the release. */
+export const BUILT_IN = 'built-in';
+
+/** What every plugin has. The `define...` functions make them. */
+export interface Plugin<Kind extends string = string, Settings = unknown> {
+  readonly kind: Kind;
+  /** What a job calls it. */
+  readonly name: string;
+  /** Server and parties must have the same one. */
+  readonly version: string;
+  /** Checks the job's settings for it, and gives the defaults. */
+  readonly settings: z.ZodType<Settings>;
+}
+
+export type PluginVersion = Pick<Plugin, 'kind' | 'name' | 'version'>;
+
+export function isPlugin(value: unknown): value is Plugin {
+  return (
+    isRecord(value) &&
+    [value.kind, value.name, value.version].every((field) => typeof field === 'string' && field !== '') &&
+    isRecord(value.settings) &&
+    typeof value.settings.safeParse === 'function'
+  );
+}
+
+/** The plugins that one server, party or command knows: the built-in ones and the user's. */
+export class Registry {
+  readonly #plugins = new Map<string, Plugin>();
+  readonly #used = new Set<Plugin>();
+
+  constructor(plugins: Iterable<Plugin>) {
+    for (const plugin of plugins) {
+      const key = `${plugin.kind} ${plugin.name}`;
+      if ((this.#plugins.get(key) ?? plugin) !== plugin) {
+        throw new EntenteError('plugin', `Two ${plugin.kind} plugins are named ${quote(plugin.name)}. Rename one.`);
+      }
+      this.#plugins.set(key, plugin);
+    }
+  }
+
+  all<P extends Plugin>(kind: P['kind']): P[] {
+    return [...this.#plugins.values()].filter((plugin): plugin is P => plugin.kind === kind);
+  }
+
+  find<P extends Plugin>(kind: P['kind'], name: string): P | undefined {
+    const plugin = this.#plugins.get(`${kind} ${name}`);
+    if (plugin) this.#used.add(plugin);
+    return plugin as P | undefined;
+  }
+
+  /** Like `find`, but a missing plugin is an error that names the nearest one. */
+  get<P extends Plugin>(kind: P['kind'], name: string): P {
+    const plugin = this.find<P>(kind, name);
+    if (plugin) return plugin;
+    const names = this.all(kind).map((known) => known.name);
+    const known = names.length <= 12 ? `Known: ${listOf(names)}.` : `The nearest is "${nearest(name, names)!}".`;
+    throw new EntenteError(
+      'plugin',
+      `the ${kind} ${quote(name)} is not implemented. ${known} If it is a plugin, load it with --plugin.`,
+    );
+  }
+
+  /** The users' plugins that have been looked up by name so far. */
+  used(): PluginVersion[] {
+    return [...this.#used]
+      .filter(({ version }) => version !== BUILT_IN)
+      .map(({ kind, name, version }) => ({ kind, name, version }));
+  }
+
+  /** Checks that these plugins are here, in these versions. `needer` is "The job" or "The model". */
+  require(wanted: readonly PluginVersion[], needer: string): void {
+    for (const { kind, name, version } of wanted) {
+      const held = this.find(kind, name)?.version;
+      if (held === version) continue;
+      const fault = held === undefined ? 'it is not loaded' : `version ${quote(held)} is loaded`;
+      throw new EntenteError(
+        'plugin',
+        `${needer} needs the ${kind} plugin ${quote(name)} in version ${quote(version)}, but ${fault}. Load that version with --plugin.`,
+      );
+    }
+  }
+}

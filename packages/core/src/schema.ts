@@ -1,0 +1,54 @@
+import type { Shape } from './tensor.js';
+
+export type Task = 'binary' | 'multi' | 'regression';
+
+export interface NumberColumn {
+  readonly kind: 'number';
+  readonly name: string;
+  /** Over all parties. It stands in for an empty cell. */
+  readonly mean: number;
+  /** The population's standard deviation; 1 for a column that never varies. */
+  readonly deviation: number;
+}
+
+export interface CategoryColumn {
+  readonly kind: 'category';
+  readonly name: string;
+  /** One input each, in this order. */
+  readonly categories: readonly string[];
+}
+
+export type Column = NumberColumn | CategoryColumn;
+
+/** How every party turns its rows into the net's input. It is fixed once per run and saved in each checkpoint. */
+export interface DataSchema {
+  readonly task: Task;
+  readonly columns: readonly Column[];
+  /** Whether numbers become (value - mean) / deviation. */
+  readonly standardised: boolean;
+  /** The shape of one row as the net gets it. */
+  readonly rowShape: Shape;
+  readonly label: string;
+  /** Empty for regression. In a binary task the second class is the positive one. */
+  readonly classes: readonly string[];
+  /** The shape of one row's label: `[]` for a class, `[1]` for one number. */
+  readonly labelShape: Shape;
+}
+
+export interface DescribedColumn {
+  readonly name: string;
+  /** `empty`: every cell at this party is empty, so the other parties decide. */
+  readonly kind: 'number' | 'category' | 'empty';
+  readonly categories: readonly string[];
+}
+
+/** What one party tells the server about its data when it joins. */
+export interface DataDescription {
+  readonly columns: readonly DescribedColumn[];
+  /** Empty for a table, whose row shape follows from the agreed columns. */
+  readonly rowShape: Shape;
+  readonly label: string;
+  /** The classes that occur here. Empty for regression, whose labels never leave. */
+  readonly classes: readonly string[];
+  readonly labelShape: Shape;
+}

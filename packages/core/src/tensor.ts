@@ -1,0 +1,102 @@
+const ARRAY_TYPES = {
+  float32: Float32Array,
+  float64: Float64Array,
+  int32: Int32Array,
+  int64: BigInt64Array,
+  uint8: Uint8Array,
+} as const;
+
+export type DataType = keyof typeof ARRAY_TYPES;
+
+interface ArrayOf {
+  float32: Float32Array;
+  float64: Float64Array;
+  int32: Int32Array;
+  int64: BigInt64Array;
+  uint8: Uint8Array;
+}
+
+export type Shape = readonly number[];
+
+/** Numbers in row-major order. Whoever is handed a tensor reads it and never changes it. */
+export type Tensor<T extends DataType = DataType> = {
+  [D in T]: { readonly dtype: D; readonly shape: Shape; readonly data: ArrayOf[D] };
+}[T];
+
+/** Tensors by name, in a fixed order. */
+export type Tensors = ReadonlyMap<string, Tensor>;
+
+/** A tensor's description, without its numbers. */
+export interface TensorSpec {
+  readonly name: string;
+  readonly dtype: DataType;
+  readonly shape: Shape;
+}
+
+export function sizeOf(shape: Shape): number {
+  return shape.reduce((size, length) => size * length, 1);
+}
+
+export function bytesPerValue(dtype: DataType): number {
+  return ARRAY_TYPES[dtype].BYTES_PER_ELEMENT;
+}
+
+export function byteLengthOf({ dtype, shape }: Pick<TensorSpec, 'dtype' | 'shape'>): number {
+  return sizeOf(shape) * bytesPerValue(dtype);
+}
+
+export function sameShape(a: Shape, b: Shape): boolean {
+  return a.length === b.length && a.every((length, axis) => length === b[axis]);
+}
+
+export function formatShape(shape: Shape): string {
+  return `[${shape.join(', ')}]`;
+}
+
+export function zeros<T extends DataType>(dtype: T, shape: Shape): Tensor<T> {
+  return { dtype, shape, data: new ARRAY_TYPES[dtype](sizeOf(shape)) } as Tensor<T>;
+}
+
+/** A float32 tensor of the given values; a flat list unless `shape` says otherwise. */
+export function floatTensor(values: ArrayLike<number>, shape: Shape = [values.length]): Tensor<'float32'> {
+  if (values.length !== sizeOf(shape))
+    throw new RangeError(`${values.length} values do not fill ${formatShape(shape)}`);
+  return { dtype: 'float32', shape, data: values instanceof Float32Array ? values : Float32Array.from(values) };
+}
+
+/** The values of the float32 tensor `name`. */
+export function floatsOf(tensors: Tensors, name: string): Float32Array {
+  const tensor = tensors.get(name);
+  if (tensor?.dtype !== 'float32') throw new RangeError(`There is no float32 tensor named ${name}`);
+  return tensor.data;
+}
+
+/** A view of a tensor's bytes. Every processor that the runtime supports is little-endian. */
+export function bytesOf({ data }: Tensor): Uint8Array {
+  return new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
+}
+
+/** Reads `bytes` as a tensor, copying only when they are not aligned. */
+export function tensorFromBytes<T extends DataType>(dtype: T, shape: Shape, bytes: Uint8Array): Tensor<T> {
+  if (bytes.length !== byteLengthOf({ dtype, shape })) {
+    throw new RangeError(`${bytes.length} bytes do not fill ${dtype} ${formatShape(shape)}`);
+  }
+  const aligned = bytes.byteOffset % bytesPerValue(dtype) === 0 ? bytes : new Uint8Array(bytes);
+  const data = new ARRAY_TYPES[dtype](aligned.buffer as ArrayBuffer, aligned.byteOffset, sizeOf(shape));
+  return { dtype, shape, data } as Tensor<T>;
+}
+
+export function specsOf(tensors: Tensors): TensorSpec[] {
+  return [...tensors].map(([name, { dtype, shape }]) => ({ name, dtype, shape }));
+}
+
+/** False if the tensor holds NaN or an infinity. */
+export function isFiniteTensor(tensor: Tensor): boolean {
+  if (tensor.dtype === 'float64') return tensor.data.every(Number.isFinite);
+  if (tensor.dtype !== 'float32') return true;
+  // Adding one to an all-ones exponent carries into the sign bit. This needs no branch per value.
+  const bits = new Int32Array(tensor.data.buffer, tensor.data.byteOffset, tensor.data.length);
+  let carried = 0;
+  for (let i = 0; i < bits.length; i++) carried |= ((bits[i]! & 0x7f800000) + 0x00800000) | 0;
+  return carried >= 0;
+}

@@ -1,0 +1,58 @@
+import { EntenteError } from '../errors.js';
+import * as wire from '../generated/entente/v1/data.js';
+import type { Column, DataDescription, DataSchema, DescribedColumn, Task } from '../schema.js';
+
+const TASKS: Record<Task, wire.TaskType> = {
+  binary: wire.TaskType.TASK_TYPE_BINARY,
+  multi: wire.TaskType.TASK_TYPE_MULTI,
+  regression: wire.TaskType.TASK_TYPE_REGRESSION,
+};
+
+const KINDS: Record<DescribedColumn['kind'], wire.ColumnKind> = {
+  empty: wire.ColumnKind.COLUMN_KIND_UNSPECIFIED,
+  number: wire.ColumnKind.COLUMN_KIND_NUMBER,
+  category: wire.ColumnKind.COLUMN_KIND_CATEGORY,
+};
+
+function keyOf<K extends string>(table: Record<K, number>, value: number, what: string): K {
+  const key = (Object.keys(table) as K[]).find((candidate) => table[candidate] === value);
+  if (key === undefined) throw new EntenteError('protocol', `${what} ${value} is unknown.`);
+  return key;
+}
+
+function encodeColumn(column: Column | DescribedColumn): wire.Column {
+  const categories = 'categories' in column ? [...column.categories] : [];
+  return { mean: 0, deviation: 0, ...column, kind: KINDS[column.kind], categories };
+}
+
+function encodeShared(data: DataSchema | DataDescription): wire.DataDescription {
+  return {
+    columns: data.columns.map(encodeColumn),
+    rowShape: [...data.rowShape],
+    label: data.label,
+    classes: [...data.classes],
+    labelShape: [...data.labelShape],
+  };
+}
+
+export const encodeDescription: (description: DataDescription) => wire.DataDescription = encodeShared;
+
+export function decodeDescription(message: wire.DataDescription): DataDescription {
+  const columns = message.columns.map(({ name, kind, categories }) => ({
+    name,
+    kind: keyOf(KINDS, kind, 'the column kind'),
+    categories,
+  }));
+  return { ...message, columns };
+}
+
+export function encodeSchema(schema: DataSchema): wire.DataSchema {
+  return { ...encodeShared(schema), task: TASKS[schema.task], standardised: schema.standardised };
+}
+
+export function decodeSchema(message: wire.DataSchema): DataSchema {
+  const columns = message.columns.map(({ name, kind, categories, mean, deviation }): Column =>
+    kind === KINDS.category ? { kind: 'category', name, categories } : { kind: 'number', name, mean, deviation },
+  );
+  return { ...message, task: keyOf(TASKS, message.task, 'the task'), columns };
+}

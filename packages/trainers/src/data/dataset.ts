@@ -1,0 +1,71 @@
+import type { DataDescription, DataSchema, Logger, Plugin, Tensor } from '#core';
+
+/** Some rows, ready for the net. The first axis of each tensor is the row. */
+export interface Rows {
+  /** `[rows, ...schema.rowShape]`. Unsigned bytes stand for their value divided by 255. */
+  readonly x: Tensor<'float32' | 'uint8'>;
+  /** `[rows, ...schema.labelShape]`: positions in `schema.classes`, or numbers. Absent if the data has no labels. */
+  readonly y?: Tensor<'int32' | 'float32'> | undefined;
+  /** `[rows]`, if the data has sample weights. */
+  readonly weights?: Tensor<'float32'> | undefined;
+}
+
+/** One party's data under the agreed schema. */
+export interface Dataset {
+  readonly rows: number;
+  /** The rows at these positions, in this order. Every call gives the same types and the same optional parts. */
+  read(positions: Uint32Array): Rows | Promise<Rows>;
+}
+
+/** A party's data as it lies on disk, before the federation has agreed on a schema. */
+export interface DataSource {
+  readonly rows: number;
+  readonly labelled: boolean;
+  /** All that the server learns about the data at joining. */
+  readonly description: DataDescription;
+  /** Changes when the data that training would see changes. It never leaves the party. */
+  fingerprint(): string | Promise<string>;
+  /**
+   * Two numbers for each number column of `schema`: how many cells are filled, and the sum over them of
+   * (value - the column's mean in `schema`) to this power.
+   */
+  moments(schema: DataSchema, power: 1 | 2): Float64Array | Promise<Float64Array>;
+  encode(schema: DataSchema): Dataset | Promise<Dataset>;
+  /** Each row's id, if the data has ids. */
+  ids(): readonly string[] | undefined;
+  /** Each row's text in a column that `OpenRequest.keep` named. */
+  kept(column: string): readonly string[];
+}
+
+/** How much a party is willing to say about a category column. The party sets these, never the job. */
+export interface CategoryLimits {
+  /** A column with more distinct values is refused as free text or an identifier. */
+  readonly maxCategories: number;
+  /** A category seen in fewer rows is not reported. */
+  readonly minCategoryRows: number;
+}
+
+export interface OpenRequest<Settings> {
+  readonly path: string;
+  readonly settings: Settings;
+  /** Whether labels are classes or numbers, which follows from the job's loss and task. */
+  readonly labels: 'classes' | 'values';
+  /** Only `predict` copes without labels. `train` data is described to the server, so `limits` bind it. */
+  readonly purpose: 'train' | 'evaluate' | 'predict';
+  /** The schema, where it is already fixed: by a saved model, a warm start or a run under way. */
+  readonly schema?: DataSchema | undefined;
+  /** Columns whose text `kept` will be asked for. */
+  readonly keep?: readonly string[] | undefined;
+  readonly limits?: CategoryLimits | undefined;
+  /** Stays at the party. */
+  readonly log: Logger;
+}
+
+export interface DatasetPlugin<Settings = unknown> extends Plugin<'dataset', Settings> {
+  open(request: OpenRequest<Settings>): Promise<DataSource>;
+}
+
+/** Adds a kind of data that a job can name under `dataset`. */
+export function defineDataset<Settings>(plugin: Omit<DatasetPlugin<Settings>, 'kind'>): DatasetPlugin<Settings> {
+  return { kind: 'dataset', ...plugin };
+}
