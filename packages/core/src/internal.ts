@@ -17,3 +17,5 @@ export * from './text.js';
 export * from './wire/data-codec.js';
 export * from './wire/model-codec.js';
 export * from './wire/tensor-codec.js';
+export * from './wire/protocol.js';
+export * as wire from './generated/entente/v1/federation.js';
