@@ -1,5 +1,6 @@
 // What the other packages may import. Users get index.ts.
 export * from './index.js';
+export * from './address.js';
 export * from './checkpoint.js';
 export * from './errors.js';
 export * from './files/atomic.js';
@@ -7,6 +8,7 @@ export * from './files/json-file.js';
 export * from './files/model-folder.js';
 export * from './files/tensor-file.js';
 export * from './job/job.js';
+export * from './job/read.js';
 export * from './json.js';
 export * from './log.js';
 export * from './model.js';
@@ -19,3 +21,9 @@ export * from './wire/model-codec.js';
 export * from './wire/tensor-codec.js';
 export * from './wire/protocol.js';
 export * as wire from './generated/entente/v1/federation.js';
+export * from './compression.js';
+export * from './files/lock.js';
+export * from './files/owned-folder.js';
+export * from './job/identity.js';
+export * from './round-state.js';
+export * from './wire/link.js';

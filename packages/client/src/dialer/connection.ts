@@ -1,0 +1,94 @@
+import { once } from 'node:events';
+import { isIP, type Socket } from 'node:net';
+import { checkServerIdentity, connect, type SecureContext } from 'node:tls';
+import { CallCredentials, ChannelCredentials, Client, type experimental } from '@grpc/grpc-js';
+import { formatAddress, GRPC_OPTIONS, isLoopback, type Address } from '#core';
+
+/** Whom a connection trusts, and who it says that it is. */
+export interface Trust {
+  readonly context: SecureContext;
+  /** The host in the invite. The server may answer to that or to the host dialled, such as a tunnel's. */
+  readonly invitedHost: string;
+}
+
+/** grpc-js's own credentials hide the socket, which then outlives a silent peer, and turn TLS errors into text. */
+class Handshake extends ChannelCredentials {
+  failure: Error | undefined;
+  readonly #sockets: Socket[] = [];
+  #cut = false;
+
+  constructor(
+    private readonly host: string,
+    private readonly trust: Trust | undefined,
+  ) {
+    super();
+  }
+
+  _isSecure(): boolean {
+    return this.trust !== undefined;
+  }
+
+  _equals(other: ChannelCredentials): boolean {
+    return other === this;
+  }
+
+  _createSecureConnector(): experimental.SecureConnector {
+    return {
+      connect: async (socket) => ({ socket: await this.#secure(socket), secure: this._isSecure() }),
+      waitForReady: () => Promise.resolve(),
+      getCallCredentials: () => CallCredentials.createEmpty(),
+      destroy: () => undefined,
+    };
+  }
+
+  cut(): void {
+    this.#cut = true;
+    for (const socket of this.#sockets) socket.destroy();
+  }
+
+  async #secure(socket: Socket): Promise<Socket> {
+    if (this.#cut) throw new Error('The attempt was given up.');
+    this.#sockets.push(socket);
+    if (!this.trust) return socket;
+    const { context, invitedHost } = this.trust;
+    const secured = connect({
+      socket,
+      secureContext: context,
+      servername: isIP(this.host) ? undefined : this.host,
+      ALPNProtocols: ['h2'],
+      // Said outright, so that NODE_TLS_REJECT_UNAUTHORIZED cannot turn it off.
+      rejectUnauthorized: true,
+      checkServerIdentity: (_, peer) => checkServerIdentity(this.host, peer) && checkServerIdentity(invitedHost, peer),
+    });
+    secured.on('error', (error: Error) => (this.failure ??= error));
+    await once(secured, 'secureConnect');
+    return secured;
+  }
+}
+
+/** One connection to the server, shared with nothing else in the process. Without `trust` it has no TLS. */
+export class Connection {
+  readonly client: Client;
+  readonly #handshake: Handshake;
+
+  constructor(address: Address, trust?: Trust) {
+    this.#handshake = new Handshake(address.host, trust);
+    this.client = new Client(`dns:${formatAddress(address)}`, this.#handshake, {
+      ...GRPC_OPTIONS,
+      'grpc.use_local_subchannel_pool': 1,
+      'grpc.service_config_disable_resolution': 1,
+      'grpc.enable_http_proxy': isLoopback(address.host) ? 0 : 1,
+    });
+  }
+
+  /** Why TLS failed, if it did. */
+  get handshakeFailure(): Error | undefined {
+    return this.#handshake.failure;
+  }
+
+  close(): void {
+    this.client.close();
+    // A call ends inside the HTTP/2 session's own callbacks, which must return before their socket goes.
+    setImmediate(() => this.#handshake.cut());
+  }
+}

@@ -1,0 +1,63 @@
+import { isIP, isIPv6 } from 'node:net';
+import { domainToASCII } from 'node:url';
+import { EntenteError, messageOf, systemCode } from './errors.js';
+import { quote } from './text.js';
+
+/** A host (a name in lower-case ASCII, or an IP address without brackets) and a TCP port. */
+export interface Address {
+  readonly host: string;
+  readonly port: number;
+}
+
+const HOST_AND_PORT = /^(?:\[(?<bracketed>[^\]%]+)\]|(?<plain>[^\s:/\\?#@%[\]]+))(?::(?<port>\d{1,5}))?$/;
+const HOST_NAME = /^(?=.{1,253}$)[\w-]{1,63}(?:\.[\w-]{1,63})*$/;
+
+function hostOf({ bracketed, plain = '' }: Partial<Record<string, string>>): string | undefined {
+  if (bracketed !== undefined)
+    return isIPv6(bracketed) ? new URL(`http://[${bracketed}]`).hostname.slice(1, -1) : undefined;
+  if (isIP(plain)) return plain;
+  const name = domainToASCII(plain).replace(/\.$/, '');
+  // URLs read "10.1" as an address, and here it is more likely a slip.
+  return HOST_NAME.test(name) && !isIP(name) ? name : undefined;
+}
+
+/** Reads `HOST:PORT` or `[IPv6]:PORT`. The port may be left out only if there is a default. */
+export function parseAddress(text: string, defaultPort?: number): Address {
+  const parts: Partial<Record<string, string>> = HOST_AND_PORT.exec(text)?.groups ?? {};
+  const host = hostOf(parts);
+  const port = parts.port === undefined ? defaultPort : Number(parts.port);
+  if (host !== undefined && port !== undefined && port <= 65535) return { host, port };
+  const form = defaultPort === undefined ? 'HOST:PORT' : 'HOST or HOST:PORT';
+  throw new EntenteError(
+    'address',
+    `${quote(text)} is not an address. Give ${form}, such as fl.example.org:7443, 127.0.0.1:7443 or [::1]:7443.`,
+  );
+}
+
+/** The text that `parseAddress` reads. */
+export function formatAddress({ host, port }: Address): string {
+  return isIPv6(host) ? `[${host}]:${port}` : `${host}:${port}`;
+}
+
+/** Whether the host stands for every interface, which a server can listen on but nobody can dial. */
+export function isWildcard(host: string): boolean {
+  return host === '0.0.0.0' || host === '::';
+}
+
+/** Whether the host is this machine. */
+export function isLoopback(host: string): boolean {
+  return host === 'localhost' || host === '::1' || (isIP(host) === 4 && host.startsWith('127.'));
+}
+
+const LISTEN_FAULTS: Record<string, string> = {
+  EADDRINUSE: 'the port is in use. Stop what uses it, or choose another port.',
+  EACCES: 'permission denied. Choose a port above 1023.',
+  EADDRNOTAVAIL: 'this machine has no such address. Give one of its own, or 0.0.0.0 for all of them.',
+  ENOTFOUND: 'the name is not known. Give an address of this machine, or 0.0.0.0 for all of them.',
+};
+
+/** Explains why a server could not listen on `address`. */
+export function listenError(address: Address, error: unknown): EntenteError {
+  const fault = LISTEN_FAULTS[systemCode(error) ?? ''] ?? `${messageOf(error)}. Check the address.`;
+  return new EntenteError('address', `Cannot listen on ${formatAddress(address)}: ${fault}`, { cause: error });
+}
