@@ -1,0 +1,25 @@
+import { printable } from '../../text.js';
+
+export interface Remark {
+  readonly level: 'warn' | 'info';
+  readonly message: string;
+}
+
+/** What a conversion has to tell the user. Each thing is said once, however many parties it holds for. */
+export class Remarks {
+  readonly #levels = new Map<string, Remark['level']>();
+
+  /** For something that the conf asks for and the job does not do. */
+  warn(message: string): void {
+    this.#levels.set(printable(message), 'warn');
+  }
+
+  /** For a switch that cannot change the model. */
+  ignore(setting: string, reason: string): void {
+    this.#levels.set(printable(`${setting} is ignored: ${reason}.`), 'info');
+  }
+
+  list(): Remark[] {
+    return [...this.#levels].map(([message, level]) => ({ level, message }));
+  }
+}

@@ -1,0 +1,47 @@
+import { dirname, resolve } from 'node:path';
+import { EntenteError, messageOf, placed } from '../errors.js';
+import { isRecord } from '../json.js';
+import type { Logger } from '../log.js';
+import type { Conversion } from './fate/convert.js';
+import { parseJob, type Job } from './job.js';
+import { readJobText } from './text-file.js';
+
+/** Keys that only a FATE conf or its DSL file has. */
+const FATE_KEYS = ['dsl_version', 'initiator', 'component_parameters', 'algorithm_parameters', 'components'];
+
+/** A job, and what else its file tells. */
+export interface JobFile {
+  readonly job: Job;
+  /** Present if the file is a FATE conf. */
+  readonly conversion: Conversion | undefined;
+  /** Runs further checks of the job, and puts the file and the line in front of a failure. */
+  readonly within: <T>(action: () => T) => T;
+}
+
+/** Reads a job from JSON, YAML or a FATE Homo-NN conf. `initial_weights` comes back as an absolute path. */
+export async function readJob(path: string, log: Logger): Promise<Job> {
+  return (await readJobFile(path, log)).job;
+}
+
+/** Like `readJob`, for callers that go on to check the job or to print it. */
+export async function readJobFile(path: string, log: Logger): Promise<JobFile> {
+  const { JobDocument } = await import('./document.js');
+  const document = new JobDocument(path, await readJobText(path, log));
+  const { value } = document;
+  if (!isRecord(value)) {
+    throw new EntenteError('job', `${path} is not a job: a job has keys such as rounds and nn_define. Check the path.`);
+  }
+  const within = <T>(action: () => T): T => {
+    try {
+      return action();
+    } catch (error) {
+      throw placed(document.placeOf(messageOf(error)), error);
+    }
+  };
+  const fate = FATE_KEYS.some((key) => key in value) ? await import('./fate/convert.js') : undefined;
+  const conversion = fate && within(() => fate.convertConf(value, document.keysAt));
+  const job = within(() => parseJob(conversion?.job ?? value));
+  for (const { level, message } of conversion?.remarks ?? []) log[level](`${path}: ${message}`);
+  const weights = job.initial_weights && { initial_weights: resolve(dirname(path), job.initial_weights) };
+  return { job: { ...job, ...weights }, conversion, within };
+}
