@@ -1,4 +1,5 @@
-import type { DataDescription, DataSchema, Logger, Plugin, Tensor } from '#core';
+import type { DataDescription, DataSchema, DescribedColumn, Logger, Plugin, Tensor } from '#core';
+import type { Share } from './partition.js';
 
 /** Some rows, ready for the net. The first axis of each tensor is the row. */
 export interface Rows {
@@ -15,6 +16,20 @@ export interface Dataset {
   readonly rows: number;
   /** The rows at these positions, in this order. Every call gives the same types and the same optional parts. */
   read(positions: Uint32Array): Rows | Promise<Rows>;
+}
+
+/** What was understood of a file, for its owner's eyes only. */
+export interface DataSummary {
+  /** How the file was read: its encoding, separator, header line, id and ignored columns. */
+  readonly notes: readonly string[];
+  readonly columns: readonly {
+    readonly name: string;
+    readonly kind: DescribedColumn['kind'];
+    readonly missing: number;
+    /** For a category column. */
+    readonly distinct?: number;
+  }[];
+  readonly classCounts?: ReadonlyMap<string, number> | undefined;
 }
 
 /** A party's data as it lies on disk, before the federation has agreed on a schema. */
@@ -35,14 +50,15 @@ export interface DataSource {
   ids(): readonly string[] | undefined;
   /** Each row's text in a column that `OpenRequest.keep` named. */
   kept(column: string): readonly string[];
+  summary?(): DataSummary;
 }
 
 /** How much a party is willing to say about a category column. The party sets these, never the job. */
 export interface CategoryLimits {
   /** A column with more distinct values is refused as free text or an identifier. */
-  readonly maxCategories: number;
+  readonly maxCategories?: number | undefined;
   /** A category seen in fewer rows is not reported. */
-  readonly minCategoryRows: number;
+  readonly minCategoryRows?: number | undefined;
 }
 
 export interface OpenRequest<Settings> {
@@ -57,6 +73,10 @@ export interface OpenRequest<Settings> {
   /** Columns whose text `kept` will be asked for. */
   readonly keep?: readonly string[] | undefined;
   readonly limits?: CategoryLimits | undefined;
+  /** How this party's file is written, such as `decimal` or `sheet`. It overrides the job's keys of those names. */
+  readonly format?: Readonly<Record<string, string>> | undefined;
+  /** In a simulation from one file: the part of it that is this party's. `shareRows` finds its rows. */
+  readonly share?: Share | undefined;
   /** Stays at the party. */
   readonly log: Logger;
 }

@@ -1,0 +1,184 @@
+import {
+  byCodePoint,
+  counted,
+  EntenteError,
+  parseSettings,
+  quote,
+  type Column,
+  type DataDescription,
+  type DataSchema,
+  type DescribedColumn,
+  type Job,
+  type Registry,
+  type Task,
+} from '#core';
+import type { DataSource } from './dataset.js';
+import { byColumn, declarationsSchema, strayDeclaration, type Declarations } from './declarations.js';
+import { MAX_INPUTS } from './limits.js';
+import { classMisfit, columnMisfit, kindMisfit, layoutMisfit, misfitWithSchema } from './misfit.js';
+import { byName, classKeyOf, keyOf, quotedList, sortedUnion } from './names.js';
+import { resolveDataset } from './open.js';
+import { withDeviations, withMeans } from './statistics.js';
+
+export interface AgreementOptions {
+  readonly dataset: Job['dataset'];
+  readonly task: Job['task'];
+  readonly labels: 'classes' | 'values';
+  readonly registry: Registry;
+  /** A warm start's schema. It wins over what the job declares. */
+  readonly inherited?: DataSchema | undefined;
+}
+
+interface Described {
+  readonly party: string;
+  readonly description: DataDescription;
+}
+
+/** The server's side of agreeing on one schema. It sees descriptions, never rows. */
+export class Agreement {
+  /** Whether the columns that count are those of the first party by name. */
+  readonly needsReference: boolean;
+  readonly #options: AgreementOptions;
+  readonly #declared: Declarations;
+
+  constructor(options: AgreementOptions) {
+    const { settings } = resolveDataset(options.dataset, options.registry);
+    this.#options = options;
+    this.#declared = parseSettings(declarationsSchema, settings ?? {}, 'dataset');
+    this.needsReference = !options.inherited && !this.#declared.features;
+    this.#checkTask();
+  }
+
+  /** Why a party with this data cannot join, if it cannot. */
+  misfit(description: DataDescription, reference?: Described): string | undefined {
+    const { inherited } = this.#options;
+    if (inherited) return misfitWithSchema(description, inherited);
+    const { features, classes } = this.#declared;
+    const withJob =
+      (features && columnMisfit(description, features, 'the job')) ??
+      (classes && classMisfit(description, classes, 'the job'));
+    if (withJob !== undefined || !reference) return withJob;
+    return layoutMisfit(description, reference.description, `party ${reference.party}`);
+  }
+
+  /** The schema for these parties. If `needsStatistics`, `withMeans` and `withDeviations` complete it. */
+  draft(descriptions: ReadonlyMap<string, DataDescription>): { schema: DataSchema; needsStatistics: boolean } {
+    const parties = [...descriptions]
+      .map(([party, description]) => ({ party, description }))
+      .sort((a, b) => byCodePoint(a.party, b.party));
+    this.#checkTogether(parties);
+    const { inherited, labels } = this.#options;
+    if (inherited) return { schema: inherited, needsStatistics: false };
+
+    const all = parties.map(({ description }) => description);
+    const { label, labelShape, rowShape } = all[0]!;
+    const columns = this.#columns(all);
+    const reported = all.flatMap((description) => description.classes);
+    const classes = labels === 'values' ? [] : (this.#declared.classes ?? sortedUnion(reported, classKeyOf));
+    const schema: DataSchema = {
+      task: this.#task(classes),
+      columns,
+      standardised: this.#declared.scale === 'standard',
+      rowShape: rowShape.length > 0 ? rowShape : [inputCount(columns)],
+      label,
+      classes,
+      labelShape,
+    };
+    return { schema, needsStatistics: !this.#declared.scaling && columns.some(({ kind }) => kind === 'number') };
+  }
+
+  #checkTask(): void {
+    const { inherited, labels, task } = this.#options;
+    if (inherited) {
+      const fits =
+        (inherited.task === 'regression') === (labels === 'values') && [inherited.task, 'auto'].includes(task);
+      if (fits) return;
+      const message = `initial_weights: that model's task is ${inherited.task}, which this job's task or loss does not fit. Change them, or export the weights as safetensors and start from those.`;
+      throw new EntenteError('job', message);
+    }
+    if (!this.#declared.classes) return;
+    if (labels === 'values') {
+      throw new EntenteError('job', 'dataset.classes: a regression has no classes. Remove them, or change the loss.');
+    }
+    this.#task(this.#declared.classes);
+  }
+
+  /** Parties that each fit the first can still differ from one another, where its column is empty. */
+  #checkTogether(parties: readonly Described[]): void {
+    const settled = new Map<string, DescribedColumn>();
+    const first = parties[0]!;
+    for (const { party, description } of parties) {
+      const misfit = this.#options.inherited
+        ? this.misfit(description)
+        : (this.misfit(description, first) ??
+          kindMisfit(description, { columns: [...settled.values()] }, 'another party'));
+      if (misfit !== undefined) throw new EntenteError('data', `The data of party ${party} does not fit. ${misfit}`);
+      for (const column of description.columns) if (column.kind !== 'empty') settled.set(keyOf(column.name), column);
+    }
+  }
+
+  #columns(descriptions: readonly DataDescription[]): Column[] {
+    const names = this.#declared.features ?? descriptions[0]!.columns.map(({ name }) => name);
+    const stray = strayDeclaration(this.#declared, names);
+    if (stray !== undefined) throw new EntenteError('job', stray);
+    const parties = descriptions.map(({ columns }) => byName(columns));
+    const declared = byColumn(this.#declared.categories);
+    const scaling = this.#declared.scaling && byColumn(this.#declared.scaling);
+    return names.map((name): Column => {
+      const key = keyOf(name);
+      const reports = parties.map((columns) => columns.get(key)!);
+      if (declared.has(key) || reports.some(({ kind }) => kind === 'category')) {
+        const reported = reports.flatMap(({ categories }) => categories);
+        return { kind: 'category', name, categories: declared.get(key) ?? sortedUnion(reported, keyOf) };
+      }
+      const statistics = scaling ? scaling.get(key) : { mean: 0, deviation: 1 };
+      if (statistics) return { kind: 'number', name, ...statistics };
+      const message = `dataset.scaling lacks the number column ${quote(name)}. Declare every number column, or none.`;
+      throw new EntenteError('job', message);
+    });
+  }
+
+  #task(classes: readonly string[]): Task {
+    const { task, labels } = this.#options;
+    if (labels === 'values') return 'regression';
+    if (classes.length < 2) {
+      const message = `Every row has the same label, ${quotedList(classes)}, so there is nothing to learn. Check dataset.label, or add data of another class.`;
+      throw new EntenteError('data', message);
+    }
+    if (task === 'binary' && classes.length > 2) {
+      const message = `task is binary, but there are ${classes.length} classes: ${quotedList(classes)}. Correct the labels, or set task to multi.`;
+      throw new EntenteError('data', message);
+    }
+    return classes.length === 2 && task !== 'multi' ? 'binary' : 'multi';
+  }
+}
+
+function inputCount(columns: readonly Column[]): number {
+  const count = columns.reduce((sum, column) => sum + (column.kind === 'number' ? 1 : column.categories.length), 0);
+  if (count > 0 && count <= MAX_INPUTS) return count;
+  const message = `The columns give ${counted(count, 'input')}, and a net takes from 1 to ${counted(MAX_INPUTS, 'input')}. Choose other dataset.features.`;
+  throw new EntenteError('data', message);
+}
+
+/** The schema that a federation of this one party would agree on. */
+export async function schemaAlone(source: DataSource, options: AgreementOptions): Promise<DataSchema> {
+  const agreement = new Agreement(options);
+  const misfit = agreement.misfit(source.description);
+  if (misfit !== undefined) throw new EntenteError('data', `The data does not fit. ${misfit}`);
+  const { schema, needsStatistics } = agreement.draft(new Map([['alone', source.description]]));
+  if (!needsStatistics) return schema;
+  const centred = withMeans(schema, await source.moments(schema, 1));
+  return withDeviations(centred, await source.moments(centred, 2));
+}
+
+/** `define` with the features, classes and categories of `schema` declared, but not its scaling. */
+export function declareClasses(define: Job['dataset'], schema: DataSchema): Job['dataset'] {
+  const classes = schema.classes.length > 0 ? { classes: schema.classes } : {};
+  // Only a table chooses its columns by name.
+  if (define.name !== 'table') return { ...define, ...classes };
+  const categories = schema.columns.flatMap((column) =>
+    column.kind === 'category' ? [[column.name, column.categories] as const] : [],
+  );
+  const features = schema.columns.map(({ name }) => name);
+  return { ...define, ...classes, features, categories: Object.fromEntries(categories) };
+}

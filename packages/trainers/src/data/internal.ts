@@ -1,0 +1,13 @@
+import type { Plugin } from '#core';
+import { tableDataset } from './table/table.js';
+
+export * from './index.js';
+export { Agreement, declareClasses, schemaAlone, type AgreementOptions } from './agreement.js';
+export { DEFAULT_MAX_CATEGORIES } from './limits.js';
+export { misfitWithSchema } from './misfit.js';
+export { checkDataset, openData } from './open.js';
+export { parsePartition } from './partition.js';
+export { warnOfOddColumns, withDeviations, withMeans } from './statistics.js';
+export { profileTable, type ColumnProfile } from './table/profile.js';
+
+export const DATA_PLUGINS: readonly Plugin[] = [tableDataset];

@@ -1,0 +1,63 @@
+import { formatShape, quote, sameShape, type DataDescription, type DataSchema, type DescribedColumn } from '#core';
+import { byName, classKeyOf, keyOf, notAmong, quotedList } from './names.js';
+
+// These texts are shown at the server too, so they name only what a description holds.
+
+type Layout = Pick<DataDescription, 'rowShape' | 'labelShape'> & {
+  readonly columns: readonly Pick<DescribedColumn, 'name' | 'kind'>[];
+};
+
+const CONTENTS = { number: 'numbers', category: 'text' } as const;
+
+/** `owner` is whose columns count, such as "the job". */
+export function columnMisfit(own: Layout, wanted: readonly string[], owner: string): string | undefined {
+  const names = own.columns.map(({ name }) => name);
+  const lacking = notAmong(wanted, names);
+  const extra = notAmong(names, wanted);
+  if (lacking.length + extra.length === 0) return undefined;
+  const differences = [
+    ...(lacking.length > 0 ? [`It lacks ${quotedList(lacking)}.`] : []),
+    ...(extra.length > 0 ? [`It also has ${quotedList(extra)}.`] : []),
+  ];
+  return `Its columns differ from those of ${owner}. ${differences.join(' ')} Rename, add or remove columns in the file, or list those that count under dataset.features in the job.`;
+}
+
+export function kindMisfit(own: Layout, other: Pick<Layout, 'columns'>, owner: string): string | undefined {
+  const others = byName(other.columns);
+  for (const { name, kind } of own.columns) {
+    const wanted = others.get(keyOf(name))?.kind ?? 'empty';
+    if (kind === 'empty' || wanted === 'empty' || kind === wanted) continue;
+    return `Its column ${quote(name)} holds ${CONTENTS[kind]}, but that of ${owner} holds ${CONTENTS[wanted]}. Correct the file or, if the numbers are codes, list the column under dataset.categorical in the job.`;
+  }
+  return undefined;
+}
+
+function shapeMisfit(own: Layout, other: Layout, owner: string): string | undefined {
+  const differs = (what: string, key: 'rowShape' | 'labelShape') =>
+    sameShape(own[key], other[key])
+      ? undefined
+      : `Its ${what} have the shape ${formatShape(own[key])}, but those of ${owner} have ${formatShape(other[key])}. Save the data in that shape.`;
+  // A table has no row shape of its own.
+  return (own.rowShape.length > 0 ? differs('rows', 'rowShape') : undefined) ?? differs('labels', 'labelShape');
+}
+
+export function classMisfit(own: DataDescription, classes: readonly string[], owner: string): string | undefined {
+  const unknown = notAmong(own.classes, classes, classKeyOf);
+  if (unknown.length === 0) return undefined;
+  return `Its labels include ${quotedList(unknown)}, but the classes of ${owner} are ${quotedList(classes)}. Correct those labels or remove their rows.`;
+}
+
+export function layoutMisfit(own: Layout, other: Layout, owner: string): string | undefined {
+  const wanted = other.columns.map(({ name }) => name);
+  return shapeMisfit(own, other, owner) ?? columnMisfit(own, wanted, owner) ?? kindMisfit(own, other, owner);
+}
+
+/** Why a party cannot join once the schema is fixed. A category that the schema lacks is no obstacle. */
+export function misfitWithSchema(description: DataDescription, schema: DataSchema): string | undefined {
+  const used = byName(schema.columns);
+  const columns = description.columns.filter(({ name }) => used.has(keyOf(name)));
+  return (
+    layoutMisfit({ ...description, columns }, schema, 'the model') ??
+    classMisfit(description, schema.classes, 'the model')
+  );
+}

@@ -1,0 +1,152 @@
+import { counted, quote } from '#core';
+import { dataError } from '../bytes.js';
+import { keyOf } from '../names.js';
+import { ColumnReader, type ColumnPlan } from './column-reader.js';
+import { isBlank, placeOf, type Grid, type Row, type Visit } from './grid.js';
+import type { Header } from './header.js';
+import { conventionOf, DecimalEvidence, readingsOf, type Decimal } from './numbers.js';
+import { formatAdvice, type Format } from './settings.js';
+import { Matrix, Texts } from './storage.js';
+
+/** A file whose header has been found. */
+export interface Sheet {
+  readonly grid: Grid;
+  readonly header: Header;
+  readonly format: Format;
+}
+
+export interface BodyPlan {
+  /** Each gets the slot of its position in the matrix. */
+  readonly columns: readonly ColumnPlan[];
+  /** Cells whose text is kept. */
+  readonly texts: readonly number[];
+  /** Cells without a name, which must be empty. */
+  readonly nameless: readonly number[];
+  /** Cells that are not read, but whose numbers may show the decimal mark. */
+  readonly unused: readonly number[];
+}
+
+export interface Body {
+  readonly matrix: Matrix;
+  readonly readers: readonly ColumnReader[];
+  readonly texts: ReadonlyMap<number, Texts>;
+  readonly evidence: DecimalEvidence;
+  /** Absent if the file has no numbers that show it. */
+  readonly decimal: Decimal | undefined;
+}
+
+const TOTAL = /^(?:(?:grand |sub)?totals?|sum|summe|gesamt|totale|totaal):?$/;
+/** A row of totals says so in one of its first cells. */
+const TOTAL_CELLS = 3;
+
+/** Reads the rows below the header. Most files take one pass; one that shows its ways late takes another. */
+export async function readBody(sheet: Sheet, plan: BodyPlan, assumed?: Decimal): Promise<Body> {
+  const { grid, format } = sheet;
+  const evidence = new DecimalEvidence(assumed ?? 'point', format.decimal);
+  const body = await readOnce(sheet, plan, evidence);
+  if (evidence.misread) return readBody(sheet, plan, evidence.settled);
+  if (body.readers.some(isTextWithNumbers)) {
+    const columns = body.readers.map((reader): ColumnPlan =>
+      isTextWithNumbers(reader) ? { ...reader.plan, type: 'text' } : reader.plan,
+    );
+    return readBody(sheet, { ...plan, columns }, assumed);
+  }
+  if (evidence.settled || !evidence.doubt) return { ...body, decimal: evidence.settled };
+  const usual = grid.pointIsUsual && !evidence.doubtfulComma ? 'point' : undefined;
+  const decimal = usual ?? (await decimalOfUnused(sheet, plan.unused));
+  return decimal && decimal !== evidence.assumed ? readBody(sheet, plan, decimal) : { ...body, decimal };
+}
+
+/** Such as grades `A`, `B`, `C` and `0`, or `true`, `false` and `unknown`. */
+function isTextWithNumbers({ plan, numbers, booleans, texts }: ColumnReader): boolean {
+  return plan.type === 'auto' && numbers > 0 && texts > 0 && (texts > numbers || booleans === numbers);
+}
+
+async function readOnce(sheet: Sheet, plan: BodyPlan, evidence: DecimalEvidence): Promise<Omit<Body, 'decimal'>> {
+  const readers = plan.columns.map((column) => new ColumnReader(column, { evidence, missing: sheet.format.missing }));
+  const matrix = new Matrix(readers.length);
+  const texts = new Map(plan.texts.map((cell) => [cell, new Texts()]));
+  const kept = [...texts];
+  const checkShape = shapeCheck(sheet, plan.nameless);
+  const totals = new TotalsWatch();
+  const visit = (row: Row) => {
+    checkShape(row);
+    totals.see(row);
+    const at = matrix.addRow();
+    const block = matrix.last;
+    for (let slot = 0; slot < readers.length; slot++) block[at + slot] = readers[slot]!.read(row);
+    for (const [cell, column] of kept) column.add(row.text(cell));
+    return !evidence.misread;
+  };
+  await scanBody(sheet, visit, [...plan.columns.map(({ cell }) => cell), ...plan.texts]);
+  if (matrix.rows === 0) throw dataError('it has column names but no rows. Export it again.');
+  if (!evidence.misread) totals.check(sheet.grid);
+  return { matrix, readers, texts, evidence };
+}
+
+function scanBody({ grid, header }: Sheet, visit: Visit, wanted: readonly number[]): Promise<void> {
+  // A record without values is still a record; a blank line is layout.
+  if (grid.names) return grid.scan(visit, wanted);
+  return grid.scan((row) => row.line <= header.line || isBlank(row) || visit(row));
+}
+
+function shapeCheck({ grid, header }: Sheet, nameless: readonly number[]): (row: Row) => void {
+  const named = header.names.findLastIndex((name) => name !== '') + 1;
+  // Rows may end in a separator where the header does not, if they all do.
+  let usual: number | undefined;
+  return (row) => {
+    usual ??= row.length;
+    const ragged = grid.delimited && (row.length < named || row.length > Math.max(usual, header.names.length));
+    if (ragged || !isBlank(row, header.names.length)) {
+      throw dataError(
+        `${placeOf(grid, row.line)} has ${counted(row.length, 'cell')}, but the header on ${placeOf(grid, header.line)} names ${named}. Add what is missing, put quotes around a cell that holds the separator, or delete a note. If the file was misread, set ${formatAdvice('separator', 'NAME')} or ${formatAdvice('header', 'LINE')}.`,
+      );
+    }
+    for (const cell of nameless) {
+      if (row.text(cell) === '') continue;
+      throw dataError(
+        `${placeOf(grid, row.line)}, column ${cell + 1} holds ${quote(row.text(cell))}, but that column has no name. Name it, delete it, or list the columns that count under dataset.features.`,
+      );
+    }
+  };
+}
+
+/** Notices a last row that alone is called "Total". Its sums would pass for one more row of data. */
+class TotalsWatch {
+  #count = 0;
+  #last: { line: number; text: string } | undefined;
+
+  see(row: Row): void {
+    this.#last = undefined;
+    for (let cell = 0; cell < TOTAL_CELLS; cell++) {
+      if (!Number.isNaN(row.number(cell, 0))) return;
+      const text = row.text(cell);
+      if (text === '') continue;
+      if (!TOTAL.test(text.toLowerCase())) return;
+      this.#count++;
+      this.#last = { line: row.line, text };
+      return;
+    }
+  }
+
+  check(grid: Grid): void {
+    if (!this.#last || this.#count > 1 || grid.names) return;
+    const { line, text } = this.#last;
+    throw dataError(
+      `${placeOf(grid, line)} is a row of totals (${quote(text)}). Delete it or, if it is data, move it up.`,
+    );
+  }
+}
+
+async function decimalOfUnused(sheet: Sheet, cells: readonly number[]): Promise<Decimal | undefined> {
+  const shown = new Set<Decimal | undefined>();
+  const visit = (row: Row) => {
+    for (const cell of cells) {
+      if (Number.isNaN(row.number(cell, 0))) shown.add(conventionOf(readingsOf(keyOf(row.text(cell)))));
+    }
+    return true;
+  };
+  if (cells.length > 0) await scanBody(sheet, visit, cells);
+  shown.delete(undefined);
+  return shown.size === 1 ? [...shown][0] : undefined;
+}

@@ -1,0 +1,108 @@
+import { MAX_DISTINCT, MAX_MAGNITUDE } from '../limits.js';
+import { BOOLEANS, isPlainNumber, keyOf } from '../names.js';
+import type { Row } from './grid.js';
+import { readingsOf, type DecimalEvidence, type Sighting } from './numbers.js';
+
+const MISSING = ['', 'na', 'n/a', '#n/a', '<na>', 'nan', 'null', '?', '.'];
+
+/** One column of a file that is to be read. */
+export interface ColumnPlan {
+  readonly name: string;
+  /** Its position in the file. */
+  readonly cell: number;
+  /** `auto`: the cells decide. */
+  readonly type: 'number' | 'text' | 'auto';
+  /** Its categories or classes, if the job or the model lists them. A listed `NA` is a value like any other. */
+  readonly known?: readonly string[] | undefined;
+}
+
+/** One spelling in a text column. */
+export interface Word extends Sighting {
+  rows: number;
+}
+
+/** Turns a column's cells into float64: a number, a position in `words`, or NaN for an empty cell. */
+export class ColumnReader {
+  readonly words: Word[] = [];
+  numbers = 0;
+  /** How many of the numbers were `true` or `false`. */
+  booleans = 0;
+  texts = 0;
+  firstMissing: Sighting | undefined;
+  firstNegative: Sighting | undefined;
+  /** The first value that is infinite, or would be in float32. */
+  firstHuge: Sighting | undefined;
+  readonly #cell: number;
+  readonly #asText: boolean;
+  readonly #evidence: DecimalEvidence;
+  readonly #missing: ReadonlySet<string>;
+  /** Numbers such as -999 that stand for an empty cell. */
+  readonly #sentinels: readonly number[];
+  /** The texts that have been met and are no numbers: a word's position, or NaN for an empty cell. */
+  readonly #codes = new Map<string, number>();
+
+  constructor(
+    readonly plan: ColumnPlan,
+    { evidence, missing = [] }: { evidence: DecimalEvidence; missing?: readonly string[] | undefined },
+  ) {
+    const known = new Set(plan.known?.map(keyOf));
+    this.#cell = plan.cell;
+    this.#asText = plan.type === 'text';
+    this.#evidence = evidence;
+    this.#missing = new Set([...MISSING, ...missing.map(keyOf)].filter((key) => !known.has(key)));
+    this.#sentinels = missing.filter(isPlainNumber).map(Number);
+  }
+
+  read(row: Row): number {
+    const value = this.#asText ? NaN : row.number(this.#cell, this.#evidence.mark);
+    return Number.isNaN(value) ? this.#readText(row) : this.#accept(value, row);
+  }
+
+  #accept(value: number, row: Row): number {
+    if (this.#sentinels.length > 0 && this.#sentinels.includes(value)) {
+      this.firstMissing ??= this.#sighting(row);
+      return NaN;
+    }
+    if (this.firstNegative === undefined && value < 0) this.firstNegative = this.#sighting(row);
+    if (Math.abs(value) > MAX_MAGNITUDE) this.firstHuge ??= this.#sighting(row);
+    this.numbers++;
+    // Some programs write -0 where others write 0.
+    return value + 0;
+  }
+
+  #readText(row: Row): number {
+    const text = row.text(this.#cell);
+    const code = this.#codes.get(text);
+    if (code !== undefined) return this.#count(code);
+    const key = keyOf(text);
+    const cell = { line: row.line, column: this.plan.name, text };
+    if (this.#missing.has(key)) {
+      this.firstMissing ??= cell;
+      this.#codes.set(text, NaN);
+      return NaN;
+    }
+    const value = this.#asText ? NaN : this.#evidence.weigh(readingsOf(key), cell);
+    if (!Number.isNaN(value)) {
+      if (BOOLEANS.has(key)) this.booleans++;
+      return this.#accept(value, row);
+    }
+    // A column with this many values is refused anyway, unless its categories are known.
+    if (this.words.length >= MAX_DISTINCT && !this.plan.known) {
+      this.texts++;
+      return NaN;
+    }
+    this.#codes.set(text, this.words.length);
+    return this.#count(this.words.push({ ...cell, rows: 0 }) - 1);
+  }
+
+  #count(code: number): number {
+    if (Number.isNaN(code)) return code;
+    this.words[code]!.rows++;
+    this.texts++;
+    return code;
+  }
+
+  #sighting(row: Row): Sighting {
+    return { line: row.line, column: this.plan.name, text: row.text(this.#cell) };
+  }
+}

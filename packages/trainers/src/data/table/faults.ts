@@ -1,0 +1,71 @@
+import { quote } from '#core';
+import { dataError } from '../bytes.js';
+import type { Body } from './body.js';
+import type { ColumnReader } from './column-reader.js';
+import { placeOf, type Grid } from './grid.js';
+import { looksNumeric, type Sighting } from './numbers.js';
+import { formatAdvice } from './settings.js';
+
+/** With this many values such as `46.4 mm`, a column is a measurement rather than a few named sizes. */
+const MEASUREMENTS = 5;
+const NUMBER_WITH_UNIT = /^([-+(]?\p{Sc}?\s?-?)\d[\d.,'’\s]*([^\d]{0,12})$/u;
+
+export function cellFault(grid: Grid, { line, column }: Sighting, fault: string): Error {
+  return dataError(`${placeOf(grid, line, column)}: ${fault}`);
+}
+
+/** Why a column is neither plainly numbers nor plainly categories. `planned` is its type before any cell was read. */
+export function columnFault(
+  grid: Grid,
+  reader: ColumnReader,
+  planned: ColumnReader['plan']['type'],
+): Error | undefined {
+  if (planned === 'text') return undefined;
+  const { words, numbers, firstHuge } = reader;
+  const asCategories =
+    planned === 'auto' ? ' If the values are categories, list the column under dataset.categorical.' : '';
+  const texts = words.filter(({ text }) => !looksNumeric(text) || /^\p{L}+$/u.test(text));
+  const [stray] = texts;
+  // A column that was read again as text may still be numbers, with one text such as "<5" in most rows.
+  if (stray && (planned === 'number' || numbers > 0 || texts.length <= words.length / 2)) {
+    const advice = `Correct the cell, or delete its row if that holds units or a note. If it stands for an empty cell, say so with ${formatAdvice('missing', 'TEXT')}.`;
+    return cellFault(grid, stray, `${quote(stray.text)} is not a number. ${advice}${asCategories}`);
+  }
+  if (stray && words.length >= MEASUREMENTS && haveOneUnit(words)) {
+    const fault = `${quote(stray.text)} is a number with a unit, like the column's other values. Remove the unit from the cells.`;
+    return cellFault(grid, stray, fault + asCategories);
+  }
+  if (!firstHuge) return undefined;
+  const advice = `Correct it, or have it read as an empty cell with ${formatAdvice('missing', 'TEXT')}.`;
+  return cellFault(grid, firstHuge, `${quote(firstHuge.text)} is infinite, or too large to train on. ${advice}`);
+}
+
+function haveOneUnit(words: readonly Sighting[]): boolean {
+  const units = new Set(
+    words.map(({ text }) =>
+      NUMBER_WITH_UNIT.exec(text)
+        ?.slice(1)
+        .join('')
+        .replace(/[-+()\s]/g, '')
+        .toLowerCase(),
+    ),
+  );
+  return units.size === 1 && !units.has(undefined);
+}
+
+export function decimalFault(grid: Grid, { evidence, decimal }: Body): Error | undefined {
+  const { conflict, witness, settled } = evidence;
+  if (conflict) {
+    const reason = witness
+      ? `${quote(witness.text)} on ${placeOf(grid, witness.line, witness.column)} has a decimal ${settled!}. Write all numbers one way, or list a column of codes under dataset.categorical.`
+      : `the decimal mark is set to ${settled!}. Correct the cell, or ${formatAdvice('decimal', settled === 'point' ? 'comma' : 'point')}.`;
+    return cellFault(grid, conflict, `${quote(conflict.text)} does not fit the file's other numbers: ${reason}`);
+  }
+  const doubt = evidence.doubtfulComma ?? evidence.doubt;
+  if (!doubt || decimal) return undefined;
+  return cellFault(
+    grid,
+    doubt,
+    `${quote(doubt.text)} may be a decimal or have a thousands separator, and no other number in the file says which. Name the decimal mark with ${formatAdvice('decimal', 'point', 'comma')}.`,
+  );
+}

@@ -1,0 +1,87 @@
+import { counted } from '#core';
+import { dataError } from '../bytes.js';
+import { MAX_COLUMNS } from '../limits.js';
+import { keyOf } from '../names.js';
+import { isBlank, type Grid, type Row } from './grid.js';
+import { looksNumeric } from './numbers.js';
+import { formatAdvice } from './settings.js';
+
+export interface SampledRow {
+  readonly line: number;
+  readonly cells: readonly string[];
+}
+
+export interface Header {
+  /** 0 where the format keeps the names apart from the rows. */
+  readonly line: number;
+  /** Empty for a nameless column. */
+  readonly names: readonly string[];
+  /** How many rows with content stand above it. */
+  readonly titles: number;
+}
+
+const SAMPLE_ROWS = 100;
+const SAMPLE_CELLS = 20_000;
+const FEWEST_ROWS = 5;
+
+const cellsOf = (row: Row) => Array.from({ length: row.length }, (_, cell) => row.text(cell));
+
+/** Adds the first rows with content to `rows`. */
+export async function sampleRows(grid: Grid, rows: SampledRow[]): Promise<void> {
+  let cells = 0;
+  await grid.scan((row) => {
+    if (isBlank(row)) return true;
+    rows.push({ line: row.line, cells: cellsOf(row) });
+    cells += row.length;
+    return rows.length < (cells < SAMPLE_CELLS ? SAMPLE_ROWS : FEWEST_ROWS);
+  });
+}
+
+export function countMatches({ cells }: SampledRow, expected: ReadonlySet<string>): number {
+  return new Set(cells.map(keyOf).filter((key) => expected.has(key))).size;
+}
+
+/** The first item of the highest rank. Ranks compare number by number. */
+export function best<T>(items: readonly T[], rank: (item: T) => readonly number[]): T | undefined {
+  const ranked = items.map((item) => ({ item, rank: rank(item) }));
+  return ranked.sort((a, b) => b.rank.map((value, i) => value - a.rank[i]!).find((lead) => lead !== 0) ?? 0)[0]?.item;
+}
+
+/** Finds the column names, below any titles. `expected` holds the keys of names that the file probably has. */
+export async function findHeader(grid: Grid, line: number | undefined, expected: ReadonlySet<string>): Promise<Header> {
+  if (grid.names) {
+    if (grid.names.length <= MAX_COLUMNS) return { line: 0, names: grid.names, titles: 0 };
+    throw dataError(`it has more than ${counted(MAX_COLUMNS, 'column')}. Use fewer, or the array data set.`);
+  }
+  if (line !== undefined) return headerAt(grid, line);
+  const rows: SampledRow[] = [];
+  await sampleRows(grid, rows);
+  const header = likeliestHeader(rows, expected);
+  if (!header) throw dataError('it is empty. Export it again.');
+  return { line: header.line, names: header.cells, titles: rows.indexOf(header) };
+}
+
+async function headerAt(grid: Grid, line: number): Promise<Header> {
+  let names: string[] = [];
+  let titles = 0;
+  await grid.scan((row) => {
+    if (row.line === line) names = cellsOf(row);
+    else if (row.line < line && !isBlank(row)) titles++;
+    return row.line < line;
+  });
+  if (names.some((name) => name !== '')) return { line, names, titles };
+  throw dataError(`${grid.unit} ${line} holds no column names. Correct ${formatAdvice('header', String(line))}.`);
+}
+
+function likeliestHeader(rows: readonly SampledRow[], expected: ReadonlySet<string>): SampledRow | undefined {
+  const filled = ({ cells }: SampledRow) => cells.filter((cell) => cell !== '');
+  const widest = Math.max(...rows.map((row) => filled(row).length));
+  const isWide = (row: SampledRow) => filled(row).length > widest / 2;
+  // Past the first row of numbers, only a row with several of the expected names can be the header.
+  const firstData = rows.findIndex((row) => isWide(row) && row.cells.some(looksNumeric));
+  const candidates = rows.filter((row, i) => firstData < 0 || i <= firstData || countMatches(row, expected) > 1);
+  return best(candidates, (row) => {
+    const words = new Set(filled(row).filter((cell) => !looksNumeric(cell)));
+    return [countMatches(row, expected), Number(isWide(row)), words.size];
+  });
+}

@@ -1,0 +1,72 @@
+import type { DescribedColumn, Logger } from '#core';
+import { readingFile } from '../bytes.js';
+import { keyOf } from '../names.js';
+import { readBody } from './body.js';
+import type { ColumnPlan, ColumnReader } from './column-reader.js';
+import { columnFault, decimalFault } from './faults.js';
+import { isIndex, Names } from './roles.js';
+import { parseFormat } from './settings.js';
+import { openSheet } from './sheet.js';
+
+export interface ColumnProfile {
+  readonly name: string;
+  /** A column of both numbers and text has the kind of most of its cells. */
+  readonly kind: DescribedColumn['kind'];
+  readonly missing: number;
+  /** Text is counted up to 100,000 values. */
+  readonly distinct: number;
+  readonly wholeNumbers: boolean;
+  readonly allDistinct: boolean;
+  /** Why training would refuse the column as it is, if it would for a reason other than its number of values. */
+  readonly fault?: string | undefined;
+}
+
+export interface ProfileOptions {
+  readonly format?: Readonly<Record<string, string>> | undefined;
+  /** Names that the file probably has, such as the label's. They help to find the header. */
+  readonly expected?: readonly string[] | undefined;
+  readonly log: Logger;
+}
+
+/** Describes every named column of a table. It needs no job and refuses no column. */
+export function profileTable(
+  path: string,
+  { format, expected = [], log }: ProfileOptions,
+): Promise<{ rows: number; columns: readonly ColumnProfile[] }> {
+  return readingFile(path, async () => {
+    const sheet = await openSheet(path, parseFormat(format), new Set(expected.map(keyOf)));
+    const names = new Names(sheet);
+    const columns = sheet.header.names.flatMap((name, cell): ColumnPlan[] =>
+      name === '' || isIndex(name, cell) ? [] : [{ name, cell: names.find(name)!, type: 'auto' }],
+    );
+    const body = await readBody(sheet, { columns, texts: [], nameless: [], unused: [] });
+    const doubt = decimalFault(sheet.grid, body);
+    if (doubt) log.warn(`${path}: ${doubt.message}`);
+    return {
+      rows: body.matrix.rows,
+      columns: body.readers.map((reader, slot) => ({
+        ...profileOf(reader, body.matrix.column(slot)),
+        fault: columnFault(sheet.grid, reader, 'auto')?.message,
+      })),
+    };
+  });
+}
+
+function profileOf({ plan, numbers, texts, words }: ColumnReader, values: Float64Array): ColumnProfile {
+  const shared = { name: plan.name, missing: values.length - numbers - texts };
+  if (texts > numbers) {
+    const distinct = new Set(words.map(({ text }) => keyOf(text))).size;
+    const allDistinct = distinct === words.length && words.every(({ rows }) => rows === 1);
+    return { ...shared, kind: 'category', distinct, wholeNumbers: false, allDistinct };
+  }
+  const sorted = values.filter((value) => !Number.isNaN(value)).sort();
+  const distinct = sorted.reduce((count, value, i) => count + Number(value !== sorted[i - 1]), 0);
+  const any = numbers > 0;
+  return {
+    ...shared,
+    kind: any ? 'number' : 'empty',
+    distinct,
+    wholeNumbers: any && sorted.every(Number.isInteger),
+    allDistinct: any && distinct === sorted.length,
+  };
+}

@@ -1,0 +1,169 @@
+import { counted, quote, type DescribedColumn } from '#core';
+import { dataError } from '../bytes.js';
+import { unknownClass } from '../disclosure.js';
+import { BOOLEANS, classKeyOf, keyOf, notAmong, positionsByKey, quotedList, spellNumber } from '../names.js';
+import { shareRows } from '../partition.js';
+import { readBody, type Body, type Sheet } from './body.js';
+import type { ColumnPlan, ColumnReader } from './column-reader.js';
+import { cellFault, columnFault, decimalFault } from './faults.js';
+import { placeOf } from './grid.js';
+import { conventionOf, readingsOf } from './numbers.js';
+import { assignRoles, expectedNames, type Roles, type TableRequest } from './roles.js';
+import { parseFormat } from './settings.js';
+import { openSheet } from './sheet.js';
+import type { Matrix } from './storage.js';
+import { Vocabulary } from './vocabulary.js';
+
+export interface RawColumn {
+  readonly name: string;
+  /** Its place in a row of the matrix. */
+  readonly slot: number;
+  readonly kind: DescribedColumn['kind'];
+  readonly missing: number;
+  /** For a column of categories or classes, whose slot holds positions in it. */
+  readonly vocabulary?: Vocabulary | undefined;
+  readonly known?: readonly string[] | undefined;
+}
+
+/** A party's checked rows, before the federation has agreed on a schema. */
+export interface RawTable {
+  readonly matrix: Matrix;
+  readonly features: readonly RawColumn[];
+  /** Not read for `predict`, even where the file has it. */
+  readonly label: RawColumn | undefined;
+  readonly weight: RawColumn | undefined;
+  readonly roles: Roles;
+  readonly notes: readonly string[];
+  /** Each row's text in the id or a kept column, by its position in the file. */
+  texts(cell: number): string[];
+}
+
+export async function readTable(request: TableRequest): Promise<RawTable> {
+  const { path, settings, purpose, share } = request;
+  const sheet = await openSheet(path, { ...settings, ...parseFormat(request.format) }, expectedNames(request));
+  const roles = assignRoles(sheet, request);
+  const labelPlan = purpose === 'predict' ? undefined : roles.label;
+  const columns = [...roles.features, labelPlan, roles.weight].filter((plan) => plan !== undefined);
+  const texts = [roles.id, ...roles.kept.values()].filter((cell) => cell !== undefined);
+  const body = await readBody(sheet, { columns, texts, nameless: roles.nameless, unused: roles.unused });
+  const readerOf = (plan: ColumnPlan | undefined) => plan && body.readers[columns.indexOf(plan)];
+  const spell = labelSpelling(body, request);
+  checkCells(sheet, body, columns);
+  checkLabels(sheet, readerOf(labelPlan), spell);
+  checkWeights(sheet, readerOf(roles.weight));
+
+  const columnsOf = (matrix: Matrix) =>
+    body.readers.map((reader, slot) =>
+      rawColumn(reader, {
+        matrix,
+        slot,
+        ...(columns[slot] === labelPlan ? { key: classKeyOf, spell } : { key: keyOf }),
+      }),
+    );
+  const labelSlot = labelPlan ? columns.indexOf(labelPlan) : -1;
+  const own = share && shareRows(share, body.matrix.rows, classNumbers(body.matrix, columnsOf(body.matrix)[labelSlot]));
+  const matrix = own ? body.matrix.select(own) : body.matrix;
+  const raw = columnsOf(matrix);
+  const weight = roles.weight && raw.at(-1);
+  if (weight && matrix.column(weight.slot).every((value) => value === 0)) {
+    throw dataError(`every weight in the column ${quote(weight.name)} is 0. Correct them, or dataset.weight.`);
+  }
+  return {
+    matrix,
+    features: raw.slice(0, roles.features.length),
+    label: raw[labelSlot],
+    weight,
+    roles,
+    notes: notesOn(sheet, body, roles),
+    texts: textReader(body.texts, own),
+  };
+}
+
+/** Made apart from the body, so that it does not keep the other parties' rows in memory. */
+function textReader(texts: Body['texts'], own: Uint32Array | undefined): RawTable['texts'] {
+  return (cell) => {
+    const all = texts.get(cell)!.all();
+    return own ? Array.from(own, (row) => all[row]!) : all;
+  };
+}
+
+function checkCells({ grid }: Sheet, body: Body, planned: readonly ColumnPlan[]): void {
+  const faults = body.readers.map((reader, slot) => columnFault(grid, reader, planned[slot]!.type));
+  const fault = faults.find((found) => found !== undefined) ?? decimalFault(grid, body);
+  if (fault) throw fault;
+}
+
+function checkLabels({ grid }: Sheet, reader: ColumnReader | undefined, spell: (text: string) => string): void {
+  if (reader?.firstMissing) {
+    const { text } = reader.firstMissing;
+    const listed =
+      text && reader.plan.type === 'text' ? ` If ${quote(text)} is a class, list it under dataset.classes.` : '';
+    throw cellFault(grid, reader.firstMissing, `the row has no label. Fill it in, or delete the row.${listed}`);
+  }
+  const classes = reader?.plan.known;
+  if (!classes) return;
+  const positions = positionsByKey(classes, classKeyOf);
+  const unknown = reader.words.find(({ text }) => !positions.has(classKeyOf(spell(text))));
+  if (unknown) throw cellFault(grid, unknown, unknownClass(unknown.text, classes));
+}
+
+function checkWeights({ grid }: Sheet, reader: ColumnReader | undefined): void {
+  const cell = reader?.firstMissing ?? reader?.firstNegative;
+  if (cell) throw cellFault(grid, cell, `a row's weight must be 0 or more, not ${quote(cell.text)}. Correct it.`);
+}
+
+/** Labels that are numbers are spelt one way, unless the job says that they are codes. */
+function labelSpelling({ decimal }: Body, { settings }: TableRequest): (text: string) => string {
+  const { label, categorical } = settings;
+  if (label !== undefined && notAmong([label], categorical).length === 0) return (text) => text;
+  return (text) => {
+    const readings = readingsOf(keyOf(text));
+    const value = readings[conventionOf(readings) ?? decimal ?? 'point'];
+    return Number.isFinite(value) && !BOOLEANS.has(keyOf(text)) ? spellNumber(value, text) : text;
+  };
+}
+
+interface ColumnPlace {
+  readonly matrix: Matrix;
+  readonly slot: number;
+  readonly key: (text: string) => string;
+  readonly spell?: (text: string) => string;
+}
+
+function rawColumn(reader: ColumnReader, { matrix, slot, ...naming }: ColumnPlace): RawColumn {
+  const { name, known, type } = reader.plan;
+  const isText = type === 'text' || reader.texts > 0;
+  if (!isText && !reader.firstMissing) return { name, slot, kind: 'number', missing: 0 };
+  const values = matrix.column(slot);
+  const missing = values.reduce((count, value) => count + Number(Number.isNaN(value)), 0);
+  const kind = missing === matrix.rows ? 'empty' : isText ? 'category' : 'number';
+  return {
+    name,
+    slot,
+    kind,
+    missing,
+    known,
+    vocabulary: isText ? new Vocabulary(reader.words, values, naming) : undefined,
+  };
+}
+
+/** A number for each row that is equal within a class. */
+function classNumbers(matrix: Matrix, label: RawColumn | undefined): Float64Array | undefined {
+  if (!label?.vocabulary) return undefined;
+  const { vocabulary } = label;
+  const numbers = vocabulary.positionsIn(positionsByKey(vocabulary.keys, (key) => key));
+  return matrix.column(label.slot).map((code) => numbers[code] ?? -1);
+}
+
+function notesOn({ grid, header }: Sheet, { decimal }: Body, { id, weight, unused }: Roles): string[] {
+  const titles =
+    header.titles > 0 ? `, below ${counted(header.titles, `${grid.unit} of titles`, `${grid.unit}s of titles`)}` : '';
+  const ignored = unused.map((cell) => header.names[cell]!).filter((name) => name !== '');
+  return [
+    `Read as ${grid.form}${decimal ? `; numbers have a decimal ${decimal}` : ''}.`,
+    header.line > 0 && `The header is on ${placeOf(grid, header.line)}${titles}.`,
+    id !== undefined && `The id is ${header.names[id] ? quote(header.names[id]) : 'the nameless first column'}.`,
+    weight && `Rows are weighted by ${quote(weight.name)}.`,
+    ignored.length > 0 && `Not used: ${quotedList(ignored)}.`,
+  ].filter((note) => typeof note === 'string');
+}

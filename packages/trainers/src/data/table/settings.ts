@@ -1,0 +1,84 @@
+import { z } from 'zod';
+import { parseSettings, quote } from '#core';
+import { declarationKeys, nameList, nameSetting, scaleSetting, spellClasses } from '../declarations.js';
+import { keyOf, notAmong } from '../names.js';
+
+export const SEPARATOR_NAMES = { tab: '\t', semicolon: ';', pipe: '|', comma: ',', space: ' ' } as const;
+const separators = new Map<string, string>([...Object.entries(SEPARATOR_NAMES), ['\\t', '\t']]);
+
+function isEncoding(label: string): boolean {
+  try {
+    new TextDecoder(label);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+/** How a file is written. A job gives these for all parties, and a party's own `--format` overrides them. */
+const formatKeys = {
+  separator: z
+    .string()
+    .transform((name) => separators.get(name) ?? name)
+    .refine((text) => /^[\t -!#-/:-@[-`{-~]$/.test(text), 'give comma, semicolon, tab, pipe, space or one such sign.')
+    .optional(),
+  decimal: z
+    .enum(['point', 'comma', '.', ','])
+    .transform((mark) => (mark === 'point' || mark === '.' ? 'point' : 'comma'))
+    .optional(),
+  encoding: z.string().refine(isEncoding, 'give an encoding such as utf-8, windows-1252 or shift_jis.').optional(),
+  header: z.int().min(1).optional(),
+  sheet: nameSetting.optional(),
+  missing: z.array(nameSetting).optional(),
+};
+
+const formatSchema = z.strictObject(formatKeys);
+
+export type Format = z.output<typeof formatSchema>;
+
+/** Reads a party's `--format KEY=VALUE` flags. */
+export function parseFormat({ header, missing, ...rest }: Readonly<Record<string, string>> = {}): Format {
+  const given = {
+    ...rest,
+    ...(header !== undefined && { header: /^\d+$/.test(header) ? Number(header) : header }),
+    ...(missing !== undefined && { missing: missing.split(',') }),
+  };
+  return parseSettings(formatSchema, given, '--format', 'usage');
+}
+
+/** Names both ways to give a format key: "--format decimal=comma (or dataset.decimal in the job)". */
+export function formatAdvice(key: keyof Format, ...values: string[]): string {
+  return `${values.map((value) => `--format ${key}=${value}`).join(' or ')} (or dataset.${key} in the job)`;
+}
+
+export const tableSettings = z
+  .strictObject({
+    label: nameSetting.optional(),
+    id: nameSetting.optional(),
+    weight: nameSetting.optional(),
+    ignore: nameList.default([]),
+    categorical: nameList.default([]),
+    scale: scaleSetting.default('standard'),
+    ...declarationKeys,
+    ...formatKeys,
+  })
+  .superRefine((settings, context) => {
+    const roles = new Map<string, string>();
+    for (const role of ['label', 'id', 'weight', 'features', 'ignore'] as const) {
+      for (const name of [settings[role] ?? []].flat()) {
+        const other = roles.get(keyOf(name));
+        // An id is left out of the features anyway.
+        if (other !== undefined && !(other === 'id' && role === 'ignore')) {
+          context.addIssue(`the column ${quote(name)} is under both ${other} and ${role}. Remove it from one.`);
+        }
+        roles.set(keyOf(name), role);
+      }
+    }
+  })
+  .transform((settings) => {
+    const { classes, categorical, label } = settings;
+    const labelIsText = label !== undefined && notAmong([label], categorical).length === 0;
+    return { ...settings, classes: classes && !labelIsText ? spellClasses(classes) : classes };
+  });
+
+export type TableSettings = z.output<typeof tableSettings>;

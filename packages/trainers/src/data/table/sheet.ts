@@ -1,0 +1,23 @@
+import { dataError, signatureOf } from '../bytes.js';
+import type { Sheet } from './body.js';
+import { openCsv } from './csv.js';
+import type { Grid } from './grid.js';
+import { findHeader } from './header.js';
+import type { Format } from './settings.js';
+import { openText } from './text-file.js';
+
+/** Opens a table of any format, and finds its header. `expected` holds the keys of names that it probably has. */
+export async function openSheet(path: string, format: Format, expected: ReadonlySet<string>): Promise<Sheet> {
+  const grid = await openGrid(path, format, expected);
+  return { grid, format, header: await findHeader(grid, format.header, expected) };
+}
+
+/** The content decides, since a file's suffix is often wrong. */
+async function openGrid(path: string, format: Format, expected: ReadonlySet<string>): Promise<Grid> {
+  const signature = await signatureOf(path);
+  if (signature.startsWith('\xd0\xcf\x11\xe0')) {
+    throw dataError('it is an old .xls workbook, or one with a password. Save it as xlsx without one, or as CSV.');
+  }
+  const text = await openText(path, format.encoding);
+  return openCsv(text, format.separator, expected);
+}

@@ -1,0 +1,117 @@
+import { createHash } from 'node:crypto';
+import { BUILT_IN, byCodePoint, within, type DataDescription, type DataSchema } from '#core';
+import { readingFile } from '../bytes.js';
+import { defineDataset, type Dataset, type DataSource, type DataSummary } from '../dataset.js';
+import { reportedCategories, reportedClasses } from '../disclosure.js';
+import { classKeyOf, keyOf, positionsByKey, sortedUnion } from '../names.js';
+import { Moments, numberColumns } from '../statistics.js';
+import { columnFinder, encodeTable } from './encode.js';
+import { readTable, type RawColumn, type RawTable } from './read-table.js';
+import type { TableRequest } from './roles.js';
+import { tableSettings } from './settings.js';
+
+/** Rows of named columns: CSV, TSV, JSON Lines, Parquet or xlsx. */
+export const tableDataset = defineDataset({
+  name: 'table',
+  version: BUILT_IN,
+  settings: tableSettings,
+  open: (request) => readingFile(request.path, async () => new TableSource(await readTable(request), request)),
+});
+
+class TableSource implements DataSource {
+  readonly rows: number;
+  readonly labelled: boolean;
+  readonly description: DataDescription;
+  readonly #table: RawTable;
+  readonly #request: TableRequest;
+
+  constructor(table: RawTable, request: TableRequest) {
+    this.rows = table.matrix.rows;
+    this.labelled = table.roles.label !== undefined;
+    this.description = describe(table, request);
+    this.#table = table;
+    this.#request = request;
+  }
+
+  /** Of the values, not of the file: it stays the same when the file is saved another way. */
+  fingerprint(): string {
+    const { matrix, features, label, weight } = this.#table;
+    const sorted = features.toSorted((a, b) => byCodePoint(keyOf(a.name), keyOf(b.name)));
+    const hash = createHash('sha256').update(JSON.stringify([this.rows, sorted.map(({ name }) => keyOf(name))]));
+    const values = new Float64Array(this.rows);
+    for (const column of [...sorted, label, weight]) {
+      const keys = [...new Set(column?.vocabulary?.keys)].sort(byCodePoint);
+      hash.update(JSON.stringify(column ? keys : null));
+      if (!column) continue;
+      const ranks = column.vocabulary?.positionsIn(positionsByKey(keys, (key) => key));
+      matrix.forEachRow((block, at, row) => {
+        const value = block[at + column.slot]!;
+        // NaN has many bit patterns, and no cell is infinite.
+        values[row] = Number.isNaN(value) ? Infinity : (ranks?.[value] ?? value);
+      });
+      hash.update(values);
+    }
+    return hash.digest('hex');
+  }
+
+  moments(schema: DataSchema, power: 1 | 2): Float64Array {
+    const columns = within(this.#request.path, () => numberColumns(schema).map(columnFinder(this.#table)));
+    const slots = Int32Array.from(columns, ({ slot }) => slot);
+    const moments = new Moments(schema, power);
+    this.#table.matrix.forEachRow((block, at) => {
+      for (let i = 0; i < slots.length; i++) moments.add(i, block[at + slots[i]!]!);
+    });
+    return moments.result();
+  }
+
+  encode(schema: DataSchema): Dataset {
+    return within(this.#request.path, () => encodeTable(this.#table, schema, this.#request.log));
+  }
+
+  ids(): readonly string[] | undefined {
+    const { id } = this.#table.roles;
+    return id === undefined ? undefined : this.#table.texts(id);
+  }
+
+  kept(column: string): readonly string[] {
+    const { kept } = this.#table.roles;
+    if (!kept.has(column)) throw new RangeError(`The column ${column} was not kept`);
+    const cell = kept.get(column);
+    return cell === undefined ? new Array<string>(this.rows).fill('') : this.#table.texts(cell);
+  }
+
+  summary(): DataSummary {
+    const { notes, features, label } = this.#table;
+    const tally = label?.vocabulary?.tally;
+    return {
+      notes,
+      columns: features.map(({ name, kind, missing, vocabulary }) => ({
+        name,
+        kind,
+        missing,
+        ...(vocabulary && { distinct: vocabulary.tally.size }),
+      })),
+      classCounts: tally && new Map(sortedUnion(tally.keys(), classKeyOf).map((name) => [name, tally.get(name)!])),
+    };
+  }
+}
+
+function describe({ features, label, roles }: RawTable, request: TableRequest): DataDescription {
+  const { purpose, limits, log, labels, schema } = request;
+  // Only training data is described to a server.
+  const report = (column: RawColumn | undefined, reported: typeof reportedCategories) =>
+    column?.vocabulary && purpose === 'train'
+      ? reported(column.vocabulary.tally, { column: column.name, known: column.known, limits, log })
+      : [];
+  return {
+    columns: features.map((column) => ({
+      name: column.name,
+      kind: column.kind,
+      categories: report(column, reportedCategories),
+    })),
+    rowShape: [],
+    label: roles.label?.name ?? schema?.label ?? '',
+    classes: report(label, reportedClasses),
+    labelShape: labels === 'classes' ? [] : [1],
+  };
+}
