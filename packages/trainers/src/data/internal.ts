@@ -1,4 +1,5 @@
 import type { Plugin } from '#core';
+import { arrayDataset } from './array/array.js';
 import { tableDataset } from './table/table.js';
 
 export * from './index.js';
@@ -10,4 +11,4 @@ export { parsePartition } from './partition.js';
 export { warnOfOddColumns, withDeviations, withMeans } from './statistics.js';
 export { profileTable, type ColumnProfile } from './table/profile.js';
 
-export const DATA_PLUGINS: readonly Plugin[] = [tableDataset];
+export const DATA_PLUGINS: readonly Plugin[] = [tableDataset, arrayDataset];

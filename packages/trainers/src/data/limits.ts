@@ -12,3 +12,6 @@ export const MAX_VALUES = 2 ** 31 - 1;
 export const MAX_INPUTS = 1_000_000;
 /** The net computes in float32. */
 export const MAX_MAGNITUDE = 3.4028234663852886e38;
+/** A workbook is held whole while it is read. */
+export const MAX_WORKBOOK_BYTES = 2 ** 30;
+export const MAX_WORKBOOK_CELLS = 20_000_000;

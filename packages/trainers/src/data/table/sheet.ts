@@ -1,10 +1,13 @@
 import { dataError, signatureOf } from '../bytes.js';
+import { ZIP_SIGNATURE } from '../zip.js';
 import type { Sheet } from './body.js';
 import { openCsv } from './csv.js';
 import type { Grid } from './grid.js';
 import { findHeader } from './header.js';
+import { isJson, openJsonLines } from './jsonl.js';
 import type { Format } from './settings.js';
 import { openText } from './text-file.js';
+import { openWorkbook } from './xlsx.js';
 
 /** Opens a table of any format, and finds its header. `expected` holds the keys of names that it probably has. */
 export async function openSheet(path: string, format: Format, expected: ReadonlySet<string>): Promise<Sheet> {
@@ -18,6 +21,8 @@ async function openGrid(path: string, format: Format, expected: ReadonlySet<stri
   if (signature.startsWith('\xd0\xcf\x11\xe0')) {
     throw dataError('it is an old .xls workbook, or one with a password. Save it as xlsx without one, or as CSV.');
   }
+  if (signature.startsWith('PAR1')) return (await import('./parquet.js')).openParquet(path);
+  if (signature.startsWith(ZIP_SIGNATURE)) return openWorkbook(path, format.sheet, expected);
   const text = await openText(path, format.encoding);
-  return openCsv(text, format.separator, expected);
+  return isJson(text) ? openJsonLines(text) : openCsv(text, format.separator, expected);
 }
