@@ -1,0 +1,13 @@
+import type { Plugin } from '#core';
+import { classification } from './metrics/classes.js';
+import { loss } from './metrics/loss.js';
+import { ranking } from './metrics/ranking.js';
+import { regression } from './metrics/regression.js';
+
+export * from './index.js';
+export { Evaluator } from './evaluator.js';
+export { predictionsAsCsv } from './prediction-csv.js';
+export { measuresOfTally, tallyLength, useMetrics } from './tally.js';
+export { rebuild } from './trained-model.js';
+
+export const INFERENCE_PLUGINS: readonly Plugin[] = [loss, classification, ranking, regression];

@@ -1,0 +1,16 @@
+import { BUILT_IN } from '#core';
+import { defineMetric } from './metric.js';
+
+export const loss = defineMetric({
+  name: 'loss',
+  version: BUILT_IN,
+  tasks: ['binary', 'multi', 'regression'],
+  // The sum, its weight, and the batches whose loss is not finite, which a tally could not carry under masks.
+  size: () => 3,
+  add(tally, { loss: { sum, weight } }) {
+    if (Number.isFinite(sum)) tally[0]! += sum;
+    else tally[2]!++;
+    tally[1]! += weight;
+  },
+  values: ([sum, weight, overflows]) => ({ loss: overflows === 0 ? sum! / weight! : undefined }),
+});

@@ -1,0 +1,39 @@
+import { z } from 'zod';
+import type { DataSchema, Plugin, Task, Tensor } from '#core';
+
+/** Some labelled rows, and what the model makes of them. The first axis of each tensor is the row. */
+export interface ScoredRows {
+  readonly schema: DataSchema;
+  /** Positions in `schema.classes`, or numbers. */
+  readonly labels: Tensor<'int32' | 'float32'>;
+  /** Each class's probability (only the positive one's if the net has one output), or the outputs of a regression. */
+  readonly scores: Tensor<'float32'>;
+  /** `sum / weight` is the mean loss. */
+  readonly loss: { readonly sum: number; readonly weight: number };
+}
+
+/** Measures by name. One that is undefined or not finite is left out of the results. */
+export type MetricValues = Readonly<Record<string, number | undefined>>;
+
+/** Takes rows batch by batch, and then gives its measures. */
+export interface Meter {
+  add(rows: ScoredRows): void;
+  values(): MetricValues;
+}
+
+/** One or more measures, computed from a tally: numbers that add up over rows, and so over parties. */
+export interface MetricPlugin extends Plugin<'metric'> {
+  readonly tasks: readonly Task[];
+  /** How many numbers the tally has. */
+  size(schema: DataSchema): number;
+  /** Adds rows to a tally that started as zeros. */
+  add(tally: Float64Array, rows: ScoredRows): void;
+  values(tally: Float64Array, schema: DataSchema): MetricValues;
+  /** If the tally only approximates: the exact way, used where all the rows are in one place. */
+  exact?(schema: DataSchema): Meter;
+}
+
+/** Adds measures to every validation and to `evaluate`. */
+export function defineMetric(plugin: Omit<MetricPlugin, 'kind' | 'settings'>): MetricPlugin {
+  return { kind: 'metric', settings: z.strictObject({}), ...plugin };
+}

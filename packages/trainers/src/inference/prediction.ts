@@ -1,0 +1,58 @@
+import { sizeOf, type DataSchema, type Tensor } from '#core';
+import { positiveScore, predictedClass } from './scores.js';
+
+/** What a model says about one row. */
+export interface Outcome {
+  /** The class, or the predicted number; a list where a row has several. */
+  readonly result: string | number | readonly number[];
+  /** The positive class's probability in a binary task, the predicted class's among several, otherwise `result`. */
+  readonly score: number | readonly number[];
+  /** Each class's probability, or `{ label: result }`. */
+  readonly detail: Readonly<Record<string, number | readonly number[]>>;
+}
+
+/** One row of the data, with its outcome. */
+export interface Prediction extends Outcome {
+  /** The row's number, from 1, if the data has no ids. */
+  readonly id: string;
+  /** The row's text in the columns named under `keep`, in that order. */
+  readonly kept: readonly string[];
+  /** Absent if the data has no labels. */
+  readonly label?: Outcome['result'] | undefined;
+}
+
+/** The shortest decimal that is the same float32: 0.1 rather than 0.10000000149011612. */
+function shortest(value: number): number {
+  for (let digits = 7; digits < 9; digits++) {
+    const rounded = Number(value.toPrecision(digits));
+    if (Math.fround(rounded) === value) return rounded;
+  }
+  return Number(value.toPrecision(9));
+}
+
+function numbersOf({ data, shape }: Tensor<'float32' | 'int32'>, row: number): number[] {
+  const width = data.length / shape[0]!;
+  return Array.from(data.subarray(row * width, (row + 1) * width), shortest);
+}
+
+/** A row's label, or a regression's output. */
+export function valueOf(tensor: Tensor<'float32' | 'int32'>, row: number, schema: DataSchema): Outcome['result'] {
+  if (schema.task !== 'regression') return schema.classes[tensor.data[row]!]!;
+  return sizeOf(schema.labelShape) === 1 ? shortest(tensor.data[row]!) : numbersOf(tensor, row);
+}
+
+export function outcomeOf(scores: Tensor<'float32'>, row: number, schema: DataSchema): Outcome {
+  const { task, classes } = schema;
+  if (task === 'regression') {
+    const result = valueOf(scores, row, schema) as number | number[];
+    return { result, score: result, detail: { label: result } };
+  }
+  const predicted = predictedClass(scores, row);
+  const shares = numbersOf(scores, row);
+  if (shares.length === 1) shares.unshift(shortest(Math.fround(1 - positiveScore(scores, row))));
+  return {
+    result: classes[predicted]!,
+    score: shares[task === 'binary' ? 1 : predicted]!,
+    detail: Object.fromEntries(classes.map((name, i) => [name, shares[i]!])),
+  };
+}

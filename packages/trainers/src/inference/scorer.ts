@@ -1,0 +1,75 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { EntenteError, formatShape, isRecord, parseSettings, quote, sizeOf } from '#core';
+import type { ExtraData, ModelMeta, Registry, Tensor, Tensors } from '#core';
+import type { Dataset, Rows } from '../data/dataset.js';
+import { Predictor, type Model, type Runtime, type TrainerPlugin } from '../engine/internal.js';
+
+const MAX_BATCH_ROWS = 2048;
+const MAX_BATCH_VALUES = 1 << 18;
+
+/** A model's parts, apart from its weights. */
+export interface ModelSetup {
+  readonly meta: ModelMeta;
+  readonly model: Model;
+  readonly runtime: Runtime;
+  readonly registry: Registry;
+}
+
+export interface ScoredBatch {
+  /** The position of its first row in the data. */
+  readonly start: number;
+  readonly rows: Rows;
+  readonly scores: Tensor<'float32'>;
+  readonly loss: { readonly sum: number; readonly weight: number } | undefined;
+}
+
+type OwnPredict = (weights: Tensors, extra: ExtraData, rows: Rows) => Promise<Tensor<'float32'>>;
+
+/** Runs a model over data in batches of bounded size. A trainer plugin's own `predict` gives the scores if it has one. */
+export class Scorer {
+  readonly #predictor: Predictor;
+  readonly #ownPredict: OwnPredict | undefined;
+  readonly #batchRows: number;
+
+  constructor(setup: ModelSetup) {
+    const { model, runtime } = setup;
+    const widest = Math.max(sizeOf(model.schema.rowShape), sizeOf(model.outputShape));
+    this.#predictor = new Predictor(model, runtime);
+    this.#ownPredict = ownPredictOf(setup);
+    this.#batchRows = Math.max(1, Math.min(MAX_BATCH_ROWS, Math.floor(MAX_BATCH_VALUES / widest)));
+  }
+
+  async *score(weights: Tensors, data: Dataset, extra: ExtraData): AsyncGenerator<ScoredBatch> {
+    for (let start = 0; start < data.rows; start += this.#batchRows) {
+      // The runtime blocks this thread, and heartbeats need their turn.
+      if (start > 0) await nextTurn();
+      const positions = new Uint32Array(Math.min(this.#batchRows, data.rows - start)).map((_, i) => start + i);
+      const rows = await data.read(positions);
+      const { scores, loss } = await this.#predictor.run(weights, rows);
+      yield { start, rows, loss, scores: (await this.#ownPredict?.(weights, extra, rows)) ?? scores };
+    }
+  }
+}
+
+function ownPredictOf({ meta, model, runtime, registry }: ModelSetup): OwnPredict | undefined {
+  const trainer = registry.find<TrainerPlugin>('trainer', meta.trainer.name);
+  const predict = trainer?.predict?.bind(trainer);
+  if (!trainer || !predict) return undefined;
+  const given = Object.entries(meta.trainer).filter(([key]) => key !== 'name' && key !== 'version');
+  const settings = parseSettings(trainer.settings, Object.fromEntries(given), 'trainer');
+  const { task, classes, labelShape } = model.schema;
+  const widths = { binary: [1, 2], multi: [classes.length], regression: [sizeOf(labelShape)] }[task];
+  return async (weights, extra, rows) => {
+    const scores = await predict({ model, runtime, settings, weights, extra, rows });
+    const count = rows.x.shape[0]!;
+    if (holdsRows(scores, count, widths)) return scores;
+    const shapes = widths.map((width) => formatShape([count, width])).join(' or ');
+    const message = `The predict of the trainer ${quote(trainer.name)} must return a float32 tensor of the shape ${shapes}. Mend the plugin.`;
+    throw new EntenteError('plugin', message);
+  };
+}
+
+function holdsRows(scores: unknown, rows: number, widths: readonly number[]): boolean {
+  if (!isRecord(scores) || !(scores.data instanceof Float32Array) || !Array.isArray(scores.shape)) return false;
+  return scores.shape[0] === rows && widths.includes(scores.data.length / rows);
+}

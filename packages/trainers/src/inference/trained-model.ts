@@ -1,0 +1,139 @@
+import { createLogger, EntenteError, openModel, within } from '#core';
+import type { Checkpoint, Logger, Measures, OpenedModel, Plugin, Registry, Tensor, Tensors } from '#core';
+import type { DataSource, OpenRequest } from '../data/dataset.js';
+import { spellClasses } from '../data/declarations.js';
+import { classKeyOf } from '../data/names.js';
+import { openData } from '../data/open.js';
+import { Model, Runtime } from '../engine/internal.js';
+import { Evaluator } from './evaluator.js';
+import { outcomeOf, valueOf, type Prediction } from './prediction.js';
+import { Scorer, type ModelSetup } from './scorer.js';
+
+export interface LoadOptions {
+  /** Take a folder's best round instead of its last. */
+  readonly best?: boolean | undefined;
+  /** Those that the model was trained with, and any metrics. */
+  readonly plugins?: readonly Plugin[] | undefined;
+  /** The runtime's execution provider; `cpu` by default. */
+  readonly device?: string | undefined;
+  /** 1 by default. */
+  readonly threads?: number | undefined;
+  /** Gets warnings, such as of unseen categories. They go to standard error by default. */
+  readonly log?: Logger | undefined;
+}
+
+export interface DataOptions {
+  /** How the file is written, where that cannot be told from it: `{ decimal: 'comma' }`. */
+  readonly format?: Readonly<Record<string, string>> | undefined;
+}
+
+export interface PredictOptions extends DataOptions {
+  /** Columns whose text each prediction carries along. */
+  readonly keep?: readonly string[] | undefined;
+}
+
+/** Rebuilds a saved net, once the user's plugins of these kinds are there in the versions that it was trained with. */
+export function rebuild(
+  { path, checkpoint: { meta, weights } }: OpenedModel,
+  registry: Registry,
+  kinds: readonly string[] = [],
+): { model: Model; weights: Tensors } {
+  const needed = meta.plugins.filter(({ kind }) => ['layer', 'loss', ...kinds].includes(kind));
+  registry.require(needed, 'The model');
+  return within(path, () => {
+    const model = new Model(meta, registry);
+    return { model, weights: model.fitWeights(weights) };
+  });
+}
+
+/** A saved model, ready to take raw files. Close it to free the runtime. */
+export class TrainedModel {
+  /** The checkpoint file that was read. */
+  readonly path: string;
+  readonly checkpoint: Checkpoint;
+  readonly #scorer: Scorer;
+  readonly #evaluator: Evaluator;
+
+  private constructor(
+    opened: OpenedModel,
+    private readonly setup: ModelSetup,
+    private readonly weights: Tensors,
+    private readonly log: Logger,
+  ) {
+    this.path = opened.path;
+    this.checkpoint = opened.checkpoint;
+    this.#scorer = new Scorer(setup);
+    this.#evaluator = new Evaluator(setup);
+  }
+
+  /** Opens a checkpoint file, a run folder or a party's state folder. */
+  static async load(path: string, options: LoadOptions = {}): Promise<TrainedModel> {
+    const { best, plugins, device, threads, log = createLogger({ level: 'warn' }) } = options;
+    // The list of built-in plugins imports this folder.
+    const registry = (await import('../built-ins.js')).createRegistry(plugins);
+    const opened = await openModel(path, { best });
+    // A trainer may have a predict of its own.
+    const { model, weights } = rebuild(opened, registry, ['dataset', 'trainer']);
+    const runtime = await Runtime.open({ device, threads });
+    return new TrainedModel(opened, { meta: opened.checkpoint.meta, model, runtime, registry }, weights, log);
+  }
+
+  /** The measures of the model's task on a labelled file, with `loss` and `rows`. */
+  async evaluate(path: string, { format }: DataOptions = {}): Promise<Measures> {
+    const source = await this.#open({ path, format, purpose: 'evaluate' });
+    const data = await source.encode(this.checkpoint.meta.schema);
+    const measures = await this.#evaluator.measure(this.weights, data, this.checkpoint.extra);
+    if (Object.keys(measures).length === 1) throw overflow(`${path}: for some rows`);
+    return measures;
+  }
+
+  /** One prediction for each row of a file, in its order. The file needs no labels. */
+  async *predict(path: string, { format, keep = [] }: PredictOptions = {}): AsyncGenerator<Prediction> {
+    const { meta, extra } = this.checkpoint;
+    const { schema } = meta;
+    // A table's labels are read as text, so that empty ones and new classes do not stop a prediction.
+    const labelColumn = meta.dataset.name === 'table' ? [schema.label] : [];
+    const source = await this.#open({ path, format, purpose: 'predict', keep: [...keep, ...labelColumn] });
+    const [ids, kept] = [source.ids(), keep.map((column) => source.kept(column))];
+    const labels = source.labelled && labelColumn.length > 0 ? source.kept(schema.label) : undefined;
+    const spell = classSpeller(schema.classes);
+    for await (const { start, rows, scores } of this.#scorer.score(this.weights, await source.encode(schema), extra)) {
+      const broken = firstBrokenRow(scores);
+      if (broken >= 0) throw overflow(`${path}: for row ${start + broken + 1}`);
+      for (let i = 0, row = start; i < scores.shape[0]!; i++, row++) {
+        const label = labels ? spell(labels[row]!) : rows.y && valueOf(rows.y, i, schema);
+        const id = ids?.[row] ?? String(row + 1);
+        yield { id, kept: kept.map((texts) => texts[row]!), label, ...outcomeOf(scores, i, schema) };
+      }
+    }
+  }
+
+  close(): Promise<void> {
+    return this.setup.runtime.close();
+  }
+
+  #open(request: Pick<OpenRequest<unknown>, 'path' | 'format' | 'purpose' | 'keep'>): Promise<DataSource> {
+    const { dataset, schema } = this.checkpoint.meta;
+    const labels = schema.task === 'regression' ? 'values' : 'classes';
+    return openData(dataset, this.setup.registry, { ...request, labels, schema, log: this.log });
+  }
+}
+
+/** Spells a label as the model spells that class, so that a right prediction equals its label. */
+function classSpeller(classes: readonly string[]): (label: string) => string {
+  const byKey = new Map(classes.map((name) => [classKeyOf(name), name]));
+  const known = new Set(classes);
+  return (label) =>
+    known.has(label) || known.size === 0
+      ? label
+      : (byKey.get(classKeyOf(label)) ?? byKey.get(spellClasses([label.trim()])[0]!) ?? label);
+}
+
+function firstBrokenRow({ data, shape }: Tensor<'float32'>): number {
+  return Math.floor(data.findIndex((score) => !Number.isFinite(score)) / (data.length / shape[0]!));
+}
+
+function overflow(place: string): EntenteError {
+  const message = `${place} the model gives no finite score. Look for values far larger than those it was trained on.`;
+  return new EntenteError('data', message);
+}
