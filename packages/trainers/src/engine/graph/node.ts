@@ -1,0 +1,101 @@
+import type { DataType, Shape, Tensor } from '#core';
+
+/** Truth values exist only between a comparison and its use. */
+export type ElementType = DataType | 'bool';
+
+type None = Readonly<Record<string, never>>;
+
+export type UnaryOp =
+  | 'Neg'
+  | 'Abs'
+  | 'Sign'
+  | 'Floor'
+  | 'Exp'
+  | 'Log'
+  | 'Sqrt'
+  | 'Sin'
+  | 'Cos'
+  | 'Tanh'
+  | 'Sigmoid'
+  | 'Softplus'
+  | 'Erf'
+  | 'Relu';
+export type BinaryOp = 'Add' | 'Sub' | 'Mul' | 'Div' | 'Pow' | 'Max' | 'Min';
+export type ComparisonOp = 'Greater' | 'Equal';
+
+export type Attributes = Readonly<Record<string, number | string | readonly number[] | { readonly float: number }>>;
+
+/** Every op with its parameters. Those that ONNX has carry its name and meaning. */
+export interface OpParams extends Record<UnaryOp | BinaryOp | ComparisonOp, None> {
+  Input: { readonly name: string };
+  Constant: { readonly tensor: Tensor };
+  /** Its input, as a value of its own that is never shared, so that a gradient can be taken at exactly this place. */
+  Mark: None;
+  /** Its input, with no gradient. */
+  Detach: None;
+  /** Its first input. The gradient goes to the other inputs, by one function each. */
+  Custom: { readonly backward: readonly ((gradient: Node) => Node)[] };
+  /** Two ways to one result. The first is faster but does not pass through `skipped`. */
+  Shortcut: { readonly skipped: readonly Node[] };
+  Cast: None;
+  Where: None;
+  Gemm: { readonly transA: boolean; readonly transB: boolean; readonly alpha: number; readonly beta: number };
+  /** One product for each position on the leading axes. */
+  MatMul: { readonly transA: boolean; readonly transB: boolean };
+  Reshape: None;
+  Expand: None;
+  Transpose: { readonly perm: readonly number[] };
+  Slice: { readonly axis: number; readonly start: number };
+  Pad: { readonly axis: number; readonly before: number; readonly fill: number };
+  Concat: { readonly axis: number };
+  ReduceSum: { readonly axes: readonly number[] };
+  ReduceMax: { readonly axes: readonly number[] };
+  Softmax: { readonly axis: number };
+  LogSoftmax: { readonly axis: number };
+  /** The slices at fixed positions along an axis. Position -1 gives `fill`. */
+  Take: { readonly axis: number; readonly positions: Int32Array; readonly fill: number };
+  /** The rows of a table at positions that are known only when the graph runs. */
+  Gather: None;
+  /** The reverse of Gather: adds its first input's rows into a table of zeros. */
+  ScatterAdd: None;
+  /** One of the runtime's own kernels. It has no gradient. */
+  Kernel: { readonly type: string; readonly domain?: string; readonly attributes: Attributes };
+}
+
+export type Op = keyof OpParams;
+
+/** One operation and its result. Ids rise in the order of creation, so they sort nodes after their inputs. */
+export type Node<O extends Op = Op> = {
+  [K in O]: {
+    readonly id: number;
+    readonly op: K;
+    readonly params: OpParams[K];
+    readonly inputs: readonly Node[];
+    readonly shape: Shape;
+    readonly dtype: ElementType;
+  };
+}[O];
+
+/** These nodes and all that they are computed from, inputs first. */
+export function ancestry(roots: Iterable<Node>, inputsOf = (node: Node): readonly Node[] => node.inputs): Node[] {
+  const found = new Set(roots);
+  for (const node of found) for (const input of inputsOf(node)) found.add(input);
+  return [...found].sort((a, b) => a.id - b.id);
+}
+
+/** Whether the node only hands on its first input when the graph runs. */
+export function isAlias({ op }: Node): boolean {
+  return op === 'Mark' || op === 'Detach' || op === 'Custom' || op === 'Shortcut';
+}
+
+/** The node that really computes these numbers, whatever has relabelled or reshaped them since. */
+export function producerOf(node: Node): Node {
+  return isAlias(node) || node.op === 'Reshape' ? producerOf(node.inputs[0]!) : node;
+}
+
+/** The number that a constant of one element holds. */
+export function scalarOf(node: Node): number | undefined {
+  return node.op === 'Constant' && node.params.tensor.data.length === 1
+    ? Number(node.params.tensor.data[0])
+    : undefined;
+}

@@ -1,0 +1,107 @@
+import { z } from 'zod';
+import { BUILT_IN, sizeOf, type NetDefine } from '#core';
+import { count } from '../arguments.js';
+import { axisOf, misfit, mixesRows, showShape, workingAxis } from '../graph/shapes.js';
+import { Value } from '../graph/value.js';
+import { builtInLayer, defineLayer } from './plugin.js';
+
+const lengths = z
+  .array(z.union([z.literal(-1), count]))
+  .min(1)
+  .max(8);
+
+const flatten = builtInLayer(
+  'Flatten',
+  z.strictObject({ start_dim: z.int().default(1), end_dim: z.int().default(-1) }),
+  (x, { settings, rowAxis }) => {
+    const [first, last] = [axisOf(x.shape, settings.start_dim), axisOf(x.shape, settings.end_dim)];
+    if (first > last) throw misfit('start_dim comes after end_dim. Swap them.');
+    const joined = x.shape.slice(first, last + 1);
+    if (rowAxis >= first && rowAxis <= last && sizeOf(joined) !== x.shape[rowAxis]) {
+      throw mixesRows(`flattening ${showShape(x.shape)} from axis ${first}`);
+    }
+    return x.reshape(x.shape.toSpliced(first, joined.length, sizeOf(joined)));
+  },
+);
+
+const index = defineLayer({
+  name: 'Index',
+  version: BUILT_IN,
+  settings: z.strictObject({ index: z.int() }),
+  forward: (x, { settings }) => x.select(0, settings.index),
+  forwardTuple(tuple, { settings }) {
+    const item = tuple.at(settings.index);
+    if (!item)
+      throw misfit(
+        `index is ${settings.index}, but its input is a tuple of ${tuple.length}. Use 0 to ${tuple.length - 1}.`,
+      );
+    return item;
+  },
+});
+
+/** Every value stays a float32, so a cast keeps only its effect on the numbers. */
+const astype = builtInLayer(
+  'Astype',
+  z.strictObject({
+    cast_type: z.enum(['float', 'float32', 'float64', 'double', 'int', 'int32', 'int64', 'long', 'bool']),
+  }),
+  (x, { settings: { cast_type: type } }) => {
+    if (type === 'bool') return x.sign().abs();
+    return type.startsWith('int') || type === 'long' ? x.abs().floor().mul(x.sign()) : x;
+  },
+);
+
+const squeeze = builtInLayer(
+  'Squeeze',
+  z.strictObject({ dim: z.int().optional() }),
+  (x, { settings: { dim }, rowAxis }) => {
+    const only = dim === undefined ? undefined : axisOf(x.shape, dim);
+    // The row axis stays even in a batch of one row.
+    return x.reshape(x.shape.filter((length, axis) => length !== 1 || axis === rowAxis || axis !== (only ?? axis)));
+  },
+);
+
+const section = z.record(z.string(), z.unknown());
+const container = {
+  version: BUILT_IN,
+  settings: z.strictObject({ layers: z.union([z.array(section), z.record(z.string(), section)]) }),
+  children: ({ layers }: { layers: unknown }) => layers as NetDefine,
+};
+
+const residual = defineLayer({
+  ...container,
+  name: 'Residual',
+  forward(x, { inner }) {
+    const y = inner(x);
+    if (y instanceof Value && showShape(y.shape) === showShape(x.shape)) return y.add(x);
+    const given = y instanceof Value ? showShape(y.shape) : 'a tuple';
+    throw misfit(
+      `its layers turn ${showShape(x.shape)} into ${given}, so the two cannot be added. Make them keep the shape.`,
+    );
+  },
+});
+
+export const SHAPING_LAYERS = [
+  flatten,
+  builtInLayer('Unflatten', z.strictObject({ dim: z.int(), unflattened_size: lengths }), (x, { settings }) =>
+    x.reshape(x.shape.toSpliced(workingAxis(x.shape, settings.dim), 1, ...settings.unflattened_size)),
+  ),
+  builtInLayer('Reshape', z.strictObject({ shape: lengths }), (x, { settings }) => x.reshape(settings.shape)),
+  index,
+  builtInLayer('Select', z.strictObject({ dim: z.int(), index: z.int() }), (x, { settings }) =>
+    x.select(settings.dim, settings.index),
+  ),
+  builtInLayer('Sum', z.strictObject({ dim: z.union([z.int(), z.array(z.int()).min(1)]) }), (x, { settings }) =>
+    x.sum(settings.dim),
+  ),
+  squeeze,
+  builtInLayer('Unsqueeze', z.strictObject({ dim: z.int() }), (x, { settings }) => x.unsqueeze(settings.dim)),
+  astype,
+  defineLayer({
+    ...container,
+    name: 'Sequential',
+    forward: (x, { inner }) => inner(x),
+    forwardTuple: (x, { inner }) => inner(x),
+  }),
+  residual,
+];

@@ -1,0 +1,58 @@
+import { z } from 'zod';
+import { isRecord, parseSettings, printable, quote, within, type NetDefine, type Registry } from '#core';
+import { parseArguments } from '../arguments.js';
+import { misfit } from '../graph/shapes.js';
+import type { LayerPlugin } from '../layers/plugin.js';
+import { parseInitializers, type Initializers } from './initializers.js';
+
+/** One entry of `nn_define`, checked. */
+export interface Layer {
+  /** What its tensors' names start with: `0`, `0-0`, or `2.1` inside a container. */
+  readonly name: string;
+  /** For messages: "nn_define, layer 2 (Linear)". */
+  readonly place: string;
+  readonly plugin: LayerPlugin;
+  readonly settings: unknown;
+  readonly frozen: boolean;
+  readonly initializers: Initializers;
+  readonly children: readonly Layer[];
+}
+
+const DEEPEST = 32;
+
+export function parseNet(define: NetDefine, registry: Registry, parent?: Pick<Layer, 'name' | 'frozen'>): Layer[] {
+  const entries = orderedEntries(define);
+  if (entries.length === 0 && !parent) throw misfit('nn_define has no layers. List at least one.');
+  return entries.map(([key, entry]) => {
+    const name = parent ? `${parent.name}.${key}` : key;
+    const { layer, op, initializer, frozen, ...given } = entry;
+    const plugin = within(`nn_define, layer ${printable(name)}`, () => {
+      if (key === '' || key.includes('.')) throw misfit(`${quote(key)} cannot name a layer. Use a name without dots.`);
+      if (name.split('.').length > DEEPEST) throw misfit(`layers are nested more than ${DEEPEST} deep. Flatten them.`);
+      const type = layer ?? op;
+      if (typeof type !== 'string') throw misfit('it does not say what it is. Add a key such as "layer": "Linear".');
+      return registry.get<LayerPlugin>('layer', type);
+    });
+    const place = `nn_define, layer ${printable(name)} (${plugin.name})`;
+    const own = within(place, () => ({
+      name,
+      settings: parseArguments(plugin, given, ''),
+      frozen: parseSettings(z.boolean(), frozen ?? false, 'frozen') || (parent?.frozen ?? false),
+      initializers: parseInitializers(initializer),
+    }));
+    return {
+      ...own,
+      place,
+      plugin,
+      children: plugin.children ? parseNet(plugin.children(own.settings), registry, own) : [],
+    };
+  });
+}
+
+/** FATE orders its keys by the number before the first dash, if they all have one. */
+function orderedEntries(define: NetDefine): [string, Record<string, unknown>][] {
+  const entries = Object.entries<Record<string, unknown>>(define as Record<string, Record<string, unknown>>);
+  const position = (key: string): number => (/^\d+(-|$)/.test(key) ? parseInt(key, 10) : NaN);
+  if (!isRecord(define) || entries.some(([key]) => Number.isNaN(position(key)))) return entries;
+  return entries.sort(([a], [b]) => position(a) - position(b));
+}

@@ -1,0 +1,47 @@
+import { byteLengthOf, EntenteError, type DataSchema, type Tensors } from '#core';
+import { kernel, where } from '../graph/functions.js';
+import { Graph } from '../graph/graph.js';
+import { ANY_ROWS } from '../graph/shapes.js';
+import type { Value } from '../graph/value.js';
+import { encodeGraph } from '../onnx/encode.js';
+import type { Model } from './model.js';
+
+/** An ONNX file is one protobuf message, which must stay under 2 GiB. Some of that is left for the graph. */
+const MOST_WEIGHT_BYTES = 2 ** 31 - 2 ** 26;
+
+/**
+ * The model as an ONNX file of standard ops, for any number of rows. Its input `input` takes raw numbers in the
+ * schema's order, with categories one-hot and NaN for an empty cell. Its outputs are `scores` and `outputs`.
+ */
+export function exportOnnx(model: Model, weights: Tensors): Uint8Array {
+  if (model.tensors.reduce((bytes, spec) => bytes + byteLengthOf(spec), 0) > MOST_WEIGHT_BYTES) {
+    throw new EntenteError(
+      'model',
+      'The model is too large for one ONNX file, which holds 2 GiB. Export it as safetensors.',
+    );
+  }
+  const graph = new Graph();
+  const x = prepared(graph.input('input', [ANY_ROWS, ...model.schema.rowShape]), model.schema);
+  const { output } = model.forward(x, { weights: graph.inputs(model.tensors) });
+  return encodeGraph(
+    new Map([
+      ['scores', model.scores(output)],
+      ['outputs', output],
+    ]),
+    model.fitWeights(weights),
+  ).bytes;
+}
+
+/** Fills empty cells and standardises, as reading a table does. */
+function prepared(raw: Value, { columns, standardised }: DataSchema): Value {
+  if (columns.length === 0) return raw;
+  const inputs = columns.flatMap((column) =>
+    column.kind === 'number' ? [column] : column.categories.map(() => ({ mean: 0, deviation: 1 })),
+  );
+  const means = raw.graph.constant(inputs.map(({ mean }) => mean)).reshape(raw.shape.slice(1));
+  const empty = kernel({ type: 'IsNaN', attributes: {} }, [raw], { shape: raw.shape, dtype: 'bool' });
+  const filled = where(empty, means, raw);
+  return standardised
+    ? filled.sub(means).div(raw.graph.constant(inputs.map(({ deviation }) => deviation)).reshape(means.shape))
+    : filled;
+}

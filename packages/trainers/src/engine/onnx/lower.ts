@@ -1,0 +1,110 @@
+import { floatTensor, sizeOf } from '#core';
+import type { Node } from '../graph/node.js';
+import { holdsRows, range } from '../graph/shapes.js';
+import { ELEMENT_TYPES, RUNTIME_DOMAIN } from './proto.js';
+import type { Writer } from './writer.js';
+
+/** Writes a simplified node, whose inputs are written, as ONNX. Gives the name of its result. */
+export function lower(node: Node, writer: Writer, { standard }: { standard: boolean }): string {
+  const inputs = node.inputs.map((input) => writer.nameOf(input));
+  switch (node.op) {
+    case 'Constant':
+      return writer.constant(node.params.tensor);
+    case 'Kernel':
+      return writer.op(node.params.type, inputs, node.params.attributes, node.params.domain);
+    case 'Cast':
+      return writer.op('Cast', inputs, { to: ELEMENT_TYPES[node.dtype] });
+    case 'Gemm': {
+      const { transA, transB, alpha, beta } = node.params;
+      return writer.op('Gemm', inputs, {
+        transA: +transA,
+        transB: +transB,
+        alpha: { float: alpha },
+        beta: { float: beta },
+      });
+    }
+    case 'MatMul':
+      return lowerMatMul(node, inputs, writer, standard);
+    case 'Reshape': {
+      const open = node.shape.map((length) => (holdsRows(length) ? -1 : length));
+      const simple = open.indexOf(-1) === open.lastIndexOf(-1);
+      return writer.op('Reshape', [...inputs, writer.shape(simple ? open : node.shape)]);
+    }
+    case 'Expand':
+      return writer.op('Expand', [...inputs, writer.shape(node.shape)]);
+    case 'Slice': {
+      const { axis, start } = node.params;
+      return writer.op('Slice', [
+        ...inputs,
+        ...[start, start + node.shape[axis]!, axis].map((n) => writer.integers([n])),
+      ]);
+    }
+    case 'Pad': {
+      const { axis, before, fill } = node.params;
+      const after = node.shape[axis]! - before - node.inputs[0]!.shape[axis]!;
+      return pad(writer, inputs[0]!, { rank: node.shape.length, axis, before, after, fill });
+    }
+    case 'ReduceSum':
+    case 'ReduceMax':
+      return writer.op(node.op, [...inputs, writer.integers(node.params.axes)]);
+    case 'Take':
+      return lowerTake(node, inputs[0]!, writer);
+    case 'ScatterAdd':
+      return lowerScatterAdd(node, inputs, writer);
+    case 'Transpose':
+    case 'Concat':
+    case 'Softmax':
+    case 'LogSoftmax':
+      return writer.op(node.op, inputs, node.params);
+    default:
+      return writer.op(node.op, inputs);
+  }
+}
+
+function pad(writer: Writer, input: string, o: Record<'rank' | 'axis' | 'before' | 'after' | 'fill', number>): string {
+  const pads = [o.before, o.after].flatMap((count) => range(o.rank).map((axis) => (axis === o.axis ? count : 0)));
+  return writer.op('Pad', [
+    input,
+    writer.integers(pads),
+    ...(o.fill === 0 ? [] : [writer.constant(floatTensor([o.fill], []))]),
+  ]);
+}
+
+function lowerMatMul(node: Node<'MatMul'>, inputs: readonly string[], writer: Writer, standard: boolean): string {
+  const { transA, transB } = node.params;
+  if (!standard && (transA || transB)) {
+    return writer.op('FusedMatMul', inputs, { transA: +transA, transB: +transB }, RUNTIME_DOMAIN);
+  }
+  const factors = [transA, transB].map((transposed, i) => {
+    const axes = range(node.inputs[i]!.shape.length);
+    return transposed
+      ? writer.op('Transpose', [inputs[i]!], { perm: [...axes.slice(0, -2), ...axes.slice(-2).reverse()] })
+      : inputs[i]!;
+  });
+  return writer.op('MatMul', factors);
+}
+
+function lowerTake({ params: { axis, positions, fill }, shape }: Node<'Take'>, input: string, writer: Writer): string {
+  // To Gather, position -1 is the last slice, so that is where the fill goes.
+  const source = positions.includes(-1)
+    ? pad(writer, input, { rank: shape.length, axis, before: 0, after: 1, fill })
+    : input;
+  return writer.op(
+    'Gather',
+    [source, writer.constant({ dtype: 'int32', shape: [positions.length], data: positions })],
+    { axis },
+  );
+}
+
+/** ScatterElements adds in a fixed order. ScatterND lets threads race on a row that comes twice. */
+function lowerScatterAdd(node: Node<'ScatterAdd'>, [rows, positions]: readonly string[], writer: Writer): string {
+  const width = sizeOf(node.shape.slice(1));
+  const reshape = (name: string, shape: readonly number[]): string =>
+    writer.op('Reshape', [name, writer.integers(shape)]);
+  const table = writer.op('Expand', [writer.constant(floatTensor([0], [])), writer.integers([node.shape[0]!, width])]);
+  const places = writer.op('Expand', [reshape(positions!, [-1, 1]), writer.integers([1, width])]);
+  return reshape(
+    writer.op('ScatterElements', [table, places, reshape(rows!, [-1, width])], { reduction: 'add' }),
+    node.shape,
+  );
+}

@@ -1,0 +1,140 @@
+import { z } from 'zod';
+import { EntenteError, floatTensor, parseSettings, quote, sameShape, sizeOf, within } from '#core';
+import type { Job, Registry, Tensor, Tensors, TensorSpec } from '#core';
+import { parseArguments } from '../arguments.js';
+import { mapValues } from '../graph/functions.js';
+import { Graph } from '../graph/graph.js';
+import type { Value, Values } from '../graph/value.js';
+import type { OptimizerPlugin } from './plugin.js';
+
+/** One optimizer step in a graph. */
+export interface OptimizerStep {
+  /** The next value of each parameter that has a gradient. */
+  readonly weights: Values;
+  /** The next state. Each is also an input of the graph, under the same name. */
+  readonly state: Values;
+  /** The inputs that differ from step to step. */
+  readonly perStep: readonly Value[];
+}
+
+type Coefficient = (now: { step: number; lr: number }) => number;
+
+const STEP = 'step';
+const RATE = 'optimizer/lr';
+const coefficientName = (index: number): string => `optimizer/${index}`;
+
+/** The job's optimizer. It keeps nothing: its state is tensors named as in PyTorch, `0.weight.exp_avg`, and `step`. */
+export class Optimizer {
+  readonly name: string;
+  /** With the defaults filled in. `lr` is the rate before any schedule. */
+  readonly settings: { readonly lr: number } & Readonly<Record<string, unknown>>;
+  readonly #plugin: OptimizerPlugin;
+  readonly #maximize: boolean;
+  readonly #coefficients: readonly Coefficient[];
+
+  constructor(define: Job['optimizer'], registry: Registry) {
+    const { optimizer: name, config_type: origin, maximize, ...given } = define;
+    parseSettings(z.literal('pytorch').nullish(), origin, 'optimizer.config_type');
+    this.name = name;
+    this.#plugin = within('optimizer.optimizer', () => registry.get<OptimizerPlugin>('optimizer', name));
+    this.settings = parseArguments(this.#plugin, given, 'optimizer');
+    if (!Number.isFinite(this.settings.lr)) {
+      throw new EntenteError('plugin', `The optimizer ${quote(name)} has no lr. Add it to the plugin's settings.`);
+    }
+    this.#maximize = parseSettings(z.boolean(), maximize ?? false, 'optimizer.maximize');
+    this.#coefficients = this.#rule(new Graph()).coefficients;
+  }
+
+  /** Whether a step is the learning rate times the gradient, apart from weight decay. */
+  get isPlainSgd(): boolean {
+    return this.name === 'SGD' && this.settings.momentum === 0 && !this.#maximize;
+  }
+
+  /** Adds one step to the graph, for the parameters that `gradients` names. Feed it the state and `inputs`. */
+  step(weights: Values, gradients: Values): OptimizerStep {
+    return this.#step(weights, gradients);
+  }
+
+  /** The state to start from: `saved` if it holds any, or else a new one for these parameters. */
+  startState(parameters: readonly TensorSpec[], saved: Tensors = new Map()): Tensors {
+    const weights = new Graph().inputs(parameters);
+    const { state, initials } = this.#step(weights, weights);
+    const tensors = new Map<string, Tensor>([[STEP, saved.get(STEP) ?? stepTensor(0)]]);
+    for (const [name, { shape }] of state) {
+      const kept = saved.get(name);
+      if (kept && (kept.dtype !== 'float32' || !sameShape(kept.shape, shape))) {
+        throw new EntenteError(
+          'model',
+          `The saved optimizer state ${quote(name)} does not fit the net. Start without it.`,
+        );
+      }
+      // A layer that was frozen when the state was saved has none yet.
+      tensors.set(name, kept ?? floatTensor(new Float32Array(sizeOf(shape)).fill(initials.get(name)!), shape));
+    }
+    return tensors;
+  }
+
+  /** What the next step needs besides the state. With `steps`, what that many need, stacked for a loop. */
+  inputs(state: Tensors, { lr, steps }: { readonly lr: number; readonly steps?: number }): Tensors {
+    const first = stepsOf(state) + 1;
+    const tensors = new Map([[RATE, floatTensor([lr], [])]]);
+    this.#coefficients.forEach((compute, index) => {
+      const numbers = Float32Array.from({ length: steps ?? 1 }, (_, i) => compute({ step: first + i, lr }));
+      tensors.set(coefficientName(index), floatTensor(numbers, steps === undefined ? [] : [steps]));
+    });
+    return tensors;
+  }
+
+  /** The state after so many steps, taken from the outputs of the program that ran them. */
+  nextState(state: Tensors, outputs: Tensors, steps = 1): Tensors {
+    const next = new Map(Array.from(state, ([name, tensor]) => [name, outputs.get(name) ?? tensor]));
+    return next.set(STEP, stepTensor(stepsOf(state) + steps));
+  }
+
+  #rule(graph: Graph) {
+    const coefficients: Coefficient[] = [];
+    const perStep = (compute: Coefficient): Value => graph.input(coefficientName(coefficients.push(compute) - 1), []);
+    return { update: this.#plugin.rule({ settings: this.settings, lr: graph.input(RATE, []), perStep }), coefficients };
+  }
+
+  #step(weights: Values, gradients: Values): OptimizerStep & { initials: ReadonlyMap<string, number> } {
+    const [first] = gradients.values();
+    const graph = first?.graph ?? new Graph();
+    const { update, coefficients } = this.#rule(graph);
+    const state = new Map<string, Value>();
+    const initials = new Map<string, number>();
+    const next = mapValues(gradients, (gradient, name) => {
+      const weight = weights.get(name);
+      if (!weight || !sameShape(weight.shape, gradient.shape)) {
+        throw new EntenteError(
+          'plugin',
+          `The gradient ${quote(name)} fits no weight. Give it the name and shape of one.`,
+        );
+      }
+      return update({
+        weight,
+        gradient: this.#maximize ? gradient.neg() : gradient,
+        state(slot, change, initial = 0) {
+          const value = change(graph.input(`${name}.${slot}`, weight.shape));
+          state.set(`${name}.${slot}`, value);
+          initials.set(`${name}.${slot}`, initial);
+          return value;
+        },
+      });
+    });
+    return {
+      weights: next,
+      state,
+      initials,
+      perStep: coefficients.map((_, index) => graph.input(coefficientName(index), [])),
+    };
+  }
+}
+
+function stepTensor(steps: number): Tensor {
+  return { dtype: 'int64', shape: [], data: BigInt64Array.of(BigInt(steps)) };
+}
+
+function stepsOf(state: Tensors): number {
+  return Number(state.get(STEP)?.data[0] ?? 0);
+}

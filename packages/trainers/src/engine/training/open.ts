@@ -1,0 +1,140 @@
+import { EntenteError, formatShape, isRecord, parseSettings, quote, Random, sameShape, sizeOf, within } from '#core';
+import type { Job, Logger, Registry, Tensor, Tensors, TensorSpec } from '#core';
+import type { Dataset } from '../../data/dataset.js';
+import { misfit } from '../graph/shapes.js';
+import { parseLoss } from '../losses/loss.js';
+import { parseNet } from '../net/define.js';
+import type { Model } from '../net/model.js';
+import { Optimizer } from '../optimizers/optimizer.js';
+import { parseSchedule } from '../optimizers/schedules.js';
+import type { Runtime } from '../runtime/runtime.js';
+import type { ExtraSpec, TrainerPlugin, TrainRequest, TrainResult } from './plugin.js';
+
+export interface TrainerOptions {
+  /** As this party runs it. */
+  readonly job: Job;
+  readonly model: Model;
+  readonly data: Dataset;
+  readonly validation?: Dataset | undefined;
+  readonly runtime: Runtime;
+  readonly registry: Registry;
+  readonly party: string;
+  readonly log: Logger;
+}
+
+/** A job's trainer, ready for rounds. */
+export interface OpenTrainer {
+  readonly extras: readonly ExtraSpec[];
+  train(request: TrainRequest): Promise<TrainResult>;
+  close(): Promise<void>;
+}
+
+/** Checks all that can be checked about the net, loss, optimizers and schedule before any data is known. */
+export function checkDefines(job: Job, registry: Registry): void {
+  parseNet(job.nn_define, registry);
+  parseLoss(job.loss, registry);
+  new Optimizer(job.optimizer, registry);
+  for (const [party, { optimizer }] of Object.entries(job.party_settings)) {
+    if (optimizer) within(`party_settings.${party}`, () => new Optimizer(optimizer, registry));
+  }
+  parseSchedule(job, registry);
+}
+
+/** The plugin that a job's `trainer` names, and its settings. */
+export function parseTrainer(
+  { name, ...given }: Job['trainer'],
+  registry: Registry,
+): { plugin: TrainerPlugin; settings: unknown } {
+  const plugin = within('trainer.name', () => registry.get<TrainerPlugin>('trainer', name));
+  return { plugin, settings: parseSettings(plugin.settings, given, 'trainer') };
+}
+
+/** Starts the job's trainer on one party's data. */
+export async function openTrainer({
+  job,
+  model,
+  data,
+  validation,
+  registry,
+  party,
+  log,
+  ...o
+}: TrainerOptions): Promise<OpenTrainer> {
+  const { plugin, settings } = parseTrainer(job.trainer, registry);
+  const optimizer = new Optimizer(job.optimizer, registry);
+  const schedule = parseSchedule(job, registry);
+  if (plugin.needs?.includes('plain-sgd') && !optimizer.isPlainSgd) {
+    throw misfit(`optimizer: the trainer ${quote(plugin.name)} needs plain SGD. Use SGD without momentum.`);
+  }
+  const extras = plugin.extras?.(model, settings) ?? [];
+  const resets = isRecord(settings) && settings.optimizer_state === 'reset';
+  const runtime = o.runtime.scope();
+  try {
+    const trainer = await plugin.create({ settings, model, optimizer, data, validation, runtime, job, party, log });
+    return {
+      extras,
+      async train(request) {
+        request.signal.throwIfAborted();
+        const result = await trainer.train({
+          ...request,
+          optimizerState: resets ? new Map() : request.optimizerState,
+          lr: schedule(optimizer.settings.lr, request.round),
+          random: new Random(job.seed, party, request.round),
+        });
+        const checked = within(`The trainer ${quote(plugin.name)}`, () => checkResult(result, model, extras));
+        return resets ? { ...checked, optimizerState: new Map() } : checked;
+      },
+      async close() {
+        try {
+          await trainer.close?.();
+        } finally {
+          await runtime.close();
+        }
+      },
+    };
+  } catch (error) {
+    await runtime.close();
+    throw error;
+  }
+}
+
+/** The result with its tensors in their declared order. A plugin in plain JavaScript can return anything. */
+function checkResult(result: TrainResult, model: Model, declared: readonly ExtraSpec[]): TrainResult {
+  if (!isRecord(result) || typeof result.loss !== 'number' || !isMap(result.weights)) {
+    throw new EntenteError('plugin', 'its result lacks weights (a Map) or loss (a number). Return both from train.');
+  }
+  const { loss, optimizerState, state, measures, summary } = result;
+  if (state && !(isMap(state.tensors) && isRecord(state.values))) {
+    throw new EntenteError('plugin', 'its state is not { tensors, values }. Return a Map and an object.');
+  }
+  const odd = Object.entries(measures ?? {}).find(([, value]) => typeof value !== 'number');
+  if (odd) throw new EntenteError('plugin', `its measure ${quote(odd[0])} is not a number. Put it in the summary.`);
+  const sent = model.tensors.filter(({ name, frozen }) => !frozen || result.weights.has(name));
+  const weights = inOrder(result.weights, sent, 'weights');
+  const extras = inOrder(result.extras ?? new Map(), declared, 'extras');
+  return { weights, loss, optimizerState, state, extras, measures, summary };
+}
+
+function isMap(value: unknown): boolean {
+  return value instanceof Map;
+}
+
+function inOrder(tensors: Tensors, specs: readonly TensorSpec[], what: string): Tensors {
+  const ordered = new Map<string, Tensor>();
+  for (const { name, dtype, shape } of specs) {
+    const tensor = tensors.get(name);
+    if (tensor?.dtype !== dtype || !sameShape(tensor.shape, shape) || tensor.data.length !== sizeOf(shape)) {
+      throw new EntenteError(
+        'plugin',
+        `its ${what} lack ${quote(name)} as ${dtype} ${formatShape(shape)}. Return it so.`,
+      );
+    }
+    ordered.set(name, tensor);
+  }
+  const stranger = [...tensors.keys()].find((name) => !ordered.has(name));
+  if (stranger === undefined) return ordered;
+  throw new EntenteError(
+    'plugin',
+    `its ${what} hold ${quote(stranger)}, which is not declared. Remove it, or declare it in extras.`,
+  );
+}

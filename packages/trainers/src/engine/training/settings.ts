@@ -1,0 +1,25 @@
+import { z } from 'zod';
+import { count } from '../arguments.js';
+
+/** The settings of the built-in loop. A trainer that uses the loop extends them with its own. */
+export const loopSettings = z.strictObject({
+  local_epochs: count.default(1),
+  /** Over the whole run. It makes the last round shorter. */
+  total_epochs: count.optional(),
+  batch_size: z
+    .int()
+    .refine((size) => size === -1 || size > 0, 'must be at least 1, or -1 for all rows in one batch.')
+    .default(32),
+  shuffle: z.boolean().default(true),
+  optimizer_state: z.enum(['keep', 'reset']).default('keep'),
+  /** The largest L2 norm of all gradients together. */
+  clip_grad_norm: z.number().positive().optional(),
+  /** The largest size of any one gradient value. */
+  clip_grad_value: z.number().positive().optional(),
+});
+
+export type LoopSettings = z.output<typeof loopSettings>;
+
+export function epochsIn(round: number, { local_epochs: local, total_epochs: total }: LoopSettings): number {
+  return total === undefined ? local : Math.min(local, total - (round - 1) * local);
+}
