@@ -11,6 +11,9 @@ export interface Trust {
   readonly invitedHost: string;
 }
 
+/** The server's certificate did not verify. The cause's code says why. */
+export class DistrustedServer extends Error {}
+
 /** grpc-js's own credentials hide the socket, which then outlives a silent peer, and turn TLS errors into text. */
 class Handshake extends ChannelCredentials {
   failure: Error | undefined;
@@ -60,7 +63,11 @@ class Handshake extends ChannelCredentials {
       rejectUnauthorized: true,
       checkServerIdentity: (_, peer) => checkServerIdentity(this.host, peer) && checkServerIdentity(invitedHost, peer),
     });
-    secured.on('error', (error: Error) => (this.failure ??= error));
+    secured.on('error', (error: Error) => {
+      // The types leave out that this is null unless the certificate is at fault.
+      const distrusted = Boolean(secured.authorizationError);
+      this.failure ??= distrusted ? new DistrustedServer(error.message, { cause: error }) : error;
+    });
     await once(secured, 'secureConnect');
     return secured;
   }

@@ -1,57 +1,82 @@
-import type { ClientDuplexStream } from '@grpc/grpc-js';
+import { status } from '@grpc/grpc-js';
 import {
   EntenteError,
-  FEDERATION_SERVICE,
   formatAddress,
-  messageOf,
   parseAddress,
+  parseSettings,
+  partyName,
+  quote,
+  type Address,
   type Logger,
-  type wire,
 } from '#core';
-import { Connection } from './connection.js';
+import { Certifier } from '../identity/certifier.js';
+import { Identity } from '../identity/identity.js';
+import { explain, statusOf } from './explain.js';
+import { Line, type SessionCall } from './line.js';
 
+export type { SessionCall } from './line.js';
+
+/** Which server to join, and as whom. Beside an invite, `server` overrides the invite's address. */
 export type Target =
   | { readonly invite: string; readonly server?: string }
   | { readonly server: string; readonly name: string; readonly insecure: true };
 
-export type SessionCall = ClientDuplexStream<wire.SessionRequest, wire.SessionResponse>;
+export interface DialerOptions {
+  readonly target: Target;
+  /** The party's state folder, which the caller has locked. */
+  readonly state: string;
+  readonly log: Logger;
+}
 
+/** A party's way to its server. */
 export interface Dialer {
   readonly party: string;
   readonly address: string;
+  /**
+   * Makes one attempt, bounded in time, and enrols or renews first if that is due. The connection closes when the call
+   * ends. `signal` aborts the attempt, but not the call that it has returned.
+   */
   dial(signal: AbortSignal): Promise<SessionCall>;
+  /** A failure of `dial` or of its call, in plain words. The code is `network` if trying again may help. */
   explain(error: unknown): EntenteError;
+  /** Cancels the calls that are open, and stops renewing. */
   close(): void;
 }
 
-export async function openDialer({ target }: { target: Target; state: string; log: Logger }): Promise<Dialer> {
-  if (!('insecure' in target)) throw new EntenteError('usage', 'TLS is not implemented. Give --insecure.');
-  const address = parseAddress(target.server);
-  const open = new Set<SessionCall>();
-  return Promise.resolve({
-    party: target.name,
-    address: formatAddress(address),
-    dial: (signal) =>
-      new Promise((resolve, reject) => {
-        signal.throwIfAborted();
-        const connection = new Connection(address);
-        const { path, requestSerialize, responseDeserialize } = FEDERATION_SERVICE.session;
-        const call = connection.client.makeBidiStreamRequest(path, requestSerialize, responseDeserialize);
-        const cancel = (): void => call.cancel();
-        open.add(call);
-        signal.addEventListener('abort', cancel);
-        call.on('error', reject).once('status', () => {
-          open.delete(call);
-          connection.close();
-        });
-        connection.client.waitForReady(Date.now() + 20_000, (error) => {
-          signal.removeEventListener('abort', cancel);
-          if (error) cancel();
-          else resolve(call);
-        });
-      }),
-    explain: (error) =>
-      error instanceof EntenteError ? error : new EntenteError('network', messageOf(error), { cause: error }),
-    close: () => open.forEach((call) => call.cancel()),
-  });
+function serverAddress(text: string): Address {
+  const address = parseAddress(text);
+  if (address.port !== 0) return address;
+  throw new EntenteError('address', `Nothing can listen at ${quote(text)}. Give the port that the server reports.`);
+}
+
+function dialerOf(party: string, address: Address, line: Line, certifier?: Certifier): Dialer {
+  const shown = formatAddress(address);
+  return {
+    party,
+    address: shown,
+    async dial(signal) {
+      const call = await line.session(await certifier?.trust(signal), signal);
+      return call.on('error', (error) => {
+        if (statusOf(error)?.code === status.UNAUTHENTICATED) certifier?.doubt();
+      });
+    },
+    explain: (error) => explain(error, shown),
+    close() {
+      certifier?.close();
+      line.close();
+    },
+  };
+}
+
+/** Reads the invite and the party's identity. It does not touch the network. */
+export async function openDialer({ target, state, log }: DialerOptions): Promise<Dialer> {
+  if (!('invite' in target)) {
+    const address = serverAddress(target.server);
+    return dialerOf(parseSettings(partyName, target.name, quote(target.name), 'usage'), address, new Line(address));
+  }
+  const override = target.server === undefined ? undefined : serverAddress(target.server);
+  const identity = await Identity.open({ invite: target.invite, state, log });
+  const { party, server } = identity.membership;
+  const line = new Line(override ?? server);
+  return dialerOf(party, override ?? server, line, new Certifier(identity, line.certify.bind(line), log));
 }

@@ -1,60 +1,76 @@
 import { once } from 'node:events';
 import { createServer, type AddressInfo, type Socket } from 'node:net';
-import { Server, ServerCredentials, type ServerDuplexStream } from '@grpc/grpc-js';
-import {
-  EntenteError,
-  FEDERATION_SERVICE,
-  formatAddress,
-  GRPC_OPTIONS,
-  listenError,
-  parseAddress,
-  type Logger,
-  type wire,
-} from '#core';
+import { formatAddress, listenError, parseAddress, type Address } from '#core';
+import { openFederation, type FederationOptions } from '../identity/federation.js';
+import { insecureGate, type Gate, type Host } from './gate.js';
+import { loadOperation } from './operation.js';
+import { SecureGate } from './secure-gate.js';
 
-export type Security =
-  | { readonly insecure: true }
-  | { readonly insecure?: false; readonly federation?: string; readonly publicHost?: string };
+export type { SessionCall } from './gate.js';
 
-export type SessionCall = ServerDuplexStream<wire.SessionRequest, wire.SessionResponse>;
+const GRACE_MS = 2000;
+/** A whole federation may reconnect at once. */
+const BACKLOG = 4096;
 
-export interface ListenOptions {
+/** Mutual TLS, unless it is turned off outright. */
+export type Security = { readonly insecure: true } | ({ readonly insecure?: false } & FederationOptions);
+
+export interface ListenOptions extends Host {
+  /** `HOST:PORT`. Port 0 picks a free one. */
   readonly address: string;
   readonly security: Security;
+  /** The parties to write invites for. */
   readonly parties: readonly string[];
-  readonly log: Logger;
-  readonly onSession: (call: SessionCall, certified: string | undefined) => void;
-  readonly onRevoked: (party: string) => void;
 }
 
+/** A server's open port. */
 export interface Listener {
+  /** With the real port. */
   readonly address: string;
+  /** The invite files of the parties that have yet to enrol. */
   readonly invites: ReadonlyMap<string, string>;
+  /** Reports NOT_SERVING, gives calls two seconds to end, and cuts the rest. */
   close(): Promise<void>;
 }
 
+/** Serves the federation's sessions, enrolment, health and reflection on one port. */
 export async function listen(options: ListenOptions): Promise<Listener> {
-  if (!options.security.insecure) throw new EntenteError('usage', 'TLS is not implemented. Give --insecure.');
-  const address = parseAddress(options.address);
-  const grpc = new Server({ ...GRPC_OPTIONS, 'grpc.max_concurrent_streams': 8 });
-  grpc.addService(FEDERATION_SERVICE, { session: (call: SessionCall) => options.onSession(call, undefined) });
-  const injector = grpc.createConnectionInjector(ServerCredentials.createInsecure());
+  const { security, parties, log } = options;
+  const wanted = parseAddress(options.address);
+  const operation = await loadOperation(['federation.proto', ...(security.insecure ? [] : ['identity.proto'])]);
+
+  // The port comes first, since invites name it. Whoever connects before the gate is open waits.
+  let gate: Gate | undefined = undefined;
   const sockets = new Set<Socket>();
   const tcp = createServer({ noDelay: true }, (socket) => {
-    sockets.add(socket.once('close', () => sockets.delete(socket)));
-    injector.injectConnection(socket);
+    sockets.add(socket);
+    socket.on('error', () => socket.destroy()).once('close', () => sockets.delete(socket));
+    gate?.admit(socket);
   });
-  await once(tcp.listen({ ...address, backlog: 4096 }), 'listening').catch((error: unknown) => {
-    throw listenError(address, error);
+  await once(tcp.listen({ ...wanted, backlog: BACKLOG }), 'listening').catch((error: unknown) => {
+    throw listenError(wanted, error);
   });
-  return {
-    address: formatAddress({ host: address.host, port: (tcp.address() as AddressInfo).port }),
-    invites: new Map(),
-    async close() {
-      const cut = setTimeout(() => sockets.forEach((socket) => socket.destroy()), 2000);
-      injector.destroy();
-      await new Promise((resolve) => tcp.close(resolve));
-      clearTimeout(cut);
-    },
+  tcp.on('error', (error) => log.warn(`Could not accept a connection: ${error.message}`));
+  const listening: Address = { host: wanted.host, port: (tcp.address() as AddressInfo).port };
+  const cutAll = (): void => sockets.forEach((socket) => socket.destroy());
+
+  try {
+    gate = security.insecure
+      ? insecureGate(options, operation)
+      : await SecureGate.open(await openFederation(security, { listening, parties, log }), options, operation);
+  } catch (error) {
+    tcp.close();
+    cutAll();
+    throw error;
+  }
+  for (const socket of sockets) gate.admit(socket);
+
+  let closing: Promise<void> | undefined;
+  const close = async (opened: Gate): Promise<void> => {
+    operation.stopServing();
+    const grace = setTimeout(cutAll, GRACE_MS);
+    await Promise.all([once(tcp.close(), 'close'), opened.drain()]);
+    clearTimeout(grace);
   };
+  return { address: formatAddress(listening), invites: gate.invites, close: () => (closing ??= close(gate)) };
 }

@@ -1,0 +1,110 @@
+import { X509Certificate, type KeyObject } from 'node:crypto';
+import { join } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
+import { z } from 'zod';
+import {
+  EntenteError,
+  expiryOf,
+  formatAddress,
+  JsonFormat,
+  makeFolder,
+  OWNER_ONLY_FOLDER,
+  parseAddress,
+  partyName,
+  readInvite,
+  readSavedKey,
+  saveNewKey,
+  writeAtomic,
+  type Invite,
+  type Logger,
+} from '#core';
+
+const FILES = { key: 'party.key', certificate: 'party.crt', authority: 'ca.crt', membership: 'membership.json' };
+
+const certificateText = z.string().refine((text) => {
+  try {
+    return new X509Certificate(text).ca;
+  } catch {
+    return false;
+  }
+}, "is not an authority's certificate.");
+
+/** Written once the party has enrolled. From then on the folder is that party's, in that federation. */
+const membershipFile = new JsonFormat(
+  1,
+  z.object({ party: partyName, server: z.string(), authority: certificateText }),
+);
+
+/** Who the party is and whom it trusts. It has no credential if its invite was deleted after it enrolled. */
+export type Membership = Pick<Invite, 'party' | 'server' | 'authority'> & { readonly credential?: string };
+
+async function readMembership(folder: string): Promise<Membership | undefined> {
+  const stored = await membershipFile.read(join(folder, FILES.membership));
+  return stored && { ...stored, server: parseAddress(stored.server), authority: new X509Certificate(stored.authority) };
+}
+
+function misfit(invite: Membership, stored: Membership): string | undefined {
+  if (!invite.authority.publicKey.equals(stored.authority.publicKey)) return 'another federation';
+  return invite.party === stored.party ? undefined : `another party, ${stored.party}`;
+}
+
+/** A party's key and membership, as kept in STATE/identity. */
+export class Identity {
+  private constructor(
+    private readonly folder: string,
+    readonly membership: Membership,
+    private privateKey: KeyObject,
+  ) {}
+
+  /** Makes the key if there is none. It is saved before any server sees it, so enrolling can always be repeated. */
+  static async open({ invite: path, state, log }: { invite: string; state: string; log: Logger }): Promise<Identity> {
+    const folder = join(state, 'identity');
+    const [invite, stored] = [await readInvite(path), await readMembership(folder)];
+    const membership = invite ?? stored;
+    if (!membership) {
+      const advice = 'Check the path. The server writes invites in its federation folder, and its operator sends them.';
+      throw new EntenteError('identity', `There is no invite at ${path}. ${advice}`);
+    }
+    const owner = stored && misfit(membership, stored);
+    if (owner !== undefined) {
+      const advice = `Give ${path} a --state folder of its own, or give this folder's invite.`;
+      throw new EntenteError('identity', `The state folder ${state} belongs to ${owner}. ${advice}`);
+    }
+    if (Date.now() > expiryOf(membership.authority)) {
+      const advice = "Ask the federation's operator for a new invite, or correct this machine's clock.";
+      throw new EntenteError(
+        'identity',
+        `The federation's authority expired on ${membership.authority.validTo}. ${advice}`,
+      );
+    }
+    if (!invite) log.info(`There is no invite at ${path}, and none is needed: ${membership.party} has enrolled.`);
+    await makeFolder(folder, OWNER_ONLY_FOLDER);
+    const keyPath = join(folder, FILES.key);
+    return new Identity(folder, membership, (await readSavedKey(keyPath)) ?? (await saveNewKey(keyPath)));
+  }
+
+  /** The private key. It never leaves this machine. */
+  get key(): KeyObject {
+    return this.privateKey;
+  }
+
+  async replaceKey(): Promise<void> {
+    this.privateKey = await saveNewKey(join(this.folder, FILES.key));
+  }
+
+  /** Notes that the server has accepted the key, and says whether that is news. */
+  async saveMembership(): Promise<boolean> {
+    const { party, server, authority } = this.membership;
+    const path = join(this.folder, FILES.membership);
+    const content = { party, server: formatAddress(server), authority: authority.toString() };
+    const before = await membershipFile.read(path);
+    if (!isDeepStrictEqual(before, content)) await membershipFile.write(path, content);
+    return before === undefined;
+  }
+
+  /** For tools such as grpcurl. The party itself asks for a new certificate at each start. */
+  async saveCertificate(certificate: string): Promise<void> {
+    await writeAtomic(join(this.folder, FILES.authority), this.membership.authority.toString(), { durable: false });
+    await writeAtomic(join(this.folder, FILES.certificate), certificate, { durable: false });
+  }
+}

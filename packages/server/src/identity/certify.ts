@@ -1,0 +1,43 @@
+import {
+  issueCertificate,
+  keyFingerprint,
+  partyName,
+  provenKey,
+  type CertifyRequest,
+  type CertifyResponse,
+  type Logger,
+} from '#core';
+import type { Federation } from './federation.js';
+import { digestOf, enrolled, judge, newcomer, type Member, type Refusal } from './member.js';
+
+/** Enrols a key or renews its certificate. Only the holder of a good invite can make it lock or write anything. */
+export async function certify(
+  request: CertifyRequest,
+  { authority, register, certificateLifetimeMs: lifetimeMs }: Federation,
+  log: Logger,
+): Promise<CertifyResponse | Refusal> {
+  const { party } = request;
+  const key = partyName.safeParse(party).success ? provenKey(request, authority.certificate) : undefined;
+  if (!key) return 'unknown';
+  const caller = { key: keyFingerprint(key), digest: digestOf(request.credential), now: Date.now() };
+  const record = (): Member => register.read(party) ?? newcomer(party);
+
+  let verdict = judge(record(), caller);
+  if (verdict === 'enrol') {
+    verdict = await register.locked(async () => {
+      // Another key may have spent the invite, or the operator revoked it, during the wait for the lock.
+      const member = record();
+      const settled = judge(member, caller);
+      if (settled === 'enrol') await register.write(enrolled(member, caller.key));
+      return settled;
+    });
+  }
+  if (verdict === 'needs-new-key') return { certificate: '', renewAfterSeconds: 0, needsNewKey: true };
+  if (verdict !== 'enrol' && verdict !== 'renew') return verdict;
+
+  const fields = { party, fingerprint: caller.key };
+  if (verdict === 'enrol') log.info(`${party} enrolled. Its key's fingerprint is ${caller.key}.`, fields);
+  else log.debug(`Renewed the certificate of ${party}.`, fields);
+  const certificate = await issueCertificate(authority, { name: party, key, lifetimeMs });
+  return { certificate: certificate.toString(), renewAfterSeconds: lifetimeMs / 2000, needsNewKey: false };
+}

@@ -1,0 +1,108 @@
+import { randomBytes, type X509Certificate } from 'node:crypto';
+import { dirname, join } from 'node:path';
+import {
+  EntenteError,
+  formatInvite,
+  makeFolder,
+  OWNER_ONLY_FOLDER,
+  readInvite,
+  writeInvite,
+  type Address,
+  type Invite,
+  type Logger,
+} from '#core';
+import { digestOf, invited, newcomer, type Member } from './member.js';
+import type { Register } from './register.js';
+
+/** What the invites of a federation have in common. */
+export interface InviteTerms {
+  readonly folder: string;
+  readonly register: Register;
+  readonly authority: X509Certificate;
+  readonly server: Address;
+  readonly lifetimeMs: number;
+}
+
+/** An invite that was just written. */
+export interface IssuedInvite {
+  readonly path: string;
+  /** An ISO date. */
+  readonly expires: string;
+}
+
+function invitePath(folder: string, party: string): string {
+  return join(folder, 'invites', `${party}.invite`);
+}
+
+/** Writes a party a new invite. The caller holds the register's lock. */
+export async function issueInvite(member: Member, terms: InviteTerms): Promise<IssuedInvite> {
+  const path = invitePath(terms.folder, member.party);
+  const credential = randomBytes(24).toString('hex');
+  const expires = new Date(Date.now() + terms.lifetimeMs).toISOString();
+  await makeFolder(dirname(path), OWNER_ONLY_FOLDER);
+  // The file comes first. After a kill it then shows that the invite is unfinished, whereas no file would look the
+  // same as an invite that the operator has sent and deleted.
+  await writeInvite(path, {
+    party: member.party,
+    server: terms.server,
+    authority: terms.authority,
+    credential,
+    expires,
+  });
+  await terms.register.write(invited(member, { digest: digestOf(credential), expires }));
+  return { path, expires };
+}
+
+/** Gives an invite the server's present address and certificate. Its credential stays, so copies go on working. */
+async function refresh(path: string, { server, authority }: InviteTerms, log: Logger): Promise<Invite | undefined> {
+  const stored = await readInvite(path).catch((error: unknown) => {
+    if (!(error instanceof EntenteError)) throw error;
+    log.warn(error.message);
+    return undefined;
+  });
+  if (!stored) return undefined;
+  const invite = { ...stored, server, authority };
+  if (formatInvite(invite) !== formatInvite(stored)) await writeInvite(path, invite);
+  return invite;
+}
+
+async function prepareInvite(party: string, terms: InviteTerms, log: Logger): Promise<string | undefined> {
+  const member = terms.register.read(party) ?? newcomer(party);
+  if (member.revoked) {
+    log.warn(`${party} is revoked, and cannot join until you run "entente invite ${party}".`, { party });
+    return undefined;
+  }
+  const path = invitePath(terms.folder, party);
+  const file = await refresh(path, terms, log);
+  if (member.key !== undefined) return undefined;
+  if (member.invite && Date.now() < Date.parse(member.invite.expires)) {
+    if (!file) {
+      log.info(
+        `The invite for ${party} is still good, but no longer in ${path}. "entente invite ${party}" replaces it.`,
+        { party },
+      );
+      return undefined;
+    }
+    if (digestOf(file.credential) === member.invite.digest) return path;
+  }
+  if (member.invite)
+    log.warn(`The invite for ${party} was no longer good, so ${path} is a new one. Send it again.`, { party });
+  return (await issueInvite(member, terms)).path;
+}
+
+/**
+ * Sees that every party that has yet to enrol has a good invite, and returns their files. The caller holds the
+ * register's lock.
+ */
+export async function prepareInvites(
+  parties: readonly string[],
+  terms: InviteTerms,
+  log: Logger,
+): Promise<Map<string, string>> {
+  const files = new Map<string, string>();
+  for (const party of parties) {
+    const path = await prepareInvite(party, terms, log);
+    if (path !== undefined) files.set(party, path);
+  }
+  return files;
+}

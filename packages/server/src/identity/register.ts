@@ -1,0 +1,88 @@
+import { readFileSync } from 'node:fs';
+import { readdir } from 'node:fs/promises';
+import { join } from 'node:path';
+import {
+  EntenteError,
+  fileError,
+  JsonFormat,
+  lockFolder,
+  makeFolder,
+  OWNER_ONLY_FOLDER,
+  quote,
+  systemCode,
+} from '#core';
+import { memberSchema, type Member } from './member.js';
+
+const memberFile = new JsonFormat(1, memberSchema);
+const LOCK_WAIT_MS = 60_000;
+
+/** A federation's members, one file each. The server and the operator's commands share it while they run. */
+export class Register {
+  readonly #members: string;
+  #turn: Promise<unknown> = Promise.resolve();
+
+  constructor(private readonly folder: string) {
+    this.#members = join(folder, 'members');
+  }
+
+  /** Needs no lock. It is synchronous so that nothing can happen between checking a caller and admitting it. */
+  read(party: string): Member | undefined {
+    const path = this.#path(party);
+    let text: string;
+    try {
+      text = readFileSync(path, 'utf8');
+    } catch (error) {
+      if (['ENOENT', 'ENAMETOOLONG'].includes(systemCode(error) ?? '')) return undefined;
+      throw fileError('folder', path, error);
+    }
+    const member = memberFile.parse(text, path);
+    if (member.party === party) return member;
+    // Some file systems ignore case.
+    throw new EntenteError('identity', `${path} is about ${quote(member.party)}. Spell the name that way.`);
+  }
+
+  /** Call it inside `locked`. */
+  async write(member: Member): Promise<void> {
+    await makeFolder(this.#members, OWNER_ONLY_FOLDER);
+    await memberFile.write(this.#path(member.party), member);
+  }
+
+  async parties(): Promise<string[]> {
+    const files = await readdir(this.#members).catch((error: unknown) => {
+      if (systemCode(error) === 'ENOENT') return [];
+      throw fileError('folder', this.#members, error);
+    });
+    return files.flatMap((file) => /^(.+)\.json$/.exec(file)?.[1] ?? []);
+  }
+
+  /** Runs `change` while nothing else, in this process or another, can change the federation's folder. */
+  locked<T>(change: () => Promise<T>): Promise<T> {
+    const done = this.#turn.then(async () => {
+      const unlock = await this.#waitForLock();
+      return change().finally(unlock);
+    });
+    this.#turn = done.catch(() => undefined);
+    return done;
+  }
+
+  /** Resolves once the changes that were asked for so far have ended. */
+  async settled(): Promise<void> {
+    await this.#turn;
+  }
+
+  async #waitForLock(): Promise<() => void> {
+    const deadline = Date.now() + LOCK_WAIT_MS;
+    for (;;) {
+      try {
+        return await lockFolder(this.folder);
+      } catch (error) {
+        const busy = error instanceof EntenteError && error.cause === undefined;
+        if (!busy || Date.now() > deadline) throw error;
+      }
+    }
+  }
+
+  #path(party: string): string {
+    return join(this.#members, `${party}.json`);
+  }
+}
