@@ -29,3 +29,4 @@ export * from './job/identity.js';
 export * from './round-state.js';
 export * from './wire/link.js';
 export * from './cleanup.js';
+export * from './job/settings-file.js';

@@ -1,3 +1,5 @@
+import { quote } from './text.js';
+
 const ARRAY_TYPES = {
   float32: Float32Array,
   float64: Float64Array,
@@ -88,6 +90,21 @@ export function tensorFromBytes<T extends DataType>(dtype: T, shape: Shape, byte
 
 export function specsOf(tensors: Tensors): TensorSpec[] {
   return [...tensors].map(([name, { dtype, shape }]) => ({ name, dtype, shape }));
+}
+
+/** How `given` differs from `expected`, as the end of a sentence about the sender. Undefined if they are equal. */
+export function layoutFault(given: readonly TensorSpec[], expected: readonly TensorSpec[]): string | undefined {
+  const describe = ({ name, dtype, shape }: TensorSpec): string =>
+    `${quote(name)} (${dtype} ${formatShape(shape.slice(0, 16))})`;
+  for (let i = 0; i < given.length || i < expected.length; i++) {
+    const [found, wanted] = [given[i], expected[i]];
+    if (!found) return `it lacks the tensor ${describe(wanted!)}`;
+    if (!wanted) return `it has the unexpected tensor ${describe(found)}`;
+    if (found.name !== wanted.name || found.dtype !== wanted.dtype || !sameShape(found.shape, wanted.shape)) {
+      return `it has the tensor ${describe(found)} in place of ${describe(wanted)}`;
+    }
+  }
+  return undefined;
 }
 
 /** False if the tensor holds NaN or an infinity. */

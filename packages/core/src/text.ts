@@ -44,3 +44,15 @@ export function byCodePoint(a: string, b: string): number {
   }
   return a.length - b.length;
 }
+
+/** "loss 0.1234, accuracy 0.9853". */
+export function formatMeasures(measures: Readonly<Record<string, number>>): string {
+  return Object.entries(measures)
+    .map(([name, value]) => `${printable(name)} ${formatMeasure(value)}`)
+    .join(', ');
+}
+
+export function formatMeasure(value: number): string {
+  const ordinary = value === 0 || (Math.abs(value) >= 1e-3 && Math.abs(value) < 1e9);
+  return ordinary ? value.toFixed(4) : value.toExponential(3);
+}

@@ -1,10 +1,11 @@
-import { readdir, stat } from 'node:fs/promises';
+import { stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { z } from 'zod';
 import { readCheckpoint } from '../checkpoint.js';
-import { EntenteError, fileError, systemCode } from '../errors.js';
+import { EntenteError, fileError } from '../errors.js';
 import type { Checkpoint } from '../model.js';
 import { JsonFormat } from './json-file.js';
+import { namesIn } from './owned-folder.js';
 
 // A run folder, and each run's folder at a party, keep their models as checkpoints/round-000001.entente.
 export const CHECKPOINTS = 'checkpoints';
@@ -15,10 +16,7 @@ export function checkpointName(round: number): string {
 
 /** The rounds that `folder` holds checkpoints of, newest first. */
 export async function savedRounds(folder: string): Promise<number[]> {
-  const names = await readdir(join(folder, CHECKPOINTS)).catch((error: unknown) => {
-    if (systemCode(error) === 'ENOENT') return [];
-    throw fileError('folder', folder, error);
-  });
+  const names = await namesIn(join(folder, CHECKPOINTS));
   return names
     .flatMap((name) => /^round-(\d+)\.entente$/.exec(name)?.[1] ?? [])
     .map(Number)
@@ -29,7 +27,10 @@ export const runIdSchema = z.string().regex(/^[0-9a-f]{16}$/);
 
 /** `party.json` marks a party's state folder, and names the last run that it took part in. */
 export const PARTY_FILE = 'party.json';
-export const partyFile = new JsonFormat(1, z.object({ name: z.string(), latest_run: runIdSchema.optional() }));
+export const partyFile = new JsonFormat(
+  1,
+  z.object({ id: z.string(), name: z.string().optional(), latest_run: runIdSchema.optional() }),
+);
 
 export function partyRunFolder(stateFolder: string, runId: string): string {
   return join(stateFolder, 'runs', runId);

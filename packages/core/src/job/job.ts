@@ -36,7 +36,7 @@ const jobSchema = z.strictObject({
     .default({}),
   initial_weights: z.string().min(1).optional(),
   early_stop: z.strictObject({ rule: z.enum(['diff', 'abs']), tol: z.number().min(0).default(1e-4) }).optional(),
-  keep_last: z.int().min(2).default(5),
+  keep_last: z.int().min(1).default(5),
   secure_aggregation: z
     .literal(false, 'secure aggregation is not implemented. Set it to false; the server then sees each update.')
     .default(false),

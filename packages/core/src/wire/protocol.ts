@@ -36,3 +36,6 @@ export const FEDERATION_SERVICE = {
     responseSerialize: serializer<SessionResponse>(SessionResponse),
   },
 };
+
+/** The name of the one tensor in a result that is a list of numbers to add up. */
+export const TOTALS = 'totals';

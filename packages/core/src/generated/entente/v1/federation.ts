@@ -153,6 +153,8 @@ export interface TrainTask {
 
 export interface ValidateTask {
   round: number;
+  /** The round whose saved state belongs with this model; 0 for none. */
+  stateRound: number;
 }
 
 /** Hands over a model for the party to keep. */
@@ -1377,13 +1379,16 @@ export const TrainTask: MessageFns<TrainTask> = {
 };
 
 function createBaseValidateTask(): ValidateTask {
-  return { round: 0 };
+  return { round: 0, stateRound: 0 };
 }
 
 export const ValidateTask: MessageFns<ValidateTask> = {
   encode(message: ValidateTask, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
     if (message.round !== 0) {
       writer.uint32(8).uint32(message.round);
+    }
+    if (message.stateRound !== 0) {
+      writer.uint32(16).uint32(message.stateRound);
     }
     return writer;
   },
@@ -1407,6 +1412,14 @@ export const ValidateTask: MessageFns<ValidateTask> = {
             }
 
             message.round = reader.uint32();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.stateRound = reader.uint32();
             continue;
           }
         }

@@ -55,7 +55,12 @@ export interface CheckpointHeader {
 /** The header of the file in which a party keeps its state after a round. */
 export interface RoundStateHeader {
   optimizerState: TensorEntry[];
-  extra: ExtraData | undefined;
+  extra:
+    | ExtraData
+    | undefined;
+  /** What compression has so far left out of the uploads. Its bytes come last. */
+  residual: TensorEntry[];
+  summaryJson: string;
 }
 
 function createBasePluginVersion(): PluginVersion {
@@ -539,7 +544,7 @@ export const CheckpointHeader: MessageFns<CheckpointHeader> = {
 };
 
 function createBaseRoundStateHeader(): RoundStateHeader {
-  return { optimizerState: [], extra: undefined };
+  return { optimizerState: [], extra: undefined, residual: [], summaryJson: "" };
 }
 
 export const RoundStateHeader: MessageFns<RoundStateHeader> = {
@@ -549,6 +554,12 @@ export const RoundStateHeader: MessageFns<RoundStateHeader> = {
     }
     if (message.extra !== undefined) {
       ExtraData.encode(message.extra, writer.uint32(18).fork()).join();
+    }
+    for (const v of message.residual) {
+      TensorEntry.encode(v!, writer.uint32(26).fork()).join();
+    }
+    if (message.summaryJson !== "") {
+      writer.uint32(34).string(message.summaryJson);
     }
     return writer;
   },
@@ -580,6 +591,22 @@ export const RoundStateHeader: MessageFns<RoundStateHeader> = {
             }
 
             message.extra = ExtraData.decode(reader, reader.uint32());
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.residual.push(TensorEntry.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.summaryJson = reader.string();
             continue;
           }
         }

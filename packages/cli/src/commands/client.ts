@@ -1,0 +1,45 @@
+import { readPolicy, runClient, type Target } from '#client';
+import { EntenteError, parseSettings, partyName } from '#core';
+import type { Context, GlobalOptions } from '../context.js';
+import { partySettings, type PartyFlags } from '../party-flags.js';
+import { untilStopped } from '../signals.js';
+import { nextSteps } from '../summary.js';
+
+interface Options extends GlobalOptions, PartyFlags {
+  readonly invite?: string;
+  readonly server?: string;
+  readonly name?: string;
+  readonly insecure?: boolean;
+  readonly data: string;
+  readonly validate?: string;
+  readonly state: string;
+  readonly policy?: string;
+  readonly follow?: boolean;
+  readonly connectTimeout?: number;
+}
+
+export async function run(_: readonly string[], options: Options, { plugins, log, print }: Context): Promise<void> {
+  const { data, validate, state, follow, connectTimeout, plugin } = options;
+  const target = targetOf(options);
+  const settings = partySettings(options, options.policy === undefined ? {} : await readPolicy(options.policy, log));
+  const { models, summary } = await untilStopped((signal) =>
+    runClient({ ...settings, target, data, validate, state, follow, connectTimeout, plugins, log, signal }),
+  );
+  if (Object.keys(summary).length > 0) print(`The trainer's summary: ${JSON.stringify(summary)}`);
+  print(
+    models === undefined
+      ? "The run is complete, but its model did not reach this party. It comes if the server's command is run again."
+      : `The run is complete.\n${nextSteps({ model: state, data: validate ?? data, plugin })}`,
+  );
+}
+
+function targetOf({ invite, server, name, insecure }: Options): Target {
+  if (invite !== undefined) return { invite, server };
+  if (insecure && server !== undefined && name !== undefined) {
+    return { server, insecure, name: parseSettings(partyName, name, '--name', 'usage') };
+  }
+  throw new EntenteError(
+    'usage',
+    'Give --invite FILE or, without TLS, all of --insecure, --server HOST:PORT and --name NAME.',
+  );
+}

@@ -1,0 +1,32 @@
+import { readJobFile } from '#core';
+import { hostServer } from '#server';
+import type { Context, GlobalOptions } from '../context.js';
+import type { FormatFlags } from '../declare/flags.js';
+import { untilStopped } from '../signals.js';
+import { nextSteps, runSummary } from '../summary.js';
+
+interface Options extends GlobalOptions, FormatFlags {
+  readonly out: string;
+  readonly listen: string;
+  readonly validate?: string;
+  readonly metrics?: string;
+  readonly heartbeat?: number;
+  readonly insecure?: boolean;
+  readonly federation?: string;
+  readonly publicHost?: string;
+}
+
+export async function run(
+  [path]: readonly string[],
+  options: Options,
+  { plugins, log, print }: Context,
+): Promise<void> {
+  const { out, listen, validate, format, metrics, heartbeat, insecure, federation, publicHost } = options;
+  const { job, within } = await readJobFile(path!, log);
+  const security = insecure ? { insecure } : { federation, publicHost };
+  const result = await untilStopped(async (signal) => {
+    const settings = { job, out, listen, security, validate, format, metrics, heartbeat, plugins, log, signal };
+    return (await hostServer(settings, { inJob: within })).finished;
+  });
+  print(`${runSummary(result)}\n\n${nextSteps({ model: out, data: validate, plugin: options.plugin })}`);
+}

@@ -1,0 +1,53 @@
+import { EntenteError, readJobFile } from '#core';
+import type { Context, GlobalOptions } from '../context.js';
+import { partySettings, type PartyFlags } from '../party-flags.js';
+import { untilStopped } from '../signals.js';
+import { castNames, castOf, type CastFlags } from '../simulation/cast.js';
+import { PartyPool } from '../simulation/party-pool.js';
+import { nextSteps, runSummary } from '../summary.js';
+
+interface Options extends GlobalOptions, PartyFlags, CastFlags {
+  readonly out: string;
+  readonly validate?: string;
+  readonly metrics?: string;
+  readonly baselines?: boolean;
+}
+
+export async function run(
+  [path]: readonly string[],
+  options: Options,
+  { plugins, log, print }: Context,
+): Promise<void> {
+  const { out, validate, metrics, baselines, plugin = [] } = options;
+  if (baselines && validate === undefined) {
+    throw new EntenteError('usage', '--baselines compares the models on one file. Give it as --validate PATH.');
+  }
+  const parties = castNames(options).length;
+  const { job, within: inJob } = await readJobFile(path!, log);
+  const pool = new PartyPool(parties, plugin);
+  try {
+    const summary = await untilStopped(async (signal) => {
+      const cast = await castOf(options, job.seed);
+      const simulation = {
+        job,
+        inJob,
+        cast,
+        settings: partySettings(options),
+        pool,
+        out,
+        validate,
+        metrics,
+        plugins,
+        log,
+        signal,
+      };
+      const result = await (await import('../simulation/simulation.js')).simulate(simulation);
+      if (!baselines) return runSummary(result);
+      const { trainAlone } = await import('../simulation/baselines.js');
+      return runSummary(result, await trainAlone(simulation, result.checkpoint.meta.schema));
+    });
+    print(`${summary}\n\n${nextSteps({ model: out, data: validate, plugin })}`);
+  } finally {
+    await pool.close();
+  }
+}

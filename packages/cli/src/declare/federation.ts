@@ -1,0 +1,78 @@
+import { Option, type Command } from 'commander';
+import { action } from '../action.js';
+import { pairs, seconds, wholeNumber, withCategoryFlags, withFormatFlag, withRuntimeFlags } from './flags.js';
+
+/** Adds the commands that train: `simulate`, `server` and `client`, and `status`. */
+export function declareFederationCommands(program: Command): void {
+  declareSimulate(program);
+  declareServer(program);
+  declareClient(program);
+  program
+    .command('status')
+    .description('say how a run stands, and whom it is waiting for')
+    .argument('<dir>', "the server's run folder")
+    .option('--json', 'print JSON')
+    .action(action(() => import('../commands/status.js')));
+}
+
+/** The flags of whatever runs a server. */
+function hosting(command: Command): Command {
+  return command
+    .argument('<job>', 'a JSON or YAML job, or a FATE conf')
+    .requiredOption('--out <dir>', 'the run folder; giving it again resumes the run')
+    .option('--validate <path>', "the server's own validation data")
+    .option('--metrics <host:port>', 'serve Prometheus metrics there');
+}
+
+/** The flags of whatever runs a party. */
+function working(command: Command): Command {
+  return withFormatFlag(withCategoryFlags(withRuntimeFlags(command)))
+    .option('--accept-data-change', 'go on with data that has changed since the run began')
+    .option('--accept-state-loss', 'go on with a new optimizer if the saved state is gone');
+}
+
+function declareSimulate(program: Command): void {
+  const command = hosting(program.command('simulate').description('run a server and its parties on this machine'))
+    .option('--party <name=path>', 'a party and its data (repeatable)', pairs)
+    .option('--party-validate <name=path>', "a party's own validation data (repeatable)", pairs)
+    .addOption(new Option('--data <path>', 'one data set to deal out among the parties').conflicts('party'))
+    .addOption(
+      new Option('--parties <count>', 'how many parties --data is dealt to').argParser(wholeNumber).conflicts('party'),
+    )
+    .addOption(
+      new Option('--partition <rule>', 'how it is dealt: iid (the default), dirichlet:0.5 or labels:2').conflicts(
+        'party',
+      ),
+    )
+    .option('--baselines', 'also train each party alone, to compare on --validate');
+  working(command).action(action(() => import('../commands/simulate.js')));
+}
+
+function declareServer(program: Command): void {
+  const command = hosting(program.command('server').description("run a federation's server for one job"))
+    .requiredOption('--listen <host:port>', 'where parties connect, such as 0.0.0.0:7443')
+    .addOption(
+      new Option('--federation <dir>', 'holds the CA and the invites (default: ./federation)').conflicts('insecure'),
+    )
+    .addOption(new Option('--public-host <name>', 'the name or NAME:PORT that parties dial').conflicts('insecure'))
+    .option('--insecure', 'no TLS: anyone who reaches the port can read the model and pose as a party')
+    .option('--heartbeat <seconds>', 'time between heartbeats; a peer that misses six is gone (default: 10)', seconds);
+  withFormatFlag(command).action(action(() => import('../commands/server.js')));
+}
+
+function declareClient(program: Command): void {
+  const command = program
+    .command('client')
+    .description('take part in a federation with your data')
+    .addOption(new Option('--invite <file>', "the invite from the server's operator").conflicts(['insecure', 'name']))
+    .requiredOption('--data <path>', 'the training data')
+    .option('--validate <path>', "this party's validation data")
+    .requiredOption('--state <dir>', "the party's identity, state and models; giving it again resumes")
+    .option('--server <host:port>', "the server's address, if not the invite's")
+    .option('--name <name>', "the party's name, with --insecure")
+    .option('--insecure', 'no TLS and no invite')
+    .option('--policy <file>', 'what jobs this party accepts, as JSON or YAML')
+    .option('--follow', "stay up for the federation's next jobs")
+    .option('--connect-timeout <seconds>', 'how long to try an unreachable server (default: 3600)', seconds);
+  working(command).action(action(() => import('../commands/client.js')));
+}

@@ -1,0 +1,61 @@
+import { InvalidArgumentError, type Command } from 'commander';
+
+export function wholeNumber(text: string): number {
+  if (!/^[1-9]\d{0,8}$/.test(text)) throw new InvalidArgumentError('Give a whole number, 1 or more.');
+  return Number(text);
+}
+
+/** For a flag that may be given several times. */
+export function repeated(value: string, earlier: readonly string[] = []): string[] {
+  return [...earlier, value];
+}
+
+export interface RuntimeFlags {
+  readonly device: string;
+  readonly threads: number;
+}
+
+export function withRuntimeFlags(command: Command): Command {
+  return command
+    .option('--device <provider>', "the runtime's execution provider, such as cpu or cuda", 'cpu')
+    .option('--threads <count>', 'threads for the runtime', wholeNumber, 1);
+}
+
+export interface CategoryFlags {
+  readonly maxCategories?: number;
+  readonly minCategoryRows?: number;
+}
+
+export function withCategoryFlags(command: Command): Command {
+  return command
+    .option('--max-categories <count>', 'refuse to report a column with more distinct values than this', wholeNumber)
+    .option('--min-category-rows <count>', 'hold back categories seen in fewer rows than this', wholeNumber);
+}
+
+export function seconds(text: string): number {
+  const count = /^\d*\.?\d+$/.test(text) ? Number(text) : NaN;
+  if (!(count > 0 && count <= 2e6)) throw new InvalidArgumentError('Give a number of seconds, above 0.');
+  return count;
+}
+
+export type Pairs = Readonly<Record<string, string>>;
+
+/** For a repeatable `NAME=VALUE` flag. */
+export function pairs(text: string, earlier: Pairs = {}): Pairs {
+  const [, name, value] = /^([^=]+)=(.+)$/s.exec(text) ?? [];
+  if (name === undefined || value === undefined) throw new InvalidArgumentError('Give it as NAME=VALUE.');
+  if (Object.hasOwn(earlier, name)) throw new InvalidArgumentError(`${name} is given twice.`);
+  return { ...earlier, [name]: value };
+}
+
+export interface FormatFlags {
+  readonly format?: Pairs;
+}
+
+export function withFormatFlag(command: Command): Command {
+  return command.option(
+    '--format <key=value>',
+    'how a table is saved, such as decimal=, or sheet=2 (repeatable)',
+    pairs,
+  );
+}

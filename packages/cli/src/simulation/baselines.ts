@@ -1,0 +1,44 @@
+import { availableParallelism } from 'node:os';
+import { join } from 'node:path';
+import { placed, SILENT, type DataSchema, type Job, type Measures } from '#core';
+import { declareClasses } from '#trainers';
+import { simulate, type Simulation } from './simulation.js';
+
+/** Runs the job for each party alone, and returns how each does on the server's validation data. */
+export async function trainAlone(federated: Simulation, schema: DataSchema): Promise<Map<string, Measures>> {
+  const { cast, log } = federated;
+  log.info('Training each party alone, to compare.');
+  const measures = new Map<string, Measures>(cast.map(({ name }) => [name, {}]));
+  const queue = cast.values();
+  const work = async (): Promise<void> => {
+    for (const { name, data, share } of queue) {
+      const job = jobAlone(federated.job, name, schema);
+      const out = join(federated.out, 'baselines', name);
+      const { last } = await simulate({
+        ...federated,
+        job,
+        out,
+        cast: [{ name, data, share }],
+        metrics: undefined,
+        log: SILENT,
+      }).catch((error: unknown) => {
+        throw placed(`The federation's model is saved, but ${name} could not train alone`, error);
+      });
+      measures.set(name, last.validation ?? {});
+    }
+  };
+  // All must have ended before a failure takes the parties' processes away from them.
+  const outcomes = await Promise.allSettled(Array.from({ length: availableParallelism() }, work));
+  for (const outcome of outcomes) if (outcome.status === 'rejected') throw outcome.reason;
+  return measures;
+}
+
+/** The net keeps the federation's inputs and classes, so that it can be measured on them; the scaling is the party's. */
+function jobAlone(job: Job, party: string, schema: DataSchema): Job {
+  return {
+    ...job,
+    dataset: declareClasses(job.dataset, schema),
+    party_settings: Object.fromEntries(Object.entries(job.party_settings).filter(([name]) => name === party)),
+    min_parties: undefined,
+  };
+}

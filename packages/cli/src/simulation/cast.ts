@@ -1,0 +1,44 @@
+import { EntenteError, parseSettings, partyName, quote } from '#core';
+import type { Pairs } from '../declare/flags.js';
+import type { Order } from './messages.js';
+
+export interface CastFlags {
+  readonly party?: Pairs;
+  readonly partyValidate?: Pairs;
+  readonly data?: string;
+  readonly parties?: number;
+  readonly partition?: string;
+}
+
+/** A simulated party and where its rows come from. */
+export interface Member extends Pick<Order['options'], 'data' | 'validate' | 'share'> {
+  readonly name: string;
+}
+
+const MOST_PARTIES = 10_000;
+
+/** The parties' names, from the flags alone. */
+export function castNames({ party, data, parties }: CastFlags): string[] {
+  if (party) return Object.keys(party).map((name) => parseSettings(partyName, name, `--party ${quote(name)}`, 'usage'));
+  if (data === undefined || parties === undefined) {
+    throw new EntenteError('usage', 'Give --party NAME=PATH for each party, or --data PATH with --parties N.');
+  }
+  if (parties > MOST_PARTIES) throw new EntenteError('usage', `--parties may be at most ${MOST_PARTIES}. Lower it.`);
+  return Array.from({ length: parties }, (_, i) => `party-${String(i + 1).padStart(String(parties).length, '0')}`);
+}
+
+export async function castOf(flags: CastFlags, seed: number): Promise<Member[]> {
+  const names = castNames(flags);
+  const validation = new Map(Object.entries(flags.partyValidate ?? {}));
+  const stranger = [...validation.keys()].find((name) => !names.includes(name));
+  if (stranger !== undefined)
+    throw new EntenteError('usage', `--party-validate: ${quote(stranger)} is not a party. Check the name.`);
+  const { parsePartition } = await import('#trainers');
+  const partition = flags.party ? undefined : parsePartition(flags.partition ?? 'iid');
+  return names.map((name, index) => ({
+    name,
+    data: flags.party?.[name] ?? flags.data!,
+    validate: validation.get(name),
+    share: partition && { partition, parties: names.length, index, seed },
+  }));
+}

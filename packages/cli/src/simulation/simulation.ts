@@ -1,0 +1,64 @@
+import { statSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { EntenteError, loggerFrom, placed, type Job, type Logger } from '#core';
+import { hostServer, type RunResult, type ServerOptions } from '#server';
+import type { PartySettings } from '../party-flags.js';
+import type { Member } from './cast.js';
+import type { PartyPool } from './party-pool.js';
+
+const PARTY_FOLDERS = 'parties';
+
+export interface Simulation extends Pick<ServerOptions, 'out' | 'validate' | 'metrics' | 'plugins'> {
+  readonly job: Job;
+  readonly inJob: <T>(action: () => T) => T;
+  readonly cast: readonly Member[];
+  readonly settings: PartySettings;
+  readonly pool: PartyPool;
+  readonly log: Logger;
+  readonly signal: AbortSignal;
+}
+
+/** Runs the real server here, and the real clients in the pool, over loopback. */
+export async function simulate(simulation: Simulation): Promise<RunResult> {
+  const { cast, settings, pool, out, log, inJob } = simulation;
+  const job = { ...simulation.job, parties: cast.map(({ name }) => name) };
+  const casualty = new AbortController();
+  const server = await hostServer(
+    {
+      ...simulation,
+      job,
+      format: settings.format,
+      listen: '127.0.0.1:0',
+      security: { insecure: true },
+      signal: AbortSignal.any([simulation.signal, casualty.signal]),
+      // A party's own message says more, and is the one that is shown.
+      log: loggerFrom((level, message, fields) => {
+        if (!['declined', 'refused', 'left', 'listening'].includes(String(fields?.event))) log[level](message, fields);
+      }),
+    },
+    { simulated: true, inJob },
+  );
+  let firstFailure: unknown;
+  const parties = cast.map(async ({ name, ...rows }) => {
+    const target = { server: server.address, name, insecure: true } as const;
+    const folders = { state: join(out, PARTY_FOLDERS, name), earlierState: earlierState(job, name) };
+    const own = loggerFrom((level, message) => log[level](`${name}: ${message}`, { party: name }));
+    await pool.run({ ...settings, ...rows, ...folders, target }, own).catch((error: unknown) => {
+      // Nobody is there to mend a party and start it again, so its failure ends the run.
+      firstFailure ??= placed(name, error);
+      casualty.abort(new EntenteError('stopped', `The party ${name} could not go on.`));
+    });
+  });
+  const result = await server.finished.catch((error: unknown) => {
+    throw casualty.signal.aborted && error === casualty.signal.reason ? firstFailure : error;
+  });
+  await Promise.all(parties);
+  return result;
+}
+
+/** Where a party's state lies if the job warm-starts from another simulation's run folder, or a checkpoint in it. */
+function earlierState({ initial_weights: path }: Job, party: string): string | undefined {
+  if (path === undefined) return undefined;
+  const isFolder = statSync(path, { throwIfNoEntry: false })?.isDirectory();
+  return join(isFolder ? path : dirname(dirname(path)), PARTY_FOLDERS, party);
+}

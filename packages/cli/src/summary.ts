@@ -1,0 +1,52 @@
+import { counted, formatMeasure, printable, type Measures } from '#core';
+import type { RunResult } from '#server';
+
+/** A command as the user can paste it. */
+export function commandLine(...words: readonly string[]): string {
+  const quoted = words.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`));
+  // Under npm or npx, `entente` is usually not on the user's own path.
+  return [...(process.env.npm_command ? ['npx'] : []), 'entente', ...quoted].join(' ');
+}
+
+export interface NextSteps {
+  /** A run folder or a state folder. */
+  readonly model: string;
+  /** A file to suggest as `--data`. */
+  readonly data?: string | undefined;
+  readonly plugin?: readonly string[] | undefined;
+}
+
+export function nextSteps({ model, data = 'FILE', plugin = [] }: NextSteps): string {
+  const plugins = plugin.flatMap((name) => ['--plugin', name]);
+  const commands = [
+    ['predict', model, '--data', data, '--out', 'predictions.csv', ...plugins],
+    ['export', model, '--format', 'onnx', '--out', 'model.onnx', ...plugins],
+    ['inspect', model, ...plugins],
+  ];
+  return [`The model is in ${model}. Next:`, ...commands.map((words) => `  ${commandLine(...words)}`)].join('\n');
+}
+
+/** How a run went and, beside it, what each party reached alone. */
+export function runSummary({ checkpoint, last }: RunResult, alone: ReadonlyMap<string, Measures> = new Map()): string {
+  const early = checkpoint.converged ? ', ended by the early stop' : '';
+  const head = `Trained for ${counted(checkpoint.round, 'round')}${early}. The last training loss is ${formatMeasure(last.train_loss)}, and the best round is ${checkpoint.bestRound}.`;
+  if (!last.validation) return head;
+  const { rows, ...measures } = last.validation;
+  const names = Object.keys(measures);
+  const models = [
+    ['federation', measures] as const,
+    ...[...alone].map(([party, own]) => [`${party} alone`, own] as const),
+  ];
+  const table = [
+    [rows === undefined ? 'Validation' : `On ${counted(rows, 'validation row')}`, ...names.map(printable)],
+    ...models.map(([model, own]) => [
+      model,
+      ...names.map((name) => (own[name] === undefined ? '-' : formatMeasure(own[name]))),
+    ]),
+  ];
+  const widths = table[0]!.map((_, column) => Math.max(...table.map((row) => row[column]!.length)));
+  const lines = table.map((row) =>
+    row.map((cell, column) => (column === 0 ? cell.padEnd(widths[0]!) : cell.padStart(widths[column]!))).join('  '),
+  );
+  return [head, '', ...lines].join('\n');
+}

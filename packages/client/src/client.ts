@@ -1,0 +1,52 @@
+import { stat } from 'node:fs/promises';
+import { Cleanup, createLogger, fileError, type JsonObject } from '#core';
+import { createRegistry, Runtime } from '#trainers';
+import { Attendant } from './attendant.js';
+import { openDialer } from './dialer/dialer.js';
+import type { ClientOptions, Simulated } from './options.js';
+import { parsePolicy } from './policy.js';
+import { StateFolder } from './state/state-folder.js';
+
+export interface ClientResult {
+  readonly party: string;
+  /** The folder with this run's final and best models; undefined if the run ended before they came. */
+  readonly models: string | undefined;
+  /** What the trainer has to say about the run. */
+  readonly summary: JsonObject;
+}
+
+/**
+ * Takes part in a federation until the run completes, reconnecting as need be. It rejects if the run stops or fails,
+ * or if the party cannot take part.
+ */
+export function runClient(options: ClientOptions): Promise<ClientResult> {
+  return runParty(options);
+}
+
+export async function runParty(options: ClientOptions & Simulated): Promise<ClientResult> {
+  const log = options.log ?? createLogger();
+  const policy = parsePolicy(options.policy ?? {});
+  const registry = createRegistry(options.plugins);
+  await checkLocally(options);
+  const cleanup = new Cleanup();
+  try {
+    const state = await StateFolder.open(options.state);
+    cleanup.add(state.close);
+    const dialer = await openDialer({ target: options.target, state: options.state, log });
+    cleanup.add(() => dialer.close());
+    state.checkOwner(dialer.party);
+    return await new Attendant({ name: dialer.party, options, policy, registry, state, log }, dialer).attend();
+  } finally {
+    await cleanup.run();
+  }
+}
+
+/** What can be wrong before the server is even up should not wait for it. */
+async function checkLocally(options: ClientOptions): Promise<void> {
+  for (const path of [options.data, ...(options.validate === undefined ? [] : [options.validate])]) {
+    await stat(path).catch((error: unknown) => {
+      throw fileError('data', path, error);
+    });
+  }
+  if ((options.device ?? 'cpu') !== 'cpu') await (await Runtime.open(options)).close();
+}

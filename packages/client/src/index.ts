@@ -1,0 +1,4 @@
+export { runClient, type ClientResult } from './client.js';
+export type { Target } from './dialer/dialer.js';
+export type { ClientOptions } from './options.js';
+export type { Policy } from './policy.js';

@@ -1,0 +1,42 @@
+import type { Logger, Plugin } from '#core';
+import type { OpenRequest } from '#trainers';
+import type { Target } from './dialer/dialer.js';
+import type { Policy } from './policy.js';
+
+export interface ClientOptions {
+  /** An invite file or, without TLS, the server's address and this party's name. */
+  readonly target: Target;
+  /** The party's training data. */
+  readonly data: string;
+  /** Its validation data. */
+  readonly validate?: string | undefined;
+  /** Its state folder. Giving the same one again resumes. */
+  readonly state: string;
+  /** How its files are saved, where that is ambiguous: `{ decimal: ',' }`. */
+  readonly format?: Readonly<Record<string, string>> | undefined;
+  readonly policy?: Policy | undefined;
+  readonly plugins?: readonly Plugin[] | undefined;
+  /** The runtime's execution provider; `cpu` by default. */
+  readonly device?: string | undefined;
+  /** 1 by default. */
+  readonly threads?: number | undefined;
+  /** Stays up for the federation's next jobs, until `signal` stops it. */
+  readonly follow?: boolean | undefined;
+  /** Seconds to keep trying while the server cannot be reached: an hour by default, and for ever with `follow`. */
+  readonly connectTimeout?: number | undefined;
+  /** Goes on with data that has changed since the run began. */
+  readonly acceptDataChange?: boolean | undefined;
+  /** Goes on with a new optimizer if the state that the server names is gone or damaged. */
+  readonly acceptStateLoss?: boolean | undefined;
+  /** Standard error by default. */
+  readonly log?: Logger | undefined;
+  readonly signal?: AbortSignal | undefined;
+}
+
+/** What only a simulation sets. */
+export interface Simulated {
+  /** This party's part of a file that all parties read. */
+  readonly share?: OpenRequest<unknown>['share'];
+  /** This party's state folder in the simulation that the job warm-starts from. */
+  readonly earlierState?: string | undefined;
+}

@@ -1,0 +1,76 @@
+import { z } from 'zod';
+import {
+  counted,
+  EntenteError,
+  jobDigest,
+  listOf,
+  parseSettings,
+  quote,
+  readSettingsFile,
+  type DataDescription,
+  type Job,
+  type Logger,
+} from '#core';
+
+import { keyOf } from '#trainers';
+
+const policySchema = z.strictObject({
+  max_parameters: z.int().min(1).optional(),
+  trainers: z.array(z.string()).optional(),
+  columns: z.array(z.coerce.string()).optional(),
+  job_digests: z.array(z.string().regex(/^[0-9a-f]{64}$/i, 'a digest is 64 hexadecimal digits.')).optional(),
+  max_categories: z.int().min(1).optional(),
+  min_category_rows: z.int().min(1).optional(),
+});
+
+/** What a party allows a job to do. A key that is left out sets no limit. */
+export type Policy = z.output<typeof policySchema>;
+
+export function parsePolicy(input: unknown): Policy {
+  return parseSettings(policySchema, input, '', 'policy');
+}
+
+/** Reads a policy from JSON or YAML. */
+export async function readPolicy(path: string, log: Logger): Promise<Policy> {
+  const { value, within } = await readSettingsFile(path, log);
+  return within(() => parsePolicy(value));
+}
+
+export function checkJob({ trainers, job_digests: digests }: Policy, job: Job): void {
+  if (trainers && !trainers.includes(job.trainer.name)) {
+    throw refusal('trainers', `it runs the trainer ${quote(job.trainer.name)}`);
+  }
+  const digest = jobDigest(job);
+  if (digests && !digests.some((allowed) => allowed.toLowerCase() === digest)) {
+    throw refusal('job_digests', `its digest is ${digest}`);
+  }
+}
+
+/** The reason goes to the server, so it counts the columns outside the policy and does not name them. */
+export function checkColumns({ columns }: Policy, job: Job, description: DataDescription, log: Logger): void {
+  if (!columns) return;
+  const allowed = new Set(columns.map(keyOf));
+  const { weight } = job.dataset;
+  const used = [
+    ...description.columns.map(({ name }) => name),
+    description.label,
+    typeof weight === 'string' ? weight : '',
+  ];
+  const outside = used.filter((name) => name !== '' && !allowed.has(keyOf(name)));
+  if (outside.length === 0) return;
+  log.warn(`The job uses ${listOf(outside.map(quote))}, which the policy's columns do not list.`);
+  throw refusal('columns', `it uses ${counted(outside.length, 'column')} that the party has not allowed`);
+}
+
+/** `values` is the size of the net, or of what the server is about to send. */
+export function checkSize({ max_parameters: most }: Policy, values: number): void {
+  if (most === undefined || values <= most) return;
+  throw refusal('max_parameters', `its model holds ${counted(values, 'value')}, and the limit is ${most}`);
+}
+
+function refusal(key: keyof Policy, fault: string): EntenteError {
+  return new EntenteError(
+    'policy',
+    `The party's policy refuses this job: ${fault}. Change the job, or the policy's ${key}.`,
+  );
+}

@@ -1,0 +1,79 @@
+import { rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { z } from 'zod';
+import {
+  checkpointName,
+  CHECKPOINTS,
+  JsonFormat,
+  makeFolder,
+  namesIn,
+  readRoundState,
+  removeScraps,
+  writeCheckpoint,
+  writeRoundState,
+  type Checkpoint,
+  type RoundState,
+} from '#core';
+
+const RECORD_FILE = 'participation.json';
+const STATES = 'states';
+
+const recordSchema = z.object({
+  /** Of the data that the party has worked with. */
+  fingerprint: z.string(),
+  /** `delivered`: it has the final model, but has not yet heard the server end the run. */
+  phase: z.enum(['working', 'delivered', 'ended']),
+});
+type RunRecord = z.output<typeof recordSchema>;
+const recordFile = new JsonFormat(1, recordSchema);
+
+/** What a party stores about one run: the states that rounds start from, and the models that it is given. */
+export class RunState {
+  #newest: { round: number; state: RoundState } | undefined;
+
+  private constructor(
+    readonly path: string,
+    public record: RunRecord | undefined,
+    private readonly rounds: Set<number>,
+  ) {}
+
+  /** Writes nothing, so a job that is refused leaves no folder. */
+  static async open(path: string): Promise<RunState> {
+    for (const folder of ['.', STATES, CHECKPOINTS]) await removeScraps(join(path, folder));
+    const rounds = (await namesIn(join(path, STATES))).flatMap((name) => /^round-(\d+)\.state$/.exec(name)?.[1] ?? []);
+    return new RunState(path, await recordFile.read(join(path, RECORD_FILE)), new Set(rounds.map(Number)));
+  }
+
+  async note(record: RunRecord): Promise<void> {
+    if (record.phase === this.record?.phase && record.fingerprint === this.record.fingerprint) return;
+    for (const folder of [STATES, CHECKPOINTS]) await makeFolder(join(this.path, folder));
+    await recordFile.write(join(this.path, RECORD_FILE), record);
+    this.record = record;
+  }
+
+  /** Undefined if that round's state is not here. */
+  async load(round: number): Promise<RoundState | undefined> {
+    if (this.#newest?.round === round) return this.#newest.state;
+    return this.rounds.has(round) ? readRoundState(this.#statePath(round)) : undefined;
+  }
+
+  /** Saves a round's state, then deletes those that are neither it nor in `keep`. */
+  async save(round: number, state: RoundState, keep: readonly number[]): Promise<void> {
+    await writeRoundState(this.#statePath(round), state);
+    // As it would be read back, so that a trainer sees the same with and without a restart.
+    const values = JSON.parse(JSON.stringify(state.extra.values)) as RoundState['extra']['values'];
+    this.#newest = { round, state: { ...state, extra: { ...state.extra, values } } };
+    for (const old of this.rounds.add(round)) {
+      if (old !== round && !keep.includes(old) && this.rounds.delete(old))
+        await rm(this.#statePath(old), { force: true });
+    }
+  }
+
+  saveModel(checkpoint: Checkpoint): Promise<void> {
+    return writeCheckpoint(join(this.path, checkpointName(checkpoint.round)), checkpoint);
+  }
+
+  #statePath(round: number): string {
+    return join(this.path, STATES, `round-${String(round).padStart(6, '0')}.state`);
+  }
+}

@@ -1,0 +1,47 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import {
+  canonicalJson,
+  checkpointName,
+  NO_EXTRA_DATA,
+  partyRunFolder,
+  readCheckpoint,
+  runIdSchema,
+  type Job,
+  type Logger,
+  type RoundState,
+  type wire,
+} from '#core';
+
+export const NEW_STATE: RoundState = {
+  optimizerState: new Map(),
+  extra: NO_EXTRA_DATA,
+  residual: new Map(),
+  summary: {},
+};
+
+/** What this party had when it was given the model that the run starts from, as far as the new job can use it. */
+export async function warmState(
+  from: wire.WarmStart | undefined,
+  { job, folders, log }: { job: Job; folders: readonly string[]; log: Logger },
+): Promise<RoundState> {
+  // The id becomes part of a path.
+  if (!from || !runIdSchema.safeParse(from.runId).success) return NEW_STATE;
+  const path = folders
+    .map((folder) => join(partyRunFolder(folder, from.runId), checkpointName(from.round)))
+    .find(existsSync);
+  if (path === undefined) {
+    log.warn(
+      `It holds no state for the starting model (round ${from.round} of an earlier run), so its optimizer starts anew.`,
+    );
+    return NEW_STATE;
+  }
+  const { meta, optimizerState, extra } = await readCheckpoint(path);
+  const sameOptimizer = canonicalJson(meta.optimizer) === canonicalJson(job.optimizer);
+  log.info(sameOptimizer ? "The optimizer's state is restored." : 'The optimizer has changed, so it starts anew.');
+  return {
+    ...NEW_STATE,
+    optimizerState: sameOptimizer ? optimizerState : NEW_STATE.optimizerState,
+    extra: meta.trainer.name === job.trainer.name ? extra : NO_EXTRA_DATA,
+  };
+}

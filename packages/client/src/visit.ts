@@ -1,0 +1,232 @@
+import {
+  bytesOf,
+  decodeExtra,
+  decodeMeta,
+  decodeSpecs,
+  encodeDescription,
+  encodeIndex,
+  EntenteError,
+  filler,
+  isErrorCode,
+  Link,
+  present,
+  printable,
+  PROTOCOL,
+  sizeOf,
+  VERSION,
+  zeros,
+  type ErrorCode,
+  type ModelMeta,
+  type Receiver,
+  type Tensors,
+  type TensorSpec,
+  type wire,
+} from '#core';
+import type { SessionCall } from './dialer/dialer.js';
+import { checkSize } from './policy.js';
+import { offerKey, type Desk } from './work/desk.js';
+import type { Work } from './work/engagement.js';
+import type { Party } from './work/party.js';
+
+type Incoming = NonNullable<wire.SessionResponse['message']>;
+type Outgoing = NonNullable<wire.SessionRequest['message']>;
+
+/** Until the server's offer gives its own interval. */
+const FIRST_HEARTBEAT_SECONDS = 5;
+/** How long the stream gets to carry the last words. */
+const FAREWELL_MS = 2000;
+
+/** Errors of these kinds speak only of the job. Any other may quote a cell or a path, and stays at the party. */
+const TELLABLE: readonly ErrorCode[] = [
+  'job',
+  'model',
+  'plugin',
+  'policy',
+  'version',
+  'protocol',
+  'diverged',
+  'stopped',
+];
+
+/** How one connection ended. */
+export type Parting =
+  | { readonly type: 'ended'; readonly end: wire.End }
+  /** The server will not have the party. */
+  | { readonly type: 'refused'; readonly error: EntenteError }
+  /** The party cannot do this job. */
+  | { readonly type: 'declined'; readonly error: unknown; readonly offer: string | undefined }
+  | { readonly type: 'lost'; readonly error: unknown; readonly offered: boolean }
+  /** The server still offers the job that the party has declined. */
+  | { readonly type: 'skipped' };
+
+/** One connection to the server, from Hello to the end of its stream. */
+export class Visit {
+  readonly parted: Promise<Parting>;
+  readonly #link: Link<Incoming, Outgoing>;
+  #parting: Parting | undefined;
+  #offer: wire.Offer | undefined;
+  #joined = false;
+  #meta: ModelMeta | undefined;
+  #weights: Tensors | undefined;
+
+  constructor(
+    call: SessionCall,
+    private readonly party: Party,
+    private readonly desk: Desk,
+    private readonly declinedOffer: string | undefined,
+  ) {
+    let resolve: (parting: Parting) => void;
+    this.parted = new Promise((settle) => (resolve = settle));
+    this.#link = new Link(call, {
+      message: (message) => this.#receive(message),
+      closed: (error) => {
+        const parting = this.#parting ?? { type: 'lost', error, offered: this.#offer !== undefined };
+        void farewell(call, parting.type === 'lost' ? 0 : FAREWELL_MS).then(() => resolve(parting));
+      },
+    });
+    this.#link.beatEvery(FIRST_HEARTBEAT_SECONDS);
+    this.#link.post({
+      $case: 'hello',
+      value: {
+        oldestProtocol: PROTOCOL.oldest,
+        newestProtocol: PROTOCOL.newest,
+        ententeVersion: VERSION,
+        party: party.name,
+        stateId: party.state.id,
+      },
+    });
+  }
+
+  /** Hangs up without a word. */
+  leave(): void {
+    this.#link.close();
+  }
+
+  #receive(message: Incoming): Receiver | undefined {
+    try {
+      if (message.$case === 'task') return this.#receiveTask(message.value);
+      this.#obey(message);
+    } catch (error) {
+      this.#decline(error);
+    }
+    return undefined;
+  }
+
+  #obey({ $case: kind, value }: Exclude<Incoming, { $case: 'task' }>): void {
+    if (kind === 'offer') this.#join(value).catch((error: unknown) => this.#decline(error));
+    else if (kind === 'end') this.#part({ type: 'ended', end: value });
+    else if (kind === 'rejection')
+      this.party.log.warn(`The server did not count this party's result: ${printable(value.text)}.`);
+    else if (kind === 'refusal') {
+      const code = isErrorCode(value.code) ? value.code : 'failed';
+      this.#part({
+        type: 'refused',
+        error: new EntenteError(code, `The server refused ${this.party.name}: ${value.text}`),
+      });
+    } else if (this.desk.isCurrent(value.taskId)) {
+      this.party.log.info('The server has gone on without this result.');
+      this.desk.cancel();
+      this.#link.stopSending();
+    }
+  }
+
+  async #join(offer: wire.Offer): Promise<void> {
+    if (this.#offer) throw new EntenteError('protocol', 'The server made a second offer on one connection.');
+    this.#offer = offer;
+    if (offerKey(offer) === this.declinedOffer) {
+      this.#part({ type: 'skipped' });
+      return;
+    }
+    if (offer.protocol < PROTOCOL.oldest || offer.protocol > PROTOCOL.newest) {
+      throw new EntenteError(
+        'version',
+        `The server speaks protocol ${offer.protocol}, and this party does not. Upgrade the older one.`,
+      );
+    }
+    if (offer.heartbeatSeconds > 0) this.#link.beatEvery(offer.heartbeatSeconds);
+    const { terms } = await this.desk.accept(offer);
+    if (this.#link.closed) return;
+    this.#joined = true;
+    const description = encodeDescription(terms.source.description);
+    this.#link.post({ $case: 'join', value: { description, validates: this.party.options.validate !== undefined } });
+    this.party.log.info(`Connected as ${this.party.name}, for the job ${terms.digest}.`, { event: 'connected' });
+  }
+
+  #receiveTask(task: wire.Task): Receiver {
+    if (!this.#joined) throw new EntenteError('protocol', 'The server sent a task before the party had joined.');
+    const stage = present(task.stage, 'stage that this party knows');
+    if (task.meta) this.#meta = decodeMeta(task.meta);
+    if (task.weights.length > 0) this.#weights = undefined;
+    const sent = this.#allocate(decodeSpecs(task.weights));
+    const weights = task.sameWeights ? present(this.#weights, 'weights') : sent;
+    const { specs, values } = decodeExtra(task.extra);
+    const extra = { tensors: this.#allocate(specs), values };
+    const targets = [...sent.values(), ...extra.tensors.values()].map(bytesOf);
+    return {
+      byteLength: targets.reduce((sum, bytes) => sum + bytes.length, 0),
+      write: filler(targets),
+      finish: () => {
+        if (weights.size > 0) this.#weights = weights;
+        void this.#answer(task.id, { stage, meta: this.#meta, weights, extra });
+      },
+      abandon: (reason) => {
+        if (reason === 'wrong-size')
+          this.#decline(new EntenteError('protocol', "A task's bytes do not match its shapes."));
+      },
+    };
+  }
+
+  #allocate(specs: readonly TensorSpec[]): Tensors {
+    checkSize(
+      this.party.policy,
+      specs.reduce((values, { shape }) => values + sizeOf(shape), 0),
+    );
+    return new Map(specs.map(({ name, dtype, shape }) => [name, zeros(dtype, shape)]));
+  }
+
+  async #answer(taskId: string, work: Work): Promise<void> {
+    try {
+      const { tensors = new Map(), details } = await this.desk.perform(taskId, work);
+      if (!this.desk.isCurrent(taskId)) return;
+      const result = { taskId, details, tensors: encodeIndex(tensors) };
+      await this.#link.send({ $case: 'result', value: result }, [...tensors.values()].map(bytesOf));
+    } catch (error) {
+      if (!this.desk.isCurrent(taskId)) return;
+      // A later round may go better, from another model.
+      if (error instanceof EntenteError && error.code === 'diverged') this.#report(error, taskId);
+      else this.#decline(error, taskId);
+    }
+  }
+
+  #decline(error: unknown, taskId = ''): void {
+    this.#report(error, taskId);
+    this.#part({ type: 'declined', error, offer: this.#offer && offerKey(this.#offer) });
+  }
+
+  #report(error: unknown, taskId: string): void {
+    const code = error instanceof EntenteError ? error.code : 'failed';
+    const text =
+      error instanceof EntenteError && TELLABLE.includes(code)
+        ? error.message
+        : `${code === 'data' ? 'its data cannot be used' : 'it met an error'}. The details stay in the party's own log.`;
+    this.#link.post({ $case: 'failure', value: { taskId, code, text } });
+  }
+
+  #part(parting: Parting): void {
+    this.#parting ??= parting;
+    this.#link.close();
+  }
+}
+
+/** Ends the stream, and waits at most `patience` milliseconds for the server to end its side. */
+function farewell(call: SessionCall, patience: number): Promise<void> {
+  return new Promise((resolve) => {
+    const hangUp = (): void => {
+      clearTimeout(timer);
+      call.cancel();
+      resolve();
+    };
+    const timer = setTimeout(hangUp, patience);
+    call.once('status', hangUp).end();
+  });
+}

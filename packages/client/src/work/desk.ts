@@ -1,0 +1,85 @@
+import { EntenteError, type wire } from '#core';
+import { Engagement, type Reply, type Work } from './engagement.js';
+import type { Party } from './party.js';
+import { consider } from './terms.js';
+
+/** Names what the server offers, whatever the connection and however far the run is. */
+export function offerKey({ runId, jobJson }: wire.Offer): string {
+  return `${runId} ${jobJson}`;
+}
+
+/** Does a party's work, one thing at a time. A cut connection loses none of it. */
+export class Desk {
+  /** Set once an offer has been accepted. */
+  engagement: Engagement | undefined;
+  #accepted: { key: string; engagement: Promise<Engagement> } | undefined;
+  #task: { id: string; abort: AbortController; reply: Promise<Reply> } | undefined;
+  #idle: Promise<unknown> = Promise.resolve();
+
+  constructor(private readonly party: Party) {}
+
+  /** Reads the data only when the offer is a new one. */
+  accept(offer: wire.Offer): Promise<Engagement> {
+    const key = offerKey(offer);
+    if (this.#accepted?.key !== key) {
+      this.cancel();
+      this.#accepted = { key, engagement: this.#enqueue(() => this.#engage(offer)) };
+    }
+    return this.#accepted.engagement;
+  }
+
+  /** A task that comes again gets the answer that is ready or on its way. Any other task cancels it. */
+  perform(id: string, work: Work): Promise<Reply> {
+    if (this.#task?.id === id) return this.#task.reply;
+    this.cancel();
+    const abort = new AbortController();
+    const reply = this.#enqueue(() => {
+      abort.signal.throwIfAborted();
+      return this.engagement!.perform(work, abort.signal);
+    });
+    this.#task = { id, abort, reply };
+    return reply;
+  }
+
+  isCurrent(id: string): boolean {
+    return this.#task?.id === id;
+  }
+
+  cancel(): void {
+    this.#task?.abort.abort();
+    this.#task = undefined;
+  }
+
+  /** Lets go of the run's data and graphs. */
+  async clear(): Promise<void> {
+    this.cancel();
+    this.#accepted = undefined;
+    await this.#enqueue(() => this.#release());
+  }
+
+  async #engage(offer: wire.Offer): Promise<Engagement> {
+    const earlier = this.engagement?.terms;
+    await this.#release();
+    const terms = await consider(this.party, offer);
+    if (earlier && earlier.digest !== terms.digest && !this.party.options.follow) {
+      const message = 'The server has started another job. Run the same command again to join it, or use --follow.';
+      throw new EntenteError('stopped', message);
+    }
+    return (this.engagement = new Engagement(this.party, terms));
+  }
+
+  async #release(): Promise<void> {
+    const { engagement } = this;
+    this.engagement = undefined;
+    await engagement?.close();
+  }
+
+  #enqueue<T>(action: () => Promise<T>): Promise<T> {
+    const result = this.#idle.then(action);
+    this.#idle = result.then(
+      () => undefined,
+      () => undefined,
+    );
+    return result;
+  }
+}

@@ -1,0 +1,14 @@
+import type { Logger, Registry } from '#core';
+import type { ClientOptions, Simulated } from '../options.js';
+import type { Policy } from '../policy.js';
+import type { StateFolder } from '../state/state-folder.js';
+
+/** What a party is, whatever the job. */
+export interface Party {
+  readonly name: string;
+  readonly options: ClientOptions & Simulated;
+  readonly policy: Policy;
+  readonly registry: Registry;
+  readonly state: StateFolder;
+  readonly log: Logger;
+}

@@ -1,0 +1,77 @@
+import {
+  decodeJsonObject,
+  decodeSchema,
+  EntenteError,
+  jobDigest,
+  jobForParty,
+  parseJob,
+  runIdSchema,
+  within,
+  type Job,
+  type wire,
+} from '#core';
+import { checkDefines, labelUse, openData, type DataSource, type OpenRequest } from '#trainers';
+import { checkColumns, checkJob } from '../policy.js';
+import type { RunState } from '../state/run-state.js';
+import type { Party } from './party.js';
+
+/** A job that the party has agreed to, and its data as that job reads it. */
+export interface Terms {
+  readonly offer: wire.Offer;
+  /** With this party's own settings. */
+  readonly job: Job;
+  readonly digest: string;
+  readonly source: DataSource;
+  readonly fingerprint: string;
+  readonly run: RunState;
+}
+
+/** Checks an offer against the party's plugins, policy and data. Nothing has left the party if this fails. */
+export async function consider(party: Party, offer: wire.Offer): Promise<Terms> {
+  const { options, policy, registry, state, log } = party;
+  if (!runIdSchema.safeParse(offer.runId).success)
+    throw new EntenteError('protocol', "The server's run has no valid id.");
+  const common = within("The server's job (its Entente may be newer)", () =>
+    parseJob(decodeJsonObject(offer.jobJson, 'job')),
+  );
+  checkJob(policy, common);
+  registry.require(offer.plugins, 'The job');
+  const job = jobForParty(common, party.name);
+  checkDefines(job, registry);
+
+  const schema = offer.schema && decodeSchema(offer.schema);
+  const source = await openOwn(party, job, { path: options.data, purpose: 'train', share: options.share, schema });
+  checkColumns(policy, job, source.description, log);
+  // Read again once the schema is fixed. A fault in it should show now, while the others still wait.
+  await openValidation(party, job, schema);
+
+  const fingerprint = await source.fingerprint();
+  const run = await state.run(offer.runId);
+  if (offer.started && (run.record?.fingerprint ?? fingerprint) !== fingerprint) {
+    if (!options.acceptDataChange) {
+      const message = `${options.data} is not the data that this run began with. Put the earlier data back, or pass --accept-data-change.`;
+      throw new EntenteError('data', message);
+    }
+    log.warn(`${options.data} has changed since this run began. The run keeps its columns, classes and scaling.`);
+  }
+  return { offer, job, digest: jobDigest(common), source, fingerprint, run };
+}
+
+export async function openValidation(
+  party: Party,
+  job: Job,
+  schema: OpenRequest<unknown>['schema'],
+): Promise<DataSource | undefined> {
+  const path = party.options.validate;
+  return path === undefined ? undefined : openOwn(party, job, { path, purpose: 'evaluate', schema });
+}
+
+function openOwn(
+  { options, policy, registry, log }: Party,
+  job: Job,
+  request: Pick<OpenRequest<unknown>, 'path' | 'purpose' | 'share' | 'schema'>,
+): Promise<DataSource> {
+  const limits = { maxCategories: policy.max_categories, minCategoryRows: policy.min_category_rows };
+  const labels = labelUse(job.loss, job.task, registry);
+  return openData(job.dataset, registry, { ...request, labels, limits, format: options.format, log });
+}

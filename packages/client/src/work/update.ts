@@ -1,0 +1,62 @@
+import {
+  Compressor,
+  EntenteError,
+  floatsOf,
+  floatTensor,
+  isFiniteTensor,
+  quote,
+  type Job,
+  type Tensor,
+  type Tensors,
+} from '#core';
+import type { TrainResult } from '#trainers';
+import type { Workbench } from './workbench.js';
+
+export interface Packing {
+  readonly compression: Job['compression'];
+  /** The model that the round started from. */
+  readonly base: Tensors;
+  /** What compression left out in earlier rounds. */
+  readonly residual: Tensors;
+}
+
+/** What travels after training, in the order that the server expects: unfrozen weights, summed extras, the others. */
+export function packUpdate(
+  { model, trainer }: Workbench,
+  result: TrainResult,
+  { compression, base, residual: owed }: Packing,
+): { tensors: Tensors; residual: Tensors } {
+  if (!Number.isFinite(result.loss)) throw diverged(`its loss is ${result.loss}`);
+  const compressor = compression === 'none' ? undefined : new Compressor(compression);
+  const tensors = new Map<string, Tensor>();
+  const residual = new Map<string, Tensor>();
+  for (const spec of model.tensors.filter(({ frozen }) => !frozen)) {
+    const { name, shape } = spec;
+    const tensor = checked(name, result.weights);
+    if (!compressor || spec.role !== 'parameter') {
+      tensors.set(name, tensor);
+      continue;
+    }
+    const earlier = owed.has(name) ? floatsOf(owed, name) : undefined;
+    const packed = compressor.compress(floatsOf(result.weights, name), floatsOf(base, name), earlier);
+    const [codes, scales] = compressor.specs(spec);
+    tensors.set(codes.name, packed.codes).set(scales.name, packed.scales);
+    residual.set(name, floatTensor(packed.residual, shape));
+  }
+  for (const mode of ['sum', 'individual']) {
+    for (const extra of trainer.extras)
+      if (extra.mode === mode) tensors.set(extra.name, checked(extra.name, result.extras));
+  }
+  return { tensors, residual };
+}
+
+function checked(name: string, tensors: Tensors | undefined): Tensor {
+  const tensor = tensors?.get(name);
+  if (!tensor) throw new EntenteError('plugin', `The trainer returned no tensor ${quote(name)}. Mend the plugin.`);
+  if (!isFiniteTensor(tensor)) throw diverged(`its tensor ${quote(name)} holds NaN or an infinity`);
+  return tensor;
+}
+
+function diverged(fault: string): EntenteError {
+  return new EntenteError('diverged', `${fault} (training diverged: lower optimizer.lr, or scale the data)`);
+}

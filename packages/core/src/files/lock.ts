@@ -1,0 +1,51 @@
+import { closeSync, openSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { join } from 'node:path';
+import { EntenteError, fileError, systemCode } from '../errors.js';
+
+export const LOCK_FILE = 'lock';
+
+interface KernelLocks {
+  tryLock(descriptor: number, options: { shared: boolean }): boolean;
+}
+
+function tryLock(descriptor: number, shared: boolean): boolean {
+  // Releases after 1.4 of this addon crash Node 20.
+  return (createRequire(import.meta.url)('fs-native-extensions') as KernelLocks).tryLock(descriptor, { shared });
+}
+
+/**
+ * Claims a folder for this process, and returns the function that gives it up. The kernel holds the lock, so it ends
+ * with the process however that dies.
+ */
+export async function lockFolder(folder: string): Promise<() => void> {
+  let descriptor: number;
+  try {
+    descriptor = openSync(join(folder, LOCK_FILE), 'a+');
+  } catch (error) {
+    throw fileError('folder', folder, error);
+  }
+  // `isLocked` holds the lock for an instant, and a process that was just killed takes a moment to go.
+  for (let attempt = 0; attempt < 40; attempt++) {
+    if (tryLock(descriptor, false)) return () => closeSync(descriptor);
+    await new Promise((resolve) => setTimeout(resolve, 50));
+  }
+  closeSync(descriptor);
+  throw new EntenteError('folder', `Another running process is using ${folder}. Stop it, or name another folder.`);
+}
+
+/** Whether a live process has claimed the folder. */
+export function isLocked(folder: string): boolean {
+  let descriptor: number;
+  try {
+    descriptor = openSync(join(folder, LOCK_FILE), 'r');
+  } catch (error) {
+    if (systemCode(error) === 'ENOENT') return false;
+    throw fileError('folder', folder, error);
+  }
+  try {
+    return !tryLock(descriptor, true);
+  } finally {
+    closeSync(descriptor);
+  }
+}

@@ -1,0 +1,51 @@
+import { readdir, rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { EntenteError, fileError, systemCode } from '../errors.js';
+import { listOf, quote } from '../text.js';
+import { makeFolder, UNFINISHED } from './atomic.js';
+import { LOCK_FILE, lockFolder } from './lock.js';
+
+export interface FolderKind {
+  /** The file that shows the folder to be Entente's. */
+  readonly marker: string;
+  /** Says what the folder is for, as in "is not a run folder". */
+  readonly noun: string;
+  readonly mode?: number;
+}
+
+/** Makes or reopens a folder of Entente's and locks it. One that holds other files is refused, so none is overwritten. */
+export async function claimFolder(path: string, { marker, noun, mode }: FolderKind): Promise<() => void> {
+  await makeFolder(path, mode);
+  const names = await namesIn(path);
+  // A fresh volume has lost+found, and file managers leave hidden files.
+  const foreign = names.filter(
+    (name) => ![LOCK_FILE, 'lost+found'].includes(name) && !isScrap(name) && name[0] !== '.',
+  );
+  if (!names.includes(marker) && foreign.length > 0) {
+    throw new EntenteError(
+      'folder',
+      `${path} is not ${noun}, and already holds ${listOf(foreign.map(quote), 3)}. Name a new or empty folder.`,
+    );
+  }
+  const unlock = await lockFolder(path);
+  await removeScraps(path);
+  return unlock;
+}
+
+/** Deletes what a killed process left half-written. Call it only under the folder's lock. */
+export async function removeScraps(folder: string): Promise<void> {
+  for (const name of (await namesIn(folder)).filter(isScrap)) await rm(join(folder, name), { force: true });
+}
+
+function isScrap(name: string): boolean {
+  return name.endsWith(UNFINISHED);
+}
+
+export async function namesIn(folder: string): Promise<string[]> {
+  try {
+    return await readdir(folder);
+  } catch (error) {
+    if (systemCode(error) === 'ENOENT') return [];
+    throw fileError('folder', folder, error);
+  }
+}

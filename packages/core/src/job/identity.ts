@@ -1,0 +1,24 @@
+import { canonicalJson, jsonDigest, type JsonObject } from '../json.js';
+import type { Job } from './job.js';
+
+/** The keys that may change between restarts of one run. */
+export const CHANGEABLE_KEYS: readonly string[] = [
+  'parties',
+  'rounds',
+  'min_parties',
+  'round_timeout',
+  'quorum_timeout',
+] satisfies (keyof Job)[];
+
+/** What a run is bound to. In `job`, `initial_weights` must be the file's digest, so that no path counts. */
+export function jobIdentity(job: Job): JsonObject {
+  const fixed = Object.entries(job).filter(([key]) => !CHANGEABLE_KEYS.includes(key));
+  // Layers with FATE's keys can depend on their order, which canonical JSON would lose.
+  const layers = Array.isArray(job.nn_define) ? job.nn_define : Object.entries(job.nn_define);
+  return JSON.parse(canonicalJson({ ...Object.fromEntries(fixed), nn_define: layers })) as JsonObject;
+}
+
+/** Names a job in a party's policy. */
+export function jobDigest(job: Job): string {
+  return jsonDigest(jobIdentity(job));
+}

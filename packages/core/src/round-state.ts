@@ -1,0 +1,42 @@
+import { readTensorFile, writeTensorFile, type TensorFileKind } from './files/tensor-file.js';
+import { RoundStateHeader } from './generated/entente/v1/model.js';
+import type { JsonObject } from './json.js';
+import type { ExtraData } from './model.js';
+import type { Tensors } from './tensor.js';
+import { decodeExtra, decodeJsonObject, encodeExtra } from './wire/model-codec.js';
+import { decodeSpecs, encodeIndex } from './wire/tensor-codec.js';
+
+const ROUND_STATE: TensorFileKind = { magic: 'ENTENTES', version: 1, noun: 'round state', code: 'folder' };
+
+/** What a party carries from one round to the next. */
+export interface RoundState {
+  readonly optimizerState: Tensors;
+  readonly extra: ExtraData;
+  /** What compression has so far left out of the uploads. */
+  readonly residual: Tensors;
+  readonly summary: JsonObject;
+}
+
+export async function writeRoundState(path: string, state: RoundState): Promise<void> {
+  const { optimizerState, extra, residual, summary } = state;
+  const header = RoundStateHeader.encode({
+    optimizerState: encodeIndex(optimizerState),
+    extra: encodeExtra(extra),
+    residual: encodeIndex(residual),
+    summaryJson: JSON.stringify(summary),
+  });
+  await writeTensorFile(path, ROUND_STATE, header.finish(), [optimizerState, extra.tensors, residual]);
+}
+
+export function readRoundState(path: string): Promise<RoundState> {
+  return readTensorFile(path, ROUND_STATE, async (bytes, read) => {
+    const header = RoundStateHeader.decode(bytes);
+    const { specs, values } = decodeExtra(header.extra);
+    return {
+      optimizerState: await read(decodeSpecs(header.optimizerState)),
+      extra: { tensors: await read(specs), values },
+      residual: await read(decodeSpecs(header.residual)),
+      summary: decodeJsonObject(header.summaryJson, 'summary'),
+    };
+  });
+}

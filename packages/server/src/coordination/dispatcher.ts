@@ -1,0 +1,250 @@
+import { randomBytes } from 'node:crypto';
+import {
+  CHUNK_BYTES,
+  counted,
+  decodeSpecs,
+  EntenteError,
+  layoutFault,
+  listOf,
+  quote,
+  type Logger,
+  type Receiver,
+  type TensorSpec,
+  type wire,
+} from '#core';
+import type { Upload, UploadStore } from '../updates/upload-store.js';
+import { Coordinator, type Effect, type Event, type Poll } from './coordinator.js';
+import type { Assignment, Session } from './session.js';
+
+const FIRST_REMINDER_MS = 5000;
+const REMINDER_MS = 30_000;
+/** What all parties together may have in flight from the server. */
+const SENDING_BUDGET_BYTES = 16 << 20;
+
+export interface Answer {
+  readonly details: wire.Result['details'];
+  readonly upload: Upload;
+}
+
+export interface Question extends Omit<Poll, 'id'> {
+  /** Starts a sentence: "Round 3". */
+  readonly label: string;
+  /** Without one, a party answers by being there. */
+  readonly assign?: (party: string) => Assignment;
+  /** The tensors that an answer must hold. */
+  readonly expects?: readonly TensorSpec[];
+  /** Says what else is wrong with a complete answer. */
+  readonly check?: (party: string, answer: Answer) => string | undefined;
+}
+
+interface OpenQuestion extends Question {
+  readonly id: number;
+  readonly taskId: string;
+  readonly rejections: Map<string, string>;
+  resolve(answers: ReadonlyMap<string, Answer>): void;
+  reject(error: unknown): void;
+}
+
+/** Puts questions to the parties: the coordinator's shell, with the streams, the clock and the uploads. */
+export class Dispatcher {
+  rejections = 0;
+  readonly #coordinator = new Coordinator<Answer>();
+  readonly #sessions = new Map<string, Session>();
+  /** Makes task ids differ from those of the process that ran before. */
+  readonly #life = randomBytes(8).toString('hex');
+  readonly #queue: Event<Answer>[] = [];
+  #questions = 0;
+  #open: OpenQuestion | undefined;
+  #stopped: { error: unknown } | undefined;
+  #alarm: { at: number; timer?: NodeJS.Timeout } = { at: Infinity };
+  #reminder: NodeJS.Timeout | undefined;
+
+  constructor(
+    private readonly uploads: UploadStore,
+    private readonly log: Logger,
+  ) {}
+
+  get stage(): string | undefined {
+    return this.#open?.label;
+  }
+
+  waitingFor(): string[] {
+    return this.#coordinator.waitingFor();
+  }
+
+  join(session: Session): void {
+    this.#sessions.set(session.party, session);
+    this.#feed({ type: 'joined', party: session.party });
+  }
+
+  leave(party: string): void {
+    if (this.#sessions.delete(party)) this.#feed({ type: 'left', party });
+  }
+
+  /** Hands the answers, in name order, to `use`, and frees them afterwards. */
+  async ask<T>(question: Question, use: (answers: ReadonlyMap<string, Answer>) => T | Promise<T>): Promise<T> {
+    if (this.#stopped) throw this.#stopped.error;
+    const answers = await new Promise<ReadonlyMap<string, Answer>>((resolve, reject) => {
+      const id = ++this.#questions;
+      this.#open = { ...question, id, taskId: `${this.#life}-${id}`, rejections: new Map(), resolve, reject };
+      this.#remindIn(FIRST_REMINDER_MS);
+      this.#feed({ type: 'opened', poll: this.#open });
+    });
+    try {
+      return await use(answers);
+    } finally {
+      for (const { upload } of answers.values()) upload.release();
+    }
+  }
+
+  /** Makes the open question, and any later one, fail with this error. */
+  stop(error: unknown): void {
+    this.#stopped ??= { error };
+    this.#feed({ type: 'stopped' });
+  }
+
+  /** Says where a result's bytes go. Nothing is stored unless it is awaited and has the expected tensors. */
+  receive(session: Session, result: wire.Result): Receiver | undefined {
+    const { party } = session;
+    const question = this.#awaited(session, result.taskId);
+    if (!question) return undefined;
+    const expected = question.expects ?? [];
+    const fault = layoutFault(decodeSpecs(result.tensors), expected);
+    if (fault !== undefined) {
+      this.reject(session, result.taskId, fault);
+      return undefined;
+    }
+    const upload = this.#guarded(() => this.uploads.begin(expected));
+    if (!upload) return undefined;
+    return {
+      byteLength: upload.byteLength,
+      write: (bytes) => this.#guarded(() => upload.write(bytes)),
+      finish: () => this.#finish(session, question, { details: result.details, upload }),
+      abandon: (reason) => {
+        upload.release();
+        if (reason === 'wrong-size') this.reject(session, result.taskId, 'its bytes are not as many as its shapes say');
+        else this.log.debug(`${party} left an upload unfinished.`, { party });
+      },
+    };
+  }
+
+  /** Counts a party out of the open question, and tells it why. */
+  reject(session: Session, taskId: string, reason: string): void {
+    const { party } = session;
+    const question = this.#awaited(session, taskId);
+    if (!question) return;
+    this.rejections++;
+    question.rejections.set(party, reason);
+    this.log.warn(`${question.label}: ${party} does not count, because ${reason}.`, { event: 'rejected', party });
+    session.link.post({ $case: 'rejection', value: { taskId, text: reason } });
+    this.#feed({ type: 'rejected', party, poll: question.id });
+  }
+
+  #awaited(session: Session, taskId: string): OpenQuestion | undefined {
+    const question = this.#open;
+    const current = question?.taskId === taskId && this.#sessions.get(session.party) === session;
+    return current && this.#coordinator.expects(session.party, question.id) ? question : undefined;
+  }
+
+  #finish(session: Session, question: OpenQuestion, answer: Answer): void {
+    const { notFinite } = answer.upload;
+    const awaited = this.#awaited(session, question.taskId);
+    const fault =
+      notFinite === undefined
+        ? awaited && this.#guarded(() => question.check?.(session.party, answer))
+        : `its tensor ${quote(notFinite)} holds NaN or an infinity`;
+    if (fault !== undefined) this.reject(session, question.taskId, fault);
+    // The coordinator discards an answer that it no longer expects.
+    this.#feed({ type: 'answered', party: session.party, poll: question.id, answer });
+  }
+
+  /** A fault of the server's own, such as a full disk, stops the run and is not held against the party. */
+  #guarded<T>(action: () => T): T | undefined {
+    try {
+      return action();
+    } catch (error) {
+      this.stop(error);
+      return undefined;
+    }
+  }
+
+  /** An effect can raise an event, which waits until the effects before it are done. */
+  #feed(event: Event<Answer>): void {
+    if (this.#queue.push(event) > 1) return;
+    for (const next of this.#queue) {
+      const question = this.#open;
+      for (const effect of this.#coordinator.handle(next, performance.now())) this.#perform(effect, question);
+      if (next.type === 'stopped') this.#close()?.reject(this.#stopped?.error);
+    }
+    this.#queue.length = 0;
+    this.#setAlarm();
+  }
+
+  #perform(effect: Effect<Answer>, question: OpenQuestion | undefined): void {
+    if (effect.type === 'discard') effect.answer.upload.release();
+    else if (!question) throw new Error(`The effect ${effect.type} has no question`);
+    else if (effect.type === 'close') this.#close()?.resolve(effect.answers);
+    else if (effect.type === 'fail') this.#close()?.reject(failure(question, effect));
+    else if (effect.type === 'ask') this.#guarded(() => this.#send(question, effect.party));
+    else {
+      if (!this.#stopped) this.log.info(`${question.label} goes on without ${effect.party}.`, { party: effect.party });
+      this.#sessions.get(effect.party)?.cancel(question.taskId);
+    }
+  }
+
+  #send(question: OpenQuestion, party: string): void {
+    if (!question.assign) {
+      const answer = { details: undefined, upload: this.uploads.begin([]) };
+      this.#feed({ type: 'answered', party, poll: question.id, answer });
+      return;
+    }
+    const share = Math.floor(SENDING_BUDGET_BYTES / question.parties.length);
+    const chunkBytes = Math.min(CHUNK_BYTES, Math.max(1 << 16, share));
+    const sending = this.#sessions.get(party)?.assign(question.taskId, question.assign(party), chunkBytes);
+    sending?.catch((error: unknown) => this.stop(error));
+  }
+
+  #close(): OpenQuestion | undefined {
+    const question = this.#open;
+    this.#open = undefined;
+    clearTimeout(this.#reminder);
+    return question;
+  }
+
+  #setAlarm(): void {
+    const at = this.#coordinator.wakeAt();
+    if (at === this.#alarm.at) return;
+    clearTimeout(this.#alarm.timer);
+    this.#alarm = { at };
+    if (at === Infinity) return;
+    const ring = (): void => {
+      this.#alarm = { at: Infinity };
+      this.#feed({ type: 'woke' });
+    };
+    this.#alarm.timer = setTimeout(ring, Math.ceil(at - performance.now()));
+  }
+
+  #remindIn(delay: number): void {
+    this.#reminder = setTimeout(() => {
+      const parties = this.waitingFor();
+      const names = parties.map((party) => (this.#sessions.has(party) ? party : `${party} (not connected)`));
+      this.log.info(`${this.#open?.label ?? 'The run'} is waiting for ${listOf(names)}.`, {
+        event: 'waiting',
+        parties,
+      });
+      this.#remindIn(REMINDER_MS);
+    }, delay);
+  }
+}
+
+function failure(question: OpenQuestion, { cause, parties }: Extract<Effect<Answer>, { type: 'fail' }>): EntenteError {
+  const need = `${question.label} needs ${counted(question.quorum, 'party', 'parties')}`;
+  if (cause === 'rejected') {
+    const reasons = parties.map((party) => `${party} does not count, because ${question.rejections.get(party)!}`);
+    const advice = 'Mend the cause and run the same command again, or set min_parties to go on without.';
+    return new EntenteError('failed', `${need}, but ${listOf(reasons, 2)}. ${advice}`);
+  }
+  const waited = counted(question.patience / 1000, 'second');
+  const advice = 'Run the same command again to resume; min_parties and quorum_timeout may be changed first.';
+  return new EntenteError('stopped', `${need}, and waited ${waited} in vain for ${listOf(parties)}. ${advice}`);
+}

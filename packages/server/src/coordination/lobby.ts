@@ -1,0 +1,161 @@
+import {
+  decodeDescription,
+  EntenteError,
+  messageOf,
+  present,
+  printable,
+  quote,
+  type DataDescription,
+  type DataSchema,
+  type ErrorCode,
+  type Logger,
+  type wire,
+} from '#core';
+import type { Agreement } from '#trainers';
+import type { SessionCall } from '../listener/listener.js';
+import { Admission } from './admission.js';
+import type { Dispatcher } from './dispatcher.js';
+import { Session, type SessionHandlers } from './session.js';
+
+/** Streams that one certificate may hold open before any of them has said hello. */
+const MOST_SILENT_STREAMS = 4;
+const LONGEST_FAILURE = 2000;
+
+export interface LobbyOptions {
+  readonly roster: readonly string[];
+  readonly agreement: Agreement;
+  /** Set when the run resumes. */
+  readonly schema: DataSchema | undefined;
+  readonly offer: () => Omit<wire.Offer, 'protocol'>;
+  readonly dispatcher: Dispatcher;
+  readonly log: Logger;
+}
+
+/** Lets parties in and out: one session for each name on the roster, admitted once its data fits. */
+export class Lobby {
+  readonly #options: LobbyOptions;
+  readonly #roster: ReadonlySet<string>;
+  readonly #admission: Admission;
+  readonly #sessions = new Map<string, Session>();
+  /** Streams that have not said hello, with their certificates' names. */
+  readonly #silent = new Map<Session, string | undefined>();
+  readonly #validators = new Set<string>();
+  readonly #pastTraffic = { sent: 0, received: 0 };
+  #end: wire.End | undefined;
+
+  constructor(options: LobbyOptions) {
+    const { roster, agreement, schema } = options;
+    this.#options = options;
+    this.#roster = new Set(roster);
+    this.#admission = new Admission(
+      agreement,
+      roster,
+      { admit: (party) => this.#admit(party), refuse: (party, reason) => this.refuse(party, 'data', reason) },
+      schema,
+    );
+  }
+
+  accept(call: SessionCall, certified: string | undefined): void {
+    const session = new Session(call, certified, this.#handlers);
+    const others = certified === undefined ? [] : [...this.#silent].filter(([, name]) => name === certified);
+    this.#silent.set(session, certified);
+    if (others.length >= MOST_SILENT_STREAMS) others[0]![0].link.close();
+    if (this.#end) session.end(this.#end);
+  }
+
+  refuse(party: string, code: ErrorCode, reason: string): void {
+    for (const [session, name] of this.#silent) if (name === party) session.refuse(code, reason);
+    this.#sessions.get(party)?.refuse(code, reason);
+  }
+
+  /** Tells every party, and any that still comes, how the run ended. */
+  end(end: wire.End): void {
+    this.#end = end;
+    for (const session of [...this.#sessions.values(), ...this.#silent.keys()]) session.end(end);
+  }
+
+  fixSchema(schema: DataSchema): void {
+    this.#admission.fix(schema);
+  }
+
+  /** Set for as long as the party is admitted. */
+  descriptionOf(party: string): DataDescription | undefined {
+    return this.#admission.descriptionOf(party);
+  }
+
+  /** Whether the party had validation data when it last joined. */
+  validates(party: string): boolean {
+    return this.#validators.has(party);
+  }
+
+  /** The bytes of tensors that this process has moved. */
+  traffic(): { sent: number; received: number } {
+    const traffic = { ...this.#pastTraffic };
+    for (const session of this.#sessions.values()) addTraffic(traffic, session);
+    return traffic;
+  }
+
+  readonly #handlers: SessionHandlers = {
+    greeted: (session) => {
+      this.#seat(session);
+      return this.#options.offer();
+    },
+    applied: ({ party }, join) => {
+      if (join.validates) this.#validators.add(party);
+      else this.#validators.delete(party);
+      this.#admission.apply({ party, description: decodeDescription(present(join.description, 'description')) });
+    },
+    answered: (session, result) => this.#options.dispatcher.receive(session, result),
+    failed: (session, { taskId, code, text }) => {
+      const { party } = session;
+      const reason = printable(text.slice(0, LONGEST_FAILURE));
+      if (code === 'diverged') this.#options.dispatcher.reject(session, taskId, reason);
+      else this.#options.log.warn(`${party} cannot take part: ${reason}`, { event: 'declined', party });
+    },
+    closed: (session, refusal, cause) => this.#unseat(session, refusal, cause),
+  };
+
+  #seat(session: Session): void {
+    const { party } = session;
+    if (!this.#roster.has(party)) {
+      const advice = `Check the name, or ask the server's operator to add it to the job's parties.`;
+      throw new EntenteError('policy', `${quote(party)} is not a party to this job. ${advice}`);
+    }
+    const earlier = this.#sessions.get(party);
+    if (earlier && earlier.stateId !== session.stateId) {
+      const message = `${party} is already connected from another state folder. Stop that client first; if its machine died, try again in a minute.`;
+      throw new EntenteError('policy', message);
+    }
+    // The state folder's lock shows that the earlier stream is dead, though the network has not said so yet.
+    earlier?.link.close();
+    this.#silent.delete(session);
+    this.#sessions.set(party, session);
+  }
+
+  #admit(party: string): void {
+    const { dispatcher, log } = this.#options;
+    if (this.#end) return;
+    log.info(`${party} joined.`, { event: 'joined', party });
+    dispatcher.join(this.#sessions.get(party)!);
+  }
+
+  #unseat(session: Session, refusal: EntenteError | undefined, cause: unknown): void {
+    const { dispatcher, log } = this.#options;
+    const { party } = session;
+    this.#silent.delete(session);
+    if (refusal) log.warn(`Refused ${quote(party)}: ${refusal.message}`, { event: 'refused', party });
+    if (this.#sessions.get(party) !== session) return;
+    this.#sessions.delete(party);
+    addTraffic(this.#pastTraffic, session);
+    if (!refusal && !this.#end && this.descriptionOf(party)) {
+      log.warn(`${party} left${cause === undefined ? '' : ` (${messageOf(cause)})`}.`, { event: 'left', party });
+    }
+    dispatcher.leave(party);
+    this.#admission.withdraw(party);
+  }
+}
+
+function addTraffic(traffic: { sent: number; received: number }, { link }: Session): void {
+  traffic.sent += link.bytesSent;
+  traffic.received += link.bytesReceived;
+}

@@ -1,0 +1,82 @@
+import { open, readFile, type FileHandle } from 'node:fs/promises';
+import { z } from 'zod';
+import { fileError, systemCode, writeAll, writeAtomic } from '#core';
+
+const measures = z.record(z.string(), z.number());
+
+export const roundRecord = z.object({
+  round: z.int(),
+  train_loss: z.number(),
+  parties: z.array(z.string()),
+  validation: measures.optional(),
+  party_validation: measures.optional(),
+  measures: measures.optional(),
+});
+
+/**
+ * A line of `history.jsonl`. `validation` is the server's own if it has data, and the parties' is then in
+ * `party_validation`. `measures` are what the trainer and the strategy report.
+ */
+export type RoundRecord = z.output<typeof roundRecord>;
+
+/** `history.jsonl`. A line is added after its round's checkpoint, which holds it too, so a crash loses none. */
+export class History {
+  #flushed: Promise<void> = Promise.resolve();
+
+  private constructor(
+    private readonly path: string,
+    private readonly file: FileHandle,
+  ) {}
+
+  /** Opens the file, and makes it end with `last`: the record in the checkpoint that the run goes on from. */
+  static async open(path: string, last: RoundRecord | undefined): Promise<History> {
+    try {
+      const found = await readFile(path, 'utf8').catch((error: unknown) => {
+        if (systemCode(error) === 'ENOENT') return undefined;
+        throw error;
+      });
+      const earlier = (found ?? '').split('\n').filter((line) => roundOf(line) < (last?.round ?? 0));
+      const wanted = earlier.map((line) => `${line}\n`).join('') + (last ? lineOf(last) : '');
+      if (wanted !== found) await writeAtomic(path, wanted);
+      const history = new History(path, await open(path, 'a'));
+      history.#flush();
+      return history;
+    } catch (error) {
+      throw fileError('folder', path, error);
+    }
+  }
+
+  /** Resolves once every line so far is on the disk. The next checkpoint waits for this; the next round does not. */
+  get flushed(): Promise<void> {
+    return this.#flushed;
+  }
+
+  async append(record: RoundRecord): Promise<void> {
+    await writeAll(this.file, Buffer.from(lineOf(record))).catch(this.#explain);
+    this.#flush();
+  }
+
+  async close(): Promise<void> {
+    await this.#flushed.catch(() => undefined);
+    await this.file.close();
+  }
+
+  #flush(): void {
+    this.#flushed = this.file.datasync().catch(this.#explain);
+    // Whoever waits for it next gets the failure.
+    this.#flushed.catch(() => undefined);
+  }
+
+  readonly #explain = (error: unknown): never => {
+    throw fileError('folder', this.path, error);
+  };
+}
+
+function lineOf(record: RoundRecord): string {
+  return `${JSON.stringify(record)}\n`;
+}
+
+/** Infinity for a line that a crash tore. */
+function roundOf(line: string): number {
+  return Number(/^\{"round":(\d+),.*\}$/.exec(line)?.[1] ?? Infinity);
+}

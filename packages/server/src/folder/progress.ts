@@ -1,0 +1,65 @@
+import { z } from 'zod';
+import { parseSettings, type Checkpoint } from '#core';
+import { roundRecord, type RoundRecord } from './history.js';
+
+/** Each a round whose saved state the party holds, or 0. */
+const partyStates = z.object({
+  last: z.int(),
+  /** The one that goes with the best model. */
+  best: z.int(),
+  /** `last` and `best` as the checkpoint before names them, in case the run has to fall back to it. */
+  earlier: z.array(z.int()),
+});
+
+/** In rising order of trust. */
+const LOSS_SOURCES = ['training', 'parties', 'server'] as const;
+
+const progressSchema = z.object({
+  record: roundRecord,
+  best: z.object({ round: z.int(), source: z.enum(LOSS_SOURCES), loss: z.number() }),
+  earlier_best: z.int(),
+  states: z.array(z.tuple([z.string(), partyStates])),
+  /** The job's `strategy`, as canonical JSON. A warm start keeps the strategy's state if it is the same. */
+  strategy: z.string(),
+});
+
+/** What the server keeps in a checkpoint's notes so that it can go on from there. */
+export type Progress = z.output<typeof progressSchema>;
+export type PartyStates = z.output<typeof partyStates>;
+
+export const NO_STATES: PartyStates = { last: 0, best: 0, earlier: [] };
+
+export function progressOf(checkpoint: Checkpoint): Progress {
+  return parseSettings(progressSchema, checkpoint.notes, "The checkpoint's notes", 'model');
+}
+
+export interface FinishedRound {
+  readonly record: RoundRecord;
+  readonly validatedByServer: boolean;
+  /** For each party that counted, whether it saved a state. */
+  readonly savedState: ReadonlyMap<string, boolean>;
+  readonly strategy: string;
+}
+
+/** The progress after one more round. The best model is the first with the lowest loss from the most trusted source. */
+export function advance(before: Progress | undefined, round: FinishedRound): Progress {
+  const { record, validatedByServer, savedState, strategy } = round;
+  const validated = record.validation?.loss;
+  const source = validated === undefined ? 'training' : validatedByServer ? 'server' : 'parties';
+  const candidate = { round: record.round, source, loss: validated ?? record.train_loss } as const;
+  const gain = before ? LOSS_SOURCES.indexOf(source) - LOSS_SOURCES.indexOf(before.best.source) : 1;
+  const best = before && (gain < 0 || (gain === 0 && candidate.loss >= before.best.loss)) ? before.best : candidate;
+
+  const known = new Map(before?.states);
+  const states = [...new Set([...known.keys(), ...savedState.keys()])].flatMap((party): Progress['states'] => {
+    const old = known.get(party) ?? NO_STATES;
+    const last = savedState.has(party) ? (savedState.get(party) ? record.round : 0) : old.last;
+    const next = { last, best: best === candidate ? last : old.best, earlier: [old.last, old.best] };
+    return roundsToKeep(next).length > 0 ? [[party, next]] : [];
+  });
+  return { record, best, earlier_best: before?.best.round ?? 0, states, strategy };
+}
+
+export function roundsToKeep({ last, best, earlier }: PartyStates): number[] {
+  return [...new Set([last, best, ...earlier])].filter((round) => round > 0);
+}

@@ -1,0 +1,59 @@
+import { z } from 'zod';
+import { canonicalJson, CHANGEABLE_KEYS, EntenteError, isRecord, JsonFormat, listOf, runIdSchema } from '#core';
+
+export const RUN_FILE = 'run.json';
+
+const runSchema = z.object({
+  run_id: runIdSchema,
+  start_time: z.string(),
+  /** The job without the keys that may change. */
+  job: z.record(z.string(), z.unknown()),
+  plugins: z.array(z.object({ kind: z.string(), name: z.string(), version: z.string() })),
+  warm_start: z.object({ run_id: z.string(), round: z.int() }).optional(),
+  /** Who has been given the model of that round as the final one. */
+  delivered: z.object({ round: z.int(), parties: z.array(z.string()) }).optional(),
+});
+
+/** `run.json`: which run a folder belongs to. */
+export type RunFile = z.output<typeof runSchema>;
+
+export const runFile = new JsonFormat(1, runSchema);
+
+type Binding = Pick<RunFile, 'job' | 'plugins'>;
+
+/** Where two runs' jobs or plugins first differ, in words. */
+export function changeBetween(saved: Binding, wanted: Binding): string | undefined {
+  const versions = ({ plugins }: Binding): unknown =>
+    Object.fromEntries(plugins.map(({ kind, name, version }) => [`the ${kind} plugin ${name}'s version`, version]));
+  return firstChange(saved.job, wanted.job, '') ?? firstChange(versions(saved), versions(wanted), '');
+}
+
+function firstChange(before: unknown, after: unknown, path: string): string | undefined {
+  if (canonicalJson(before) === canonicalJson(after)) return undefined;
+  const bothLists = Array.isArray(before) && Array.isArray(after) && before.length === after.length;
+  if (!bothLists && !(isRecord(before) && isRecord(after)))
+    return `${path} was ${show(before)} and is now ${show(after)}`;
+  const [old, now] = [before, after].map((value) => new Map(Object.entries(value as object)));
+  for (const key of new Set([...old!.keys(), ...now!.keys()])) {
+    const change = firstChange(
+      old!.get(key),
+      now!.get(key),
+      bothLists ? `${path}[${key}]` : path ? `${path}.${key}` : key,
+    );
+    if (change) return change;
+  }
+  return undefined;
+}
+
+function show(value: unknown): string {
+  const text = value === undefined ? 'not set' : JSON.stringify(value);
+  return text.length > 80 ? `${text.slice(0, 80)}…` : text;
+}
+
+export function changedJobError(folder: string, change: string): EntenteError {
+  return new EntenteError(
+    'folder',
+    `${folder} holds a run of another job: ${change}. Within a run only ${listOf(CHANGEABLE_KEYS)} may change. ` +
+      'Undo the change to resume, or name a new --out; initial_weights can start that run from this one.',
+  );
+}

@@ -1,0 +1,45 @@
+import { closeSync, openSync, writeSync } from 'node:fs';
+import { Writable } from 'node:stream';
+import { setImmediate } from 'node:timers/promises';
+import { createLogger, fileError, loggerFrom, type Logger } from '#core';
+
+export interface RunLog {
+  /** Writes to the file and to the caller's logger. */
+  readonly log: Logger;
+  /** Writes to the file alone. */
+  readonly fileOnly: Logger;
+  close(): Promise<void>;
+}
+
+export function openRunLog(path: string, other: Logger): RunLog {
+  let descriptor: number | undefined;
+  try {
+    descriptor = openSync(path, 'a');
+  } catch (error) {
+    throw fileError('folder', path, error);
+  }
+  const stream = new Writable({
+    write(line: Buffer, _, done) {
+      try {
+        if (descriptor !== undefined) writeSync(descriptor, line);
+      } catch {
+        // On a full disk the next checkpoint stops the run, and says why on standard error.
+      }
+      done();
+    },
+  });
+  const fileOnly = createLogger({ format: 'dated', stream });
+  return {
+    fileOnly,
+    log: loggerFrom((level, message, fields) => {
+      fileOnly[level](message, fields);
+      other[level](message, fields);
+    }),
+    async close() {
+      // winston hands entries on through a stream, a moment later.
+      await setImmediate();
+      if (descriptor !== undefined) closeSync(descriptor);
+      descriptor = undefined;
+    },
+  };
+}

@@ -1,0 +1,6 @@
+export type { RoundRecord } from './folder/history.js';
+export type { Security } from './listener/listener.js';
+export { startServer, type RunningServer, type RunResult, type ServerOptions } from './server.js';
+export { readStatus, type RunStatus, type ServerStatus } from './status.js';
+export { defineStrategy } from './strategies/strategy.js';
+export type * from './strategies/strategy.js';

@@ -1,0 +1,58 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { Counter, Gauge, Registry } from 'prom-client';
+import { formatAddress, listenError, parseAddress } from '#core';
+import type { ServerStatus } from './status.js';
+
+export interface MetricsServer {
+  readonly address: string;
+  close(): void;
+}
+
+/** Serves Prometheus metrics at /metrics. They name no party and no column. */
+export async function serveMetrics(listen: string, status: () => ServerStatus): Promise<MetricsServer> {
+  const address = parseAddress(listen);
+  const server = createServer((request, response) => {
+    if (request.url?.split('?')[0] !== '/metrics') {
+      response.writeHead(404).end();
+      return;
+    }
+    const registry = snapshot(status());
+    void registry.metrics().then((text) => response.writeHead(200, { 'content-type': registry.contentType }).end(text));
+  });
+  await once(server.listen(address), 'listening').catch((error: unknown) => {
+    throw listenError(address, error);
+  });
+  return {
+    address: formatAddress({ host: address.host, port: (server.address() as AddressInfo).port }),
+    close: () => server.close().closeAllConnections(),
+  };
+}
+
+function snapshot(status: ServerStatus): Registry {
+  const registry = new Registry();
+  const registers = [registry];
+  const gauge = (name: string, help: string, value: number): void => new Gauge({ name, help, registers }).set(value);
+  const counter = (name: string, help: string, value: number): void =>
+    new Counter({ name, help, registers }).inc(value);
+  const { user, system } = process.cpuUsage();
+
+  gauge('entente_round', 'Rounds finished.', status.round);
+  gauge('entente_rounds', 'Rounds that the job asks for.', status.rounds);
+  gauge('entente_parties', 'Parties on the roster.', status.parties.length);
+  gauge('entente_parties_connected', 'Parties connected.', status.parties.filter((party) => party.connected).length);
+  gauge('entente_parties_awaited', 'Parties that the server is waiting for.', status.waiting_for.length);
+  counter('entente_sent_bytes_total', 'Bytes of tensors sent.', status.bytes_sent);
+  counter('entente_received_bytes_total', 'Bytes of tensors received.', status.bytes_received);
+  counter('entente_rejected_updates_total', 'Results that were rejected.', status.rejected_updates);
+  gauge('process_resident_memory_bytes', 'Resident memory size in bytes.', process.memoryUsage.rss());
+  counter('process_cpu_seconds_total', 'Total user and system CPU time spent in seconds.', (user + system) / 1e6);
+  if (status.last) {
+    gauge('entente_train_loss', "The last round's training loss.", status.last.train_loss);
+    const help = "The last round's validation measures.";
+    const validation = new Gauge({ name: 'entente_validation', help, labelNames: ['measure'], registers });
+    for (const [measure, value] of Object.entries(status.last.validation ?? {})) validation.set({ measure }, value);
+  }
+  return registry;
+}

@@ -1,0 +1,16 @@
+import type { Logger } from '#core';
+import type { Dispatcher } from '../coordination/dispatcher.js';
+import type { Lobby } from '../coordination/lobby.js';
+import type { RunFolder } from '../folder/run-folder.js';
+import type { Attendance } from './attendance.js';
+import type { Plan } from './plan.js';
+
+/** What every stage of a run works with. */
+export interface RunContext {
+  readonly plan: Plan;
+  readonly attendance: Attendance;
+  readonly lobby: Lobby;
+  readonly dispatcher: Dispatcher;
+  readonly folder: RunFolder;
+  readonly log: Logger;
+}

@@ -1,0 +1,83 @@
+import {
+  EntenteError,
+  isRecord,
+  jobForParty,
+  parseSettings,
+  quote,
+  within,
+  type Job,
+  type Plugin,
+  type PluginVersion,
+  type Registry,
+} from '#core';
+import { checkDataset, checkDefines, createRegistry, labelUse, type TrainerPlugin } from '#trainers';
+import { checkCombination } from '../strategies/combination.js';
+import { fedavg } from '../strategies/fedavg.js';
+import type { StrategyPlugin } from '../strategies/strategy.js';
+
+/** A job that has passed every check that needs no data. */
+export interface Plan {
+  readonly job: Job;
+  readonly registry: Registry;
+  readonly labels: 'classes' | 'values';
+  /** The users' plugins that each party must have. */
+  readonly partyPlugins: readonly PluginVersion[];
+  readonly strategy: StrategyPlugin;
+  readonly strategySettings: unknown;
+  /** Whether updates count by their rows. */
+  readonly weighted: boolean;
+}
+
+export function planJob(job: Job, plugins: readonly Plugin[]): Plan {
+  const registry = createRegistry([fedavg, ...plugins]);
+  checkRoster(job);
+  checkDataset(job.dataset, registry);
+  const trainer = checkTraining(job, registry);
+  for (const [party, own] of Object.entries(job.party_settings)) {
+    within(`party_settings.${party}`, () => {
+      if (own.trainer && ('name' in own.trainer || 'version' in own.trainer)) {
+        throw new EntenteError('job', "every party runs the job's trainer. Give only its settings here.");
+      }
+      checkTraining(jobForParty(job, party), registry);
+    });
+  }
+  const { name, version } = job.trainer;
+  const absentTrainer = !trainer && typeof version === 'string' ? [{ kind: 'trainer', name, version }] : [];
+  const partyPlugins = [...registry.used(), ...absentTrainer];
+
+  const { name: strategyName, ...given } = job.strategy;
+  const strategy = within('strategy.name', () => registry.get<StrategyPlugin>('strategy', strategyName));
+  const strategySettings = parseSettings(strategy.settings, given, 'strategy');
+  checkCombination(job, { trainer: trainer ?? {}, strategy });
+  const weighted = !(isRecord(strategySettings) && strategySettings.weighted === false);
+  const labels = labelUse(job.loss, job.task, registry);
+  return { job, registry, labels, partyPlugins, strategy, strategySettings, weighted };
+}
+
+function checkRoster({ parties, min_parties: fewest = 1 }: Job): void {
+  if (parties.length === 0) throw new EntenteError('job', 'parties: is missing. List the names of those who may join.');
+  if (fewest > parties.length) {
+    throw new EntenteError('job', `min_parties: is ${fewest}, but parties lists ${parties.length}. Lower it.`);
+  }
+}
+
+/** A job that pins `trainer.version` can run on a server without that plugin; the parties then check its settings. */
+function checkTraining(job: Job, registry: Registry): TrainerPlugin | undefined {
+  checkDefines(job, registry);
+  const { name, version, ...settings } = job.trainer;
+  if (version !== undefined) {
+    if (typeof version !== 'string') throw new EntenteError('job', 'trainer.version: must be text. Put it in quotes.');
+    if (!registry.find('trainer', name)) return undefined;
+    within('trainer.version', () => registry.require([{ kind: 'trainer', name, version }], 'the job'));
+  }
+  const trainer = within('trainer.name', () => registry.get<TrainerPlugin>('trainer', name));
+  parseSettings(trainer.settings, settings, 'trainer');
+  return trainer;
+}
+
+/** Only for a new run: later a party may leave the roster, and its settings cannot be changed. */
+export function checkPartySettings({ parties, party_settings: settings }: Job): void {
+  const stranger = Object.keys(settings).find((party) => !parties.includes(party));
+  if (stranger === undefined) return;
+  throw new EntenteError('job', `party_settings: ${quote(stranger)} is not one of the parties. Check the name.`);
+}

@@ -1,0 +1,95 @@
+import {
+  canonicalJson,
+  formatMeasures,
+  VERSION,
+  type Checkpoint,
+  type Job,
+  type Measures,
+  type ModelMeta,
+  type Tensors,
+} from '#core';
+import type { RoundRecord } from '../folder/history.js';
+import { advance } from '../folder/progress.js';
+import type { RunContext } from './context.js';
+import type { GlobalState, Training } from './training.js';
+import { validateAtParties } from './validation.js';
+
+/** Where a run stands: a checkpoint, or the model before the first round. */
+export type Position = GlobalState & Pick<Checkpoint, 'round' | 'lossHistory'>;
+
+export interface RoundTools {
+  readonly meta: ModelMeta;
+  readonly training: Training;
+  readonly measure: ((weights: Tensors) => Promise<Measures>) | undefined;
+}
+
+export function isFinished(job: Job, checkpoint: Checkpoint): boolean {
+  return checkpoint.converged || checkpoint.round >= job.rounds;
+}
+
+/** Trains, validates and saves the round after `before`. Nothing of it counts until the checkpoint is on the disk. */
+export async function playRound(context: RunContext, tools: RoundTools, before: Position): Promise<Checkpoint> {
+  const { plan, folder, log } = context;
+  const { meta, training, measure } = tools;
+  const began = performance.now();
+  const round = before.round + 1;
+  const trained = await training.run(round, before);
+  const { weights, extra, loss, measures, savedState } = trained;
+  const atParties = finiteOnly(await validateAtParties(context, { ...trained, round, meta }));
+  const atServer = finiteOnly(await measure?.(weights));
+  const record: RoundRecord = {
+    round,
+    train_loss: loss,
+    parties: [...savedState.keys()],
+    validation: atServer ?? atParties,
+    party_validation: atServer && atParties,
+    measures: finiteOnly(measures),
+  };
+  const strategy = canonicalJson(plan.job.strategy);
+  const progress = advance(folder.progress, {
+    record,
+    validatedByServer: atServer !== undefined,
+    savedState,
+    strategy,
+  });
+  const lossHistory = [...before.lossHistory, loss];
+  const checkpoint: Checkpoint = {
+    meta,
+    runId: folder.run.run_id,
+    ententeVersion: VERSION,
+    round,
+    lossHistory,
+    bestRound: progress.best.round,
+    converged: hasConverged(plan.job.early_stop, lossHistory),
+    weights,
+    optimizerState: new Map(),
+    // As it will be read back, so that a strategy sees the same with and without a restart.
+    extra: { tensors: extra.tensors, values: JSON.parse(JSON.stringify(extra.values)) as typeof extra.values },
+    notes: progress,
+  };
+  await folder.commit(checkpoint, progress);
+  const fields = { event: 'round', ...record, rounds: plan.job.rounds, seconds: (performance.now() - began) / 1000 };
+  log.info(`Round ${round}/${plan.job.rounds}: ${describe(record)}`, fields);
+  return checkpoint;
+}
+
+/** FATE's rules, on the training loss. */
+function hasConverged(stop: Job['early_stop'], losses: readonly number[]): boolean {
+  if (!stop) return false;
+  const [before, last] = [losses.at(-2) ?? Infinity, losses.at(-1)!];
+  return stop.rule === 'abs' ? last <= stop.tol : Math.abs(last - before) < stop.tol;
+}
+
+/** JSON has no NaN. Undefined if nothing is left. */
+function finiteOnly(measures: Measures | undefined): Measures | undefined {
+  const entries = Object.entries(measures ?? {}).filter(([, value]) => Number.isFinite(value));
+  return entries.length > 0 ? Object.fromEntries(entries) : undefined;
+}
+
+function describe({ train_loss: loss, validation, measures }: RoundRecord): string {
+  const headline = Object.entries(validation ?? {}).filter(([name]) =>
+    ['loss', 'accuracy', 'auc', 'rmse'].includes(name),
+  );
+  const training = formatMeasures({ 'train loss': loss, ...measures });
+  return validation ? `${training}; validation ${formatMeasures(Object.fromEntries(headline))}` : training;
+}

@@ -1,0 +1,117 @@
+import {
+  canonicalJson,
+  counted,
+  listOf,
+  NO_EXTRA_DATA,
+  Random,
+  within,
+  type Checkpoint,
+  type DataSchema,
+  type ModelMeta,
+} from '#core';
+import { Model, type Agreement } from '#trainers';
+import type { RunContext } from './context.js';
+import { deliver, owed } from './delivery.js';
+import type { Plan } from './plan.js';
+import { isFinished, playRound, type Position, type RoundTools } from './rounds.js';
+import { agreeOnStatistics, gather, prepare } from './setup.js';
+import { Training } from './training.js';
+import type { ServerValidation } from './validation.js';
+import type { WarmStart } from './warm-start.js';
+
+export interface RunInputs {
+  readonly agreement: Agreement;
+  readonly validation: ServerValidation | undefined;
+  /** Hands the model over again to parties that already have it. */
+  readonly deliverToAll: boolean;
+  /** Puts the job's file and line in front of an error about it. */
+  readonly inJob: <T>(action: () => T) => T;
+}
+
+/** The course of one run: gather, agree, prepare, the rounds, and handing the model over. */
+export class Run {
+  /** Set from the moment that the parties' data has been used. */
+  schema: DataSchema | undefined;
+  // Each model is dropped as soon as the next exists, since it may be most of the server's memory.
+  #last: Checkpoint | undefined;
+  #warmStart: WarmStart | undefined;
+
+  constructor(
+    private readonly context: RunContext,
+    private readonly inputs: RunInputs,
+    origin: { resumed?: Checkpoint | undefined; warmStart?: WarmStart | undefined },
+  ) {
+    this.#last = origin.resumed;
+    this.#warmStart = origin.resumed ? undefined : origin.warmStart;
+    this.schema = origin.resumed?.meta.schema;
+  }
+
+  /** Returns the last checkpoint. */
+  async play(): Promise<Checkpoint> {
+    const { plan, attendance, log } = this.context;
+    if (this.#last && isFinished(plan.job, this.#last)) {
+      log.info(`This run has already finished its ${counted(this.#last.round, 'round')}; nothing is trained again.`);
+    } else {
+      if (this.#last)
+        log.info(`Resuming after round ${this.#last.round}.`, { event: 'resumed', round: this.#last.round });
+      await this.#train();
+    }
+    const last = this.#last!;
+    const parties = this.inputs.deliverToAll ? attendance.roster : owed(this.context, last);
+    if (parties.length > 0) await deliver(this.context, last, parties);
+    return last;
+  }
+
+  async #train(): Promise<void> {
+    const { context } = this;
+    const { plan, attendance, log } = context;
+    log.info(`Waiting for ${listOf(attendance.roster)} to join.`, { event: 'waiting', parties: attendance.roster });
+    const meta = this.#last?.meta ?? metaOf(plan, await this.#agree());
+    const model = this.#modelOf(meta);
+    let first = this.#last ? undefined : this.#firstPosition(model);
+    this.#warmStart = undefined;
+    const measure = await this.inputs.validation?.measurer(meta, model);
+    const training = new Training(context, { meta, model, extras: await prepare(context, meta) });
+    const tools: RoundTools = { meta, training, measure };
+    do {
+      this.#last = await playRound(context, tools, this.#last ?? first!);
+      first = undefined;
+    } while (!isFinished(plan.job, this.#last));
+    if (this.#last.converged) log.info(`The early stop ends the run after round ${this.#last.round}.`);
+  }
+
+  async #agree(): Promise<DataSchema> {
+    const { plan, lobby, log } = this.context;
+    const { schema: draft, needsStatistics } = this.inputs.agreement.draft(await gather(this.context));
+    // A net that does not fit is found before any party computes anything.
+    const { parameterCount } = this.#modelOf(metaOf(plan, draft));
+    lobby.fixSchema(draft);
+    this.schema = draft;
+    const schema = needsStatistics ? await agreeOnStatistics(this.context, draft) : draft;
+    this.schema = schema;
+    const classes = schema.classes.length > 0 ? ` (${listOf(schema.classes, 6)})` : '';
+    log.info(
+      `Agreed on the data: a ${schema.task} task${classes}. The net has ${counted(parameterCount, 'parameter')}.`,
+    );
+    return schema;
+  }
+
+  #modelOf(meta: ModelMeta): Model {
+    return this.inputs.inJob(() => new Model(meta, this.context.plan.registry));
+  }
+
+  #firstPosition(model: Model): Position {
+    const { job } = this.context.plan;
+    const warm = this.#warmStart;
+    const weights = warm
+      ? within(`initial_weights: ${warm.path}`, () => model.fitWeights(warm.weights))
+      : model.initialWeights(new Random(job.seed, 'initial weights'));
+    const sameStrategy = warm?.checkpoint?.notes.strategy === canonicalJson(job.strategy);
+    return { round: 0, lossHistory: [], weights, extra: sameStrategy ? warm.checkpoint.extra : NO_EXTRA_DATA };
+  }
+}
+
+function metaOf({ job, partyPlugins: plugins }: Plan, schema: DataSchema): ModelMeta {
+  const { nn_define: nnDefine, loss, optimizer, trainer, dataset } = job;
+  return { nnDefine, loss, optimizer, trainer, dataset, schema, plugins };
+}

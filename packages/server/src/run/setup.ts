@@ -1,0 +1,66 @@
+import {
+  canonicalJson,
+  decodeSpecs,
+  encodeSchema,
+  EntenteError,
+  type DataDescription,
+  type DataSchema,
+  type ModelMeta,
+  type wire,
+} from '#core';
+import { withDeviations, withMeans } from '#trainers';
+import { checkCombination } from '../strategies/combination.js';
+import type { Extras } from '../updates/update-layout.js';
+import type { RunContext } from './context.js';
+import { askForSum } from './summing.js';
+
+/** Waits until enough parties are there at once, and returns what they say of their data. */
+export async function gather({ attendance, dispatcher, lobby }: RunContext): Promise<Map<string, DataDescription>> {
+  const rules = attendance.setup();
+  for (;;) {
+    const parties = await dispatcher.ask({ ...rules, label: 'The start' }, (answers) => [...answers.keys()]);
+    const descriptions = new Map<string, DataDescription>();
+    for (const party of parties) {
+      const description = lobby.descriptionOf(party);
+      if (description) descriptions.set(party, description);
+    }
+    // One that came and went may have been refused since, or come back with a mended file.
+    if (descriptions.size >= rules.quorum) return descriptions;
+  }
+}
+
+/** Means first, then centred squares: one pass would lose a small spread among large values. */
+export async function agreeOnStatistics(
+  { attendance, dispatcher }: RunContext,
+  draft: DataSchema,
+): Promise<DataSchema> {
+  const length = 2 * draft.columns.filter(({ kind }) => kind === 'number').length;
+  const moments = async (schema: DataSchema, power: 1 | 2): Promise<Float64Array> => {
+    const stage = { $case: 'moments', value: { schema: encodeSchema(schema), power } } as const;
+    const question = { ...attendance.setup(), label: 'Agreeing on the scaling', assign: () => ({ stage }) };
+    return (await askForSum(dispatcher, question, length))!;
+  };
+  const centred = withMeans(draft, await moments(draft, 1));
+  return withDeviations(centred, await moments(centred, 2));
+}
+
+/** Has the parties build the net and their trainers, and returns what those send beside the weights. */
+export async function prepare({ plan, attendance, dispatcher }: RunContext, meta: ModelMeta): Promise<Extras> {
+  const declarations = await dispatcher.ask(
+    {
+      ...attendance.setup(),
+      label: 'Preparing',
+      assign: () => ({ meta, stage: { $case: 'prepare', value: {} } }),
+      check: (_, { details }) => (details?.$case === 'prepared' ? undefined : 'it does not describe its trainer'),
+    },
+    (answers) => [...answers].map(([party, { details }]) => ({ party, declared: details!.value as wire.Prepared })),
+  );
+  const { party, declared } = declarations[0]!;
+  const other = declarations.find((entry) => canonicalJson(entry.declared) !== canonicalJson(declared));
+  if (other) {
+    const message = `The trainers of ${party} and ${other.party} have one version, but declare different needs or extra tensors. Give both the same plugin and settings.`;
+    throw new EntenteError('plugin', message);
+  }
+  checkCombination(plan.job, { trainer: declared, strategy: plan.strategy });
+  return { summed: decodeSpecs(declared.summedExtras), individual: decodeSpecs(declared.individualExtras) };
+}

@@ -1,0 +1,175 @@
+import {
+  EntenteError,
+  isFiniteTensor,
+  layoutFault,
+  quote,
+  Random,
+  specsOf,
+  type ExtraData,
+  type Measures,
+  type ModelMeta,
+  type Tensor,
+  type Tensors,
+  type wire,
+} from '#core';
+import type { Model } from '#trainers';
+import type { Answer } from '../coordination/dispatcher.js';
+import { NO_STATES, roundsToKeep } from '../folder/progress.js';
+import type { Aggregate, Instruction, SingleUpdate, Strategy, StrategyRound } from '../strategies/strategy.js';
+import { RoundUpdates } from '../updates/round-updates.js';
+import { UpdateLayout, type Extras } from '../updates/update-layout.js';
+import type { Rules } from './attendance.js';
+import type { RunContext } from './context.js';
+
+const MOST_ROWS = 1e12;
+const MOST_MEASURES = 100;
+const LONGEST_MEASURE_NAME = 100;
+
+/** The model and the strategy's state between two rounds. */
+export interface GlobalState {
+  readonly weights: Tensors;
+  readonly extra: ExtraData;
+}
+
+export interface TrainedRound extends GlobalState {
+  readonly loss: number;
+  readonly measures: Measures;
+  /** For each party that counted, whether it saved a state. */
+  readonly savedState: ReadonlyMap<string, boolean>;
+}
+
+/** The training half of a round: sends the model out, and has the strategy merge what comes back. */
+export class Training {
+  readonly #strategy: Strategy;
+  readonly #layout: UpdateLayout;
+  readonly #meta: ModelMeta;
+  readonly #model: Model;
+
+  constructor(
+    private readonly context: RunContext,
+    { meta, model, extras }: { meta: ModelMeta; model: Model; extras: Extras },
+  ) {
+    const { strategy, strategySettings: settings, job } = context.plan;
+    this.#strategy = strategy.create({ settings, model });
+    this.#layout = new UpdateLayout(model, extras, job.compression);
+    this.#meta = meta;
+    this.#model = model;
+  }
+
+  async run(number: number, { weights, extra }: GlobalState): Promise<TrainedRound> {
+    const { plan, dispatcher, folder } = this.context;
+    const random = new Random(plan.job.seed, 'strategy', number);
+    const round = (...use: string[]): StrategyRound => ({
+      round: number,
+      weights,
+      state: extra,
+      random: random.derive(...use),
+    });
+    const states = new Map(folder.progress?.states);
+    const instructions = new Map<string, Instruction>();
+    const weightsOf = (party: string): Tensors => instructions.get(party)?.weights ?? weights;
+
+    return dispatcher.ask(
+      {
+        ...this.#choose(round('choose')),
+        label: `Round ${number}`,
+        expects: this.#layout.specs,
+        assign: (party) => {
+          const instruction = instructions.get(party) ?? this.#instruct({ ...round('instruct', party), party });
+          instructions.set(party, instruction);
+          const held = states.get(party) ?? NO_STATES;
+          const value = { round: number, stateRound: held.last, keepRounds: roundsToKeep(held) };
+          return {
+            meta: this.#meta,
+            weights: weightsOf(party),
+            extra: instruction.extra,
+            stage: { $case: 'train', value },
+          };
+        },
+        check: (party, answer) => this.#faultOf(answer, weightsOf(party)),
+      },
+      async (answers) => {
+        const singles = [...answers].map(([party, answer]) => this.#single(party, answer, weightsOf(party)));
+        const updates = new RoundUpdates(
+          singles,
+          this.#layout,
+          plan.strategy.needs?.includes('single-updates') ?? false,
+        );
+        const aggregate = await this.#strategy.aggregate({ ...round('aggregate'), updates });
+        return {
+          weights: await this.#merge(aggregate, updates, weights),
+          extra: aggregate.state ?? extra,
+          loss: updates.loss,
+          measures: { ...updates.measures, ...aggregate.measures },
+          savedState: new Map([...answers].map(([party, answer]) => [party, trained(answer).savedState])),
+        };
+      },
+    );
+  }
+
+  #choose(round: StrategyRound): Rules {
+    const { attendance } = this.context;
+    const { roster } = attendance;
+    const { sampled, others } = attendance.sample(round.round);
+    const chosen = this.#strategy.choose?.({ ...round, roster, sampled });
+    if (!chosen) return attendance.training(sampled, others);
+    const onRoster = new Set(roster);
+    if (chosen.length === 0 || !chosen.every((party) => onRoster.delete(party))) {
+      throw this.#pluginFault('must choose at least one party, each once and from the roster');
+    }
+    return attendance.training(chosen, []);
+  }
+
+  #instruct(round: StrategyRound & { party: string }): Instruction {
+    const instruction = this.#strategy.instruct?.(round) ?? {};
+    const fault = instruction.weights && layoutFault(specsOf(instruction.weights), this.#model.tensors);
+    if (fault) throw this.#pluginFault(`gives ${round.party} another model: ${fault}`);
+    return instruction;
+  }
+
+  #faultOf({ details, upload }: Answer, base: Tensors): string | undefined {
+    if (details?.$case !== 'trained') return 'it does not give its rows and loss';
+    const { rows, loss } = details.value;
+    const measures = Object.entries(details.value.measures);
+    if (rows < 1 || rows > MOST_ROWS) return `it claims ${rows} rows`;
+    if (!Number.isFinite(loss)) return `its loss is ${loss}`;
+    if (measures.length > MOST_MEASURES) return `it reports more than ${MOST_MEASURES} measures`;
+    const odd = measures.find(([name, value]) => name.length > LONGEST_MEASURE_NAME || !Number.isFinite(value));
+    if (odd) return `its measure ${quote(odd[0])} has too long a name or is not a number`;
+    const notFinite = this.#layout.findNotFinite(this.#layout.reader(upload, base));
+    return notFinite && `its tensor ${quote(notFinite)} holds NaN or an infinity`;
+  }
+
+  #single(party: string, answer: Answer, base: Tensors): SingleUpdate {
+    const { rows, loss, measures } = trained(answer);
+    const share = this.context.plan.weighted ? rows : 1;
+    return { party, rows, share, loss, measures, read: this.#layout.reader(answer.upload, base) };
+  }
+
+  async #merge({ weights: given = new Map() }: Aggregate, updates: RoundUpdates, old: Tensors): Promise<Tensors> {
+    const merged = new Map<string, Tensor>(old);
+    for (const { name } of this.#layout.weights) if (!given.has(name)) merged.set(name, await updates.mean(name));
+    for (const [name, tensor] of given) {
+      if (!isFiniteTensor(tensor)) {
+        const message = `The strategy made NaN or an infinity in ${quote(name)}. The last checkpoint is sound; start from it with gentler settings.`;
+        throw new EntenteError('diverged', message);
+      }
+      merged.set(name, tensor);
+    }
+    const fault = layoutFault(specsOf(merged), this.#model.tensors);
+    if (fault) throw this.#pluginFault(`returns another model: ${fault}`);
+    return merged;
+  }
+
+  #pluginFault(fault: string): EntenteError {
+    return new EntenteError(
+      'plugin',
+      `The strategy ${quote(this.context.plan.strategy.name)} ${fault}. Mend the plugin.`,
+    );
+  }
+}
+
+/** For an answer that has passed its check. */
+function trained({ details }: Answer): wire.Trained {
+  return details!.value as wire.Trained;
+}

@@ -1,0 +1,38 @@
+import { createHash } from 'node:crypto';
+import { open } from 'node:fs/promises';
+import { bytesOf, inPieces, openModel, readSafetensors, specsOf, type Checkpoint, type Tensors } from '#core';
+
+/** What `initial_weights` holds. */
+export interface WarmStart {
+  /** The file that was read. */
+  readonly path: string;
+  readonly weights: Tensors;
+  /** Absent for a safetensors file. */
+  readonly checkpoint?: Checkpoint;
+  /** Stands for the path in the job's digest. */
+  readonly digest: string;
+}
+
+export async function readWarmStart(given: string): Promise<WarmStart> {
+  if (await looksLikeSafetensors(given)) {
+    const weights = await readSafetensors(given);
+    return { path: given, weights, digest: digestOf(weights) };
+  }
+  const { path, checkpoint } = await openModel(given);
+  return { path, checkpoint, weights: checkpoint.weights, digest: digestOf(checkpoint.weights) };
+}
+
+/** Its JSON header follows an 8-byte length. Whatever cannot be read is left for `openModel` to explain. */
+async function looksLikeSafetensors(path: string): Promise<boolean> {
+  if (path.toLowerCase().endsWith('.safetensors')) return true;
+  const file = await open(path).catch(() => undefined);
+  const start = await file?.read(Buffer.alloc(9), 0, 9, 0).catch(() => undefined);
+  await file?.close();
+  return start?.buffer.toString('latin1', 4) === '\0\0\0\0{';
+}
+
+function digestOf(weights: Tensors): string {
+  const hash = createHash('sha256').update(JSON.stringify(specsOf(weights)));
+  for (const piece of inPieces([...weights.values()].map(bytesOf), 1 << 24)) hash.update(piece);
+  return `sha256:${hash.digest('hex')}`;
+}

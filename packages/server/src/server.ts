@@ -1,0 +1,221 @@
+import { isAbsolute, relative, resolve } from 'node:path';
+import {
+  Cleanup,
+  createLogger,
+  encodeSchema,
+  EntenteError,
+  jobDigest,
+  messageOf,
+  parseJob,
+  wire,
+  type Checkpoint,
+  type JobInput,
+  type Logger,
+  type Plugin,
+} from '#core';
+import { Agreement } from '#trainers';
+import { Dispatcher } from './coordination/dispatcher.js';
+import { Lobby } from './coordination/lobby.js';
+import type { RoundRecord } from './folder/history.js';
+import type { Ending } from './folder/run-folder.js';
+import { listen, type Security } from './listener/listener.js';
+import { Attendance } from './run/attendance.js';
+import type { RunContext } from './run/context.js';
+import { offeredJob, openOrigin } from './run/origin.js';
+import { planJob } from './run/plan.js';
+import { Run } from './run/run.js';
+import { ServerValidation } from './run/validation.js';
+import { publishStatus, statusOf, type ServerStatus } from './status.js';
+import { UploadStore } from './updates/upload-store.js';
+
+export interface ServerOptions {
+  readonly job: JobInput;
+  /** The run folder. If it holds an unfinished run of this job, that run resumes. */
+  readonly out: string;
+  /** `HOST:PORT`. Port 0 picks a free one. */
+  readonly listen: string;
+  /** Mutual TLS with the CA in `./federation` by default. */
+  readonly security?: Security | undefined;
+  /** The server's own validation data. */
+  readonly validate?: string | undefined;
+  /** The server's `KEY: VALUE` answers to how that file is saved, such as `decimal`. */
+  readonly format?: Readonly<Record<string, string>> | undefined;
+  readonly plugins?: readonly Plugin[] | undefined;
+  /** `HOST:PORT` for Prometheus. */
+  readonly metrics?: string | undefined;
+  /** Seconds between heartbeats; 10 by default. A peer that misses six is taken for gone. */
+  readonly heartbeat?: number | undefined;
+  /** Standard error by default. */
+  readonly log?: Logger | undefined;
+  /** Stops the run resumably. */
+  readonly signal?: AbortSignal | undefined;
+}
+
+export interface RunResult {
+  readonly checkpoint: Checkpoint;
+  /** The last line of the history. */
+  readonly last: RoundRecord;
+}
+
+export interface RunningServer {
+  /** With the real port. */
+  readonly address: string;
+  /** The invite file of each party that has not enrolled yet. */
+  readonly invites: ReadonlyMap<string, string>;
+  readonly metricsAddress: string | undefined;
+  status(): ServerStatus;
+  /** Settles once everything is saved and closed. It rejects if the run stopped or failed. */
+  readonly finished: Promise<RunResult>;
+}
+
+/** What the `entente` command knows beyond a library's caller. */
+export interface Hosting {
+  /** The caller runs every party itself, so all of them will come. */
+  readonly simulated?: boolean;
+  /** Puts the job's file and line in front of an error about it. */
+  readonly inJob?: <T>(action: () => T) => T;
+}
+
+/** Starts a federation's server for one job, and returns once parties can connect. */
+export function startServer(options: ServerOptions): Promise<RunningServer> {
+  return hostServer(options, {});
+}
+
+export async function hostServer(options: ServerOptions, hosting: Hosting): Promise<RunningServer> {
+  const cleanup = new Cleanup();
+  try {
+    const { context, run } = await assemble(options, hosting, cleanup);
+    const server = await expose(context, options, cleanup).catch(async (error: unknown) => {
+      await conclude(context, error);
+      throw error;
+    });
+    const finished = playToEnd(context, run).finally(() => cleanup.run());
+    // The caller may look at it only later.
+    finished.catch(() => undefined);
+    return { ...server, finished };
+  } catch (error) {
+    await cleanup.run();
+    throw error;
+  }
+}
+
+/** Checks the job, opens the files, and connects the parts. */
+async function assemble(
+  options: ServerOptions,
+  hosting: Hosting,
+  cleanup: Cleanup,
+): Promise<{ context: RunContext; run: Run }> {
+  const { simulated = false, inJob = <T>(action: () => T): T => action() } = hosting;
+  const outerLog = options.log ?? createLogger();
+  const plan = inJob(() => planJob(parseJob(options.job), options.plugins ?? []));
+  const { job, registry, labels } = plan;
+  checkFederationFolder(options);
+  const { validate: path, format } = options;
+  const validation = path === undefined ? undefined : await ServerValidation.open(plan, { path, format }, outerLog);
+  cleanup.add(() => validation?.close());
+  const origin = await openOrigin(plan, options.out, outerLog);
+  const { folder } = origin;
+  cleanup.add(() => folder.close());
+
+  const { log } = folder;
+  const inherited = origin.warmStart?.checkpoint?.meta.schema;
+  const agreement = inJob(() => new Agreement({ dataset: job.dataset, task: job.task, labels, registry, inherited }));
+  const attendance = new Attendance(job, simulated);
+  const dispatcher = new Dispatcher(new UploadStore(options.out), log);
+  const { run_id: runId, warm_start: warm } = folder.run;
+  const terms = {
+    runId,
+    jobJson: JSON.stringify(offeredJob(job, folder)),
+    plugins: [...plan.partyPlugins],
+    heartbeatSeconds: options.heartbeat ?? 10,
+    weighted: plan.weighted,
+    warmStart: warm && { runId: warm.run_id, round: warm.round },
+  };
+  const offer = (): Omit<wire.Offer, 'protocol'> => {
+    const schema = run.schema ?? inherited;
+    return { ...terms, schema: schema && encodeSchema(schema), started: run.schema !== undefined };
+  };
+  const schema = origin.resumed?.meta.schema;
+  const lobby = new Lobby({ roster: attendance.roster, agreement, schema, offer, dispatcher, log });
+  const context = { plan, attendance, lobby, dispatcher, folder, log };
+  const run: Run = new Run(context, { agreement, validation, inJob, deliverToAll: simulated }, origin);
+  return { context, run };
+}
+
+/** Opens the ports, and listens for the signal to stop. */
+async function expose(
+  context: RunContext,
+  options: ServerOptions,
+  cleanup: Cleanup,
+): Promise<Omit<RunningServer, 'finished'>> {
+  const { plan, lobby, dispatcher, folder, log } = context;
+  const { signal } = options;
+  const stop = (): void => {
+    const resumable = new EntenteError(
+      'stopped',
+      'The server was told to stop. Run the same commands again to resume.',
+    );
+    dispatcher.stop(signal?.reason instanceof EntenteError ? signal.reason : resumable);
+  };
+  if (signal?.aborted) stop();
+  signal?.addEventListener('abort', stop);
+  cleanup.add(() => signal?.removeEventListener('abort', stop));
+
+  const digest = jobDigest(offeredJob(plan.job, folder));
+  const status = (): ServerStatus => statusOf(context, digest);
+  cleanup.add(await publishStatus(options.out, status));
+  const metrics =
+    options.metrics === undefined
+      ? undefined
+      : await (await import('./metrics.js')).serveMetrics(options.metrics, status);
+  cleanup.add(() => metrics?.close());
+  const listener = await listen({
+    address: options.listen,
+    security: options.security ?? {},
+    parties: plan.job.parties,
+    log,
+    onSession: (call, certified) => lobby.accept(call, certified),
+    onRevoked: (party) =>
+      lobby.refuse(party, 'identity', "Its certificate has been revoked. Ask the server's operator for a new invite."),
+  });
+  cleanup.add(() => listener.close());
+  const { address, invites } = listener;
+  const secured = options.security?.insecure ? 'without TLS' : 'with mutual TLS';
+  log.info(`Listening on ${address} ${secured}, for the job ${digest}.`, { event: 'listening', address, digest });
+  if (metrics)
+    log.info(`Metrics are at http://${metrics.address}/metrics.`, { event: 'metrics', address: metrics.address });
+  return { address, invites, metricsAddress: metrics?.address, status };
+}
+
+async function playToEnd(context: RunContext, run: Run): Promise<RunResult> {
+  let checkpoint: Checkpoint;
+  try {
+    checkpoint = await run.play();
+  } catch (error) {
+    await conclude(context, error);
+    throw error;
+  }
+  await context.folder.conclude({ status: 'completed' });
+  context.lobby.end({ outcome: wire.Outcome.OUTCOME_COMPLETED, reason: '' });
+  return { checkpoint, last: context.folder.progress!.record };
+}
+
+/** Records a run that did not complete, and tells the parties. */
+async function conclude({ folder, lobby }: RunContext, error: unknown): Promise<void> {
+  const code = error instanceof EntenteError ? error.code : undefined;
+  const stopped = code === 'stopped' || code === 'disk';
+  const ending: Ending = { status: stopped ? 'stopped' : 'failed', reason: messageOf(error) };
+  await folder.conclude(ending);
+  // A message about the server's own data can quote a cell, and an unexpected one can hold anything.
+  const reason = code === undefined || code === 'data' ? "The server's log says why." : messageOf(error);
+  lobby.end({ outcome: stopped ? wire.Outcome.OUTCOME_STOPPED : wire.Outcome.OUTCOME_FAILED, reason });
+}
+
+function checkFederationFolder({ security = {}, out }: ServerOptions): void {
+  if (security.insecure) return;
+  const federation = security.federation ?? 'federation';
+  const path = relative(resolve(out), resolve(federation));
+  if (/^\.\.($|[\\/])/.test(path) || isAbsolute(path)) return;
+  const message = `The federation folder ${federation} lies inside the run folder, and people share run folders. Give --federation a place outside ${out}.`;
+  throw new EntenteError('usage', message);
+}

@@ -1,0 +1,84 @@
+import { join } from 'node:path';
+import { z } from 'zod';
+import { canonicalJson, EntenteError, isLocked, JsonFormat } from '#core';
+import { MANIFEST_FILE, manifestFile, type Manifest } from './folder/manifest.js';
+import { roundRecord } from './folder/history.js';
+import type { RunContext } from './run/context.js';
+
+const STATUS_FILE = 'status.json';
+const REFRESH_MS = 500;
+
+const statusSchema = z.object({
+  job_digest: z.string(),
+  /** Finished so far. */
+  round: z.int(),
+  rounds: z.int(),
+  /** What the server is asking the parties for, if anything. */
+  stage: z.string().optional(),
+  waiting_for: z.array(z.string()),
+  parties: z.array(z.object({ name: z.string(), connected: z.boolean() })),
+  last: roundRecord.optional(),
+  /** Counts since the server last started. */
+  bytes_sent: z.number(),
+  bytes_received: z.number(),
+  rejected_updates: z.int(),
+});
+
+/** What a server is doing. */
+export type ServerStatus = z.output<typeof statusSchema>;
+
+const statusFile = new JsonFormat(1, statusSchema);
+
+export function statusOf({ plan, attendance, lobby, dispatcher, folder }: RunContext, digest: string): ServerStatus {
+  const { sent, received } = lobby.traffic();
+  const last = folder.progress?.record;
+  return {
+    job_digest: digest,
+    round: last?.round ?? 0,
+    rounds: plan.job.rounds,
+    stage: dispatcher.stage,
+    waiting_for: dispatcher.waitingFor(),
+    parties: attendance.roster.map((name) => ({ name, connected: lobby.descriptionOf(name) !== undefined })),
+    last,
+    bytes_sent: sent,
+    bytes_received: received,
+    rejected_updates: dispatcher.rejections,
+  };
+}
+
+/** Keeps `status.json` current for `entente status`. Returns the function that writes it a last time. */
+export async function publishStatus(folder: string, status: () => ServerStatus): Promise<() => Promise<void>> {
+  let written = '';
+  let writing = Promise.resolve();
+  const refresh = (): Promise<void> =>
+    (writing = writing.then(async () => {
+      const now = status();
+      if (written === (written = canonicalJson(now))) return;
+      // The run does not depend on this file, and reports a full disk itself.
+      await statusFile.write(join(folder, STATUS_FILE), now, { durable: false }).catch(() => (written = ''));
+    }));
+  await refresh();
+  const timer = setInterval(() => void refresh(), REFRESH_MS);
+  return () => {
+    clearInterval(timer);
+    return refresh();
+  };
+}
+
+export interface RunStatus extends Partial<ServerStatus> {
+  readonly run_id: string;
+  /** `interrupted`: the server died, and the same command resumes the run. */
+  readonly status: Manifest['status'] | 'interrupted';
+  readonly reason?: string | undefined;
+}
+
+/** How the run in a folder stands, whether or not its server is alive. */
+export async function readStatus(folder: string): Promise<RunStatus> {
+  const alive = isLocked(folder);
+  const manifest = await manifestFile.read(join(folder, MANIFEST_FILE));
+  if (!manifest)
+    throw new EntenteError('folder', `${folder} holds no run. Name the folder that the server has as --out.`);
+  const { run_id, status, reason } = manifest;
+  const live = await statusFile.read(join(folder, STATUS_FILE));
+  return { run_id, status: status === 'running' && !alive ? 'interrupted' : status, reason, ...live };
+}

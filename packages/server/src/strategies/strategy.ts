@@ -1,0 +1,74 @@
+import type { ExtraData, Measures, Plugin, Random, Tensor, Tensors } from '#core';
+import type { Model, Need } from '#trainers';
+
+/** What one party sent. Only a strategy that declares `single-updates` can see it. */
+export interface SingleUpdate {
+  readonly party: string;
+  readonly rows: number;
+  /** Its weight in a mean: its rows, or 1 under `weighted: false`. */
+  readonly share: number;
+  readonly loss: number;
+  readonly measures: Measures;
+  /** A flat copy of values `from` to `to` of a weight or an extra tensor. Reading in pieces keeps memory bounded. */
+  read(name: string, from?: number, to?: number): Tensor;
+}
+
+/** What the parties sent in one round. Every sum is taken in float64 and in the order of the parties' names. */
+export interface Updates {
+  /** The parties that count, by name. */
+  readonly parties: readonly string[];
+  /** Their rows, added up. */
+  readonly rows: number;
+  /** Their shares, added up. */
+  readonly share: number;
+  /** The mean of a weight over the parties, by their shares. */
+  mean(name: string): Promise<Tensor>;
+  /** The plain sum of an extra tensor. For a weighted mean, the trainer multiplies it by its share first. */
+  sum(name: string): Promise<Tensor<'float64'>>;
+  singles(): readonly SingleUpdate[];
+}
+
+export interface StrategyRound {
+  /** From 1. */
+  readonly round: number;
+  /** The model that the round started from. */
+  readonly weights: Tensors;
+  /** What `aggregate` returned last round. It is saved in every checkpoint; keep nothing anywhere else. */
+  readonly state: ExtraData;
+  /** From the job's seed and the round. */
+  readonly random: Random;
+}
+
+/** What one party gets instead of, or beside, the model. */
+export interface Instruction {
+  readonly weights?: Tensors;
+  /** Reaches the trainer as `received`. */
+  readonly extra?: ExtraData;
+}
+
+export interface Aggregate {
+  /** New values for any of the model's tensors. Those left out become the parties' mean. */
+  readonly weights?: Tensors;
+  readonly state?: ExtraData;
+  /** Added to the round's line in the history. */
+  readonly measures?: Measures;
+}
+
+/** The server's half of an algorithm. */
+export interface Strategy {
+  /** Who trains this round. By default it is `sampled`: the job's `fraction` of the roster. */
+  choose?(round: StrategyRound & { readonly roster: readonly string[]; readonly sampled: readonly string[] }): string[];
+  instruct?(round: StrategyRound & { readonly party: string }): Instruction;
+  aggregate(round: StrategyRound & { readonly updates: Updates }): Aggregate | Promise<Aggregate>;
+}
+
+export interface StrategyPlugin<Settings = unknown> extends Plugin<'strategy', Settings> {
+  readonly needs?: readonly Need[];
+  /** A setting named `weighted` that is false gives every party the same share. */
+  create(setup: { readonly settings: Settings; readonly model: Model }): Strategy;
+}
+
+/** Adds a strategy that a job can name under `strategy`. */
+export function defineStrategy<Settings>(plugin: Omit<StrategyPlugin<Settings>, 'kind'>): StrategyPlugin<Settings> {
+  return { kind: 'strategy', ...plugin };
+}

@@ -1,0 +1,9 @@
+import { Registry, type Plugin } from '#core';
+import { DATA_PLUGINS } from './data/internal.js';
+import { ENGINE_PLUGINS } from './engine/internal.js';
+import { INFERENCE_PLUGINS } from './inference/internal.js';
+
+/** The built-in plugins and the user's. */
+export function createRegistry(userPlugins: readonly Plugin[] = []): Registry {
+  return new Registry([...ENGINE_PLUGINS, ...DATA_PLUGINS, ...INFERENCE_PLUGINS, ...userPlugins]);
+}

@@ -1,0 +1,3 @@
+export * from './data/index.js';
+export * from './engine/index.js';
+export * from './inference/index.js';

@@ -1,0 +1,5 @@
+// What the other packages may import. Users get index.ts.
+export * from './built-ins.js';
+export * from './data/internal.js';
+export * from './engine/internal.js';
+export * from './inference/internal.js';
