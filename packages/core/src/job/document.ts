@@ -19,6 +19,13 @@ const SYNTAX_ADVICE: Partial<Record<YAMLError['code'], string>> = {
   NON_STRING_KEY: 'a key must be plain text. Check the brackets and braces.',
 };
 
+/** What comes along when a job is pasted from a page or from source code. */
+const SLIPS = [
+  [/^\s*```/, 'this is a Markdown fence. Remove it, and the one at the end.'],
+  [/^\s*\/[/*]/, 'a comment starts with "#", in JSON too. Change or remove this one.'],
+  [/[^\S \t]/, 'this line has a non-breaking or other unusual space. Type a plain one instead.'],
+] as const;
+
 // Where a job holds names. There `007` and `250.10` keep their spelling instead of becoming 7 and 250.1.
 const NAMES = /^(parties|dataset\.(label|id|weight|features|ignore|categorical|categories))(\.|$)/;
 
@@ -43,9 +50,7 @@ export class JobDocument {
     const documents = [...new Composer(YAML_OPTIONS).compose(this.#tokens(text), true, text.length)];
     const fault = documents.flatMap(({ errors, warnings }) => [...errors, ...warnings])[0];
     if (fault) {
-      const advice =
-        SYNTAX_ADVICE[fault.code] ?? `this is not valid JSON or YAML: ${printable(fault.message.slice(0, 200))}.`;
-      throw this.#fault(fault.pos[0], advice);
+      throw this.#fault(fault.pos[0], explain(fault, text));
     }
     const [first, second] = documents.filter(({ contents }) => !isBlank(contents));
     if (!first) throw new EntenteError('job', `${path} is empty. \`entente init\` writes a job to start from.`);
@@ -191,6 +196,15 @@ export class JobDocument {
     }
     return new Map([...entries, ...own].filter(([key]) => key !== MERGE));
   }
+}
+
+function explain({ code, message, pos }: YAMLError, text: string): string {
+  const lineStart = text.lastIndexOf('\n', pos[0] - 1) + 1;
+  const [line = ''] = text.slice(lineStart).split('\n', 1);
+  const slip = SLIPS.find(([pattern]) => pattern.test(line))?.[1];
+  return (
+    slip ?? SYNTAX_ADVICE[code] ?? `this is not valid JSON or YAML (${printable(message.slice(0, 200))}). Correct it.`
+  );
 }
 
 function isBlank(node: ParsedNode | null): boolean {

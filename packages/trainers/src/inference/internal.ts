@@ -7,6 +7,9 @@ import { regression } from './metrics/regression.js';
 export * from './index.js';
 export { Evaluator } from './evaluator.js';
 export { predictionsAsCsv } from './prediction-csv.js';
+export { checkPartyJob, rehearse, type Rehearsal, type RehearsalOptions } from './rehearsal.js';
+export { starterJob } from './starter/job-text.js';
+export { studyTable } from './starter/study.js';
 export { measuresOfTally, tallyLength, useMetrics } from './tally.js';
 export { rebuild } from './trained-model.js';
 

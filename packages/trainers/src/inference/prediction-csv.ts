@@ -1,4 +1,4 @@
-import type { Prediction } from './prediction.js';
+import type { RowPrediction } from './prediction.js';
 
 const RESULT_COLUMNS = ['predict_result', 'predict_score', 'predict_detail', 'type'];
 const OWN_COLUMNS = ['id', 'label', ...RESULT_COLUMNS];
@@ -29,7 +29,7 @@ function keptNames(keep: readonly string[]): string[] {
 
 /** Predictions as CSV text, piece by piece. `keep` names their kept columns. */
 export async function* predictionsAsCsv(
-  predictions: AsyncIterable<Prediction>,
+  predictions: AsyncIterable<RowPrediction>,
   keep: readonly string[],
 ): AsyncGenerator<string> {
   const line = (cells: readonly (string | number | object)[]): string => `${cells.map(csvCell).join(',')}\n`;

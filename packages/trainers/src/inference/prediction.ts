@@ -12,7 +12,7 @@ export interface Outcome {
 }
 
 /** One row of the data, with its outcome. */
-export interface Prediction extends Outcome {
+export interface RowPrediction extends Outcome {
   /** The row's number, from 1, if the data has no ids. */
   readonly id: string;
   /** The row's text in the columns named under `keep`, in that order. */

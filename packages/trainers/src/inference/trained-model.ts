@@ -6,7 +6,7 @@ import { classKeyOf } from '../data/names.js';
 import { openData } from '../data/open.js';
 import { Model, Runtime } from '../engine/internal.js';
 import { Evaluator } from './evaluator.js';
-import { outcomeOf, valueOf, type Prediction } from './prediction.js';
+import { outcomeOf, valueOf, type RowPrediction } from './prediction.js';
 import { Scorer, type ModelSetup } from './scorer.js';
 
 export interface LoadOptions {
@@ -88,7 +88,7 @@ export class TrainedModel {
   }
 
   /** One prediction for each row of a file, in its order. The file needs no labels. */
-  async *predict(path: string, { format, keep = [] }: PredictOptions = {}): AsyncGenerator<Prediction> {
+  async *predict(path: string, { format, keep = [] }: PredictOptions = {}): AsyncGenerator<RowPrediction> {
     const { meta, extra } = this.checkpoint;
     const { schema } = meta;
     // A table's labels are read as text, so that empty ones and new classes do not stop a prediction.

@@ -1,0 +1,21 @@
+import { TrainedModel } from '#trainers';
+import type { Context } from '../context.js';
+import type { RuntimeFlags, FormatFlags } from '../declare/flags.js';
+import { aligned, rounded } from './report.js';
+
+interface Options extends RuntimeFlags, FormatFlags {
+  readonly data: string;
+  readonly best?: boolean;
+  readonly json?: boolean;
+}
+
+/** `entente evaluate`. */
+export async function run([path = '']: readonly string[], options: Options, context: Context): Promise<void> {
+  const model = await TrainedModel.load(path, { ...options, ...context });
+  const measures = await model.evaluate(options.data, options).finally(() => model.close());
+  const { task } = model.checkpoint.meta.schema;
+  if (task === 'binary' && !('auc' in measures)) context.log.warn('There is no auc or ks: all rows have one class.');
+  if (task === 'regression' && !('r2' in measures)) context.log.warn('There is no r2: the label never varies.');
+  const rows = Object.entries(measures).map(([name, value]) => [name, rounded(value)]);
+  context.print(options.json ? JSON.stringify(measures) : aligned(rows));
+}

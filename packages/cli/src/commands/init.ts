@@ -1,0 +1,30 @@
+import { EntenteError, quote, type Task } from '#core';
+import { createRegistry, starterJob, studyTable } from '#trainers';
+import type { Context } from '../context.js';
+import type { FormatFlags } from '../declare/flags.js';
+import type { OutputFlags } from '../declare/output-flags.js';
+import { commandLine } from '../summary.js';
+import { prepareOutput, writeOutput } from './output.js';
+
+interface Options extends FormatFlags, OutputFlags {
+  readonly label: string;
+  readonly task?: Task;
+  readonly class?: readonly string[];
+}
+
+/** `entente init`. */
+export async function run([data = '']: readonly string[], options: Options, { log }: Context): Promise<void> {
+  const { out, task } = options;
+  if (options.class && task === 'regression') {
+    throw new EntenteError('usage', 'A regression has no classes. Leave out --class or --task.');
+  }
+  await prepareOutput(options, [data]);
+  const study = await studyTable(data, { ...options, classes: options.class, registry: createRegistry(), log });
+  for (const [name, reason] of study.ignored) log.info(`The job does not learn from ${quote(name)}: ${reason}.`);
+  await writeOutput(options, starterJob(study));
+  if (out === undefined) return;
+  log.info(`Wrote a ${study.schema.task} job to ${out}. Try it on three parts of the table:`);
+  const trial = ['simulate', out, '--data', data, '--parties', '3', '--partition', 'iid', '--out', 'runs/first'];
+  const format = Object.entries(options.format ?? {}).flatMap((pair) => ['--format', pair.join('=')]);
+  log.info(`  ${commandLine(...trial, ...format)}`);
+}

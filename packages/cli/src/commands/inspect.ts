@@ -1,0 +1,114 @@
+import { counted, EntenteError, formatShape, listOf, openModel, sizeOf, specsOf } from '#core';
+import type { Column, OpenedModel } from '#core';
+import { createRegistry, rebuild, type Model } from '#trainers';
+import type { Context } from '../context.js';
+import { aligned, layerTable, rounded, sections } from './report.js';
+
+/** `entente inspect`. */
+export async function run(
+  [path = '']: readonly string[],
+  options: { readonly best?: boolean; readonly json?: boolean },
+  context: Context,
+): Promise<void> {
+  const opened = await openModel(path, options);
+  const model = modelIfPossible(opened, context);
+  if (options.json) return context.print(JSON.stringify(asJson(opened, model), null, 2));
+  const { meta, weights } = opened.checkpoint;
+  const { columns } = meta.schema;
+  const text = sections(
+    aligned(factsOf(opened)),
+    columns.length > 0 && aligned([['Column', 'Type', 'Values'], ...columns.map(columnRow)]),
+    model && layerTable(model),
+    aligned([
+      ['Tensor', 'Type', 'Shape'],
+      ...specsOf(weights).map(({ name, dtype, shape }) => [name, dtype, formatShape(shape)]),
+    ]),
+  );
+  context.print(text);
+}
+
+/** Inspecting is how one finds out which plugins a model needs, so it works without them. */
+function modelIfPossible(opened: OpenedModel, { plugins, log }: Context): Model | undefined {
+  try {
+    return rebuild(opened, createRegistry(plugins)).model;
+  } catch (error) {
+    if (!(error instanceof EntenteError)) throw error;
+    log.warn(`The layers' shapes are not shown. ${error.message}`);
+    return undefined;
+  }
+}
+
+function asJson({ path, checkpoint }: OpenedModel, model: Model | undefined): object {
+  const { meta, weights, extra } = checkpoint;
+  const { schema } = meta;
+  return {
+    path,
+    entente_version: checkpoint.ententeVersion,
+    run_id: checkpoint.runId,
+    party: checkpoint.party ?? null,
+    round: checkpoint.round,
+    best_round: checkpoint.bestRound,
+    converged: checkpoint.converged,
+    loss_history: checkpoint.lossHistory,
+    task: schema.task,
+    label: schema.label,
+    classes: schema.classes,
+    columns: schema.columns,
+    standardised: schema.standardised,
+    input_shape: schema.rowShape,
+    nn_define: meta.nnDefine,
+    loss: meta.loss,
+    optimizer: meta.optimizer,
+    trainer: meta.trainer,
+    dataset: meta.dataset,
+    plugins: meta.plugins,
+    parameters: model?.parameterCount,
+    layers: model?.layers.map(({ name, type, outputShape, parameterCount }) => ({
+      name,
+      type,
+      output_shape: outputShape,
+      parameters: parameterCount,
+    })),
+    tensors: specsOf(weights),
+    optimizer_state: specsOf(checkpoint.optimizerState),
+    extra: { tensors: specsOf(extra.tensors), values: extra.values },
+  };
+}
+
+function factsOf({ path, checkpoint }: OpenedModel): string[][] {
+  const { meta, round, bestRound, converged, lossHistory, party, runId, ententeVersion } = checkpoint;
+  const { task, label, classes, standardised, rowShape } = meta.schema;
+  const writer = party === undefined ? 'the server' : `party ${party}`;
+  const losses =
+    lossHistory.length > 0 ? `${rounded(lossHistory[0]!)} at first, ${rounded(lossHistory.at(-1)!)} at last` : '';
+  return [
+    ['File', path],
+    ['Written by', `${writer} in run ${runId}, with Entente ${ententeVersion}`],
+    ['Round', `${round}${converged ? ', where the run converged' : ''} (the best is ${bestRound})`],
+    ['Training loss', losses],
+    ['Task', task],
+    ['Label', label],
+    ['Classes', listOf(classes, 100)],
+    ['Input', `${counted(sizeOf(rowShape), 'number')}, ${standardised ? 'standardised' : 'not scaled'}`],
+    ['Loss', withSettings(meta.loss, 'loss_fn')],
+    ['Optimizer', withSettings(meta.optimizer, 'optimizer')],
+    ['Trainer', withSettings(meta.trainer, 'name')],
+    ['Plugins', listOf(meta.plugins.map(({ kind, name, version }) => `${kind} ${name} ${version}`))],
+  ].filter(([, value]) => value !== '');
+}
+
+/** "SGD (lr 0.1, momentum 0.9)". */
+function withSettings(define: Readonly<Record<string, unknown>>, nameKey: string): string {
+  const settings = Object.entries(define).flatMap(([key, value]) =>
+    key === nameKey ? [] : `${key} ${JSON.stringify(value)}`,
+  );
+  return `${String(define[nameKey])}${settings.length > 0 ? ` (${settings.join(', ')})` : ''}`;
+}
+
+function columnRow(column: Column): string[] {
+  const values =
+    column.kind === 'number'
+      ? `mean ${rounded(column.mean)}, deviation ${rounded(column.deviation)}`
+      : listOf(column.categories);
+  return [column.name, column.kind, values];
+}

@@ -1,0 +1,30 @@
+import { lstat, stat } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { pipeline } from 'node:stream/promises';
+import { EntenteError, fileError, makeFolder, systemCode, writeAtomic } from '#core';
+import type { OutputFlags } from '../declare/output-flags.js';
+
+/** Makes sure that writing `--out` destroys nothing unasked, and never one of the command's `inputs`. */
+export async function prepareOutput({ out, force }: OutputFlags, inputs: readonly string[]): Promise<void> {
+  if (out === undefined) return;
+  if (out === '') throw new EntenteError('usage', '--out is empty. Name a file.');
+  const existing = await lstat(out, { bigint: true }).catch((error: unknown) => {
+    if (systemCode(error) !== 'ENOENT') throw fileError('usage', out, error);
+  });
+  if (!existing) return makeFolder(dirname(out));
+  const read = await Promise.all(inputs.map((input) => stat(input, { bigint: true }).catch(() => undefined)));
+  if (read.some((input) => input?.ino === existing.ino && input.dev === existing.dev)) {
+    throw new EntenteError('usage', `${out} is an input of this command. Give --out another file.`);
+  }
+  if (!existing.isFile()) throw new EntenteError('usage', `${out} is a folder, link or device. Give --out a file.`);
+  if (!force) throw new EntenteError('usage', `${out} already exists. Give --out another file, or add --force.`);
+}
+
+/** Writes `--out` whole or not at all, or else standard output. */
+export async function writeOutput({ out }: OutputFlags, text: string | AsyncIterable<string>): Promise<void> {
+  if (out !== undefined) return writeAtomic(out, text);
+  await pipeline(typeof text === 'string' ? [text] : text, process.stdout, { end: false }).catch((error: unknown) => {
+    // A reader such as `head` has seen enough.
+    if (systemCode(error) !== 'EPIPE') throw error;
+  });
+}

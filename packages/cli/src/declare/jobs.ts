@@ -1,0 +1,30 @@
+import { Option, type Command } from 'commander';
+import { action } from '../action.js';
+import { repeated, withCategoryFlags, withFormatFlag } from './flags.js';
+import { withOutputFlags } from './output-flags.js';
+
+/** Adds `entente init`, `check` and `convert`. */
+export function declareJobCommands(program: Command): void {
+  const init = program
+    .command('init')
+    .description('write a commented job for a table')
+    .argument('<data>', "a table like the parties' own")
+    .requiredOption('--label <column>', 'the column to predict')
+    .addOption(new Option('--task <task>', 'if the label misleads').choices(['binary', 'multi', 'regression']))
+    .option('--class <name>', 'name every class, if this table lacks some (repeatable)', repeated);
+  withOutputFlags(withFormatFlag(init)).action(action(() => import('../commands/init.js')));
+
+  const check = program
+    .command('check')
+    .description("test a party's data against a job, alone, and show what was understood")
+    .argument('<job>', 'a job or a FATE conf')
+    .requiredOption('--data <path>', "the party's data")
+    .option('--name <party>', "the party's name, if the job has party_settings for it");
+  withCategoryFlags(withFormatFlag(check)).action(action(() => import('../commands/check.js')));
+
+  const convert = program
+    .command('convert')
+    .description('print the job that a FATE Homo-NN conf stands for')
+    .argument('<conf>', 'a job conf of FATE 1.11');
+  withOutputFlags(convert).action(action(() => import('../commands/convert.js')));
+}

@@ -1,0 +1,36 @@
+import { Option, type Command } from 'commander';
+import { action } from '../action.js';
+import { repeated, withRuntimeFlags, withFormatFlag } from './flags.js';
+import { withOutputFlags } from './output-flags.js';
+
+/** Adds `entente predict`, `evaluate`, `export` and `inspect`. */
+export function declareModelCommands(program: Command): void {
+  const declare = (name: string, description: string): Command =>
+    program
+      .command(name)
+      .description(description)
+      .argument('<model>', "a checkpoint file, a run folder or a party's state folder")
+      .option('--best', "take the folder's best round instead of its last");
+  const declareScoring = (name: string, description: string, data: string): Command =>
+    withRuntimeFlags(withFormatFlag(declare(name, description).requiredOption('--data <path>', data)));
+
+  withOutputFlags(
+    declareScoring('predict', 'write a prediction for each row, as CSV', 'the rows, with or without labels'),
+  )
+    .option('--keep <column>', 'copy this column into the predictions (repeatable)', repeated)
+    .action(action(() => import('../commands/predict.js')));
+
+  declareScoring('evaluate', 'measure a model on labelled data', 'the labelled rows')
+    .option('--json', 'print one JSON object')
+    .action(action(() => import('../commands/evaluate.js')));
+
+  declare('export', 'write a model for other programs')
+    .addOption(new Option('--format <format>', 'what to write').choices(['onnx', 'safetensors']).makeOptionMandatory())
+    .requiredOption('--out <file>', 'the file to write')
+    .option('--force', 'replace that file if it exists')
+    .action(action(() => import('../commands/export.js')));
+
+  declare('inspect', "show a model's columns, classes, layers and training")
+    .option('--json', 'print one JSON object')
+    .action(action(() => import('../commands/inspect.js')));
+}

@@ -1,0 +1,88 @@
+import { EntenteError, jobForParty, sizeOf, type DataSchema, type Job, type Logger, type Registry } from '#core';
+import type { Tensors } from '#core';
+import { schemaAlone } from '../data/agreement.js';
+import type { DataSource, OpenRequest } from '../data/dataset.js';
+import { checkDataset, openData } from '../data/open.js';
+import { checkDefines, labelUse, Model, openTrainer, parseTrainer, Runtime } from '../engine/internal.js';
+import { parseNet } from '../engine/net/define.js';
+import { survey } from '../engine/net/survey.js';
+
+export interface RehearsalOptions extends Pick<OpenRequest<unknown>, 'path' | 'format' | 'limits'> {
+  /** Whose `party_settings` apply. */
+  readonly party?: string | undefined;
+  /** What the job's `initial_weights` hold. A checkpoint brings its schema. */
+  readonly start?: { readonly weights: Tensors; readonly schema?: DataSchema | undefined } | undefined;
+  readonly registry: Registry;
+  readonly log: Logger;
+}
+
+export interface Rehearsal {
+  readonly source: DataSource;
+  readonly model: Model;
+  /** How many classes the net has outputs for that only other parties can bring. */
+  readonly absentClasses: number;
+}
+
+/** Checks all that a party can about a job before it reads any data. */
+export function checkPartyJob(job: Job, registry: Registry): void {
+  checkDataset(job.dataset, registry);
+  checkDefines(job, registry);
+  parseTrainer(job.trainer, registry);
+  for (const party of Object.keys(job.party_settings)) parseTrainer(jobForParty(job, party).trainer, registry);
+}
+
+/** Does all that a party does before the first round, but alone and without sending anything. */
+export async function rehearse(job: Job, options: RehearsalOptions): Promise<Rehearsal> {
+  const { party = '', start, registry, log, ...file } = options;
+  const labels = labelUse(job.loss, job.task, registry);
+  const source = await openData(job.dataset, registry, {
+    ...file,
+    labels,
+    purpose: 'train',
+    schema: start?.schema,
+    log,
+  });
+  const isOpen = labels === 'classes' && !start?.schema && job.dataset.classes === undefined;
+  const { classes } = source.description;
+  const dataset = isOpen && classes.length < 2 ? { ...job.dataset, classes: padded(classes, 2) } : job.dataset;
+  const own = await schemaAlone(source, { dataset, task: job.task, labels, registry, inherited: start?.schema });
+  const model = explainingCategories(job, own, () => {
+    const schema = isOpen ? withClassForEachOutput(own, job, registry) : own;
+    return new Model({ nnDefine: job.nn_define, loss: job.loss, schema }, registry);
+  });
+  if (start) model.fitWeights(start.weights);
+
+  const data = await source.encode(model.schema);
+  const runtime = await Runtime.open();
+  try {
+    await (await openTrainer({ job: jobForParty(job, party), model, data, runtime, registry, party, log })).close();
+  } finally {
+    await runtime.close();
+  }
+  return { source, model, absentClasses: model.schema.classes.length - classes.length };
+}
+
+/** `classes`, and stand-ins for other parties' up to `count`. */
+function padded(classes: readonly string[], count: number): string[] {
+  const length = Math.max(count, classes.length);
+  return Array.from({ length }, (_, i) => classes[i] ?? `another party's class ${i + 1}`);
+}
+
+function withClassForEachOutput(schema: DataSchema, job: Job, registry: Registry): DataSchema {
+  const { output } = survey(parseNet(job.nn_define, registry), schema.rowShape);
+  const outputs = sizeOf(output.shape.slice(1)) / sizeOf(schema.labelShape);
+  if (job.task === 'binary' || !Number.isInteger(outputs) || outputs <= schema.classes.length) return schema;
+  return { ...schema, task: 'multi', classes: padded(schema.classes, outputs) };
+}
+
+/** A net with a fixed input size may count on categories that this party lacks. */
+function explainingCategories(job: Job, { columns }: DataSchema, build: () => Model): Model {
+  try {
+    return build();
+  } catch (error) {
+    const mayDiffer = job.dataset.categories === undefined && columns.some(({ kind }) => kind === 'category');
+    if (!(error instanceof EntenteError && mayDiffer && error.message.includes('in_features'))) throw error;
+    const message = `${error.message} Each category is an input, and other parties may have more: dataset.categories settles them.`;
+    throw new EntenteError(error.code, message, { cause: error });
+  }
+}

@@ -1,0 +1,44 @@
+import { counted, type NumberColumn } from '#core';
+import { DEFAULT_MAX_CATEGORIES } from '../../data/limits.js';
+import type { ColumnProfile } from '../../data/table/profile.js';
+
+/** Fewer values than this are no sign of an identifier, even if none repeats. */
+const FEW_VALUES = 10;
+
+/** Whether the name's last word is one of these: "Patient ID", "patient_id" and "PatientId" all end in "id". */
+function endsIn(name: string, words: RegExp): boolean {
+  const parts = name.replace(/(\p{Ll})(\p{Lu})/gu, '$1 $2').match(/[\p{L}#]+/gu);
+  return words.test(parts?.at(-1)?.toLowerCase() ?? '');
+}
+
+const CODE_WORDS = /^(id|sid|uid|uuid|guid|mrn|ssn|code|zip|zipcode|postcode)$/;
+// These also name measurements, as in "body mass index".
+const NUMBERING_WORDS = /^(no|nr|num|number|#|key|index|idx|row|serial)$/;
+
+/** Why the column must not be a feature, if it must not. */
+export function reasonToIgnore(column: ColumnProfile, rows: number): string | undefined {
+  const { name, kind, distinct, missing, wholeNumbers, allDistinct, fault } = column;
+  if (kind === 'empty') return 'it is empty';
+  const varied = distinct > DEFAULT_MAX_CATEGORIES || (distinct > FEW_VALUES && distinct > (rows - missing) / 2);
+  const values = `${counted(distinct, 'distinct value')} in ${counted(rows, 'row')}`;
+  if (kind === 'category' && varied) return `it looks like an identifier or free text, with ${values}`;
+  const isCode = endsIn(name, CODE_WORDS) && (varied || allDistinct);
+  const isNumbering = endsIn(name, NUMBERING_WORDS) && allDistinct && distinct > FEW_VALUES;
+  if ((wholeNumbers || kind === 'category') && (isCode || isNumbering))
+    return `it looks like an identifier, with ${values}`;
+  return fault && `it cannot be read as it is (${fault})`;
+}
+
+/** Whether the column's numbers name things, as a site's or a diagnosis's code does. */
+export function holdsCodes({ name, wholeNumbers, distinct }: ColumnProfile): boolean {
+  return wholeNumbers && distinct > 2 && endsIn(name, CODE_WORDS);
+}
+
+/** Of all sets of n distinct whole numbers, only a run without gaps has the variance (n² - 1) / 12. */
+export function countsRows(
+  { wholeNumbers, allDistinct, distinct }: ColumnProfile,
+  { deviation }: NumberColumn,
+): boolean {
+  const variance = (distinct ** 2 - 1) / 12;
+  return wholeNumbers && allDistinct && distinct > 2 * FEW_VALUES && deviation ** 2 < variance * 1.001;
+}
