@@ -1,9 +1,11 @@
 import { generateKeyPairSync } from 'node:crypto';
 import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
 import { connect as connectHttp2 } from 'node:http2';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { createServer as createTlsServer } from 'node:tls';
+import { Worker } from 'node:worker_threads';
 import { status } from '@grpc/grpc-js';
 import { service as HEALTH } from 'grpc-health-check';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
@@ -269,4 +271,33 @@ describe('what a party is told', () => {
     vi.advanceTimersByTime(20_000);
     await Promise.all([timedOut, second]);
   });
+});
+
+/** A loopback port whose queue is full, so that Linux drops further connection attempts as a firewall would. */
+async function deafPort() {
+  const worker = new Worker(
+    `const server = require('node:net').createServer().listen({ host: '127.0.0.1', port: 0, backlog: 1 }, () => {
+      require('node:worker_threads').parentPort.postMessage(server.address().port);
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0);
+    });`,
+    { eval: true },
+  );
+  const [port] = await once(worker, 'message');
+  const queued = [1, 2].map(() => connect(port, '127.0.0.1').on('error', () => undefined));
+  onTestFinished(() => worker.terminate());
+  await Promise.all(queued.map((socket) => once(socket, 'connect')));
+  return port;
+}
+
+test.runIf(process.platform === 'linux')('an attempt that is given up leaves no socket connecting', async () => {
+  const port = await deafPort();
+  const connecting = () =>
+    readFileSync('/proc/net/tcp', 'utf8').includes(`:${port.toString(16).toUpperCase().padStart(4, '0')} 02 `);
+  const { dialer } = await party({ server: `127.0.0.1:${port}`, name: 'ada', insecure: true });
+  const stop = new AbortController();
+  const aborted = expect(dialer.dial(stop.signal)).rejects.toThrow('stop');
+  await vi.waitUntil(connecting, { timeout: 10_000 });
+  stop.abort(new Error('stop'));
+  await aborted;
+  await vi.waitUntil(() => !connecting(), { timeout: 10_000 });
 });

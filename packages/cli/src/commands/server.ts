@@ -2,10 +2,11 @@ import { readJobFile } from '#core';
 import { hostServer } from '#server';
 import type { Context, GlobalOptions } from '../context.js';
 import type { FormatFlags } from '../declare/flags.js';
+import type { AuthorityFlags } from '../declare/identity.js';
 import { untilStopped } from '../signals.js';
 import { nextSteps, runSummary } from '../summary.js';
 
-interface Options extends GlobalOptions, FormatFlags {
+interface Options extends GlobalOptions, FormatFlags, AuthorityFlags {
   readonly out: string;
   readonly listen: string;
   readonly validate?: string;
@@ -23,7 +24,9 @@ export async function run(
 ): Promise<void> {
   const { out, listen, validate, format, metrics, heartbeat, insecure, federation, publicHost } = options;
   const { job, within } = await readJobFile(path!, log);
-  const security = insecure ? { insecure } : { federation, publicHost };
+  const { caCert, caKey, inviteDays, certificateDays } = options;
+  const authority = caCert === undefined ? undefined : { certificate: caCert, key: caKey! };
+  const security = insecure ? { insecure } : { federation, publicHost, authority, inviteDays, certificateDays };
   const result = await untilStopped(async (signal) => {
     const settings = { job, out, listen, security, validate, format, metrics, heartbeat, plugins, log, signal };
     return (await hostServer(settings, { inJob: within })).finished;

@@ -1,6 +1,7 @@
 import { Option, type Command } from 'commander';
 import { action } from '../action.js';
 import { pairs, seconds, wholeNumber, withCategoryFlags, withFormatFlag, withRuntimeFlags } from './flags.js';
+import { withAuthorityFlags } from './identity.js';
 
 /** Adds the commands that train: `simulate`, `server` and `client`, and `status`. */
 export function declareFederationCommands(program: Command): void {
@@ -57,7 +58,7 @@ function declareServer(program: Command): void {
     .addOption(new Option('--public-host <name>', 'the name or NAME:PORT that parties dial').conflicts('insecure'))
     .option('--insecure', 'no TLS: anyone who reaches the port can read the model and pose as a party')
     .option('--heartbeat <seconds>', 'time between heartbeats; a peer that misses six is gone (default: 10)', seconds);
-  withFormatFlag(command).action(action(() => import('../commands/server.js')));
+  withFormatFlag(withAuthorityFlags(command)).action(action(() => import('../commands/server.js')));
 }
 
 function declareClient(program: Command): void {

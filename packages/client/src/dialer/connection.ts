@@ -2,7 +2,8 @@ import { once } from 'node:events';
 import { isIP, type Socket } from 'node:net';
 import { checkServerIdentity, connect, type SecureContext } from 'node:tls';
 import { CallCredentials, ChannelCredentials, Client, type experimental } from '@grpc/grpc-js';
-import { formatAddress, GRPC_OPTIONS, isLoopback, type Address } from '#core';
+import { GRPC_OPTIONS, isLoopback, type Address } from '#core';
+import { abortableTarget } from './abortable-target.js';
 
 /** Whom a connection trusts, and who it says that it is. */
 export interface Trust {
@@ -18,7 +19,8 @@ export class DistrustedServer extends Error {}
 class Handshake extends ChannelCredentials {
   failure: Error | undefined;
   readonly #sockets: Socket[] = [];
-  #cut = false;
+  readonly #cut = new AbortController();
+  readonly signal = this.#cut.signal;
 
   constructor(
     private readonly host: string,
@@ -45,12 +47,12 @@ class Handshake extends ChannelCredentials {
   }
 
   cut(): void {
-    this.#cut = true;
     for (const socket of this.#sockets) socket.destroy();
+    this.#cut.abort();
   }
 
   async #secure(socket: Socket): Promise<Socket> {
-    if (this.#cut) throw new Error('The attempt was given up.');
+    this.signal.throwIfAborted();
     this.#sockets.push(socket);
     if (!this.trust) return socket;
     const { context, invitedHost } = this.trust;
@@ -80,8 +82,10 @@ export class Connection {
 
   constructor(address: Address, trust?: Trust) {
     this.#handshake = new Handshake(address.host, trust);
-    this.client = new Client(`dns:${formatAddress(address)}`, this.#handshake, {
+    const { target, options } = abortableTarget(address, this.#handshake.signal);
+    this.client = new Client(target, this.#handshake, {
       ...GRPC_OPTIONS,
+      ...options,
       'grpc.use_local_subchannel_pool': 1,
       'grpc.service_config_disable_resolution': 1,
       'grpc.enable_http_proxy': isLoopback(address.host) ? 0 : 1,

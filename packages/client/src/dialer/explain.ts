@@ -1,4 +1,4 @@
-import { status } from '@grpc/grpc-js';
+import { status, type ServiceError } from '@grpc/grpc-js';
 import { EntenteError, messageOf, printable, systemCode, type ErrorCode } from '#core';
 import { DistrustedServer } from './connection.js';
 
@@ -42,18 +42,21 @@ function tlsFault(error: unknown): Explanation | undefined {
 }
 
 /** The gRPC status of a failed call. */
-export function statusOf(error: unknown): { code: status; details: string } | undefined {
+export function statusOf(error: unknown): ServiceError | undefined {
   if (!(error instanceof Error && 'code' in error && 'details' in error)) return undefined;
   const { code, details } = error;
-  return typeof code === 'number' && typeof details === 'string' ? { code, details } : undefined;
+  return typeof code === 'number' && typeof details === 'string' ? (error as ServiceError) : undefined;
 }
 
-/** A failure to reach the server at `address`, or to talk to it, in plain words. Only `network` is worth another try. */
+/**
+ * A failure to reach the server at `address`, or to talk to it, in plain words. Only `network` is worth another try,
+ * and its message is worded to follow the caller's "Waiting for the server at ADDRESS:".
+ */
 export function explain(error: unknown, address: string): EntenteError {
   if (error instanceof EntenteError) return error;
   const failure = (code: ErrorCode, message: string): EntenteError => new EntenteError(code, message, { cause: error });
   const tls = tlsFault(error);
-  if (tls) return failure(tls[0], `Cannot trust the server at ${address}: ${tls[1]}`);
+  if (tls) return failure(tls[0], tls[0] === 'network' ? tls[1] : `Cannot trust the server at ${address}: ${tls[1]}`);
 
   const { code, details } = statusOf(error) ?? { code: status.UNKNOWN, details: messageOf(error) };
   const said = printable(details.slice(0, 500));
@@ -64,5 +67,5 @@ export function explain(error: unknown, address: string): EntenteError {
     return failure('address', `What answers at ${address} is not an Entente server. Check the address.`);
   }
   const fault = NETWORK_FAULTS.find(([sign]) => sign.test(details))?.[1] ?? said.replace(/\.?\s*$/, '');
-  return failure('network', `No connection to the server at ${address}: ${fault}.`);
+  return failure('network', `${fault}.`);
 }

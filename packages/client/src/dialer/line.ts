@@ -3,7 +3,6 @@ import type { ClientDuplexStream } from '@grpc/grpc-js';
 import {
   EntenteError,
   FEDERATION_SERVICE,
-  formatAddress,
   IDENTITY_SERVICE,
   type Address,
   type CertifyRequest,
@@ -72,8 +71,7 @@ export class Line {
         reject(reason);
         call.cancel();
       };
-      const silence = `No connection to the server at ${formatAddress(this.address)}: it does not answer.`;
-      timer = setTimeout(() => giveUp(new EntenteError('network', silence)), ATTEMPT_MS);
+      timer = setTimeout(() => giveUp(new EntenteError('network', 'it does not answer.')), ATTEMPT_MS);
       abort = () => giveUp(signal?.reason as Error);
       signal?.addEventListener('abort', abort);
     }).finally(() => {

@@ -32,7 +32,7 @@ test.each(
 });
 
 test('a changed invite is refused without showing its secret, or else means the same', () => {
-  const edit = fc.tuple(fc.nat(text.length), fc.nat(3), fc.string({ maxLength: 2 }));
+  const edit = fc.tuple(fc.noBias(fc.nat(text.length)), fc.nat(3), fc.string({ maxLength: 2 }));
   let refused = 0;
   const property = fc.property(edit, ([at, removed, added]) => {
     let read;

@@ -35,6 +35,9 @@ export function insecureGate(host: Host, operation: Operation): Gate {
   return {
     invites: new Map(),
     admit: (socket) => endpoint.serve(socket),
-    drain: () => Promise.resolve(endpoint.drain()),
+    drain() {
+      endpoint.drain();
+      return Promise.resolve();
+    },
   };
 }

@@ -125,9 +125,9 @@ export class SecureGate implements Gate {
   #route(socket: TLSSocket): void {
     socket.on('error', () => socket.destroy());
     const caller = socket.authorized ? callerOf(socket.getPeerCertificate()) : undefined;
-    if (!caller || this.#denial(caller)) return this.#strangers.serve(socket);
-    this.#guests.recognise(socket, caller);
-    this.#members.serve(socket);
+    const isMember = caller !== undefined && !this.#denial(caller);
+    if (isMember) this.#guests.recognise(socket, caller);
+    (isMember ? this.#members : this.#strangers).serve(socket);
   }
 
   /** Asks the register as it is on the disk now. */
@@ -142,9 +142,11 @@ export class SecureGate implements Gate {
 
   #session(call: SessionCall): void {
     const caller = callerOf(call.getAuthContext().sslPeerCertificate);
-    if (!caller) return deny(call, NEEDS_CERTIFICATE);
-    const denial = this.#denial(caller);
-    if (denial) return deny(call, denial);
+    const denial = caller && this.#denial(caller);
+    if (!caller || denial) {
+      deny(call, denial ?? NEEDS_CERTIFICATE);
+      return;
+    }
     this.#dismissVoid(caller.party);
     this.host.onSession(call, caller.party);
   }
