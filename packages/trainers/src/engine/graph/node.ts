@@ -52,8 +52,8 @@ export interface OpParams extends Record<UnaryOp | BinaryOp | ComparisonOp, None
   ReduceMax: { readonly axes: readonly number[] };
   Softmax: { readonly axis: number };
   LogSoftmax: { readonly axis: number };
-  /** The slices at fixed positions along an axis. Position -1 gives `fill`. */
-  Take: { readonly axis: number; readonly positions: Int32Array; readonly fill: number };
+  /** The slices at fixed positions along an axis. Position -1 gives `fill`. Takes that differ in `copy` are not shared. */
+  Take: { readonly axis: number; readonly positions: Int32Array; readonly fill: number; readonly copy?: number };
   /** The rows of a table at positions that are known only when the graph runs. */
   Gather: None;
   /** The reverse of Gather: adds its first input's rows into a table of zeros. */

@@ -2,6 +2,7 @@ import { sameShape } from '#core';
 import type { Graph } from './graph.js';
 import { ancestry, isAlias, scalarOf, type Node, type Op } from './node.js';
 import { broadcast } from './shapes.js';
+import { Value } from './value.js';
 
 /** Gives a cheaper node with the same result, or nothing. `isSole` says whether an input has no other use. */
 export type Rewrite = (node: Node, graph: Graph, isSole: (input: Node) => boolean) => Node | undefined;
@@ -104,6 +105,20 @@ const dropIdleExpand: Rewrite = (node, graph) =>
     ? graph.reshaped(node.inputs[0]!, node.shape)
     : undefined;
 
+/** The fill becomes a last slice, which all takes from the same value share. */
+const fillByPadding: Rewrite = (node, graph) => {
+  if (node.op !== 'Take' || !node.params.positions.includes(-1)) return undefined;
+  const { axis, fill, positions } = node.params;
+  const length = node.inputs[0]!.shape[axis]!;
+  const padded = new Value(graph, node.inputs[0]!).pad(axis, 0, 1, fill).node;
+  return graph.node(
+    'Take',
+    { ...node.params, positions: positions.map((position) => (position < 0 ? length : position)) },
+    [padded],
+    node,
+  );
+};
+
 const scaleInGemm: Rewrite = (node, graph) => {
   if (node.op !== 'Gemm') return undefined;
   const [a, b] = [scaled(node.inputs[0]!), scaled(node.inputs[1]!)];
@@ -131,6 +146,7 @@ export function simplify(graph: Graph, outputs: readonly Node[]): Node[] {
     foldScalars,
     dropTimesOne,
     dropIdleExpand,
+    fillByPadding,
     scaleInGemm,
   ]);
   return rewrite(graph, tidy, [addInGemm]);

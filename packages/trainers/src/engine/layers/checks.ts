@@ -1,6 +1,22 @@
-import { misfit, showShape } from '../graph/shapes.js';
+import { z } from 'zod';
+import { misfit, range, showShape } from '../graph/shapes.js';
 import type { Value } from '../graph/value.js';
 import type { Initial } from './plugin.js';
+
+/** How many axes a window slides along. */
+export type Rank = 1 | 2;
+
+export const SPATIAL_AXES = { 1: ['channels', 'length'], 2: ['channels', 'height', 'width'] } as const;
+
+/** A setting that is one value for all axes, or a list with one for each. It comes out as the list. */
+export function perAxis<T>(item: z.ZodType<T, T>, axes: number): z.ZodType<T[], T | T[]> {
+  const list = z
+    .array(item)
+    .refine(({ length }) => length === 1 || length === axes, `must be one number or a list of ${axes}.`);
+  return z
+    .union([item, list])
+    .transform((given) => range(axes).map((axis) => (Array.isArray(given) ? given[axis % given.length]! : given)));
+}
 
 /** Checks that the input has the rows first, then one axis for each name. */
 export function expectAxes(x: Value, rowAxis: number, ...forms: readonly (readonly string[])[]): void {

@@ -3,7 +3,7 @@ import { count, onlyDefault } from '../arguments.js';
 import { where, withGradient } from '../graph/functions.js';
 import { misfit, workingAxis } from '../graph/shapes.js';
 import { inputSize, uniformByFanIn } from './checks.js';
-import { builtInLayer } from './plugin.js';
+import { builtInLayer, withLazyForm } from './plugin.js';
 
 const linear = builtInLayer(
   'Linear',
@@ -55,8 +55,7 @@ const embedding = builtInLayer(
 );
 
 export const DENSE_LAYERS = [
-  linear,
-  { ...linear, name: 'LazyLinear' },
+  ...withLazyForm(linear),
   embedding,
   builtInLayer('Identity', z.strictObject({}), (x) => x),
 ];

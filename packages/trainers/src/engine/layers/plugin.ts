@@ -52,3 +52,8 @@ export function builtInLayer<Settings>(
 ): LayerPlugin<Settings> {
   return defineLayer({ name, version: BUILT_IN, settings, forward });
 }
+
+/** Every layer infers an input size that is left out, so PyTorch's lazy form is only another name. */
+export function withLazyForm(layer: LayerPlugin): LayerPlugin[] {
+  return [layer, { ...layer, name: `Lazy${layer.name}` }];
+}

@@ -47,8 +47,12 @@ export function lower(node: Node, writer: Writer, { standard }: { standard: bool
     case 'ReduceSum':
     case 'ReduceMax':
       return writer.op(node.op, [...inputs, writer.integers(node.params.axes)]);
-    case 'Take':
-      return lowerTake(node, inputs[0]!, writer);
+    case 'Take': {
+      const { axis, positions: data } = node.params;
+      return writer.op('Gather', [...inputs, writer.constant({ dtype: 'int32', shape: [data.length], data })], {
+        axis,
+      });
+    }
     case 'ScatterAdd':
       return lowerScatterAdd(node, inputs, writer);
     case 'Transpose':
@@ -82,18 +86,6 @@ function lowerMatMul(node: Node<'MatMul'>, inputs: readonly string[], writer: Wr
       : inputs[i]!;
   });
   return writer.op('MatMul', factors);
-}
-
-function lowerTake({ params: { axis, positions, fill }, shape }: Node<'Take'>, input: string, writer: Writer): string {
-  // To Gather, position -1 is the last slice, so that is where the fill goes.
-  const source = positions.includes(-1)
-    ? pad(writer, input, { rank: shape.length, axis, before: 0, after: 1, fill })
-    : input;
-  return writer.op(
-    'Gather',
-    [source, writer.constant({ dtype: 'int32', shape: [positions.length], data: positions })],
-    { axis },
-  );
 }
 
 /** ScatterElements adds in a fixed order. ScatterND lets threads race on a row that comes twice. */

@@ -1,0 +1,69 @@
+"""PyTorch's side of `npm run bench -- training`: eager, one thread, batches sliced from memory.
+
+Reads one JSON request a line. A net's description sets it up; "epoch" trains one shuffled epoch in each memory
+format and answers with their seconds.
+"""
+import json
+import sys
+import time
+
+import torch
+from torch import nn
+
+torch.set_num_threads(1)
+torch.set_flush_denormal(True)
+
+
+class Apply(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+class Residual(nn.Sequential):
+    def forward(self, x):
+        return x + super().forward(x)
+
+
+def build(layer, **arguments):
+    if layer == "Residual":
+        return Residual(*(build(**inner) for inner in arguments["layers"]))
+    if layer == "Index":
+        return Apply(lambda x: x[arguments["index"]])
+    if layer == "Select":
+        return Apply(lambda x: x.select(arguments["dim"], arguments["index"]))
+    return getattr(nn, layer)(**arguments)
+
+
+def trainer(case, memory_format):
+    net = nn.Sequential(*(build(**layer) for layer in case["layers"]))
+    x, y = torch.rand(case["rows"], *case["rowShape"]), torch.randint(case["classes"], (case["rows"],))
+    if memory_format:
+        net, x = net.to(memory_format=memory_format), x.to(memory_format=memory_format)
+    optimizer = torch.optim.SGD(net.parameters(), lr=case["lr"], momentum=case["momentum"])
+    loss_fn = nn.CrossEntropyLoss()
+
+    def epoch():
+        began = time.perf_counter()
+        order = torch.randperm(len(x))
+        for rows, labels in zip(x[order].split(case["batch"]), y[order].split(case["batch"])):
+            optimizer.zero_grad()
+            loss_fn(net(rows), labels).backward()
+            optimizer.step()
+        return time.perf_counter() - began
+
+    return epoch
+
+
+for line in sys.stdin:
+    request = json.loads(line)
+    if request == "epoch":
+        answer = [epoch() for epoch in epochs]
+    else:
+        formats = [None, torch.channels_last] if len(request["rowShape"]) == 3 else [None]
+        epochs = [trainer(request, memory_format) for memory_format in formats]
+        answer = torch.__version__
+    print(json.dumps(answer), flush=True)

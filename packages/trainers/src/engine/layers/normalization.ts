@@ -1,0 +1,148 @@
+import { z } from 'zod';
+import { sameShape, sizeOf, type Shape } from '#core';
+import { count, fraction, nonNegative, onlyDefault } from '../arguments.js';
+import { withGradient } from '../graph/functions.js';
+import { misfit, range, showShape } from '../graph/shapes.js';
+import type { Value } from '../graph/value.js';
+import { expectAxes, inputSize, perChannel, SPATIAL_AXES } from './checks.js';
+import { builtInLayer, withLazyForm, type LayerContext, type LayerPlugin } from './plugin.js';
+
+const eps = nonNegative.default(1e-5);
+const yes = z.boolean().default(true);
+
+/** Gives the values mean 0 and variance 1 over some axes, and multiplies them by `gain`, which is constant there. */
+function normalize(
+  x: Value,
+  axes: readonly number[],
+  epsilon: number,
+  gain?: Value,
+): Record<'normal' | 'mean' | 'variance', Value> {
+  const mean = x.mean(axes, true);
+  const centred = x.sub(mean);
+  const variance = centred.square().mean(axes, true);
+  const inverse = x.operand(1).div(variance.add(epsilon).sqrt());
+  const scale = inverse.mul(gain ?? 1);
+  const share = sizeOf(mean.shape) / sizeOf(x.shape);
+  const along = (g: Value): Value => g.mul(centred).sum(axes, true);
+  // Derived, the gradient would make twice as many passes over the values.
+  const ofInput = (g: Value): Value =>
+    g
+      .sub(g.mean(axes, true))
+      .sub(centred.mul(along(g).mul(inverse.square().mul(share))))
+      .mul(scale);
+  const ofGain = gain ? [[gain, (g: Value) => along(g).mul(inverse)] as const] : [];
+  return { normal: withGradient(centred.mul(scale), [[x, ofInput], ...ofGain]), mean, variance };
+}
+
+function affineTensors(
+  shape: Shape,
+  parameter: LayerContext<unknown>['parameter'],
+  o: { affine: boolean; bias: boolean },
+) {
+  return {
+    gain: o.affine ? parameter('weight', shape, 1) : undefined,
+    shift: o.affine && o.bias ? parameter('bias', shape, 0) : undefined,
+  };
+}
+
+function batchNorm(name: string, ...forms: readonly (readonly string[])[]): LayerPlugin {
+  const schema = z.strictObject({
+    num_features: count.optional(),
+    eps,
+    // As in PyTorch, null makes the running statistics a plain mean over all batches.
+    momentum: fraction.nullable().default(0.1),
+    affine: yes,
+    bias: yes,
+    // Without running statistics a row's prediction would depend on the rows beside it.
+    track_running_stats: onlyDefault(true),
+  });
+  return builtInLayer(
+    name,
+    schema,
+    (x, { settings, training, frozen, rowAxis, parameter, statistic, counter, update }) => {
+      expectAxes(x, rowAxis, ...forms);
+      const channels = inputSize(x, 1, 'num_features', settings.num_features);
+      const { gain, shift } = affineTensors([channels], parameter, settings);
+      const running = {
+        running_mean: statistic('running_mean', [channels], 0),
+        running_var: statistic('running_var', [channels], 1),
+      };
+      const batches = counter('num_batches_tracked').add(1);
+      const shifted = (y: Value): Value => (shift ? y.add(perChannel(shift, x)) : y);
+      if (!training || frozen) {
+        const scale = x.operand(gain ?? 1).div(running.running_var.add(settings.eps).sqrt());
+        return shifted(x.sub(perChannel(running.running_mean, x)).mul(perChannel(scale, x)));
+      }
+      const values = sizeOf(x.shape) / channels;
+      if (values === 1) {
+        throw misfit(
+          'a batch has one row, whose variance is not defined. Change trainer.batch_size so that no batch, the last included, has one row, or use GroupNorm or LayerNorm.',
+        );
+      }
+      const { normal, mean, variance } = normalize(
+        x,
+        range(x.shape.length).toSpliced(1, 1),
+        settings.eps,
+        gain && perChannel(gain, x),
+      );
+      const rate = settings.momentum ?? x.operand(1).div(batches.cast('float32'));
+      const observed = { running_mean: mean, running_var: variance.mul(values / (values - 1)) };
+      for (const key of ['running_mean', 'running_var'] as const) {
+        update(key, running[key].add(observed[key].reshape([channels]).sub(running[key]).mul(rate)));
+      }
+      update('num_batches_tracked', batches);
+      return shifted(normal);
+    },
+  );
+}
+
+const layerNorm = builtInLayer(
+  'LayerNorm',
+  z.strictObject({
+    normalized_shape: z.union([count, z.array(count).min(1)]).optional(),
+    eps,
+    elementwise_affine: yes,
+    bias: yes,
+  }),
+  (x, { settings, parameter }) => {
+    const shape = [settings.normalized_shape ?? x.shape.at(-1)!].flat();
+    if (!sameShape(x.shape.slice(-shape.length), shape)) {
+      throw misfit(
+        `normalized_shape is ${showShape(shape)}, but its input is ${showShape(x.shape)}. Give the input's last lengths.`,
+      );
+    }
+    const { normal } = normalize(
+      x,
+      shape.map((_, i) => -1 - i),
+      settings.eps,
+    );
+    const { gain, shift } = affineTensors(shape, parameter, {
+      affine: settings.elementwise_affine,
+      bias: settings.bias,
+    });
+    return normal.mul(gain ?? 1).add(shift ?? 0);
+  },
+);
+
+const groupNorm = builtInLayer(
+  'GroupNorm',
+  z.strictObject({ num_groups: count, num_channels: count.optional(), eps, affine: yes, bias: yes }),
+  (x, { settings, rowAxis, parameter }) => {
+    expectAxes(x, rowAxis, ['channels'], SPATIAL_AXES[1], SPATIAL_AXES[2], ['channels', 'depth', 'height', 'width']);
+    const channels = inputSize(x, 1, 'num_channels', settings.num_channels);
+    if (channels % settings.num_groups !== 0)
+      throw misfit(`num_groups is ${settings.num_groups}, which does not divide ${channels} channels. Change it.`);
+    const normal = normalize(x.reshape([x.shape[0]!, settings.num_groups, -1]), [2], settings.eps).normal.reshape(
+      x.shape,
+    );
+    const { gain, shift } = affineTensors([channels], parameter, settings);
+    return normal.mul(gain ? perChannel(gain, x) : 1).add(shift ? perChannel(shift, x) : 0);
+  },
+);
+
+export const NORMALIZATIONS = [
+  ...withLazyForm(batchNorm('BatchNorm1d', ['features'], SPATIAL_AXES[1])),
+  ...withLazyForm(batchNorm('BatchNorm2d', SPATIAL_AXES[2])),
+  layerNorm,
+  groupNorm,
+];

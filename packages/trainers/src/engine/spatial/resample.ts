@@ -1,0 +1,22 @@
+import { floatTensor } from '#core';
+import { range } from '../graph/shapes.js';
+import type { Value } from '../graph/value.js';
+
+/** One output position, as the input positions that it adds up, each with its weight. */
+export type Blend = readonly (readonly [position: number, weight: number])[];
+
+/** Replaces an axis by weighted sums along it. Average pooling and every kind of upsampling are this, axis by axis. */
+export function resample(x: Value, axis: number, blends: readonly Blend[]): Value {
+  const taps = blends.reduce((most, blend) => Math.max(most, blend.length), 1);
+  const entries = range(taps).flatMap((tap) => blends.map((blend) => blend[tap] ?? ([-1, 0] as const)));
+  const taken = x
+    .take(
+      axis,
+      entries.map(([position]) => position),
+    )
+    .reshape(x.shape.toSpliced(axis, 1, taps, blends.length));
+  const weights = entries.map(([, weight]) => weight);
+  if (weights.every((weight) => weight === weights[0])) return taken.sum(axis).mul(weights[0]!);
+  const shape = taken.shape.map((length, i) => (i === axis || i === axis + 1 ? length : 1));
+  return taken.mul(x.graph.constant(floatTensor(weights, shape))).sum(axis);
+}
