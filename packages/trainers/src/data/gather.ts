@@ -3,7 +3,7 @@ import { sizeOf, type Shape, type Tensor } from '#core';
 type Values = Float32Array | Float64Array | Int32Array | Uint8Array;
 
 /** From about this many values a row, a view and a block copy beat a loop. */
-const WIDE = 48;
+const WIDE = 24;
 
 /** The rows of `source` at `positions`, each of `width` values. */
 export function gather<T extends Values>(source: T, width: number, positions: Uint32Array): T {

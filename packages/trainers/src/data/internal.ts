@@ -6,6 +6,7 @@ export * from './index.js';
 export { Agreement, declareClasses, schemaAlone, type AgreementOptions } from './agreement.js';
 export { DEFAULT_MAX_CATEGORIES } from './limits.js';
 export { misfitWithSchema } from './misfit.js';
+export { keyOf } from './names.js';
 export { checkDataset, openData } from './open.js';
 export { parsePartition } from './partition.js';
 export { warnOfOddColumns, withDeviations, withMeans } from './statistics.js';

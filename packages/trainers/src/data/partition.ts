@@ -49,7 +49,7 @@ export function shareRows(share: Share, rows: number, classes?: ArrayLike<number
   const counts =
     partition.kind === 'dirichlet'
       ? dirichletCounts(sizes, { parties, alpha: partition.alpha, random })
-      : labelCounts(sizes, { parties, each: partition.count, random });
+      : toppedUp(labelCounts(sizes, { parties, each: partition.count, random }), 1);
   return Uint32Array.from(groups.flatMap((group, i) => [...part(group, counts[i]!, index)])).sort();
 }
 
@@ -93,6 +93,11 @@ function dirichletCounts(sizes: readonly number[], options: DirichletOptions): C
   const wanted = Math.min(WANTED_ROWS, Math.ceil(total(sizes) / options.parties / 4));
   let counts = drawCounts(sizes, options);
   for (let draw = 1; draw < DRAWS && Math.min(...heldBy(counts)) < wanted; draw++) counts = drawCounts(sizes, options);
+  return toppedUp(counts, wanted);
+}
+
+/** Moves rows from the richest parties until each has `wanted`. */
+function toppedUp(counts: Counts, wanted: number): Counts {
   const held = heldBy(counts);
   for (let party = 0; party < held.length; party++) {
     while (held[party]! < wanted) {
@@ -149,9 +154,8 @@ function labelCounts(
     throw new EntenteError('usage', message);
   }
   const takers = sizes.map((): number[] => []);
-  const demand = (i: number) => (takers[i]!.length < sizes[i]! ? takers[i]!.length : parties);
   for (let party = 0; party < parties; party++) {
-    const choice = [...random.permutation(sizes.length)].sort((a, b) => demand(a) - demand(b));
+    const choice = [...random.permutation(sizes.length)].sort((a, b) => takers[a]!.length - takers[b]!.length);
     for (const i of choice.slice(0, each)) takers[i]!.push(party);
   }
   return takers.map((ofClass, i) => {

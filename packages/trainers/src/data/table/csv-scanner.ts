@@ -4,7 +4,16 @@ import { MAX_CELL_BYTES, MAX_COLUMNS, MAX_ROW_BYTES } from '../limits.js';
 import { tidy } from '../names.js';
 import type { Row, Visit } from './grid.js';
 
-const [LF, CR, SPACE, QUOTE, PLUS, MINUS, ZERO] = [10, 13, 32, 34, 43, 45, 48];
+const LF = 10;
+const CR = 13;
+const SPACE = 32;
+const QUOTE = 34;
+const COMMA = 44;
+const MINUS = 45;
+const POINT = 46;
+const ZERO = 48;
+const NINE = 57;
+const NO_MARK = 0;
 const INCOMPLETE = -1;
 /** Up to this many digits and their power of ten are exact in a float64, so one division rounds correctly. */
 const EXACT_DIGITS = 15;
@@ -23,9 +32,12 @@ export class CsvScanner implements Row {
   #ended = false;
   /** Line ends inside the current row's quotes. */
   #innerLines = 0;
-  readonly #starts: number[] = [];
-  readonly #ends: number[] = [];
-  readonly #quoted: boolean[] = [];
+  readonly #starts = new Int32Array(MAX_COLUMNS);
+  readonly #ends = new Int32Array(MAX_COLUMNS);
+  readonly #quoted = new Uint8Array(MAX_COLUMNS);
+  /** For each cell that is a bare number, its value and the decimal mark in it. */
+  readonly #values = new Float64Array(MAX_COLUMNS);
+  readonly #marks = new Uint8Array(MAX_COLUMNS);
 
   constructor(separator: string) {
     this.#separator = separator.charCodeAt(0);
@@ -52,25 +64,8 @@ export class CsvScanner implements Row {
   }
 
   number(cell: number, mark: number): number {
-    if (cell >= this.length) return NaN;
-    const bytes = this.#bytes;
-    const end = this.#ends[cell]!;
-    let at = this.#starts[cell]!;
-    const negative = bytes[at] === MINUS;
-    if (negative || bytes[at] === PLUS) at++;
-    const first = at;
-    let [value, markAt] = [0, -1];
-    for (; at < end; at++) {
-      const digit = bytes[at]! - ZERO;
-      if (digit >= 0 && digit <= 9) value = value * 10 + digit;
-      else if (bytes[at] === mark && markAt < 0 && mark !== 0) markAt = at;
-      else return NaN;
-    }
-    const digits = end - first - (markAt < 0 ? 0 : 1);
-    if (digits <= 0) return NaN;
-    if (digits > EXACT_DIGITS) value = Number(bytes.toString('latin1', first, end).replace(',', '.'));
-    else if (markAt >= 0) value /= POWERS_OF_TEN[end - markAt - 1]!;
-    return negative ? -value : value;
+    const own = this.#marks[cell];
+    return cell < this.length && (own === NO_MARK || own === mark) ? this.#values[cell]! : NaN;
   }
 
   #append(chunk: Buffer): void {
@@ -105,13 +100,16 @@ export class CsvScanner implements Row {
       while (bytes[at] === SPACE) at++;
       const quoted = bytes[at] === QUOTE;
       const start = quoted ? at + 1 : at;
-      if (quoted) at = this.#closingQuote(start, cell);
+      const afterNumber = this.#readNumber(start, cell);
+      at = afterNumber;
+      if (quoted) at = this.#closingQuote(at, cell);
       else for (let byte = bytes[at]; byte !== separator && byte !== LF && byte !== CR; byte = bytes[++at]);
+      if (at !== afterNumber) this.#values[cell] = NaN;
       if (at - start > MAX_CELL_BYTES) throw this.#cellFault(cell, 'is longer than 1 MiB. Look for a stray quote.');
       if (at >= this.#filled && !this.#ended) return INCOMPLETE;
       this.#starts[cell] = start;
       this.#ends[cell] = at;
-      this.#quoted[cell] = quoted;
+      this.#quoted[cell] = quoted ? 1 : 0;
       if (quoted) at = this.#afterQuote(at + 1, cell);
       if (bytes[at] === separator) continue;
       this.length = cell + 1;
@@ -120,6 +118,31 @@ export class CsvScanner implements Row {
       return bytes[at] === CR && bytes[at + 1] === LF ? at + 2 : at + 1;
     }
     throw this.#fault(`has more than ${counted(MAX_COLUMNS, 'column')}. Use fewer, or the array data set.`);
+  }
+
+  /** Reads as much of the cell as is a number, so that its bytes are passed only once. Returns where that ends. */
+  #readNumber(start: number, cell: number): number {
+    const bytes = this.#bytes;
+    const first = bytes[start] === MINUS ? start + 1 : start;
+    let at = first;
+    let value = 0;
+    let byte = bytes[at]!;
+    for (; byte >= ZERO && byte <= NINE; byte = bytes[++at]!) value = value * 10 + (byte - ZERO);
+    const whole = at - first;
+    const mark = (byte === POINT || byte === COMMA) && byte !== this.#separator ? byte : NO_MARK;
+    if (mark !== NO_MARK) {
+      for (byte = bytes[++at]!; byte >= ZERO && byte <= NINE; byte = bytes[++at]!) value = value * 10 + (byte - ZERO);
+    }
+    const digits = at - first - (mark === NO_MARK ? 0 : 1);
+    if (digits > EXACT_DIGITS) value = this.#longNumber(first, at);
+    else value = digits === 0 ? NaN : value / POWERS_OF_TEN[digits - whole]!;
+    this.#values[cell] = first > start ? -value : value;
+    this.#marks[cell] = mark;
+    return at;
+  }
+
+  #longNumber(start: number, end: number): number {
+    return Number(this.#bytes.toString('latin1', start, end).replace(',', '.'));
   }
 
   #closingQuote(at: number, cell: number): number {

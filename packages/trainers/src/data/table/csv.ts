@@ -7,7 +7,7 @@ import type { TextFile } from './text-file.js';
 
 /** Opens delimited text. `expected` holds the keys of the column names that it probably has. */
 export async function openCsv(file: TextFile, given: string | undefined, expected: ReadonlySet<string>): Promise<Grid> {
-  const stated = /^"?sep=([\t -~])"?[\t,;]*[\r\n]/i.exec(file.head)?.[1];
+  const stated = /^"?sep=([\t ,;:|^~!#@])"?[\t,;]*[\r\n]/i.exec(file.head)?.[1];
   const gridOf = (separator: string): Grid => ({
     form: `${file.encoding} text with the separator ${nameOf(separator)}`,
     delimited: true,

@@ -1,11 +1,24 @@
-import { counted, quote, type DataSchema, type Logger, type Tensor } from '#core';
+import {
+  counted,
+  quote,
+  sizeOf,
+  type CategoryColumn,
+  type DataSchema,
+  type Logger,
+  type NumberColumn,
+  type Tensor,
+} from '#core';
 import { dataError } from '../bytes.js';
 import type { Dataset, Rows } from '../dataset.js';
-import { unknownClass } from '../disclosure.js';
+import { unknownClass, type Tally } from '../disclosure.js';
 import { gather, gatherRows } from '../gather.js';
 import { byName, classKeyOf, keyOf, notAmong, positionsByKey, quotedList } from '../names.js';
-import { numberColumns } from '../statistics.js';
 import type { RawColumn, RawTable } from './read-table.js';
+
+type InputReader = (positions: Uint32Array) => Float32Array;
+
+/** 32 MB of float32. */
+const CACHED_VALUES = 2 ** 23;
 
 /** The table's own column for each of the schema's. */
 export function columnFinder(table: RawTable): (column: DataSchema['columns'][number]) => RawColumn {
@@ -19,7 +32,7 @@ export function columnFinder(table: RawTable): (column: DataSchema['columns'][nu
 
 export function encodeTable(table: RawTable, schema: DataSchema, log: Logger): Dataset {
   const { matrix, weight } = table;
-  const readInputs = inputReader(schema, encodeNumbers(table, schema), encodeCategories(table, schema, log));
+  const readInputs = cachedIfSmall(inputReader(table, schema, log), [matrix.rows, ...schema.rowShape]);
   const y = encodeLabels(table, schema);
   const weights: Rows['weights'] = weight && {
     dtype: 'float32',
@@ -36,49 +49,78 @@ export function encodeTable(table: RawTable, schema: DataSchema, log: Logger): D
   };
 }
 
-/** The number columns, filled and scaled, row by row. */
-function encodeNumbers(table: RawTable, schema: DataSchema): Float32Array {
-  const columns = numberColumns(schema);
-  const slots = Int32Array.from(columns.map(columnFinder(table)), ({ slot }) => slot);
-  const means = Float64Array.from(columns, ({ mean }) => mean);
-  const shifts = schema.standardised ? means : new Float64Array(columns.length);
-  const scales = Float64Array.from(columns, ({ deviation }) => (schema.standardised ? deviation : 1));
-  const numbers = new Float32Array(table.matrix.rows * slots.length);
-  table.matrix.forEachRow((block, at, row) => {
-    for (let i = 0, to = row * slots.length; i < slots.length; i++) {
-      const value = block[at + slots[i]!]!;
-      numbers[to + i] = ((Number.isNaN(value) ? means[i]! : value) - shifts[i]!) / scales[i]!;
-    }
-  });
-  return numbers;
+/** Copying finished rows is about twice as fast as encoding them, but a large table should be held only once. */
+function cachedIfSmall(read: InputReader, shape: readonly [number, ...number[]]): InputReader {
+  if (sizeOf(shape) > CACHED_VALUES) return read;
+  const all = read(new Uint32Array(shape[0]).map((_, row) => row));
+  return (positions) => gather(all, all.length / shape[0], positions);
 }
 
-/** For each category column, each row's position among its categories, or -1. */
-function encodeCategories(table: RawTable, schema: DataSchema, log: Logger): Int32Array[] {
+/** Fills, scales and makes one-hot the rows that are asked for. */
+function inputReader(table: RawTable, schema: DataSchema, log: Logger): InputReader {
+  const { matrix } = table;
+  const { width, numbers, categories } = layoutOf(table, schema, log);
+  const slots = Int32Array.from(numbers, ({ slot }) => slot);
+  const places = Int32Array.from(numbers, ({ place }) => place);
+  const shifts = Float64Array.from(numbers, ({ mean }) => (schema.standardised ? mean : 0));
+  const factors = Float64Array.from(numbers, ({ deviation }) => (schema.standardised ? 1 / deviation : 1));
+  const fillings = Float64Array.from(numbers, ({ mean }) => (schema.standardised ? 0 : mean));
+  return (positions) => {
+    const inputs = new Float32Array(positions.length * width);
+    for (let i = 0, to = 0; i < positions.length; i++, to += width) {
+      const block = matrix.blockOf(positions[i]!);
+      const at = matrix.startOf(positions[i]!);
+      for (let k = 0; k < slots.length; k++) {
+        const value = block[at + slots[k]!]!;
+        inputs[to + places[k]!] = Number.isNaN(value) ? fillings[k]! : (value - shifts[k]!) * factors[k]!;
+      }
+      for (const { slot, place, categoryOfWord } of categories) {
+        const word = block[at + slot]!;
+        const category = word >= 0 ? categoryOfWord[word]! : -1;
+        if (category >= 0) inputs[to + place + category] = 1;
+      }
+    }
+    return inputs;
+  };
+}
+
+/** Where a column lies in the matrix, and where it starts among the net's inputs. */
+interface Placed {
+  readonly slot: number;
+  readonly place: number;
+}
+
+interface Layout {
+  width: number;
+  readonly numbers: (Placed & NumberColumn)[];
+  readonly categories: (Placed & { readonly categoryOfWord: Int32Array })[];
+}
+
+function layoutOf(table: RawTable, schema: DataSchema, log: Logger): Layout {
   const find = columnFinder(table);
-  return schema.columns.flatMap((column) => {
-    if (column.kind !== 'category') return [];
+  const layout: Layout = { width: 0, numbers: [], categories: [] };
+  for (const column of schema.columns) {
     const own = find(column);
-    const tally = own.vocabulary?.tally ?? new Map<string, number>();
-    const unseen = notAmong([...tally.keys()], column.categories);
-    if (unseen.length > 0) {
-      const rows = unseen.reduce((sum, value) => sum + tally.get(value)!, 0);
-      log.warn(
-        `The column ${quote(own.name)} has ${counted(unseen.length, 'unseen category', 'unseen categories')} in ${counted(rows, 'row')}: ${quotedList(unseen)}. The model takes those cells as empty.`,
-      );
+    const placed = { slot: own.slot, place: layout.width };
+    layout.width += column.kind === 'number' ? 1 : column.categories.length;
+    if (column.kind === 'number') {
+      layout.numbers.push({ ...column, ...placed });
+    } else if (own.vocabulary) {
+      warnOfUnseen(column, own.vocabulary.tally, log);
+      const categoryOfWord = own.vocabulary.positionsIn(positionsByKey(column.categories, keyOf));
+      layout.categories.push({ ...placed, categoryOfWord });
     }
-    return [positionsOf(table, own, positionsByKey(column.categories, keyOf))];
-  });
+  }
+  return layout;
 }
 
-function positionsOf({ matrix }: RawTable, column: RawColumn, byKey: ReadonlyMap<string, number>): Int32Array {
-  const ofWord = column.vocabulary?.positionsIn(byKey);
-  const positions = new Int32Array(matrix.rows);
-  matrix.forEachRow((block, at, row) => {
-    const code = block[at + column.slot]!;
-    positions[row] = code >= 0 ? ofWord![code]! : -1;
-  });
-  return positions;
+function warnOfUnseen({ name, categories }: CategoryColumn, tally: Tally, log: Logger): void {
+  const unseen = notAmong([...tally.keys()], categories);
+  if (unseen.length === 0) return;
+  const rows = unseen.reduce((sum, value) => sum + tally.get(value)!, 0);
+  log.warn(
+    `The column ${quote(name)} has ${counted(unseen.length, 'unseen category', 'unseen categories')} in ${counted(rows, 'row')}: ${quotedList(unseen)}. The model takes those cells as empty.`,
+  );
 }
 
 function encodeLabels(table: RawTable, schema: DataSchema): Tensor<'int32' | 'float32'> | undefined {
@@ -88,34 +130,8 @@ function encodeLabels(table: RawTable, schema: DataSchema): Tensor<'int32' | 'fl
   if (!label.vocabulary) return { dtype: 'float32', shape, data: Float32Array.from(matrix.column(label.slot)) };
   const [unknown] = notAmong([...label.vocabulary.tally.keys()], schema.classes, classKeyOf);
   if (unknown !== undefined) throw dataError(unknownClass(unknown, schema.classes));
-  return { dtype: 'int32', shape, data: positionsOf(table, label, positionsByKey(schema.classes, classKeyOf)) };
-}
-
-/** Categories become one-hot only as they are read, so that a column of many takes no more memory than one of few. */
-function inputReader(
-  schema: DataSchema,
-  numbers: Float32Array,
-  categories: readonly Int32Array[],
-): (positions: Uint32Array) => Float32Array {
-  const starts = { number: [] as number[], category: [] as number[] };
-  let width = 0;
-  for (const column of schema.columns) {
-    starts[column.kind].push(width);
-    width += column.kind === 'number' ? 1 : column.categories.length;
-  }
-  if (categories.length === 0) return (positions) => gather(numbers, width, positions);
-  const [numberAt, categoryAt] = [Int32Array.from(starts.number), Int32Array.from(starts.category)];
-  return (positions) => {
-    const inputs = new Float32Array(positions.length * width);
-    for (let i = 0, to = 0; i < positions.length; i++, to += width) {
-      const row = positions[i]!;
-      for (let k = 0, from = row * numberAt.length; k < numberAt.length; k++)
-        inputs[to + numberAt[k]!] = numbers[from + k]!;
-      for (let k = 0; k < categoryAt.length; k++) {
-        const category = categories[k]![row]!;
-        if (category >= 0) inputs[to + categoryAt[k]! + category] = 1;
-      }
-    }
-    return inputs;
-  };
+  const classOfWord = label.vocabulary.positionsIn(positionsByKey(schema.classes, classKeyOf));
+  const data = new Int32Array(matrix.rows);
+  matrix.forEachRow((block, at, row) => (data[row] = classOfWord[block[at + label.slot]!]!));
+  return { dtype: 'int32', shape, data };
 }

@@ -77,9 +77,12 @@ function likeliestHeader(rows: readonly SampledRow[], expected: ReadonlySet<stri
   const filled = ({ cells }: SampledRow) => cells.filter((cell) => cell !== '');
   const widest = Math.max(...rows.map((row) => filled(row).length));
   const isWide = (row: SampledRow) => filled(row).length > widest / 2;
-  // Past the first row of numbers, only a row with several of the expected names can be the header.
   const firstData = rows.findIndex((row) => isWide(row) && row.cells.some(looksNumeric));
-  const candidates = rows.filter((row, i) => firstData < 0 || i <= firstData || countMatches(row, expected) > 1);
+  // Past the first row of numbers, the header must prove itself: by several names, or by one and by being the widest yet.
+  const provesItself = (row: SampledRow, i: number) =>
+    countMatches(row, expected) >
+    (rows.slice(0, i).every((above) => filled(above).length < filled(row).length) ? 0 : 1);
+  const candidates = rows.filter((row, i) => firstData < 0 || i <= firstData || provesItself(row, i));
   return best(candidates, (row) => {
     const words = new Set(filled(row).filter((cell) => !looksNumeric(cell)));
     return [countMatches(row, expected), Number(isWide(row)), words.size];

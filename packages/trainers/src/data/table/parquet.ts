@@ -14,7 +14,11 @@ function explain(error: unknown): never {
 }
 
 export async function openParquet(path: string): Promise<Grid> {
-  const { scan, fields } = await prepare(await asyncBufferFromFile(path)).catch(explain);
+  return gridOf(await asyncBufferFromFile(path)).catch(explain);
+}
+
+async function gridOf(file: AsyncBuffer): Promise<Grid> {
+  const { scan, fields } = await prepare(file);
   return {
     form: 'Parquet',
     unit: 'row',

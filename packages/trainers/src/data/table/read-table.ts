@@ -42,6 +42,7 @@ export async function readTable(request: TableRequest): Promise<RawTable> {
   const { path, settings, purpose, share } = request;
   const sheet = await openSheet(path, { ...settings, ...parseFormat(request.format) }, expectedNames(request));
   const roles = assignRoles(sheet, request);
+  if (sheet.header.titles > 0) request.log.info(`${path}: ${headerNote(sheet)}`);
   const labelPlan = purpose === 'predict' ? undefined : roles.label;
   const columns = [...roles.features, labelPlan, roles.weight].filter((plan) => plan !== undefined);
   const texts = [roles.id, ...roles.kept.values()].filter((cell) => cell !== undefined);
@@ -155,13 +156,17 @@ function classNumbers(matrix: Matrix, label: RawColumn | undefined): Float64Arra
   return matrix.column(label.slot).map((code) => numbers[code] ?? -1);
 }
 
-function notesOn({ grid, header }: Sheet, { decimal }: Body, { id, weight, unused }: Roles): string[] {
-  const titles =
-    header.titles > 0 ? `, below ${counted(header.titles, `${grid.unit} of titles`, `${grid.unit}s of titles`)}` : '';
+function headerNote({ grid, header }: Sheet): string {
+  const titles = counted(header.titles, `${grid.unit} of titles`, `${grid.unit}s of titles`);
+  return `The header is on ${placeOf(grid, header.line)}${header.titles > 0 ? `, below ${titles}` : ''}.`;
+}
+
+function notesOn(sheet: Sheet, { decimal }: Body, { id, weight, unused }: Roles): string[] {
+  const { grid, header } = sheet;
   const ignored = unused.map((cell) => header.names[cell]!).filter((name) => name !== '');
   return [
     `Read as ${grid.form}${decimal ? `; numbers have a decimal ${decimal}` : ''}.`,
-    header.line > 0 && `The header is on ${placeOf(grid, header.line)}${titles}.`,
+    header.line > 0 && headerNote(sheet),
     id !== undefined && `The id is ${header.names[id] ? quote(header.names[id]) : 'the nameless first column'}.`,
     weight && `Rows are weighted by ${quote(weight.name)}.`,
     ignored.length > 0 && `Not used: ${quotedList(ignored)}.`,

@@ -20,7 +20,7 @@ const formatKeys = {
   separator: z
     .string()
     .transform((name) => separators.get(name) ?? name)
-    .refine((text) => /^[\t -!#-/:-@[-`{-~]$/.test(text), 'give comma, semicolon, tab, pipe, space or one such sign.')
+    .refine((text) => /^[\t ,;:|^~!#@]$/.test(text), 'give comma, semicolon, tab, pipe, space or one of : ^ ~ ! # @.')
     .optional(),
   decimal: z
     .enum(['point', 'comma', '.', ','])

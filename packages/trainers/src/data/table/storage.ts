@@ -14,22 +14,32 @@ export class Matrix {
   /** The block that holds the newest row. */
   last = new Float64Array(0);
   readonly #blocks: Float64Array[] = [];
-  readonly #rowsPerBlock: number;
+  /** A block holds two to this power of rows. */
+  readonly #shift: number;
 
   constructor(readonly width: number) {
-    this.#rowsPerBlock = Math.ceil(BLOCK_VALUES / width);
+    this.#shift = Math.max(0, Math.floor(Math.log2(BLOCK_VALUES / Math.max(1, width))));
   }
 
   /** Adds a row, and returns where it starts in `last`. */
   addRow(): number {
-    const within = this.rows++ % this.#rowsPerBlock;
-    if (within === 0) {
+    const start = this.startOf(this.rows++);
+    if (start === 0) {
       if (this.rows * this.width > MAX_VALUES) {
         throw dataError(`it has more than ${counted(MAX_VALUES, 'cell')}. Use fewer rows or columns.`);
       }
-      this.#blocks.push((this.last = new Float64Array(this.#rowsPerBlock * this.width)));
+      this.#blocks.push((this.last = new Float64Array(this.width << this.#shift)));
     }
-    return within * this.width;
+    return start;
+  }
+
+  blockOf(row: number): Float64Array {
+    return this.#blocks[row >>> this.#shift]!;
+  }
+
+  /** Where a row starts in its block. */
+  startOf(row: number): number {
+    return (row & ((1 << this.#shift) - 1)) * this.width;
   }
 
   /** Calls `visit` for each row, which starts at `at` in `block`. */

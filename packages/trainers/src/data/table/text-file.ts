@@ -41,7 +41,7 @@ function wideEncoding(start: Buffer): string | undefined {
 
 function isBinary(head: string): boolean {
   const controls = head.replace(/[\t\n\r]|\P{Cc}/gu, '').length;
-  return controls > 2 && controls > head.length / 20 && /[^\0]/.test(head) && !/^\P{Cc}+[\r\n]/u.test(head);
+  return controls > 2 && controls > head.length / 20;
 }
 
 async function isAllUtf8(content: Chunks): Promise<boolean> {

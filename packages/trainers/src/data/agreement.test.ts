@@ -1,0 +1,124 @@
+import { describe, expect, test } from 'vitest';
+import { decodeDescription, encodeDescription } from '#core';
+import { expectClose } from '../../../../test/support/close.js';
+import {
+  Agreement,
+  declareClasses,
+  misfitWithSchema,
+  warnOfOddColumns,
+  withDeviations,
+  withMeans,
+} from './internal.js';
+import { file, load, open, penguins, refusal, warningLog } from './testing/open.js';
+
+/** Runs the whole agreement between parties named a, b, c and so on. They are listed last first, to show that order is by name. */
+async function agree(paths, settings = {}, more = {}) {
+  const parties = await Promise.all(paths.map((path) => open(path, { scale: 'standard', ...settings })));
+  const sources = parties.map(({ source }) => source);
+  const sent = sources.map(({ description }, i) => ['abc'[i], decodeDescription(encodeDescription(description))]);
+  const { schema, needsStatistics } = new Agreement({ ...parties[0].options, ...more }).draft(new Map(sent.reverse()));
+  if (!needsStatistics) return { schema, sources, needsStatistics };
+  const summed = (under, power) =>
+    sources.map((source) => source.moments(under, power)).reduce((a, b) => a.map((value, i) => value + b[i]));
+  const centred = withMeans(schema, summed(schema, 1));
+  return { schema: withDeviations(centred, summed(centred, 2)), sources, needsStatistics };
+}
+
+const files = (...contents) => contents.map((content) => file(content));
+
+test('parties agree on columns, classes, categories and pooled statistics', async () => {
+  const { schema, sources } = await agree(files('n,c,e,y\n1,b,,Yes\n,b,,Yes\n', 'Y, E ,C,N\nno,4,B,2\nYES,6,A,6\n'));
+  expect(schema).toEqual({
+    task: 'binary',
+    columns: [
+      { kind: 'number', name: 'n', mean: 3, deviation: Math.sqrt(14 / 3) },
+      { kind: 'category', name: 'c', categories: ['A', 'b'] },
+      { kind: 'number', name: 'e', mean: 5, deviation: 1 },
+    ],
+    standardised: true,
+    rowShape: [4],
+    label: 'y',
+    classes: ['no', 'Yes'],
+    labelShape: [],
+  });
+  const [a, b] = sources.map((source) => source.encode(schema).read(Uint32Array.of(1)));
+  expectClose(a.x.data, [0, 0, 1, 0]);
+  expectClose(b.x.data, [3 / Math.sqrt(14 / 3), 1, 0, 1]);
+  expect([...a.y.data, ...b.y.data]).toEqual([1, 1]);
+});
+
+test('the task follows the classes of the whole federation', async () => {
+  const task = async (labels, more?) =>
+    (await agree(files(...labels.map((y) => `x,y\n1,${y}\n`)), {}, more)).schema.task;
+  expect(await task([0, 1])).toBe('binary');
+  expect(await task(['TRUE', 1, 'false'])).toBe('binary');
+  expect(await task([0, 1], { task: 'multi' })).toBe('multi');
+  expect(await task([0, 1, 2])).toBe('multi');
+  expect(await refusal(task([0, 1, 2], { task: 'binary' }))).toContain('there are 3 classes');
+  expect(await refusal(task([1, '1.0']))).toContain('Every row has the same label');
+});
+
+test('what a job declares is taken as it is, and no statistics are asked for', async () => {
+  const declared = {
+    features: ['c', 'n'],
+    classes: ['sick', 'healthy', 'unseen'],
+    categories: { C: ['v', 'u'] },
+    scaling: { n: { mean: 10, deviation: 2 } },
+  };
+  const paths = files('n,c,y\n14,u,healthy\n');
+  const { schema, sources, needsStatistics } = await agree(paths, declared);
+  const { x, y } = sources[0].encode(schema).read(Uint32Array.of(0));
+  expect([needsStatistics, schema.task, [...x.data], [...y.data]]).toEqual([false, 'multi', [0, 1, 2], [1]]);
+  expect(await refusal(agree(paths, { ...declared, scaling: {} }), 'job')).toContain('lacks the number column "n"');
+  expect(await refusal(agree(paths, { ...declared, categories: { d: [] } }), 'job')).toContain('"d", which is not');
+});
+
+test('a warm start inherits the schema whole', async () => {
+  const { schema: inherited } = await agree(files('n,c,y\n1,u,a\n3,v,b\n'));
+  const warm = await agree(files('extra,c,n,y\n0,new,100,b\n'), {}, { inherited });
+  expect([warm.schema, warm.needsStatistics]).toEqual([inherited, false]);
+  expect(await refusal(agree(files('n,c,y\n1,u,z\n'), {}, { inherited }))).toContain('labels include "z"');
+  expect(await refusal(agree(files('n,c,y\n1,u,a\n'), {}, { inherited, labels: 'values' }), 'job')).toContain('binary');
+});
+
+describe('a party that does not fit', () => {
+  test('is shown the difference', async () => {
+    const [first, other, coded] = await Promise.all(
+      files('age,sex,y\n1,f,0\n2,m,1\n', 'years,sex,y\n1,f,0\n', 'sex,age,y\n2,1,0\n').map((path) => open(path)),
+    );
+    const agreement = new Agreement(first.options);
+    const reference = { party: 'north', description: first.source.description };
+    expect(agreement.needsReference).toBe(true);
+    expect(agreement.misfit(first.source.description, reference)).toBeUndefined();
+    expect(agreement.misfit(other.source.description, reference)).toMatch(/party north.*lacks "age".*also has "years"/);
+    expect(agreement.misfit(coded.source.description, reference)).toMatch(/"sex" holds numbers.*dataset\.categorical/);
+    const { schema } = agreement.draft(new Map([['north', first.source.description]]));
+    expect(misfitWithSchema(other.source.description, schema)).toContain('lacks "age"');
+  });
+
+  test("is found even where the first party's column is empty", async () => {
+    expect(await refusal(agree(files('x,y\n,0\n', 'x,y\n1,1\n', 'x,y\nu,1\n')))).toMatch(/party c.*"x" holds text/);
+  });
+});
+
+test('a party is warned of another unit, but the islands are not warned of each other', async () => {
+  const warningsOf = async (paths, settings?) => {
+    const { schema, sources } = await agree(paths, settings);
+    const { warnings, log } = warningLog();
+    for (const source of sources) await warnOfOddColumns(source, schema, log);
+    return warnings;
+  };
+  const masses = (unit) =>
+    `mass,y\n${Array.from({ length: 20 }, (_, i) => `${(4000 + 50 * i) / unit},${i % 2}\n`).join('')}`;
+  expect(await warningsOf(files(masses(1), masses(1000)))).toContainEqual(
+    expect.stringMatching(/"mass" has a mean of 4\.475 here/),
+  );
+  expect(await warningsOf(['biscoe', 'dream', 'torgersen'].map(penguins), { label: 'Species' })).toEqual([]);
+});
+
+test('with the classes declared, one island alone gets the shapes of the federation and its own scaling', async () => {
+  const { schema } = await agree(['biscoe', 'dream', 'torgersen'].map(penguins), { label: 'Species' });
+  const alone = await load(penguins('torgersen'), declareClasses({ name: 'table', label: 'Species' }, schema));
+  expect([alone.schema.classes, alone.schema.rowShape]).toEqual([['Adelie', 'Chinstrap', 'Gentoo'], [6]]);
+  expect(alone.schema.columns[0].mean).toBeLessThan(schema.columns[0].mean - 3);
+});
