@@ -3,6 +3,7 @@ import { dirname, join } from 'node:path';
 import {
   EntenteError,
   formatInvite,
+  listOf,
   makeFolder,
   OWNER_ONLY_FOLDER,
   readInvite,
@@ -103,6 +104,12 @@ export async function prepareInvites(
   for (const party of parties) {
     const path = await prepareInvite(party, terms, log);
     if (path !== undefined) files.set(party, path);
+  }
+  if (files.size > 0) {
+    const advice = 'It then runs "entente client --invite FILE --data PATH --state DIR".';
+    log.info(`Send each party its invite, privately: ${listOf([...files.values()], 6)}.\n${advice}`, {
+      event: 'invites',
+    });
   }
   return files;
 }
