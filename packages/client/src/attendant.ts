@@ -69,6 +69,7 @@ export class Attendant {
       case 'refused':
         // Staying up would not mend these.
         if (['identity', 'version'].includes(parting.error.code)) throw parting.error;
+        this.#pauses = Infinity;
         return this.#sitOut(parting.error);
       case 'declined':
         this.#declinedOffer = parting.offer;

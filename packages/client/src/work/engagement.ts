@@ -92,13 +92,18 @@ export class Engagement {
   }
 
   #declare({ trainer: { extras } }: Workbench): Reply {
-    const { needs = [], strategy = '' } = this.party.registry.get<TrainerPlugin>(
-      'trainer',
-      this.terms.job.trainer.name,
-    );
+    const plugin = this.party.registry.get<TrainerPlugin>('trainer', this.terms.job.trainer.name);
+    const { needs = [], strategy = '' } = plugin;
     const summedExtras = encodeSpecs(extras.filter(({ mode }) => mode === 'sum'));
     const individualExtras = encodeSpecs(extras.filter(({ mode }) => mode === 'individual'));
-    return { details: { $case: 'prepared', value: { summedExtras, individualExtras, needs: [...needs], strategy } } };
+    const value = {
+      summedExtras,
+      individualExtras,
+      needs: [...needs],
+      strategy,
+      predicts: plugin.predict !== undefined,
+    };
+    return { details: { $case: 'prepared', value } };
   }
 
   async #train({ round, stateRound, keepRounds }: wire.TrainTask, work: Work, signal: AbortSignal): Promise<Reply> {

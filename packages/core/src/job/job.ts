@@ -28,7 +28,7 @@ const jobSchema = z.strictObject({
   loss: z.object({ loss_fn: z.string() }).catchall(setting),
   optimizer,
   lr_schedule: z.object({ name: z.string() }).catchall(setting).optional(),
-  trainer: named('fedavg').prefault({}),
+  trainer: named('fedavg').extend({ version: z.string().optional() }).prefault({}),
   dataset: named('table').prefault({}),
   strategy: named('fedavg').prefault({}),
   party_settings: z

@@ -10,7 +10,15 @@ import {
   type PluginVersion,
   type Registry,
 } from '#core';
-import { checkDataset, checkDefines, createRegistry, labelUse, type TrainerPlugin } from '#trainers';
+import {
+  checkDataset,
+  checkDefines,
+  createRegistry,
+  labelUse,
+  parseTrainer,
+  useMetrics,
+  type TrainerPlugin,
+} from '#trainers';
 import { checkCombination } from '../strategies/combination.js';
 import { fedavg } from '../strategies/fedavg.js';
 import type { StrategyPlugin } from '../strategies/strategy.js';
@@ -31,6 +39,7 @@ export interface Plan {
 export function planJob(job: Job, plugins: readonly Plugin[]): Plan {
   const registry = createRegistry([fedavg, ...plugins]);
   checkRoster(job);
+  useMetrics(registry);
   checkDataset(job.dataset, registry);
   const trainer = checkTraining(job, registry);
   for (const [party, own] of Object.entries(job.party_settings)) {
@@ -42,7 +51,7 @@ export function planJob(job: Job, plugins: readonly Plugin[]): Plan {
     });
   }
   const { name, version } = job.trainer;
-  const absentTrainer = !trainer && typeof version === 'string' ? [{ kind: 'trainer', name, version }] : [];
+  const absentTrainer = !trainer && version !== undefined ? [{ kind: 'trainer', name, version }] : [];
   const partyPlugins = [...registry.used(), ...absentTrainer];
 
   const { name: strategyName, ...given } = job.strategy;
@@ -64,15 +73,8 @@ function checkRoster({ parties, min_parties: fewest = 1 }: Job): void {
 /** A job that pins `trainer.version` can run on a server without that plugin; the parties then check its settings. */
 function checkTraining(job: Job, registry: Registry): TrainerPlugin | undefined {
   checkDefines(job, registry);
-  const { name, version, ...settings } = job.trainer;
-  if (version !== undefined) {
-    if (typeof version !== 'string') throw new EntenteError('job', 'trainer.version: must be text. Put it in quotes.');
-    if (!registry.find('trainer', name)) return undefined;
-    within('trainer.version', () => registry.require([{ kind: 'trainer', name, version }], 'the job'));
-  }
-  const trainer = within('trainer.name', () => registry.get<TrainerPlugin>('trainer', name));
-  parseSettings(trainer.settings, settings, 'trainer');
-  return trainer;
+  const atPartiesOnly = job.trainer.version !== undefined && !registry.find('trainer', job.trainer.name);
+  return atPartiesOnly ? undefined : parseTrainer(job.trainer, registry).plugin;
 }
 
 /** Only for a new run: later a party may leave the roster, and its settings cannot be changed. */

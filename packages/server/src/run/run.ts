@@ -71,7 +71,11 @@ export class Run {
     let first = this.#last ? undefined : this.#firstPosition(model);
     this.#warmStart = undefined;
     const measure = await this.inputs.validation?.measurer(meta, model);
-    const training = new Training(context, { meta, model, extras: await prepare(context, meta) });
+    const training = new Training(context, {
+      meta,
+      model,
+      extras: await prepare(context, meta, measure !== undefined),
+    });
     const tools: RoundTools = { meta, training, measure };
     do {
       this.#last = await playRound(context, tools, this.#last ?? first!);

@@ -3,6 +3,7 @@ import {
   decodeSpecs,
   encodeSchema,
   EntenteError,
+  quote,
   type DataDescription,
   type DataSchema,
   type ModelMeta,
@@ -45,7 +46,11 @@ export async function agreeOnStatistics(
 }
 
 /** Has the parties build the net and their trainers, and returns what those send beside the weights. */
-export async function prepare({ plan, attendance, dispatcher }: RunContext, meta: ModelMeta): Promise<Extras> {
+export async function prepare(
+  { plan, attendance, dispatcher }: RunContext,
+  meta: ModelMeta,
+  serverValidates: boolean,
+): Promise<Extras> {
   const declarations = await dispatcher.ask(
     {
       ...attendance.setup(),
@@ -59,6 +64,11 @@ export async function prepare({ plan, attendance, dispatcher }: RunContext, meta
   const other = declarations.find((entry) => canonicalJson(entry.declared) !== canonicalJson(declared));
   if (other) {
     const message = `The trainers of ${party} and ${other.party} have one version, but declare different needs or extra tensors. Give both the same plugin and settings.`;
+    throw new EntenteError('plugin', message);
+  }
+  const { name } = plan.job.trainer;
+  if (serverValidates && declared.predicts && !plan.registry.find('trainer', name)) {
+    const message = `The trainer ${quote(name)} scores rows in its own way, so --validate needs it at the server too. Load it with --plugin.`;
     throw new EntenteError('plugin', message);
   }
   checkCombination(plan.job, { trainer: declared, strategy: plan.strategy });

@@ -42,10 +42,12 @@ export function checkDefines(job: Job, registry: Registry): void {
 
 /** The plugin that a job's `trainer` names, and its settings. */
 export function parseTrainer(
-  { name, ...given }: Job['trainer'],
+  { name, version, ...given }: Job['trainer'],
   registry: Registry,
 ): { plugin: TrainerPlugin; settings: unknown } {
   const plugin = within('trainer.name', () => registry.get<TrainerPlugin>('trainer', name));
+  if (typeof version === 'string')
+    within('trainer.version', () => registry.require([{ ...plugin, version }], 'the job'));
   return { plugin, settings: parseSettings(plugin.settings, given, 'trainer') };
 }
 

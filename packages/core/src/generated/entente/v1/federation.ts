@@ -181,6 +181,8 @@ export interface Prepared {
   individualExtras: TensorEntry[];
   needs: string[];
   strategy: string;
+  /** Whether it scores rows in its own way, which validation must then use. */
+  predicts: boolean;
 }
 
 export interface Trained {
@@ -1632,7 +1634,7 @@ export const Result: MessageFns<Result> = {
 };
 
 function createBasePrepared(): Prepared {
-  return { summedExtras: [], individualExtras: [], needs: [], strategy: "" };
+  return { summedExtras: [], individualExtras: [], needs: [], strategy: "", predicts: false };
 }
 
 export const Prepared: MessageFns<Prepared> = {
@@ -1648,6 +1650,9 @@ export const Prepared: MessageFns<Prepared> = {
     }
     if (message.strategy !== "") {
       writer.uint32(34).string(message.strategy);
+    }
+    if (message.predicts !== false) {
+      writer.uint32(40).bool(message.predicts);
     }
     return writer;
   },
@@ -1695,6 +1700,14 @@ export const Prepared: MessageFns<Prepared> = {
             }
 
             message.strategy = reader.string();
+            continue;
+          }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.predicts = reader.bool();
             continue;
           }
         }

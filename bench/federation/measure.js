@@ -1,0 +1,51 @@
+import { fork } from 'node:child_process';
+import { once } from 'node:events';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { inScratch, median } from '../support.js';
+
+/** Hidden widths of nets with one input and one output, by the size of their weights. */
+export const WIDTHS = { '4 kB': 30, '4 MB': 1000, '100 MB': 4998, '1 GB': 15_810 };
+
+function launch(script, role, settings) {
+  const child = fork(new URL(script, import.meta.url), [role, JSON.stringify(settings)]);
+  const exited = once(child, 'exit').then(([code]) => {
+    if (code !== 0) throw new Error(`The ${role} of ${script} ended with ${code}`);
+  });
+  return { exited, message: () => Promise.race([once(child, 'message'), exited]).then(([message]) => message) };
+}
+
+/**
+ * Runs a server in one process and all parties in another. `peer` is `entente` or `bare`. Returns the median round in
+ * milliseconds, leaving out the first fifth of the rounds, and what the server says of itself.
+ */
+export function measure(peer, { parties, size, rounds, job = {}, tls = false }) {
+  return inScratch(async (folder) => {
+    writeFileSync(join(folder, 'data.csv'), 'x,y\n1,2\n3,5\n');
+    const settings = { folder, parties, width: WIDTHS[size], rounds, job, tls };
+    const server = launch(`${peer}.js`, 'server', settings);
+    const clients = launch(`${peer}.js`, 'parties', { ...settings, address: await server.message() });
+    const [report] = await Promise.all([server.message(), server.exited, clients.exited]);
+    const times = report.ends.slice(1).map((end, i) => end - report.ends[i]);
+    return { ...report, round: median(times.slice(Math.floor(times.length / 5))) };
+  });
+}
+
+/** Alternates the given measurements, and returns for each the run with the median round. */
+export async function alternate(repeats, measurements) {
+  const runs = measurements.map(() => []);
+  for (let repeat = 0; repeat < repeats; repeat++) {
+    for (const [i, measurement] of measurements.entries()) runs[i].push(await measurement());
+  }
+  return runs.map((results) => results.toSorted((a, b) => a.round - b.round)[results.length >> 1]);
+}
+
+/** For the two scripts that `measure` starts. */
+export async function playRole(roles) {
+  const report = await roles[process.argv[2]](JSON.parse(process.argv[3]));
+  if (report)
+    process.send({ ...report, peakMegabytes: (process.resourceUsage().maxRSS * 1024) / 1e6 }, () =>
+      process.disconnect(),
+    );
+  else process.disconnect();
+}

@@ -1,0 +1,16 @@
+// npm run bench [-- SUITE...]. Run nothing else meanwhile.
+import { availableParallelism, cpus } from 'node:os';
+
+const SUITES = ['training', 'simulation', 'tables', 'transport', 'scale', 'compression'];
+
+const wanted = process.argv.length > 2 ? process.argv.slice(2) : SUITES;
+const unknown = wanted.find((name) => !SUITES.includes(name));
+if (unknown) {
+  console.error(`There is no suite "${unknown}". The suites are ${SUITES.join(', ')}.`);
+  process.exit(2);
+}
+console.log(`${cpus()[0].model.trim()}, ${availableParallelism()} cores, Node ${process.version}\n`);
+for (const name of wanted) {
+  console.log(`## ${name}\n`);
+  await (await import(`./${name}.js`)).default();
+}
