@@ -101,7 +101,7 @@ describe('a party that does not fit', () => {
   });
 });
 
-test('a party is warned of another unit, but the islands are not warned of each other', async () => {
+test('a party is warned of another unit or spelling, but the islands are not warned of each other', async () => {
   const warningsOf = async (paths, settings?) => {
     const { schema, sources } = await agree(paths, settings);
     const { warnings, log } = warningLog();
@@ -113,6 +113,9 @@ test('a party is warned of another unit, but the islands are not warned of each 
   expect(await warningsOf(files(masses(1), masses(1000)))).toContainEqual(
     expect.stringMatching(/"mass" has a mean of 4\.475 here/),
   );
+  expect(await warningsOf(files('ward,y\n1,0\n', 'ward,y\n1.0,1\n'), { categorical: ['ward'] })).toEqual([
+    expect.stringContaining('"1.0" here'),
+  ]);
   expect(await warningsOf(['biscoe', 'dream', 'torgersen'].map(penguins), { label: 'Species' })).toEqual([]);
 });
 

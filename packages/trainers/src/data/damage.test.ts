@@ -4,9 +4,8 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { EntenteError } from '#core';
 import { scratch } from '../../../../test/support/scratch.js';
-import { file, fixture, idx, load, penguins } from './testing/open.js';
+import { file, fixture, idx, load, penguins, refusal } from './testing/open.js';
 
-const RUNS = Number(process.env.DAMAGE_RUNS ?? 60);
 const table = { label: 'Species', scale: 'standard' };
 const array = { name: 'array' };
 const stored = (name) => readFileSync(fixture(name));
@@ -65,6 +64,14 @@ test.each([
     expect(result.y.every((label) => label in result.schema.classes)).toBe(true);
     expect(result.y).toHaveLength(result.source.rows);
   });
-  await fc.assert(property, { seed: 4, numRuns: RUNS, endOnFailure: true });
+  await fc.assert(property, { seed: 4, numRuns: 60, endOnFailure: true });
   expect(refused).toBeGreaterThan(0);
+});
+
+test('a Parquet run of a billion values is refused before it is decoded', async () => {
+  const bytes = stored('types.parquet');
+  // The first page's list of filled cells: its length, then one run of two.
+  const run = bytes.indexOf(Buffer.from([2, 0, 0, 0, 4, 1])) + 4;
+  bytes.set([0xfe, 0xff, 0xff, 0xff, 0x07], run);
+  expect(await refusal(load(file(bytes)))).toContain('its lengths do not add up');
 });

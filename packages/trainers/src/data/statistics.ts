@@ -1,5 +1,6 @@
 import { EntenteError, quote, type DataSchema, type Logger, type NumberColumn } from '#core';
 import type { DataSource } from './dataset.js';
+import { byName, keyOf } from './names.js';
 
 /** A spread this small beside the mean is the mean's own rounding. */
 const ROUNDING = 8 * Number.EPSILON;
@@ -75,8 +76,27 @@ export function withDeviations(schema: DataSchema, summed: Float64Array): DataSc
   });
 }
 
-/** Warns of each column whose mean here is far from the federation's, as when it is in another unit. */
+/** Warns of each column that this party seems to write unlike the others, as in another unit. */
 export async function warnOfOddColumns(source: DataSource, schema: DataSchema, log: Logger): Promise<void> {
+  warnOfFloatCodes(source, schema, log);
+  await warnOfFarMeans(source, schema, log);
+}
+
+/** pandas writes the code 1 as 1.0 once its column has a gap, and as text the two stay apart. */
+function warnOfFloatCodes({ description }: DataSource, schema: DataSchema, log: Logger): void {
+  const agreed = byName(schema.columns);
+  for (const { name, categories } of description.columns) {
+    const column = agreed.get(keyOf(name));
+    const all = new Set(column?.kind === 'category' ? column.categories : []);
+    const code = categories.find((text) => /^\d+[.,]0$/.test(text) && all.has(text.slice(0, -2)));
+    if (code === undefined) continue;
+    log.warn(
+      `The column ${quote(name)} has ${quote(code)} here, which is another category than ${quote(code.slice(0, -2))}. If they mean the same, write them alike.`,
+    );
+  }
+}
+
+async function warnOfFarMeans(source: DataSource, schema: DataSchema, log: Logger): Promise<void> {
   const sums = await source.moments(schema, 1);
   const squares = await source.moments(schema, 2);
   const rounded = (value: number) => Number(value.toPrecision(4));

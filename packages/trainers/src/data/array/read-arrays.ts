@@ -80,7 +80,7 @@ async function readPair({ x, y }: ArrayPair, request: ArrayRequest): Promise<Raw
     labelled: y !== undefined,
     labels: labels && own ? { ...labels, values: gather(labels.values, sizeOf(labels.shape), own) } : labels,
     labelTexts: texts && own ? Array.from(own, (row) => texts[row]!) : texts,
-    notes: y ? [...notes, `The labels are in ${y.name}.`] : notes,
+    notes: y ? [...notes, `The labels come from ${y.name}.`] : notes,
   };
 }
 

@@ -185,6 +185,7 @@ describe('formats with types', () => {
     const path = fixture('years.xlsx');
     expect(await refusal(open(path))).toMatch(/"2023" and "2024".*--format sheet=/);
     expect((await load(path, { sheet: 2023 })).x).toEqual([1, 1, 2.5]);
+    expect((await load(path, { sheet: 1 })).x).toEqual([1, 1, 2.5]);
     expect(await refusal(open(path, { sheet: 2024 }))).toContain('row 4, column "x": "n.d." is not a number');
     expect(await refusal(open(path, { sheet: 2025 }))).toContain('no sheet "2025"');
   });

@@ -1,10 +1,9 @@
 import { asyncBufferFromFile, parquetMetadataAsync, parquetScan, parquetSchema } from 'hyparquet';
 import type { AsyncBuffer, ParquetScan, SchemaTree } from 'hyparquet';
-import { compressors } from 'hyparquet-compressors';
 import { damaged } from '../bytes.js';
 import { tidy } from '../names.js';
 import { ValueRow, type Grid, type Visit } from './grid.js';
-import { checkChunks } from './parquet-pages.js';
+import { checkChunks, compressors } from './parquet-pages.js';
 
 /** A row group is decoded in slices of about this many values, since one group may be the whole file. */
 const SLICE_VALUES = 2 ** 21;

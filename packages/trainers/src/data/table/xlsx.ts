@@ -13,7 +13,7 @@ const EXCEL_ROWS = 2 ** 20;
 const ADDRESS = /<(?:\w+:)?(?:row|c)\s(?:[^>]{0,200}?\s)?r=["']([A-Z]*)([^"']{1,20})["'][^>]{0,400}?(\/?)>/g;
 const LONGEST_TAG = 700;
 
-/** Opens the sheet named `wanted`, or else the one that has the `expected` names. */
+/** Opens the sheet that `wanted` names or numbers, or else the one that has the `expected` names. */
 export async function openWorkbook(
   path: string,
   wanted: string | undefined,
@@ -25,9 +25,8 @@ export async function openWorkbook(
     throw damaged(FORMAT, error);
   });
   const names = sheets.map(({ sheet }) => sheet);
-  const chosen = sheets.filter(({ sheet, data }) =>
-    wanted === undefined ? data.length > 0 : keyOf(sheet) === keyOf(wanted),
-  );
+  const named = (name: string) => sheets.find(({ sheet }) => keyOf(sheet) === keyOf(name)) ?? sheets[Number(name) - 1];
+  const chosen = wanted === undefined ? sheets.filter(({ data }) => data.length > 0) : [named(wanted) ?? []].flat();
   if (chosen.length === 0) {
     throw dataError(
       wanted === undefined
