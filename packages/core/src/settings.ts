@@ -23,6 +23,7 @@ export function parseSettings<T>(schema: z.ZodType<T>, value: unknown, section: 
 function mostUseful(issues: readonly Issue[]): Issue {
   // A misspelt key also shows up as a missing one, and the misspelling is the cause.
   const issue = issues.find(({ code }) => code === 'unrecognized_keys') ?? issues[0]!;
+  if (issue.code === 'invalid_key') return { ...issue, message: issue.issues[0]!.message };
   if (issue.code !== 'invalid_union') return issue;
   const ofRightType = issue.errors.filter((branch) => !branch.some(isWrongKindOfValue));
   if (ofRightType.length !== 1) return issue;

@@ -12,10 +12,13 @@ export async function run(
 ): Promise<void> {
   const opened = await openModel(path, options);
   const model = modelIfPossible(opened, context);
-  if (options.json) return context.print(JSON.stringify(asJson(opened, model), null, 2));
+  context.print(options.json ? JSON.stringify(asJson(opened, model), null, 2) : asText(opened, model));
+}
+
+function asText(opened: OpenedModel, model: Model | undefined): string {
   const { meta, weights } = opened.checkpoint;
   const { columns } = meta.schema;
-  const text = sections(
+  return sections(
     aligned(factsOf(opened)),
     columns.length > 0 && aligned([['Column', 'Type', 'Values'], ...columns.map(columnRow)]),
     model && layerTable(model),
@@ -24,7 +27,6 @@ export async function run(
       ...specsOf(weights).map(({ name, dtype, shape }) => [name, dtype, formatShape(shape)]),
     ]),
   );
-  context.print(text);
 }
 
 /** Inspecting is how one finds out which plugins a model needs, so it works without them. */

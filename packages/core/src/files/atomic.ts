@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { mkdir, open, rename, rm, type FileHandle } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
 import { fileError } from '../errors.js';
@@ -17,7 +18,7 @@ type Content = string | Uint8Array | Iterable<string | Uint8Array> | AsyncIterab
 /** Replaces `path` whole or not at all, and returns once the change would survive a power cut. */
 export async function writeAtomic(path: string, content: Content, options: WriteOptions = {}): Promise<void> {
   const { mode = 0o666, durable = true } = options;
-  const temporary = `${path}.${process.pid}${UNFINISHED}`;
+  const temporary = `${path}.${randomUUID().slice(0, 8)}${UNFINISHED}`;
   try {
     const file = await open(temporary, 'w', mode);
     try {

@@ -10,6 +10,8 @@ const MAX_ALIASES = 1000;
 const MERGE = '<<';
 const TOO_DEEP = `it is nested more than ${MAX_NESTING} levels deep, the limit for a job. Flatten it.`;
 
+const ODD_SPACE = 'this line has a non-breaking or other unusual space. Type a plain one instead.';
+
 const YAML_OPTIONS = { schema: 'core', resolveKnownTags: false, stringKeys: true, uniqueKeys: false } as const;
 
 const SYNTAX_ADVICE: Partial<Record<YAMLError['code'], string>> = {
@@ -23,7 +25,7 @@ const SYNTAX_ADVICE: Partial<Record<YAMLError['code'], string>> = {
 const SLIPS = [
   [/^\s*```/, 'this is a Markdown fence. Remove it, and the one at the end.'],
   [/^\s*\/[/*]/, 'a comment starts with "#", in JSON too. Change or remove this one.'],
-  [/[^\S \t]/, 'this line has a non-breaking or other unusual space. Type a plain one instead.'],
+  [/[^\S \t]/, ODD_SPACE],
 ] as const;
 
 // Where a job holds names. There `007` and `250.10` keep their spelling instead of becoming 7 and 250.1.
@@ -67,19 +69,17 @@ export class JobDocument {
 
   /** The file, and the line of the key that a message such as `trainer.batch_size: must be ...` starts with. */
   placeOf(message: string): string {
-    let [value, rest]: [unknown, string] = [this.value, `.${message}`];
+    const dotted = message
+      .replace(/^nn_define, layer ([^\s:]+)( \(\w+\))?/, 'nn_define.$1')
+      .replace(/\[(\d+)\]/g, '.$1');
+    let [value, rest]: [unknown, string] = [this.value, `.${dotted}`];
     let offset: number | undefined;
     while (typeof value === 'object' && value !== null) {
-      const isList = Array.isArray(value);
-      const steps = [...this.#offsets.get(value)!].map(([key, at]) => ({
-        key,
-        at,
-        text: isList ? `[${key}]` : `.${key}`,
-      }));
-      const step = steps.find(({ text }) => rest.startsWith(text) && /^[.[:]/.test(rest.slice(text.length)));
-      offset = (step ?? steps.find(({ key }) => rest.includes(`unknown key ${quote(key)}`)))?.at ?? offset;
+      const entries = [...this.#offsets.get(value)!];
+      const step = entries.find(([key]) => rest.startsWith(`.${key}.`) || rest.startsWith(`.${key}:`));
+      offset = (step ?? entries.find(([key]) => rest.includes(`unknown key ${quote(key)}`)))?.[1] ?? offset;
       if (!step) break;
-      [value, rest] = [(value as Record<string, unknown>)[step.key], rest.slice(step.text.length)];
+      [value, rest] = [(value as Record<string, unknown>)[step[0]], rest.slice(step[0].length + 1)];
     }
     return offset === undefined ? this.path : this.#place(offset);
   }
@@ -168,6 +168,7 @@ export class JobDocument {
         const { line } = this.#lines.linePos(earlier.offset);
         throw this.#fault(offset, `the key ${quote(key)} is also on line ${line}. Keep one of them.`);
       }
+      if (/^[^\S \t]|:[^\S \t]/.test(key) && (node as Scalar).type === 'PLAIN') throw this.#fault(offset, ODD_SPACE);
       if (key === '__proto__') throw this.#fault(offset, 'a key cannot be named "__proto__". Rename it.');
       this.#grow(node, key.length);
       own.set(key, { offset, value: this.#convert(value, [...keys, key]) });

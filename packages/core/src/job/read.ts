@@ -1,10 +1,10 @@
 import { dirname, resolve } from 'node:path';
-import { EntenteError, messageOf, placed } from '../errors.js';
+import { EntenteError } from '../errors.js';
 import { isRecord } from '../json.js';
 import type { Logger } from '../log.js';
 import type { Conversion } from './fate/convert.js';
 import { parseJob, type Job } from './job.js';
-import { readJobText } from './text-file.js';
+import { readSettingsFile } from './settings-file.js';
 
 /** Keys that only a FATE conf or its DSL file has. */
 const FATE_KEYS = ['dsl_version', 'initiator', 'component_parameters', 'algorithm_parameters', 'components'];
@@ -25,21 +25,12 @@ export async function readJob(path: string, log: Logger): Promise<Job> {
 
 /** Like `readJob`, for callers that go on to check the job or to print it. */
 export async function readJobFile(path: string, log: Logger): Promise<JobFile> {
-  const { JobDocument } = await import('./document.js');
-  const document = new JobDocument(path, await readJobText(path, log));
-  const { value } = document;
+  const { value, keysAt, within } = await readSettingsFile(path, log);
   if (!isRecord(value)) {
     throw new EntenteError('job', `${path} is not a job: a job has keys such as rounds and nn_define. Check the path.`);
   }
-  const within = <T>(action: () => T): T => {
-    try {
-      return action();
-    } catch (error) {
-      throw placed(document.placeOf(messageOf(error)), error);
-    }
-  };
   const fate = FATE_KEYS.some((key) => key in value) ? await import('./fate/convert.js') : undefined;
-  const conversion = fate && within(() => fate.convertConf(value, document.keysAt));
+  const conversion = fate && within(() => fate.convertConf(value, keysAt));
   const job = within(() => parseJob(conversion?.job ?? value));
   for (const { level, message } of conversion?.remarks ?? []) log[level](`${path}: ${message}`);
   const weights = job.initial_weights && { initial_weights: resolve(dirname(path), job.initial_weights) };

@@ -7,12 +7,12 @@
 const COARSE_BINS = 2048;
 const PARTS = 16;
 const LEVELS = 5;
-const PERIODS = [503, 509, 521];
+const PERIODS = [757, 761, 769];
 
 /** Splitting ends once this share of the pairs of a negative and a positive row is tied. AUC is then within half of it. */
 const TIED_SHARE = 5e-4;
 /** A bin is crowded if it holds this share of either class. */
-const CROWDED_SHARE = 1e-3;
+const CROWDED_SHARE = 7e-4;
 const FITTING_PASSES = 6;
 
 const LEVEL_SIZE = PERIODS.reduce((sum, period) => sum + period);
@@ -111,13 +111,13 @@ function tablesOf(sketch: Float64Array, level: number, parts: Int32Array): Table
 
 /** Shares each bin's rows among its parts so that the tables come out right, by iterative proportional fitting. */
 function split(counts: readonly number[], total: number, tables: readonly Table[]): Float64Array {
-  // A part holds no more than its smallest counter. Squaring favours the parts that stand out.
+  // A part holds no more than its smallest counter. The cube favours the parts that stand out.
   const parts = new Float64Array(counts.length * PARTS).map(
     (_, i) =>
       tables.reduce(
         (most, { counters, slots }) => Math.min(most, counters[slots[i]!]!),
         counts[Math.floor(i / PARTS)]!,
-      ) ** 2,
+      ) ** 3,
   );
   const uncrowded = Math.max(
     0,
@@ -146,5 +146,6 @@ function fitToTable(parts: Float64Array, others: Float64Array, { counters, slots
   const sums = others.slice();
   for (let i = 0; i < parts.length; i++) sums[slots[i]!]! += parts[i]!;
   for (let i = 0; i < parts.length; i++) parts[i] = (parts[i]! / sums[slots[i]!]!) * counters[slots[i]!]! || 0;
-  for (let i = 0; i < others.length; i++) others[i] = (others[i]! / sums[i]!) * counters[i]! || 0;
+  // These move slowly, because each counter has its own and could otherwise explain any count away.
+  for (let i = 0; i < others.length; i++) others[i] = others[i]! * Math.sqrt(Math.sqrt(counters[i]! / sums[i]!)) || 0;
 }
