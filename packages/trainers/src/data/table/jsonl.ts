@@ -8,8 +8,9 @@ import type { TextFile } from './text-file.js';
 const TOKENS = /"[^"\\]*(?:\\.[^"\\]*)*"|-?Infinity|NaN|-?\d[\d.eE+-]*/g;
 const NEEDS_QUOTES = /^-?(?:\d{16,}|Infinity|NaN)$/;
 
+/** The object may come after a stray line, which is then reported as such rather than as bad CSV. */
 export function isJson(file: TextFile): boolean {
-  return /^\s*(?:\{|\[\s*\{)/.test(file.head);
+  return /^(?:.*[\r\n]\s*)?(?:\[\s*)?\{\s*"[^"]/.test(file.head.trimStart());
 }
 
 /** One JSON object a line. A key that a line lacks is an empty cell. */
@@ -20,7 +21,6 @@ export async function openJsonLines({ chunks, encoding }: TextFile): Promise<Gri
     if (cells.size <= MAX_COLUMNS) return true;
     throw dataError(`it has more than ${counted(MAX_COLUMNS, 'key')}. Give every line the same keys.`);
   });
-  if (cells.size === 0) throw dataError('its objects are empty. Export it again.');
   return {
     form: `JSON Lines in ${encoding}`,
     unit: 'line',

@@ -1,6 +1,6 @@
 // hyparquet trusts every length that it reads, and checks no checksum: one wrong byte can make it allocate gigabytes
 // or loop for minutes. So each page's lengths are checked here before it is decoded.
-import { crc32 } from 'node:zlib';
+import { brotliDecompressSync, crc32, gunzipSync } from 'node:zlib';
 import type { AsyncBuffer, ColumnMetaData, Compressors, FileMetaData, SchemaTree } from 'hyparquet';
 import { compressors as codecs } from 'hyparquet-compressors';
 import { decompressPage } from 'hyparquet/src/datapage.js';
@@ -48,9 +48,12 @@ const [PLAIN_DICTIONARY, RLE, RLE_DICTIONARY] = [2, 3, 8];
 /** Writers pad a page's last run. */
 const PADDING = 2 ** 16;
 
-/** The library's LZ4 fails on an empty page, such as the dictionary of a column without values. */
 export const compressors: Compressors = {
   ...codecs,
+  // Node's own codecs are faster, and stop at the stated length.
+  GZIP: (input, length) => new Uint8Array(gunzipSync(input, { maxOutputLength: length + 1 })),
+  BROTLI: (input, length) => new Uint8Array(brotliDecompressSync(input, { maxOutputLength: length + 1 })),
+  // The library's LZ4 fails on an empty page, such as the dictionary of a column without values.
   LZ4_RAW: (input, length) => (length === 0 ? new Uint8Array(0) : codecs.LZ4_RAW!(input, length)),
 };
 

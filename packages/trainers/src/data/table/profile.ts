@@ -2,9 +2,9 @@ import type { DescribedColumn, Logger } from '#core';
 import { readingFile } from '../bytes.js';
 import { keyOf } from '../names.js';
 import { readBody } from './body.js';
+import { ColumnNames, isIndex } from './column-names.js';
 import type { ColumnPlan, ColumnReader } from './column-reader.js';
 import { columnFault, decimalFault } from './faults.js';
-import { isIndex, Names } from './roles.js';
 import { parseFormat } from './settings.js';
 import { openSheet } from './sheet.js';
 
@@ -35,7 +35,7 @@ export function profileTable(
 ): Promise<{ rows: number; columns: readonly ColumnProfile[] }> {
   return readingFile(path, async () => {
     const sheet = await openSheet(path, parseFormat(format), new Set(expected.map(keyOf)));
-    const names = new Names(sheet);
+    const names = new ColumnNames(sheet);
     const columns = sheet.header.names.flatMap((name, cell): ColumnPlan[] =>
       name === '' || isIndex(name, cell) ? [] : [{ name, cell: names.find(name)!, type: 'auto' }],
     );

@@ -1,7 +1,7 @@
 import { counted, quote, type DescribedColumn } from '#core';
 import { dataError } from '../bytes.js';
 import { unknownClass } from '../disclosure.js';
-import { BOOLEANS, classKeyOf, keyOf, notAmong, positionsByKey, quotedList, spellNumber } from '../names.js';
+import { BOOLEANS, classKeyOf, keyOf, positionsByKey, quotedList, spellNumber } from '../names.js';
 import { shareRows } from '../partition.js';
 import { readBody, type Body, type Sheet } from './body.js';
 import type { ColumnPlan, ColumnReader } from './column-reader.js';
@@ -9,7 +9,7 @@ import { cellFault, columnFault, decimalFault } from './faults.js';
 import { placeOf } from './grid.js';
 import { conventionOf, readingsOf } from './numbers.js';
 import { assignRoles, expectedNames, type Roles, type TableRequest } from './roles.js';
-import { parseFormat } from './settings.js';
+import { labelIsCode, parseFormat } from './settings.js';
 import { openSheet } from './sheet.js';
 import type { Matrix } from './storage.js';
 import { Vocabulary } from './vocabulary.js';
@@ -53,18 +53,18 @@ export async function readTable(request: TableRequest): Promise<RawTable> {
   checkLabels(sheet, readerOf(labelPlan), spell);
   checkWeights(sheet, readerOf(roles.weight));
 
-  const columnsOf = (matrix: Matrix) =>
-    body.readers.map((reader, slot) =>
-      rawColumn(reader, {
-        matrix,
-        slot,
-        ...(columns[slot] === labelPlan ? { key: classKeyOf, spell } : { key: keyOf }),
-      }),
-    );
   const labelSlot = labelPlan ? columns.indexOf(labelPlan) : -1;
-  const own = share && shareRows(share, body.matrix.rows, classNumbers(body.matrix, columnsOf(body.matrix)[labelSlot]));
+  const columnAt = (matrix: Matrix, slot: number) =>
+    rawColumn(body.readers[slot]!, {
+      matrix,
+      slot,
+      ...(slot === labelSlot ? { key: classKeyOf, spell } : { key: keyOf }),
+    });
+  const own =
+    share &&
+    shareRows(share, body.matrix.rows, labelPlan && classNumbers(body.matrix, columnAt(body.matrix, labelSlot)));
   const matrix = own ? body.matrix.select(own) : body.matrix;
-  const raw = columnsOf(matrix);
+  const raw = columns.map((_, slot) => columnAt(matrix, slot));
   const weight = roles.weight && raw.at(-1);
   if (weight && matrix.column(weight.slot).every((value) => value === 0)) {
     throw dataError(`every weight in the column ${quote(weight.name)} is 0. Correct them, or dataset.weight.`);
@@ -115,8 +115,7 @@ function checkWeights({ grid }: Sheet, reader: ColumnReader | undefined): void {
 
 /** Labels that are numbers are spelt one way, unless the job says that they are codes. */
 function labelSpelling({ decimal }: Body, { settings }: TableRequest): (text: string) => string {
-  const { label, categorical } = settings;
-  if (label !== undefined && notAmong([label], categorical).length === 0) return (text) => text;
+  if (labelIsCode(settings)) return (text) => text;
   return (text) => {
     const readings = readingsOf(keyOf(text));
     const value = readings[conventionOf(readings) ?? decimal ?? 'point'];
@@ -149,11 +148,10 @@ function rawColumn(reader: ColumnReader, { matrix, slot, ...naming }: ColumnPlac
 }
 
 /** A number for each row that is equal within a class. */
-function classNumbers(matrix: Matrix, label: RawColumn | undefined): Float64Array | undefined {
-  if (!label?.vocabulary) return undefined;
-  const { vocabulary } = label;
+function classNumbers(matrix: Matrix, { slot, vocabulary }: RawColumn): Float64Array | undefined {
+  if (!vocabulary) return undefined;
   const numbers = vocabulary.positionsIn(positionsByKey(vocabulary.keys, (key) => key));
-  return matrix.column(label.slot).map((code) => numbers[code] ?? -1);
+  return matrix.column(slot).map((code) => numbers[code] ?? -1);
 }
 
 function headerNote({ grid, header }: Sheet): string {

@@ -1,20 +1,13 @@
-import { nearest, quote } from '#core';
 import { dataError } from '../bytes.js';
 import type { OpenRequest } from '../dataset.js';
 import { byColumn } from '../declarations.js';
 import { byName, keyOf, notAmong, quotedList } from '../names.js';
 import type { Sheet } from './body.js';
+import { ColumnNames, isIndex } from './column-names.js';
 import type { ColumnPlan } from './column-reader.js';
-import { placeOf } from './grid.js';
-import { formatAdvice, type TableSettings } from './settings.js';
+import { DEFAULT_IDS, DEFAULT_LABELS, type TableSettings } from './settings.js';
 
 export type TableRequest = OpenRequest<TableSettings>;
-
-// FATE's defaults.
-const LABELS = ['y', 'label', 'target'];
-const IDS = ['id', 'sid'];
-/** What pandas and R leave above a column of row numbers. */
-const INDEX_NAME = /^(?:|unnamed: 0(?:\.\d+)?|__index_level_\d+__)$/;
 
 /** What each column of a file is for. Numbers are positions in the file. */
 export interface Roles {
@@ -36,104 +29,43 @@ function wantedFeatures({ schema, settings }: TableRequest): readonly string[] |
 function labelNames(request: TableRequest): string[] {
   const { settings, schema } = request;
   if (settings.label !== undefined) return [settings.label];
-  return notAmong([...(schema ? [schema.label] : []), ...LABELS], wantedFeatures(request) ?? []);
+  return notAmong([...(schema ? [schema.label] : []), ...DEFAULT_LABELS], wantedFeatures(request) ?? []);
 }
 
 /** The keys of the names that the header probably holds. */
 export function expectedNames(request: TableRequest): Set<string> {
   const { id, weight, categorical, ignore } = request.settings;
-  const names = [labelNames(request), wantedFeatures(request) ?? [], id ?? IDS, weight ?? [], categorical, ignore];
+  const names = [
+    labelNames(request),
+    wantedFeatures(request) ?? [],
+    id ?? DEFAULT_IDS,
+    weight ?? [],
+    categorical,
+    ignore,
+  ];
   return new Set(names.flat().map(keyOf));
-}
-
-export function isIndex(name: string, cell: number): boolean {
-  return INDEX_NAME.test(keyOf(name)) && (name !== '' || cell === 0);
-}
-
-/** Looks up a file's columns by name. */
-export class Names {
-  readonly #cells = new Map<string, number[]>();
-
-  constructor(readonly sheet: Sheet) {
-    sheet.header.names.forEach((name, cell) => {
-      const twins = this.#cells.get(keyOf(name));
-      if (twins) twins.push(cell);
-      else if (name !== '') this.#cells.set(keyOf(name), [cell]);
-    });
-  }
-
-  has(name: string): boolean {
-    return this.#cells.has(keyOf(name));
-  }
-
-  /** The first of `names` that the file has. */
-  find(...names: string[]): number | undefined {
-    const name = names.find((candidate) => this.has(candidate));
-    if (name === undefined) return undefined;
-    const [cell, twin] = this.#cells.get(keyOf(name))!;
-    if (twin === undefined) return cell;
-    throw dataError(
-      `columns ${cell! + 1} and ${twin + 1} of ${this.#where()} are both named ${quote(name)}. Rename one, or list the name under dataset.ignore.`,
-    );
-  }
-
-  /** `purpose` goes on from "there is no column X". */
-  lacking(names: readonly string[], purpose: string): Error {
-    const { grid, header } = this.sheet;
-    const present = header.names.filter((name) => name !== '');
-    const guess =
-      names.length === 1 && present.length > 1 ? ` The nearest is ${quote(nearest(names[0]!, present)!)}.` : '';
-    const misread = grid.names ? '' : ` If those are not its column names, set ${formatAdvice('header', 'LINE')}`;
-    const separator = grid.delimited ? ` or ${formatAdvice('separator', 'NAME')}` : '';
-    return dataError(
-      `there is no column ${quotedList(names)}${purpose} The names in ${this.#where()} are ${quotedList(present)}.${guess}${misread && `${misread}${separator}.`}`,
-    );
-  }
-
-  #where(): string {
-    const { grid, header } = this.sheet;
-    return grid.names ? 'the file' : `the header on ${placeOf(grid, header.line)}`;
-  }
 }
 
 export function assignRoles(sheet: Sheet, request: TableRequest): Roles {
   const { settings, purpose } = request;
-  const names = new Names(sheet);
+  const names = new ColumnNames(sheet);
   const header = sheet.header.names;
-  const wanted = wantedFeatures(request);
   checkNamed(names, request);
 
   const label = names.find(...labelNames(request));
   const weight = purpose === 'predict' || settings.weight === undefined ? undefined : names.find(settings.weight);
-  const defaultIds = notAmong(IDS, [...(wanted ?? []), ...labelNames(request), settings.weight ?? '']);
-  const named = names.find(...(settings.id === undefined ? defaultIds : [settings.id]));
-  const index = header.findIndex(isIndex);
-  const id = named ?? (index < 0 ? undefined : index);
-
-  const ignored = new Set(settings.ignore.map(keyOf));
+  const id = findId(names, request);
   const others = [...header.keys()].filter((cell) => ![label, weight, id].includes(cell));
-  const chosen =
-    wanted ??
-    others.flatMap((cell) =>
-      header[cell] && !isIndex(header[cell], cell) && !ignored.has(keyOf(header[cell])) ? [header[cell]] : [],
-    );
-  const features = new Set(chosen.map((name) => names.find(name)!));
+  const wanted = wantedFeatures(request);
+  const offered = others.filter((cell) => !isIndex(header[cell]!, cell)).map((cell) => header[cell]!);
+  const features = new Set((wanted ?? notAmong(offered, ['', ...settings.ignore])).map((name) => names.find(name)!));
   if (features.size === 0) throw dataError('no column is left to learn from. Check the file and dataset.ignore.');
 
   const codes = new Set(settings.categorical.map(keyOf));
-  const labelIsText = request.labels === 'classes';
-  const classes = request.schema?.classes ?? settings.classes;
   const planOf = featurePlanner(request);
   return {
     features: [...features].sort((a, b) => a - b).map((cell) => planOf(header[cell]!, cell)),
-    label:
-      label === undefined
-        ? undefined
-        : {
-            name: header[label]!,
-            cell: label,
-            ...(labelIsText ? { type: 'text', known: classes } : { type: 'number' }),
-          },
+    label: label === undefined ? undefined : labelPlan(header[label]!, label, request),
     weight: weight === undefined ? undefined : { name: header[weight]!, cell: weight, type: 'number' },
     id,
     kept: new Map(request.keep?.map((name) => [name, findKept(name, { names, request, label })])),
@@ -142,8 +74,20 @@ export function assignRoles(sheet: Sheet, request: TableRequest): Roles {
   };
 }
 
+function findId(names: ColumnNames, request: TableRequest): number | undefined {
+  const { id, weight = '' } = request.settings;
+  const taken = [...(wantedFeatures(request) ?? []), ...labelNames(request), weight];
+  const index = names.sheet.header.names.findIndex(isIndex);
+  return names.find(...(id === undefined ? notAmong(DEFAULT_IDS, taken) : [id])) ?? (index < 0 ? undefined : index);
+}
+
+function labelPlan(name: string, cell: number, { labels, schema, settings }: TableRequest): ColumnPlan {
+  if (labels === 'values') return { name, cell, type: 'number' };
+  return { name, cell, type: 'text', known: schema?.classes ?? settings.classes };
+}
+
 /** Checks that the columns which the job or the model names are there. */
-function checkNamed(names: Names, request: TableRequest): void {
+function checkNamed(names: ColumnNames, request: TableRequest): void {
   const { settings, schema, purpose, log, path } = request;
   const absent = (list: readonly string[] | string = []) => [list].flat().filter((name) => !names.has(name));
   if (purpose !== 'predict' && !labelNames(request).some((name) => names.has(name))) {
@@ -160,7 +104,7 @@ function checkNamed(names: Names, request: TableRequest): void {
     );
   }
   if (purpose !== 'train') return;
-  const categorical = wantedFeatures(request) ? [] : notAmong(settings.categorical, settings.ignore);
+  const categorical = schema ? [] : notAmong(settings.categorical, settings.ignore);
   for (const [key, list] of Object.entries({ id: settings.id, weight: settings.weight, categorical })) {
     if (absent(list).length > 0) throw names.lacking(absent(list), `, which dataset.${key} names. Correct either.`);
   }
@@ -184,11 +128,12 @@ function featurePlanner({ settings, schema }: TableRequest): (name: string, cell
 
 function findKept(
   name: string,
-  { names, request, label }: { names: Names; request: TableRequest; label: number | undefined },
+  { names, request, label }: { names: ColumnNames; request: TableRequest; label: number | undefined },
 ): number | undefined {
   const cell = names.find(name);
   if (cell !== undefined) return cell;
-  if (keyOf(name) === keyOf(request.schema?.label ?? '') || keyOf(name) === keyOf(request.settings.label ?? ''))
+  if ([request.schema?.label, request.settings.label].some((own) => own !== undefined && keyOf(own) === keyOf(name))) {
     return label;
+  }
   throw names.lacking([name], ' to keep. Check its spelling.');
 }

@@ -3,6 +3,10 @@ import { parseSettings, quote } from '#core';
 import { declarationKeys, nameList, nameSetting, scaleSetting, spellClasses } from '../declarations.js';
 import { keyOf, notAmong } from '../names.js';
 
+// As in FATE.
+export const DEFAULT_LABELS = ['y', 'label', 'target'];
+export const DEFAULT_IDS = ['id', 'sid'];
+
 export const SEPARATOR_NAMES = { tab: '\t', semicolon: ';', pipe: '|', comma: ',', space: ' ' } as const;
 const separators = new Map<string, string>([...Object.entries(SEPARATOR_NAMES), ['\\t', '\t']]);
 
@@ -75,10 +79,14 @@ export const tableSettings = z
       }
     }
   })
-  .transform((settings) => {
-    const { classes, categorical, label } = settings;
-    const labelIsText = label !== undefined && notAmong([label], categorical).length === 0;
-    return { ...settings, classes: classes && !labelIsText ? spellClasses(classes) : classes };
-  });
+  .transform(({ classes, ...settings }) => ({
+    ...settings,
+    classes: classes && !labelIsCode(settings) ? spellClasses(classes) : classes,
+  }));
+
+/** Whether `categorical` lists the label, so that `1` and `1.0` are two classes. */
+export function labelIsCode({ label, categorical }: { label?: string | undefined; categorical: string[] }): boolean {
+  return notAmong(categorical, label === undefined ? DEFAULT_LABELS : [label]).length < categorical.length;
+}
 
 export type TableSettings = z.output<typeof tableSettings>;

@@ -30,6 +30,7 @@ describe('a wrong file is refused with its place and the remedy', () => {
     ['a huge cell', `a,y\n1,${'x'.repeat(2 ** 20 + 1)}\n`, /line 2, column 2.*longer than 1 MiB/],
     ['too many columns', `y${',a'.repeat(100_000)}\n`, /more than 100,000 columns/],
     ['a JSON list', '[{"a":1,"y":0}]', /line 1 is not a JSON object.*no list around/],
+    ['a comment above JSON', '// export\n{"a":1,"y":0}', /line 1 is not a JSON object/],
     ['a cut JSON line', '{"a":1,"y":0}\n{"a":', /line 2 is not a JSON object/],
     ['an old workbook', Buffer.from('d0cf11e0a1b11ae1', 'hex'), /old \.xls/],
     ['a picture', Buffer.from('89504e470d0a1a0a0000000d49484452000001000000010008060000', 'hex'), /not a table/],
@@ -53,7 +54,7 @@ describe('a wrong file is refused with its place and the remedy', () => {
     expect(await wrong({ label: 'Specie' })).toMatch(/no column "Specie" for the label.*nearest is "Species"/);
     expect(await wrong({ features: ['Sex', 'Age'] })).toMatch(/no column "Age", which dataset\.features lists/);
     for (const key of ['id', 'weight']) expect(await wrong({ [key]: 'Ring' })).toContain(`dataset.${key} names`);
-    expect(await wrong({ categorical: ['Ring'] })).toContain('dataset.categorical names');
+    expect(await wrong({ features: ['Sex'], categorical: ['Ring'] })).toContain('dataset.categorical names');
     expect((await open(penguins('dream'), { label: 'Species', ignore: ['Ring'] })).warnings[0]).toContain('"Ring"');
   });
 

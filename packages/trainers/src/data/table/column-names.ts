@@ -1,0 +1,59 @@
+import { nearest, quote } from '#core';
+import { dataError } from '../bytes.js';
+import { keyOf, quotedList } from '../names.js';
+import type { Sheet } from './body.js';
+import { placeOf } from './grid.js';
+import { formatAdvice } from './settings.js';
+
+/** What pandas and R leave above a column of row numbers. */
+const INDEX_NAME = /^(?:|unnamed: 0(?:\.\d+)?|__index_level_\d+__)$/;
+
+export function isIndex(name: string, cell: number): boolean {
+  return INDEX_NAME.test(keyOf(name)) && (name !== '' || cell === 0);
+}
+
+/** Looks up a file's columns by name. */
+export class ColumnNames {
+  readonly #cells = new Map<string, number[]>();
+
+  constructor(readonly sheet: Sheet) {
+    sheet.header.names.forEach((name, cell) => {
+      const twins = this.#cells.get(keyOf(name));
+      if (twins) twins.push(cell);
+      else if (name !== '') this.#cells.set(keyOf(name), [cell]);
+    });
+  }
+
+  has(name: string): boolean {
+    return this.#cells.has(keyOf(name));
+  }
+
+  /** The first of `names` that the file has. */
+  find(...names: string[]): number | undefined {
+    const name = names.find((candidate) => this.has(candidate));
+    if (name === undefined) return undefined;
+    const [cell, twin] = this.#cells.get(keyOf(name))!;
+    if (twin === undefined) return cell;
+    throw dataError(
+      `columns ${cell! + 1} and ${twin + 1} of ${this.#where()} are both named ${quote(name)}. Rename one, or list the name under dataset.ignore.`,
+    );
+  }
+
+  /** `purpose` goes on from "there is no column X". */
+  lacking(names: readonly string[], purpose: string): Error {
+    const { grid, header } = this.sheet;
+    const present = header.names.filter((name) => name !== '');
+    const guess =
+      names.length === 1 && present.length > 1 ? ` The nearest is ${quote(nearest(names[0]!, present)!)}.` : '';
+    const keys = [formatAdvice('header', 'LINE'), ...(grid.delimited ? [formatAdvice('separator', 'NAME')] : [])];
+    const misread = grid.names ? '' : ` If those are not its column names, set ${keys.join(' or ')}.`;
+    return dataError(
+      `there is no column ${quotedList(names)}${purpose} The names in ${this.#where()} are ${quotedList(present)}.${guess}${misread}`,
+    );
+  }
+
+  #where(): string {
+    const { grid, header } = this.sheet;
+    return grid.names ? 'the file' : `the header on ${placeOf(grid, header.line)}`;
+  }
+}
