@@ -30,7 +30,7 @@ export async function certify(
       const settled = judge(member, caller);
       if (settled === 'enrol') await register.write(enrolled(member, caller.key));
       return settled;
-    });
+    }, party);
   }
   if (verdict === 'needs-new-key') return { certificate: '', renewAfterSeconds: 0, needsNewKey: true };
   if (verdict !== 'enrol' && verdict !== 'renew') return verdict;

@@ -15,6 +15,9 @@ import {
 import { digestOf, invited, newcomer, type Member } from './member.js';
 import type { Register } from './register.js';
 
+/** Invites written at the same time share the disk's flushes. */
+const WRITTEN_TOGETHER = 32;
+
 /** What the invites of a federation have in common. */
 export interface InviteTerms {
   readonly folder: string;
@@ -101,9 +104,14 @@ export async function prepareInvites(
   log: Logger,
 ): Promise<Map<string, string>> {
   const files = new Map<string, string>();
-  for (const party of parties) {
-    const path = await prepareInvite(party, terms, log);
-    if (path !== undefined) files.set(party, path);
+  for (let from = 0; from < parties.length; from += WRITTEN_TOGETHER) {
+    const group = parties.slice(from, from + WRITTEN_TOGETHER);
+    // Every write must end before a failure releases the lock.
+    const outcomes = await Promise.allSettled(group.map((party) => prepareInvite(party, terms, log)));
+    for (const [index, outcome] of outcomes.entries()) {
+      if (outcome.status === 'rejected') throw outcome.reason;
+      if (outcome.value !== undefined) files.set(group[index]!, outcome.value);
+    }
   }
   if (files.size > 0) {
     const advice = 'It then runs "entente client --invite FILE --data PATH --state DIR".';

@@ -19,7 +19,9 @@ const LOCK_WAIT_MS = 60_000;
 /** A federation's members, one file each. The server and the operator's commands share it while they run. */
 export class Register {
   readonly #members: string;
-  #turn: Promise<unknown> = Promise.resolve();
+  /** For each party with changes under way in this process, the end of the last one. */
+  readonly #turns = new Map<string | undefined, Promise<unknown>>();
+  #lock: Promise<() => void> | undefined;
 
   constructor(private readonly folder: string) {
     this.#members = join(folder, 'members');
@@ -55,19 +57,28 @@ export class Register {
     return files.flatMap((file) => /^(.+)\.json$/.exec(file)?.[1] ?? []);
   }
 
-  /** Runs `change` while nothing else, in this process or another, can change the federation's folder. */
-  locked<T>(change: () => Promise<T>): Promise<T> {
-    const done = this.#turn.then(async () => {
-      const unlock = await this.#waitForLock();
-      return change().finally(unlock);
-    });
-    this.#turn = done.catch(() => undefined);
-    return done;
+  /**
+   * Runs `change` while no other process can change the federation's folder. In this process, changes to one party take
+   * turns and those to different parties share the lock, so that a crowd can enrol at once.
+   */
+  locked<T>(change: () => Promise<T>, party?: string): Promise<T> {
+    const lock = (this.#lock ??= this.#waitForLock());
+    const done = Promise.all([lock, this.#turns.get(party)]).then(change);
+    const turn = done
+      .catch(() => undefined)
+      .then(async () => {
+        if (this.#turns.get(party) === turn) this.#turns.delete(party);
+        if (this.#turns.size > 0) return;
+        this.#lock = undefined;
+        await lock.then((unlock) => unlock()).catch(() => undefined);
+      });
+    this.#turns.set(party, turn);
+    return turn.then(() => done);
   }
 
   /** Resolves once the changes that were asked for so far have ended. */
   async settled(): Promise<void> {
-    await this.#turn;
+    await Promise.all(this.#turns.values());
   }
 
   async #waitForLock(): Promise<() => void> {
