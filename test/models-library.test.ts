@@ -50,6 +50,21 @@ test("among several classes the score is the predicted one's", async () => {
   expect(Object.keys(row.detail)).toEqual(['1', '2', '__proto__']);
 });
 
+test('an array file brings its labels along', async () => {
+  const at = folderWith({
+    'test-images-idx2-ubyte': '\0\0\x08\x02\0\0\0\x02\0\0\0\x03\x7f\0\0\0\0\x7f',
+    'test-labels-idx1-ubyte': '\0\0\x08\x01\0\0\0\x02\x01\x01',
+  });
+  const schema = { columns: [], standardised: false, label: 'y', classes: ['0', '1'] };
+  const model = await load({ meta: { dataset: { name: 'array' } }, schema });
+  const rows = [];
+  for await (const { label, result } of model.predict(at('test-images-idx2-ubyte'))) rows.push({ label, result });
+  expect(rows).toEqual([
+    { label: '1', result: '1' },
+    { label: '1', result: '0' },
+  ]);
+});
+
 test('a regression gives numbers, and refuses a row that overflows', async () => {
   const weights = new Map([
     ['0.weight', floatTensor([100, 0, 0], [1, 3])],

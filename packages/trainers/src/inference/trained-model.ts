@@ -1,4 +1,4 @@
-import { createLogger, EntenteError, openModel, within } from '#core';
+import { BUILT_IN, createLogger, EntenteError, openModel, within } from '#core';
 import type { Checkpoint, Logger, Measures, OpenedModel, Plugin, Registry, Tensor, Tensors } from '#core';
 import type { DataSource, OpenRequest } from '../data/dataset.js';
 import { spellClasses } from '../data/declarations.js';
@@ -91,11 +91,12 @@ export class TrainedModel {
   async *predict(path: string, { format, keep = [] }: PredictOptions = {}): AsyncGenerator<RowPrediction> {
     const { meta, extra } = this.checkpoint;
     const { schema } = meta;
-    // A table's labels are read as text, so that empty ones and new classes do not stop a prediction.
-    const labelColumn = meta.dataset.name === 'table' ? [schema.label] : [];
+    // Entente's own data sets give labels as text, so that empty ones and new classes do not stop a prediction.
+    const isBuiltIn = this.setup.registry.get('dataset', meta.dataset.name).version === BUILT_IN;
+    const labelColumn = isBuiltIn ? [schema.label] : [];
     const source = await this.#open({ path, format, purpose: 'predict', keep: [...keep, ...labelColumn] });
     const [ids, kept] = [source.ids(), keep.map((column) => source.kept(column))];
-    const labels = source.labelled && labelColumn.length > 0 ? source.kept(schema.label) : undefined;
+    const labels = source.labelled && isBuiltIn ? source.kept(schema.label) : undefined;
     const spell = classSpeller(schema.classes);
     for await (const { start, rows, scores } of this.#scorer.score(this.weights, await source.encode(schema), extra)) {
       const broken = firstBrokenRow(scores);

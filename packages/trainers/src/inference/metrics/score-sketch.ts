@@ -9,9 +9,7 @@ const PARTS = 16;
 const LEVELS = 5;
 const PERIODS = [757, 761, 769];
 
-/** Splitting ends once this share of the pairs of a negative and a positive row is tied. AUC is then within half of it. */
-const TIED_SHARE = 5e-4;
-/** A bin is crowded if it holds this share of either class. */
+/** A bin is crowded if it holds this share of either class. Splitting goes on while one holds it of both. */
 const CROWDED_SHARE = 7e-4;
 const FITTING_PASSES = 6;
 
@@ -67,9 +65,9 @@ export function tiesOfSketches(sketches: Readonly<Record<keyof Tie, Float64Array
   const all = totalOf(open);
   const isCrowded = (bin: Bin): boolean =>
     Math.max(bin.negatives / all.negatives, bin.positives / all.positives) > CROWDED_SHARE;
-  for (let level = 0; level < LEVELS; level++) {
-    const tiedPairs = open.reduce((sum, bin) => sum + bin.negatives * bin.positives, 0);
-    if (tiedPairs <= TIED_SHARE * all.negatives * all.positives) break;
+  const isTied = (bin: Bin): boolean =>
+    Math.min(bin.negatives / all.negatives, bin.positives / all.positives) > CROWDED_SHARE;
+  for (let level = 0; level < LEVELS && open.some(isTied); level++) {
     closed = closed.concat(open.filter((bin) => !isCrowded(bin)));
     const crowded = open.filter(isCrowded);
     const parts = new Int32Array(crowded.length * PARTS).map(
