@@ -7,6 +7,8 @@ import { checkChunks, compressors } from './parquet-pages.js';
 
 /** A row group is decoded in slices of about this many values, since one group may be the whole file. */
 const SLICE_VALUES = 2 ** 21;
+/** Each slice reads the group's bytes again. */
+const MOST_SLICES = 16;
 
 function explain(error: unknown): never {
   throw damaged('Parquet file', error);
@@ -50,8 +52,9 @@ interface Selection {
 
 async function scanRows({ scan, fields, wanted }: Selection, visit: Visit): Promise<void> {
   const values = new Array<unknown>(fields.length).fill(null);
-  const step = Math.ceil(SLICE_VALUES / Math.max(1, wanted.length));
+  const sliceRows = SLICE_VALUES / Math.max(1, wanted.length);
   for (const range of scan.ranges) {
+    const step = Math.ceil(Math.max(sliceRows, (range.rowEnd - range.rowStart) / MOST_SLICES));
     for (let rowStart = range.rowStart; rowStart < range.rowEnd; rowStart += step) {
       const rowEnd = Math.min(rowStart + step, range.rowEnd);
       const columns: ArrayLike<unknown>[] = [];
