@@ -121,7 +121,9 @@ async function assemble(
   const inherited = origin.warmStart?.checkpoint?.meta.schema;
   const agreement = inJob(() => new Agreement({ dataset: job.dataset, task: job.task, labels, registry, inherited }));
   const attendance = new Attendance(job, simulated);
-  const dispatcher = new Dispatcher(new UploadStore(options.out), log);
+  const uploads = new UploadStore(options.out);
+  cleanup.add(() => uploads.close());
+  const dispatcher = new Dispatcher(uploads, log);
   const { run_id: runId, warm_start: warm } = folder.run;
   const terms = {
     runId,

@@ -1,17 +1,13 @@
 import type { Readable, Writable } from 'node:stream';
 import { inPieces } from '../files/tensor-file.js';
-import { NO_BYTES } from './protocol.js';
+import { NO_BYTES, type Frame } from './protocol.js';
 
 /** A peer that sends nothing for this many heartbeats is taken for gone. */
 const MISSED_BEATS = 6;
 
 export const CHUNK_BYTES = 1 << 20;
-
-interface Frame<Message> {
-  readonly message?: Message | undefined;
-  readonly more: boolean;
-  readonly payload: Uint8Array;
-}
+/** Enough for a frame without a message. */
+const FRAME_HEAD_BYTES = 16;
 
 /** Takes the bytes that follow a message. Exactly one of `finish` and `abandon` is called. */
 export interface Receiver {
@@ -81,11 +77,13 @@ export class Link<In, Out> {
     this.#outgoing = transfer;
     let unsent = parts.reduce((sum, part) => sum + part.length, 0);
     let header: Out | undefined = message;
+    // A stream encodes a frame only once the one before has been written, so they can share this.
+    const scratch = unsent > chunkBytes ? Buffer.allocUnsafe(chunkBytes + FRAME_HEAD_BYTES) : undefined;
     for (const payload of unsent === 0 ? [NO_BYTES] : inPieces(parts, chunkBytes)) {
       if (this.#closed || this.#outgoing !== transfer) return false;
       unsent -= payload.length;
       this.bytesSent += payload.length;
-      const frame: Frame<Out> = { message: header, more: unsent > 0, payload };
+      const frame: Frame<Out> = { message: header, more: unsent > 0, payload, scratch };
       header = undefined;
       if (!frame.more) this.stream.write(frame);
       else await new Promise<void>((resolve) => this.stream.write(frame, (transfer.interrupt = () => resolve())));

@@ -19,12 +19,27 @@ export const GRPC_OPTIONS = {
 export const NO_BYTES = new Uint8Array(0);
 const PAYLOAD_FIELD = 15;
 
+/** What the frames of both directions share. */
+export interface Frame<Message> {
+  readonly message?: Message | undefined;
+  readonly more: boolean;
+  readonly payload: Uint8Array;
+  /** Space to encode the frame in, which is not sent. Fresh megabytes cost more than the copy into them. */
+  readonly scratch?: Buffer | undefined;
+}
+
 /** The generated encoder copies a payload three times. A field may follow the others, so this appends it in one. */
-function serializer<T extends { payload: Uint8Array }>(type: { encode(frame: T): BinaryWriter }) {
+function serializer<T extends Frame<unknown>>(type: { encode(frame: T): BinaryWriter }) {
   return (frame: T): Buffer => {
+    const { payload, scratch } = frame;
     const writer = type.encode({ ...frame, payload: NO_BYTES });
-    if (frame.payload.length > 0) writer.tag(PAYLOAD_FIELD, WireType.LengthDelimited).uint32(frame.payload.length);
-    return Buffer.concat([writer.finish(), frame.payload]);
+    if (payload.length > 0) writer.tag(PAYLOAD_FIELD, WireType.LengthDelimited).uint32(payload.length);
+    const head = writer.finish();
+    const length = head.length + payload.length;
+    const bytes = scratch && scratch.length >= length ? scratch.subarray(0, length) : Buffer.allocUnsafe(length);
+    bytes.set(head);
+    bytes.set(payload, head.length);
+    return bytes;
   };
 }
 

@@ -36,7 +36,7 @@ test('a mean is the float64 one, rounded once, wherever the uploads wait and how
       const expected = values[0].map((_, i) => values.reduce((sum, data, p) => sum + shares[p] * data[i], 0) / total);
       expect(Buffer.compare(bytesOf(mean), bytesOf(floatTensor(expected)))).toBe(0);
       expect(readdirSync(folder)).toEqual([]);
-      for (const held of uploads) held.release();
+      store.close();
     }),
     { seed: 1, numRuns: 30 },
   );
@@ -61,4 +61,5 @@ test.each([0, 1 << 30])('NaN and infinities are found in any position, with %i b
     expect(held.notFinite).toBe('bad');
     held.release();
   }
+  store.close();
 });

@@ -1,9 +1,7 @@
-import { closeSync, openSync, readSync, unlinkSync, writeSync } from 'node:fs';
 import { join } from 'node:path';
 import {
   byteLengthOf,
   bytesPerValue,
-  fileError,
   filler,
   isFiniteTensor,
   tensorFromBytes,
@@ -11,6 +9,7 @@ import {
   type Tensor,
   type TensorSpec,
 } from '#core';
+import { SpillFile } from './spill-file.js';
 
 /** Uploads are checked, stored and read in windows of this size, which stay in the processor's cache. */
 export const WINDOW_BYTES = 1 << 18;
@@ -79,7 +78,9 @@ export class Upload {
 /** Holds uploads in memory up to a budget and on disk beyond it, so memory does not grow with the parties. */
 export class UploadStore {
   readonly #scratch = new Uint8Array(WINDOW_BYTES);
-  #files = 0;
+  readonly #files: SpillFile[] = [];
+  /** Overwriting a file's cached pages is several times faster than filling new ones. */
+  readonly #idleFiles: SpillFile[] = [];
 
   constructor(
     private readonly folder: string,
@@ -90,6 +91,11 @@ export class UploadStore {
     return new Upload(specs, (bytes) => (bytes <= this.memoryLeft ? this.#inMemory(bytes) : this.#onDisk()));
   }
 
+  close(): void {
+    this.#idleFiles.length = 0;
+    for (const file of this.#files.splice(0)) file.close();
+  }
+
   #inMemory(length: number): Storage {
     this.memoryLeft -= length;
     const bytes = new Uint8Array(length);
@@ -97,37 +103,21 @@ export class UploadStore {
     return { space: view, read: view, keep: () => undefined, release: () => (this.memoryLeft += length) };
   }
 
-  // These calls block, which is the back-pressure: the page cache takes a window in microseconds.
   #onDisk(): Storage {
-    const path = join(this.folder, `upload-${this.#files++}${UNFINISHED}`);
-    const explained = <T>(action: () => T): T => {
-      try {
-        return action();
-      } catch (error) {
-        throw fileError('folder', path, error);
-      }
-    };
-    const file = explained(() => openSync(path, 'w+', 0o600));
-    // Without a name, the file goes when the process does.
-    unlinkSync(path);
+    const file = this.#idleFiles.pop() ?? this.#newFile();
     const window = new Uint8Array(WINDOW_BYTES);
     return {
       space: (_, length) => window.subarray(0, length),
-      keep: (bytes, offset) => {
-        for (let done = 0; done < bytes.length;) {
-          done += explained(() => writeSync(file, bytes, done, bytes.length - done, offset + done));
-        }
-      },
-      read: (offset, length) => {
-        const into = length <= WINDOW_BYTES ? this.#scratch.subarray(0, length) : new Uint8Array(length);
-        for (let done = 0; done < length;) {
-          const count = readSync(file, into, done, Math.min(length - done, 2 ** 30), offset + done);
-          if (count === 0) throw new Error(`${path} ends too early`);
-          done += count;
-        }
-        return into;
-      },
-      release: () => closeSync(file),
+      keep: (bytes, offset) => file.write(bytes, offset),
+      read: (offset, length) =>
+        file.read(length <= WINDOW_BYTES ? this.#scratch.subarray(0, length) : new Uint8Array(length), offset),
+      release: () => this.#idleFiles.push(file),
     };
+  }
+
+  #newFile(): SpillFile {
+    const file = new SpillFile(join(this.folder, `upload-${this.#files.length}${UNFINISHED}`));
+    this.#files.push(file);
+    return file;
   }
 }

@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+# Installs the last commit in empty folders, from `npm pack` and from a git URL, and uses it as a user would.
+# It needs the npm registry, so it is not part of `npm test`.
+set -euo pipefail
+root=$(cd "$(dirname "$0")/.." && pwd)
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+export ONNXRUNTIME_NODE_INSTALL=skip
+
+git clone --quiet "$root" "$scratch/clone"
+ln -s "$root/node_modules" "$scratch/clone/node_modules"
+tarball=$(cd "$scratch/clone" && npm pack --silent --pack-destination "$scratch" | tail -n 1)
+typescript=$(node -p "require('$root/node_modules/typescript/package.json').version")
+
+for source in "$scratch/$tarball" "git+file://$root#$(git -C "$root" rev-parse HEAD)"; do
+  echo "Installing $source"
+  cd "$(mktemp -d "$scratch/user.XXXX")"
+  cp "$root"/examples/penguins/*.csv "$root"/scripts/package-check/* .
+  echo '{ "type": "module" }' > package.json
+  npm install --silent "$source" "typescript@$typescript"
+  npx --no-install tsc --strict --module nodenext --target es2023 plugin.ts
+  npx --no-install entente simulate job.yaml --plugin plugin.js --log-level warn --out run \
+    --party biscoe=biscoe.csv --party dream=dream.csv --party torgersen=torgersen.csv
+  npx --no-install entente evaluate run --plugin plugin.js --data test.csv --json |
+    node -e 'const { accuracy } = JSON.parse(fs.readFileSync(0)); assert(accuracy > 0.9, `accuracy ${accuracy}`)'
+done

@@ -1,0 +1,22 @@
+// Compiled against the published types, with every entry point in use.
+import type { ClientOptions } from 'entente/client';
+import type { Measures } from 'entente/core';
+import { defineStrategy } from 'entente/server';
+import { defineTrainer, loopSettings, TrainingLoop, z } from 'entente/trainers';
+
+export const trainer = defineTrainer({
+  name: 'scaled',
+  version: '1.0.0',
+  settings: loopSettings.extend({ factor: z.number() }),
+  create: (setup) => new TrainingLoop(setup, { loss: (loss) => loss.mul(setup.settings.factor) }),
+});
+
+export const strategy = defineStrategy({
+  name: 'counting',
+  version: '1.0.0',
+  settings: z.strictObject({}),
+  create: () => ({ aggregate: ({ updates }) => ({ measures: { rows: updates.rows } satisfies Measures }) }),
+});
+
+// @ts-expect-error The types are real ones, and not `any`.
+export const wrong: Pick<ClientOptions, 'threads'> = { threads: 'two' };
