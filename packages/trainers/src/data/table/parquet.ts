@@ -1,4 +1,5 @@
-import { asyncBufferFromFile, parquetMetadataAsync, parquetScan, parquetSchema } from 'hyparquet';
+import { open, stat } from 'node:fs/promises';
+import { parquetMetadataAsync, parquetScan, parquetSchema } from 'hyparquet';
 import type { AsyncBuffer, ParquetScan, SchemaTree } from 'hyparquet';
 import { damaged } from '../bytes.js';
 import { tidy } from '../names.js';
@@ -15,11 +16,31 @@ function explain(error: unknown): never {
 }
 
 export async function openParquet(path: string): Promise<Grid> {
-  return gridOf(await asyncBufferFromFile(path)).catch(explain);
+  const { size } = await stat(path);
+  return gridOf({ byteLength: size, slice: (start, end = size) => readRange(path, { start, end, size }) }).catch(
+    explain,
+  );
+}
+
+async function readRange(
+  path: string,
+  { start, end, size }: Record<'start' | 'end' | 'size', number>,
+): Promise<ArrayBuffer> {
+  if (!(start >= 0 && start < end && end <= size)) throw new Error('it points outside itself');
+  const file = await open(path);
+  try {
+    const { buffer } = await file.read(new Uint8Array(end - start), 0, end - start, start);
+    return buffer.buffer;
+  } finally {
+    await file.close();
+  }
 }
 
 async function gridOf(file: AsyncBuffer): Promise<Grid> {
-  const { scan, fields } = await prepare(file);
+  const metadata = await parquetMetadataAsync(file);
+  await checkChunks(file, metadata);
+  const scan = await parquetScan({ file, metadata, compressors, useOffsetIndex: false });
+  const fields = parquetSchema(metadata).children;
   return {
     form: 'Parquet',
     unit: 'row',
@@ -27,21 +48,6 @@ async function gridOf(file: AsyncBuffer): Promise<Grid> {
     pointIsUsual: true,
     scan: (visit, wanted = [...fields.keys()]) => scanRows({ scan, fields, wanted }, visit),
   };
-}
-
-async function prepare(whole: AsyncBuffer): Promise<{ scan: ParquetScan; fields: SchemaTree[] }> {
-  const { byteLength } = whole;
-  const file: AsyncBuffer = {
-    byteLength,
-    slice: (start, end = byteLength) =>
-      start >= 0 && start < end && end <= byteLength
-        ? whole.slice(start, end)
-        : Promise.reject(new Error('bad offset')),
-  };
-  const metadata = await parquetMetadataAsync(file);
-  await checkChunks(file, metadata);
-  const scan = await parquetScan({ file, metadata, compressors, useOffsetIndex: false });
-  return { scan, fields: parquetSchema(metadata).children };
 }
 
 interface Selection {
