@@ -12,7 +12,7 @@ export { Model, type ForwardOptions, type Pass } from './net/model.js';
 export { Predictor, type Prediction } from './net/predictor.js';
 export type { LayerSummary } from './net/survey.js';
 export type { ModelTensor } from './net/trace.js';
-export type { LoopStep } from './onnx/encode.js';
+export type { LoopStep } from './onnx/encode-loop.js';
 export type { Optimizer, OptimizerStep } from './optimizers/optimizer.js';
 export {
   defineOptimizer,

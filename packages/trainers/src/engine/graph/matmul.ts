@@ -51,11 +51,7 @@ export function multiply(left: Value, right: Value): Value {
       .reshape(ordered.shape.with(-1, right.shape[1]!))
       .permute([...leading.map((_, axis) => leading.indexOf(axis)), -1]);
   }
-  return prefersTransposed(left, right)
-    ? product(right.transpose(), left.transpose()).transpose()
-    : product(left, right);
-}
-
-function prefersTransposed(left: Value, right: Value): boolean {
-  return factorOf(left).transposed && factorOf(right).transposed;
+  // A value with its rows last stays so, and the product then needs no transposing at all.
+  const turned = factorOf(left).transposed && factorOf(right).transposed;
+  return turned ? product(right.transpose(), left.transpose()).transpose() : product(left, right);
 }

@@ -5,28 +5,32 @@ export type ElementType = DataType | 'bool';
 
 type None = Readonly<Record<string, never>>;
 
-export type UnaryOp =
-  | 'Neg'
-  | 'Abs'
-  | 'Sign'
-  | 'Floor'
-  | 'Exp'
-  | 'Log'
-  | 'Sqrt'
-  | 'Sin'
-  | 'Cos'
-  | 'Tanh'
-  | 'Sigmoid'
-  | 'Softplus'
-  | 'Erf'
-  | 'Relu';
-export type BinaryOp = 'Add' | 'Sub' | 'Mul' | 'Div' | 'Pow' | 'Max' | 'Min';
-export type ComparisonOp = 'Greater' | 'Equal';
+const UNARY_OPS = [
+  'Neg',
+  'Abs',
+  'Sign',
+  'Floor',
+  'Exp',
+  'Log',
+  'Sqrt',
+  'Sin',
+  'Cos',
+  'Tanh',
+  'Sigmoid',
+  'Softplus',
+  'Erf',
+  'Relu',
+] as const;
+const BINARY_OPS = ['Add', 'Sub', 'Mul', 'Div', 'Pow', 'Max', 'Min', 'Greater', 'Equal'] as const;
+const ELEMENTWISE_OPS: ReadonlySet<Op> = new Set([...UNARY_OPS, ...BINARY_OPS, 'Cast', 'Where']);
+
+export type UnaryOp = (typeof UNARY_OPS)[number];
+export type BinaryOp = (typeof BINARY_OPS)[number];
 
 export type Attributes = Readonly<Record<string, number | string | readonly number[] | { readonly float: number }>>;
 
 /** Every op with its parameters. Those that ONNX has carry its name and meaning. */
-export interface OpParams extends Record<UnaryOp | BinaryOp | ComparisonOp, None> {
+export interface OpParams extends Record<UnaryOp | BinaryOp, None> {
   Input: { readonly name: string };
   Constant: { readonly tensor: Tensor };
   /** Its input, as a value of its own that is never shared, so that a gradient can be taken at exactly this place. */
@@ -81,6 +85,10 @@ export function ancestry(roots: Iterable<Node>, inputsOf = (node: Node): readonl
   const found = new Set(roots);
   for (const node of found) for (const input of inputsOf(node)) found.add(input);
   return [...found].sort((a, b) => a.id - b.id);
+}
+
+export function isElementwise({ op }: Node): boolean {
+  return ELEMENTWISE_OPS.has(op);
 }
 
 /** Whether the node only hands on its first input when the graph runs. */

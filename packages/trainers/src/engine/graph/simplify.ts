@@ -1,68 +1,52 @@
-import { sameShape } from '#core';
+import { sameShape, sizeOf } from '#core';
 import type { Graph } from './graph.js';
-import { ancestry, isAlias, scalarOf, type Node, type Op } from './node.js';
+import { isElementwise, scalarOf, type Node, type Op } from './node.js';
+import { rewrite, type Rewrite } from './rewrite.js';
 import { broadcast } from './shapes.js';
 import { Value } from './value.js';
 
-/** Gives a cheaper node with the same result, or nothing. `isSole` says whether an input has no other use. */
-export type Rewrite = (node: Node, graph: Graph, isSole: (input: Node) => boolean) => Node | undefined;
-
-/** Rebuilds what `outputs` need, applying each rewrite wherever it fits. Gradients have been taken by now. */
-export function rewrite(graph: Graph, outputs: readonly Node[], rewrites: readonly Rewrite[]): Node[] {
-  const inputsOf = (node: Node): readonly Node[] => (isAlias(node) ? node.inputs.slice(0, 1) : node.inputs);
-  const nodes = ancestry(outputs, inputsOf);
-  const uses = new Map<Node, number>();
-  for (const used of [...outputs, ...nodes.flatMap(inputsOf)]) uses.set(used, (uses.get(used) ?? 0) + 1);
-
-  const replacements = new Map<Node, Node>();
-  const shared = new Set<Node>();
-  const improve = (node: Node): Node => {
-    for (const attempt of rewrites) {
-      const better = attempt(node, graph, (input) => !shared.has(input));
-      if (better) return improve(better);
-    }
-    return node;
-  };
-  for (const node of nodes) {
-    const inputs = inputsOf(node).map((input) => replacements.get(input)!);
-    const replacement = isAlias(node) ? inputs[0]! : improve(withInputs(graph, node, inputs));
-    replacements.set(node, replacement);
-    if (uses.get(node)! > 1) shared.add(replacement);
-  }
-  return outputs.map((output) => replacements.get(output)!);
-}
-
-export function withInputs(graph: Graph, node: Node, inputs: readonly Node[]): Node {
-  return inputs.every((input, i) => input === node.inputs[i]) ? node : graph.node(node.op, node.params, inputs, node);
-}
-
-const BROADCASTING: ReadonlySet<Op> = new Set(['Add', 'Sub', 'Mul', 'Div', 'Pow', 'Max', 'Min', 'Greater', 'Equal']);
-
 const joinReshapes: Rewrite = (node, graph) => {
   const [input] = node.inputs;
-  return node.op === 'Reshape' && input?.op === 'Reshape' ? graph.reshaped(input.inputs[0]!, node.shape) : undefined;
+  if (node.op === 'Expand' && sizeOf(input!.shape) === sizeOf(node.shape)) return graph.reshaped(input!, node.shape);
+  if (node.op !== 'Reshape') return undefined;
+  if (input!.op === 'Reshape') return graph.reshaped(input.inputs[0]!, node.shape);
+  const number = input!.op === 'Expand' ? input.inputs[0]! : undefined;
+  return number && sizeOf(number.shape) === 1
+    ? graph.node('Expand', {}, [graph.reshaped(number, [])], node)
+    : undefined;
 };
 
 /** What the node repeats or gives leading axes to, if it does no more than broadcasting would. */
 function beforeBroadcast(node: Node): Node {
-  const [input] = node.inputs;
-  if (node.op === 'Expand') return beforeBroadcast(input!);
-  if (node.op !== 'Reshape' || input!.shape.length > node.shape.length) return node;
-  return sameShape(node.shape.slice(node.shape.length - input!.shape.length), input!.shape)
-    ? beforeBroadcast(input!)
-    : node;
+  const input = node.inputs[0]!;
+  const addsAxes =
+    node.op === 'Reshape' &&
+    input.shape.length < node.shape.length &&
+    sameShape(node.shape.slice(node.shape.length - input.shape.length), input.shape);
+  return node.op === 'Expand' || addsAxes ? beforeBroadcast(input) : node;
 }
 
 /** Does element-wise work on the few numbers before they are repeated. */
 const broadcastLast: Rewrite = (node, graph) => {
-  if (!BROADCASTING.has(node.op) && node.op !== 'Neg') return undefined;
+  if (!isElementwise(node)) return undefined;
   const inputs = node.inputs.map(beforeBroadcast);
   if (inputs.every((input, i) => input === node.inputs[i])) return undefined;
   const shape = broadcast(...inputs.map((input) => input.shape));
-  const small = graph.node(node.op, node.params, inputs, { shape, dtype: node.dtype });
-  return sameShape(shape, node.shape)
-    ? small
-    : graph.node('Expand', {}, [foldScalars(small, graph, () => false) ?? small], node);
+  return graph.node('Expand', {}, [graph.node(node.op, node.params, inputs, { shape, dtype: node.dtype })], node);
+};
+
+/** Does element-wise work before a reshape, which can then meet the next one and vanish. */
+const reshapeLast: Rewrite = (node, graph) => {
+  const shape = node.inputs.find((input) => input.op === 'Reshape' && sameShape(input.shape, node.shape))?.inputs[0]!
+    .shape;
+  const fits = (input: Node): boolean =>
+    input.shape.length === 0 ||
+    (input.op === 'Reshape' && sameShape(input.inputs[0]!.shape, shape!) && sameShape(input.shape, node.shape));
+  if (!isElementwise(node) || !shape || !node.inputs.every(fits)) return undefined;
+  const inputs = node.inputs.map((input) =>
+    input.op === 'Reshape' && sameShape(input.shape, node.shape) ? input.inputs[0]! : input,
+  );
+  return graph.reshaped(graph.node(node.op, node.params, inputs, { shape, dtype: node.dtype }), node.shape);
 };
 
 const SCALAR_OPS: Partial<Record<Op, (a: number, b: number) => number>> = {
@@ -81,7 +65,7 @@ const foldScalars: Rewrite = (node, graph) => {
 };
 
 /** A node as some other node times a constant. */
-export function scaled(node: Node): { readonly base: Node; readonly factor: number } {
+function scaled(node: Node): { readonly base: Node; readonly factor: number } {
   if (node.op === 'Neg') return { base: node.inputs[0]!, factor: -1 };
   for (const side of node.op === 'Mul' ? [0, 1] : []) {
     const [factor, base] = [scalarOf(node.inputs[side]!), node.inputs[1 - side]!];
@@ -95,15 +79,27 @@ const dropTimesOne: Rewrite = (node) => {
   return factor === 1 && base !== node ? base : undefined;
 };
 
-/** An Expand that repeats nothing. */
-const dropIdleExpand: Rewrite = (node, graph) =>
-  node.op === 'Expand' &&
-  sameShape(
-    node.inputs[0]!.shape.filter((n) => n !== 1),
-    node.shape.filter((n) => n !== 1),
-  )
-    ? graph.reshaped(node.inputs[0]!, node.shape)
-    : undefined;
+/** A slice of what was just joined or taken is a part of it. */
+const sliceEarly: Rewrite = (node, graph) => {
+  if (node.op !== 'Slice') return undefined;
+  const { axis, start } = node.params;
+  const [source, end] = [node.inputs[0]!, start + node.shape[axis]!];
+  if (source.op === 'Take' && source.params.axis === axis) {
+    return graph.node(
+      'Take',
+      { ...source.params, positions: source.params.positions.subarray(start, end) },
+      source.inputs,
+      node,
+    );
+  }
+  let offset = 0;
+  for (const part of source.op === 'Concat' && source.params.axis === axis ? source.inputs : []) {
+    if (start >= offset && end <= offset + part.shape[axis]!)
+      return new Value(graph, part).slice(axis, start - offset, end - offset).node;
+    offset += part.shape[axis]!;
+  }
+  return undefined;
+};
 
 /** The fill becomes a last slice, which all takes from the same value share. */
 const fillByPadding: Rewrite = (node, graph) => {
@@ -138,16 +134,17 @@ const addInGemm: Rewrite = (node, graph, isSole) => {
   return undefined;
 };
 
-/** The same results from fewer nodes, all of which ONNX has. */
-export function simplify(graph: Graph, outputs: readonly Node[]): Node[] {
-  const tidy = rewrite(graph, outputs, [
+/** The same results from fewer nodes, all of which ONNX has. `more` rewrites are tried along with the usual ones. */
+export function simplify(graph: Graph, outputs: readonly Node[], more: readonly Rewrite[] = []): Node[] {
+  const tidying = [
     joinReshapes,
     broadcastLast,
+    reshapeLast,
     foldScalars,
     dropTimesOne,
-    dropIdleExpand,
+    sliceEarly,
     fillByPadding,
     scaleInGemm,
-  ]);
-  return rewrite(graph, tidy, [addInGemm]);
+  ];
+  return rewrite(graph, rewrite(graph, outputs, [...tidying, ...more]), [addInGemm]);
 }

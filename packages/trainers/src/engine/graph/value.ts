@@ -2,7 +2,7 @@ import { sameShape, sizeOf, type DataType, type Shape } from '#core';
 import type { Graph } from './graph.js';
 import { invert, isAscending, layoutAfterReshape, layoutBy, pick, type Layout } from './layout.js';
 import { multiply } from './matmul.js';
-import type { BinaryOp, ComparisonOp, ElementType, Node, Op, OpParams, UnaryOp } from './node.js';
+import type { BinaryOp, ElementType, Node, Op, OpParams, UnaryOp } from './node.js';
 import { axisOf, broadcast, misfit, range, resolveShape, showShape, withRank, workingAxis } from './shapes.js';
 
 /** Values by name, in a fixed order. */
@@ -268,7 +268,7 @@ export class Value {
     return this.apply(op, {});
   }
 
-  #binary(op: BinaryOp | ComparisonOp, other: Operand, dtype = this.dtype): Value {
+  #binary(op: BinaryOp, other: Operand, dtype = this.dtype): Value {
     const right = this.operand(other);
     if (right.dtype !== this.dtype) throw misfit(`${this.dtype} and ${right.dtype} cannot be combined. Cast one.`);
     return elementwise(op, [this, right], dtype);
@@ -289,11 +289,7 @@ export class Value {
 }
 
 /** @internal An element-wise op, in the layout of its largest operand so that the least is moved. */
-export function elementwise(
-  op: BinaryOp | ComparisonOp | 'Where',
-  operands: readonly Value[],
-  dtype: ElementType,
-): Value {
+export function elementwise(op: BinaryOp | 'Where', operands: readonly Value[], dtype: ElementType): Value {
   const shape = broadcast(...operands.map((operand) => operand.shape));
   const ranked = operands.map((operand) => operand.reshape(withRank(operand.shape, shape.length)));
   const { graph, layout } = ranked.reduce((best, next) => (bulk(next) > bulk(best) ? next : best));

@@ -2,11 +2,21 @@ import { z } from 'zod';
 import { sizeOf } from '#core';
 import { count, onlyDefault } from '../arguments.js';
 import { kernel } from '../graph/functions.js';
-import type { Attributes } from '../graph/node.js';
+
 import { holdsRows, misfit, range } from '../graph/shapes.js';
 import type { Value } from '../graph/value.js';
 import { Convolution } from '../spatial/convolve.js';
-import { paddingAfter, reachOf, rowsFirst, rowsLast, sweep, type Sweep } from '../spatial/window.js';
+import {
+  coverOf,
+  paddingAfter,
+  reachOf,
+  rowsFirst,
+  rowsLast,
+  sweep,
+  windowAttributes,
+  type Sweep,
+} from '../spatial/window.js';
+import { convolve } from '../spatial/convolved.js';
 import { expectAxes, inputSize, perAxis, perChannel, SPATIAL_AXES, uniformByFanIn, type Rank } from './checks.js';
 import { builtInLayer, withLazyForm, type LayerPlugin } from './plugin.js';
 
@@ -37,16 +47,6 @@ function inputChannels(
   throw misfit(
     `groups is ${groups}, but it must divide both the ${inputs} input and the ${outputs} output channels. Change it.`,
   );
-}
-
-function attributesOf(sweeps: readonly Sweep[], group: number, after: readonly number[]): Attributes {
-  return {
-    group,
-    kernel_shape: sweeps.map((axis) => axis.taps),
-    strides: sweeps.map((axis) => axis.stride),
-    dilations: sweeps.map((axis) => axis.dilation),
-    pads: [...sweeps.map((axis) => axis.before), ...after],
-  };
 }
 
 /** For each padding mode but zeros, the position that stands in for one outside the axis. */
@@ -98,14 +98,10 @@ function convolution(rank: Rank): LayerPlugin {
     const bias = settings.bias ? [parameter('bias', [outputs], initial)] : [];
     const lengths = sweeps.map((axis) => axis.stops);
     if (holdsRows(x.shape[0]!)) {
-      const attributes = attributesOf(sweeps, groups, sweeps.map(paddingAfter));
+      const attributes = { ...windowAttributes(sweeps, sweeps.map(paddingAfter)), group: groups };
       return kernel({ type: 'Conv', attributes }, [x, weight, ...bias], { shape: [x.shape[0]!, outputs, ...lengths] });
     }
-    const y = rowsFirst(
-      new Convolution(sweeps, groups).forward(rowsLast(x), weight.reshape([outputs, inputs, -1])),
-      lengths,
-    );
-    return bias[0] ? y.add(perChannel(bias[0], y)) : y;
+    return convolve(x, weight, { sweeps, groups, bias: bias[0] ? perChannel(bias[0], x) : 0 });
   });
 }
 
@@ -148,12 +144,14 @@ function transposedConvolution(rank: Rank): LayerPlugin {
 
 /** ONNX allows less output_padding than PyTorch, so the whole result is computed and then cut to size. */
 function standardTransposed(x: Value, weight: Value, sweeps: readonly Sweep[], groups: number): Value {
-  const covered = sweeps.map((axis) => (axis.stops - 1) * axis.stride + reachOf(axis));
-  const attributes = attributesOf(
-    sweeps.map((axis) => ({ ...axis, before: 0 })),
-    groups,
-    sweeps.map(() => 0),
-  );
+  const covered = sweeps.map(coverOf);
+  const attributes = {
+    ...windowAttributes(
+      sweeps.map((axis) => ({ ...axis, before: 0 })),
+      sweeps.map(() => 0),
+    ),
+    group: groups,
+  };
   const full = kernel({ type: 'ConvTranspose', attributes }, [x, weight], {
     shape: [x.shape[0]!, weight.shape[1]! * groups, ...covered],
   });

@@ -1,10 +1,11 @@
-import type { Shape, Tensors } from '#core';
+import type { Tensors } from '#core';
+import type { Graph } from '../graph/graph.js';
 import { ancestry, type ElementType, type Node } from '../graph/node.js';
 import { ANY_ROWS, holdsRows, misfit } from '../graph/shapes.js';
 import { simplify } from '../graph/simplify.js';
 import type { Value, Values } from '../graph/value.js';
 import { lower } from './lower.js';
-import { attributeProtos, encodeModel, graphAttribute, valueInfo } from './proto.js';
+import { encodeModel, valueInfo, type GraphProto } from './proto.js';
 import { Writer } from './writer.js';
 
 /** An input or output of an encoded graph. A length given as text is open. */
@@ -22,47 +23,42 @@ export interface Encoded {
   readonly outputs: readonly Port[];
 }
 
-/** One step of a loop, which a program repeats many times in one call. */
-export interface LoopStep {
-  /** For each input that the step changes, by name, its next value. The last ones come out under the same names. */
-  readonly carried: Values;
-  /** The inputs that are fed one slice for each step, stacked along a new first axis. */
-  readonly sliced: readonly Value[];
-  /** What comes out for each step, stacked along a new first axis. */
-  readonly outputs: Values;
+export function port(name: string, wire: string, { dtype, shape }: Node): Port {
+  const open = (length: number): string => (length === ANY_ROWS ? 'rows' : `rows_${length / ANY_ROWS}`);
+  return { name, wire, dtype, shape: shape.map((length) => (holdsRows(length) ? open(length) : length)) };
 }
 
-function openShape(shape: Shape): (number | string)[] {
-  return shape.map((length) =>
-    holdsRows(length) ? (length === ANY_ROWS ? 'rows' : `rows_${length / ANY_ROWS}`) : length,
-  );
-}
-
-function port(name: string, wire: string, { dtype, shape }: Node, ...leading: string[]): Port {
-  return { name, wire, dtype, shape: [...leading, ...openShape(shape)] };
-}
-
-function describe({ wire, dtype, shape }: Port): object {
-  return valueInfo(wire, dtype, shape);
-}
-
-function simplified(values: readonly Value[]): Node[] {
-  const [first] = values;
-  if (!first) throw misfit('there is nothing to compile. Name at least one output.');
-  return simplify(
-    first.graph,
-    values.map((value) => first.operand(value).stored()),
-  );
-}
-
-function graphProto(name: string, writer: Writer, inputs: readonly Port[], outputs: readonly Port[]) {
+export function graphProto(writer: Writer, inputs: readonly Port[], outputs: readonly Port[]): GraphProto {
+  const describe = ({ wire, dtype, shape }: Port): object => valueInfo(wire, dtype, shape);
   return {
-    name,
+    name: 'entente',
     node: writer.nodes,
     initializer: writer.initializers,
     input: inputs.map(describe),
     output: outputs.map(describe),
   };
+}
+
+/** The graph that these values share, and their nodes in row-major order. */
+export function storedNodes(values: readonly Value[]): { graph: Graph; nodes: Node[] } {
+  const [first] = values;
+  if (!first) throw misfit('there is nothing to compile. Name at least one output.');
+  return { graph: first.graph, nodes: values.map((value) => first.operand(value).stored()) };
+}
+
+/**
+ * The nodes that `results` need, shallow ones first. The runtime schedules depth-first from the outputs and begins
+ * with the input that is listed last. So it makes a block just before it is used, while it can stay in the cache.
+ */
+export function schedule(results: readonly Node[]): Node[] {
+  const nodes = ancestry(results);
+  const depths = new Map<Node, number>();
+  for (const node of nodes)
+    depths.set(
+      node,
+      node.inputs.reduce((deepest, input) => Math.max(deepest, depths.get(input)! + 1), 0),
+    );
+  return nodes.sort((a, b) => depths.get(a)! - depths.get(b)!);
 }
 
 /**
@@ -71,10 +67,11 @@ function graphProto(name: string, writer: Writer, inputs: readonly Port[], outpu
  */
 export function encodeGraph(outputs: Values, exported?: Tensors): Encoded {
   const standard = exported !== undefined;
-  const results = simplified([...outputs.values()]);
+  const { graph, nodes } = storedNodes([...outputs.values()]);
+  const results = simplify(graph, nodes);
   const writer = new Writer();
   const inputs: Port[] = [];
-  for (const node of ancestry(results)) {
+  for (const node of schedule(results)) {
     if (node.op !== 'Input') {
       writer.bind(node, lower(node, writer, { standard }));
       continue;
@@ -87,60 +84,8 @@ export function encodeGraph(outputs: Values, exported?: Tensors): Encoded {
   }
   const ports = [...outputs.keys()].map((name, i) => port(name, standard ? name : writer.freshName(), results[i]!));
   writer.publish(
-    results.map((node) => writer.nameOf(node)),
+    results,
     ports.map(({ wire }) => wire),
   );
-  return { bytes: encodeModel(graphProto('entente', writer, inputs, ports), { standard }), inputs, outputs: ports };
-}
-
-/** A graph that repeats a step inside one Scan. What is the same in every step is computed once, before it. */
-export function encodeLoop({ carried, sliced, outputs }: LoopStep): Encoded {
-  const results = simplified([...carried.values(), ...outputs.values()]);
-  const nodes = ancestry(results);
-  const state = Array.from(
-    carried,
-    ([name, { graph, shape, dtype }]) => graph.input(name, shape, dtype as 'float32').node,
-  );
-  const slices = sliced.map(({ node }) => node).filter((node) => nodes.includes(node));
-  if (slices.length === 0) throw misfit('a loop needs an input that is sliced, to count its steps by. Use one.');
-
-  const outer = new Writer();
-  const body = new Writer(outer);
-  const nameOf = (node: Node): string => (node.op === 'Input' ? node.params.name : '');
-  const stepInputs = [...state, ...slices].map((node) => port(nameOf(node), body.bind(node, body.freshName()), node));
-  const scanInputs = [...state, ...slices].map((node, i) =>
-    port(nameOf(node), outer.freshName(), node, ...(i < state.length ? [] : ['steps'])),
-  );
-  const inputs = [...scanInputs];
-  const varying = new Set([...state, ...slices]);
-  for (const node of nodes.filter((candidate) => !varying.has(candidate))) {
-    if (node.inputs.some((input) => varying.has(input))) varying.add(node);
-    const writer = varying.has(node) ? body : outer;
-    if (node.op === 'Input') inputs.push(port(node.params.name, outer.bind(node, outer.freshName()), node));
-    else writer.bind(node, lower(node, writer, { standard: false }));
-  }
-
-  const names = [...carried.keys(), ...outputs.keys()];
-  const stepOutputs = results.map((node, i) => port(names[i]!, body.freshName(), node));
-  const scanOutputs = results.map((node, i) =>
-    port(names[i]!, outer.freshName(), node, ...(i < state.length ? [] : ['steps'])),
-  );
-  body.publish(
-    results.map((node) => body.nameOf(node)),
-    stepOutputs.map(({ wire }) => wire),
-  );
-  outer.nodes.push({
-    opType: 'Scan',
-    input: scanInputs.map(({ wire }) => wire),
-    output: scanOutputs.map(({ wire }) => wire),
-    attribute: [
-      ...attributeProtos({ num_scan_inputs: slices.length }),
-      graphAttribute('body', graphProto('step', body, stepInputs, stepOutputs)),
-    ],
-  });
-  return {
-    bytes: encodeModel(graphProto('entente', outer, inputs, scanOutputs), { standard: false }),
-    inputs,
-    outputs: scanOutputs,
-  };
+  return { bytes: encodeModel(graphProto(writer, inputs, ports), { standard }), inputs, outputs: ports };
 }

@@ -1,5 +1,5 @@
 import { floatTensor, sizeOf } from '#core';
-import type { Node } from '../graph/node.js';
+import type { Attributes, Node, OpParams } from '../graph/node.js';
 import { holdsRows, range } from '../graph/shapes.js';
 import { ELEMENT_TYPES, RUNTIME_DOMAIN } from './proto.js';
 import type { Writer } from './writer.js';
@@ -14,15 +14,8 @@ export function lower(node: Node, writer: Writer, { standard }: { standard: bool
       return writer.op(node.params.type, inputs, node.params.attributes, node.params.domain);
     case 'Cast':
       return writer.op('Cast', inputs, { to: ELEMENT_TYPES[node.dtype] });
-    case 'Gemm': {
-      const { transA, transB, alpha, beta } = node.params;
-      return writer.op('Gemm', inputs, {
-        transA: +transA,
-        transB: +transB,
-        alpha: { float: alpha },
-        beta: { float: beta },
-      });
-    }
+    case 'Gemm':
+      return writer.op('Gemm', inputs, gemmAttributes(node.params));
     case 'MatMul':
       return lowerMatMul(node, inputs, writer, standard);
     case 'Reshape': {
@@ -63,6 +56,10 @@ export function lower(node: Node, writer: Writer, { standard }: { standard: bool
     default:
       return writer.op(node.op, inputs);
   }
+}
+
+export function gemmAttributes({ transA, transB, alpha, beta }: OpParams['Gemm']): Attributes {
+  return { transA: +transA, transB: +transB, alpha: { float: alpha }, beta: { float: beta } };
 }
 
 function pad(writer: Writer, input: string, o: Record<'rank' | 'axis' | 'before' | 'after' | 'fill', number>): string {

@@ -28,6 +28,10 @@ export class Writer {
     return name;
   }
 
+  has(node: Node): boolean {
+    return this.#names.has(node);
+  }
+
   nameOf(node: Node): string {
     return this.#names.get(node) ?? this.#outer!.nameOf(node);
   }
@@ -64,13 +68,15 @@ export class Writer {
   }
 
   /** Gives these results these names, renaming in place where that saves a copy. */
-  publish(results: readonly string[], names: readonly string[]): void {
+  publish(results: readonly Node[], names: readonly string[]): void {
     const made = new Set(this.nodes.flatMap(({ output }) => output));
     const renamed = new Map<string, string>();
-    results.forEach((result, i) => {
-      if (made.has(result) && !renamed.has(result)) renamed.set(result, names[i]!);
-      else this.nodes.push({ opType: 'Identity', input: [result], output: [names[i]!], attribute: [] });
-    });
+    results
+      .map((node) => this.nameOf(node))
+      .forEach((result, i) => {
+        if (made.has(result) && !renamed.has(result)) renamed.set(result, names[i]!);
+        else this.nodes.push({ opType: 'Identity', input: [result], output: [names[i]!], attribute: [] });
+      });
     const rename = (list: readonly string[]): string[] => list.map((name) => renamed.get(name) ?? name);
     this.nodes.forEach(
       (node, i) => (this.nodes[i] = { ...node, input: rename(node.input), output: rename(node.output) }),

@@ -2,7 +2,8 @@ import type * as ort from 'onnxruntime-node';
 import { EntenteError, listOf, messageOf, quote } from '#core';
 import { Graph } from '../graph/graph.js';
 import type { Values } from '../graph/value.js';
-import { encodeGraph, encodeLoop, type Encoded, type LoopStep } from '../onnx/encode.js';
+import { encodeLoop, type LoopStep } from '../onnx/encode-loop.js';
+import { encodeGraph, type Encoded } from '../onnx/encode.js';
 import { Session, type Program } from './program.js';
 
 /** Where a party computes. It chooses these itself; a job never does. */
@@ -62,7 +63,7 @@ export class Runtime {
 
   /** A program that runs as many steps as it is fed slices for. One call for many steps is far faster than many. */
   async compileLoop(step: LoopStep): Promise<Program> {
-    return this.#load(encodeLoop(step));
+    return this.#load(encodeLoop(step, { onCpu: this.options.executionProviders?.[0] === 'cpu' }));
   }
 
   /** A runtime on the same device whose programs can be freed together. It closes with this one at the latest. */

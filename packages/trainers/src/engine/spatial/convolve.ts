@@ -3,14 +3,21 @@ import { concat, kernel, withGradient } from '../graph/functions.js';
 import { product } from '../graph/matmul.js';
 import { range } from '../graph/shapes.js';
 import type { Value } from '../graph/value.js';
-import { countOf, paddingAfter, positionsOf, type Sweep } from './window.js';
+import { countOf, coverOf, joined, paddingAfter, positionsOf, type Sweep } from './window.js';
 
-const E = (k: string, d: number) => Number(process.env[k] ?? d);
-/** The windows are gathered in blocks of about this many numbers, which stay in the processor's cache. */
-const BLOCK_VALUES = E('BV', 2 ** 16);
-/** Matrix products slow down when a side is shorter than this. */
-const SHORTEST_SIDE = E('SS', 128);
-const MOST_BLOCKS = 256;
+/** Windows are gathered in blocks of about this many numbers, which stay in the processor's cache. */
+const BLOCK_VALUES = 2 ** 16;
+/** Up to this many gathered numbers are kept for the backward pass. More are gathered again, which bounds memory. */
+const KEPT_VALUES = 2 ** 20;
+/** A matrix product slows down below these sizes. */
+const FEWEST_COLUMNS = 128;
+const FEWEST_ROWS = 48;
+/** Each block is some nodes, and compiling takes time for each. */
+const MOST_BLOCKS = 128;
+
+type Block = readonly [firstStop: number, endStop: number];
+
+const NO_SWEEP: Sweep = { length: 1, stops: 1, taps: 1, stride: 1, dilation: 1, before: 0 };
 
 /**
  * A convolution as matrix products, on values that have their rows last: `[channels, positions, rows]`. The runtime's
@@ -26,51 +33,64 @@ export class Convolution {
     this.#positions = positionsOf(sweeps);
   }
 
+  /** `[outputs, stops, rows]`. */
   forward(x: Value, weight: Value): Value {
-    return withGradient(this.#gather(x, weight), [
-      [x, (g) => this.#scatter(g, weight)],
-      [weight, (g) => this.#weightGradient(x, g)],
-    ]);
+    return byRows(this.#convolved(x, weight), x);
+  }
+
+  /** The same as blocks of stops, each `[outputs, stops x rows]`, for work that can follow while one is in the cache. */
+  forwardInBlocks(x: Value, weight: Value): Value[] {
+    const whole = this.#convolved(x, weight);
+    return this.#blocks(x, weight.shape[0]!).map((block) => columnsOf(whole, block, x));
   }
 
   /** The transposed convolution, which goes from stops back to positions. */
   transposed(y: Value, weight: Value): Value {
-    return withGradient(this.#scatter(y, weight), [
-      [y, (g) => this.#gather(g, weight)],
-      [weight, (g) => this.#weightGradient(g, y)],
+    return withGradient(this.#spread(y, weight), [
+      [y, (g) => this.forward(g, weight)],
+      [weight, (g) => this.#weightGradient(g, y.reshape([y.shape[0]!, -1]))],
     ]);
   }
 
-  #gather(x: Value, weight: Value): Value {
-    const filters = this.#matrix(weight.reshape([weight.shape[0]!, -1]));
-    const parts = this.#blocks(x).map((block) => product(filters, this.#windows(x, block, 0)));
-    return concat(parts, -1).reshape([weight.shape[0]!, -1, x.shape[2]!]);
+  #convolved(x: Value, weight: Value): Value {
+    const outputs = weight.shape[0]!;
+    const filters = this.#grouped(weight.reshape([outputs, -1]));
+    const parts = this.#blocks(x, outputs).map((block) =>
+      product(filters, this.#windows(x, block, 0)).reshape([outputs, -1]),
+    );
+    return withGradient(concat(parts, 1), [
+      [x, (g) => this.#spread(byRows(g, x), weight)],
+      [weight, (g) => this.#weightGradient(x, g)],
+    ]);
+  }
+
+  #blocks(x: Value, outputs: number): Block[] {
+    const [channels, , rows] = x.shape as [number, number, number];
+    const stops = countOf(this.sweeps, 'stops');
+    const fitting = BLOCK_VALUES / ((channels * this.#positions.length + outputs) * rows);
+    const count = Math.min(MOST_BLOCKS, Math.ceil(stops / Math.max(1, fitting, FEWEST_COLUMNS / rows)));
+    return range(count).map((i) => [Math.floor((i * stops) / count), Math.floor(((i + 1) * stops) / count)]);
   }
 
   #weightGradient(x: Value, g: Value): Value {
-    const rows = x.shape[2]!;
-    const flat = this.#matrix(g.reshape([g.shape[0]!, -1]));
-    const blocks = this.#blocks(x);
-    let total: Value | undefined;
-    for (const block of blocks) {
-      // Gathering a block again is faster than keeping them all, and bounds memory.
-      const windows = this.#windows(x, block, blocks.length > E('KEEP', 1) ? 1 : 0);
-      const part = product(flat.slice(-1, block[0] * rows, block[1] * rows), windows.transpose());
-      total = total?.add(part) ?? part;
-    }
-    return total!.reshape([g.shape[0]!, -1, this.#positions.length]);
+    const kept = x.shape[0]! * this.#positions.length * g.shape[1]! <= KEPT_VALUES;
+    return this.#blocks(x, g.shape[0]!)
+      .map((block) => product(this.#grouped(columnsOf(g, block, x)), this.#windows(x, block, kept ? 0 : 1).transpose()))
+      .reduce((total, part) => total.add(part))
+      .reshape([g.shape[0]!, -1, this.#positions.length]);
   }
 
-  #scatter(g: Value, weight: Value): Value {
+  /** Sends each stop's values back through the filters, a few input channels at a time. */
+  #spread(y: Value, weight: Value): Value {
     const [outputs, inputs, taps] = weight.shape as [number, number, number];
-    const flat = this.#matrix(g.reshape([outputs, -1]));
-    const filters = this.#matrix(weight.reshape([outputs, -1]))
+    const flat = this.#grouped(y.reshape([outputs, -1]));
+    const filters = this.#grouped(weight.reshape([outputs, -1]))
       .transpose()
       .laidOut();
-    const step = this.groups > 1 ? inputs : Math.ceil(E('SC', 48) / taps);
+    const step = this.groups > 1 ? inputs : Math.ceil(Math.max(FEWEST_ROWS / taps, inputs / MOST_BLOCKS));
     const parts = range(Math.ceil(inputs / step)).map((i) => {
       const windows = product(filters.slice(-2, i * step * taps, Math.min(inputs, (i + 1) * step) * taps), flat);
-      return this.#fold(windows.reshape([-1, taps * g.shape[1]!, g.shape[2]!]));
+      return this.#fold(windows.reshape([-1, taps * y.shape[1]!, y.shape[2]!]));
     });
     return concat(parts, 0);
   }
@@ -79,48 +99,49 @@ export class Convolution {
   #fold(windows: Value): Value {
     const [channels, , rows] = windows.shape as [number, number, number];
     const length = countOf(this.sweeps, 'length');
-    const across = this.sweeps.at(-1)!;
-    if (across.stride > 1) return putBack(windows, 1, joined(this.#positions), length);
+    const [down, across] = [NO_SWEEP, ...this.sweeps].slice(-2) as [Sweep, Sweep];
+    // Col2Im cannot stride over the rows, nor leave room for a stop that is not made, as output_padding can.
+    if (across.stride > 1 || this.sweeps.some((axis) => axis.before + axis.length - coverOf(axis) >= axis.stride))
+      return putBack(windows, 1, joined(this.#positions), length);
     // To Col2Im the rows are part of the last axis, whose taps then lie that many times further apart.
-    const [down = { length: 1, stops: 1, taps: 1, stride: 1, dilation: 1, before: 0 }] = this.sweeps.slice(0, -1);
-    const integers = (...list: number[]): Value =>
-      windows.graph.constant({ dtype: 'int64', shape: [2], data: BigInt64Array.from(list, BigInt) });
     const attributes = {
       dilations: [down.dilation, across.dilation * rows],
       strides: [down.stride, 1],
       pads: [down.before, across.before * rows, paddingAfter(down), paddingAfter(across) * rows],
     };
-    const columns = windows.reshape([1, channels * this.#positions.length, -1]);
-    const inputs = [columns, integers(down.length, across.length * rows), integers(down.taps, across.taps)] as const;
-    return kernel({ type: 'Col2Im', attributes }, inputs, {
-      shape: [1, channels, down.length, across.length * rows],
-    }).reshape([channels, length, rows]);
-  }
-
-  /** Ranges of stops. */
-  #blocks(x: Value): (readonly [number, number])[] {
-    const [channels, , rows] = x.shape as [number, number, number];
-    const stops = countOf(this.sweeps, 'stops');
-    const fitting = BLOCK_VALUES / (channels * this.#positions.length * rows);
-    const size = Math.ceil(Math.max(fitting, SHORTEST_SIDE / rows, stops / MOST_BLOCKS));
-    return range(Math.ceil(stops / size)).map((i) => [i * size, Math.min(stops, (i + 1) * size)]);
+    const pair = (...lengths: number[]): Value =>
+      windows.graph.constant({ dtype: 'int64', shape: [2], data: BigInt64Array.from(lengths, BigInt) });
+    const picture = [down.length, across.length * rows];
+    const inputs = [
+      windows.reshape([1, channels * this.#positions.length, -1]),
+      pair(...picture),
+      pair(down.taps, across.taps),
+    ] as const;
+    return kernel({ type: 'Col2Im', attributes }, inputs, { shape: [1, channels, ...picture] }).reshape([
+      channels,
+      length,
+      rows,
+    ]);
   }
 
   /** The matrix whose columns are the windows at some stops. */
-  #windows(x: Value, [first, end]: readonly [number, number], copy: number): Value {
-    const positions = joined(this.#positions.map((tap) => tap.subarray(first, end)));
+  #windows(x: Value, block: Block, copy: number): Value {
+    const positions = joined(this.#positions.map((tap) => tap.subarray(...block)));
     const taken = x.apply('Take', { axis: 1, positions, fill: 0, copy }, x.shape.with(1, positions.length));
-    return this.#matrix(taken.reshape([x.shape[0]! * this.#positions.length, -1]));
+    return this.#grouped(taken.reshape([x.shape[0]! * this.#positions.length, -1]));
   }
 
   /** A matrix as one for each group. */
-  #matrix(whole: Value): Value {
-    return this.groups === 1 ? whole : whole.reshape([this.groups, -1, whole.shape[1]!]);
+  #grouped(matrix: Value): Value {
+    return this.groups === 1 ? matrix : matrix.reshape([this.groups, -1, matrix.shape[1]!]);
   }
 }
 
-function joined(lists: readonly Int32Array[]): Int32Array {
-  const all = new Int32Array(lists.length * lists[0]!.length);
-  lists.forEach((list, i) => all.set(list, i * list.length));
-  return all;
+/** A matrix `[channels, stops x rows]` with an axis for the rows of `like`. */
+function byRows(matrix: Value, like: Value): Value {
+  return matrix.reshape([matrix.shape[0]!, -1, like.shape[2]!]);
+}
+
+function columnsOf(matrix: Value, [first, end]: Block, like: Value): Value {
+  return matrix.slice(1, first * like.shape[2]!, end * like.shape[2]!);
 }

@@ -1,53 +1,105 @@
-import { kernel } from '../graph/functions.js';
+import { sameShape } from '#core';
+import { concat, kernel } from '../graph/functions.js';
 import type { Node } from '../graph/node.js';
-import { holdsRows } from '../graph/shapes.js';
+import { holdsRows, range } from '../graph/shapes.js';
 import { Value } from '../graph/value.js';
-import { paddingAfter, positionsOf, rowsFirst, rowsLast, type Sweep } from './window.js';
+import { Convolution } from './convolve.js';
+import { recipeOf, type Recipe } from './convolved.js';
+import {
+  countOf,
+  joined,
+  paddingAfter,
+  positionsOf,
+  rowsFirst,
+  rowsLast,
+  windowAttributes,
+  type Sweep,
+} from './window.js';
 
-/** The largest value in each window. On a tie the gradient goes to the first, as in PyTorch. */
+const MOST_FUSED_FILTERS = 256;
+
+/**
+ * The largest value in each window. On a tie the gradient goes to the first, as in PyTorch.
+ * A ReLU or a bias before the pool commutes with it, and has fewer numbers to work on afterwards.
+ */
 export function maxPool(x: Value, sweeps: readonly Sweep[]): Value {
   if (holdsRows(x.shape[0]!)) return standardMaxPool(x, sweeps);
   const skipped: Node[] = [x.node];
-  while (skipped.at(-1)!.op === 'Mark') skipped.push(skipped.at(-1)!.inputs[0]!);
-  const { op, inputs } = skipped.at(-1)!;
-  const plain = pooled(x, sweeps);
-  if (op !== 'Relu') return plain;
-  // ReLU commutes with the maximum, and has fewer numbers to work on after it.
-  const fast = pooled(new Value(x.graph, inputs[0]!, x.layout), sweeps).relu();
-  return new Value(
-    x.graph,
-    x.graph.node('Shortcut', { skipped }, [fast.node, plain.stored(fast.layout)], fast.node),
-    fast.layout,
-  );
+  while (['Mark', 'Relu'].includes(skipped.at(-1)!.op)) skipped.push(skipped.at(-1)!.inputs[0]!);
+  const source = new Value(x.graph, skipped.at(-1)!, x.layout);
+  const recipe = recipeOf(source.node);
+  const fuses = recipe && sameShape(recipe.result.layout, x.layout) && paysToFuse(recipe, sweeps);
+  const largest = fuses ? pooledConvolution(recipe, sweeps) : pooled(source, sweeps);
+  const fast = skipped.some(({ op }) => op === 'Relu') ? largest.relu() : largest;
+  const ways = [fast.node, pooled(x, sweeps).stored(fast.layout)];
+  return new Value(x.graph, x.graph.node('Shortcut', { skipped }, ways, fast.node), fast.layout);
+}
+
+function largestOf(candidates: readonly Value[]): Value {
+  return candidates.reduce((largest, next) => largest.maximum(next));
 }
 
 function pooled(x: Value, sweeps: readonly Sweep[]): Value {
-  const source = rowsLast(x);
   const taps = positionsOf(sweeps);
   const stops = taps[0]!.length;
-  const all = source.take(
-    1,
-    taps.flatMap((positions) => [...positions]),
-    -Infinity,
-  );
-  const largest = taps.map((_, i) => all.slice(1, i * stops, (i + 1) * stops)).reduce((a, b) => a.maximum(b));
+  const all = rowsLast(x).take(1, joined(taps), -Infinity);
   return rowsFirst(
-    largest,
+    largestOf(taps.map((_, i) => all.slice(1, i * stops, (i + 1) * stops))),
     sweeps.map((axis) => axis.stops),
   );
+}
+
+/** A convolution's window, widened to cover all of its stops that one window of the pool reads. */
+function widened(convolution: readonly Sweep[], pool: readonly Sweep[]): Sweep[] {
+  return convolution.map((axis, i) => ({
+    ...axis,
+    taps: axis.taps + pool[i]!.taps - 1,
+    stride: pool[i]!.stride,
+    stops: pool[i]!.stops,
+  }));
+}
+
+/** With few channels, gathering windows costs more than multiplying, even by the zeros that widening adds. */
+function paysToFuse({ sweeps, weight }: Recipe, pool: readonly Sweep[]): boolean {
+  return (
+    sweeps.every((axis) => axis.stride === 1 && axis.dilation === 1) &&
+    pool.every(
+      (axis) => axis.dilation === 1 && axis.before === 0 && paddingAfter(axis) === 0 && axis.stride >= axis.taps,
+    ) &&
+    countOf(widened(sweeps, pool), 'taps') <= 2 * countOf(sweeps, 'taps') &&
+    weight.shape[0]! * weight.shape[1]! <= MOST_FUSED_FILTERS
+  );
+}
+
+/**
+ * One strided convolution with a shifted copy of the filters for each tap of the pool. It gathers a third as much,
+ * and each block is pooled while it is in the cache.
+ */
+function pooledConvolution({ sweeps, x, weight, bias }: Recipe, pool: readonly Sweep[]): Value {
+  const wide = widened(sweeps, pool);
+  const shifts = positionsOf(
+    sweeps.map((axis, i) => ({ ...axis, length: wide[i]!.taps, stops: pool[i]!.taps, before: 0 })),
+  );
+  const copies = range(countOf(pool, 'taps')).map((shift) => {
+    const taps = new Int32Array(countOf(wide, 'taps')).fill(-1);
+    shifts.forEach((places, tap) => (taps[places[shift]!] = tap));
+    return weight.take(2, taps);
+  });
+  const outputs = weight.shape[0]!;
+  const blocks = new Convolution(wide, 1).forwardInBlocks(x, concat(copies, 0));
+  const largest = blocks.map((block) =>
+    largestOf(copies.map((_, i) => block.slice(0, i * outputs, (i + 1) * outputs))),
+  );
+  return rowsFirst(
+    concat(largest, 1).reshape([outputs, -1, x.shape[2]!]),
+    pool.map((axis) => axis.stops),
+  ).add(bias);
 }
 
 function standardMaxPool(x: Value, sweeps: readonly Sweep[]): Value {
   // The runtime refuses padding as long as the kernel, which dilation with ceil_mode can need at the end.
   const inside = sweeps.map((axis) => (paddingAfter(axis) < axis.taps ? paddingAfter(axis) : 0));
   const padded = sweeps.reduce((value, axis, i) => value.pad(i + 2, 0, paddingAfter(axis) - inside[i]!, -Infinity), x);
-  const attributes = {
-    kernel_shape: sweeps.map((axis) => axis.taps),
-    strides: sweeps.map((axis) => axis.stride),
-    dilations: sweeps.map((axis) => axis.dilation),
-    pads: [...sweeps.map((axis) => axis.before), ...inside],
-  };
-  return kernel({ type: 'MaxPool', attributes }, [padded], {
-    shape: [...x.shape.slice(0, 2), ...sweeps.map((axis) => axis.stops)],
-  });
+  const shape = [...x.shape.slice(0, 2), ...sweeps.map((axis) => axis.stops)];
+  return kernel({ type: 'MaxPool', attributes: windowAttributes(sweeps, inside) }, [padded], { shape });
 }

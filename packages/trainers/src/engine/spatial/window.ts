@@ -1,4 +1,5 @@
 import { sizeOf, type Shape } from '#core';
+import type { Attributes } from '../graph/node.js';
 import { misfit, range } from '../graph/shapes.js';
 import type { Value } from '../graph/value.js';
 
@@ -33,9 +34,24 @@ export function reachOf({ taps, dilation }: Pick<Sweep, 'taps' | 'dilation'>): n
   return (taps - 1) * dilation + 1;
 }
 
+/** How far the windows reach in all, from the start of the padding. */
+export function coverOf(axis: Sweep): number {
+  return (axis.stops - 1) * axis.stride + reachOf(axis);
+}
+
 /** The padding at the end that gives exactly the sweep's stops. */
 export function paddingAfter(axis: Sweep): number {
-  return Math.max(0, (axis.stops - 1) * axis.stride + reachOf(axis) - axis.before - axis.length);
+  return Math.max(0, coverOf(axis) - axis.before - axis.length);
+}
+
+/** The sweeps as ONNX's Conv and MaxPool take them, with this padding at the ends. */
+export function windowAttributes(sweeps: readonly Sweep[], after: readonly number[]): Attributes {
+  return {
+    kernel_shape: sweeps.map((axis) => axis.taps),
+    strides: sweeps.map((axis) => axis.stride),
+    dilations: sweeps.map((axis) => axis.dilation),
+    pads: [...sweeps.map((axis) => axis.before), ...after],
+  };
 }
 
 /** The position that a tap reads at a stop, or -1 in the padding. */
@@ -62,6 +78,13 @@ export function positionsOf(sweeps: readonly Sweep[]): Int32Array[] {
       ),
     [Int32Array.of(0)],
   );
+}
+
+/** Lists of equal length, end to end. */
+export function joined(lists: readonly Int32Array[]): Int32Array {
+  const all = new Int32Array(lists.length * lists[0]!.length);
+  lists.forEach((list, i) => all.set(list, i * list.length));
+  return all;
 }
 
 /**

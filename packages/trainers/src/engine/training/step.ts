@@ -7,7 +7,7 @@ import type { Value, Values } from '../graph/value.js';
 import type { BatchLoss } from '../losses/loss.js';
 import { BATCH_INPUTS, type Batch } from '../net/batch.js';
 import type { Model, Pass } from '../net/model.js';
-import type { LoopStep } from '../onnx/encode.js';
+import type { LoopStep } from '../onnx/encode-loop.js';
 import type { Optimizer } from '../optimizers/optimizer.js';
 import type { LoopSettings } from './settings.js';
 

@@ -44,12 +44,13 @@ def trainer(case, memory_format):
     if memory_format:
         net, x = net.to(memory_format=memory_format), x.to(memory_format=memory_format)
     optimizer = torch.optim.SGD(net.parameters(), lr=case["lr"], momentum=case["momentum"])
-    loss_fn = nn.CrossEntropyLoss()
+    loss_fn, shuffled = nn.CrossEntropyLoss(), torch.empty_like(x)
 
     def epoch():
         began = time.perf_counter()
         order = torch.randperm(len(x))
-        for rows, labels in zip(x[order].split(case["batch"]), y[order].split(case["batch"])):
+        torch.index_select(x, 0, order, out=shuffled)
+        for rows, labels in zip(shuffled.split(case["batch"]), y[order].split(case["batch"])):
             optimizer.zero_grad()
             loss_fn(net(rows), labels).backward()
             optimizer.step()

@@ -1,0 +1,107 @@
+const linear = (in_features, out_features) => ({ layer: 'Linear', in_features, out_features });
+const conv = (in_channels, out_channels, kernel_size, more) => ({
+  layer: 'Conv2d',
+  in_channels,
+  out_channels,
+  kernel_size,
+  ...more,
+});
+const relu = { layer: 'ReLU' };
+const pool = { layer: 'MaxPool2d', kernel_size: 2 };
+const flatten = { layer: 'Flatten' };
+const normedConv = (inputs, outputs, stride = 1) => [
+  conv(inputs, outputs, 3, { padding: 1, stride, bias: false }),
+  { layer: 'BatchNorm2d', num_features: outputs },
+];
+const block = (width) => [
+  { layer: 'Residual', layers: [...normedConv(width, width), relu, ...normedConv(width, width)] },
+  relu,
+];
+const pictures = { rowShape: [1, 28, 28], classes: 10, batch: 64 };
+
+/** `rows` makes an epoch long enough to time. `target` is in times PyTorch's speed. */
+export const NETS = {
+  tiny: {
+    title: '30-16-2',
+    target: 12,
+    rowShape: [30],
+    classes: 2,
+    batch: 32,
+    rows: 32_000,
+    layers: [linear(30, 16), relu, linear(16, 2)],
+  },
+  mlp: {
+    title: '784-200-200-10',
+    target: 1.6,
+    ...pictures,
+    rowShape: [784],
+    rows: 12_800,
+    layers: [linear(784, 200), relu, linear(200, 200), relu, linear(200, 10)],
+  },
+  lenet: {
+    title: 'LeNet',
+    target: 2,
+    ...pictures,
+    rows: 6_000,
+    layers: [
+      conv(1, 6, 5),
+      relu,
+      pool,
+      conv(6, 16, 5),
+      relu,
+      pool,
+      flatten,
+      linear(256, 120),
+      relu,
+      linear(120, 84),
+      relu,
+      linear(84, 10),
+    ],
+  },
+  cnn: {
+    title: 'CNN, 32 and 64 filters',
+    target: 1.4,
+    ...pictures,
+    rows: 1_280,
+    layers: [
+      conv(1, 32, 5),
+      relu,
+      pool,
+      conv(32, 64, 5),
+      relu,
+      pool,
+      flatten,
+      linear(1024, 512),
+      relu,
+      linear(512, 10),
+    ],
+  },
+  lstm: {
+    title: 'LSTM, 28 steps of 128',
+    ...pictures,
+    rowShape: [28, 28],
+    rows: 1_920,
+    layers: [
+      { layer: 'LSTM', input_size: 28, hidden_size: 128, batch_first: true },
+      { layer: 'Index', index: 0 },
+      { layer: 'Select', dim: 1, index: -1 },
+      linear(128, 10),
+    ],
+  },
+  residual: {
+    title: 'Residual net with BatchNorm',
+    ...pictures,
+    rows: 384,
+    layers: [
+      ...normedConv(1, 16),
+      relu,
+      ...block(16),
+      ...normedConv(16, 32, 2),
+      relu,
+      ...block(32),
+      { layer: 'AdaptiveAvgPool2d', output_size: 1 },
+      flatten,
+      linear(32, 10),
+    ],
+  },
+};
