@@ -18,8 +18,8 @@ test('a conf trains as it is, and converts to the same job', async () => {
   const conf = { ...fateConf({ param, role: { host } }), role: { guest: [11], host: [12], arbiter: [12] } };
   const at = folderWith({ 'conf.json': conf, guest: rows(1), host: rows(2), test: rows(3) });
   const parties = ['guest', 'host'].flatMap((name) => ['--party', `${name}=${at(name)}`]);
-  const { stderr } = await succeed('simulate', at('conf.json'), ...parties, '--out', at('run'));
-  expect(stderr).toMatch(/warning: .*secure_aggregate/);
+  await succeed('simulate', at('conf.json'), ...parties, '--out', at('run'));
+  expect((await readJob(at('run/job.json'), SILENT)).secure_aggregation).toBe(true);
 
   const { round, meta, weights } = (await openModel(at('run'))).checkpoint;
   expect([round, [...weights.keys()]]).toEqual([4, ['0-0.weight', '0-0.bias']]);

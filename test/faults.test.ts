@@ -20,7 +20,7 @@ async function expectUnbroken(site, job = {}, options = {}) {
 describe('resuming', () => {
   test('a stopped server tells the parties, and the same calls go on to the same bits', async () => {
     const site = federation();
-    const job = { compression: 'int8', fraction: 0.6, rounds: 6 };
+    const job = { compression: 'int8', secure_aggregation: false, fraction: 0.6, rounds: 6 };
     const server = await site.serve(job);
     server.log.on(/^Round 3/, server.stop);
     const parties = ISLANDS.map((name) => site.party(name));
@@ -233,6 +233,7 @@ describe('a bad network', () => {
     const job = {
       nn_define,
       rounds: 3,
+      secure_aggregation: false,
       optimizer: { optimizer: 'SGD', lr: 1e-4, momentum: 0.9 },
       trainer: { batch_size: 64 },
     };
@@ -266,7 +267,13 @@ describe('a bad network', () => {
     let trained = 0;
     const plugins = [probe(async (train) => (trained++, began.open(), await reconnected.opened, train()))];
     const server = await site.serve(
-      { ...PROBE, rounds: 1, parties: ['dream'], nn_define: [{ layer: 'Linear', out_features: 2 }] },
+      {
+        ...PROBE,
+        rounds: 1,
+        secure_aggregation: false,
+        parties: ['dream'],
+        nn_define: [{ layer: 'Linear', out_features: 2 }],
+      },
       { plugins },
     );
     const proxy = await startProxy(server.address);

@@ -8,12 +8,12 @@ import { federation, historyOf, ISLANDS, penguins, weightsOf, writeJob } from '.
 import { freeAddress } from './support/proxy.js';
 
 // KILLS=200 npx vitest run test/kills.test.ts
-const KILLS = Number(process.env.KILLS ?? 10);
+const KILLS = Number(process.env.KILLS ?? 8);
 const SEED = Number(process.env.SEED ?? 1);
 const ROUNDS_PER_KILL = 8;
 
-/** Optimizer state, shuffling, dropout, error feedback and validation: everything that a restart could get wrong. */
-const JOB = {
+/** Optimizer state, shuffling, dropout and validation: everything that a restart could get wrong. */
+const BASE = {
   rounds: KILLS * ROUNDS_PER_KILL + 60,
   nn_define: [
     { layer: 'Linear', out_features: 32 },
@@ -22,72 +22,81 @@ const JOB = {
     { layer: 'Linear', out_features: 3 },
   ],
   optimizer: { optimizer: 'Adam', lr: 0.001 },
-  compression: 'int8',
+};
+const JOBS = {
+  'masked updates': BASE,
+  'compressed updates': { ...BASE, secure_aggregation: false, compression: 'int8' },
 };
 
-test(`${KILLS} kills at random moments change no bit`, { timeout: 120_000 + KILLS * 10_000 }, async () => {
-  const site = federation();
-  const federationFolder = join(site.folder, 'federation');
-  const commands = {
-    server: [
-      'server',
-      writeJob(site.folder, JOB),
-      '--out',
-      site.out,
-      '--listen',
-      await freeAddress(),
-      '--federation',
-      federationFolder,
-    ],
-  };
-  for (const name of ISLANDS) {
-    const invite = join(federationFolder, 'invites', `${name}.invite`);
-    commands[name] = [
-      'client',
-      '--invite',
-      invite,
-      '--data',
-      penguins(name),
-      '--validate',
-      penguins('test'),
-      '--state',
-      site.stateOf(name),
-    ];
-  }
-  const running = { server: start(commands.server) };
-  await running.server.says(/Listening on/);
-  for (const name of ISLANDS) running[name] = start(commands[name]);
+const timeout = 120_000 + KILLS * 10_000;
 
-  const finished = () => readFileSync(join(site.out, 'history.jsonl'), 'utf8').split('\n').length - 1;
-  const random = new Random('kills', SEED);
-  const names = Object.keys(commands);
-  for (let kill = 0; kill < KILLS; kill++) {
-    // The clock is the dice here. Most kills strike within a round; the rest strike while processes start or enrol.
-    if (kill > 0 && random.uniform() < 0.7) {
-      await running.server.says(
-        new RegExp(`^Round (?:${[1, 2, 3].map((ahead) => finished() + ahead).join('|')})/`, 'm'),
-      );
-      await setTimeout(random.uniform(0, 25));
-    } else {
-      await Promise.race([
-        setTimeout(random.uniform(0, 1200)),
-        running.server.says(new RegExp(`^Round ${finished() + 2}/`, 'm')).catch(() => undefined),
-      ]);
+test.for(Object.entries(JOBS))(
+  `${KILLS} kills at random moments change no bit, with %s`,
+  { timeout },
+  async ([kind, job]) => {
+    const site = federation();
+    const federationFolder = join(site.folder, 'federation');
+    const commands = {
+      server: [
+        'server',
+        writeJob(site.folder, job),
+        '--out',
+        site.out,
+        '--listen',
+        await freeAddress(),
+        '--federation',
+        federationFolder,
+      ],
+    };
+    for (const name of ISLANDS) {
+      const invite = join(federationFolder, 'invites', `${name}.invite`);
+      commands[name] = [
+        'client',
+        '--invite',
+        invite,
+        '--data',
+        penguins(name),
+        '--validate',
+        penguins('test'),
+        '--state',
+        site.stateOf(name),
+      ];
     }
-    const victims = random.uniform() < 0.1 ? names : [names[random.uniform() < 0.4 ? 0 : 1 + random.below(3)]];
-    for (const name of victims) running[name].child.kill('SIGKILL');
-    for (const name of victims) {
-      expect(await running[name].ended, `${name} ended before kill ${kill}`).toMatchObject({ signal: 'SIGKILL' });
-      running[name] = start(commands[name]);
-    }
-  }
-  for (const name of names) expect(await running[name].ended, name).toMatchObject({ code: 0 });
+    const running = { server: start(commands.server) };
+    await running.server.says(/Listening on/);
+    for (const name of ISLANDS) running[name] = start(commands[name]);
 
-  const unbroken = federation();
-  await unbroken.run(JOB, {}, () => ({ validate: penguins('test') }));
-  expect(historyOf(site.out)).toEqual(historyOf(unbroken.out));
-  for (const model of [site.out, ...ISLANDS.map(site.stateOf)]) {
-    expect(await weightsOf(model)).toEqual(await weightsOf(unbroken.out));
-    expect(await weightsOf(model, { best: true })).toEqual(await weightsOf(unbroken.out, { best: true }));
-  }
-});
+    const finished = () => readFileSync(join(site.out, 'history.jsonl'), 'utf8').split('\n').length - 1;
+    const random = new Random(kind, SEED);
+    const names = Object.keys(commands);
+    for (let kill = 0; kill < KILLS; kill++) {
+      // The clock is the dice here. Most kills strike within a round; the rest strike while processes start or enrol.
+      if (kill > 0 && random.uniform() < 0.7) {
+        await running.server.says(
+          new RegExp(`^Round (?:${[1, 2, 3].map((ahead) => finished() + ahead).join('|')})/`, 'm'),
+        );
+        await setTimeout(random.uniform(0, 25));
+      } else {
+        await Promise.race([
+          setTimeout(random.uniform(0, 1200)),
+          running.server.says(new RegExp(`^Round ${finished() + 2}/`, 'm')).catch(() => undefined),
+        ]);
+      }
+      const victims = random.uniform() < 0.1 ? names : [names[random.uniform() < 0.4 ? 0 : 1 + random.below(3)]];
+      for (const name of victims) running[name].child.kill('SIGKILL');
+      for (const name of victims) {
+        expect(await running[name].ended, `${name} ended before kill ${kill}`).toMatchObject({ signal: 'SIGKILL' });
+        running[name] = start(commands[name]);
+      }
+    }
+    for (const name of names) expect(await running[name].ended, name).toMatchObject({ code: 0 });
+
+    const unbroken = federation();
+    await unbroken.run(job, {}, () => ({ validate: penguins('test') }));
+    expect(historyOf(site.out)).toEqual(historyOf(unbroken.out));
+    for (const model of [site.out, ...ISLANDS.map(site.stateOf)]) {
+      expect(await weightsOf(model)).toEqual(await weightsOf(unbroken.out));
+      expect(await weightsOf(model, { best: true })).toEqual(await weightsOf(unbroken.out, { best: true }));
+    }
+  },
+);

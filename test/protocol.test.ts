@@ -7,6 +7,7 @@ const JOB = {
   parties: ['bad', 'good'],
   rounds: 1,
   min_parties: 1,
+  secure_aggregation: false,
   nn_define: [{ layer: 'Linear', out_features: 1, bias: false }],
   loss: { loss_fn: 'MSELoss' },
   dataset: { label: 'y', scaling: { a: { mean: 0, deviation: 1 }, b: { mean: 0, deviation: 1 } } },
@@ -22,14 +23,14 @@ const PREPARED = {
 async function atWork(address, name) {
   const party = rawParty(address, name);
   await party.next('offer');
-  party.send('join', { description: DESCRIPTION, validates: false });
-  party.send('result', { taskId: (await party.next('task')).id, tensors: [], details: PREPARED });
+  party.send('join', { description: DESCRIPTION, validates: false, sharesMeasures: false });
+  party.send('result', { taskId: (await party.next('task')).id, tensors: [], ownMeasures: {}, details: PREPARED });
   const { id } = await party.next('task');
   const update = ({ name = '0.weight', values = [1, 2], shape = [1, 2], taskId = id, frame = {}, ...facts } = {}) => {
     const tensor = { ...floatTensor(values), shape };
     const details = { $case: 'trained', value: { rows: 10, loss: 1, savedState: false, measures: {}, ...facts } };
     const tensors = encodeIndex(new Map([[name, tensor]]));
-    party.send('result', { taskId, tensors, details }, { payload: bytesOf(tensor), ...frame });
+    party.send('result', { taskId, tensors, details, ownMeasures: {} }, { payload: bytesOf(tensor), ...frame });
   };
   return { ...party, update };
 }
@@ -95,7 +96,7 @@ describe('a session', () => {
   test('ends on a message out of turn, and on one that is too large', async () => {
     const { address } = await federation().serve(JOB);
     const early = rawParty(address, 'bad');
-    early.send('result', { taskId: '', tensors: [] });
+    early.send('result', { taskId: '', tensors: [], ownMeasures: {} });
     expect((await early.next('refusal')).text).toMatch(/out of turn/);
     const large = rawParty(address, 'good');
     large.send(undefined, undefined, { payload: new Uint8Array(17 << 20) });

@@ -13,10 +13,18 @@ const ROWS = { biscoe: 134, dream: 99, torgersen: 43 };
 const IN_ORDER = { trainer: { batch_size: 16, shuffle: false } };
 
 describe('a run', () => {
-  test.each([true, false])('averages the updates, with weighted: %s', async (weighted) => {
+  test.each([
+    [true, true],
+    [true, false],
+    [false, true],
+    [false, false],
+  ])('averages the updates (weighted: %s, secure: %s)', async (weighted, secure_aggregation) => {
     const sent = {};
     const plugins = [probe(async (train, _, party) => (sent[party] = await train()))];
-    const { weights, last } = await federation().run({ ...PROBE, rounds: 1, strategy: { weighted } }, { plugins });
+    const { weights, last } = await federation().run(
+      { ...PROBE, rounds: 1, strategy: { weighted }, secure_aggregation },
+      { plugins },
+    );
     const mean = (value, share) => ISLANDS.reduce((sum, name) => sum + share(name) * value(sent[name]), 0);
     const share = (name) => (weighted ? ROWS[name] / 276 : 1 / 3);
     const expected = Array.from(floatsOf(weights, '0.weight'), (_, i) =>
@@ -106,7 +114,10 @@ describe('a run', () => {
       { layer: 'Linear', out_features: 3 },
     ];
     const party_settings = { dream: { optimizer: { optimizer: 'SGD', lr: 0.5 } } };
-    const { server } = await federation().run({ ...PROBE, rounds: 1, nn_define, party_settings }, { plugins });
+    const { server } = await federation().run(
+      { ...PROBE, rounds: 1, nn_define, party_settings, secure_aggregation: false },
+      { plugins },
+    );
     expect(rates).toEqual({ biscoe: 0.02, dream: 0.5, torgersen: 0.02 });
     const [update, moments] = [603 * 4, 2 * 8 * 8];
     expect(server.status().bytes_received).toBe(3 * (update + moments));
@@ -121,7 +132,7 @@ describe('a run', () => {
       { layer: 'Tanh' },
       { layer: 'Linear', out_features: 3 },
     ];
-    const job = { nn_define, optimizer: { optimizer: 'SGD', lr: 0.001 } };
+    const job = { nn_define, secure_aggregation: false, optimizer: { optimizer: 'SGD', lr: 0.001 } };
     const [plain, packed] = [await federation().run(job), await federation().run({ ...job, compression })];
     expectClose(floatsOf(packed.weights, '0.weight'), floatsOf(plain.weights, '0.weight'), tolerance / 100);
     expect(packed.weights).not.toEqual(plain.weights);
@@ -142,7 +153,12 @@ describe('a warm start', () => {
   test('starts the optimizer anew if it has changed, and keeps the scaling though the parties differ', async () => {
     const site = federation();
     const first = await site.run();
-    const second = { parties: ['dream'], optimizer: { optimizer: 'Adam', lr: 0.001 }, initial_weights: site.out };
+    const second = {
+      parties: ['dream'],
+      secure_aggregation: false,
+      optimizer: { optimizer: 'Adam', lr: 0.001 },
+      initial_weights: site.out,
+    };
     const server = await site.serve(second, { out: join(site.folder, 'second') });
     const dream = site.party('dream');
     expect((await server.finished).checkpoint.meta.schema).toEqual(first.checkpoint.meta.schema);
@@ -198,7 +214,12 @@ describe('plugins', () => {
       },
     }),
   });
-  const paired = { trainer: { name: 'probe', version: '1' }, strategy: { name: 'tally', skip: 'dream' }, rounds: 3 };
+  const paired = {
+    trainer: { name: 'probe', version: '1' },
+    strategy: { name: 'tally', skip: 'dream' },
+    rounds: 3,
+    secure_aggregation: false,
+  };
 
   test('a trainer and a strategy work together, each loaded only on its own side', async () => {
     const site = federation();

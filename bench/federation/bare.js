@@ -8,7 +8,8 @@ import { Client, credentials, Server, ServerCredentials } from '@grpc/grpc-js';
 import { playRole } from './measure.js';
 
 const CHUNK = 1 << 20;
-const OPTIONS = { 'grpc-node.flow_control_window': 8 << 20, 'grpc.enable_channelz': 0, 'grpc.enable_retries': 0 };
+const WINDOW = 4 << 20;
+const OPTIONS = { 'grpc-node.flow_control_window': WINDOW, 'grpc.enable_channelz': 0, 'grpc.enable_retries': 0 };
 const same = (bytes) => bytes;
 const METHOD = {
   path: '/bare/exchange',
@@ -59,6 +60,11 @@ await playRole({
       { exchange: (call) => (calls.push(call), receive(call, received, arrive), arrive()) },
     );
     const port = await promisify(server.bindAsync).call(server, '127.0.0.1:0', ServerCredentials.createInsecure());
+    // grpc-js applies its window option to clients only. Entente's server sets it in the same way.
+    for (const http2 of server.http2Servers.keys()) {
+      http2.updateSettings({ initialWindowSize: WINDOW });
+      http2.on('session', (session) => session.setLocalWindowSize(WINDOW));
+    }
     process.send(`127.0.0.1:${port}`);
     await everyone();
     const ends = [];

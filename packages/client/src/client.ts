@@ -1,10 +1,11 @@
 import { stat } from 'node:fs/promises';
-import { Cleanup, createLogger, fileError, type JsonObject } from '#core';
+import { Cleanup, createLogger, EntenteError, fileError, type JsonObject } from '#core';
 import { createRegistry, Runtime } from '#trainers';
 import { Attendant } from './attendant.js';
 import { openDialer } from './dialer/dialer.js';
 import type { ClientOptions, Simulated } from './options.js';
 import { parsePolicy } from './policy.js';
+import { IdentitySigner, UNSIGNED } from './secure/signer.js';
 import { StateFolder } from './state/state-folder.js';
 
 export interface ClientResult {
@@ -27,6 +28,12 @@ export async function runParty(options: ClientOptions & Simulated): Promise<Clie
   const log = options.log ?? createLogger();
   const policy = parsePolicy(options.policy ?? {});
   const registry = createRegistry(options.plugins);
+  if (policy.peers && !('invite' in options.target)) {
+    throw new EntenteError(
+      'policy',
+      "The policy's peers are fingerprints of TLS identities. Join with --invite, or remove them.",
+    );
+  }
   await checkLocally(options);
   const cleanup = new Cleanup();
   try {
@@ -35,7 +42,8 @@ export async function runParty(options: ClientOptions & Simulated): Promise<Clie
     const dialer = await openDialer({ target: options.target, state: options.state, log });
     cleanup.add(() => dialer.close());
     state.checkOwner(dialer.party);
-    return await new Attendant({ name: dialer.party, options, policy, registry, state, log }, dialer).attend();
+    const signer = dialer.credentials ? new IdentitySigner(dialer.credentials, policy.peers) : UNSIGNED;
+    return await new Attendant({ name: dialer.party, options, policy, registry, signer, state, log }, dialer).attend();
   } finally {
     await cleanup.run();
   }

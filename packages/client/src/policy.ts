@@ -5,6 +5,7 @@ import {
   jobDigest,
   listOf,
   parseSettings,
+  partyName,
   quote,
   readSettingsFile,
   type DataDescription,
@@ -14,11 +15,17 @@ import {
 
 import { keyOf } from '#trainers';
 
+const sha256 = z.string().regex(/^[0-9a-f]{64}$/i, 'must be 64 hexadecimal digits.');
+
 const policySchema = z.strictObject({
   max_parameters: z.int().min(1).optional(),
   trainers: z.array(z.string()).optional(),
   columns: z.array(z.coerce.string()).optional(),
-  job_digests: z.array(z.string().regex(/^[0-9a-f]{64}$/i, 'a digest is 64 hexadecimal digits.')).optional(),
+  job_digests: z.array(sha256).optional(),
+  secure_aggregation: z.boolean().optional(),
+  min_peers: z.int().min(1).optional(),
+  peers: z.record(partyName, sha256).optional(),
+  party_measures: z.boolean().optional(),
   max_categories: z.int().min(1).optional(),
   min_category_rows: z.int().min(1).optional(),
 });
@@ -36,7 +43,14 @@ export async function readPolicy(path: string, log: Logger): Promise<Policy> {
   return within(() => parsePolicy(value));
 }
 
-export function checkJob({ trainers, job_digests: digests }: Policy, job: Job): void {
+export function checkJob(policy: Policy, job: Job): void {
+  const { trainers, job_digests: digests } = policy;
+  // A server that sees single updates sees the party's loss too, and its peers no longer matter.
+  const insisting =
+    policy.party_measures === false
+      ? 'party_measures'
+      : (['secure_aggregation', 'min_peers', 'peers'] as const).find((key) => policy[key]);
+  if (insisting && !job.secure_aggregation) throw refusal(insisting, 'it runs without secure aggregation');
   if (trainers && !trainers.includes(job.trainer.name)) {
     throw refusal('trainers', `it runs the trainer ${quote(job.trainer.name)}`);
   }

@@ -25,8 +25,9 @@ import {
 import type { SessionCall } from './dialer/dialer.js';
 import { checkSize } from './policy.js';
 import { offerKey, type Desk } from './work/desk.js';
-import type { Work } from './work/engagement.js';
 import type { Party } from './work/party.js';
+import type { Work } from './work/reply.js';
+import { SitOut } from './work/sit-out.js';
 
 type Incoming = NonNullable<wire.SessionResponse['message']>;
 type Outgoing = NonNullable<wire.SessionRequest['message']>;
@@ -148,7 +149,14 @@ export class Visit {
     if (this.#link.closed) return;
     this.#joined = true;
     const description = encodeDescription(terms.source.description);
-    this.#link.post({ $case: 'join', value: { description, validates: this.party.options.validate !== undefined } });
+    this.#link.post({
+      $case: 'join',
+      value: {
+        description,
+        validates: this.party.options.validate !== undefined,
+        sharesMeasures: terms.sharesMeasures,
+      },
+    });
     this.party.log.info(`Connected as ${this.party.name}, for the job ${terms.digest}.`, { event: 'connected' });
   }
 
@@ -167,7 +175,7 @@ export class Visit {
       write: filler(targets),
       finish: () => {
         if (weights.size > 0) this.#weights = weights;
-        void this.#answer(task.id, { stage, meta: this.#meta, weights, extra });
+        void this.#answer(task.id, { stage, masking: task.masking, meta: this.#meta, weights, extra });
       },
       abandon: (reason) => {
         if (reason === 'wrong-size')
@@ -186,14 +194,13 @@ export class Visit {
 
   async #answer(taskId: string, work: Work): Promise<void> {
     try {
-      const { tensors = new Map(), details } = await this.desk.perform(taskId, work);
+      const { tensors = new Map(), details, ownMeasures = {} } = await this.desk.perform(taskId, work);
       if (!this.desk.isCurrent(taskId)) return;
-      const result = { taskId, details, tensors: encodeIndex(tensors) };
+      const result = { taskId, details, ownMeasures, tensors: encodeIndex(tensors) };
       await this.#link.send({ $case: 'result', value: result }, [...tensors.values()].map(bytesOf));
     } catch (error) {
       if (!this.desk.isCurrent(taskId)) return;
-      // A later round may go better, from another model.
-      if (error instanceof EntenteError && error.code === 'diverged') this.#report(error, taskId);
+      if (error instanceof SitOut) this.#report(error, taskId);
       else this.#decline(error, taskId);
     }
   }
@@ -205,11 +212,12 @@ export class Visit {
 
   #report(error: unknown, taskId: string): void {
     const code = error instanceof EntenteError ? error.code : 'failed';
+    const stays = error instanceof SitOut;
     const text =
-      error instanceof EntenteError && TELLABLE.includes(code)
+      error instanceof EntenteError && (stays || TELLABLE.includes(code))
         ? error.message
         : `${code === 'data' ? 'its data cannot be used' : 'it met an error'}. The details stay in the party's own log.`;
-    this.#link.post({ $case: 'failure', value: { taskId, code, text } });
+    this.#link.post({ $case: 'failure', value: { taskId, code, text, stays } });
   }
 
   #part(parting: Parting): void {

@@ -30,3 +30,5 @@ export * from './round-state.js';
 export * from './wire/link.js';
 export * from './cleanup.js';
 export * from './job/settings-file.js';
+export * from './secure/index.js';
+export * from './digest.js';

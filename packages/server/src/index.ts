@@ -1,4 +1,5 @@
 export type { RoundRecord } from './folder/history.js';
+export { inviteParty, revokeParty } from './identity/federation.js';
 export type { Security } from './listener/listener.js';
 export { startServer, type RunningServer, type RunResult, type ServerOptions } from './server.js';
 export { readStatus, type RunStatus, type ServerStatus } from './status.js';

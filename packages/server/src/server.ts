@@ -178,12 +178,22 @@ async function expose(
     log,
     onSession: (call, certified) => lobby.accept(call, certified),
     onRevoked: (party) =>
-      lobby.refuse(party, 'identity', "Its certificate has been revoked. Ask the server's operator for a new invite."),
+      lobby.refuse(
+        party,
+        'identity',
+        "Its key has been revoked or replaced. Ask the server's operator for a new invite.",
+      ),
   });
   cleanup.add(() => listener.close());
   const { address, invites } = listener;
   const secured = options.security?.insecure ? 'without TLS' : 'with mutual TLS';
   log.info(`Listening on ${address} ${secured}, for the job ${digest}.`, { event: 'listening', address, digest });
+  if (options.security?.insecure && plan.job.secure_aggregation) {
+    log.warn(
+      'Without TLS the keys of secure aggregation are unsigned, so it hides updates only from a server and a network that keep to the protocol.',
+      { event: 'unsigned' },
+    );
+  }
   if (metrics)
     log.info(`Metrics are at http://${metrics.address}/metrics.`, { event: 'metrics', address: metrics.address });
   return { address, invites, metricsAddress: metrics?.address, status };

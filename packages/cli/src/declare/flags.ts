@@ -55,7 +55,7 @@ export interface FormatFlags {
 export function withFormatFlag(command: Command): Command {
   return command.option(
     '--format <key=value>',
-    'how a table is saved, such as decimal=, or sheet=2 (repeatable)',
+    'how a table is saved, such as decimal=comma or sheet=2 (repeatable)',
     pairs,
   );
 }

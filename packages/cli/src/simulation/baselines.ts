@@ -40,5 +40,6 @@ function jobAlone(job: Job, party: string, schema: DataSchema): Job {
     dataset: declareClasses(job.dataset, schema),
     party_settings: Object.fromEntries(Object.entries(job.party_settings).filter(([name]) => name === party)),
     min_parties: undefined,
+    secure_aggregation: false,
   };
 }

@@ -33,7 +33,8 @@ export async function simulate(simulation: Simulation): Promise<RunResult> {
       signal: AbortSignal.any([simulation.signal, casualty.signal]),
       // A party's own message says more, and is the one that is shown.
       log: loggerFrom((level, message, fields) => {
-        if (!['declined', 'refused', 'left', 'listening'].includes(String(fields?.event))) log[level](message, fields);
+        if (!['declined', 'refused', 'left', 'listening', 'unsigned'].includes(String(fields?.event)))
+          log[level](message, fields);
       }),
     },
     { simulated: true, inJob },

@@ -10,7 +10,7 @@ import {
   type Logger,
 } from '#core';
 import { Certifier } from '../identity/certifier.js';
-import { Identity } from '../identity/identity.js';
+import { Identity, type Credentials } from '../identity/identity.js';
 import { explain, statusOf } from './explain.js';
 import { Line, type SessionCall } from './line.js';
 
@@ -32,6 +32,8 @@ export interface DialerOptions {
 export interface Dialer {
   readonly party: string;
   readonly address: string;
+  /** Absent without TLS. */
+  readonly credentials?: () => Credentials;
   /**
    * Makes one attempt, bounded in time, and enrols or renews first if that is due. The connection closes when the call
    * ends. `signal` aborts the attempt, but not the call that it has returned.
@@ -78,5 +80,6 @@ export async function openDialer({ target, state, log }: DialerOptions): Promise
   const identity = await Identity.open({ invite: target.invite, state, log });
   const { party, server } = identity.membership;
   const line = new Line(override ?? server);
-  return dialerOf(party, override ?? server, line, new Certifier(identity, line.certify.bind(line), log));
+  const certifier = new Certifier(identity, line.certify.bind(line), log);
+  return { ...dialerOf(party, override ?? server, line, certifier), credentials: () => identity.credentials() };
 }

@@ -48,8 +48,16 @@ function misfit(invite: Membership, stored: Membership): string | undefined {
   return invite.party === stored.party ? undefined : `another party, ${stored.party}`;
 }
 
+export interface Credentials {
+  readonly key: KeyObject;
+  readonly certificate: X509Certificate;
+  readonly authority: X509Certificate;
+}
+
 /** A party's key and membership, as kept in STATE/identity. */
 export class Identity {
+  #certificate: X509Certificate | undefined;
+
   private constructor(
     private readonly folder: string,
     readonly membership: Membership,
@@ -83,6 +91,12 @@ export class Identity {
     return new Identity(folder, membership, (await readSavedKey(keyPath)) ?? (await saveNewKey(keyPath)));
   }
 
+  /** For signing. It can be called once the party has connected. */
+  credentials(): Credentials {
+    if (!this.#certificate) throw new Error('The party has no certificate yet');
+    return { key: this.privateKey, certificate: this.#certificate, authority: this.membership.authority };
+  }
+
   /** The private key. It never leaves this machine. */
   get key(): KeyObject {
     return this.privateKey;
@@ -104,6 +118,7 @@ export class Identity {
 
   /** For tools such as grpcurl. The party itself asks for a new certificate at each start. */
   async saveCertificate(certificate: string): Promise<void> {
+    this.#certificate = new X509Certificate(certificate);
     await writeAtomic(join(this.folder, FILES.authority), this.membership.authority.toString(), { durable: false });
     await writeAtomic(join(this.folder, FILES.certificate), certificate, { durable: false });
   }

@@ -1,6 +1,7 @@
 import { EntenteError, type wire } from '#core';
-import { Engagement, type Reply, type Work } from './engagement.js';
+import { Engagement } from './engagement.js';
 import type { Party } from './party.js';
+import type { Reply, Work } from './reply.js';
 import { consider } from './terms.js';
 
 /** Names what the server offers, whatever the connection and however far the run is. */

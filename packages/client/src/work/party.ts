@@ -1,6 +1,7 @@
 import type { Logger, Registry } from '#core';
 import type { ClientOptions, Simulated } from '../options.js';
 import type { Policy } from '../policy.js';
+import type { Signer } from '../secure/signer.js';
 import type { StateFolder } from '../state/state-folder.js';
 
 /** What a party is, whatever the job. */
@@ -9,6 +10,7 @@ export interface Party {
   readonly options: ClientOptions & Simulated;
   readonly policy: Policy;
   readonly registry: Registry;
+  readonly signer: Signer;
   readonly state: StateFolder;
   readonly log: Logger;
 }

@@ -12,6 +12,7 @@ import {
 } from '#core';
 import { checkDefines, labelUse, openData, type DataSource, type OpenRequest } from '#trainers';
 import { checkColumns, checkJob } from '../policy.js';
+import { UNSIGNED } from '../secure/signer.js';
 import type { RunState } from '../state/run-state.js';
 import type { Party } from './party.js';
 
@@ -21,6 +22,8 @@ export interface Terms {
   /** With this party's own settings. */
   readonly job: Job;
   readonly digest: string;
+  /** Whether the job asks for this party's own measures, and the policy allows that. */
+  readonly sharesMeasures: boolean;
   readonly source: DataSource;
   readonly fingerprint: string;
   readonly run: RunState;
@@ -54,7 +57,14 @@ export async function consider(party: Party, offer: wire.Offer): Promise<Terms> 
     }
     log.warn(`${options.data} has changed since this run began. The run keeps its columns, classes and scaling.`);
   }
-  return { offer, job, digest: jobDigest(common), source, fingerprint, run };
+  if (job.secure_aggregation && party.signer === UNSIGNED) {
+    log.warn(
+      "Without TLS the peers' keys are unsigned, so this party's updates stay secret only if the server keeps to the protocol.",
+      { event: 'unsigned' },
+    );
+  }
+  const sharesMeasures = job.party_measures && policy.party_measures !== false;
+  return { offer, job, sharesMeasures, digest: jobDigest(common), source, fingerprint, run };
 }
 
 export async function openValidation(

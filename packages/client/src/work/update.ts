@@ -5,11 +5,16 @@ import {
   floatTensor,
   isFiniteTensor,
   quote,
+  tensorSegment,
+  totalsSegment,
   type Job,
   type Tensor,
   type Tensors,
+  type TensorSpec,
 } from '#core';
 import type { TrainResult } from '#trainers';
+import type { Term } from '../secure/contribution.js';
+import { SitOut } from './sit-out.js';
 import type { Workbench } from './workbench.js';
 
 export interface Packing {
@@ -50,6 +55,28 @@ export function packUpdate(
   return { tensors, residual };
 }
 
+/** An update as it is masked, in the server's order. `means` are the loss and the measures, which count by rows. */
+export function updateTerms(
+  { model, trainer, rows }: Workbench,
+  { tensors, base, share, means }: { tensors: Tensors; base: Tensors; share: number; means: readonly number[] },
+): Term[] {
+  const term = (spec: TensorSpec, factor: number): Term => ({
+    ...tensorSegment(spec),
+    factor,
+    values: tensors.get(spec.name)!.data,
+  });
+  return [
+    { ...totalsSegment(1 + means.length), factor: rows, values: Float64Array.of(1, ...means) },
+    ...model.tensors
+      .filter(({ name }) => tensors.has(name))
+      .map((spec) => ({
+        ...term(spec, share),
+        base: spec.role === 'parameter' ? floatsOf(base, spec.name) : undefined,
+      })),
+    ...trainer.extras.filter(({ mode }) => mode === 'sum').map((spec) => term(spec, 1)),
+  ];
+}
+
 function checked(name: string, tensors: Tensors | undefined): Tensor {
   const tensor = tensors?.get(name);
   if (!tensor) throw new EntenteError('plugin', `The trainer returned no tensor ${quote(name)}. Mend the plugin.`);
@@ -58,5 +85,5 @@ function checked(name: string, tensors: Tensors | undefined): Tensor {
 }
 
 function diverged(fault: string): EntenteError {
-  return new EntenteError('diverged', `${fault} (training diverged: lower optimizer.lr, or scale the data)`);
+  return new SitOut('diverged', `${fault} (training diverged: lower optimizer.lr, or scale the data)`);
 }

@@ -37,9 +37,8 @@ const jobSchema = z.strictObject({
   initial_weights: z.string().min(1).optional(),
   early_stop: z.strictObject({ rule: z.enum(['diff', 'abs']), tol: z.number().min(0).default(1e-4) }).optional(),
   keep_last: z.int().min(1).default(5),
-  secure_aggregation: z
-    .literal(false, 'secure aggregation is not implemented. Set it to false; the server then sees each update.')
-    .default(false),
+  secure_aggregation: z.boolean().default(true),
+  party_measures: z.boolean().default(false),
   compression: z.enum(['none', 'fp16', 'int8']).default('none'),
   min_parties: z.int().min(1).optional(),
   fraction: z.number().positive().max(1).default(1),

@@ -1,19 +1,19 @@
 import { randomBytes } from 'node:crypto';
 import {
   CHUNK_BYTES,
-  counted,
   decodeSpecs,
-  EntenteError,
   layoutFault,
   listOf,
   quote,
   type Logger,
+  type Measures,
   type Receiver,
   type TensorSpec,
   type wire,
 } from '#core';
 import type { Upload, UploadStore } from '../updates/upload-store.js';
 import { Coordinator, type Effect, type Event, type Poll } from './coordinator.js';
+import { measuresFault, quorumError, type Rejection } from './faults.js';
 import type { Assignment, Session } from './session.js';
 
 const FIRST_REMINDER_MS = 5000;
@@ -23,6 +23,7 @@ const SENDING_BUDGET_BYTES = 16 << 20;
 
 export interface Answer {
   readonly details: wire.Result['details'];
+  readonly ownMeasures: Measures;
   readonly upload: Upload;
 }
 
@@ -40,7 +41,7 @@ export interface Question extends Omit<Poll, 'id'> {
 interface OpenQuestion extends Question {
   readonly id: number;
   readonly taskId: string;
-  readonly rejections: Map<string, string>;
+  readonly rejections: Map<string, Rejection>;
   resolve(answers: ReadonlyMap<string, Answer>): void;
   reject(error: unknown): void;
 }
@@ -109,7 +110,7 @@ export class Dispatcher {
     const question = this.#awaited(session, result.taskId);
     if (!question) return undefined;
     const expected = question.expects ?? [];
-    const fault = layoutFault(decodeSpecs(result.tensors), expected);
+    const fault = layoutFault(decodeSpecs(result.tensors), expected) ?? measuresFault(result.ownMeasures);
     if (fault !== undefined) {
       this.reject(session, result.taskId, fault);
       return undefined;
@@ -119,7 +120,8 @@ export class Dispatcher {
     return {
       byteLength: upload.byteLength,
       write: (bytes) => this.#guarded(() => upload.write(bytes)),
-      finish: () => this.#finish(session, question, { details: result.details, upload }),
+      finish: () =>
+        this.#finish(session, question, { details: result.details, ownMeasures: result.ownMeasures, upload }),
       abandon: (reason) => {
         upload.release();
         if (reason === 'wrong-size') this.reject(session, result.taskId, 'its bytes are not as many as its shapes say');
@@ -129,12 +131,12 @@ export class Dispatcher {
   }
 
   /** Counts a party out of the open question, and tells it why. */
-  reject(session: Session, taskId: string, reason: string): void {
+  reject(session: Session, taskId: string, reason: string, passing = false): void {
     const { party } = session;
     const question = this.#awaited(session, taskId);
     if (!question) return;
     this.rejections++;
-    question.rejections.set(party, reason);
+    question.rejections.set(party, { reason, passing });
     this.log.warn(`${question.label}: ${party} does not count, because ${reason}.`, { event: 'rejected', party });
     session.link.post({ $case: 'rejection', value: { taskId, text: reason } });
     this.#feed({ type: 'rejected', party, poll: question.id });
@@ -184,7 +186,7 @@ export class Dispatcher {
     if (effect.type === 'discard') effect.answer.upload.release();
     else if (!question) throw new Error(`The effect ${effect.type} has no question`);
     else if (effect.type === 'close') this.#close()?.resolve(effect.answers);
-    else if (effect.type === 'fail') this.#close()?.reject(failure(question, effect));
+    else if (effect.type === 'fail') this.#close()?.reject(quorumError(question, effect));
     else if (effect.type === 'ask') this.#guarded(() => this.#send(question, effect.party));
     else {
       if (!this.#stopped) this.log.info(`${question.label} goes on without ${effect.party}.`, { party: effect.party });
@@ -194,7 +196,7 @@ export class Dispatcher {
 
   #send(question: OpenQuestion, party: string): void {
     if (!question.assign) {
-      const answer = { details: undefined, upload: this.uploads.begin([]) };
+      const answer = { details: undefined, ownMeasures: {}, upload: this.uploads.begin([]) };
       this.#feed({ type: 'answered', party, poll: question.id, answer });
       return;
     }
@@ -235,16 +237,4 @@ export class Dispatcher {
       this.#remindIn(REMINDER_MS);
     }, delay);
   }
-}
-
-function failure(question: OpenQuestion, { cause, parties }: Extract<Effect<Answer>, { type: 'fail' }>): EntenteError {
-  const need = `${question.label} needs ${counted(question.quorum, 'party', 'parties')}`;
-  if (cause === 'rejected') {
-    const reasons = parties.map((party) => `${party} does not count, because ${question.rejections.get(party)!}`);
-    const advice = 'Mend the cause and run the same command again, or set min_parties to go on without.';
-    return new EntenteError('failed', `${need}, but ${listOf(reasons, 2)}. ${advice}`);
-  }
-  const waited = counted(question.patience / 1000, 'second');
-  const advice = 'Run the same command again to resume; min_parties and quorum_timeout may be changed first.';
-  return new EntenteError('stopped', `${need}, and waited ${waited} in vain for ${listOf(parties)}. ${advice}`);
 }

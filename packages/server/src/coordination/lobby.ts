@@ -21,6 +21,8 @@ import { Session, type SessionHandlers } from './session.js';
 const MOST_SILENT_STREAMS = 4;
 const LONGEST_FAILURE = 2000;
 
+type Habits = Omit<wire.Join, 'description'>;
+
 export interface LobbyOptions {
   readonly roster: readonly string[];
   readonly agreement: Agreement;
@@ -39,7 +41,7 @@ export class Lobby {
   readonly #sessions = new Map<string, Session>();
   /** Streams that have not said hello, with their certificates' names. */
   readonly #silent = new Map<Session, string | undefined>();
-  readonly #validators = new Set<string>();
+  readonly #habits = new Map<string, Habits>();
   readonly #pastTraffic = { sent: 0, received: 0 };
   #end: wire.End | undefined;
 
@@ -83,9 +85,9 @@ export class Lobby {
     return this.#admission.descriptionOf(party);
   }
 
-  /** Whether the party had validation data when it last joined. */
-  validates(party: string): boolean {
-    return this.#validators.has(party);
+  /** As the party said when it last joined. */
+  habitsOf(party: string): Habits {
+    return this.#habits.get(party) ?? { validates: false, sharesMeasures: false };
   }
 
   /** The bytes of tensors that this process has moved. */
@@ -100,16 +102,15 @@ export class Lobby {
       this.#seat(session);
       return this.#options.offer();
     },
-    applied: ({ party }, join) => {
-      if (join.validates) this.#validators.add(party);
-      else this.#validators.delete(party);
-      this.#admission.apply({ party, description: decodeDescription(present(join.description, 'description')) });
+    applied: ({ party }, { description, ...habits }) => {
+      this.#habits.set(party, habits);
+      this.#admission.apply({ party, description: decodeDescription(present(description, 'description')) });
     },
     answered: (session, result) => this.#options.dispatcher.receive(session, result),
-    failed: (session, { taskId, code, text }) => {
+    failed: (session, { taskId, code, text, stays }) => {
       const { party } = session;
       const reason = printable(text.slice(0, LONGEST_FAILURE));
-      if (code === 'diverged') this.#options.dispatcher.reject(session, taskId, reason);
+      if (stays) this.#options.dispatcher.reject(session, taskId, reason, code === 'network');
       else this.#options.log.warn(`${party} cannot take part: ${reason}`, { event: 'declined', party });
     },
     closed: (session, refusal, cause) => this.#unseat(session, refusal, cause),

@@ -12,6 +12,7 @@ import {
   type ExtraData,
   type ModelMeta,
   type Receiver,
+  type secure,
   type Tensors,
   type wire,
 } from '#core';
@@ -28,6 +29,7 @@ export interface Assignment {
   readonly meta?: ModelMeta | undefined;
   readonly weights?: Tensors | undefined;
   readonly extra?: ExtraData | undefined;
+  readonly masking?: secure.Masking;
 }
 
 /** What a session reports, in the protocol's order. A handler refuses the party by throwing an `EntenteError`. */
@@ -91,7 +93,7 @@ export class Session {
   /** Leaves out the net and the weights if this stream has already carried them. */
   async assign(
     id: string,
-    { stage, meta, weights, extra = NO_EXTRA_DATA }: Assignment,
+    { stage, masking, meta, weights, extra = NO_EXTRA_DATA }: Assignment,
     chunkBytes: number,
   ): Promise<void> {
     const sameWeights = weights !== undefined && weights === this.#weightsSent?.deref();
@@ -99,6 +101,7 @@ export class Session {
     const task: wire.Task = {
       id,
       stage,
+      masking,
       sameWeights,
       meta: meta && meta !== this.#metaSent ? encodeMeta(meta) : undefined,
       weights: newWeights ? encodeIndex(newWeights) : [],

@@ -11,6 +11,9 @@ export const roundRecord = z.object({
   validation: measures.optional(),
   party_validation: measures.optional(),
   measures: measures.optional(),
+  by_party: z
+    .record(z.string(), z.object({ training: measures.optional(), validation: measures.optional() }))
+    .optional(),
 });
 
 /**

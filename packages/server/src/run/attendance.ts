@@ -1,5 +1,6 @@
 import { byCodePoint, Random, type Job } from '#core';
 import type { Poll } from '../coordination/coordinator.js';
+import { sampleSize } from '../strategies/combination.js';
 
 /** How long a party that is not needed gets to come back, unless `round_timeout` is shorter. */
 const GRACE_MS = 15_000;
@@ -27,10 +28,11 @@ export class Attendance {
 
   /** The job's `fraction` of the roster, from the seed alone; and the others, in the order in which they stand in. */
   sample(round: number): { sampled: string[]; others: string[] } {
-    const { seed, fraction, min_parties: fewest = 1 } = this.job;
-    const order = Array.from(new Random(seed, 'sample', round).permutation(this.roster.length), (i) => this.roster[i]!);
-    // 0.07 x 100 is a hair above 7.
-    const count = Math.max(fewest, Math.ceil(fraction * order.length - 1e-9));
+    const order = Array.from(
+      new Random(this.job.seed, 'sample', round).permutation(this.roster.length),
+      (i) => this.roster[i]!,
+    );
+    const count = sampleSize(this.job);
     return { sampled: order.slice(0, count).sort(byCodePoint), others: order.slice(count) };
   }
 

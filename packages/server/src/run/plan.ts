@@ -20,7 +20,7 @@ import {
   type TrainerPlugin,
 } from '#trainers';
 import { checkCombination } from '../strategies/combination.js';
-import { fedavg } from '../strategies/fedavg.js';
+import { STRATEGIES } from '../strategies/built-ins.js';
 import type { StrategyPlugin } from '../strategies/strategy.js';
 
 /** A job that has passed every check that needs no data. */
@@ -37,7 +37,7 @@ export interface Plan {
 }
 
 export function planJob(job: Job, plugins: readonly Plugin[]): Plan {
-  const registry = createRegistry([fedavg, ...plugins]);
+  const registry = createRegistry([...STRATEGIES, ...plugins]);
   checkRoster(job);
   useMetrics(registry);
   checkDataset(job.dataset, registry);

@@ -1,4 +1,5 @@
 import {
+  byCodePoint,
   canonicalJson,
   formatMeasures,
   VERSION,
@@ -11,6 +12,7 @@ import {
 import type { RoundRecord } from '../folder/history.js';
 import { advance } from '../folder/progress.js';
 import type { RunContext } from './context.js';
+import type { Totals } from './summing.js';
 import type { GlobalState, Training } from './training.js';
 import { validateAtParties } from './validation.js';
 
@@ -35,7 +37,8 @@ export async function playRound(context: RunContext, tools: RoundTools, before: 
   const round = before.round + 1;
   const trained = await training.run(round, before);
   const { weights, extra, loss, measures, savedState } = trained;
-  const atParties = finiteOnly(await validateAtParties(context, { ...trained, round, meta }));
+  const validated = await validateAtParties(context, { ...trained, round, meta });
+  const atParties = finiteOnly(validated?.pooled);
   const atServer = finiteOnly(await measure?.(weights));
   const record: RoundRecord = {
     round,
@@ -44,6 +47,7 @@ export async function playRound(context: RunContext, tools: RoundTools, before: 
     validation: atServer ?? atParties,
     party_validation: atServer && atParties,
     measures: finiteOnly(measures),
+    by_party: plan.job.party_measures ? byParty(trained.own, validated?.own) : undefined,
   };
   const strategy = canonicalJson(plan.job.strategy);
   const progress = advance(folder.progress, {
@@ -71,6 +75,15 @@ export async function playRound(context: RunContext, tools: RoundTools, before: 
   const fields = { event: 'round', ...record, rounds: plan.job.rounds, seconds: (performance.now() - began) / 1000 };
   log.info(`Round ${round}/${plan.job.rounds}: ${describe(record)}`, fields);
   return checkpoint;
+}
+
+function byParty(training: Totals['own'], validation: Totals['own'] = new Map()): RoundRecord['by_party'] {
+  const parties = [...new Set([...training.keys(), ...validation.keys()])].sort(byCodePoint);
+  const entries = parties.map(
+    (party) =>
+      [party, { training: finiteOnly(training.get(party)), validation: finiteOnly(validation.get(party)) }] as const,
+  );
+  return Object.fromEntries(entries.filter(([, own]) => own.training ?? own.validation));
 }
 
 /** FATE's rules, on the training loss. */

@@ -31,15 +31,13 @@ export async function gather({ attendance, dispatcher, lobby }: RunContext): Pro
 }
 
 /** Means first, then centred squares: one pass would lose a small spread among large values. */
-export async function agreeOnStatistics(
-  { attendance, dispatcher }: RunContext,
-  draft: DataSchema,
-): Promise<DataSchema> {
+export async function agreeOnStatistics(context: RunContext, draft: DataSchema): Promise<DataSchema> {
   const length = 2 * draft.columns.filter(({ kind }) => kind === 'number').length;
+  if (length === 0) return draft;
   const moments = async (schema: DataSchema, power: 1 | 2): Promise<Float64Array> => {
     const stage = { $case: 'moments', value: { schema: encodeSchema(schema), power } } as const;
-    const question = { ...attendance.setup(), label: 'Agreeing on the scaling', assign: () => ({ stage }) };
-    return (await askForSum(dispatcher, question, length))!;
+    const question = { ...context.attendance.setup(), label: 'Agreeing on the scaling', assign: () => ({ stage }) };
+    return (await askForSum(context, question, { length }))!.sums;
   };
   const centred = withMeans(draft, await moments(draft, 1));
   return withDeviations(centred, await moments(centred, 2));
@@ -71,6 +69,7 @@ export async function prepare(
     const message = `The trainer ${quote(name)} scores rows in its own way, so --validate needs it at the server too. Load it with --plugin.`;
     throw new EntenteError('plugin', message);
   }
-  checkCombination(plan.job, { trainer: declared, strategy: plan.strategy });
+  const needs = [...declared.needs, ...(declared.individualExtras.length > 0 ? ['single-updates'] : [])];
+  checkCombination(plan.job, { trainer: { ...declared, needs }, strategy: plan.strategy });
   return { summed: decodeSpecs(declared.summedExtras), individual: decodeSpecs(declared.individualExtras) };
 }

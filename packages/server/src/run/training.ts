@@ -13,17 +13,18 @@ import {
   type wire,
 } from '#core';
 import type { Model } from '#trainers';
-import type { Answer } from '../coordination/dispatcher.js';
+import type { Answer, Question } from '../coordination/dispatcher.js';
+import { measuresFault } from '../coordination/faults.js';
+import type { Assignment } from '../coordination/session.js';
 import { NO_STATES, roundsToKeep } from '../folder/progress.js';
+import { sumSecurely, type Contributor, type SumRequest } from '../secure/secure-sum.js';
 import type { Aggregate, Instruction, SingleUpdate, Strategy, StrategyRound } from '../strategies/strategy.js';
-import { RoundUpdates } from '../updates/round-updates.js';
+import { MOST_ROWS, RoundUpdates, type RoundResult } from '../updates/round-updates.js';
+import { SummedUpdates, updateSegments } from '../updates/summed-updates.js';
 import { UpdateLayout, type Extras } from '../updates/update-layout.js';
 import type { Rules } from './attendance.js';
 import type { RunContext } from './context.js';
-
-const MOST_ROWS = 1e12;
-const MOST_MEASURES = 100;
-const LONGEST_MEASURE_NAME = 100;
+import { ownMeasuresOf, type Totals } from './summing.js';
 
 /** The model and the strategy's state between two rounds. */
 export interface GlobalState {
@@ -36,7 +37,10 @@ export interface TrainedRound extends GlobalState {
   readonly measures: Measures;
   /** For each party that counted, whether it saved a state. */
   readonly savedState: ReadonlyMap<string, boolean>;
+  readonly own: Totals['own'];
 }
+
+type Conclude = (updates: RoundResult, contributors: ReadonlyMap<string, Contributor>) => Promise<TrainedRound>;
 
 /** The training half of a round: sends the model out, and has the strategy merge what comes back. */
 export class Training {
@@ -57,7 +61,7 @@ export class Training {
   }
 
   async run(number: number, { weights, extra }: GlobalState): Promise<TrainedRound> {
-    const { plan, dispatcher, folder } = this.context;
+    const { plan, folder } = this.context;
     const random = new Random(plan.job.seed, 'strategy', number);
     const round = (...use: string[]): StrategyRound => ({
       round: number,
@@ -68,43 +72,55 @@ export class Training {
     const states = new Map(folder.progress?.states);
     const instructions = new Map<string, Instruction>();
     const weightsOf = (party: string): Tensors => instructions.get(party)?.weights ?? weights;
+    const assign = (party: string): Assignment => {
+      const instruction = instructions.get(party) ?? this.#instruct({ ...round('instruct', party), party });
+      instructions.set(party, instruction);
+      const held = states.get(party) ?? NO_STATES;
+      const value = { round: number, stateRound: held.last, keepRounds: roundsToKeep(held) };
+      return {
+        meta: this.#meta,
+        weights: weightsOf(party),
+        extra: instruction.extra,
+        stage: { $case: 'train', value },
+      };
+    };
+    const conclude: Conclude = async (updates, contributors) => {
+      const aggregate = await this.#strategy.aggregate({ ...round('aggregate'), updates });
+      return {
+        weights: await this.#merge(aggregate, updates, weights),
+        extra: aggregate.state ?? extra,
+        loss: updates.loss,
+        measures: { ...updates.measures, ...aggregate.measures },
+        savedState: new Map([...contributors].map(([party, { savedState }]) => [party, savedState])),
+        own: ownMeasuresOf(contributors),
+      };
+    };
+    const question = { ...this.#choose(round('choose')), label: `Round ${number}`, assign };
+    return plan.job.secure_aggregation
+      ? this.#collectSum(question, weights, conclude)
+      : this.#collectEach(question, weightsOf, conclude);
+  }
 
-    return dispatcher.ask(
-      {
-        ...this.#choose(round('choose')),
-        label: `Round ${number}`,
-        expects: this.#layout.specs,
-        assign: (party) => {
-          const instruction = instructions.get(party) ?? this.#instruct({ ...round('instruct', party), party });
-          instructions.set(party, instruction);
-          const held = states.get(party) ?? NO_STATES;
-          const value = { round: number, stateRound: held.last, keepRounds: roundsToKeep(held) };
-          return {
-            meta: this.#meta,
-            weights: weightsOf(party),
-            extra: instruction.extra,
-            stage: { $case: 'train', value },
-          };
-        },
-        check: (party, answer) => this.#faultOf(answer, weightsOf(party)),
-      },
-      async (answers) => {
-        const singles = [...answers].map(([party, answer]) => this.#single(party, answer, weightsOf(party)));
-        const updates = new RoundUpdates(
-          singles,
-          this.#layout,
-          plan.strategy.needs?.includes('single-updates') ?? false,
-        );
-        const aggregate = await this.#strategy.aggregate({ ...round('aggregate'), updates });
-        return {
-          weights: await this.#merge(aggregate, updates, weights),
-          extra: aggregate.state ?? extra,
-          loss: updates.loss,
-          measures: { ...updates.measures, ...aggregate.measures },
-          savedState: new Map([...answers].map(([party, answer]) => [party, trained(answer).savedState])),
-        };
-      },
+  async #collectSum(question: SumRequest['question'], base: Tensors, conclude: Conclude): Promise<TrainedRound> {
+    const sum = await sumSecurely(this.context, { question, segments: (names) => updateSegments(this.#layout, names) });
+    if (!sum) throw this.#pluginFault('must choose at least two parties under secure aggregation');
+    return conclude(
+      new SummedUpdates(sum, this.#layout, { base, weighted: this.context.plan.weighted }),
+      sum.contributors,
     );
+  }
+
+  #collectEach(question: Question, weightsOf: (party: string) => Tensors, conclude: Conclude): Promise<TrainedRound> {
+    const { plan, dispatcher } = this.context;
+    const check = (party: string, answer: Answer): string | undefined => this.#faultOf(answer, weightsOf(party));
+    return dispatcher.ask({ ...question, expects: this.#layout.specs, check }, (answers) => {
+      const singles = [...answers].map(([party, answer]) => this.#single(party, answer, weightsOf(party)));
+      const updates = new RoundUpdates(singles, this.#layout, plan.strategy.needs?.includes('single-updates') ?? false);
+      return conclude(
+        updates,
+        new Map([...answers].map(([party, answer]) => [party, { ...answer, ...trained(answer) }])),
+      );
+    });
   }
 
   #choose(round: StrategyRound): Rules {
@@ -122,6 +138,9 @@ export class Training {
 
   #instruct(round: StrategyRound & { party: string }): Instruction {
     const instruction = this.#strategy.instruct?.(round) ?? {};
+    if (instruction.weights && this.context.plan.job.secure_aggregation) {
+      throw this.#pluginFault("gives a party its own weights, so it must list 'single-updates' in its needs");
+    }
     const fault = instruction.weights && layoutFault(specsOf(instruction.weights), this.#model.tensors);
     if (fault) throw this.#pluginFault(`gives ${round.party} another model: ${fault}`);
     return instruction;
@@ -129,15 +148,11 @@ export class Training {
 
   #faultOf({ details, upload }: Answer, base: Tensors): string | undefined {
     if (details?.$case !== 'trained') return 'it does not give its rows and loss';
-    const { rows, loss } = details.value;
-    const measures = Object.entries(details.value.measures);
+    const { rows, loss, measures } = details.value;
     if (rows < 1 || rows > MOST_ROWS) return `it claims ${rows} rows`;
     if (!Number.isFinite(loss)) return `its loss is ${loss}`;
-    if (measures.length > MOST_MEASURES) return `it reports more than ${MOST_MEASURES} measures`;
-    const odd = measures.find(([name, value]) => name.length > LONGEST_MEASURE_NAME || !Number.isFinite(value));
-    if (odd) return `its measure ${quote(odd[0])} has too long a name or is not a number`;
     const notFinite = this.#layout.findNotFinite(this.#layout.reader(upload, base));
-    return notFinite && `its tensor ${quote(notFinite)} holds NaN or an infinity`;
+    return notFinite ? `its tensor ${quote(notFinite)} holds NaN or an infinity` : measuresFault(measures);
   }
 
   #single(party: string, answer: Answer, base: Tensors): SingleUpdate {
@@ -146,7 +161,7 @@ export class Training {
     return { party, rows, share, loss, measures, read: this.#layout.reader(answer.upload, base) };
   }
 
-  async #merge({ weights: given = new Map() }: Aggregate, updates: RoundUpdates, old: Tensors): Promise<Tensors> {
+  async #merge({ weights: given = new Map() }: Aggregate, updates: RoundResult, old: Tensors): Promise<Tensors> {
     const merged = new Map<string, Tensor>(old);
     for (const { name } of this.#layout.weights) if (!given.has(name)) merged.set(name, await updates.mean(name));
     for (const [name, tensor] of given) {

@@ -12,7 +12,7 @@ import {
 import type { Assignment } from '../coordination/session.js';
 import type { RunContext } from './context.js';
 import type { Plan } from './plan.js';
-import { askForSum } from './summing.js';
+import { askForSum, type Totals } from './summing.js';
 import type { TrainedRound } from './training.js';
 
 type ValidationFile = Pick<OpenRequest<unknown>, 'path' | 'format'>;
@@ -48,20 +48,36 @@ export class ServerValidation {
   }
 }
 
-/** Measures over all parties' validation rows together, from sums. Undefined if no party has any. */
+export interface PartyValidation {
+  /** Over all parties' validation rows together, from sums. */
+  readonly pooled: Measures;
+  readonly own: Totals['own'];
+}
+
+/** Undefined if no party has validation data, or if the only one keeps its measures to itself. */
 export async function validateAtParties(
-  { plan, attendance, lobby, dispatcher, folder }: RunContext,
+  context: RunContext,
   { round, meta, weights, savedState }: { round: number; meta: ModelMeta } & TrainedRound,
-): Promise<Measures | undefined> {
-  const validators = attendance.roster.filter((party) => lobby.validates(party));
-  if (validators.length === 0) return undefined;
+): Promise<PartyValidation | undefined> {
+  const { plan, attendance, lobby, folder, log } = context;
+  const validators = attendance.roster.filter((party) => lobby.habitsOf(party).validates);
+  const [first, second] = validators;
+  if (first === undefined) return undefined;
+  const masked = plan.job.secure_aggregation && second !== undefined;
+  if (plan.job.secure_aggregation && !masked && !lobby.habitsOf(first).sharesMeasures) {
+    const advice = 'Set party_measures: true, if its policy allows, or have a second party validate.';
+    if (round === 1)
+      log.warn(`Only ${first} has validation data, so a sum would show its own measures and is not taken. ${advice}`);
+    return undefined;
+  }
   const states = new Map(folder.progress?.states);
   const assign = (party: string): Assignment => {
     const stateRound = savedState.get(party) ? round : (states.get(party)?.last ?? 0);
     return { meta, weights, stage: { $case: 'validate', value: { round, stateRound } } };
   };
   const question = { ...attendance.validation(validators), label: `Validation of round ${round}`, assign };
-  const tally = await askForSum(dispatcher, question, tallyLength(meta.schema, plan.registry));
+  const totals = await askForSum(context, question, { length: tallyLength(meta.schema, plan.registry), masked });
   // It is all zeros if the only validators have come back without their files.
-  return tally?.some((sum) => sum !== 0) ? measuresOfTally(tally, meta.schema, plan.registry) : undefined;
+  if (!totals?.sums.some((sum) => sum !== 0)) return undefined;
+  return { pooled: measuresOfTally(totals.sums, meta.schema, plan.registry), own: totals.own };
 }

@@ -1,6 +1,5 @@
-import { createHash } from 'node:crypto';
 import { open } from 'node:fs/promises';
-import { bytesOf, inPieces, openModel, readSafetensors, specsOf, type Checkpoint, type Tensors } from '#core';
+import { openModel, readSafetensors, tensorsDigest, type Checkpoint, type Tensors } from '#core';
 
 /** What `initial_weights` holds. */
 export interface WarmStart {
@@ -32,7 +31,5 @@ async function looksLikeSafetensors(path: string): Promise<boolean> {
 }
 
 function digestOf(weights: Tensors): string {
-  const hash = createHash('sha256').update(JSON.stringify(specsOf(weights)));
-  for (const piece of inPieces([...weights.values()].map(bytesOf), 1 << 24)) hash.update(piece);
-  return `sha256:${hash.digest('hex')}`;
+  return `sha256:${tensorsDigest(weights)}`;
 }

@@ -1,10 +1,19 @@
-import { EntenteError, quote, type Measures, type Tensor, type TensorSpec } from '#core';
+import { EntenteError, type Measures, type Tensor } from '#core';
 import type { SingleUpdate, Updates } from '../strategies/strategy.js';
 import { weightedSum } from './sums.js';
 import type { UpdateLayout } from './update-layout.js';
 
-/** One round's checked updates, as a strategy sees them. */
-export class RoundUpdates implements Updates {
+/** No party has more. */
+export const MOST_ROWS = 1e12;
+
+/** What a strategy sees of a round, and what the history takes from it. */
+export interface RoundResult extends Updates {
+  readonly loss: number;
+  readonly measures: Measures;
+}
+
+/** One round's updates as they came, each checked. */
+export class RoundUpdates implements RoundResult {
   readonly parties: readonly string[];
   readonly rows: number;
   readonly share: number;
@@ -41,11 +50,11 @@ export class RoundUpdates implements Updates {
 
   async mean(name: string): Promise<Tensor> {
     const terms = this.#updates.map((update) => ({ ...update, factor: update.share }));
-    return weightedSum(find(this.#layout.weights, name, 'a weight that the parties send'), terms, this.share);
+    return weightedSum(this.#layout.weight(name), terms, this.share);
   }
 
   async sum(name: string): Promise<Tensor<'float64'>> {
-    const spec = find(this.#layout.extras.summed, name, 'an extra tensor that the trainer declares as a sum');
+    const spec = this.#layout.summedExtra(name);
     const terms = this.#updates.map((update) => ({ ...update, factor: 1 }));
     return (await weightedSum({ ...spec, dtype: 'float64' }, terms)) as Tensor<'float64'>;
   }
@@ -66,10 +75,4 @@ export class RoundUpdates implements Updates {
 
 function total(updates: readonly SingleUpdate[], value: (update: SingleUpdate) => number): number {
   return updates.reduce((sum, update) => sum + value(update), 0);
-}
-
-function find(specs: readonly TensorSpec[], name: string, what: string): TensorSpec {
-  const spec = specs.find((candidate) => candidate.name === name);
-  if (spec) return spec;
-  throw new EntenteError('plugin', `The strategy asks for ${quote(name)}, which is not ${what}. Check the name.`);
 }

@@ -20,7 +20,7 @@ export async function weightedSum(spec: TensorSpec, terms: readonly Term[], divi
   for (let from = 0; from < size; from += WINDOW_VALUES) {
     const sums = window.subarray(0, Math.min(WINDOW_VALUES, size - from)).fill(0);
     for (const term of terms) add(sums, term.read(spec.name, from, from + sums.length), term.factor);
-    store(result, from, sums, divisor);
+    storeQuotients(result, from, sums, divisor);
     if ((sinceTurn += sums.length * terms.length) >= VALUES_PER_TURN) sinceTurn = await setImmediate(0);
   }
   return result;
@@ -36,7 +36,8 @@ function addFloats(sums: Float64Array, values: Float32Array, factor: number): vo
   for (let i = 0; i < sums.length; i++) sums[i]! += factor * values[i]!;
 }
 
-function store(result: Tensor, from: number, sums: Float64Array, divisor: number): void {
+/** Divides `sums` in place, and writes them into `result`. Whole numbers stay whole. */
+export function storeQuotients(result: Tensor, from: number, sums: Float64Array, divisor: number): void {
   for (let i = 0; i < sums.length; i++) sums[i]! /= divisor;
   if (result.dtype === 'float32' || result.dtype === 'float64') result.data.set(sums, from);
   else if (result.dtype === 'int64')

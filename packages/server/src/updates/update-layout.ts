@@ -1,15 +1,17 @@
 import {
   BLOCK_VALUES,
   Compressor,
+  EntenteError,
   floatsOf,
   isFiniteTensor,
+  quote,
   sizeOf,
   type Job,
   type Tensor,
   type Tensors,
   type TensorSpec,
 } from '#core';
-import type { Model } from '#trainers';
+import type { Model, ModelTensor } from '#trainers';
 import { WINDOW_VALUES } from './sums.js';
 import type { Upload } from './upload-store.js';
 
@@ -24,7 +26,7 @@ export type UpdateReader = (name: string, from?: number, to?: number) => Tensor;
 /** Which tensors a party sends after training, and in what form. */
 export class UpdateLayout {
   /** The model's tensors that come back: all but the frozen ones. */
-  readonly weights: readonly TensorSpec[];
+  readonly weights: readonly ModelTensor[];
   /** The upload, in its order. */
   readonly specs: readonly TensorSpec[];
   readonly #compressor: Compressor | undefined;
@@ -46,6 +48,15 @@ export class UpdateLayout {
       ...extras.summed,
       ...extras.individual,
     ];
+  }
+
+  /** For a name that a strategy gives. */
+  weight(name: string): ModelTensor {
+    return find(this.weights, name, 'a weight that the parties send');
+  }
+
+  summedExtra(name: string): TensorSpec {
+    return find(this.extras.summed, name, 'an extra tensor that the trainer declares as a sum');
   }
 
   /** Reads an upload as plain tensors. `base` is the model that this party was given. */
@@ -73,4 +84,10 @@ export class UpdateLayout {
     }
     return undefined;
   }
+}
+
+function find<T extends TensorSpec>(specs: readonly T[], name: string, what: string): T {
+  const spec = specs.find((candidate) => candidate.name === name);
+  if (spec) return spec;
+  throw new EntenteError('plugin', `The strategy asks for ${quote(name)}, which is not ${what}. Check the name.`);
 }

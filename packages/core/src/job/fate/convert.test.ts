@@ -61,12 +61,11 @@ test("the trainer's other parameters carry over", async () => {
 
 test('what is not done gets one warning, and a tuning switch one note', async () => {
   const log = recordingLogger();
-  await read({ param: { secure_aggregate: undefined, validation_freqs: 2, pin_memory: false, cuda: 0 } }, log);
+  await read({ param: { validation_freqs: 2, pin_memory: false, cuda: 0 } }, log);
   expect(log.lines.map((line) => line.replace(/: .*conf.json: (\w+).*/, ' $1'))).toEqual([
     'info cuda',
     'info pin_memory',
     'warn validation_freqs',
-    'warn secure_aggregate',
   ]);
 });
 

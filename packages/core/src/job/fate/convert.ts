@@ -4,7 +4,7 @@ import { readViews, type KeysAt, type View } from './conf.js';
 import { convertDataset } from './dataset.js';
 import { convertLoss, convertNet, convertOptimizer, kindOf } from './defines.js';
 import { Remarks, type Remark } from './remarks.js';
-import { convertSecureAggregate, convertTrainer, type Training } from './trainer.js';
+import { convertTrainer, type Training } from './trainer.js';
 
 export interface Conversion {
   /** The equivalent job, as a user would write it. */
@@ -46,10 +46,6 @@ export function convertConf(conf: Readonly<Record<string, unknown>>, keysAt: Key
   if (all.some(({ earlyStop }) => earlyStop && canonicalJson(earlyStop) !== canonicalJson(arbiter.earlyStop))) {
     remarks.warn("a party's own early_stop and tol have no effect: as in FATE, only the arbiter's count.");
   }
-  const secure = convertSecureAggregate(
-    all.some((training) => training.secure),
-    remarks,
-  );
   const { trainer, partySettings } = localSettings(plans);
   const job = {
     parties: [...plans.keys()],
@@ -64,7 +60,7 @@ export function convertConf(conf: Readonly<Record<string, unknown>>, keysAt: Key
     strategy: { name: 'fedavg', weighted: plan.weighted },
     party_settings: partySettings,
     early_stop: arbiter.earlyStop,
-    secure_aggregation: secure,
+    secure_aggregation: all.some(({ secure }) => secure),
   };
   // The round trip drops the keys that are not set.
   return {

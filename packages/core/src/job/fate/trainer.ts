@@ -71,13 +71,3 @@ export function convertTrainer({ trainer_name: name, trainer_param: given }: Vie
     settings: { local_epochs: localEpochs, total_epochs: epochs, batch_size, shuffle },
   };
 }
-
-/** The job's `secure_aggregation`, given whether the conf asks for it. */
-export function convertSecureAggregate(wanted: boolean, remarks: Remarks): Job['secure_aggregation'] {
-  if (wanted) {
-    remarks.warn(
-      "secure_aggregate is on (FATE's default), but secure aggregation is not implemented: the server sees each party's update.",
-    );
-  }
-  return false;
-}

@@ -6,6 +6,7 @@ import { BinaryReader, BinaryWriter } from "@bufbuild/protobuf/wire";
 import type { handleBidiStreamingCall, UntypedServiceImplementation } from "@grpc/grpc-js";
 import { DataDescription, DataSchema } from "./data.js";
 import { ExtraData, ModelMeta, PluginVersion } from "./model.js";
+import { Advertised, Items, Masking, SecureTask } from "./secure.js";
 import { TensorEntry } from "./tensor.js";
 
 export const Outcome = {
@@ -84,6 +85,8 @@ export interface WarmStart {
 export interface Join {
   description: DataDescription | undefined;
   validates: boolean;
+  /** Whether the job asks for this party's own measures, and its policy allows that. */
+  sharesMeasures: boolean;
 }
 
 /** The party cannot do a task or, without a task's id, cannot take part. The text never holds a cell's value. */
@@ -91,6 +94,8 @@ export interface Failure {
   taskId: string;
   code: string;
   text: string;
+  /** Whether it sits out only this task. */
+  stays: boolean;
 }
 
 /** The server will not have this party. It is the stream's last message. */
@@ -130,7 +135,9 @@ export interface Task {
     | { $case: "train"; value: TrainTask }
     | { $case: "validate"; value: ValidateTask }
     | { $case: "deliver"; value: DeliverTask }
+    | { $case: "secure"; value: SecureTask }
     | undefined;
+  masking: Masking | undefined;
 }
 
 /** Asks for each number column's count, and its sum of (value - mean) to this power. */
@@ -172,7 +179,19 @@ export interface DeliverTask {
 export interface Result {
   taskId: string;
   tensors: TensorEntry[];
-  details: { $case: "prepared"; value: Prepared } | { $case: "trained"; value: Trained } | undefined;
+  details:
+    | { $case: "prepared"; value: Prepared }
+    | { $case: "trained"; value: Trained }
+    | { $case: "advertised"; value: Advertised }
+    | { $case: "items"; value: Items }
+    | undefined;
+  /** This party's own results, only where the job asks for them and its policy allows. */
+  ownMeasures: { [key: string]: number };
+}
+
+export interface Result_OwnMeasuresEntry {
+  key: string;
+  value: number;
 }
 
 /** What the party's trainer declares. The server need not have the trainer itself. */
@@ -718,7 +737,7 @@ export const WarmStart: MessageFns<WarmStart> = {
 };
 
 function createBaseJoin(): Join {
-  return { description: undefined, validates: false };
+  return { description: undefined, validates: false, sharesMeasures: false };
 }
 
 export const Join: MessageFns<Join> = {
@@ -728,6 +747,9 @@ export const Join: MessageFns<Join> = {
     }
     if (message.validates !== false) {
       writer.uint32(16).bool(message.validates);
+    }
+    if (message.sharesMeasures !== false) {
+      writer.uint32(24).bool(message.sharesMeasures);
     }
     return writer;
   },
@@ -761,6 +783,14 @@ export const Join: MessageFns<Join> = {
             message.validates = reader.bool();
             continue;
           }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.sharesMeasures = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -775,7 +805,7 @@ export const Join: MessageFns<Join> = {
 };
 
 function createBaseFailure(): Failure {
-  return { taskId: "", code: "", text: "" };
+  return { taskId: "", code: "", text: "", stays: false };
 }
 
 export const Failure: MessageFns<Failure> = {
@@ -788,6 +818,9 @@ export const Failure: MessageFns<Failure> = {
     }
     if (message.text !== "") {
       writer.uint32(26).string(message.text);
+    }
+    if (message.stays !== false) {
+      writer.uint32(32).bool(message.stays);
     }
     return writer;
   },
@@ -827,6 +860,14 @@ export const Failure: MessageFns<Failure> = {
             }
 
             message.text = reader.string();
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.stays = reader.bool();
             continue;
           }
         }
@@ -1060,7 +1101,15 @@ export const End: MessageFns<End> = {
 };
 
 function createBaseTask(): Task {
-  return { id: "", meta: undefined, weights: [], sameWeights: false, extra: undefined, stage: undefined };
+  return {
+    id: "",
+    meta: undefined,
+    weights: [],
+    sameWeights: false,
+    extra: undefined,
+    stage: undefined,
+    masking: undefined,
+  };
 }
 
 export const Task: MessageFns<Task> = {
@@ -1096,6 +1145,12 @@ export const Task: MessageFns<Task> = {
       case "deliver":
         DeliverTask.encode(message.stage.value, writer.uint32(82).fork()).join();
         break;
+      case "secure":
+        SecureTask.encode(message.stage.value, writer.uint32(90).fork()).join();
+        break;
+    }
+    if (message.masking !== undefined) {
+      Masking.encode(message.masking, writer.uint32(98).fork()).join();
     }
     return writer;
   },
@@ -1191,6 +1246,22 @@ export const Task: MessageFns<Task> = {
             }
 
             message.stage = { $case: "deliver", value: DeliverTask.decode(reader, reader.uint32()) };
+            continue;
+          }
+          case 11: {
+            if (tag !== 90) {
+              break;
+            }
+
+            message.stage = { $case: "secure", value: SecureTask.decode(reader, reader.uint32()) };
+            continue;
+          }
+          case 12: {
+            if (tag !== 98) {
+              break;
+            }
+
+            message.masking = Masking.decode(reader, reader.uint32());
             continue;
           }
         }
@@ -1553,7 +1624,7 @@ export const DeliverTask: MessageFns<DeliverTask> = {
 };
 
 function createBaseResult(): Result {
-  return { taskId: "", tensors: [], details: undefined };
+  return { taskId: "", tensors: [], details: undefined, ownMeasures: {} };
 }
 
 export const Result: MessageFns<Result> = {
@@ -1571,7 +1642,16 @@ export const Result: MessageFns<Result> = {
       case "trained":
         Trained.encode(message.details.value, writer.uint32(34).fork()).join();
         break;
+      case "advertised":
+        Advertised.encode(message.details.value, writer.uint32(42).fork()).join();
+        break;
+      case "items":
+        Items.encode(message.details.value, writer.uint32(50).fork()).join();
+        break;
     }
+    globalThis.Object.entries(message.ownMeasures).forEach(([key, value]: [string, number]) => {
+      Result_OwnMeasuresEntry.encode({ key: key as any, value }, writer.uint32(58).fork()).join();
+    });
     return writer;
   },
 
@@ -1618,6 +1698,90 @@ export const Result: MessageFns<Result> = {
             }
 
             message.details = { $case: "trained", value: Trained.decode(reader, reader.uint32()) };
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.details = { $case: "advertised", value: Advertised.decode(reader, reader.uint32()) };
+            continue;
+          }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.details = { $case: "items", value: Items.decode(reader, reader.uint32()) };
+            continue;
+          }
+          case 7: {
+            if (tag !== 58) {
+              break;
+            }
+
+            const entry7 = Result_OwnMeasuresEntry.decode(reader, reader.uint32());
+            if (entry7.value !== undefined) {
+              message.ownMeasures[entry7.key] = entry7.value;
+            }
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseResult_OwnMeasuresEntry(): Result_OwnMeasuresEntry {
+  return { key: "", value: 0 };
+}
+
+export const Result_OwnMeasuresEntry: MessageFns<Result_OwnMeasuresEntry> = {
+  encode(message: Result_OwnMeasuresEntry, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.key !== "") {
+      writer.uint32(10).string(message.key);
+    }
+    if (message.value !== 0) {
+      writer.uint32(17).double(message.value);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Result_OwnMeasuresEntry {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseResult_OwnMeasuresEntry();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.key = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 17) {
+              break;
+            }
+
+            message.value = reader.double();
             continue;
           }
         }

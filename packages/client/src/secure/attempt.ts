@@ -1,0 +1,220 @@
+import { getRandomValues } from 'node:crypto';
+import { split } from 'shamir-secret-sharing';
+import {
+  AgreementKey,
+  byCodePoint,
+  counted,
+  EntenteError,
+  jsonDigest,
+  Mask,
+  MOST_SECURE_PARTIES,
+  quote,
+  SECRET_BYTES,
+  type secure,
+  type Tensor,
+} from '#core';
+import { SitOut } from '../work/sit-out.js';
+import { checkRange, maskTerms, type Contribution } from './contribution.js';
+import { seal, unseal } from './sealing.js';
+import type { Signer } from './signer.js';
+import { sameList, type Survivors } from './survivors.js';
+
+const STAGES = ['share', 'mask', 'confirm', 'unmask'] as const;
+
+export interface AttemptOptions {
+  readonly party: string;
+  /** Names the run and its job. */
+  readonly run: string;
+  readonly masking: secure.Masking;
+  readonly contribution: Contribution;
+  readonly signer: Signer;
+  readonly survivors: Survivors;
+  /** The fewest others that this party's contribution may be summed with. */
+  readonly minPeers: number;
+}
+
+interface Peer {
+  readonly advert: secure.Advert;
+  readonly sealingKey: Uint8Array;
+  readonly hasSigned: (statement: string, signature: Uint8Array) => boolean;
+}
+
+/** A party's half of one attempt at a sum (Bonawitz et al. 2017, figure 4). Its secrets live only in this object. */
+export class Attempt {
+  readonly advert: secure.Advert;
+  readonly #options: AttemptOptions;
+  readonly #maskSecret = newSecret();
+  readonly #seed = newSecret();
+  readonly #maskKey = new AgreementKey(this.#maskSecret);
+  readonly #shareKey = new AgreementKey(newSecret());
+  readonly #peers = new Map<string, Peer>();
+  /** By owner, this party included: its share of the owner's mask key, then of the owner's seed. */
+  readonly #held = new Map<string, Uint8Array>();
+  #next: (typeof STAGES)[number] | undefined = 'share';
+  #threshold = Infinity;
+  #keysDigest = '';
+  #survivors: readonly string[] = [];
+
+  /** Throws if the contribution cannot be masked. */
+  constructor(options: AttemptOptions) {
+    const { party, contribution, masking, signer } = options;
+    checkRange(contribution.terms(contribution.measureNames), masking.mostParties);
+    this.#options = options;
+    const keys = { party, shareKey: this.#shareKey.publicKey, maskKey: this.#maskKey.publicKey };
+    this.advert = {
+      ...keys,
+      certificate: signer.certificate,
+      signature: signer.sign(this.#statement('keys', keysOf(keys))),
+    };
+  }
+
+  get id(): string {
+    return this.#options.masking.attempt;
+  }
+
+  share({ adverts, threshold }: secure.ShareTask): Promise<secure.Item[]> {
+    return this.#stage('share', async () => {
+      const { party, masking } = this.#options;
+      const own = adverts.find((advert) => advert.party === party);
+      if (
+        !isOrdered(adverts.map((advert) => advert.party)) ||
+        adverts.length > Math.min(masking.mostParties, MOST_SECURE_PARTIES)
+      ) {
+        throw breach('its list of keys is too long, or names a party twice');
+      }
+      if (!own || !sameList(keysOf(own), keysOf(this.advert))) throw breach("its list of keys lacks this party's own");
+      if (2 * threshold <= adverts.length) throw breach(`its threshold of ${threshold} is not above half`);
+      [this.#threshold, this.#keysDigest] = [threshold, jsonDigest([threshold, adverts.map(keysOf)])];
+      this.#checkCount(adverts.length);
+      for (const advert of adverts) if (advert !== own) this.#peers.set(advert.party, this.#meet(advert));
+
+      const keyShares = await split(this.#maskSecret, adverts.length, threshold);
+      const seedShares = await split(this.#seed, adverts.length, threshold);
+      return adverts.flatMap(({ party: holder }, i) => {
+        const shares = Buffer.concat([keyShares[i]!, seedShares[i]!]);
+        const peer = this.#peers.get(holder);
+        if (peer) return { party: holder, content: seal(peer.sealingKey, route(party, holder), shares) };
+        this.#held.set(party, shares);
+        return [];
+      });
+    });
+  }
+
+  mask({ sealedShares, measureNames }: secure.MaskTask): Promise<Tensor<'uint8'>> {
+    return this.#stage('mask', () => {
+      const { party, contribution } = this.#options;
+      const masks = [new Mask(this.#seed, 'add')];
+      for (const { party: sender, content } of sealedShares) {
+        const peer = this.#peers.get(sender);
+        const shares = peer && !this.#held.has(sender) && unseal(peer.sealingKey, route(sender, party), content);
+        if (!shares) throw breach(`the shares that it passed on from ${quote(sender)} are not that party's`);
+        this.#held.set(sender, shares);
+        masks.push(Mask.between({ name: party, key: this.#maskKey }, { name: sender, key: peer.advert.maskKey }));
+      }
+      // Others could unmask a sum that this party has only contributed to, so an earlier list binds here already.
+      this.#checkParties([...this.#held.keys()].sort(byCodePoint));
+      if (!measureNames.every((name) => contribution.measureNames.includes(name)))
+        throw breach('it asks for an unknown measure');
+      return maskTerms(contribution.terms(measureNames), masks);
+    });
+  }
+
+  confirm({ survivors }: secure.ConfirmTask): Promise<Uint8Array> {
+    return this.#stage('confirm', async () => {
+      const { party, contribution, signer } = this.#options;
+      if (!isOrdered(survivors) || !survivors.includes(party) || !survivors.every((name) => this.#held.has(name))) {
+        throw breach('its survivors are not among the parties that shared keys, or leave this one out');
+      }
+      this.#checkParties(survivors);
+      await this.#options.survivors.save(contribution.sum, survivors);
+      this.#survivors = survivors;
+      return signer.sign(this.#confirmation());
+    });
+  }
+
+  /** One share for each owner. Which kind follows from the confirmed list alone, so it is never both. */
+  unmask({ signatures }: secure.UnmaskTask): Promise<secure.Item[]> {
+    return this.#stage('unmask', () => {
+      const statement = this.#confirmation();
+      const signers = new Set([this.#options.party]);
+      for (const { party, content } of signatures) {
+        if (signers.size >= this.#threshold) break;
+        if (this.#survivors.includes(party) && this.#peers.get(party)?.hasSigned(statement, content))
+          signers.add(party);
+      }
+      if (signers.size < this.#threshold) throw breach('too few survivors have signed the list that this party saw');
+      return [...this.#held].map(([party, shares]) => {
+        const half = shares.length / 2;
+        return { party, content: this.#survivors.includes(party) ? shares.subarray(half) : shares.subarray(0, half) };
+      });
+    });
+  }
+
+  /** Runs a stage if it is due. After any failure none is. */
+  async #stage<T>(stage: (typeof STAGES)[number], action: () => T | Promise<T>): Promise<T> {
+    const due = this.#next;
+    this.#next = undefined;
+    if (stage !== due) throw breach(`it asks for the stage "${stage}" out of turn`);
+    const result = await action();
+    this.#next = STAGES[STAGES.indexOf(stage) + 1];
+    return result;
+  }
+
+  #meet(advert: secure.Advert): Peer {
+    const hasSigned = this.#options.signer.peer(advert.party, advert.certificate);
+    if (!hasSigned(this.#statement('keys', keysOf(advert)), advert.signature)) {
+      throw breach(`${quote(advert.party)} has not signed these keys, or was given another job or model`);
+    }
+    try {
+      return { advert, hasSigned, sealingKey: this.#shareKey.agree(advert.shareKey, 'shares') };
+    } catch {
+      throw breach(`the key that it passed on for ${quote(advert.party)} is not sound`);
+    }
+  }
+
+  #checkParties(parties: readonly string[]): void {
+    const { survivors, contribution } = this.#options;
+    this.#checkCount(parties.length);
+    if (sameList(parties, survivors.of(contribution.sum) ?? parties)) return;
+    throw breach(`it asks for ${contribution.sum} over other parties than this one has already confirmed`);
+  }
+
+  #checkCount(parties: number): void {
+    const { minPeers } = this.#options;
+    if (parties < Math.max(2, this.#threshold)) throw breach('it goes on with fewer parties than its threshold');
+    if (parties > minPeers) return;
+    throw new SitOut('policy', `its policy asks for ${counted(minPeers, 'peer')}, and this sum has ${parties - 1}`);
+  }
+
+  #confirmation(): string {
+    return this.#statement('survivors', [this.#keysDigest, ...this.#survivors]);
+  }
+
+  #statement(kind: string, content: readonly string[]): string {
+    const { run, contribution } = this.#options;
+    return JSON.stringify([`entente ${kind} 1`, run, contribution.sum, contribution.given, this.id, content]);
+  }
+}
+
+function newSecret(): Uint8Array {
+  return getRandomValues(new Uint8Array(SECRET_BYTES));
+}
+
+function keysOf({ party, shareKey, maskKey }: Pick<secure.Advert, 'party' | 'shareKey' | 'maskKey'>): string[] {
+  return [party, Buffer.from(shareKey).toString('hex'), Buffer.from(maskKey).toString('hex')];
+}
+
+function route(from: string, to: string): string {
+  return JSON.stringify([from, to]);
+}
+
+function isOrdered(names: readonly string[]): boolean {
+  return names.every((name, i) => i === 0 || byCodePoint(names[i - 1]!, name) < 0);
+}
+
+function breach(fault: string): EntenteError {
+  return new EntenteError(
+    'protocol',
+    `The server broke the rules of secure aggregation: ${fault}. Nothing was revealed. Tell its operator.`,
+  );
+}

@@ -1,0 +1,64 @@
+import { setImmediate } from 'node:timers/promises';
+import { MASK_WINDOW_BYTES, maskedSpec, quote, windowsOf, zeros, type Mask, type Segment, type Tensor } from '#core';
+import { SitOut } from '../work/sit-out.js';
+
+/** After this many bytes of mask the event loop gets a turn, for heartbeats. */
+const BYTES_PER_TURN = 1 << 26;
+
+/** What a party adds to one segment of the sum: `factor` x (`values` - `base`). */
+export interface Term extends Segment {
+  readonly values: Tensor['data'];
+  readonly factor: number;
+  readonly base?: Float32Array | undefined;
+}
+
+/** The result of a task, held back until it can be masked. */
+export interface Contribution {
+  /** Names the sum within the run, such as `round 3`. */
+  readonly sum: string;
+  /** A digest of what the server gave to work on. Every party must have been given the same. */
+  readonly given: string;
+  readonly measureNames: readonly string[];
+  readonly savedState: boolean;
+  /** In the order that the server expects, with those of the measures that all parties have. */
+  terms(measureNames: readonly string[]): Term[];
+}
+
+/** Nothing is clipped: a value that `parties` such values could overflow the ring with is an error. */
+export function checkRange(terms: readonly Term[], parties: number): void {
+  const buffer = new Float64Array(MASK_WINDOW_BYTES / 8);
+  for (const { segment, from, to } of windowsOf(terms)) {
+    // One more than there are parties leaves room for rounding.
+    const limit = segment.ring.limit / (parties + 1);
+    const values = fill(buffer.subarray(0, to - from), segment, from);
+    for (let i = 0; i < values.length; i++) {
+      if (Math.abs(values[i]!) < limit) continue;
+      const advice = 'scale the data and the labels, lower optimizer.lr, or set secure_aggregation: false';
+      throw new SitOut(
+        'diverged',
+        `its tensor ${quote(segment.name)} holds a value that is NaN or too large to mask (${advice})`,
+      );
+    }
+  }
+}
+
+export async function maskTerms(terms: readonly Term[], masks: readonly Mask[]): Promise<Tensor<'uint8'>> {
+  const masked = zeros('uint8', maskedSpec(terms).shape);
+  const buffer = new Float64Array(MASK_WINDOW_BYTES / 8);
+  let sinceTurn = 0;
+  for (const { segment, from, to, start, end } of windowsOf(terms)) {
+    const window = masked.data.subarray(start, end);
+    segment.ring.encode(fill(buffer.subarray(0, to - from), segment, from), window);
+    for (const mask of masks) mask.apply(window, segment.ring);
+    if ((sinceTurn += window.length * masks.length) >= BYTES_PER_TURN) sinceTurn = await setImmediate(0);
+  }
+  return masked;
+}
+
+function fill(into: Float64Array, { values, factor, base }: Term, from: number): Float64Array {
+  const part = values.subarray(from, from + into.length);
+  into.set(part instanceof BigInt64Array ? Float64Array.from(part, Number) : part);
+  if (base) for (let i = 0; i < into.length; i++) into[i]! -= base[from + i]!;
+  for (let i = 0; i < into.length; i++) into[i]! *= factor;
+  return into;
+}

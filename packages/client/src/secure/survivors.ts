@@ -1,0 +1,74 @@
+import { open, readFile, truncate } from 'node:fs/promises';
+import { join } from 'node:path';
+import { z } from 'zod';
+import { EntenteError, fileError, systemCode, writeAll, writeAtomic } from '#core';
+
+const FILE = 'survivors.jsonl';
+const entrySchema = z.object({ sum: z.string(), survivors: z.array(z.string()) });
+
+/**
+ * The survivor list that this party has confirmed for each sum of a run. Training is deterministic, so two sums of one
+ * round over different parties would give an update away. An entry is therefore never changed or removed.
+ */
+export class Survivors {
+  readonly #bySum = new Map<string, readonly string[]>();
+  #last: readonly string[] = [];
+
+  private constructor(private readonly path: string) {}
+
+  static async open(runFolder: string): Promise<Survivors> {
+    const survivors = new Survivors(join(runFolder, FILE));
+    await survivors.#load().catch((error: unknown) => {
+      throw fileError('folder', survivors.path, error);
+    });
+    return survivors;
+  }
+
+  of(sum: string): readonly string[] | undefined {
+    return this.#bySum.get(sum);
+  }
+
+  /** Returns once the list is on the disk. */
+  async save(sum: string, survivors: readonly string[]): Promise<void> {
+    if (this.#bySum.has(sum)) return;
+    try {
+      const file = await open(this.path, 'a');
+      await writeAll(file, Buffer.from(`${JSON.stringify({ sum, survivors })}\n`))
+        .then(() => file.datasync())
+        .finally(() => file.close());
+    } catch (error) {
+      throw fileError('folder', this.path, error);
+    }
+    this.#remember(sum, survivors);
+  }
+
+  async #load(): Promise<void> {
+    const bytes = await readFile(this.path).catch(async (error: unknown) => {
+      if (systemCode(error) !== 'ENOENT') throw error;
+      await writeAtomic(this.path, '');
+      return Buffer.alloc(0);
+    });
+    // A line that a crash tore was never signed.
+    const whole = bytes.subarray(0, bytes.lastIndexOf('\n') + 1);
+    if (whole.length < bytes.length) await truncate(this.path, whole.length);
+    for (const [index, line] of whole.toString().split('\n').slice(0, -1).entries()) {
+      try {
+        const { sum, survivors } = entrySchema.parse(JSON.parse(line));
+        this.#remember(sum, survivors);
+      } catch (cause) {
+        const message = `${this.path}, line ${index + 1}, is damaged. Restore the file, or start a new run from this one's model.`;
+        throw new EntenteError('folder', message, { cause });
+      }
+    }
+  }
+
+  /** Rounds mostly have the same survivors, and then share one list in memory. */
+  #remember(sum: string, survivors: readonly string[]): void {
+    if (!sameList(survivors, this.#last)) this.#last = survivors;
+    this.#bySum.set(sum, this.#last);
+  }
+}
+
+export function sameList(a: readonly string[], b: readonly string[]): boolean {
+  return a.length === b.length && a.every((name, i) => name === b[i]);
+}

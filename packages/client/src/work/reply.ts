@@ -1,0 +1,53 @@
+import {
+  TOTALS,
+  totalsSegment,
+  type ExtraData,
+  type Measures,
+  type ModelMeta,
+  type secure,
+  type Tensors,
+  type wire,
+} from '#core';
+import type { Contribution } from '../secure/contribution.js';
+
+/** A task with all its tensors. */
+export interface Work {
+  readonly stage: NonNullable<wire.Task['stage']>;
+  readonly masking: secure.Masking | undefined;
+  readonly meta: ModelMeta | undefined;
+  readonly weights: Tensors;
+  readonly extra: ExtraData;
+}
+
+/** What goes back to the server. */
+export interface Reply {
+  readonly tensors?: Tensors;
+  readonly details?: wire.Result['details'];
+  readonly ownMeasures?: Measures;
+}
+
+/** What a party has computed from its rows. It leaves in one of two forms. */
+export interface Finding {
+  /** What it says of this party alone. */
+  readonly own: Measures;
+  plain(): Reply;
+  masked(): Contribution;
+}
+
+/** A list of numbers for the server to add up. */
+export function totalsFinding(
+  data: Float64Array,
+  { sum, given, own = {} }: { sum: string; given: () => string; own?: Measures },
+): Finding {
+  return {
+    own,
+    plain: () => ({ tensors: new Map([[TOTALS, { dtype: 'float64', shape: [data.length], data }]]) }),
+    masked: () => ({
+      sum,
+      given: given(),
+      measureNames: [],
+      savedState: false,
+      terms: () => [{ ...totalsSegment(data.length), values: data, factor: 1 }],
+    }),
+  };
+}

@@ -1,0 +1,87 @@
+import { formatMeasures, jsonDigest, tensorsDigest, type wire } from '#core';
+import { measuresOfTally, tallyLength } from '#trainers';
+import type { Party } from './party.js';
+import { totalsFinding, type Finding, type Work } from './reply.js';
+import type { RoundStates } from './round-states.js';
+import { SitOut } from './sit-out.js';
+import type { Terms } from './terms.js';
+import { packUpdate, updateTerms } from './update.js';
+import type { Workbench } from './workbench.js';
+
+/** Everything that a round's work needs. */
+export interface RoundWork {
+  readonly party: Party;
+  readonly terms: Terms;
+  readonly workbench: Workbench;
+  readonly states: RoundStates;
+  readonly work: Work;
+  readonly signal: AbortSignal;
+}
+
+/** Trains, and saves the party's state before anything can announce it. */
+export async function train(task: wire.TrainTask, context: RoundWork): Promise<Finding> {
+  const { party, terms, workbench, states, work, signal } = context;
+  const { job, offer } = terms;
+  const { round } = task;
+  const { rows } = workbench;
+  const share = offer.weighted ? rows : 1;
+  const before = await states.after(task.stateRound);
+  const result = await workbench.trainer.train({
+    round,
+    weights: work.weights,
+    optimizerState: before.optimizerState,
+    state: before.extra,
+    received: work.extra,
+    share,
+    signal,
+    progress: (done, total) =>
+      party.log.debug('Training.', { event: 'progress', round, rounds: job.rounds, done, total }),
+  });
+  signal.throwIfAborted();
+  const packing = { compression: job.compression, base: work.weights, residual: before.residual };
+  const { tensors, residual } = packUpdate(workbench, result, packing);
+  const {
+    loss,
+    measures = {},
+    optimizerState = new Map(),
+    state: extra = before.extra,
+    summary = before.summary,
+  } = result;
+  const savedState = await states.save(task, { before, after: { optimizerState, extra, residual, summary } });
+  const fields = { event: 'round', round, rounds: job.rounds, loss, measures };
+  party.log.info(`Round ${round}/${job.rounds}: ${formatMeasures({ 'own loss': loss, ...measures })}`, fields);
+  return {
+    own: { train_loss: loss, ...measures },
+    plain: () => ({ tensors, details: { $case: 'trained', value: { rows, loss, measures, savedState } } }),
+    masked: () => ({
+      sum: `round ${round}`,
+      given: digestOfModel(context),
+      measureNames: Object.keys(measures).sort(),
+      savedState,
+      terms: (names) => {
+        const means = [loss, ...names.map((name) => measures[name]!)];
+        return updateTerms(workbench, { tensors, base: work.weights, share, means });
+      },
+    }),
+  };
+}
+
+export async function validate({ round, stateRound }: wire.ValidateTask, context: RoundWork): Promise<Finding> {
+  const { party, workbench, states, work, signal } = context;
+  const { validation, model } = workbench;
+  const about = { sum: `the validation of round ${round}`, given: () => digestOfModel(context) };
+  if (!validation) return totalsFinding(new Float64Array(tallyLength(model.schema, party.registry)), about);
+  const { extra } = await states.after(stateRound);
+  const tally = await validation.evaluator.tally(work.weights, validation.data, extra, signal);
+  if (!tally.every(Number.isFinite))
+    throw new SitOut('diverged', "the model's outputs on its validation rows are not finite");
+  const measures = measuresOfTally(tally, model.schema, party.registry);
+  const fields = { event: 'validation', round, measures };
+  party.log.info(`Round ${round}: own validation ${formatMeasures(measures)}`, fields);
+  return totalsFinding(tally, { ...about, own: measures });
+}
+
+/** A server that gave each party another model could single one out of the sum. */
+function digestOfModel({ workbench, work }: RoundWork): string {
+  return jsonDigest([workbench.model.schema, tensorsDigest(work.weights)]);
+}

@@ -1,0 +1,57 @@
+import { counted, EntenteError, listOf, quote, type ErrorCode, type Measures } from '#core';
+import type { Effect, Poll } from './coordinator.js';
+
+const MOST_MEASURES = 100;
+const LONGEST_MEASURE_NAME = 100;
+
+/** Why a party's answer did not count. */
+export interface Rejection {
+  /** Ends "does not count, because ...". */
+  readonly reason: string;
+  /** Whether asking again may go better. */
+  readonly passing: boolean;
+}
+
+/** A question that did not get enough answers. */
+export class QuorumError extends EntenteError {
+  constructor(
+    code: ErrorCode,
+    message: string,
+    /** Those that failed it. */
+    readonly parties: readonly string[],
+    /** Whether asking again may go better. */
+    readonly mayPass: boolean,
+  ) {
+    super(code, message);
+  }
+}
+
+export function quorumError(
+  question: Poll & { readonly label: string; readonly rejections: ReadonlyMap<string, Rejection> },
+  { cause, parties }: Extract<Effect<never>, { type: 'fail' }>,
+): QuorumError {
+  const need = `${question.label} needs ${counted(question.quorum, 'party', 'parties')}`;
+  if (cause === 'missing') {
+    const waited = counted(question.patience / 1000, 'second');
+    const advice = 'Run the same command again to resume; min_parties and quorum_timeout may be changed first.';
+    return new QuorumError(
+      'stopped',
+      `${need}, and waited ${waited} in vain for ${listOf(parties)}. ${advice}`,
+      parties,
+      true,
+    );
+  }
+  const rejections = parties.map((party) => ({ party, ...question.rejections.get(party)! }));
+  const reasons = rejections.map(({ party, reason }) => `${party} does not count, because ${reason}`);
+  const advice = 'Mend the cause and run the same command again, or set min_parties to go on without.';
+  const mayPass = rejections.some(({ passing }) => passing);
+  return new QuorumError('failed', `${need}, but ${listOf(reasons, 1)}. ${advice}`, parties, mayPass);
+}
+
+/** What is wrong with measures that a party sent, as the end of a sentence about it. */
+export function measuresFault(measures: Measures): string | undefined {
+  const entries = Object.entries(measures);
+  if (entries.length > MOST_MEASURES) return `it reports more than ${MOST_MEASURES} measures`;
+  const odd = entries.find(([name, value]) => name.length > LONGEST_MEASURE_NAME || !Number.isFinite(value));
+  return odd && `its measure ${quote(odd[0])} has too long a name or is not a number`;
+}

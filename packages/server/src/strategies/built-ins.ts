@@ -1,0 +1,4 @@
+import type { Plugin } from '#core';
+import { fedavg } from './fedavg.js';
+
+export const STRATEGIES: readonly Plugin[] = [fedavg];
