@@ -47,13 +47,18 @@ describe('a layer gives what PyTorch gives', () => {
       new Map([...graph.inputs(model.trainable), ['x', batch.x]]),
       graph.constant(pattern(output.shape, 1)),
     );
-    const results = await compute(
-      new Map([['output', output], ...statistics, ...derived]),
-      weights,
-      batchTensors({ x }),
-    );
+    const outputs = new Map([['output', output], ...derived]);
     const wanted = { output: expected.trained ?? expected.evaluated, ...expected.gradients, ...expected.statistics };
-    for (const [name, values] of Object.entries(wanted)) expectClose(results[name].data, values, TOLERANCE, name);
+    // A loop is tuned further than a single pass is, so both are checked.
+    const loop = await runtime.compileLoop({ carried: statistics, sliced: [batch.x], outputs });
+    const looped = await loop.run(new Map([...weights, ...batchTensors({ x: { ...x, shape: [1, ...x.shape] } })]));
+    await loop.release();
+    for (const results of [
+      await compute(new Map([...outputs, ...statistics]), weights, batchTensors({ x })),
+      Object.fromEntries(looped),
+    ]) {
+      for (const [name, values] of Object.entries(wanted)) expectClose(results[name].data, values, TOLERANCE, name);
+    }
   });
 });
 

@@ -30,7 +30,9 @@ export type BinaryOp = (typeof BINARY_OPS)[number];
 export type Attributes = Readonly<Record<string, number | string | readonly number[] | { readonly float: number }>>;
 
 /** Every op with its parameters. Those that ONNX has carry its name and meaning. */
-export interface OpParams extends Record<UnaryOp | BinaryOp, None> {
+export interface OpParams extends Record<Exclude<UnaryOp, 'Sigmoid'> | BinaryOp, None> {
+  /** The runtime's own kernel is `rough`: fast and within 1e-7, but so 0 where a logarithm needs a tiny number. */
+  Sigmoid: { readonly rough?: true };
   Input: { readonly name: string };
   Constant: { readonly tensor: Tensor };
   /** Its input, as a value of its own that is never shared, so that a gradient can be taken at exactly this place. */

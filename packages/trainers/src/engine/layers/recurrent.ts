@@ -26,6 +26,8 @@ interface Cell {
   step(x: Value, state: State, weights: Weights): State;
 }
 
+const gate = (x: Value): Value => x.apply('Sigmoid', { rough: true });
+
 function split(gates: Value, parts: number): Value[] {
   const size = gates.shape[0]! / parts;
   return range(parts).map((i) => gates.slice(0, i * size, (i + 1) * size));
@@ -46,11 +48,10 @@ const lstm: Cell = {
       Value,
       Value,
     ];
-    const next = input
-      .sigmoid()
+    const next = gate(input)
       .mul(candidate.tanh())
-      .add(cell?.mul(forget.sigmoid()) ?? 0);
-    return [output.sigmoid().mul(next.tanh()), next];
+      .add(cell?.mul(gate(forget)) ?? 0);
+    return [gate(output).mul(next.tanh()), next];
   },
 };
 
@@ -62,7 +63,7 @@ const gru: Cell = {
       ? product(weights.hidden, hidden).add(weights.hiddenBias)
       : x.graph.constant(0).expand([ofInput.shape[0]!, 1]).add(weights.hiddenBias);
     const [a, b] = [split(ofInput, 3), split(ofHidden, 3)];
-    const [reset, keep] = [0, 1].map((gate) => a[gate]!.add(b[gate]!).sigmoid()) as [Value, Value];
+    const [reset, keep] = [0, 1].map((i) => gate(a[i]!.add(b[i]!))) as [Value, Value];
     const candidate = a[2]!.add(reset.mul(b[2]!)).tanh();
     return [candidate.add((hidden?.sub(candidate) ?? candidate.neg()).mul(keep))];
   },

@@ -165,7 +165,7 @@ export class Loss {
     try {
       const result = plugin.forward(output, target, { settings, fromClasses: this.schema.task !== 'regression' });
       const parts = result instanceof Value ? { terms: result } : { terms: result.terms, counts: result.weights };
-      const odd = Object.values(parts).find(({ shape }) => shape[0] !== output.shape[0]);
+      const odd = [parts.terms, parts.counts].find((part) => part && part.shape[0] !== output.shape[0]);
       if (odd)
         throw new EntenteError(
           'plugin',

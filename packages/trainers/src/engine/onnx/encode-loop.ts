@@ -6,8 +6,8 @@ import { misfit } from '../graph/shapes.js';
 import type { Value, Values } from '../graph/value.js';
 import { graphProto, port, schedule, storedNodes, type Encoded, type Port } from './encode.js';
 import { lower } from './lower.js';
-import { attributeProtos, encodeModel, graphAttribute } from './proto.js';
-import { stacked, stackedShape, stagesOf } from './stages.js';
+import { attributeProtos, encodeModel, graphAttribute, type GraphProto } from './proto.js';
+import { stacked, stackedShape, stagesOf, type Stage } from './stages.js';
 import { tune } from './tune.js';
 import { Writer } from './writer.js';
 
@@ -23,72 +23,21 @@ export interface LoopStep {
 
 /** A graph that repeats a step inside one Scan. */
 export function encodeLoop(step: LoopStep, target: { onCpu: boolean }): Encoded {
-  const { graph, given, state, kept, reported } = prepare(step, target);
-  const nodes = schedule([...kept, ...reported]);
-  const sliced = step.sliced.map(({ node }) => node).filter((node) => nodes.includes(node));
-  if (sliced.length === 0) throw misfit('a loop needs an input that is sliced, to count its steps by. Use one.');
-  const stages = stagesOf(nodes, { state, kept, sliced });
-  const at =
-    (...wanted: string[]) =>
-    (node: Node) =>
-      wanted.includes(stages.get(node)!);
-  const inputsOf = (stage: string): Node[] => nodes.filter(at(stage)).flatMap((node) => node.inputs);
-  const entering = [...new Set([...inputsOf('step'), ...kept].filter(at('before')))];
-  if (entering.length === 0) entering.push(sliced[0]!);
-  const leaving = [...new Set([...inputsOf('after').filter(at('step')), ...reported.filter(at('step', 'once'))])];
+  return new LoopEncoder(prepare(step, target)).encode([...step.carried.keys(), ...step.outputs.keys()]);
+}
 
-  if (kept.length + leaving.length === 0) leaving.push(entering[0]!);
-
-  const outer = new Outer();
-  const stacks = new Map(sliced.map((node) => [node, placeholder(graph, nameOf(node), node, stackedShape(node))]));
-  const stackAll = (stage: string): void => {
-    for (const node of nodes.filter(at(stage)).filter((candidate) => !stacks.has(candidate))) {
-      stacks.set(
-        node,
-        stacked(graph, node, (input) => (at('once')(input) ? undefined : stacks.get(input))),
-      );
-    }
-  };
-  stackAll('before');
-  const scanInputs = [
-    ...given.map((node, i) => graph.reshaped(node, state[i]!.shape)),
-    ...entering.map((node) => stacks.get(node)!),
-  ];
-  outer.write([...nodes.filter(at('once')), ...stacks.values(), ...scanInputs]);
-
-  const body = new Writer(outer.writer);
-  const stepInputs = [...state, ...entering].map((node) => port('', body.bind(node, body.freshName()), node));
-  for (const node of nodes.filter(at('step')))
-    if (node.op !== 'Input') body.bind(node, lower(node, body, { standard: false }));
-  const stepOutputs = [...kept, ...leaving].map((node) => port('', body.freshName(), node));
-  body.publish(
-    [...kept, ...leaving],
-    stepOutputs.map(({ wire }) => wire),
-  );
-
-  const last = kept.map((node, i) => placeholder(graph, `last ${i}`, node));
-  for (const [i, node] of leaving.entries()) stacks.set(node, placeholder(graph, `all ${i}`, node, stackedShape(node)));
-  outer.writer.nodes.push({
-    opType: 'Scan',
-    input: scanInputs.map((node) => outer.writer.nameOf(node)),
-    output: [...last, ...leaving.map((node) => stacks.get(node)!)].map((node) =>
-      outer.writer.bind(node, outer.writer.freshName()),
-    ),
-    attribute: [
-      ...attributeProtos({ num_scan_inputs: entering.length }),
-      graphAttribute('body', graphProto(body, stepInputs, stepOutputs)),
-    ],
-  });
-  stackAll('after');
-  const results = [
-    ...last.map((node, i) => graph.reshaped(node, given[i]!.shape)),
-    ...reported.map((node) => stacks.get(node)!),
-  ];
-  return outer.finish([...step.carried.keys(), ...step.outputs.keys()], results);
+interface Prepared {
+  readonly graph: Graph;
+  /** The carried inputs as they are fed, as the step sees them, and as it leaves them. */
+  readonly given: readonly Node[];
+  readonly state: readonly Node[];
+  readonly kept: readonly Node[];
+  readonly sliced: readonly Node[];
+  readonly reported: readonly Node[];
 }
 
 /** Simplifies the step. Inside it a vector of the state is a matrix of one row, so that a product can update it. */
-function prepare({ carried, outputs }: LoopStep, target: { onCpu: boolean }) {
+function prepare({ carried, sliced, outputs }: LoopStep, target: { onCpu: boolean }): Prepared {
   const { graph, nodes } = storedNodes([...carried.values(), ...outputs.values()]);
   const given = Array.from(carried, ([name, { shape, dtype }]) => graph.input(name, shape, dtype as DataType).node);
   const state = given.map((node) =>
@@ -99,7 +48,14 @@ function prepare({ carried, outputs }: LoopStep, target: { onCpu: boolean }) {
   );
   const shaped = nodes.map((node, i) => graph.reshaped(node, (state[i] ?? node).shape));
   const results = tune(graph, rewrite(graph, shaped, [(node) => views.get(node)]), target);
-  return { graph, given, state, kept: results.slice(0, state.length), reported: results.slice(state.length) };
+  return {
+    graph,
+    given,
+    state,
+    sliced: sliced.map(({ node }) => node),
+    kept: results.slice(0, state.length),
+    reported: results.slice(state.length),
+  };
 }
 
 function nameOf(node: Node): string {
@@ -110,30 +66,107 @@ function placeholder(graph: Graph, name: string, like: Node, shape = like.shape)
   return graph.node('Input', { name }, [], { shape, dtype: like.dtype });
 }
 
-/** The graph around the Scan. */
-class Outer {
-  readonly writer = new Writer();
+class LoopEncoder {
+  readonly #outer = new Writer();
   readonly #inputs: Port[] = [];
+  readonly #nodes: readonly Node[];
+  readonly #stages: ReadonlyMap<Node, Stage>;
+  /** For a node of the step, the node outside the Scan that holds its values in all steps. */
+  readonly #stacks = new Map<Node, Node>();
 
-  write(roots: readonly Node[]): void {
-    const { writer } = this;
-    for (const node of schedule(roots).filter((candidate) => !writer.has(candidate))) {
-      if (node.op === 'Input') this.#inputs.push(port(node.params.name, writer.bind(node, writer.freshName()), node));
-      else writer.bind(node, lower(node, writer, { standard: false }));
+  constructor(private readonly step: Prepared) {
+    this.#nodes = schedule([...step.kept, ...step.reported]);
+    this.#stages = stagesOf(this.#nodes, step);
+    for (const node of step.sliced.filter((input) => this.#nodes.includes(input))) {
+      this.#stacks.set(node, placeholder(step.graph, nameOf(node), node, stackedShape(node)));
     }
+    if (this.#stacks.size === 0) throw misfit('a loop needs an input that is sliced, to count its steps by. Use one.');
   }
 
-  finish(names: readonly string[], results: readonly Node[]): Encoded {
-    this.write(results);
-    const outputs = results.map((node, i) => port(names[i]!, this.writer.freshName(), node));
-    this.writer.publish(
+  encode(names: readonly string[]): Encoded {
+    const { graph, given, kept, reported } = this.step;
+    const inputsAt = (stage: Stage): Node[] => this.#at(this.#nodes, stage).flatMap((node) => node.inputs);
+    const entering = this.#at([...inputsAt('step'), ...kept], 'before');
+    const leaving = this.#at([...this.#at(inputsAt('after'), 'step'), ...reported], 'step', 'once');
+    // A Scan needs something to slice and something to give, even if all the work has moved out of it.
+    if (entering.length === 0) entering.push([...this.#stacks.keys()][0]!);
+    if (kept.length + leaving.length === 0) leaving.push(entering[0]!);
+
+    this.#stack('before');
+    const last = this.#writeScan(entering, leaving);
+    this.#stack('after');
+    const results = [
+      ...last.map((node, i) => graph.reshaped(node, given[i]!.shape)),
+      ...reported.map((node) => this.#stacks.get(node)!),
+    ];
+    this.#write(results);
+    const outputs = results.map((node, i) => port(names[i]!, this.#outer.freshName(), node));
+    this.#outer.publish(
       results,
       outputs.map(({ wire }) => wire),
     );
     return {
-      bytes: encodeModel(graphProto(this.writer, this.#inputs, outputs), { standard: false }),
+      bytes: encodeModel(graphProto(this.#outer, this.#inputs, outputs), { standard: false }),
       inputs: this.#inputs,
       outputs,
     };
+  }
+
+  #at(nodes: readonly Node[], ...stages: readonly Stage[]): Node[] {
+    return [...new Set(nodes)].filter((node) => stages.includes(this.#stages.get(node)!));
+  }
+
+  #stack(stage: Stage): void {
+    const stackOf = (input: Node): Node | undefined =>
+      this.#stages.get(input) === 'once' ? undefined : this.#stacks.get(input);
+    for (const node of this.#at(this.#nodes, stage)) {
+      if (!this.#stacks.has(node)) this.#stacks.set(node, stacked(this.step.graph, node, stackOf));
+    }
+  }
+
+  /** Gives the state after the last step. */
+  #writeScan(entering: readonly Node[], leaving: readonly Node[]): Node[] {
+    const { graph, given, state, kept } = this.step;
+    const outer = this.#outer;
+    const inputs = [
+      ...given.map((node, i) => graph.reshaped(node, state[i]!.shape)),
+      ...entering.map((node) => this.#stacks.get(node)!),
+    ];
+    this.#write([...this.#at(this.#nodes, 'once'), ...inputs]);
+    const last = kept.map((node, i) => placeholder(graph, `scan/last ${i}`, node));
+    leaving.forEach((node, i) => this.#stacks.set(node, placeholder(graph, `scan/all ${i}`, node, stackedShape(node))));
+    const body = this.#body([...state, ...entering], [...kept, ...leaving]);
+    outer.nodes.push({
+      opType: 'Scan',
+      input: inputs.map((node) => outer.nameOf(node)),
+      output: [...last, ...leaving.map((node) => this.#stacks.get(node)!)].map((node) =>
+        outer.bind(node, outer.freshName()),
+      ),
+      attribute: [...attributeProtos({ num_scan_inputs: entering.length }), graphAttribute('body', body)],
+    });
+    return last;
+  }
+
+  #body(inputs: readonly Node[], results: readonly Node[]): GraphProto {
+    const body = new Writer(this.#outer);
+    const inputPorts = inputs.map((node) => port('', body.bind(node, body.freshName()), node));
+    for (const node of this.#at(this.#nodes, 'step')) {
+      if (!body.has(node)) body.bind(node, lower(node, body, { standard: false }));
+    }
+    const outputPorts = results.map((node) => port('', body.freshName(), node));
+    body.publish(
+      results,
+      outputPorts.map(({ wire }) => wire),
+    );
+    return graphProto(body, inputPorts, outputPorts);
+  }
+
+  /** Writes whatever these nodes still need into the graph around the Scan. */
+  #write(roots: readonly Node[]): void {
+    const outer = this.#outer;
+    for (const node of schedule(roots).filter((candidate) => !outer.has(candidate))) {
+      if (node.op === 'Input') this.#inputs.push(port(node.params.name, outer.bind(node, outer.freshName()), node));
+      else outer.bind(node, lower(node, outer, { standard: false }));
+    }
   }
 }

@@ -14,6 +14,11 @@ export function lower(node: Node, writer: Writer, { standard }: { standard: bool
       return writer.op(node.params.type, inputs, node.params.attributes, node.params.domain);
     case 'Cast':
       return writer.op('Cast', inputs, { to: ELEMENT_TYPES[node.dtype] });
+    case 'Sigmoid':
+      if (standard || node.params.rough) return writer.op('Sigmoid', inputs);
+      return writer.op('Reciprocal', [
+        writer.op('Add', [writer.op('Exp', [writer.op('Neg', inputs)]), writer.constant(floatTensor([1], []))]),
+      ]);
     case 'Gemm':
       return writer.op('Gemm', inputs, gemmAttributes(node.params));
     case 'MatMul':

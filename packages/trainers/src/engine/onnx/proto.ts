@@ -80,7 +80,7 @@ function modelType(): protobuf.Type {
       type.endsWith('[]') ? { id, type: type.slice(0, -2), rule: 'repeated' } : { id, type },
     ]);
     // In proto2 a field that holds 0 is still written, as ONNX requires of attributes.
-    return [message, { edition: 'proto2', fields: Object.fromEntries(described) } as protobuf.IType];
+    return [message, { edition: 'proto2', fields: Object.fromEntries(described) }];
   });
   return protobuf.Root.fromJSON({ nested: Object.fromEntries(nested) }).lookupType('Model');
 }

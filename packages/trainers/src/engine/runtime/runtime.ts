@@ -39,6 +39,8 @@ export class Runtime {
       interOpNumThreads: 1,
       // The graphs come simplified, and the runtime's passes would undo their blocking and slow down compiling.
       graphOptimizationLevel: 'disabled',
+      // A memory pattern is allocated beside the buffers of the first step, which doubles the memory for no gain.
+      enableMemPattern: false,
       logSeverityLevel: 4,
       // The momentum of an idle weight decays into denormal numbers, which many processors handle very slowly.
       extra: { session: { set_denormal_as_zero: '1', force_spinning_stop: '1' } },

@@ -16,6 +16,7 @@ import {
   type Sweep,
 } from './window.js';
 
+/** Inputs times outputs. */
 const MOST_FUSED_FILTERS = 256;
 
 /**

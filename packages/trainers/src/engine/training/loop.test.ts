@@ -137,6 +137,13 @@ test('a batch in which no row counts changes nothing', async () => {
   expect(await train()).toMatchObject({ loss: 0, weights });
 });
 
+test('a Sigmoid that is far on the wrong side still learns under BCELoss', async () => {
+  const job = { nn_define: [dense(1, { bias: false }), { layer: 'Sigmoid' }], loss: { loss_fn: 'BCELoss' } };
+  const { train } = await trainerOf(job, { x: floatTensor([1], [1, 1]), y: labelsOf([1]) }, ['no', 'yes']);
+  const { loss, weights } = await train({ weights: new Map([['0.weight', floatTensor([-25], [1, 1])]]) });
+  expectClose([loss, ...weights.get('0.weight').data], [25, -24.9]);
+});
+
 test('bytes train as their values divided by 255', async () => {
   const bytes = { dtype: 'uint8', shape: [6, 4], data: Uint8Array.from({ length: 24 }, (_, i) => i * 11) };
   const floats = floatTensor(

@@ -1,12 +1,12 @@
 import { counted, EntenteError, floatsOf, sizeOf, specsOf, type Random, type Tensor, type Tensors } from '#core';
-import type { Rows } from '../../data/dataset.js';
 import { Graph } from '../graph/graph.js';
 import { misfit } from '../graph/shapes.js';
 import { batchTensors } from '../net/batch.js';
+import { Sweeper } from '../runtime/garbage.js';
 import type { Program } from '../runtime/program.js';
 import type { Round, TrainerSetup, TrainResult } from './plugin.js';
 import { epochsIn, type LoopSettings } from './settings.js';
-import { buildStep, feedPrefix, LOSS_OUTPUT, type StepHooks } from './step.js';
+import { buildStep, feedPrefix, LOSS_OUTPUT, type Feeds, type StepHooks } from './step.js';
 
 /** Steps on batches of equal size: step i takes `positions` from `i * size` up to `(i + 1) * size`. */
 export interface Batches {
@@ -37,8 +37,11 @@ interface Compiled {
   stepsPerCall: number;
 }
 
-/** What changes from call to call. */
-interface Progress {
+/** A round under way. */
+interface Visit {
+  readonly round: Round;
+  readonly feeds: Feeds;
+  readonly totalSteps: number;
   weights: Tensors;
   optimizerState: Tensors;
   steps: number;
@@ -47,6 +50,7 @@ interface Progress {
 /** The built-in loop: epochs of mini-batches, many steps to a call. Make one in `create`, and reuse it each round. */
 export class TrainingLoop<Feed extends string = string> {
   readonly #compiled = new Map<string, Compiled>();
+  readonly #sweeper = new Sweeper();
   readonly #batchSize: number;
 
   /** Throws if the net cannot be trained in the batches that the settings give. */
@@ -64,9 +68,12 @@ export class TrainingLoop<Feed extends string = string> {
       );
     }
     this.#batchSize = settings.batch_size === -1 ? data.rows : Math.min(settings.batch_size, data.rows);
-    const graph = new Graph();
-    const smallest = model.batch(graph, data.rows % this.#batchSize || this.#batchSize);
-    model.forward(smallest.x, { weights: graph.inputs(model.tensors), seeds: smallest.seeds });
+    if (data.rows % this.#batchSize === 1 || this.#batchSize === 1) {
+      // A layer that cannot train on one row says so now, rather than at the end of the first epoch.
+      const graph = new Graph();
+      const { x, seeds } = model.batch(graph, 1);
+      model.forward(x, { weights: graph.inputs(model.tensors), seeds });
+    }
   }
 
   /** One epoch as the settings have it: every row once, shuffled by `random` or in file order, the short batch last. */
@@ -79,14 +86,13 @@ export class TrainingLoop<Feed extends string = string> {
   }
 
   /** Trains for one round, starting from the round's weights and optimizer state. */
-  async train(round: Round, options: LoopOptions<Feed> = {}): Promise<LoopResult> {
+  async train(round: Round, { feeds, epochs: given }: LoopOptions<Feed> = {}): Promise<LoopResult> {
     const { model, optimizer, data, settings } = this.setup;
-    const epochs = options.epochs?.length ?? epochsIn(round.round, settings);
-    const stepsOf = ({ positions, size }: Batches): number => positions.length / size;
-    const total =
-      options.epochs?.flat().reduce((sum, batches) => sum + stepsOf(batches), 0) ??
-      epochs * Math.ceil(data.rows / this.#batchSize);
-    const now = {
+    const epochs = given?.length ?? epochsIn(round.round, settings);
+    const visit: Visit = {
+      round,
+      feeds: feeds ?? {},
+      totalSteps: given ? countSteps(given.flat(), data.rows) : epochs * Math.ceil(data.rows / this.#batchSize),
       weights: round.weights,
       optimizerState: optimizer.startState(model.trainable, round.optimizerState),
       steps: 0,
@@ -94,81 +100,94 @@ export class TrainingLoop<Feed extends string = string> {
     let loss = NaN;
     for (let epoch = 0; epoch < epochs; epoch++) {
       const seeds = round.random.derive('seeds', epoch);
-      let [sum, rows] = [0, 0];
-      for (const batches of options.epochs?.[epoch] ?? this.epoch(round.random.derive('order', epoch))) {
-        for await (const losses of this.#run(batches, now, { round, seeds, feeds: options.feeds ?? {} })) {
-          for (const value of losses) sum += value * batches.size;
-          round.progress(now.steps, total);
-        }
-        rows += batches.positions.length;
+      const total = { sum: 0, rows: 0 };
+      for (const batches of given?.[epoch] ?? this.epoch(round.random.derive('order', epoch))) {
+        for (const value of await this.#run(batches, visit, seeds)) total.sum += value * batches.size;
+        total.rows += batches.positions.length;
       }
-      loss = sum / rows;
+      loss = total.sum / total.rows;
     }
-    return { ...now, loss };
+    return { weights: visit.weights, optimizerState: visit.optimizerState, steps: visit.steps, loss };
   }
 
-  /** Runs the steps, a group at a time, and yields each group's losses. */
-  async *#run(
-    { positions, size }: Batches,
-    now: Progress,
-    o: { round: Round; seeds: Random; feeds: Readonly<Record<string, Tensors>> },
-  ) {
-    const { data, optimizer, model } = this.setup;
-    if (!(size > 0 && positions.length % size === 0 && positions.every((position) => position < data.rows))) {
-      throw new EntenteError(
-        'plugin',
-        `Batches of ${size} do not divide their ${counted(positions.length, 'position')}, or one is not a row. Check the trainer's epochs.`,
+  /** Runs the steps, a group at a time, and gives each one's loss. */
+  async #run({ positions, size }: Batches, visit: Visit, seeds: Random): Promise<Float32Array> {
+    const losses = new Float32Array(positions.length / size);
+    const most = Math.ceil(CALL_VALUES / (size * sizeOf(this.setup.model.schema.rowShape)));
+    for (let done = 0; done < losses.length;) {
+      const compiled = await this.#compile(size, visit.feeds);
+      visit.round.signal.throwIfAborted();
+      const steps = Math.min(compiled.stepsPerCall, most, losses.length - done);
+      losses.set(
+        await this.#call(
+          compiled,
+          { positions: positions.subarray(done * size, (done + steps) * size), size },
+          visit,
+          seeds,
+        ),
+        done,
       );
+      done += steps;
+      visit.round.progress(visit.steps, visit.totalSteps);
+      this.#sweeper.sweepIfDue();
     }
-    if (positions.length === 0) return;
-    const compiled = await this.#compile(size, positions, o.feeds);
-    const fed = Object.entries(o.feeds).flatMap(([feed, tensors]) =>
-      Array.from(tensors, ([name, tensor]) => [feedPrefix(feed) + name, tensor] as const),
-    );
-    const most = Math.ceil(CALL_VALUES / (size * sizeOf(model.schema.rowShape)));
-    for (let start = 0; start < positions.length;) {
-      o.round.signal.throwIfAborted();
-      const steps = Math.min(compiled.stepsPerCall, most, (positions.length - start) / size);
-      const rows = stacked(
-        batchTensors(await data.read(positions.subarray(start, start + steps * size)), o.seeds),
-        steps,
-      );
-      const began = performance.now();
-      const outputs = await compiled.program.run(
-        new Map([
-          ...now.weights,
-          ...now.optimizerState,
-          ...optimizer.inputs(now.optimizerState, { lr: o.round.lr, steps }),
-          ...fed,
-          ...rows,
-        ]),
-      );
-      compiled.stepsPerCall = Math.max(1, Math.floor((steps * CALL_MILLISECONDS) / (performance.now() - began)));
-      now.weights = new Map(Array.from(now.weights, ([name, tensor]) => [name, outputs.get(name) ?? tensor]));
-      now.optimizerState = optimizer.nextState(now.optimizerState, outputs, steps);
-      now.steps += steps;
-      start += steps * size;
-      yield floatsOf(outputs, LOSS_OUTPUT);
-    }
+    return losses;
   }
 
-  async #compile(rows: number, positions: Uint32Array, feeds: Readonly<Record<string, Tensors>>): Promise<Compiled> {
+  async #call(compiled: Compiled, { positions, size }: Batches, visit: Visit, seeds: Random): Promise<Float32Array> {
+    const { data, optimizer } = this.setup;
+    const steps = positions.length / size;
+    const rows = batchTensors(await data.read(positions), seeds);
+    const inputs = new Map([
+      ...visit.weights,
+      ...visit.optimizerState,
+      ...optimizer.inputs(visit.optimizerState, { lr: visit.round.lr, steps }),
+    ]);
+    for (const [name, tensor] of rows) inputs.set(name, inSteps(tensor, steps));
+    for (const [feed, tensors] of Object.entries(visit.feeds)) {
+      for (const [name, tensor] of tensors) inputs.set(feedPrefix(feed) + name, tensor);
+    }
+    const began = performance.now();
+    const outputs = await compiled.program.run(inputs);
+    compiled.stepsPerCall = Math.max(1, Math.floor((steps * CALL_MILLISECONDS) / (performance.now() - began)));
+    this.#sweeper.note([...rows.values(), ...outputs.values()]);
+    visit.weights = new Map(Array.from(visit.weights, ([name, tensor]) => [name, outputs.get(name) ?? tensor]));
+    visit.optimizerState = optimizer.nextState(visit.optimizerState, outputs, steps);
+    visit.steps += steps;
+    return floatsOf(outputs, LOSS_OUTPUT);
+  }
+
+  async #compile(rows: number, feeds: Feeds): Promise<Compiled> {
     const key = JSON.stringify([rows, Object.entries(feeds).map(([feed, tensors]) => [feed, specsOf(tensors)])]);
     const known = this.#compiled.get(key);
     if (known) return known;
-    const { data, runtime } = this.setup;
-    const like: Rows = await data.read(positions.subarray(0, 1));
-    const program = await runtime.compileLoop(buildStep({ ...this.setup, hooks: this.hooks, rows, like, feeds }));
+    const like = await this.setup.data.read(new Uint32Array(1));
+    const program = await this.setup.runtime.compileLoop(
+      buildStep({ ...this.setup, hooks: this.hooks, rows, like, feeds }),
+    );
     const compiled = { program, stepsPerCall: 1 };
     this.#compiled.set(key, compiled);
     return compiled;
   }
 }
 
+/** The number of steps in a trainer's own batches, which are checked on the way. */
+function countSteps(all: readonly Batches[], rows: number): number {
+  return all.reduce((steps, { positions, size }) => {
+    if (
+      Number.isInteger(size) &&
+      size > 0 &&
+      positions.length % size === 0 &&
+      positions.every((position) => position < rows)
+    ) {
+      return steps + positions.length / size;
+    }
+    const fault = `Batches of ${size} do not divide their ${counted(positions.length, 'position')}, or a position is not a row.`;
+    throw new EntenteError('plugin', `${fault} Check the epochs that the trainer gives the loop.`);
+  }, 0);
+}
+
 /** Splits the row axis into steps and rows. */
-function stacked(rows: Tensors, steps: number): [string, Tensor][] {
-  return Array.from(rows, ([name, tensor]) => [
-    name,
-    { ...tensor, shape: [steps, tensor.shape[0]! / steps, ...tensor.shape.slice(1)] },
-  ]);
+function inSteps(tensor: Tensor, steps: number): Tensor {
+  return { ...tensor, shape: [steps, tensor.shape[0]! / steps, ...tensor.shape.slice(1)] };
 }

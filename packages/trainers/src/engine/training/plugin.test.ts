@@ -1,5 +1,5 @@
 import { expect, test, vi } from 'vitest';
-import { floatsOf, floatTensor, zeros } from 'entente/core';
+import { floatsOf, floatTensor, zeros } from '#core';
 import {
   batchTensors,
   defineTrainer,
@@ -11,7 +11,7 @@ import {
   Predictor,
   Runtime,
   TrainingLoop,
-} from 'entente/trainers';
+} from '../index.js';
 import fedprox from '../../../../../examples/plugins/fedprox.js';
 import snakeAndFocal from '../../../../../examples/plugins/snake-and-focal.js';
 import { expectClose, labelsOf, normal, runOnnx, runtime, trainerOf } from '../testing/engine.js';

@@ -36,6 +36,8 @@ export interface StepHooks<Feed extends string = string> {
   weights?(weights: Values, step: Step<Feed>): Values;
 }
 
+export type Feeds = Readonly<Record<string, Tensors>>;
+
 interface StepRequest {
   readonly model: Model;
   readonly optimizer: Optimizer;
@@ -43,7 +45,7 @@ interface StepRequest {
   readonly hooks: StepHooks;
   readonly rows: number;
   readonly like: Rows;
-  readonly feeds: Readonly<Record<string, Tensors>>;
+  readonly feeds: Feeds;
 }
 
 export const LOSS_OUTPUT = 'batch/loss';

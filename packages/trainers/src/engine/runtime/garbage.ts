@@ -1,0 +1,49 @@
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
+import type { Tensor } from '#core';
+
+const BYTES_BETWEEN_COLLECTIONS = 2 ** 22;
+
+/** A full collection takes at most one part in this many of the time. */
+const FULL_COLLECTION_RARITY = 100;
+const FIRST_FULL_MILLISECONDS = 1000;
+
+type Collect = (options?: { type: 'minor' }) => void;
+
+/**
+ * Frees spent tensors early. Training makes large buffers but hardly any other garbage, so V8 would let more than
+ * 30 MB of them pile up before it looked. Collecting the young generation takes a fraction of a millisecond.
+ */
+export class Sweeper {
+  #bytes = 0;
+  #nextFull = performance.now() + FIRST_FULL_MILLISECONDS;
+  #collect: Collect | undefined;
+
+  /** Counts tensors that are about to become garbage. */
+  note(tensors: Iterable<Tensor>): void {
+    for (const { data } of tensors) this.#bytes += data.byteLength;
+  }
+
+  sweepIfDue(): void {
+    if (this.#bytes < BYTES_BETWEEN_COLLECTIONS) return;
+    this.#bytes = 0;
+    this.#collect ??= exposeCollector();
+    const began = performance.now();
+    if (began < this.#nextFull) {
+      this.#collect({ type: 'minor' });
+      return;
+    }
+    // A round's results live long enough to leave the young generation.
+    this.#collect();
+    this.#nextFull = began + (performance.now() - began) * FULL_COLLECTION_RARITY;
+  }
+}
+
+/** The flag shows the collector only to contexts that are made while it is set. */
+function exposeCollector(): Collect {
+  if (globalThis.gc) return runInNewContext('gc') as Collect;
+  setFlagsFromString('--expose-gc');
+  const collect = runInNewContext('gc') as Collect;
+  setFlagsFromString('--no-expose-gc');
+  return collect;
+}
