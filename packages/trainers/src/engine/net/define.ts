@@ -14,18 +14,23 @@ export interface Layer {
   readonly plugin: LayerPlugin;
   readonly settings: unknown;
   readonly frozen: boolean;
+  readonly personal: boolean;
   readonly initializers: Initializers;
   readonly children: readonly Layer[];
 }
 
 const DEEPEST = 32;
 
-export function parseNet(define: NetDefine, registry: Registry, parent?: Pick<Layer, 'name' | 'frozen'>): Layer[] {
+export function parseNet(
+  define: NetDefine,
+  registry: Registry,
+  parent?: Pick<Layer, 'name' | 'frozen' | 'personal'>,
+): Layer[] {
   const entries = orderedEntries(define);
   if (entries.length === 0 && !parent) throw misfit('nn_define has no layers. List at least one.');
   return entries.map(([key, entry]) => {
     const name = parent ? `${parent.name}.${key}` : key;
-    const { layer, op, initializer, frozen, ...given } = entry;
+    const { layer, op, initializer, frozen, personal, ...given } = entry;
     const plugin = within(`nn_define, layer ${printable(name)}`, () => {
       if (key === '' || key.includes('.')) throw misfit(`${quote(key)} cannot name a layer. Use a name without dots.`);
       if (name.split('.').length > DEEPEST) throw misfit(`layers are nested more than ${DEEPEST} deep. Flatten them.`);
@@ -38,6 +43,7 @@ export function parseNet(define: NetDefine, registry: Registry, parent?: Pick<La
       name,
       settings: parseArguments(plugin, given, ''),
       frozen: parseSettings(z.boolean(), frozen ?? false, 'frozen') || (parent?.frozen ?? false),
+      personal: parseSettings(z.boolean(), personal ?? false, 'personal') || (parent?.personal ?? false),
       initializers: parseInitializers(initializer),
     }));
     return {

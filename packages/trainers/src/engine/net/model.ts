@@ -37,6 +37,8 @@ export class Model {
   readonly parameterCount: number;
   /** Named, shaped and ordered as in PyTorch's `state_dict`. */
   readonly tensors: readonly ModelTensor[];
+  /** The tensors that a party sends back: those that are neither frozen nor personal. */
+  readonly shared: readonly ModelTensor[];
   /** The parameters that are not frozen. */
   readonly trainable: readonly ModelTensor[];
   readonly layers: readonly LayerSummary[];
@@ -58,6 +60,7 @@ export class Model {
     this.schema = schema;
     this.outputShape = output.shape.slice(1);
     this.tensors = facts.tensors;
+    this.shared = facts.tensors.filter(({ frozen, personal }) => !frozen && !personal);
     this.trainable = facts.tensors.filter(({ role, frozen }) => role === 'parameter' && !frozen);
     this.layers = facts.layers;
     this.parameterCount = facts.layers.reduce((total, layer) => total + layer.parameterCount, 0);

@@ -67,12 +67,13 @@ export function survey(net: readonly Layer[], rowShape: Shape): Survey {
     throw misfit(`nn_define ends in ${end}, but it must end in one value with the rows first. Add an Index or Select.`);
   }
   return {
-    tensors: Array.from(tensors.values(), ({ name, dtype, shape, role, frozen }) => ({
+    tensors: Array.from(tensors.values(), ({ name, dtype, shape, role, frozen, personal }) => ({
       name,
       dtype,
       shape,
       role,
       frozen,
+      personal,
     })),
     // A layer asks for its row axis before it runs, so containers come before what they hold.
     layers: Array.from(rowAxes.keys(), (layer) => summaries.get(layer)!),

@@ -11,6 +11,8 @@ export interface ModelTensor extends TensorSpec {
   readonly role: 'parameter' | 'statistic' | 'counter';
   /** A frozen tensor never changes and is not sent back. */
   readonly frozen: boolean;
+  /** Each party trains and keeps its own. It is never sent, and the server's stays as it began. */
+  readonly personal: boolean;
 }
 
 /** What differs between finding out a net's tensors and running it on given ones. */
@@ -67,11 +69,11 @@ function runLayer(layer: Layer, input: Signal, host: TraceHost): Signal {
 }
 
 function contextOf(layer: Layer, input: Value, host: TraceHost): LayerContext<unknown> {
-  const { settings, frozen } = layer;
+  const { settings, frozen, personal } = layer;
   const rowAxis = host.rowAxis(layer, input);
   const declare = (role: ModelTensor['role'], name: string, shape: Shape, initial: Initial): Value => {
     const dtype = role === 'counter' ? 'int64' : 'float32';
-    return host.tensor({ name: `${layer.name}.${name}`, dtype, shape, role, frozen }, initial, layer);
+    return host.tensor({ name: `${layer.name}.${name}`, dtype, shape, role, frozen, personal }, initial, layer);
   };
   let draws = 0;
   return {
