@@ -33,7 +33,7 @@ function startPeer() {
 }
 
 /** Pictures are bytes, as they come; a table's numbers are floats. */
-function writeArrays(folder, { rows, rowShape, classes }) {
+function writeArrays(folder, { rows, rowShape, classes, bytes }) {
   const random = new Random('bench');
   const write = (name, descr, shape, data) => {
     const header =
@@ -44,7 +44,7 @@ function writeArrays(folder, { rows, rowShape, classes }) {
     );
   };
   const [shape, size] = [[rows, ...rowShape], rows * sizeOf(rowShape)];
-  if (sizeOf(rowShape) === 28 * 28)
+  if (bytes)
     write(
       'x.npy',
       '|u1',

@@ -17,7 +17,7 @@ const block = (width) => [
   { layer: 'Residual', layers: [...normedConv(width, width), relu, ...normedConv(width, width)] },
   relu,
 ];
-const pictures = { rowShape: [1, 28, 28], classes: 10, batch: 64 };
+const pictures = { rowShape: [1, 28, 28], classes: 10, batch: 64, bytes: true };
 
 /** `rows` makes an epoch long enough to time. `target` is in times PyTorch's speed. */
 export const NETS = {
@@ -80,6 +80,7 @@ export const NETS = {
     title: 'LSTM, 28 steps of 128',
     ...pictures,
     rowShape: [28, 28],
+    bytes: false,
     rows: 1_920,
     layers: [
       { layer: 'LSTM', input_size: 28, hidden_size: 128, batch_first: true },
