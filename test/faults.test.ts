@@ -5,6 +5,7 @@ import { floatTensor } from 'entente/core';
 import { readStatus } from 'entente/server';
 import { federation, historyOf, ISLANDS, manifestOf, penguins, weightsOf } from './support/federation.js';
 import { freeAddress, startProxy } from './support/proxy.js';
+import { startRelay } from './support/relay.js';
 import { gate, hang, probe, PROBE } from './support/trainers.js';
 
 const finish = (...processes) => Promise.all(processes.map(({ finished }) => finished));
@@ -123,6 +124,40 @@ describe('resuming', () => {
     ]);
     for (const error of [second, party])
       expect(error).toMatchObject({ exitCode: 2, message: expect.stringMatching(/Another running process/) });
+  });
+});
+
+describe('the end of a run', () => {
+  /** Runs to the end behind a relay, which keeps from `dream` whatever `lost` says. */
+  async function endWithout(site, lost) {
+    const server = await site.serve({ rounds: 1, quorum_timeout: 3 });
+    const parties = {};
+    const down = (task, { party }) => party !== 'dream' || !lost(task) || (void parties.dream.stop(), false);
+    const relay = await startRelay(server.address, { down });
+    for (const name of ISLANDS) parties[name] = site.party(name, { server: relay });
+    await finish(server, parties.biscoe, parties.torgersen);
+    await parties.dream.failure;
+    return server;
+  }
+
+  test('names a party that was away, and the same calls hand it the model', async () => {
+    const site = federation();
+    const server = await endWithout(site, ({ stage }) => stage.$case === 'deliver');
+    expect(server.log.text()).toMatch(/The model did not reach dream/);
+    await finish(await site.serve({ rounds: 1 }), site.party('dream'));
+    expect(await weightsOf(site.stateOf('dream'))).toEqual(await weightsOf(site.out));
+  });
+
+  test('a party that dies with the final model in hand completes, though the server has gone', async () => {
+    const site = federation();
+    const server = await site.serve({ rounds: 1 });
+    const parties = ISLANDS.map((name) => site.party(name));
+    server.log.on(/The run completed/, parties[1].stop);
+    await server.finished;
+    expect(await parties[1].failure).toMatchObject({ code: 'stopped' });
+    expect((await site.party('dream', { connectTimeout: 0.2 }).finished).models).toContain(site.stateOf('dream'));
+    // Once it has said so, the same call waits for a next job.
+    expect(await site.party('dream', { connectTimeout: 0.2 }).failure).toMatchObject({ code: 'network' });
   });
 });
 

@@ -9,6 +9,8 @@ import type { Party } from './work/party.js';
 
 const FIRST_PAUSE_MS = 100;
 const LONGEST_PAUSE_MS = 5000;
+/** Each refusal is logged at both ends, and may cost a reading of the data. */
+const REFUSED_PAUSE_MS = 60_000;
 const CONNECT_TIMEOUT_SECONDS = 3600;
 /** A party that holds the final model tries only this long to hear the server say so, since it has probably gone. */
 const LAST_WORD_SECONDS = 10;
@@ -36,7 +38,8 @@ export class Attendant {
         const result = signal?.aborted ? undefined : await this.#conclude(parting);
         if (result) return result;
         // Jitter keeps many parties from returning at once. It has no bearing on any result.
-        const pause = Math.min(LONGEST_PAUSE_MS, FIRST_PAUSE_MS * 1.4 ** this.#pauses++) * (0.5 + Math.random() / 2);
+        const backOff = Math.min(LONGEST_PAUSE_MS, FIRST_PAUSE_MS * 1.4 ** this.#pauses++);
+        const pause = (parting.type === 'refused' ? REFUSED_PAUSE_MS : backOff) * (0.5 + Math.random() / 2);
         await setTimeout(pause, undefined, { signal }).catch(() => undefined);
       }
       throw new EntenteError('stopped', 'The party was told to stop. Run the same command again to rejoin.');
@@ -52,6 +55,7 @@ export class Attendant {
     } catch (error) {
       return { type: 'lost', error, offered: false };
     }
+    this.party.audit.signWith(this.dialer.credentials?.());
     const leave = (): void => visit.leave();
     if (signal.aborted) leave();
     signal.addEventListener('abort', leave);
@@ -69,7 +73,6 @@ export class Attendant {
       case 'refused':
         // Staying up would not mend these.
         if (['identity', 'version'].includes(parting.error.code)) throw parting.error;
-        this.#pauses = Infinity;
         return this.#sitOut(parting.error);
       case 'declined':
         this.#declinedOffer = parting.offer;

@@ -1,5 +1,5 @@
 import { stat } from 'node:fs/promises';
-import { Cleanup, createLogger, EntenteError, fileError, type JsonObject } from '#core';
+import { AuditLog, Cleanup, createLogger, EntenteError, fileError, type JsonObject } from '#core';
 import { createRegistry, Runtime } from '#trainers';
 import { Attendant } from './attendant.js';
 import { openDialer } from './dialer/dialer.js';
@@ -42,8 +42,11 @@ export async function runParty(options: ClientOptions & Simulated): Promise<Clie
     const dialer = await openDialer({ target: options.target, state: options.state, log });
     cleanup.add(() => dialer.close());
     state.checkOwner(dialer.party);
+    const audit = await AuditLog.open(options.state);
+    cleanup.add(() => audit.close());
     const signer = dialer.credentials ? new IdentitySigner(dialer.credentials, policy.peers) : UNSIGNED;
-    return await new Attendant({ name: dialer.party, options, policy, registry, signer, state, log }, dialer).attend();
+    const party = { name: dialer.party, options, policy, registry, signer, state, audit, log: audit.tap(log) };
+    return await new Attendant(party, dialer).attend();
   } finally {
     await cleanup.run();
   }

@@ -117,8 +117,11 @@ export class Visit {
     if (kind === 'offer') this.#join(value).catch((error: unknown) => this.#decline(error));
     else if (kind === 'end') this.#part({ type: 'ended', end: value });
     else if (kind === 'rejection')
-      this.party.log.warn(`The server did not count this party's result: ${printable(value.text)}.`);
+      this.party.log.warn(`The server did not count this party's result: ${printable(value.text)}.`, {
+        event: 'rejected',
+      });
     else if (kind === 'refusal') {
+      this.party.log.debug(`The server refused this party: ${value.text}`, { event: 'refused' });
       const code = isErrorCode(value.code) ? value.code : 'failed';
       this.#part({
         type: 'refused',
@@ -157,7 +160,11 @@ export class Visit {
         sharesMeasures: terms.sharesMeasures,
       },
     });
-    this.party.log.info(`Connected as ${this.party.name}, for the job ${terms.digest}.`, { event: 'connected' });
+    this.party.log.info(`Connected as ${this.party.name}, for the job ${terms.digest}.`, {
+      event: 'connected',
+      run: offer.runId,
+      job: terms.digest,
+    });
   }
 
   #receiveTask(task: wire.Task): Receiver {
@@ -217,6 +224,7 @@ export class Visit {
       error instanceof EntenteError && (stays || TELLABLE.includes(code))
         ? error.message
         : `${code === 'data' ? 'its data cannot be used' : 'it met an error'}. The details stay in the party's own log.`;
+    this.party.log.debug(`The party cannot go on: ${text}`, { event: 'declined', run: this.#offer?.runId });
     this.#link.post({ $case: 'failure', value: { taskId, code, text, stays } });
   }
 

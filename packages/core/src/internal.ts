@@ -32,3 +32,7 @@ export * from './cleanup.js';
 export * from './job/settings-file.js';
 export * from './secure/index.js';
 export * from './digest.js';
+export * from './audit/audit-log.js';
+export * from './audit/verify.js';
+export * from './files/lines.js';
+export * from './privacy/index.js';

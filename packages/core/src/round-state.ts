@@ -14,18 +14,21 @@ export interface RoundState {
   readonly extra: ExtraData;
   /** What compression has so far left out of the uploads. */
   readonly residual: Tensors;
+  /** The party's own weights for the personal layers. */
+  readonly personal: Tensors;
   readonly summary: JsonObject;
 }
 
 export async function writeRoundState(path: string, state: RoundState): Promise<void> {
-  const { optimizerState, extra, residual, summary } = state;
+  const { optimizerState, extra, residual, personal, summary } = state;
   const header = RoundStateHeader.encode({
     optimizerState: encodeIndex(optimizerState),
     extra: encodeExtra(extra),
     residual: encodeIndex(residual),
+    personal: encodeIndex(personal),
     summaryJson: JSON.stringify(summary),
   });
-  await writeTensorFile(path, ROUND_STATE, header.finish(), [optimizerState, extra.tensors, residual]);
+  await writeTensorFile(path, ROUND_STATE, header.finish(), [optimizerState, extra.tensors, residual, personal]);
 }
 
 export function readRoundState(path: string): Promise<RoundState> {
@@ -36,6 +39,7 @@ export function readRoundState(path: string): Promise<RoundState> {
       optimizerState: await read(decodeSpecs(header.optimizerState)),
       extra: { tensors: await read(specs), values },
       residual: await read(decodeSpecs(header.residual)),
+      personal: await read(decodeSpecs(header.personal)),
       summary: decodeJsonObject(header.summaryJson, 'summary'),
     };
   });

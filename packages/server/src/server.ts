@@ -1,5 +1,6 @@
 import { isAbsolute, relative, resolve } from 'node:path';
 import {
+  AuditLog,
   Cleanup,
   createLogger,
   encodeSchema,
@@ -116,8 +117,10 @@ async function assemble(
   const origin = await openOrigin(plan, options.out, outerLog);
   const { folder } = origin;
   cleanup.add(() => folder.close());
+  const audit = await AuditLog.open(options.out);
+  cleanup.add(() => audit.close());
 
-  const { log } = folder;
+  const log = audit.tap(folder.log);
   const inherited = origin.warmStart?.checkpoint?.meta.schema;
   const agreement = inJob(() => new Agreement({ dataset: job.dataset, task: job.task, labels, registry, inherited }));
   const attendance = new Attendance(job, simulated);
@@ -139,7 +142,7 @@ async function assemble(
   };
   const schema = origin.resumed?.meta.schema;
   const lobby = new Lobby({ roster: attendance.roster, agreement, schema, offer, dispatcher, log });
-  const context = { plan, attendance, lobby, dispatcher, folder, log };
+  const context = { plan, attendance, lobby, dispatcher, folder, audit, log };
   const run: Run = new Run(context, { agreement, validation, inJob, deliverToAll: simulated }, origin);
   return { context, run };
 }
@@ -150,7 +153,7 @@ async function expose(
   options: ServerOptions,
   cleanup: Cleanup,
 ): Promise<Omit<RunningServer, 'finished'>> {
-  const { plan, lobby, dispatcher, folder, log } = context;
+  const { plan, lobby, dispatcher, folder, audit, log } = context;
   const { signal } = options;
   const stop = (): void => {
     const resumable = new EntenteError(
@@ -185,9 +188,15 @@ async function expose(
       ),
   });
   cleanup.add(() => listener.close());
+  audit.signWith(listener.credentials);
   const { address, invites } = listener;
   const secured = options.security?.insecure ? 'without TLS' : 'with mutual TLS';
-  log.info(`Listening on ${address} ${secured}, for the job ${digest}.`, { event: 'listening', address, digest });
+  log.info(`Listening on ${address} ${secured}, for the job ${digest}.`, {
+    event: 'listening',
+    address,
+    run: folder.run.run_id,
+    job: digest,
+  });
   if (options.security?.insecure && plan.job.secure_aggregation) {
     log.warn(
       'Without TLS the keys of secure aggregation are unsigned, so it hides updates only from a server and a network that keep to the protocol.',
@@ -207,19 +216,21 @@ async function playToEnd(context: RunContext, run: Run): Promise<RunResult> {
     await conclude(context, error);
     throw error;
   }
+  context.log.debug('The run completed.', { event: 'ended' });
   await context.folder.conclude({ status: 'completed' });
   context.lobby.end({ outcome: wire.Outcome.OUTCOME_COMPLETED, reason: '' });
   return { checkpoint, last: context.folder.progress!.record };
 }
 
 /** Records a run that did not complete, and tells the parties. */
-async function conclude({ folder, lobby }: RunContext, error: unknown): Promise<void> {
+async function conclude({ folder, lobby, log }: RunContext, error: unknown): Promise<void> {
   const code = error instanceof EntenteError ? error.code : undefined;
   const stopped = code === 'stopped' || code === 'disk';
   const ending: Ending = { status: stopped ? 'stopped' : 'failed', reason: messageOf(error) };
   await folder.conclude(ending);
   // A message about the server's own data can quote a cell, and an unexpected one can hold anything.
   const reason = code === undefined || code === 'data' ? "The server's log says why." : messageOf(error);
+  log.debug(`The run ${ending.status}. ${reason}`, { event: 'ended' });
   lobby.end({ outcome: stopped ? wire.Outcome.OUTCOME_STOPPED : wire.Outcome.OUTCOME_FAILED, reason });
 }
 

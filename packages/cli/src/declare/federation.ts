@@ -3,7 +3,7 @@ import { action } from '../action.js';
 import { pairs, seconds, wholeNumber, withCategoryFlags, withFormatFlag, withRuntimeFlags } from './flags.js';
 import { withAuthorityFlags } from './identity.js';
 
-/** Adds the commands that train: `simulate`, `server` and `client`, and `status`. */
+/** Adds the commands that train: `simulate`, `server` and `client`, and those that look at a run. */
 export function declareFederationCommands(program: Command): void {
   declareSimulate(program);
   declareServer(program);
@@ -14,6 +14,14 @@ export function declareFederationCommands(program: Command): void {
     .argument('<dir>', "the server's run folder")
     .option('--json', 'print JSON')
     .action(action(() => import('../commands/status.js')));
+  program
+    .command('audit')
+    .description("check a server's or a party's audit log")
+    .command('verify')
+    .description('find entries that were edited, removed or reordered')
+    .argument('<dir>', "a run folder or a party's state folder")
+    .option('--ca <file>', "the federation's CA certificate, which must vouch for the signer")
+    .action(action(() => import('../commands/audit.js')));
 }
 
 /** The flags of whatever runs a server. */

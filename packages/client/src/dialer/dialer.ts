@@ -7,10 +7,11 @@ import {
   partyName,
   quote,
   type Address,
+  type Credentials,
   type Logger,
 } from '#core';
 import { Certifier } from '../identity/certifier.js';
-import { Identity, type Credentials } from '../identity/identity.js';
+import { Identity } from '../identity/identity.js';
 import { explain, statusOf } from './explain.js';
 import { Line, type SessionCall } from './line.js';
 

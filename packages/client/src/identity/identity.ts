@@ -15,6 +15,7 @@ import {
   readSavedKey,
   saveNewKey,
   writeAtomic,
+  type Credentials,
   type Invite,
   type Logger,
 } from '#core';
@@ -46,12 +47,6 @@ async function readMembership(folder: string): Promise<Membership | undefined> {
 function misfit(invite: Membership, stored: Membership): string | undefined {
   if (!invite.authority.publicKey.equals(stored.authority.publicKey)) return 'another federation';
   return invite.party === stored.party ? undefined : `another party, ${stored.party}`;
-}
-
-export interface Credentials {
-  readonly key: KeyObject;
-  readonly certificate: X509Certificate;
-  readonly authority: X509Certificate;
 }
 
 /** A party's key and membership, as kept in STATE/identity. */

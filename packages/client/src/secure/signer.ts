@@ -1,6 +1,5 @@
 import { sign, verify, X509Certificate, type KeyObject } from 'node:crypto';
-import { EntenteError, keyFingerprint, NO_BYTES, quote } from '#core';
-import type { Credentials } from '../identity/identity.js';
+import { EntenteError, keyFingerprint, NO_BYTES, quote, type Credentials } from '#core';
 import type { Policy } from '../policy.js';
 
 /** Signs this party's statements, and checks its peers'. */

@@ -1,7 +1,7 @@
-import { open, readFile, truncate } from 'node:fs/promises';
+import { open } from 'node:fs/promises';
 import { join } from 'node:path';
 import { z } from 'zod';
-import { EntenteError, fileError, systemCode, writeAll, writeAtomic } from '#core';
+import { EntenteError, fileError, wholeLines, writeAll } from '#core';
 
 const FILE = 'survivors.jsonl';
 const entrySchema = z.object({ sum: z.string(), survivors: z.array(z.string()) });
@@ -18,9 +18,7 @@ export class Survivors {
 
   static async open(runFolder: string): Promise<Survivors> {
     const survivors = new Survivors(join(runFolder, FILE));
-    await survivors.#load().catch((error: unknown) => {
-      throw fileError('folder', survivors.path, error);
-    });
+    await survivors.#load();
     return survivors;
   }
 
@@ -43,15 +41,8 @@ export class Survivors {
   }
 
   async #load(): Promise<void> {
-    const bytes = await readFile(this.path).catch(async (error: unknown) => {
-      if (systemCode(error) !== 'ENOENT') throw error;
-      await writeAtomic(this.path, '');
-      return Buffer.alloc(0);
-    });
     // A line that a crash tore was never signed.
-    const whole = bytes.subarray(0, bytes.lastIndexOf('\n') + 1);
-    if (whole.length < bytes.length) await truncate(this.path, whole.length);
-    for (const [index, line] of whole.toString().split('\n').slice(0, -1).entries()) {
+    for (const [index, line] of (await wholeLines(this.path)).entries()) {
       try {
         const { sum, survivors } = entrySchema.parse(JSON.parse(line));
         this.#remember(sum, survivors);

@@ -12,18 +12,20 @@ import {
   type RoundState,
   type wire,
 } from '#core';
+import type { Model } from '#trainers';
 
 export const NEW_STATE: RoundState = {
   optimizerState: new Map(),
   extra: NO_EXTRA_DATA,
   residual: new Map(),
+  personal: new Map(),
   summary: {},
 };
 
 /** What this party had when it was given the model that the run starts from, as far as the new job can use it. */
 export async function warmState(
   from: wire.WarmStart | undefined,
-  { job, folders, log }: { job: Job; folders: readonly string[]; log: Logger },
+  { job, model, folders, log }: { job: Job; model: Model; folders: readonly string[]; log: Logger },
 ): Promise<RoundState> {
   // The id becomes part of a path.
   if (!from || !runIdSchema.safeParse(from.runId).success) return NEW_STATE;
@@ -36,11 +38,14 @@ export async function warmState(
     );
     return NEW_STATE;
   }
-  const { meta, optimizerState, extra } = await readCheckpoint(path);
+  const { meta, weights, optimizerState, extra } = await readCheckpoint(path);
   const sameOptimizer = canonicalJson(meta.optimizer) === canonicalJson(job.optimizer);
   log.info(sameOptimizer ? "The optimizer's state is restored." : 'The optimizer has changed, so it starts anew.');
   return {
     ...NEW_STATE,
+    personal: new Map(
+      [...weights].filter(([name]) => model.tensors.some((spec) => spec.personal && spec.name === name)),
+    ),
     optimizerState: sameOptimizer ? optimizerState : NEW_STATE.optimizerState,
     extra: meta.trainer.name === job.trainer.name ? extra : NO_EXTRA_DATA,
   };

@@ -7,12 +7,13 @@ import {
   layoutFault,
   present,
   specsOf,
+  tensorsDigest,
   VERSION,
   type JsonObject,
   type ModelMeta,
   type wire,
 } from '#core';
-import type { TrainerPlugin } from '#trainers';
+import { Model, type TrainerPlugin } from '#trainers';
 import { Masker } from '../secure/masker.js';
 import type { Party } from './party.js';
 import { totalsFinding, type Finding, type Reply, type Work } from './reply.js';
@@ -41,6 +42,7 @@ export class Engagement {
     const { party, terms } = this;
     const { stage } = work;
     const { run, fingerprint, offer } = terms;
+    party.audit.check();
     await run.note({ fingerprint, phase: stage.$case === 'deliver' ? (run.record?.phase ?? 'working') : 'working' });
     await party.state.noteWork(party.name, offer.runId);
     const round = async (): Promise<RoundWork> => ({
@@ -121,21 +123,27 @@ export class Engagement {
     return { details: { $case: 'prepared', value } };
   }
 
-  async #keep(task: wire.DeliverTask, { meta, weights }: Work): Promise<Reply> {
+  async #keep(task: wire.DeliverTask, { meta: given, weights }: Work): Promise<Reply> {
+    const meta = ownMeta(this.terms, present(given, 'model'));
     const { run, fingerprint, offer } = this.terms;
     const { stateRound, final, ...facts } = task;
-    const { optimizerState, extra, summary } = await this.#states.after(stateRound);
+    const { optimizerState, extra, personal, summary } = await this.#states.after(
+      stateRound,
+      new Model(meta, this.party.registry),
+    );
     await run.saveModel({
       ...facts,
-      meta: ownMeta(this.terms, present(meta, 'model')),
+      meta,
       runId: offer.runId,
       party: this.party.name,
       ententeVersion: VERSION,
-      weights,
+      weights: new Map([...weights, ...personal]),
       optimizerState,
       extra,
       notes: { summary },
     });
+    const fields = { event: 'kept', run: offer.runId, round: task.round, model: tensorsDigest(weights) };
+    this.party.log.debug(`Kept the model of round ${task.round}.`, fields);
     if (!final) return {};
     this.summary = summary;
     await run.note({ fingerprint, phase: 'delivered' });

@@ -1,4 +1,4 @@
-import type { Logger, Registry } from '#core';
+import type { AuditLog, Logger, Registry } from '#core';
 import type { ClientOptions, Simulated } from '../options.js';
 import type { Policy } from '../policy.js';
 import type { Signer } from '../secure/signer.js';
@@ -12,5 +12,7 @@ export interface Party {
   readonly registry: Registry;
   readonly signer: Signer;
   readonly state: StateFolder;
+  readonly audit: AuditLog;
+  /** Writes to the audit log as well. */
   readonly log: Logger;
 }

@@ -1,4 +1,5 @@
 import { EntenteError, isDamage, type RoundState } from '#core';
+import type { Model } from '#trainers';
 import { NEW_STATE, warmState } from '../state/warm-state.js';
 import type { Party } from './party.js';
 import type { Terms } from './terms.js';
@@ -13,12 +14,12 @@ export class RoundStates {
   ) {}
 
   /** What the party saved in a round or, for round 0, what it starts the run with. */
-  async after(round: number): Promise<RoundState> {
+  async after(round: number, model: Model): Promise<RoundState> {
     const { options, state, log } = this.party;
     const { job, offer, run } = this.terms;
     if (round === 0) {
       const folders = [state.path, ...(options.earlierState === undefined ? [] : [options.earlierState])];
-      return (this.#first ??= await warmState(offer.warmStart, { job, folders, log }));
+      return (this.#first ??= await warmState(offer.warmStart, { job, model, folders, log }));
     }
     const saved = await run.load(round).catch((error: unknown) => {
       if (isDamage(error)) return undefined;
@@ -45,7 +46,7 @@ export class RoundStates {
   }
 }
 
-function isEmpty({ optimizerState, extra, residual, summary }: RoundState): boolean {
-  const tensors = optimizerState.size + extra.tensors.size + residual.size;
+function isEmpty({ optimizerState, extra, residual, personal, summary }: RoundState): boolean {
+  const tensors = optimizerState.size + extra.tensors.size + residual.size + personal.size;
   return tensors + Object.keys(extra.values).length + Object.keys(summary).length === 0;
 }

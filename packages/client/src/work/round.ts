@@ -5,7 +5,7 @@ import { totalsFinding, type Finding, type Work } from './reply.js';
 import type { RoundStates } from './round-states.js';
 import { SitOut } from './sit-out.js';
 import type { Terms } from './terms.js';
-import { packUpdate, updateTerms } from './update.js';
+import { packUpdate, personalPart, updateTerms } from './update.js';
 import type { Workbench } from './workbench.js';
 
 /** Everything that a round's work needs. */
@@ -25,10 +25,10 @@ export async function train(task: wire.TrainTask, context: RoundWork): Promise<F
   const { round } = task;
   const { rows } = workbench;
   const share = offer.weighted ? rows : 1;
-  const before = await states.after(task.stateRound);
+  const before = await states.after(task.stateRound, workbench.model);
   const result = await workbench.trainer.train({
     round,
-    weights: work.weights,
+    weights: new Map([...work.weights, ...before.personal]),
     optimizerState: before.optimizerState,
     state: before.extra,
     received: work.extra,
@@ -47,7 +47,8 @@ export async function train(task: wire.TrainTask, context: RoundWork): Promise<F
     state: extra = before.extra,
     summary = before.summary,
   } = result;
-  const savedState = await states.save(task, { before, after: { optimizerState, extra, residual, summary } });
+  const personal = personalPart(workbench.model, result.weights);
+  const savedState = await states.save(task, { before, after: { optimizerState, extra, residual, personal, summary } });
   const fields = { event: 'round', round, rounds: job.rounds, loss, measures };
   party.log.info(`Round ${round}/${job.rounds}: ${formatMeasures({ 'own loss': loss, ...measures })}`, fields);
   return {
@@ -71,8 +72,13 @@ export async function validate({ round, stateRound }: wire.ValidateTask, context
   const { validation, model } = workbench;
   const about = { sum: `the validation of round ${round}`, given: () => digestOfModel(context) };
   if (!validation) return totalsFinding(new Float64Array(tallyLength(model.schema, party.registry)), about);
-  const { extra } = await states.after(stateRound);
-  const tally = await validation.evaluator.tally(work.weights, validation.data, extra, signal);
+  const { extra, personal } = await states.after(stateRound, model);
+  const tally = await validation.evaluator.tally(
+    new Map([...work.weights, ...personal]),
+    validation.data,
+    extra,
+    signal,
+  );
   if (!tally.every(Number.isFinite))
     throw new SitOut('diverged', "the model's outputs on its validation rows are not finite");
   const measures = measuresOfTally(tally, model.schema, party.registry);

@@ -25,7 +25,7 @@ export interface Packing {
   readonly residual: Tensors;
 }
 
-/** What travels after training, in the order that the server expects: unfrozen weights, summed extras, the others. */
+/** What travels after training, in the order that the server expects: shared weights, summed extras, the others. */
 export function packUpdate(
   { model, trainer }: Workbench,
   result: TrainResult,
@@ -35,7 +35,7 @@ export function packUpdate(
   const compressor = compression === 'none' ? undefined : new Compressor(compression);
   const tensors = new Map<string, Tensor>();
   const residual = new Map<string, Tensor>();
-  for (const spec of model.tensors.filter(({ frozen }) => !frozen)) {
+  for (const spec of model.shared) {
     const { name, shape } = spec;
     const tensor = checked(name, result.weights);
     if (!compressor || spec.role !== 'parameter') {
@@ -67,14 +67,19 @@ export function updateTerms(
   });
   return [
     { ...totalsSegment(1 + means.length), factor: rows, values: Float64Array.of(1, ...means) },
-    ...model.tensors
-      .filter(({ name }) => tensors.has(name))
-      .map((spec) => ({
-        ...term(spec, share),
-        base: spec.role === 'parameter' ? floatsOf(base, spec.name) : undefined,
-      })),
+    ...model.shared.map((spec) => ({
+      ...term(spec, share),
+      base: spec.role === 'parameter' ? floatsOf(base, spec.name) : undefined,
+    })),
     ...trainer.extras.filter(({ mode }) => mode === 'sum').map((spec) => term(spec, 1)),
   ];
+}
+
+/** The layers that stay at the party, out of a model's weights. */
+export function personalPart({ tensors }: Workbench['model'], weights: Tensors): Tensors {
+  return new Map(
+    tensors.filter(({ personal, frozen }) => personal && !frozen).map(({ name }) => [name, checked(name, weights)]),
+  );
 }
 
 function checked(name: string, tensors: Tensors | undefined): Tensor {

@@ -1,6 +1,6 @@
-import { open, readFile, type FileHandle } from 'node:fs/promises';
+import { open, type FileHandle } from 'node:fs/promises';
 import { z } from 'zod';
-import { fileError, systemCode, writeAll, writeAtomic } from '#core';
+import { fileError, wholeLines, writeAll, writeAtomic } from '#core';
 
 const measures = z.record(z.string(), z.number());
 
@@ -34,13 +34,12 @@ export class History {
   /** Opens the file, and makes it end with `last`: the record in the checkpoint that the run goes on from. */
   static async open(path: string, last: RoundRecord | undefined): Promise<History> {
     try {
-      const found = await readFile(path, 'utf8').catch((error: unknown) => {
-        if (systemCode(error) === 'ENOENT') return undefined;
-        throw error;
-      });
-      const earlier = (found ?? '').split('\n').filter((line) => roundOf(line) < (last?.round ?? 0));
-      const wanted = earlier.map((line) => `${line}\n`).join('') + (last ? lineOf(last) : '');
-      if (wanted !== found) await writeAtomic(path, wanted);
+      const found = await wholeLines(path);
+      const wanted = [
+        ...found.filter((line) => roundOf(line) < (last?.round ?? 0)),
+        ...(last ? [JSON.stringify(last)] : []),
+      ];
+      if (wanted.join('\n') !== found.join('\n')) await writeAtomic(path, wanted.map((line) => `${line}\n`).join(''));
       const history = new History(path, await open(path, 'a'));
       history.#flush();
       return history;
@@ -55,7 +54,7 @@ export class History {
   }
 
   async append(record: RoundRecord): Promise<void> {
-    await writeAll(this.file, Buffer.from(lineOf(record))).catch(this.#explain);
+    await writeAll(this.file, Buffer.from(`${JSON.stringify(record)}\n`)).catch(this.#explain);
     this.#flush();
   }
 
@@ -75,11 +74,7 @@ export class History {
   };
 }
 
-function lineOf(record: RoundRecord): string {
-  return `${JSON.stringify(record)}\n`;
-}
-
-/** Infinity for a line that a crash tore. */
+/** Infinity for a line that is not a record. */
 function roundOf(line: string): number {
   return Number(/^\{"round":(\d+),.*\}$/.exec(line)?.[1] ?? Infinity);
 }

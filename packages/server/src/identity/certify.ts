@@ -36,7 +36,8 @@ export async function certify(
   if (verdict !== 'enrol' && verdict !== 'renew') return verdict;
 
   const fields = { party, fingerprint: caller.key };
-  if (verdict === 'enrol') log.info(`${party} enrolled. Its key's fingerprint is ${caller.key}.`, fields);
+  if (verdict === 'enrol')
+    log.info(`${party} enrolled. Its key's fingerprint is ${caller.key}.`, { ...fields, event: 'enrolled' });
   else log.debug(`Renewed the certificate of ${party}.`, fields);
   const certificate = await issueCertificate(authority, { name: party, key, lifetimeMs });
   return { certificate: certificate.toString(), renewAfterSeconds: lifetimeMs / 2000, needsNewKey: false };

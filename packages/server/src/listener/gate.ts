@@ -1,6 +1,6 @@
 import type { Socket } from 'node:net';
 import type { ServerDuplexStream } from '@grpc/grpc-js';
-import { FEDERATION_SERVICE, type Logger, type wire } from '#core';
+import { FEDERATION_SERVICE, type Credentials, type Logger, type wire } from '#core';
 import { Endpoint } from './endpoint.js';
 import type { Operation } from './operation.js';
 
@@ -18,6 +18,8 @@ export interface Host {
 
 /** Decides what each connection may do. */
 export interface Gate {
+  /** The server's own. Absent without TLS. */
+  readonly credentials?: Credentials | undefined;
   /** The invite files of the parties that have yet to enrol. */
   readonly invites: ReadonlyMap<string, string>;
   /** Takes a new connection, from which nothing has been read. */

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { createServer, type AddressInfo, type Socket } from 'node:net';
-import { formatAddress, listenError, parseAddress, type Address } from '#core';
+import { formatAddress, listenError, parseAddress, type Address, type Credentials } from '#core';
 import { openFederation, type FederationOptions } from '../identity/federation.js';
 import { insecureGate, type Gate, type Host } from './gate.js';
 import { loadOperation } from './operation.js';
@@ -29,6 +29,8 @@ export interface Listener {
   readonly address: string;
   /** The invite files of the parties that have yet to enrol. */
   readonly invites: ReadonlyMap<string, string>;
+  /** The server's own. Absent without TLS. */
+  readonly credentials: Credentials | undefined;
   /** Reports NOT_SERVING, gives calls two seconds to end, and cuts the rest. */
   close(): Promise<void>;
 }
@@ -72,5 +74,6 @@ export async function listen(options: ListenOptions): Promise<Listener> {
     await Promise.all([once(tcp.close(), 'close'), opened.drain()]);
     clearTimeout(grace);
   };
-  return { address: formatAddress(listening), invites: gate.invites, close: () => (closing ??= close(gate)) };
+  const { invites, credentials } = gate;
+  return { address: formatAddress(listening), invites, credentials, close: () => (closing ??= close(gate)) };
 }

@@ -1,6 +1,6 @@
 import { X509Certificate } from 'node:crypto';
 import type { Socket } from 'node:net';
-import { createServer, type PeerCertificate, type SecureContextOptions, type TLSSocket } from 'node:tls';
+import { createServer, type PeerCertificate, type TLSSocket } from 'node:tls';
 import { status, type sendUnaryData, type ServerUnaryCall, type StatusObject } from '@grpc/grpc-js';
 import {
   FEDERATION_SERVICE,
@@ -13,6 +13,7 @@ import {
   partyName,
   type CertifyRequest,
   type CertifyResponse,
+  type Credentials,
 } from '#core';
 import { certify } from '../identity/certify.js';
 import type { Federation } from '../identity/federation.js';
@@ -52,11 +53,10 @@ function callerOf(peer: Partial<PeerCertificate> | undefined): Caller | undefine
 }
 
 /** The server's key lives only in memory, and each renewal brings a new one. */
-async function serverContext({ authority, hosts, certificateLifetimeMs }: Federation): Promise<SecureContextOptions> {
+async function serverCredentials({ authority, hosts, certificateLifetimeMs }: Federation): Promise<Credentials> {
   const key = newKey();
   const subject = { name: 'Entente server', key, hosts, lifetimeMs: certificateLifetimeMs };
-  const cert = (await issueCertificate(authority, subject)).toString();
-  return { key: keyText(key), cert, ca: authority.chain.map(String), minVersion: 'TLSv1.3' };
+  return { key, certificate: await issueCertificate(authority, subject), authority: authority.certificate };
 }
 
 /**
@@ -64,6 +64,7 @@ async function serverContext({ authority, hosts, certificateLifetimeMs }: Federa
  * get enrolment and health, and callers without TLS get health alone. So no check can be forgotten on a method.
  */
 export class SecureGate implements Gate {
+  credentials: Credentials | undefined;
   readonly #members = new Endpoint();
   readonly #strangers = new Endpoint(STRANGER_LIMITS);
   readonly #plain = new Endpoint(STRANGER_LIMITS);
@@ -162,7 +163,11 @@ export class SecureGate implements Gate {
       const { party } = call.request;
       if (refusal === 'unknown') this.host.log.debug(`Refused a stranger at ${call.getPeer()}.`);
       else
-        this.host.log.warn(`Refused ${party} at ${call.getPeer()}: ${refusal.replace('-', ' ')}.`, { party, refusal });
+        this.host.log.warn(`Refused ${party} at ${call.getPeer()}: ${refusal.replace('-', ' ')}.`, {
+          event: 'refused',
+          party,
+          refusal,
+        });
       reply({ code: status.PERMISSION_DENIED, details: reasonFor(refusal) });
     };
     certify(call.request, this.federation, this.host.log).then(
@@ -185,7 +190,9 @@ export class SecureGate implements Gate {
 
   async #renew(): Promise<void> {
     const due = Date.now() + this.federation.certificateLifetimeMs / 2;
-    this.#tls.setSecureContext(await serverContext(this.federation));
+    const { key, certificate } = (this.credentials = await serverCredentials(this.federation));
+    const ca = this.federation.authority.chain.map(String);
+    this.#tls.setSecureContext({ key: keyText(key), cert: certificate.toString(), ca, minVersion: 'TLSv1.3' });
     this.#renewAt = due;
   }
 

@@ -1,4 +1,4 @@
-import type { Logger } from '#core';
+import type { AuditLog, Logger } from '#core';
 import type { Dispatcher } from '../coordination/dispatcher.js';
 import type { Lobby } from '../coordination/lobby.js';
 import type { RunFolder } from '../folder/run-folder.js';
@@ -12,5 +12,7 @@ export interface RunContext {
   readonly lobby: Lobby;
   readonly dispatcher: Dispatcher;
   readonly folder: RunFolder;
+  readonly audit: AuditLog;
+  /** Writes to the run's log and to its audit log as well. */
   readonly log: Logger;
 }

@@ -2,6 +2,7 @@ import {
   byCodePoint,
   canonicalJson,
   formatMeasures,
+  tensorsDigest,
   VERSION,
   type Checkpoint,
   type Job,
@@ -31,7 +32,7 @@ export function isFinished(job: Job, checkpoint: Checkpoint): boolean {
 
 /** Trains, validates and saves the round after `before`. Nothing of it counts until the checkpoint is on the disk. */
 export async function playRound(context: RunContext, tools: RoundTools, before: Position): Promise<Checkpoint> {
-  const { plan, folder, log } = context;
+  const { plan, folder, audit, log } = context;
   const { meta, training, measure } = tools;
   const began = performance.now();
   const round = before.round + 1;
@@ -71,6 +72,14 @@ export async function playRound(context: RunContext, tools: RoundTools, before: 
     extra: { tensors: extra.tensors, values: JSON.parse(JSON.stringify(extra.values)) as typeof extra.values },
     notes: progress,
   };
+  // Before the commit, so that no round counts without its entry. A round that is repeated has two.
+  log.debug(`Round ${round} is merged.`, {
+    event: 'merged',
+    round,
+    parties: record.parties,
+    model: tensorsDigest(weights),
+  });
+  audit.check();
   await folder.commit(checkpoint, progress);
   const fields = { event: 'round', ...record, rounds: plan.job.rounds, seconds: (performance.now() - began) / 1000 };
   log.info(`Round ${round}/${plan.job.rounds}: ${describe(record)}`, fields);

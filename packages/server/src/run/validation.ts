@@ -1,4 +1,4 @@
-import { SILENT, type DataSchema, type Logger, type Measures, type ModelMeta, type Tensors } from '#core';
+import { EntenteError, SILENT, type DataSchema, type Logger, type Measures, type ModelMeta, type Tensors } from '#core';
 import {
   Evaluator,
   measuresOfTally,
@@ -33,6 +33,14 @@ export class ServerValidation {
   }
 
   async measurer(meta: ModelMeta, model: Model): Promise<(weights: Tensors) => Promise<Measures>> {
+    if (model.tensors.some(({ personal }) => personal)) {
+      const advice =
+        'Give validation data to the parties instead: `client --validate`, or `simulate --party-validate`.';
+      throw new EntenteError(
+        'job',
+        `The server never has the personal layers, so it cannot validate the model. ${advice}`,
+      );
+    }
     const data = await (await this.#read(meta.schema, SILENT)).encode(meta.schema);
     const evaluator = new Evaluator({ meta, model, runtime: this.runtime, registry: this.plan.registry });
     return (weights) => evaluator.measure(weights, data);

@@ -25,7 +25,7 @@ export type UpdateReader = (name: string, from?: number, to?: number) => Tensor;
 
 /** Which tensors a party sends after training, and in what form. */
 export class UpdateLayout {
-  /** The model's tensors that come back: all but the frozen ones. */
+  /** The model's tensors that come back. */
   readonly weights: readonly ModelTensor[];
   /** The upload, in its order. */
   readonly specs: readonly TensorSpec[];
@@ -38,7 +38,7 @@ export class UpdateLayout {
     compression: Job['compression'],
   ) {
     const compressor = compression === 'none' ? undefined : new Compressor(compression);
-    const sent = model.tensors.filter(({ frozen }) => !frozen);
+    const sent = model.shared;
     // Running statistics stay exact: a rounded variance could turn negative.
     for (const spec of sent) if (compressor && spec.role === 'parameter') this.#compressed.set(spec.name, spec);
     this.#compressor = compressor;

@@ -52,15 +52,17 @@ export interface CheckpointHeader {
   notesJson: string;
 }
 
-/** The header of the file in which a party keeps its state after a round. */
+/** The header of the file in which a party keeps its state after a round. The bytes follow in field order. */
 export interface RoundStateHeader {
   optimizerState: TensorEntry[];
   extra:
     | ExtraData
     | undefined;
-  /** What compression has so far left out of the uploads. Its bytes come last. */
+  /** What compression has so far left out of the uploads. */
   residual: TensorEntry[];
   summaryJson: string;
+  /** The party's own weights for the personal layers. */
+  personal: TensorEntry[];
 }
 
 function createBasePluginVersion(): PluginVersion {
@@ -544,7 +546,7 @@ export const CheckpointHeader: MessageFns<CheckpointHeader> = {
 };
 
 function createBaseRoundStateHeader(): RoundStateHeader {
-  return { optimizerState: [], extra: undefined, residual: [], summaryJson: "" };
+  return { optimizerState: [], extra: undefined, residual: [], summaryJson: "", personal: [] };
 }
 
 export const RoundStateHeader: MessageFns<RoundStateHeader> = {
@@ -560,6 +562,9 @@ export const RoundStateHeader: MessageFns<RoundStateHeader> = {
     }
     if (message.summaryJson !== "") {
       writer.uint32(34).string(message.summaryJson);
+    }
+    for (const v of message.personal) {
+      TensorEntry.encode(v!, writer.uint32(42).fork()).join();
     }
     return writer;
   },
@@ -607,6 +612,14 @@ export const RoundStateHeader: MessageFns<RoundStateHeader> = {
             }
 
             message.summaryJson = reader.string();
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.personal.push(TensorEntry.decode(reader, reader.uint32()));
             continue;
           }
         }

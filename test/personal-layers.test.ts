@@ -1,0 +1,56 @@
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { TrainedModel } from 'entente/trainers';
+import { federation, ISLANDS, penguins, weightsOf } from './support/federation.js';
+import { probe, PROBE } from './support/trainers.js';
+
+const JOB = {
+  nn_define: [
+    { layer: 'Linear', out_features: 8 },
+    { layer: 'BatchNorm1d', personal: true },
+    { layer: 'Linear', out_features: 3 },
+  ],
+  trainer: { batch_size: 16, shuffle: false },
+};
+const part = (weights, layer) => [...weights].filter(([name]) => name.startsWith(`${layer}.`));
+
+test('a personal layer goes on from round to round at its party, and never reaches the server', async () => {
+  const [given, returned] = [{}, {}];
+  const plugins = [
+    probe(async (train, { round, weights }, party) => {
+      const result = await train();
+      [given[party + round], returned[party + round]] = [weights, result.weights];
+      return result;
+    }),
+  ];
+  const site = federation();
+  const { weights } = await site.run({ ...JOB, ...PROBE, rounds: 2 }, { plugins });
+  expect(part(weights, 1)).toEqual(part(given.dream1, 1));
+  for (const name of ISLANDS) {
+    expect(part(given[`${name}2`], 1)).toEqual(part(returned[`${name}1`], 1));
+    expect(part(given[`${name}2`], 0)).toEqual(part(given.dream2, 0));
+    const own = await weightsOf(site.stateOf(name));
+    expect([part(own, 0), part(own, 1)]).toEqual([part(weights, 0), part(returned[`${name}2`], 1)]);
+  }
+  expect(part(returned.dream2, 1)).not.toEqual(part(returned.biscoe2, 1));
+});
+
+test('resuming and a warm start both keep it', async () => {
+  const [whole, resumed, warm] = [federation(), federation(), federation()];
+  await Promise.all([whole.run(JOB), resumed.run({ ...JOB, rounds: 2 }), warm.run({ ...JOB, rounds: 2 })]);
+  await Promise.all([
+    resumed.run(JOB),
+    warm.run({ ...JOB, rounds: 2, initial_weights: warm.out }, { out: join(warm.folder, 'second') }),
+  ]);
+  for (const site of [resumed, warm])
+    expect(await weightsOf(site.stateOf('dream'))).toEqual(await weightsOf(whole.stateOf('dream')));
+});
+
+test('each party validates its own model, and the server cannot', async () => {
+  const site = federation();
+  const { last } = await site.run({ ...JOB, party_measures: true }, {}, () => ({ validate: penguins('test') }));
+  const model = await TrainedModel.load(site.stateOf('dream'));
+  expect(last.by_party.dream.validation.loss).toBeCloseTo((await model.evaluate(penguins('test'))).loss, 9);
+  await model.close();
+  await expect(federation().run(JOB, { validate: penguins('test') })).rejects.toThrow(/never has the personal layers/);
+});
