@@ -14,7 +14,9 @@ export class Desk {
   /** Set once an offer has been accepted. */
   engagement: Engagement | undefined;
   #accepted: { key: string; engagement: Promise<Engagement> } | undefined;
-  #task: { id: string; abort: AbortController; reply: Promise<Reply> } | undefined;
+  #task: { id: string; reply: Promise<Reply> } | undefined;
+  /** Set while a task runs or waits to. Aborting one that has finished would cost more than a small task does. */
+  #abort: AbortController | undefined;
   #idle: Promise<unknown> = Promise.resolve();
 
   constructor(private readonly party: Party) {}
@@ -33,12 +35,14 @@ export class Desk {
   perform(id: string, work: Work): Promise<Reply> {
     if (this.#task?.id === id) return this.#task.reply;
     this.cancel();
-    const abort = new AbortController();
-    const reply = this.#enqueue(() => {
+    const abort = (this.#abort = new AbortController());
+    const reply = this.#enqueue(async () => {
       abort.signal.throwIfAborted();
-      return this.engagement!.perform(work, abort.signal);
+      const done = await this.engagement!.perform(work, abort.signal);
+      if (this.#abort === abort) this.#abort = undefined;
+      return done;
     });
-    this.#task = { id, abort, reply };
+    this.#task = { id, reply };
     return reply;
   }
 
@@ -47,7 +51,7 @@ export class Desk {
   }
 
   cancel(): void {
-    this.#task?.abort.abort();
+    this.#abort?.abort();
     this.#task = undefined;
   }
 

@@ -229,7 +229,7 @@ export class Dispatcher {
   #remindIn(delay: number): void {
     this.#reminder = setTimeout(() => {
       const parties = this.waitingFor();
-      const names = parties.map((party) => (this.#sessions.has(party) ? party : `${party} (not connected)`));
+      const names = parties.map((party) => (this.#sessions.has(party) ? party : `${party} (not joined)`));
       this.log.info(`${this.#open?.label ?? 'The run'} is waiting for ${listOf(names)}.`, {
         event: 'waiting',
         parties,

@@ -18,6 +18,8 @@ import { changeBetween, changedJobError, RUN_FILE, runFile, type RunFile } from 
 import { openRunLog, type RunLog } from './run-log.js';
 
 const FILES = { config: 'job.json', train_log: 'train.log', history: 'history.jsonl' };
+/** The manifest is rewritten at most this often. */
+const TIDY_MS = 100;
 
 export type Ending = Pick<Manifest, 'status' | 'reason'>;
 
@@ -43,7 +45,8 @@ export class RunFolder {
   readonly log: Logger;
   readonly checkpoints: Checkpoints;
   #tidying: Promise<void> = Promise.resolve();
-  #tidyingDue = false;
+  #tidyingDue: NodeJS.Timeout | undefined;
+  #tidiedAt = -Infinity;
 
   private constructor(
     private readonly parts: Parts,
@@ -72,7 +75,7 @@ export class RunFolder {
       await writeAtomic(join(path, FILES.config), `${JSON.stringify(job, null, 2)}\n`);
       const history = await History.open(join(path, FILES.history), progress?.record);
       const folder = new RunFolder({ options, checkpoints, history, runLog, unlock }, run, progress);
-      folder.#tidySoon();
+      await folder.#tidy({ status: 'running' });
       return { folder, resumed };
     } catch (error) {
       await runLog?.close();
@@ -99,12 +102,12 @@ export class RunFolder {
   /** Records how the run ended, as far as the disk allows. */
   async conclude(ending: Ending): Promise<void> {
     this.parts.runLog.fileOnly.info(`The run ${ending.status}.${ending.reason ? ` ${ending.reason}` : ''}`);
-    await this.#tidying;
+    await this.#stopTidying();
     await this.#tidy(ending);
   }
 
   async close(): Promise<void> {
-    await this.#tidying;
+    await this.#stopTidying();
     await this.parts.history.close();
     await this.parts.runLog.close();
     this.parts.unlock();
@@ -112,12 +115,16 @@ export class RunFolder {
 
   /** No round waits for the manifest, and rounds that outpace it share one rewrite. */
   #tidySoon(): void {
-    if (this.#tidyingDue) return;
-    this.#tidyingDue = true;
-    this.#tidying = this.#tidying.then(() => {
-      this.#tidyingDue = false;
-      return this.#tidy({ status: 'running' });
-    });
+    const due = (): void => {
+      [this.#tidyingDue, this.#tidiedAt] = [undefined, performance.now()];
+      this.#tidying = this.#tidying.then(() => this.#tidy({ status: 'running' }));
+    };
+    this.#tidyingDue ??= setTimeout(due, Math.max(0, this.#tidiedAt + TIDY_MS - performance.now()));
+  }
+
+  async #stopTidying(): Promise<void> {
+    clearTimeout(this.#tidyingDue);
+    await this.#tidying;
   }
 
   /** Rewrites the manifest, and only then deletes the checkpoints that it no longer names. */
