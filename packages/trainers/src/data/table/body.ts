@@ -31,6 +31,8 @@ export interface Body {
   readonly readers: readonly ColumnReader[];
   readonly texts: ReadonlyMap<number, Texts>;
   readonly evidence: DecimalEvidence;
+  /** The line of the first blank row that has rows of data on both sides. */
+  readonly firstGap: number | undefined;
   /** Absent if the file has no numbers that show it. */
   readonly decimal: Decimal | undefined;
 }
@@ -68,9 +70,11 @@ async function readOnce(sheet: Sheet, plan: BodyPlan, evidence: DecimalEvidence)
   const texts = new Map(plan.texts.map((cell) => [cell, new Texts()]));
   const kept = [...texts];
   const checkShape = shapeCheck(sheet, plan.nameless);
+  const checkNotHeader = headerCheck(sheet);
   const totals = new TotalsWatch();
   const visit = (row: Row) => {
     checkShape(row);
+    checkNotHeader(row);
     totals.see(row);
     const at = matrix.addRow();
     const block = matrix.last;
@@ -78,16 +82,30 @@ async function readOnce(sheet: Sheet, plan: BodyPlan, evidence: DecimalEvidence)
     for (const [cell, column] of kept) column.add(row.text(cell));
     return !evidence.misread;
   };
-  await scanBody(sheet, visit, [...plan.columns.map(({ cell }) => cell), ...plan.texts]);
+  const firstGap = await scanBody(sheet, visit, [...plan.columns.map(({ cell }) => cell), ...plan.texts]);
   if (matrix.rows === 0) throw dataError('it has column names but no rows. Export it again.');
   if (!evidence.misread) totals.check(sheet.grid);
-  return { matrix, readers, texts, evidence };
+  return { matrix, readers, texts, evidence, firstGap };
 }
 
-function scanBody({ grid, header }: Sheet, visit: Visit, wanted: readonly number[]): Promise<void> {
+/** Visits the rows of data, and returns the line of the first blank row between two of them. */
+async function scanBody({ grid, header }: Sheet, visit: Visit, wanted: readonly number[]): Promise<number | undefined> {
   // A record without values is still a record; a blank line is layout.
-  if (grid.names) return grid.scan(visit, wanted);
-  return grid.scan((row) => row.line <= header.line || isBlank(row) || visit(row));
+  if (grid.names) return grid.scan(visit, wanted).then(() => undefined);
+  let started = false;
+  let blank: number | undefined;
+  let gap: number | undefined;
+  await grid.scan((row) => {
+    if (row.line <= header.line) return true;
+    if (isBlank(row)) {
+      if (started) blank ??= row.line;
+      return true;
+    }
+    started = true;
+    gap = blank;
+    return visit(row);
+  });
+  return gap;
 }
 
 function shapeCheck({ grid, header }: Sheet, nameless: readonly number[]): (row: Row) => void {
@@ -108,6 +126,18 @@ function shapeCheck({ grid, header }: Sheet, nameless: readonly number[]): (row:
         `${placeOf(grid, row.line)}, column ${cell + 1} holds ${quote(row.text(cell))}, but that column has no name. Name it, delete it, or list the columns that count under dataset.features.`,
       );
     }
+  };
+}
+
+/** Files that were joined keep each one's header, which among columns of text would pass for a row. */
+function headerCheck({ grid, header }: Sheet): (row: Row) => void {
+  const named = [...header.names.entries()].filter(([, name]) => name !== '');
+  // In a single column, a value may well be spelt like the name.
+  if (grid.names || named.length < 2) return () => undefined;
+  return (row) => {
+    // Under names such as 0 and 1, the same numbers are data.
+    if (!named.every(([cell, name]) => Number.isNaN(row.number(cell, 0)) && row.text(cell) === name)) return;
+    throw dataError(`${placeOf(grid, row.line)} repeats the header, as where files were joined. Delete it.`);
   };
 }
 

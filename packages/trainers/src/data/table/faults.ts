@@ -8,6 +8,9 @@ import { formatAdvice } from './settings.js';
 
 /** With this many values such as `46.4 mm`, a column is a measurement rather than a few named sizes. */
 const MEASUREMENTS = 5;
+const NEARLY_ALL = 0.8;
+/** What stands in for a number: a laboratory's `<5`, or a spreadsheet's `#DIV/0!`. */
+const STAND_IN = /^(?:[<>≤≥]=?\s*-?[\d.,]+|#[A-Z/0]+[!?])$/;
 const NUMBER_WITH_UNIT = /^([-+(]?\p{Sc}?\s?-?)\d[\d.,'’\s]*([^\d]{0,12})$/u;
 
 export function cellFault(grid: Grid, { line, column }: Sighting, fault: string): Error {
@@ -27,30 +30,35 @@ export function columnFault(
   const texts = words.filter(({ text }) => !looksNumeric(text) || /^\p{L}+$/u.test(text));
   const [stray] = texts;
   // A column that was read again as text may still be numbers, with one text such as "<5" in most rows.
-  if (stray && (planned === 'number' || numbers > 0 || texts.length <= words.length / 2)) {
+  const names = texts.length < words.length ? texts.filter(({ text }) => !STAND_IN.test(text)) : texts;
+  if (stray && (planned === 'number' || numbers > 0 || names.length <= words.length - texts.length)) {
     const advice = `Correct the cell, or delete its row if that holds units or a note. If it stands for an empty cell, say so with ${formatAdvice('missing', 'TEXT')}.`;
     return cellFault(grid, stray, `${quote(stray.text)} is not a number. ${advice}${asCategories}`);
   }
-  if (stray && words.length >= MEASUREMENTS && haveOneUnit(words)) {
-    const fault = `${quote(stray.text)} is a number with a unit, like the column's other values. Remove the unit from the cells.`;
-    return cellFault(grid, stray, fault + asCategories);
+  const measured = withUsualUnit(words);
+  if (measured) {
+    const fault = `${quote(measured.text)} is a number with a unit, like the column's other values. Remove the unit from the cells.`;
+    return cellFault(grid, measured, fault + asCategories);
   }
   if (!firstHuge) return undefined;
   const advice = `Correct it, or have it read as an empty cell with ${formatAdvice('missing', 'TEXT')}.`;
   return cellFault(grid, firstHuge, `${quote(firstHuge.text)} is infinite, or too large to train on. ${advice}`);
 }
 
-function haveOneUnit(words: readonly Sighting[]): boolean {
-  const units = new Set(
-    words.map(({ text }) =>
-      NUMBER_WITH_UNIT.exec(text)
-        ?.slice(1)
-        .join('')
-        .replace(/[-+()\s]/g, '')
-        .toLowerCase(),
-    ),
-  );
-  return units.size === 1 && !units.has(undefined);
+/** A value with the unit that nearly all values have, if there is such a unit. */
+function withUsualUnit(words: readonly Sighting[]): Sighting | undefined {
+  const units = new Map<string, { first: Sighting; count: number }>();
+  for (const word of words) {
+    const parts = NUMBER_WITH_UNIT.exec(word.text)?.slice(1);
+    const unit = parts
+      ?.join('')
+      .replace(/[-+()\s]/g, '')
+      .toLowerCase();
+    if (!unit) continue;
+    const seen = units.get(unit) ?? { first: word, count: 0 };
+    units.set(unit, { ...seen, count: seen.count + 1 });
+  }
+  return [...units.values()].find(({ count }) => count >= Math.max(MEASUREMENTS, NEARLY_ALL * words.length))?.first;
 }
 
 export function decimalFault(grid: Grid, { evidence, decimal }: Body): Error | undefined {

@@ -2,7 +2,7 @@ import { counted } from '#core';
 import { dataError } from '../bytes.js';
 import { MAX_COLUMNS } from '../limits.js';
 import { keyOf } from '../names.js';
-import { isBlank, type Grid, type Row } from './grid.js';
+import { isBlank, placeOf, type Grid, type Row } from './grid.js';
 import { looksNumeric } from './numbers.js';
 import { formatAdvice } from './settings.js';
 
@@ -25,6 +25,7 @@ const SAMPLE_CELLS = 20_000;
 const FEWEST_ROWS = 5;
 
 const cellsOf = (row: Row) => Array.from({ length: row.length }, (_, cell) => row.text(cell));
+const filled = ({ cells }: SampledRow) => cells.filter((cell) => cell !== '');
 
 /** Adds the first rows with content to `rows`. */
 export async function sampleRows(grid: Grid, rows: SampledRow[]): Promise<void> {
@@ -58,7 +59,20 @@ export async function findHeader(grid: Grid, line: number | undefined, expected:
   await sampleRows(grid, rows);
   const header = likeliestHeader(rows, expected);
   if (!header) throw dataError('it is empty. Export it again.');
-  return { line: header.line, names: header.cells, titles: rows.indexOf(header) };
+  const titles = rows.slice(0, rows.indexOf(header));
+  const data = titles.find((row) => looksLikeData(row, header));
+  if (!data) return { line: header.line, names: header.cells, titles: titles.length };
+  throw dataError(
+    `${placeOf(grid, data.line)} looks like a row of data, but the header seems to be below it, on ${placeOf(grid, header.line)}. Move the header to the top or, to skip all above it, set ${formatAdvice('header', String(header.line))}.`,
+  );
+}
+
+/** A title may pair a name with a number, as in "Year, 2024". A row of data has more numbers, or fills the header. */
+function looksLikeData(row: SampledRow, header: SampledRow): boolean {
+  const [cells, width] = [filled(row), filled(header).length];
+  const numbers = cells.filter(looksNumeric).length;
+  if (numbers === 0 || cells.length <= width / 2) return false;
+  return numbers > cells.length / 2 || cells.length >= Math.max(width, 3);
 }
 
 async function headerAt(grid: Grid, line: number): Promise<Header> {
@@ -74,7 +88,6 @@ async function headerAt(grid: Grid, line: number): Promise<Header> {
 }
 
 function likeliestHeader(rows: readonly SampledRow[], expected: ReadonlySet<string>): SampledRow | undefined {
-  const filled = ({ cells }: SampledRow) => cells.filter((cell) => cell !== '');
   const widest = Math.max(...rows.map((row) => filled(row).length));
   const isWide = (row: SampledRow) => filled(row).length > widest / 2;
   const firstData = rows.findIndex((row) => isWide(row) && row.cells.some(looksNumeric));

@@ -9,7 +9,7 @@ import { cellFault, columnFault, decimalFault } from './faults.js';
 import { placeOf } from './grid.js';
 import { conventionOf, readingsOf } from './numbers.js';
 import { assignRoles, expectedNames, type Roles, type TableRequest } from './roles.js';
-import { labelIsCode, parseFormat } from './settings.js';
+import { formatOf, labelIsCode } from './settings.js';
 import { openSheet } from './sheet.js';
 import type { Matrix } from './storage.js';
 import { Vocabulary } from './vocabulary.js';
@@ -40,7 +40,7 @@ export interface RawTable {
 
 export async function readTable(request: TableRequest): Promise<RawTable> {
   const { path, settings, purpose, share } = request;
-  const sheet = await openSheet(path, { ...settings, ...parseFormat(request.format) }, expectedNames(request));
+  const sheet = await openSheet(path, formatOf(settings, request.format), expectedNames(request));
   const roles = assignRoles(sheet, request);
   if (sheet.header.titles > 0) request.log.info(`${path}: ${headerNote(sheet)}`);
   const labelPlan = purpose === 'predict' ? undefined : roles.label;
@@ -52,6 +52,11 @@ export async function readTable(request: TableRequest): Promise<RawTable> {
   checkCells(sheet, body, columns);
   checkLabels(sheet, readerOf(labelPlan), spell);
   checkWeights(sheet, readerOf(roles.weight));
+  if (purpose === 'predict' && roles.id === undefined && body.firstGap !== undefined) {
+    request.log.warn(
+      `${path}: ${placeOf(sheet.grid, body.firstGap)} is blank and gets no prediction, so the later ones do not line up with the file. Match them by an id column, or by one given with --keep.`,
+    );
+  }
 
   const labelSlot = labelPlan ? columns.indexOf(labelPlan) : -1;
   const columnAt = (matrix: Matrix, slot: number) =>

@@ -50,6 +50,12 @@ export function parseFormat({ header, missing, ...rest }: Readonly<Record<string
   return parseSettings(formatSchema, given, '--format', 'usage');
 }
 
+/** A party's flags win over the job, but its spellings of an empty cell add to the job's. */
+export function formatOf(job: Format, flags: Readonly<Record<string, string>> | undefined): Format {
+  const own = parseFormat(flags);
+  return { ...job, ...own, missing: [...(job.missing ?? []), ...(own.missing ?? [])] };
+}
+
 /** Names both ways to give a format key: "--format decimal=comma (or dataset.decimal in the job)". */
 export function formatAdvice(key: keyof Format, ...values: string[]): string {
   return `${values.map((value) => `--format ${key}=${value}`).join(' or ')} (or dataset.${key} in the job)`;

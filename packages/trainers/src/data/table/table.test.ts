@@ -10,6 +10,12 @@ describe('a wrong file is refused with its place and the remedy', () => {
     ['text among numbers', 'a,y\n1,0\n2,0\nabout 3,1\n', /line 4, column "a": "about 3" is not a number.*categorical/],
     ['a limit in most rows', 'a,y\n<5,0\n<5,0\n<5,0\n7,1\n8,1\n', /line 2, column "a": "<5" is not a number/],
     ['units in the cells', `a,y\n${lines(6, (i) => `${i}.5 mm,0`)}`, /line 2, column "a".*with a unit/],
+    ['several limits', 'a,y\n<5,0\n>90,0\n<3,0\n7,1\n8,1\n', /line 2, column "a": "<5" is not a number/],
+    ['failed formulas', 'a,y\n#DIV/0!,0\n#VALUE!,0\n22.5,1\n', /line 2, column "a": "#DIV\/0!" is not a number/],
+    ['two units', `a,y\n150 lb,1\n${lines(6, (i) => `7${i} kg,0`)}`, /line 3, column "a".*with a unit/],
+    ['joined files of text', 'sex,y\nM,no\n\ufeffsex,y\nF,yes\n', /line 3 repeats the header/],
+    ['rows above the header', 'a,b,c\n1,2,0\n\nid,a,b,y\n1,5,6,0\n', /line 2 looks like a row of data.*header=4/],
+    ['a header sorted into the rows', 'a7,F,0\nid,sex,y\np2,M,1\n', /line 1 looks like a row of data/],
     ['a row of units', 'a,y\nmm,class\n1,0\n2,1\n', /line 2, column "a": "mm" is not a number/],
     ['a short row', 'a,b,y\n1,"two\nlines",0\n3,1\n', /line 4 has 2 cells, but the header on line 1 names 3/],
     ['a long row', 'a,y\n1,0\n2,5,1\n', /line 3 has 3 cells/],
@@ -230,4 +236,26 @@ test('a profile needs no job and refuses no column', async () => {
       { name: 'none', kind: 'empty', missing: 200 },
     ],
   });
+});
+
+test('bands and thresholds are categories', async () => {
+  const { source } = await open(file('age,crp,y\n<30,<5,0\n30-50,>=5,1\n>50,<5,1\n'));
+  expect(source.description.columns.map(({ kind }) => kind)).toEqual(['category', 'category']);
+});
+
+test("a party's spellings of an empty cell add to the job's", async () => {
+  const { x } = await load(
+    file('n,y\n1,0\n-999,1\nn.d.,1\n3,1\n'),
+    { missing: [-999] },
+    { format: { missing: 'n.d.' } },
+  );
+  expect(x).toEqual([1, 2, 2, 3]);
+});
+
+test('predicting warns of a blank row between rows that have no ids', async () => {
+  const warningsOf = async (text) => (await open(file(text), {}, { purpose: 'predict' })).warnings;
+  expect(await warningsOf('a,b\n1,2\n,\n3,4\n')).toEqual([expect.stringContaining('line 3 is blank')]);
+  expect(await warningsOf('a\n1\n\n3\n')).toEqual([expect.stringContaining('line 3 is blank')]);
+  expect(await warningsOf('a,b\n,\n1,2\n3,4\n,\n')).toEqual([]);
+  expect(await warningsOf('id,b\n1,2\n,\n3,4\n')).toEqual([]);
 });
