@@ -1,6 +1,15 @@
 import { existsSync } from 'node:fs';
-import { counted, EntenteError, listOf, printable, quote, readJobFile, type Job, type Logger } from '#core';
-import { checkPartyJob, createRegistry, rehearse, type Rehearsal, type RehearsalOptions } from '#trainers';
+import { counted, EntenteError, listOf, printable, quote, readJobFile } from '#core';
+import type { DataDescription, Job, Logger, Plugin } from '#core';
+import { checkPartySettings, planJob, readWarmStart } from '#server';
+import {
+  checkPartyJob,
+  createRegistry,
+  rehearse,
+  type DataSummary,
+  type Rehearsal,
+  type RehearsalOptions,
+} from '#trainers';
 import type { Context } from '../context.js';
 import type { CategoryFlags, FormatFlags } from '../declare/flags.js';
 import { aligned, layerTable, sections } from './report.js';
@@ -20,25 +29,55 @@ export async function run(
   const { job, within } = await readJobFile(path, log);
   const registry = createRegistry(plugins);
   within(() => checkPartyJob(job, registry));
+  within(() => checkAsServer(job, plugins, log));
   if (party !== undefined && job.parties.length > 0 && !job.parties.includes(party)) {
     throw new EntenteError('usage', `${path} has no party ${quote(party)}. Give --name one of ${listOf(job.parties)}.`);
   }
   const [start, limits] = [await startOf(job, log), { maxCategories, minCategoryRows }];
   const rehearsal = await rehearse(job, { path: data, format, limits, party, start, registry, log });
   const summary = rehearsal.source.summary?.();
-  const columns = (summary?.columns ?? []).map(({ name, kind, missing, distinct }) => [
-    name,
-    distinct === undefined ? kind : `${kind} (${counted(distinct, 'value')})`,
-    String(missing),
-  ]);
   const text = sections(
     [`${data}: ${counted(rehearsal.source.rows, 'row')}`, ...(summary?.notes ?? [])].map(printable).join('\n'),
-    columns.length > 0 && aligned([['Column', 'Type', 'Missing'], ...columns]),
+    columnTable(summary?.columns ?? [], rehearsal.source.description),
     labelSection(rehearsal, summary?.classCounts),
     layerTable(rehearsal.model),
+    secrecyOf(job),
     'The data fits the job. Nothing was sent anywhere.',
   );
   print(text);
+}
+
+/** A job may leave its parties to `simulate`. What depends on them cannot be checked then. */
+const ANY_ROSTER = { parties: ['a', 'b'], party_settings: {}, min_parties: undefined, fraction: 1 };
+
+function checkAsServer(job: Job, plugins: readonly Plugin[], log: Logger): void {
+  const whole = job.parties.length > 0 ? job : { ...job, ...ANY_ROSTER };
+  checkPartySettings(whole);
+  try {
+    planJob(whole, plugins);
+  } catch (error) {
+    // A strategy runs at the server, so a party need not have its plugin.
+    if (!(error instanceof EntenteError && error.message.startsWith('strategy.name:'))) throw error;
+    log.warn(`The server will refuse this job unless it has a plugin. ${error.message}`);
+  }
+}
+
+function columnTable(columns: DataSummary['columns'], description: DataDescription): string | false {
+  const reported = new Map(description.columns.map(({ name, categories }) => [name, categories]));
+  const rows = columns.map(({ name, kind, missing, distinct }) => [
+    name,
+    distinct === undefined ? kind : `${kind} (${counted(distinct, 'value')})`,
+    String(missing),
+    listOf(reported.get(name)?.map(quote) ?? []),
+  ]);
+  return rows.length > 0 && aligned([['Column', 'Type', 'Missing', 'Categories that the server is told'], ...rows]);
+}
+
+function secrecyOf(job: Job): string {
+  if (!job.secure_aggregation)
+    return "Secure aggregation is off: the server sees this party's sums, updates and measures.";
+  const own = job.party_measures ? ", but it asks for this party's own measures" : '';
+  return `Secure aggregation is on: the server sees sums over the parties${own}.`;
 }
 
 async function startOf({ initial_weights: path }: Job, log: Logger): Promise<RehearsalOptions['start']> {
@@ -47,7 +86,7 @@ async function startOf({ initial_weights: path }: Job, log: Logger): Promise<Reh
     log.warn(`initial_weights: ${path} is not here, so the data is not checked against that model. The server will.`);
     return undefined;
   }
-  const { weights, checkpoint } = await (await import('#server')).readWarmStart(path);
+  const { weights, checkpoint } = await readWarmStart(path);
   return { weights, schema: checkpoint?.meta.schema };
 }
 

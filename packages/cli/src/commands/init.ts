@@ -18,6 +18,9 @@ export async function run([data = '']: readonly string[], options: Options, { lo
   if (options.class && task === 'regression') {
     throw new EntenteError('usage', 'A regression has no classes. Leave out --class or --task.');
   }
+  if (out?.toLowerCase().endsWith('.json')) {
+    throw new EntenteError('usage', `The job is written as YAML, which ${out} would hide. End --out in .yaml.`);
+  }
   await prepareOutput(options, [data]);
   const study = await studyTable(data, { ...options, classes: options.class, registry: createRegistry(), log });
   for (const [name, reason] of study.ignored) log.info(`The job does not learn from ${quote(name)}: ${reason}.`);

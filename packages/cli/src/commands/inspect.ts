@@ -1,5 +1,5 @@
-import { counted, EntenteError, formatShape, listOf, openModel, sizeOf, specsOf } from '#core';
-import type { Column, OpenedModel } from '#core';
+import { counted, EntenteError, formatShape, listOf, openModel, quote, sizeOf, specsOf } from '#core';
+import type { Column, NumberColumn, OpenedModel } from '#core';
 import { createRegistry, rebuild, type Model } from '#trainers';
 import type { Context } from '../context.js';
 import { aligned, layerTable, rounded, sections } from './report.js';
@@ -90,7 +90,8 @@ function factsOf({ path, checkpoint }: OpenedModel): string[][] {
     ['Training loss', losses],
     ['Task', task],
     ['Label', label],
-    ['Classes', listOf(classes, 100)],
+    ['Classes', classes.map(quote).join(', ')],
+    ['Positive class', task === 'binary' ? quote(classes[1]!) : ''],
     ['Input', `${counted(sizeOf(rowShape), 'number')}, ${standardised ? 'standardised' : 'not scaled'}`],
     ['Loss', withSettings(meta.loss, 'loss_fn')],
     ['Optimizer', withSettings(meta.optimizer, 'optimizer')],
@@ -107,10 +108,17 @@ function withSettings(define: Readonly<Record<string, unknown>>, nameKey: string
   return `${String(define[nameKey])}${settings.length > 0 ? ` (${settings.join(', ')})` : ''}`;
 }
 
+/** Every category is listed, as this is the order of an ONNX export's input. */
 function columnRow(column: Column): string[] {
   const values =
     column.kind === 'number'
-      ? `mean ${rounded(column.mean)}, deviation ${rounded(column.deviation)}`
-      : listOf(column.categories);
+      ? `mean ${meanOf(column)}, deviation ${rounded(column.deviation)}`
+      : column.categories.map(quote).join(', ');
   return [column.name, column.kind, values];
+}
+
+/** With the further digits that a mean needs where it is large beside its deviation. */
+function meanOf({ mean, deviation }: NumberColumn): number {
+  const further = Math.max(0, Math.floor(Math.log10(Math.abs(mean) / deviation)));
+  return Number(mean.toPrecision(Math.min(17, 6 + further)));
 }

@@ -49,7 +49,7 @@ function netLines({ schema, spread, declaredClasses }: Study): string[] {
   ];
 }
 
-function datasetLines({ schema, id, ignored, categorical, declaredClasses }: Study): string[] {
+function datasetLines({ schema, id, ignored, categorical, declaredClasses, missing }: Study): string[] {
   const ignore = [...ignored].filter(([name]) => name !== id);
   return [
     'dataset:',
@@ -60,6 +60,7 @@ function datasetLines({ schema, id, ignored, categorical, declaredClasses }: Stu
     ...(ignore.length > 0 ? ['  ignore: # Every other column is a feature.'] : []),
     ...ignore.map(([name, reason]) => `    - ${text(name)} # Because ${printable(reason)}.`),
     ...(categorical.length > 0 ? [`  categorical: [${categorical.map(text).join(', ')}] # Codes, not amounts.`] : []),
+    ...(missing.length > 0 ? [`  missing: [${missing.map(text).join(', ')}] # These stand for an empty cell.`] : []),
     "  scale: standard # With the federation's mean and deviation of each column.",
   ];
 }

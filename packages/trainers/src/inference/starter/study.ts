@@ -6,6 +6,7 @@ import { byName, keyOf } from '../../data/names.js';
 import { openData } from '../../data/open.js';
 import { numberColumns } from '../../data/statistics.js';
 import { profileTable, type ColumnProfile } from '../../data/table/profile.js';
+import { parseFormat } from '../../data/table/settings.js';
 import { countsRows, holdsCodes, reasonToIgnore } from './columns.js';
 
 export interface StudyOptions {
@@ -28,6 +29,8 @@ export interface Study {
   readonly ignored: ReadonlyMap<string, string>;
   readonly categorical: readonly string[];
   readonly declaredClasses: boolean;
+  /** Further spellings of an empty cell. A job that lacked them would read -999 as a number. */
+  readonly missing: readonly string[];
   /** For a regression. */
   readonly spread: { readonly mean: number; readonly deviation: number } | undefined;
 }
@@ -72,6 +75,7 @@ export async function studyTable(path: string, options: StudyOptions): Promise<S
     ignored,
     categorical,
     declaredClasses: classes !== undefined,
+    missing: parseFormat(format).missing ?? [],
     spread: labels === 'values' ? await spreadOf(await source.encode(schema)) : undefined,
   };
 }
