@@ -1,3 +1,4 @@
+export * from './algorithms/index.js';
 export * from './data/index.js';
 export * from './engine/index.js';
 export * from './inference/index.js';

@@ -1,4 +1,5 @@
 // What the other packages may import. Users get index.ts.
+export * from './algorithms/internal.js';
 export * from './built-ins.js';
 export * from './data/internal.js';
 export * from './engine/internal.js';

@@ -21,6 +21,7 @@ import {
 } from '#trainers';
 import { checkCombination } from '../strategies/combination.js';
 import { STRATEGIES } from '../strategies/built-ins.js';
+import { checkEnoughParties } from '../strategies/open.js';
 import type { StrategyPlugin } from '../strategies/strategy.js';
 
 /** A job that has passed every check that needs no data. */
@@ -58,6 +59,7 @@ export function planJob(job: Job, plugins: readonly Plugin[]): Plan {
   const strategy = within('strategy.name', () => registry.get<StrategyPlugin>('strategy', strategyName));
   const strategySettings = parseSettings(strategy.settings, given, 'strategy');
   checkCombination(job, { trainer: trainer ?? {}, strategy });
+  checkEnoughParties({ job, strategy, strategySettings });
   const weighted = !(isRecord(strategySettings) && strategySettings.weighted === false);
   const labels = labelUse(job.loss, job.task, registry);
   return { job, registry, labels, partyPlugins, strategy, strategySettings, weighted };

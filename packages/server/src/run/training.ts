@@ -18,6 +18,7 @@ import { measuresFault } from '../coordination/faults.js';
 import type { Assignment } from '../coordination/session.js';
 import { NO_STATES, roundsToKeep } from '../folder/progress.js';
 import { sumSecurely, type Contributor, type SumRequest } from '../secure/secure-sum.js';
+import { openStrategy } from '../strategies/open.js';
 import type { Aggregate, Instruction, SingleUpdate, Strategy, StrategyRound } from '../strategies/strategy.js';
 import { MOST_ROWS, RoundUpdates, type RoundResult } from '../updates/round-updates.js';
 import { SummedUpdates, updateSegments } from '../updates/summed-updates.js';
@@ -53,9 +54,8 @@ export class Training {
     private readonly context: RunContext,
     { meta, model, extras }: { meta: ModelMeta; model: Model; extras: Extras },
   ) {
-    const { strategy, strategySettings: settings, job } = context.plan;
-    this.#strategy = strategy.create({ settings, model });
-    this.#layout = new UpdateLayout(model, extras, job.compression);
+    this.#strategy = openStrategy(context.plan, model, extras.summed);
+    this.#layout = new UpdateLayout(model, extras, context.plan.job.compression);
     this.#meta = meta;
     this.#model = model;
   }

@@ -1,4 +1,4 @@
-import type { ExtraData, Measures, Plugin, Random, Tensor, Tensors } from '#core';
+import type { ExtraData, Job, Measures, Plugin, Random, Tensor, Tensors } from '#core';
 import type { Model, Need } from '#trainers';
 
 /** What one party sent. Only a strategy that declares `single-updates` can see it. */
@@ -64,8 +64,10 @@ export interface Strategy {
 
 export interface StrategyPlugin<Settings = unknown> extends Plugin<'strategy', Settings> {
   readonly needs?: readonly Need[];
+  /** The fewest updates that it can merge. `reason` ends the sentence "It needs 5 parties in each round ...". */
+  fewestParties?(settings: Settings): { readonly count: number; readonly reason: string };
   /** A setting named `weighted` that is false gives every party the same share. */
-  create(setup: { readonly settings: Settings; readonly model: Model }): Strategy;
+  create(setup: { readonly settings: Settings; readonly model: Model; readonly job: Job }): Strategy;
 }
 
 /** Adds a strategy that a job can name under `strategy`. */

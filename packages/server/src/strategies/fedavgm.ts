@@ -1,0 +1,19 @@
+import { z } from 'zod';
+import { BUILT_IN } from '#core';
+import { serverOptimizer } from './server-optimizer.js';
+import { decay, weighted } from './settings.js';
+import { defineStrategy } from './strategy.js';
+
+/** FedAvg with momentum at the server (Hsu et al. 2019). */
+export const fedavgm = defineStrategy({
+  name: 'fedavgm',
+  version: BUILT_IN,
+  settings: z.strictObject({ lr: z.number().positive().default(1), momentum: decay.default(0.9), weighted }),
+  create: ({ model, settings: { lr, momentum } }) =>
+    serverOptimizer(model, {
+      slots: { m: 0 },
+      step(d, { m }) {
+        for (let i = 0; i < d.length; i++) d[i] = lr * (m[i] = momentum * m[i]! + d[i]!);
+      },
+    }),
+});

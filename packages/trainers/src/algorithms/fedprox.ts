@@ -1,0 +1,21 @@
+import { z } from 'zod';
+import { BUILT_IN } from '#core';
+import { defineTrainer, loopSettings, mapValues, TrainingLoop } from '../engine/index.js';
+
+/** FedProx (Li et al. 2020): while a party trains, its weights are pulled toward the global model. */
+export const fedprox = defineTrainer({
+  name: 'fedprox',
+  version: BUILT_IN,
+  settings: loopSettings.extend({ mu: z.number().min(0).default(0.01) }),
+  create(setup) {
+    const { mu } = setup.settings;
+    const shared = new Set(setup.model.shared.map(({ name }) => name));
+    const loop = new TrainingLoop<'global'>(setup, {
+      gradients: (gradients, { weights, feeds }) =>
+        mapValues(gradients, (gradient, name) =>
+          shared.has(name) ? gradient.add(weights.get(name)!.sub(feeds.global.get(name)!).mul(mu)) : gradient,
+        ),
+    });
+    return { train: (round) => loop.train(round, { feeds: { global: round.weights } }) };
+  },
+});

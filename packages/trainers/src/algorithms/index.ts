@@ -1,0 +1,1 @@
+export { SharedMean } from './shared-mean.js';
