@@ -46,7 +46,7 @@ test('a starter job learns a label in the hundreds of thousands', async () => {
     });
   const at = folderWith({ 'train.csv': houses(), 'test.csv': houses() });
   await succeed('init', at('train.csv'), '--label', 'price', '--out', at('job.yaml'));
-  await succeed('simulate', at('job.yaml'), '--party', `a=${at('train.csv')}`, '--out', at('run'));
+  await succeed('simulate', at('job.yaml'), '--data', at('train.csv'), '--parties', '2', '--out', at('run'));
   expect((await measuresOf(at('run'), at('test.csv'))).r2).toBeGreaterThan(0.95);
 });
 

@@ -52,5 +52,6 @@ test('each party validates its own model, and the server cannot', async () => {
   const model = await TrainedModel.load(site.stateOf('dream'));
   expect(last.by_party.dream.validation.loss).toBeCloseTo((await model.evaluate(penguins('test'))).loss, 9);
   await model.close();
+  await expect(TrainedModel.load(site.out)).rejects.toThrow(/lacks the personal layers/);
   await expect(federation().run(JOB, { validate: penguins('test') })).rejects.toThrow(/never has the personal layers/);
 });

@@ -2,7 +2,7 @@ import { Writable } from 'node:stream';
 import { createLogger, loggerFrom, type LogFields, type Logger } from '#core';
 import type { GlobalOptions } from './context.js';
 
-const BAR_CELLS = 20;
+const BAR_CELLS = { fewest: 6, most: 24 };
 const REDRAW_MS = 50;
 const CLEAR_LINE = '\r\x1b[K';
 
@@ -23,7 +23,7 @@ export function openTerminal({ logLevel: level, logFormat: format }: GlobalOptio
   const draw = (): void => {
     clearTimeout(redraw);
     [redraw, drawnAt] = [undefined, performance.now()];
-    stderr.write(CLEAR_LINE + bar.slice(0, (stderr.columns || 80) - 1));
+    stderr.write(CLEAR_LINE + bar);
   };
   const endBar = (): void => {
     if (bar === '') return;
@@ -53,12 +53,21 @@ export function openTerminal({ logLevel: level, logFormat: format }: GlobalOptio
       return;
     }
     if (fields.event === 'round' || caption === '') caption = message;
-    const cells = Math.round(share * BAR_CELLS);
-    bar = `${'█'.repeat(cells)}${'░'.repeat(BAR_CELLS - cells)} ${String(Math.floor(share * 100)).padStart(3)}% ${caption}`;
+    bar = barLine(share, caption, Math.max(20, stderr.columns || 80) - 1);
     if (performance.now() - drawnAt >= REDRAW_MS) draw();
     else redraw ??= setTimeout(draw, REDRAW_MS);
   });
   return { log, print, endBar };
+}
+
+/** The bar gives way to the caption, which then loses whole measures: half a number would mislead. */
+export function barLine(share: number, caption: string, width: number): string {
+  const room = width - BAR_CELLS.fewest - 1;
+  const shown = caption.length <= room ? caption : caption.slice(0, room + 1).replace(/(^|[,;:])[^,;:]*$/, '');
+  // In steps, so that the bar does not change its length with every digit.
+  const cells = Math.min(BAR_CELLS.most, BAR_CELLS.fewest * Math.floor((width - shown.length - 1) / BAR_CELLS.fewest));
+  const filled = Math.round(share * cells);
+  return `${'█'.repeat(filled)}${'░'.repeat(cells - filled)} ${shown}`;
 }
 
 /** How much of the run an entry says is done, if it is about progress. */

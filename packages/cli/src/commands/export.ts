@@ -35,9 +35,10 @@ export async function run([path = '']: readonly string[], options: Options, cont
 }
 
 async function onnxOf(opened: OpenedModel, { plugins, log }: Context): Promise<Uint8Array> {
-  const { createRegistry, exportOnnx, rebuild } = await import('#trainers');
+  const { createRegistry, exportOnnx, rebuild, requirePersonalLayers } = await import('#trainers');
   const registry = createRegistry(plugins);
   const { model, weights } = rebuild(opened, registry);
+  requirePersonalLayers(opened, model);
   const { name } = opened.checkpoint.meta.trainer;
   const trainer = registry.find<TrainerPlugin>('trainer', name);
   if (!trainer || 'predict' in trainer) {

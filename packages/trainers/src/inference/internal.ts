@@ -11,6 +11,6 @@ export { checkPartyJob, rehearse, type Rehearsal, type RehearsalOptions } from '
 export { starterJob } from './starter/job-text.js';
 export { studyTable } from './starter/study.js';
 export { measuresOfTally, tallyLength, useMetrics } from './tally.js';
-export { rebuild } from './trained-model.js';
+export { rebuild, requirePersonalLayers } from './trained-model.js';
 
 export const INFERENCE_PLUGINS: readonly Plugin[] = [loss, classification, ranking, regression];

@@ -46,6 +46,13 @@ export function rebuild(
   });
 }
 
+/** The server's copy of a model with personal layers has them untrained, so its scores would mean nothing. */
+export function requirePersonalLayers({ path, checkpoint }: OpenedModel, { tensors }: Model): void {
+  if (checkpoint.party !== undefined || !tensors.some(({ personal, frozen }) => personal && !frozen)) return;
+  const advice = "Name a party's state folder instead; a simulation has them under parties/.";
+  throw new EntenteError('model', `${path} is the server's copy, which lacks the personal layers. ${advice}`);
+}
+
 /** A saved model, ready to take raw files. Close it to free the runtime. */
 export class TrainedModel {
   /** The checkpoint file that was read. */
@@ -74,6 +81,7 @@ export class TrainedModel {
     const opened = await openModel(path, { best });
     // A trainer may have a predict of its own.
     const { model, weights } = rebuild(opened, registry, ['dataset', 'trainer']);
+    requirePersonalLayers(opened, model);
     const runtime = await Runtime.open({ device, threads });
     return new TrainedModel(opened, { meta: opened.checkpoint.meta, model, runtime, registry }, weights, log);
   }
