@@ -4,7 +4,7 @@ import type { Tensor } from '#core';
 
 const BYTES_BETWEEN_COLLECTIONS = 2 ** 22;
 
-/** A full collection takes at most one part in this many of the time. */
+/** A full collection takes at most one part in this many of the time spent training. */
 const FULL_COLLECTION_RARITY = 100;
 const FIRST_FULL_MILLISECONDS = 1000;
 
@@ -16,11 +16,12 @@ type Collect = (options?: { type: 'minor' }) => void;
  */
 export class Sweeper {
   #bytes = 0;
-  #nextFull = performance.now() + FIRST_FULL_MILLISECONDS;
+  #untilFull = FIRST_FULL_MILLISECONDS;
   #collect: Collect | undefined;
 
-  /** Counts tensors that are about to become garbage. */
-  note(tensors: Iterable<Tensor>): void {
+  /** Counts the tensors of one call, which are about to become garbage, and the time that it took. */
+  note(tensors: Iterable<Tensor>, milliseconds = 0): void {
+    this.#untilFull -= milliseconds;
     for (const { data } of tensors) this.#bytes += data.byteLength;
   }
 
@@ -28,14 +29,14 @@ export class Sweeper {
     if (this.#bytes < BYTES_BETWEEN_COLLECTIONS) return;
     this.#bytes = 0;
     this.#collect ??= exposeCollector();
-    const began = performance.now();
-    if (began < this.#nextFull) {
+    if (this.#untilFull > 0) {
       this.#collect({ type: 'minor' });
       return;
     }
     // A round's results live long enough to leave the young generation.
+    const began = performance.now();
     this.#collect();
-    this.#nextFull = began + (performance.now() - began) * FULL_COLLECTION_RARITY;
+    this.#untilFull = (performance.now() - began) * FULL_COLLECTION_RARITY;
   }
 }
 

@@ -149,8 +149,9 @@ export class TrainingLoop<Feed extends string = string> {
     }
     const began = performance.now();
     const outputs = await compiled.program.run(inputs);
-    compiled.stepsPerCall = Math.max(1, Math.floor((steps * CALL_MILLISECONDS) / (performance.now() - began)));
-    this.#sweeper.note([...rows.values(), ...outputs.values()]);
+    const milliseconds = performance.now() - began;
+    compiled.stepsPerCall = Math.max(1, Math.floor((steps * CALL_MILLISECONDS) / milliseconds));
+    this.#sweeper.note([...rows.values(), ...outputs.values()], milliseconds);
     visit.weights = new Map(Array.from(visit.weights, ([name, tensor]) => [name, outputs.get(name) ?? tensor]));
     visit.optimizerState = optimizer.nextState(visit.optimizerState, outputs, steps);
     visit.steps += steps;
