@@ -80,7 +80,7 @@ test.each([
   await expect(verifyAudit(folder)).rejects.toThrow(/does not verify/);
 });
 
-test('a line that a crash tore is no fault, but a missing head is', async () => {
+test('a line that a crash tore is no fault, but a missing head is, even after a restart', async () => {
   const folder = scratch();
   await append(folder, 'ada');
   appendFileSync(join(folder, 'audit.jsonl'), '{"number":3,"ti');
@@ -88,4 +88,6 @@ test('a line that a crash tore is no fault, but a missing head is', async () => 
   expect((await verifyAudit(folder)).entries.map(({ party }) => party)).toEqual([undefined, 'ada', undefined, 'bob']);
   rmSync(join(folder, 'audit-head.json'));
   await expect(verifyAudit(folder)).rejects.toThrow(/audit-head.json is missing/);
+  await append(folder, 'cy');
+  await expect(verifyAudit(folder)).rejects.toThrow(/line 6 says that entries before it may have been removed/);
 });

@@ -140,6 +140,16 @@ describe('dropouts', () => {
     },
   );
 
+  test('a party whose result has changed does not let a confirmed sum be taken again', async () => {
+    const site = federation();
+    const down = (task, link) => stageOf(task) !== 'unmask' || link.fail(task, 'failed');
+    const first = await begin({}, { down }, { site });
+    await first.server.failure;
+    await first.stop();
+    const { parties } = await begin({}, {}, { site, format: { rows: '11' }, acceptDataChange: true });
+    expect((await parties.a.failure).message).toMatch(/already contributed to the sum for round 1/);
+  });
+
   test('once a list is confirmed, a restarted run sums exactly those parties or stops resumably', async () => {
     const site = federation();
     const job = { min_parties: 2, round_timeout: 1, quorum_timeout: 2 };

@@ -1,5 +1,5 @@
 import { setTimeout } from 'node:timers/promises';
-import { counted, EntenteError, messageOf, wire } from '#core';
+import { counted, EntenteError, messageOf, wire, type ErrorCode } from '#core';
 import type { ClientResult } from './client.js';
 import type { Dialer } from './dialer/dialer.js';
 import type { RunState } from './state/run-state.js';
@@ -14,6 +14,17 @@ const REFUSED_PAUSE_MS = 60_000;
 const CONNECT_TIMEOUT_SECONDS = 3600;
 /** A party that holds the final model tries only this long to hear the server say so, since it has probably gone. */
 const LAST_WORD_SECONDS = 10;
+
+/** Trying the same job again cannot mend these. Anything else, such as a file that was being replaced, may pass. */
+const ABOUT_THE_JOB: readonly ErrorCode[] = ['job', 'model', 'plugin', 'policy', 'version'];
+
+function codeOf(error: unknown): ErrorCode {
+  return error instanceof EntenteError ? error.code : 'failed';
+}
+
+function mayRecur(parting: Parting): boolean {
+  return parting.type === 'refused' || (parting.type === 'declined' && !ABOUT_THE_JOB.includes(codeOf(parting.error)));
+}
 
 /** Keeps a party connected, and decides what the end of each connection means. */
 export class Attendant {
@@ -32,6 +43,13 @@ export class Attendant {
 
   async attend(): Promise<ClientResult> {
     const { signal } = this.party.options;
+    const latest = await this.party.state.latestRun();
+    if (latest?.record?.phase === 'ended') {
+      this.party.log.info(
+        `This party's last run is complete, and its models are in ${latest.path}. Looking for a next job.`,
+        { event: 'idle' },
+      );
+    }
     try {
       while (!signal?.aborted) {
         const parting = await this.#visit(signal ?? new AbortController().signal);
@@ -39,7 +57,7 @@ export class Attendant {
         if (result) return result;
         // Jitter keeps many parties from returning at once. It has no bearing on any result.
         const backOff = Math.min(LONGEST_PAUSE_MS, FIRST_PAUSE_MS * 1.4 ** this.#pauses++);
-        const pause = (parting.type === 'refused' ? REFUSED_PAUSE_MS : backOff) * (0.5 + Math.random() / 2);
+        const pause = (mayRecur(parting) ? REFUSED_PAUSE_MS : backOff) * (0.5 + Math.random() / 2);
         await setTimeout(pause, undefined, { signal }).catch(() => undefined);
       }
       throw new EntenteError('stopped', 'The party was told to stop. Run the same command again to rejoin.');
@@ -75,7 +93,9 @@ export class Attendant {
         if (['identity', 'version'].includes(parting.error.code)) throw parting.error;
         return this.#sitOut(parting.error);
       case 'declined':
-        this.#declinedOffer = parting.offer;
+        // A full disk needs the staff, and whatever supervises this process should show that.
+        if (codeOf(parting.error) === 'disk') throw parting.error;
+        if (ABOUT_THE_JOB.includes(codeOf(parting.error))) this.#declinedOffer = parting.offer;
         return this.#sitOut(parting.error);
       case 'skipped':
         return undefined;

@@ -53,6 +53,8 @@ export class Attempt {
   #next: (typeof STAGES)[number] | undefined = 'share';
   #threshold = Infinity;
   #keysDigest = '';
+  /** Of this party's contribution. */
+  #digest = '';
   #survivors: readonly string[] = [];
 
   /** Throws if the contribution cannot be masked. */
@@ -101,8 +103,8 @@ export class Attempt {
   }
 
   mask({ sealedShares, measureNames }: secure.MaskTask): Promise<Tensor<'uint8'>> {
-    return this.#stage('mask', () => {
-      const { party, contribution } = this.#options;
+    return this.#stage('mask', async () => {
+      const { party, contribution, survivors } = this.#options;
       const masks = [new Mask(this.#seed, 'add')];
       for (const { party: sender, content } of sealedShares) {
         const peer = this.#peers.get(sender);
@@ -115,7 +117,10 @@ export class Attempt {
       this.#checkParties([...this.#held.keys()].sort(byCodePoint));
       if (!measureNames.every((name) => contribution.measureNames.includes(name)))
         throw breach('it asks for an unknown measure');
-      return maskTerms(contribution.terms(measureNames), masks);
+      const { masked, digest } = await maskTerms(contribution.terms(measureNames), masks);
+      if ((survivors.of(contribution.sum)?.digest ?? digest) !== digest) throw changedContribution(contribution.sum);
+      this.#digest = digest;
+      return masked;
     });
   }
 
@@ -126,7 +131,7 @@ export class Attempt {
         throw breach('its survivors are not among the parties that shared keys, or leave this one out');
       }
       this.#checkParties(survivors);
-      await this.#options.survivors.save(contribution.sum, survivors);
+      await this.#options.survivors.save({ sum: contribution.sum, survivors, digest: this.#digest });
       this.#survivors = survivors;
       return signer.sign(this.#confirmation());
     });
@@ -175,7 +180,7 @@ export class Attempt {
   #checkParties(parties: readonly string[]): void {
     const { survivors, contribution } = this.#options;
     this.#checkCount(parties.length);
-    if (sameList(parties, survivors.of(contribution.sum) ?? parties)) return;
+    if (sameList(parties, survivors.of(contribution.sum)?.survivors ?? parties)) return;
     throw breach(`it asks for ${contribution.sum} over other parties than this one has already confirmed`);
   }
 
@@ -210,6 +215,14 @@ function route(from: string, to: string): string {
 
 function isOrdered(names: readonly string[]): boolean {
   return names.every((name, i) => i === 0 || byCodePoint(names[i - 1]!, name) < 0);
+}
+
+function changedContribution(sum: string): EntenteError {
+  return new EntenteError(
+    'policy',
+    `This party has already contributed to the sum for ${sum}, and its result now differs, so a second sum would show the difference. ` +
+      'Give it the data, state and --threads that it had, or start a new run with a new --out.',
+  );
 }
 
 function breach(fault: string): EntenteError {

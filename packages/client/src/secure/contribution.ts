@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import { setImmediate } from 'node:timers/promises';
 import { MASK_WINDOW_BYTES, maskedSpec, quote, windowsOf, zeros, type Mask, type Segment, type Tensor } from '#core';
 import { SitOut } from '../work/sit-out.js';
@@ -42,17 +43,23 @@ export function checkRange(terms: readonly Term[], parties: number): void {
   }
 }
 
-export async function maskTerms(terms: readonly Term[], masks: readonly Mask[]): Promise<Tensor<'uint8'>> {
+/** The masked vector, and a digest of what it hides, which stays at the party. */
+export async function maskTerms(
+  terms: readonly Term[],
+  masks: readonly Mask[],
+): Promise<{ masked: Tensor<'uint8'>; digest: string }> {
+  const hash = createHash('sha256');
   const masked = zeros('uint8', maskedSpec(terms).shape);
   const buffer = new Float64Array(MASK_WINDOW_BYTES / 8);
   let sinceTurn = 0;
   for (const { segment, from, to, start, end } of windowsOf(terms)) {
     const window = masked.data.subarray(start, end);
     segment.ring.encode(fill(buffer.subarray(0, to - from), segment, from), window);
+    hash.update(window);
     for (const mask of masks) mask.apply(window, segment.ring);
     if ((sinceTurn += window.length * masks.length) >= BYTES_PER_TURN) sinceTurn = await setImmediate(0);
   }
-  return masked;
+  return { masked, digest: hash.digest('hex') };
 }
 
 function fill(into: Float64Array, { values, factor, base }: Term, from: number): Float64Array {

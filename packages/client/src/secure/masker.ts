@@ -29,7 +29,9 @@ export class Masker {
       this.#work = { id: masking.work, contribution: finding.masked(), own: finding.own };
     }
     const { contribution, own } = this.#work;
-    const run = `${this.terms.offer.runId} ${this.terms.digest}`;
+    const { runId, weighted } = this.terms.offer;
+    // A server that weighted one party and not the others would make the sum that party's update.
+    const run = JSON.stringify([runId, this.terms.digest, weighted]);
     this.#attempt = new Attempt({
       party,
       run,
@@ -41,7 +43,7 @@ export class Masker {
     });
     const value = {
       advert: this.#attempt.advert,
-      survivors: [...(survivors.of(contribution.sum) ?? [])],
+      survivors: [...(survivors.of(contribution.sum)?.survivors ?? [])],
       measureNames: [...contribution.measureNames],
       savedState: contribution.savedState,
     };

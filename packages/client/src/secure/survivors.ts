@@ -4,14 +4,17 @@ import { z } from 'zod';
 import { EntenteError, fileError, wholeLines, writeAll } from '#core';
 
 const FILE = 'survivors.jsonl';
-const entrySchema = z.object({ sum: z.string(), survivors: z.array(z.string()) });
+const entrySchema = z.object({ sum: z.string(), survivors: z.array(z.string()).readonly(), digest: z.string() });
+
+/** Whom a sum was confirmed with, and a digest of this party's contribution to it. */
+type Entry = z.output<typeof entrySchema>;
 
 /**
  * The survivor list that this party has confirmed for each sum of a run. Training is deterministic, so two sums of one
  * round over different parties would give an update away. An entry is therefore never changed or removed.
  */
 export class Survivors {
-  readonly #bySum = new Map<string, readonly string[]>();
+  readonly #bySum = new Map<string, Entry>();
   #last: readonly string[] = [];
 
   private constructor(private readonly path: string) {}
@@ -22,30 +25,29 @@ export class Survivors {
     return survivors;
   }
 
-  of(sum: string): readonly string[] | undefined {
+  of(sum: string): Entry | undefined {
     return this.#bySum.get(sum);
   }
 
   /** Returns once the list is on the disk. */
-  async save(sum: string, survivors: readonly string[]): Promise<void> {
-    if (this.#bySum.has(sum)) return;
+  async save(entry: Entry): Promise<void> {
+    if (this.#bySum.has(entry.sum)) return;
     try {
       const file = await open(this.path, 'a');
-      await writeAll(file, Buffer.from(`${JSON.stringify({ sum, survivors })}\n`))
+      await writeAll(file, Buffer.from(`${JSON.stringify(entry)}\n`))
         .then(() => file.datasync())
         .finally(() => file.close());
     } catch (error) {
       throw fileError('folder', this.path, error);
     }
-    this.#remember(sum, survivors);
+    this.#remember(entry);
   }
 
   async #load(): Promise<void> {
     // A line that a crash tore was never signed.
     for (const [index, line] of (await wholeLines(this.path)).entries()) {
       try {
-        const { sum, survivors } = entrySchema.parse(JSON.parse(line));
-        this.#remember(sum, survivors);
+        this.#remember(entrySchema.parse(JSON.parse(line)));
       } catch (cause) {
         const message = `${this.path}, line ${index + 1}, is damaged. Restore the file, or start a new run from this one's model.`;
         throw new EntenteError('folder', message, { cause });
@@ -54,9 +56,9 @@ export class Survivors {
   }
 
   /** Rounds mostly have the same survivors, and then share one list in memory. */
-  #remember(sum: string, survivors: readonly string[]): void {
-    if (!sameList(survivors, this.#last)) this.#last = survivors;
-    this.#bySum.set(sum, this.#last);
+  #remember(entry: Entry): void {
+    if (!sameList(entry.survivors, this.#last)) this.#last = entry.survivors;
+    this.#bySum.set(entry.sum, { ...entry, survivors: this.#last });
   }
 }
 

@@ -15,9 +15,9 @@ import {
   hashOf,
   headFile,
   headStatement,
+  isSealedBy,
   lineOf,
   NO_ENTRIES,
-  parseLine,
   type AuditEntry,
   type AuditFacts,
   type Head,
@@ -36,6 +36,7 @@ const AUDITED = new Set([
   'declined',
   'rejected',
   'merged',
+  'given',
   'kept',
   'ended',
 ]);
@@ -54,6 +55,7 @@ export class AuditLog {
   #sealing: Promise<void> = Promise.resolve();
   #timer: NodeJS.Timeout | undefined;
   #fault: { error: unknown } | undefined;
+  #hasHead = false;
   #closed = false;
 
   private constructor(
@@ -65,14 +67,26 @@ export class AuditLog {
   /** Call it under the folder's lock. */
   static async open(folder: string): Promise<AuditLog> {
     const path = join(folder, AUDIT_FILE);
-    const last = (await wholeLines(path)).at(-1);
-    const found = last === undefined ? NO_ENTRIES : { number: parseLine(last)?.entry.number ?? 0, hash: hashOf(last) };
+    const lines = await wholeLines(path);
+    const last = lines.at(-1);
     const sealed = await headFile.read(join(folder, AUDIT_HEAD_FILE));
     const file = await open(path, 'a').catch((error: unknown) => {
       throw fileError('folder', path, error);
     });
-    // If the end was cut off, going on from the sealed one keeps the gap in sight.
-    return new AuditLog(folder, file, sealed && sealed.number >= found.number ? sealed : found);
+    const audit = new AuditLog(
+      folder,
+      file,
+      last === undefined ? NO_ENTRIES : { number: lines.length, hash: hashOf(last) },
+    );
+    // Only the first entry is ever written without a head. The next seal must not make a cut log look whole.
+    audit.#hasHead = sealed !== undefined;
+    if ((sealed || lines.length > 1) && !isSealedBy(lines, sealed)) {
+      audit.#waiting.push({
+        event: 'unsealed',
+        text: `${AUDIT_HEAD_FILE} was missing or did not match when this process began.`,
+      });
+    }
+    return audit;
   }
 
   /** A logger that passes everything on, and also records the entries whose `event` belongs here. */
@@ -93,7 +107,9 @@ export class AuditLog {
       certificate: credentials?.certificate.raw.toString('base64'),
       authority: credentials?.authority.raw.toString('base64'),
     };
-    for (const facts of [{ event: 'signer', signer }, ...this.#waiting.splice(0)]) this.#record(facts);
+    this.#write({ event: 'signer', signer });
+    if (this.#hasHead) this.#flush();
+    else this.#seal();
   }
 
   /** Throws if an entry could not be written. The log then takes no more, so that it has no hole. */
@@ -102,14 +118,24 @@ export class AuditLog {
   }
 
   async close(): Promise<void> {
+    // The first seal lets waiting entries in, which need one of their own.
+    await this.#sealing;
     this.#closed = true;
     if (this.#timer) this.#seal();
     await this.#sealing;
     await this.file.close();
   }
 
-  #record(facts: AuditFacts & Pick<AuditEntry, 'signer'>): void {
-    if (!this.#signer) this.#waiting.push(facts);
+  #record(facts: AuditFacts): void {
+    this.#waiting.push(facts);
+    if (this.#signer && this.#hasHead) this.#flush();
+  }
+
+  #flush(): void {
+    for (const facts of this.#waiting.splice(0)) this.#write(facts);
+  }
+
+  #write(facts: AuditFacts & Pick<AuditEntry, 'signer'>): void {
     if (!this.#signer || this.#fault || this.#closed) return;
     const number = this.head.number + 1;
     const body = JSON.stringify({ number, time: new Date().toISOString(), ...facts, previous: this.head.hash });
@@ -121,8 +147,7 @@ export class AuditLog {
       return;
     }
     this.head = { number, hash: hashOf(line) };
-    // A log without a sealed end cannot be verified, so the first seal does not wait.
-    this.#timer ??= setTimeout(() => this.#seal(), facts.signer ? 0 : SEAL_MS);
+    this.#timer ??= setTimeout(() => this.#seal(), SEAL_MS);
   }
 
   /** The head is written after the entries that it vouches for, so a power cut never looks like a removal. */
@@ -134,7 +159,11 @@ export class AuditLog {
     this.#sealing = this.#sealing
       .then(() => this.file.datasync())
       .then(() => headFile.write(join(this.folder, AUDIT_HEAD_FILE), { number, hash, signature }))
-      .catch((error: unknown) => this.#fail(error));
+      .catch((error: unknown) => this.#fail(error))
+      .then(() => {
+        this.#hasHead = true;
+        this.#flush();
+      });
   }
 
   #fail(error: unknown): void {

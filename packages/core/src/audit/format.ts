@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { createHash, createPublicKey, verify, type KeyObject } from 'node:crypto';
 import { z } from 'zod';
 import { JsonFormat } from '../files/json-file.js';
 
@@ -76,4 +76,23 @@ export function parseLine(line: string): { entry: AuditEntry; body: string; sign
   } catch {
     return undefined;
   }
+}
+
+export function signingKeyOf({ key }: z.output<typeof auditSigner>): KeyObject | undefined {
+  try {
+    const parsed = createPublicKey({ key: Buffer.from(key, 'base64'), format: 'der', type: 'spki' });
+    return parsed.asymmetricKeyType === 'ec' ? parsed : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** Whether the head names one of these lines, and is signed by the key that signed that line. */
+export function isSealedBy(lines: readonly string[], head: (Head & { signature: string }) | undefined): boolean {
+  const line = head && lines[head.number - 1];
+  if (!head || line === undefined || hashOf(line) !== head.hash) return false;
+  const opening = lines.slice(0, head.number).findLast((earlier) => earlier.includes('"signer":{'));
+  const signer = parseLine(opening ?? '')?.entry.signer;
+  const key = signer && signingKeyOf(signer);
+  return key !== undefined && verify('sha256', headStatement(head), key, Buffer.from(head.signature, 'base64'));
 }

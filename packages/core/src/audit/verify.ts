@@ -1,4 +1,4 @@
-import { createPublicKey, verify, X509Certificate, type KeyObject } from 'node:crypto';
+import { verify, X509Certificate, type KeyObject } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { EntenteError, fileError } from '../errors.js';
@@ -11,9 +11,10 @@ import {
   entryStatement,
   hashOf,
   headFile,
-  headStatement,
+  isSealedBy,
   NO_ENTRIES,
   parseLine,
+  signingKeyOf,
   type AuditEntry,
 } from './format.js';
 
@@ -51,10 +52,11 @@ export async function verifyAudit(folder: string, trusted?: X509Certificate): Pr
       `${path} does not verify: ${what}. Compare it with a copy, and with the other side's log.`,
     );
   const entries: AuditEntry[] = [];
-  let [head, isSealed] = [NO_ENTRIES, false];
+  let head = NO_ENTRIES;
   let signer: Signer | undefined;
   // What follows the last line end is a line that a crash tore, or that is being written.
-  for (const line of text.split('\n').slice(0, -1)) {
+  const lines = text.split('\n').slice(0, -1);
+  for (const line of lines) {
     const place = `line ${head.number + 1}`;
     const parsed = parseLine(line);
     if (!parsed) throw fault(`${place} has been edited`);
@@ -75,23 +77,21 @@ export async function verifyAudit(folder: string, trusted?: X509Certificate): Pr
     }
     [signer, head] = [next, { number: entry.number, hash: hashOf(line) }];
     entries.push(entry);
-    isSealed ||=
-      sealed?.number === head.number &&
-      verify('sha256', headStatement(head), next.key, Buffer.from(sealed.signature, 'base64'));
+    if (entry.event === 'unsealed') throw fault(`${place} says that entries before it may have been removed`);
   }
   if (sealed && sealed.number > head.number)
     throw fault(`it ends at entry ${head.number}, and those up to ${sealed.number} were removed`);
-  if (!isSealed) throw fault(`${AUDIT_HEAD_FILE} is missing or does not match, so its end may have been removed`);
+  if (!isSealedBy(lines, sealed))
+    throw fault(`${AUDIT_HEAD_FILE} is missing or does not match, so its end may have been removed`);
   if (trusted && signer?.holder?.authority !== keyFingerprint(trusted.publicKey))
     throw fault('its signer has no certificate of the given authority');
   return { entries, hash: head.hash, holder: signer?.holder };
 }
 
 function signerOf(given: NonNullable<AuditEntry['signer']>): Signer | undefined {
+  const key = signingKeyOf(given);
+  if (!key || given.certificate === undefined) return key && { key };
   try {
-    const key = createPublicKey({ key: Buffer.from(given.key, 'base64'), format: 'der', type: 'spki' });
-    if (key.asymmetricKeyType !== 'ec') return undefined;
-    if (given.certificate === undefined) return { key };
     const [certificate, authority] = [given.certificate, given.authority ?? ''].map(
       (text) => new X509Certificate(Buffer.from(text, 'base64')),
     );

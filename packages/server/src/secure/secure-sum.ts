@@ -72,7 +72,7 @@ async function advertise(
   let asked: Question = question;
   for (;;) {
     const masking = { attempt: randomUUID(), work, mostParties: asked.parties.length + asked.reserves.length };
-    const answers = await context.dispatcher.ask(
+    const asking = context.dispatcher.ask(
       { ...asked, expects: [], assign: (party) => ({ ...question.assign(party), masking }), check: faultOf },
       (all) =>
         new Map(
@@ -82,12 +82,19 @@ async function advertise(
           ]),
         ),
     );
+    const answers = await asking.catch((error: unknown) => {
+      if (asked === question || !(error instanceof QuorumError) || error.code !== 'stopped') throw error;
+      throw new BoundSumError(
+        question.label,
+        `it waited in vain for ${listOf(error.parties)}. Run the same command again once they are back`,
+      );
+    });
     const confirmed = confirmedSurvivors(answers, question.label);
     const advertised = new Map([...answers].filter(([party]) => confirmed?.includes(party) ?? true));
     if (!confirmed || advertised.size === confirmed.length)
       return { id: masking.attempt, advertised, bound: !!confirmed };
     const gone = confirmed.filter((party) => !context.attendance.roster.includes(party));
-    if (gone.length > 0) throw cannotReassemble(question.label, `${listOf(gone)} must be on the roster again`);
+    if (gone.length > 0) throw new BoundSumError(question.label, `${listOf(gone)} must be on the roster again`);
     const label = `${question.label}, which can be repeated only with the same parties,`;
     asked = { ...question, label, parties: confirmed, reserves: [], quorum: confirmed.length };
   }
@@ -110,14 +117,17 @@ function confirmedSurvivors(answers: ReadonlyMap<string, Advertised>, label: str
   const agrees = (list: string[], member: string): boolean =>
     ['', list.join()].includes(answers.get(member)?.survivors.join() ?? '');
   const list = lists.find((candidate) => candidate.every((member) => agrees(candidate, member)));
-  if (lists.length > 0 && !list) throw cannotReassemble(label, 'they have confirmed different lists');
+  if (lists.length > 0 && !list) throw new BoundSumError(label, 'they have confirmed different lists');
   return list;
 }
 
-function cannotReassemble(label: string, fault: string): EntenteError {
-  return new EntenteError(
-    'stopped',
-    `${label} may already have been summed, and a second sum over other parties would reveal an update. So it needs the same parties, and ${fault}. ` +
-      'Otherwise start a new run with a new --out, a new seed and initial_weights.',
-  );
+/** A sum whose confirmed survivors cannot be brought together again. */
+export class BoundSumError extends EntenteError {
+  constructor(label: string, fault: string) {
+    super(
+      'stopped',
+      `${label} may already have been summed, and a second sum over other parties would reveal an update. So it can be repeated only with the same parties, and ${fault}. ` +
+        'Otherwise start a new run with a new --out, a new seed and initial_weights.',
+    );
+  }
 }
