@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { counted, EntenteError, listOf, printable, quote, readJobFile } from '#core';
+import { counted, EntenteError, listOf, MOST_SECURE_PARTIES, printable, quote, readJobFile } from '#core';
 import type { DataDescription, Job, Logger, Plugin } from '#core';
 import { checkPartySettings, planJob, readWarmStart } from '#server';
 import {
@@ -48,7 +48,12 @@ export async function run(
 }
 
 /** A job may leave its parties to `simulate`. What depends on them cannot be checked then. */
-const ANY_ROSTER = { parties: ['a', 'b'], party_settings: {}, min_parties: undefined, fraction: 1 };
+const ANY_ROSTER = {
+  parties: Array.from({ length: MOST_SECURE_PARTIES }, (_, i) => `p${i}`),
+  party_settings: {},
+  min_parties: undefined,
+  fraction: 1,
+};
 
 function checkAsServer(job: Job, plugins: readonly Plugin[], log: Logger): void {
   const whole = job.parties.length > 0 ? job : { ...job, ...ANY_ROSTER };

@@ -1,6 +1,7 @@
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { placed, SILENT, type DataSchema, type Job, type Measures } from '#core';
+import { planJob } from '#server';
 import { declareClasses } from '#trainers';
 import { simulate, type Simulation } from './simulation.js';
 
@@ -9,10 +10,13 @@ export async function trainAlone(federated: Simulation, schema: DataSchema): Pro
   const { cast, log } = federated;
   log.info('Training each party alone, to compare.');
   const measures = new Map<string, Measures>(cast.map(({ name }) => [name, {}]));
+  const planned = planJob({ ...federated.job, parties: cast.map(({ name }) => name) }, federated.plugins ?? []);
+  // A strategy that needs several parties has nothing to choose between here.
+  const strategy = planned.strategy.fewestParties ? { name: 'fedavg' } : federated.job.strategy;
   const queue = cast.values();
   const work = async (): Promise<void> => {
     for (const { name, data, share } of queue) {
-      const job = jobAlone(federated.job, name, schema);
+      const job = { ...jobAlone(federated.job, name, schema), strategy };
       const out = join(federated.out, 'baselines', name);
       const { last } = await simulate({
         ...federated,

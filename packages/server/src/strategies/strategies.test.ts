@@ -100,7 +100,7 @@ test.each([
   [{ name: 'krum' }, { parties: 4 }, /needs 5 parties in each round to withstand f = 1 .*the job has 4/],
   [{ name: 'krum', m: 7 }, {}, /needs 8 parties in each round to keep m = 7/],
   [{ name: 'krum', f: 2 }, { min_parties: 6 }, /needs 7 parties .*min_parties allows 6. Raise min_parties/],
-  [{ name: 'trimmed_mean' }, { fraction: 0.5 }, /needs 5 parties .*trim of 0.2 .*fraction samples 4/],
+  [{ name: 'krum' }, { fraction: 0.5 }, /needs 5 parties .*fraction samples 4/],
   [{ name: 'trimmed_mean', trim: 0.5 }, {}, /strategy.trim: must be below 0.5/],
   [{ name: 'median', weighted: true }, {}, /strategy.weighted: must be false/],
   [{ name: 'median' }, { secure_aggregation: true }, /Set secure_aggregation: false/],

@@ -13,14 +13,11 @@ export const trimmedMean = defineStrategy({
   version: BUILT_IN,
   settings: z.strictObject({ trim: z.number().min(0).lt(0.5).default(0.2), weighted: unweighted }),
   needs: ['single-updates'],
-  fewestParties: ({ trim }) => ({
-    count: trim === 0 ? 1 : Math.ceil(1 / (trim + HAIR)),
-    reason: `for a trim of ${trim} to drop any value`,
-  }),
   create: ({ model, settings: { trim } }) => ({
     async aggregate({ updates }) {
       const cut = Math.floor((trim + HAIR) * updates.parties.length);
-      return { weights: await meanOfMiddle(updates.singles(), model.shared, cut) };
+      // With few parties nothing is dropped, which every round's line then shows.
+      return { weights: await meanOfMiddle(updates.singles(), model.shared, cut), measures: { trimmed: cut } };
     },
   }),
 });
