@@ -1,4 +1,4 @@
-import { counted, formatMeasure, printable, type Measures } from '#core';
+import { counted, formatEpsilon, formatMeasure, printable, type Measures } from '#core';
 import type { RunResult } from '#server';
 
 /** A command as the user can paste it. */
@@ -26,10 +26,25 @@ export function nextSteps({ model, data = 'FILE', plugin = [] }: NextSteps): str
   return [`The model is in ${model}. Next:`, ...commands.map((words) => `  ${commandLine(...words)}`)].join('\n');
 }
 
+/** The most that the server knows of what the parties have spent. */
+export function privacyText({
+  epsilon,
+  epsilon_limit: limit,
+  delta,
+}: NonNullable<RunResult['last']['privacy']>): string {
+  const most = epsilon ?? limit;
+  return most === undefined
+    ? "each party's epsilon is in its own ledger"
+    : `epsilon at most ${formatEpsilon(most)} at delta ${delta}`;
+}
+
 /** How a run went and, beside it, what each party reached alone. */
 export function runSummary({ checkpoint, last }: RunResult, alone: ReadonlyMap<string, Measures> = new Map()): string {
   const early = checkpoint.converged ? ', ended by the early stop' : '';
-  const head = `Trained for ${counted(checkpoint.round, 'round')}${early}. The last training loss is ${formatMeasure(last.train_loss)}, and the best round is ${checkpoint.bestRound}.`;
+  const training = last.privacy
+    ? `Privacy: ${privacyText(last.privacy)}. The training loss is withheld`
+    : `The last training loss is ${formatMeasure(last.train_loss)}`;
+  const head = `Trained for ${counted(checkpoint.round, 'round')}${early}. ${training}, and the best round is ${checkpoint.bestRound}.`;
   if (!last.validation) return head;
   const { rows, ...measures } = last.validation;
   const names = Object.keys(measures);

@@ -2,3 +2,4 @@ export * from './index.js';
 export { runParty } from './client.js';
 export type { Simulated } from './options.js';
 export { readPolicy } from './policy.js';
+export { readPrivacyStatement, type PrivacyStatement } from './privacy/statement.js';

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import {
   counted,
   EntenteError,
+  guarantee,
   jobDigest,
   listOf,
   parseSettings,
@@ -26,6 +27,8 @@ const policySchema = z.strictObject({
   min_peers: z.int().min(1).optional(),
   peers: z.record(partyName, sha256).optional(),
   party_measures: z.boolean().optional(),
+  /** Demands differential privacy, and is the budget for all jobs together. */
+  privacy: z.strictObject({ ...guarantee, public_scaling: z.boolean().optional() }).optional(),
   max_categories: z.int().min(1).optional(),
   min_category_rows: z.int().min(1).optional(),
 });
@@ -51,6 +54,10 @@ export function checkJob(policy: Policy, job: Job): void {
       ? 'party_measures'
       : (['secure_aggregation', 'min_peers', 'peers'] as const).find((key) => policy[key]);
   if (insisting && !job.secure_aggregation) throw refusal(insisting, 'it runs without secure aggregation');
+  if (policy.privacy && !job.privacy) throw refusal('privacy', 'it runs without differential privacy');
+  if (policy.privacy && job.privacy?.public_scaling && !policy.privacy.public_scaling) {
+    throw refusal('privacy', "its public_scaling asks for the columns' exact means and deviations");
+  }
   if (trainers && !trainers.includes(job.trainer.name)) {
     throw refusal('trainers', `it runs the trainer ${quote(job.trainer.name)}`);
   }

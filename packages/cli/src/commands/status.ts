@@ -1,14 +1,43 @@
-import { formatMeasure, formatMeasures, listOf, printable } from '#core';
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import type { PrivacyStatement } from '#client';
+import { formatEpsilon, formatMeasure, formatMeasures, listOf, PARTY_FILE, printable } from '#core';
 import { readStatus, type RunStatus } from '#server';
 import type { Context } from '../context.js';
+import { privacyText } from '../summary.js';
+import { aligned, sections } from './report.js';
 
 export async function run(
   [folder]: readonly string[],
   { json }: { json?: boolean },
   { print }: Context,
 ): Promise<void> {
+  if (existsSync(join(folder!, PARTY_FILE))) {
+    const statement = await (await import('#client')).readPrivacyStatement(folder!);
+    print(json ? JSON.stringify(statement, null, 2) : describeLedger(statement));
+    return;
+  }
   const status = await readStatus(folder!);
   print(json ? JSON.stringify(status, null, 2) : describe(status));
+}
+
+function describeLedger({ epsilon, delta, runs }: PrivacyStatement): string {
+  if (runs.length === 0) return "This is a party's state folder, and its privacy ledger has no charges.";
+  const rows = runs.map((run) =>
+    [
+      run.run,
+      run.job.slice(0, 12),
+      run.last_charged,
+      run.charges,
+      run.steps,
+      formatEpsilon(run.epsilon),
+      run.delta,
+    ].map(String),
+  );
+  return sections(
+    aligned([['Run', 'Job', 'Last charged', 'Charges', 'Steps', 'Epsilon', 'Delta'], ...rows]),
+    `All runs together have spent epsilon ${formatEpsilon(epsilon)} at delta ${delta}.`,
+  );
 }
 
 function describe(run: RunStatus): string {
@@ -21,7 +50,8 @@ function describe(run: RunStatus): string {
       status === 'interrupted' ? 'interrupted: the server is not running. The same command resumes the run.' : status,
     Reason: reason,
     Rounds: round === undefined ? undefined : `${round} of ${rounds!} finished`,
-    'Train loss': last && formatMeasure(last.train_loss),
+    'Train loss': last && (last.privacy ? 'withheld' : formatMeasure(last.train_loss)),
+    Privacy: last?.privacy && privacyText(last.privacy),
     Validation: last?.validation && formatMeasures(last.validation),
     Now: live && stage && `${stage}, waiting for ${listOf(awaited)}`,
     Connected: live && names(true),

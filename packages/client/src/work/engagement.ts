@@ -19,6 +19,7 @@ import type { Party } from './party.js';
 import { totalsFinding, type Finding, type Reply, type Work } from './reply.js';
 import { RoundStates } from './round-states.js';
 import { train, validate, type RoundWork } from './round.js';
+import { SitOut } from './sit-out.js';
 import type { Terms } from './terms.js';
 import { openWorkbench, ownMeta, type Workbench } from './workbench.js';
 
@@ -61,6 +62,7 @@ export class Engagement {
       case 'train':
         return this.#release(work, async () => train(stage.value, await round()));
       case 'validate':
+        if (terms.job.privacy) return this.#validateForItself(stage.value, await round());
         return this.#release(work, async () => validate(stage.value, await round()));
       case 'secure':
         return this.#masker.perform(stage.value);
@@ -78,7 +80,9 @@ export class Engagement {
   /** The one way out for anything computed from the party's rows. The job that it accepted decides, not the task. */
   async #release({ masking, stage }: Work, find: () => Promise<Finding>): Promise<Reply> {
     const { job, sharesMeasures } = this.terms;
-    const finding = async (): Promise<Finding> => (sharesMeasures ? find() : { ...(await find()), own: {} });
+    // A server that sees single updates sees the row count, from which the party's epsilon follows.
+    const tells = sharesMeasures || (job.privacy !== undefined && !job.secure_aggregation);
+    const finding = async (): Promise<Finding> => (tells ? find() : { ...(await find()), own: {} });
     if (masking) return this.#masker.advertise(masking, finding);
     if (job.secure_aggregation && !(stage.$case === 'validate' && sharesMeasures)) {
       throw new EntenteError(
@@ -88,6 +92,15 @@ export class Engagement {
     }
     const found = await finding();
     return { ...found.plain(), ownMeasures: found.own };
+  }
+
+  /** The measures go to the party's log and no further, and neither does a failure to take them. */
+  async #validateForItself(task: wire.ValidateTask, context: RoundWork): Promise<Reply> {
+    await validate(task, context).catch((error: unknown) => {
+      if (!(error instanceof SitOut)) throw error;
+      this.party.log.warn(`Round ${task.round} has no validation, because ${error.message}.`);
+    });
+    return {};
   }
 
   async #workbench({ meta: given, weights }: Work): Promise<Workbench> {
@@ -103,6 +116,12 @@ export class Engagement {
   }
 
   async #moments({ schema: given, power }: wire.MomentsTask): Promise<Finding> {
+    if (this.terms.job.privacy?.public_scaling === false) {
+      throw new EntenteError(
+        'protocol',
+        "The server asks for column sums, against its job's privacy. Tell its operator.",
+      );
+    }
     if (power !== 1 && power !== 2) throw new EntenteError('protocol', `The server asks for sums of power ${power}.`);
     const schema = decodeSchema(present(given, 'schema'));
     return totalsFinding(await this.terms.source.moments(schema, power), {

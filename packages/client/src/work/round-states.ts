@@ -16,7 +16,12 @@ export class RoundStates {
   /** What the party saved in a round or, for round 0, what it starts the run with. */
   async after(round: number, model: Model): Promise<RoundState> {
     const { options, state, log } = this.party;
-    const { job, offer, run } = this.terms;
+    const { job, offer, run, budget } = this.terms;
+    if (round === 0 && job.privacy) {
+      if (offer.warmStart && !this.#first)
+        log.info("The earlier run's state may hold gradients without noise, so it is not used.");
+      return (this.#first = NEW_STATE);
+    }
     if (round === 0) {
       const folders = [state.path, ...(options.earlierState === undefined ? [] : [options.earlierState])];
       return (this.#first ??= await warmState(offer.warmStart, { job, model, folders, log }));
@@ -25,7 +30,10 @@ export class RoundStates {
       if (isDamage(error)) return undefined;
       throw error;
     });
-    if (saved) return saved;
+    if (saved) {
+      budget?.checkPaid(round);
+      return saved;
+    }
     const loss = `The state that this party saved after round ${round} is missing or damaged in ${run.path}.`;
     if (!options.acceptStateLoss) {
       const advice = 'Give the --state that it ran with, or pass --accept-state-loss to go on with a new optimizer.';

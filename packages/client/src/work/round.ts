@@ -1,11 +1,12 @@
-import { formatMeasures, jsonDigest, tensorsDigest, type wire } from '#core';
-import { measuresOfTally, tallyLength } from '#trainers';
+import { formatMeasures, jsonDigest, tensorsDigest, type Measures, type wire } from '#core';
+import { measuresOfTally, tallyLength, type TrainRequest, type TrainResult } from '#trainers';
+import { chargeFor } from '../privacy/charge.js';
 import type { Party } from './party.js';
 import { totalsFinding, type Finding, type Work } from './reply.js';
 import type { RoundStates } from './round-states.js';
 import { SitOut } from './sit-out.js';
 import type { Terms } from './terms.js';
-import { packUpdate, personalPart, updateTerms } from './update.js';
+import { diverged, packUpdate, personalPart, updateTerms } from './update.js';
 import type { Workbench } from './workbench.js';
 
 /** Everything that a round's work needs. */
@@ -21,12 +22,12 @@ export interface RoundWork {
 /** Trains, and saves the party's state before anything can announce it. */
 export async function train(task: wire.TrainTask, context: RoundWork): Promise<Finding> {
   const { party, terms, workbench, states, work, signal } = context;
-  const { job, offer } = terms;
+  const { job, offer, budget } = terms;
   const { round } = task;
   const { rows } = workbench;
   const share = offer.weighted ? rows : 1;
   const before = await states.after(task.stateRound, workbench.model);
-  const result = await workbench.trainer.train({
+  const request: TrainRequest = {
     round,
     weights: new Map([...work.weights, ...before.personal]),
     optimizerState: before.optimizerState,
@@ -36,23 +37,20 @@ export async function train(task: wire.TrainTask, context: RoundWork): Promise<F
     signal,
     progress: (done, total) =>
       party.log.debug('Training.', { event: 'progress', round, rounds: job.rounds, done, total }),
-  });
+  };
+  const result = await workbench.trainer.train(request, budget && chargeFor(budget, task, context));
   signal.throwIfAborted();
+  const { loss, measures, own } = reportOf(result, budget);
   const packing = { compression: job.compression, base: work.weights, residual: before.residual };
   const { tensors, residual } = packUpdate(workbench, result, packing);
-  const {
-    loss,
-    measures = {},
-    optimizerState = new Map(),
-    state: extra = before.extra,
-    summary = before.summary,
-  } = result;
+  const { optimizerState = new Map(), state: extra = before.extra, summary = before.summary } = result;
   const personal = personalPart(workbench.model, result.weights);
   const savedState = await states.save(task, { before, after: { optimizerState, extra, residual, personal, summary } });
-  const fields = { event: 'round', round, rounds: job.rounds, loss, measures };
-  party.log.info(`Round ${round}/${job.rounds}: ${formatMeasures({ 'own loss': loss, ...measures })}`, fields);
+  const fields = { event: 'round', round, rounds: job.rounds, loss: result.loss, measures, ...budget?.spent() };
+  const results = formatMeasures({ 'own loss': result.loss, ...measures });
+  party.log.info(`Round ${round}/${job.rounds}: ${results}${budget ? `; ${budget.describe()}` : ''}`, fields);
   return {
-    own: { train_loss: loss, ...measures },
+    own,
     plain: () => ({ tensors, details: { $case: 'trained', value: { rows, loss, measures, savedState } } }),
     masked: () => ({
       sum: `round ${round}`,
@@ -65,6 +63,20 @@ export async function train(task: wire.TrainTask, context: RoundWork): Promise<F
       },
     }),
   };
+}
+
+/** What the server may hear of a round beside its tensors. Under privacy the place of the loss stays empty, at 0. */
+function reportOf(
+  { loss, measures = {} }: TrainResult,
+  budget: Terms['budget'],
+): { loss: number; measures: Measures; own: Measures } {
+  if (budget) {
+    // A measure that the trainer made from the loss is NaN, as the loss that it saw was.
+    const known = Object.fromEntries(Object.entries(measures).filter(([, value]) => !Number.isNaN(value)));
+    return { loss: 0, measures: known, own: { ...known, epsilon: budget.spent().epsilon } };
+  }
+  if (!Number.isFinite(loss)) throw diverged(`its loss is ${loss}`);
+  return { loss, measures, own: { train_loss: loss, ...measures } };
 }
 
 export async function validate({ round, stateRound }: wire.ValidateTask, context: RoundWork): Promise<Finding> {

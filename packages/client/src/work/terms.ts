@@ -12,6 +12,7 @@ import {
 } from '#core';
 import { checkDefines, labelUse, openData, type DataSource, type OpenRequest } from '#trainers';
 import { checkColumns, checkJob } from '../policy.js';
+import { Budget } from '../privacy/budget.js';
 import { UNSIGNED } from '../secure/signer.js';
 import type { RunState } from '../state/run-state.js';
 import type { Party } from './party.js';
@@ -27,6 +28,8 @@ export interface Terms {
   readonly source: DataSource;
   readonly fingerprint: string;
   readonly run: RunState;
+  /** Set if the job has a `privacy` section. */
+  readonly budget: Budget | undefined;
 }
 
 /** Checks an offer against the party's plugins, policy and data. Nothing has left the party if this fails. */
@@ -64,7 +67,10 @@ export async function consider(party: Party, offer: wire.Offer): Promise<Terms> 
     );
   }
   const sharesMeasures = job.party_measures && policy.party_measures !== false;
-  return { offer, job, sharesMeasures, digest: jobDigest(common), source, fingerprint, run };
+  const [digest, { privacy }] = [jobDigest(common), job];
+  const budget =
+    privacy && (await Budget.open(state.path, { run: offer.runId, job: digest, privacy, limit: policy.privacy, log }));
+  return { offer, job, sharesMeasures, digest, source, fingerprint, run, budget };
 }
 
 export async function openValidation(

@@ -31,7 +31,6 @@ export function packUpdate(
   result: TrainResult,
   { compression, base, residual: owed }: Packing,
 ): { tensors: Tensors; residual: Tensors } {
-  if (!Number.isFinite(result.loss)) throw diverged(`its loss is ${result.loss}`);
   const compressor = compression === 'none' ? undefined : new Compressor(compression);
   const tensors = new Map<string, Tensor>();
   const residual = new Map<string, Tensor>();
@@ -89,6 +88,6 @@ function checked(name: string, tensors: Tensors | undefined): Tensor {
   return tensor;
 }
 
-function diverged(fault: string): EntenteError {
+export function diverged(fault: string): EntenteError {
   return new SitOut('diverged', `${fault} (training diverged: lower optimizer.lr, or scale the data)`);
 }

@@ -22,7 +22,7 @@ export function ownMeta({ job, offer }: Terms, { schema, nnDefine, loss }: Model
   return { nnDefine: job.nn_define, loss, optimizer, trainer, dataset, schema, plugins: offer.plugins };
 }
 
-export async function openWorkbench(party: Party, { job, source }: Terms, meta: ModelMeta): Promise<Workbench> {
+export async function openWorkbench(party: Party, { job, source, budget }: Terms, meta: ModelMeta): Promise<Workbench> {
   const { registry, options, log } = party;
   const { schema } = meta;
   const model = new Model(meta, registry);
@@ -30,12 +30,14 @@ export async function openWorkbench(party: Party, { job, source }: Terms, meta: 
     party.policy,
     model.tensors.reduce((values, { shape }) => values + sizeOf(shape), 0),
   );
-  await warnOfOddColumns(source, schema, log);
+  // Under privacy, columns that are not standardised have no agreed mean to compare with.
+  if (!job.privacy || schema.standardised) await warnOfOddColumns(source, schema, log);
   const data = await source.encode(schema);
   const validation = await (await openValidation(party, job, schema))?.encode(schema);
   const runtime = await Runtime.open(options);
   try {
     const trainer = await openTrainer({ job, model, data, validation, runtime, registry, party: party.name, log });
+    if (trainer.plannedCost) budget?.announce(trainer.plannedCost, data.rows);
     return {
       model,
       rows: data.rows,

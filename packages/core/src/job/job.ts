@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { EntenteError } from '../errors.js';
 import type { Json, JsonObject } from '../json.js';
+import { privacySettings } from '../privacy/settings.js';
 import { parseSettings } from '../settings.js';
 import { quote } from '../text.js';
 
@@ -38,6 +39,7 @@ const jobSchema = z.strictObject({
   early_stop: z.strictObject({ rule: z.enum(['diff', 'abs']), tol: z.number().min(0).default(1e-4) }).optional(),
   keep_last: z.int().min(1).default(5),
   secure_aggregation: z.boolean().default(true),
+  privacy: privacySettings.optional(),
   party_measures: z.boolean().default(false),
   compression: z.enum(['none', 'fp16', 'int8']).default('none'),
   min_parties: z.int().min(1).optional(),

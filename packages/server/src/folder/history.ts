@@ -4,13 +4,19 @@ import { fileError, wholeLines, writeAll, writeAtomic } from '#core';
 
 const measures = z.record(z.string(), z.number());
 
+/** NaN if the parties withhold it. JSON has that as null. */
+export const lossOrWithheld = z.union([z.number(), z.nan(), z.null().transform(() => NaN)]);
+
 export const roundRecord = z.object({
   round: z.int(),
-  train_loss: z.number(),
+  train_loss: lossOrWithheld,
   parties: z.array(z.string()),
   validation: measures.optional(),
   party_validation: measures.optional(),
   measures: measures.optional(),
+  privacy: z
+    .object({ epsilon: z.number().optional(), epsilon_limit: z.number().optional(), delta: z.number() })
+    .optional(),
   by_party: z
     .record(z.string(), z.object({ training: measures.optional(), validation: measures.optional() }))
     .optional(),
@@ -18,7 +24,8 @@ export const roundRecord = z.object({
 
 /**
  * A line of `history.jsonl`. `validation` is the server's own if it has data, and the parties' is then in
- * `party_validation`. `measures` are what the trainer and the strategy report.
+ * `party_validation`. `measures` are what the trainer and the strategy report. `privacy.epsilon` is the largest
+ * that a party has spent in the run, if all of them say, and `epsilon_limit` is the job's target.
  */
 export type RoundRecord = z.output<typeof roundRecord>;
 

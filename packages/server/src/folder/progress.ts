@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { parseSettings, type Checkpoint } from '#core';
-import { roundRecord, type RoundRecord } from './history.js';
+import { lossOrWithheld, roundRecord, type RoundRecord } from './history.js';
 
 /** Each a round whose saved state the party holds, or 0. */
 const partyStates = z.object({
@@ -16,7 +16,7 @@ const LOSS_SOURCES = ['training', 'parties', 'server'] as const;
 
 const progressSchema = z.object({
   record: roundRecord,
-  best: z.object({ round: z.int(), source: z.enum(LOSS_SOURCES), loss: z.number() }),
+  best: z.object({ round: z.int(), source: z.enum(LOSS_SOURCES), loss: lossOrWithheld }),
   earlier_best: z.int(),
   states: z.array(z.tuple([z.string(), partyStates])),
   /** The job's `strategy`, as canonical JSON. A warm start keeps the strategy's state if it is the same. */
@@ -41,7 +41,10 @@ export interface FinishedRound {
   readonly strategy: string;
 }
 
-/** The progress after one more round. The best model is the first with the lowest loss from the most trusted source. */
+/**
+ * The progress after one more round. The best model is the first with the lowest loss from the most trusted source. With
+ * no loss at all it is the newest.
+ */
 export function advance(before: Progress | undefined, round: FinishedRound): Progress {
   const { record, validatedByServer, savedState, strategy } = round;
   const validated = record.validation?.loss;

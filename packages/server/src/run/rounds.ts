@@ -1,6 +1,7 @@
 import {
   byCodePoint,
   canonicalJson,
+  formatEpsilon,
   formatMeasures,
   tensorsDigest,
   VERSION,
@@ -48,6 +49,7 @@ export async function playRound(context: RunContext, tools: RoundTools, before: 
     validation: atServer ?? atParties,
     party_validation: atServer && atParties,
     measures: finiteOnly(measures),
+    privacy: privacyOf(plan.job, trained.own, folder.progress?.record),
     by_party: plan.job.party_measures ? byParty(trained.own, validated?.own) : undefined,
   };
   const strategy = canonicalJson(plan.job.strategy);
@@ -57,7 +59,7 @@ export async function playRound(context: RunContext, tools: RoundTools, before: 
     savedState,
     strategy,
   });
-  const lossHistory = [...before.lossHistory, loss];
+  const lossHistory = plan.job.privacy ? [] : [...before.lossHistory, loss];
   const checkpoint: Checkpoint = {
     meta,
     runId: folder.run.run_id,
@@ -86,6 +88,14 @@ export async function playRound(context: RunContext, tools: RoundTools, before: 
   return checkpoint;
 }
 
+/** A party that sat this round out may have spent the most, so the rounds before count too. */
+function privacyOf({ privacy }: Job, own: Totals['own'], before: RoundRecord | undefined): RoundRecord['privacy'] {
+  if (!privacy) return undefined;
+  const told = [before ? before.privacy?.epsilon : 0, ...Array.from(own.values(), ({ epsilon }) => epsilon)];
+  const epsilon = told.every((value) => value !== undefined) ? Math.max(...told) : undefined;
+  return { epsilon, epsilon_limit: privacy.epsilon, delta: privacy.delta };
+}
+
 function byParty(training: Totals['own'], validation: Totals['own'] = new Map()): RoundRecord['by_party'] {
   const parties = [...new Set([...training.keys(), ...validation.keys()])].sort(byCodePoint);
   const entries = parties.map(
@@ -108,10 +118,12 @@ function finiteOnly(measures: Measures | undefined): Measures | undefined {
   return entries.length > 0 ? Object.fromEntries(entries) : undefined;
 }
 
-function describe({ train_loss: loss, validation, measures }: RoundRecord): string {
+function describe({ train_loss: loss, validation, measures, privacy }: RoundRecord): string {
   const headline = Object.entries(validation ?? {}).filter(([name]) =>
     ['loss', 'accuracy', 'auc', 'rmse'].includes(name),
   );
-  const training = formatMeasures({ 'train loss': loss, ...measures });
+  const spent = privacy?.epsilon === undefined ? 'trained with privacy' : `epsilon ${formatEpsilon(privacy.epsilon)}`;
+  const lead = privacy ? spent : formatMeasures({ 'train loss': loss });
+  const training = measures ? `${lead}, ${formatMeasures(measures)}` : lead;
   return validation ? `${training}; validation ${formatMeasures(Object.fromEntries(headline))}` : training;
 }

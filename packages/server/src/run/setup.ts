@@ -34,6 +34,11 @@ export async function gather({ attendance, dispatcher, lobby }: RunContext): Pro
 export async function agreeOnStatistics(context: RunContext, draft: DataSchema): Promise<DataSchema> {
   const length = 2 * draft.columns.filter(({ kind }) => kind === 'number').length;
   if (length === 0) return draft;
+  if (context.plan.job.privacy?.public_scaling === false) {
+    if (!draft.standardised) return draft;
+    const message = `privacy: the columns' means and deviations would leave the parties without noise. Declare them under dataset.scaling, set dataset.scale to none, or set privacy.public_scaling to true.`;
+    throw new EntenteError('job', message);
+  }
   const moments = async (schema: DataSchema, power: 1 | 2): Promise<Float64Array> => {
     const stage = { $case: 'moments', value: { schema: encodeSchema(schema), power } } as const;
     const question = { ...context.attendance.setup(), label: 'Agreeing on the scaling', assign: () => ({ stage }) };

@@ -34,6 +34,7 @@ export interface GlobalState {
 }
 
 export interface TrainedRound extends GlobalState {
+  /** NaN under privacy, where the parties withhold it. */
   readonly loss: number;
   readonly measures: Measures;
   /** For each party that counted, whether it saved a state. */
@@ -89,7 +90,7 @@ export class Training {
       return {
         weights: await this.#merge(aggregate, updates, weights),
         extra: aggregate.state ?? extra,
-        loss: updates.loss,
+        loss: plan.job.privacy ? NaN : updates.loss,
         measures: { ...updates.measures, ...aggregate.measures },
         savedState: new Map([...contributors].map(([party, { savedState }]) => [party, savedState])),
         own: ownMeasuresOf(contributors),
@@ -157,8 +158,9 @@ export class Training {
 
   #single(party: string, answer: Answer, base: Tensors): SingleUpdate {
     const { rows, loss, measures } = trained(answer);
-    const share = this.context.plan.weighted ? rows : 1;
-    return { party, rows, share, loss, measures, read: this.#layout.reader(answer.upload, base) };
+    const { weighted, job } = this.context.plan;
+    const read = this.#layout.reader(answer.upload, base);
+    return { party, rows, share: weighted ? rows : 1, loss: job.privacy ? NaN : loss, measures, read };
   }
 
   async #merge({ weights: given = new Map() }: Aggregate, updates: RoundResult, old: Tensors): Promise<Tensors> {

@@ -62,15 +62,25 @@ export interface PartyValidation {
   readonly own: Totals['own'];
 }
 
-/** Undefined if no party has validation data, or if the only one keeps its measures to itself. */
+/** Undefined if no party has validation data, or if the measures stay with the parties. */
 export async function validateAtParties(
   context: RunContext,
   { round, meta, weights, savedState }: { round: number; meta: ModelMeta } & TrainedRound,
 ): Promise<PartyValidation | undefined> {
-  const { plan, attendance, lobby, folder, log } = context;
+  const { plan, attendance, lobby, dispatcher, folder, log } = context;
   const validators = attendance.roster.filter((party) => lobby.habitsOf(party).validates);
   const [first, second] = validators;
   if (first === undefined) return undefined;
+  const states = new Map(folder.progress?.states);
+  const assign = (party: string): Assignment => {
+    const stateRound = savedState.get(party) ? round : (states.get(party)?.last ?? 0);
+    return { meta, weights, stage: { $case: 'validate', value: { round, stateRound } } };
+  };
+  const question = { ...attendance.validation(validators), label: `Validation of round ${round}`, assign };
+  if (plan.job.privacy) {
+    if (round === 1) log.info("Under privacy, the parties' validation measures stay in their own logs.");
+    return dispatcher.ask(question, () => undefined);
+  }
   const masked = plan.job.secure_aggregation && second !== undefined;
   if (plan.job.secure_aggregation && !masked && !lobby.habitsOf(first).sharesMeasures) {
     const advice = 'Set party_measures: true, if its policy allows, or have a second party validate.';
@@ -78,12 +88,6 @@ export async function validateAtParties(
       log.warn(`Only ${first} has validation data, so a sum would show its own measures and is not taken. ${advice}`);
     return undefined;
   }
-  const states = new Map(folder.progress?.states);
-  const assign = (party: string): Assignment => {
-    const stateRound = savedState.get(party) ? round : (states.get(party)?.last ?? 0);
-    return { meta, weights, stage: { $case: 'validate', value: { round, stateRound } } };
-  };
-  const question = { ...attendance.validation(validators), label: `Validation of round ${round}`, assign };
   const totals = await askForSum(context, question, { length: tallyLength(meta.schema, plan.registry), masked });
   // It is all zeros if the only validators have come back without their files.
   if (!totals?.sums.some((sum) => sum !== 0)) return undefined;

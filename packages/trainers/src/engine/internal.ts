@@ -1,4 +1,5 @@
 export * from './index.js';
 export { labelUse } from './losses/loss.js';
 export { ENGINE_PLUGINS } from './plugins.js';
+export type { Charge } from './privacy/guard.js';
 export { checkDefines, openTrainer, parseTrainer, type OpenTrainer, type TrainerOptions } from './training/open.js';

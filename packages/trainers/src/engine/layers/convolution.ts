@@ -72,26 +72,38 @@ function bordered(
   );
 }
 
-function convolution(rank: Rank): LayerPlugin {
-  const schema = z.strictObject({
+function convolutionSchema(rank: Rank) {
+  return z.strictObject({
     ...commonKeys(rank),
     padding: z.union([z.enum(['same', 'valid']), perAxis(whole, rank)]).prefault(0),
     padding_mode: z.enum(['zeros', 'reflect', 'replicate', 'circular']).default('zeros'),
   });
-  return builtInLayer(`Conv${rank}d`, schema, (input, { settings, rowAxis, parameter }) => {
+}
+
+export type ConvolutionSettings = z.output<ReturnType<typeof convolutionSchema>>;
+
+/** A convolution's input with any border that is not zeros, and how the window slides over it. */
+export function sweptInput(input: Value, settings: ConvolutionSettings): { x: Value; sweeps: Sweep[] } {
+  const { kernel_size: window, padding, padding_mode: mode } = settings;
+  if (padding === 'same' && settings.stride.some((stride) => stride > 1))
+    throw misfit('padding "same" needs a stride of 1. Give the padding as a number.');
+  let x = input;
+  const sweeps = window.map((taps, i) => {
+    const axis = { taps, stride: settings.stride[i]!, dilation: settings.dilation[i]! };
+    const total = padding === 'same' ? reachOf(axis) - 1 : padding === 'valid' ? 0 : 2 * padding[i]!;
+    const [before, after] = [Math.floor(total / 2), Math.ceil(total / 2)];
+    if (mode === 'zeros') return sweep({ ...axis, length: x.shape[i + 2]!, before, after });
+    x = bordered(x, i + 2, [before, after], mode);
+    return sweep({ ...axis, length: x.shape[i + 2]!, before: 0, after: 0 });
+  });
+  return { x, sweeps };
+}
+
+function convolution(rank: Rank): LayerPlugin {
+  return builtInLayer(`Conv${rank}d`, convolutionSchema(rank), (input, { settings, rowAxis, parameter }) => {
     expectAxes(input, rowAxis, SPATIAL_AXES[rank]);
-    const { out_channels: outputs, kernel_size: window, groups, padding, padding_mode: mode } = settings;
-    if (padding === 'same' && settings.stride.some((stride) => stride > 1))
-      throw misfit('padding "same" needs a stride of 1. Give the padding as a number.');
-    let x = input;
-    const sweeps = window.map((taps, i) => {
-      const axis = { taps, stride: settings.stride[i]!, dilation: settings.dilation[i]! };
-      const total = padding === 'same' ? reachOf(axis) - 1 : padding === 'valid' ? 0 : 2 * padding[i]!;
-      const [before, after] = [Math.floor(total / 2), Math.ceil(total / 2)];
-      if (mode === 'zeros') return sweep({ ...axis, length: x.shape[i + 2]!, before, after });
-      x = bordered(x, i + 2, [before, after], mode);
-      return sweep({ ...axis, length: x.shape[i + 2]!, before: 0, after: 0 });
-    });
+    const { out_channels: outputs, kernel_size: window, groups } = settings;
+    const { x, sweeps } = sweptInput(input, settings);
     const inputs = inputChannels(x, settings) / groups;
     const initial = uniformByFanIn(inputs * sizeOf(window));
     const weight = parameter('weight', [outputs, inputs, ...window], initial);

@@ -101,7 +101,7 @@ export async function trainerOf(given, rows, labels, { plugins = [], party = 'a'
     received: NO_EXTRA_DATA,
     share: 1,
   };
-  const train = (request = {}) =>
-    trainer.train({ ...usual, signal: new AbortController().signal, progress() {}, ...request });
+  const train = (request = {}, charge = undefined) =>
+    trainer.train({ ...usual, signal: new AbortController().signal, progress() {}, ...request }, charge);
   return { model, weights, train };
 }

@@ -2,6 +2,8 @@ import { counted, EntenteError, floatsOf, sizeOf, specsOf, type Random, type Ten
 import { Graph } from '../graph/graph.js';
 import { misfit } from '../graph/shapes.js';
 import { batchTensors } from '../net/batch.js';
+import { privateLoopFor } from '../privacy/guard.js';
+import type { PrivateLoop } from '../privacy/private-loop.js';
 import { Sweeper } from '../runtime/garbage.js';
 import type { Program } from '../runtime/program.js';
 import type { Round, TrainerSetup, TrainResult } from './plugin.js';
@@ -52,6 +54,8 @@ export class TrainingLoop<Feed extends string = string> {
   readonly #compiled = new Map<string, Compiled>();
   readonly #sweeper = new Sweeper();
   readonly #batchSize: number;
+  /** Trains in this loop's place if the job has a `privacy` section. */
+  readonly #private: PrivateLoop | undefined;
 
   /** Throws if the net cannot be trained in the batches that the settings give. */
   constructor(
@@ -68,6 +72,7 @@ export class TrainingLoop<Feed extends string = string> {
       );
     }
     this.#batchSize = settings.batch_size === -1 ? data.rows : Math.min(settings.batch_size, data.rows);
+    this.#private = privateLoopFor(setup, hooks);
     if (data.rows % this.#batchSize === 1 || this.#batchSize === 1) {
       // A layer that cannot train on one row says so now, rather than at the end of the first epoch.
       const graph = new Graph();
@@ -87,6 +92,7 @@ export class TrainingLoop<Feed extends string = string> {
 
   /** Trains for one round, starting from the round's weights and optimizer state. */
   async train(round: Round, { feeds, epochs: given }: LoopOptions<Feed> = {}): Promise<LoopResult> {
+    if (this.#private) return this.#private.train(round, { feeds, epochs: given });
     const { model, optimizer, data, settings } = this.setup;
     const epochs = given?.length ?? epochsIn(round.round, settings);
     const visit: Visit = {

@@ -1,5 +1,5 @@
 import { EntenteError, formatShape, isRecord, parseSettings, quote, Random, sameShape, sizeOf, within } from '#core';
-import type { Job, Logger, Registry, Tensor, Tensors, TensorSpec } from '#core';
+import type { Job, Logger, PrivacyCost, Registry, Tensor, Tensors, TensorSpec } from '#core';
 import type { Dataset } from '../../data/dataset.js';
 import { misfit } from '../graph/shapes.js';
 import { parseLoss } from '../losses/loss.js';
@@ -7,6 +7,8 @@ import { parseNet } from '../net/define.js';
 import type { Model } from '../net/model.js';
 import { Optimizer } from '../optimizers/optimizer.js';
 import { parseSchedule } from '../optimizers/schedules.js';
+import { checkPrivateJob } from '../privacy/coverage.js';
+import { PrivacyGuard, type Charge } from '../privacy/guard.js';
 import type { Runtime } from '../runtime/runtime.js';
 import type { ExtraSpec, TrainerPlugin, TrainRequest, TrainResult } from './plugin.js';
 
@@ -25,7 +27,10 @@ export interface TrainerOptions {
 /** A job's trainer, ready for rounds. */
 export interface OpenTrainer {
   readonly extras: readonly ExtraSpec[];
-  train(request: TrainRequest): Promise<TrainResult>;
+  /** Under privacy, what all of the job's rounds cost. */
+  readonly plannedCost: PrivacyCost | undefined;
+  /** Under privacy it needs `charge`, and the result's loss must stay at the party. */
+  train(request: TrainRequest, charge?: Charge): Promise<TrainResult>;
   close(): Promise<void>;
 }
 
@@ -38,6 +43,7 @@ export function checkDefines(job: Job, registry: Registry): void {
     if (optimizer) within(`party_settings.${party}`, () => new Optimizer(optimizer, registry));
   }
   parseSchedule(job, registry);
+  if (job.privacy) checkPrivateJob(job, registry);
 }
 
 /** The plugin that a job's `trainer` names, and its settings. */
@@ -72,18 +78,26 @@ export async function openTrainer({
   const resets = isRecord(settings) && settings.optimizer_state === 'reset';
   const runtime = o.runtime.scope();
   try {
-    const trainer = await plugin.create({ settings, model, optimizer, data, validation, runtime, job, party, log });
+    const { privacy } = job;
+    const guard = privacy && (await PrivacyGuard.open({ job, privacy, model, data, runtime, registry, log }));
+    const datasets = guard?.sealed(validation) ?? { data, validation };
+    const trainer = await plugin.create({ settings, model, optimizer, ...datasets, runtime, job, party, log });
     return {
       extras,
-      async train(request) {
+      plannedCost: guard?.plannedCost(),
+      async train(request, charge) {
         request.signal.throwIfAborted();
-        const result = await trainer.train({
+        const round = {
           ...request,
           optimizerState: resets ? new Map() : request.optimizerState,
           lr: schedule(optimizer.settings.lr, request.round),
           random: new Random(job.seed, party, request.round),
-        });
-        const checked = within(`The trainer ${quote(plugin.name)}`, () => checkResult(result, model, extras));
+        };
+        const train = async (): Promise<TrainResult> => {
+          const result = await trainer.train(round);
+          return within(`The trainer ${quote(plugin.name)}`, () => checkResult(result, model, extras));
+        };
+        const checked = await (guard ? guard.during(charge, train) : train());
         return resets ? { ...checked, optimizerState: new Map() } : checked;
       },
       async close() {

@@ -206,6 +206,7 @@ export interface Prepared {
 
 export interface Trained {
   rows: number;
+  /** Left out under differential privacy. */
   loss: number;
   /** Whether the party saved a state for this round. */
   savedState: boolean;

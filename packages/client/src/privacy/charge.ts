@@ -1,0 +1,24 @@
+import { jsonDigest, tensorsDigest, VERSION, type wire } from '#core';
+import type { Charge } from '#trainers';
+import type { RoundWork } from '../work/round.js';
+import type { Budget } from './budget.js';
+
+/**
+ * Pays for a training task. Two results under one noise would give away their difference, so the key is bound to all
+ * that can change the result, down to what changes only its rounding. The loop's `inputs` cover the party's saved state
+ * and what the strategy sent, as far as they reach the training.
+ */
+export function chargeFor(budget: Budget, { round }: wire.TrainTask, context: RoundWork): Charge {
+  const { party, terms, workbench, work } = context;
+  const { device = 'cpu', threads = 1 } = party.options;
+  const facts = {
+    run: terms.offer.runId,
+    job: terms.digest,
+    round,
+    model: tensorsDigest(work.weights),
+    schema: workbench.model.schema,
+    data: terms.fingerprint,
+    software: [VERSION, terms.offer.plugins, device, threads],
+  };
+  return (cost, inputs) => budget.charge({ task: jsonDigest([facts, cost, inputs]), round }, cost);
+}

@@ -1,0 +1,3 @@
+export * from './accountant.js';
+export * from './secret-stream.js';
+export * from './settings.js';

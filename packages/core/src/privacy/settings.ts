@@ -1,0 +1,30 @@
+import { z } from 'zod';
+import { NOISE_RANGE } from './accountant.js';
+
+export const DEFAULT_DELTA = 1e-5;
+
+/** The two numbers of a guarantee, as a job's target and a policy's budget give them. */
+export const guarantee = { epsilon: z.number().positive(), delta: z.number().positive().lt(1).default(DEFAULT_DELTA) };
+
+/** A job's `privacy` section. */
+export const privacySettings = z
+  .strictObject({
+    epsilon: guarantee.epsilon.optional(),
+    delta: guarantee.delta,
+    noise_multiplier: z.number().min(NOISE_RANGE.least).max(NOISE_RANGE.most).optional(),
+    /** The largest L2 norm of one row's gradient. */
+    max_grad_norm: z.number().min(1e-6).max(1e6).default(1),
+    /** Whether the columns' exact means and deviations may leave the parties. */
+    public_scaling: z.boolean().default(false),
+  })
+  .refine(
+    ({ epsilon, noise_multiplier: noise }) => (epsilon === undefined) !== (noise === undefined),
+    'give either epsilon, from which the noise follows, or noise_multiplier.',
+  );
+
+export type PrivacySettings = z.output<typeof privacySettings>;
+
+/** Rounded up, since a smaller epsilon is a stronger claim. */
+export function formatEpsilon(epsilon: number): string {
+  return (Math.ceil(epsilon * 1000) / 1000).toFixed(3);
+}

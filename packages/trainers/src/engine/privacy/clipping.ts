@@ -1,0 +1,168 @@
+import { within, type Job, type Registry } from '#core';
+import type { Rows } from '../../data/dataset.js';
+import { gradients } from '../graph/gradients.js';
+import { Graph } from '../graph/graph.js';
+import { product } from '../graph/matmul.js';
+import { ANY_ROWS, misfit, range } from '../graph/shapes.js';
+import type { Value, Values } from '../graph/value.js';
+import { parseLoss } from '../losses/loss.js';
+import { BATCH_INPUTS, type Batch } from '../net/batch.js';
+import { parseNet, type Layer } from '../net/define.js';
+import type { Model } from '../net/model.js';
+import { survey } from '../net/survey.js';
+import { trace, valuesOf, type TraceHost } from '../net/trace.js';
+import type { LoopStep } from '../onnx/encode-loop.js';
+import { uncovered } from './coverage.js';
+import { ROW_GRADIENTS, sumOfSquares, type RowGradient } from './row-gradients.js';
+
+/** `[rows]`: 1 for a row that counts, 0 for one that only fills the chunk. */
+export const PRESENT_INPUT = 'batch/present';
+export const NORMS_OUTPUT = 'batch/norms';
+export const LOSSES_OUTPUT = 'batch/losses';
+
+/** Under this name a parameter's sum of clipped gradients goes in and comes out. */
+export function sumName(parameter: string): string {
+  return `sums/${parameter}`;
+}
+
+/** A clipped gradient is this much shorter than the bound, so that rounding cannot take it past. */
+const MARGIN = 1 - 1e-6;
+
+/** A layer that trains, as one forward pass met it. */
+interface Met {
+  readonly layer: Layer;
+  readonly input: Value;
+  readonly output: Value;
+}
+
+type Part = RowGradient & {
+  readonly name: string;
+  readonly output: Value;
+  readonly gradient: Value;
+  readonly rowAxis: number;
+};
+
+/** Builds the graph that clips each row's gradient and adds them up. */
+export class Clipping {
+  /** Whether the loss is a mean over a batch's rows, rather than their sum. */
+  readonly averages: boolean;
+  readonly #net: readonly Layer[];
+  readonly #rowAxes: ReadonlyMap<Layer, number>;
+
+  /** Throws unless each row's gradient depends on that row alone, and can be clipped. */
+  constructor(
+    private readonly model: Model,
+    { job, registry }: { job: Job; registry: Registry },
+  ) {
+    this.averages = parseLoss(job.loss, registry).reduction !== 'sum';
+    this.#net = parseNet(job.nn_define, registry);
+    this.#rowAxes = survey(this.#net, model.schema.rowShape).rowAxes;
+    // With an open number of rows, any op that mixes them fails, also one that runs only in training.
+    const graph = new Graph();
+    within('privacy', () => this.#forward(model.batch(graph, ANY_ROWS), graph.inputs(model.tensors)));
+  }
+
+  /** One step of a loop: adds the clipped gradients of a chunk of rows to the sums. */
+  step({ rows, like, bound }: { rows: number; like: Rows; bound: number }): LoopStep {
+    const graph = new Graph();
+    const batch = this.model.batch(graph, rows, like);
+    const weights = graph.inputs(this.model.tensors);
+    const { output, met } = this.#forward(batch, weights);
+    const losses = this.#lossOfEachRow(output, batch);
+    const arriving = gradients(losses.sum(), new Map(met.map((site) => [site.layer.name, site.output])));
+    const parts = met.flatMap((site) => this.#partsOf(site, arriving.get(site.layer.name)!, weights));
+    const norms = parts
+      .map((part) => ('whole' in part ? sumOfSquares(part.whole) : part.squaredNorm))
+      .reduce((total, squares) => total.add(squares))
+      .sqrt();
+    const present = graph.input(PRESENT_INPUT, [rows]);
+    const scales = present.mul(bound * MARGIN).div(norms.maximum(bound * MARGIN));
+    const sums = parts.map((part) => {
+      const weight = weights.get(part.name)!;
+      const sum = graph.input(sumName(part.name), weight.shape);
+      return [sumName(part.name), sum.add(scaledSum(part, scales, weight))] as const;
+    });
+    const x = graph.input(BATCH_INPUTS.x, batch.x.shape, like.x.dtype);
+    return {
+      carried: new Map(sums),
+      sliced: [x, batch.y, batch.seeds, present, ...(batch.weights ? [batch.weights] : [])],
+      outputs: new Map([
+        [NORMS_OUTPUT, norms],
+        [LOSSES_OUTPUT, losses],
+      ]),
+    };
+  }
+
+  #forward({ x, seeds }: Batch, weights: Values): { output: Value; met: Met[] } {
+    const inputs = new Map<Layer, Value>();
+    const training = new Set<Layer>();
+    const met: Met[] = [];
+    const output = trace(this.#net, x, {
+      ...this.#host(weights),
+      seeds,
+      tensor({ name, frozen }, _, layer) {
+        if (!frozen && !ROW_GRADIENTS.has(layer.plugin.name)) throw uncovered(layer);
+        if (!frozen) training.add(layer);
+        return weights.get(name)!;
+      },
+      rowAxis: (layer, input) => {
+        inputs.set(layer, input);
+        return this.#rowAxes.get(layer)!;
+      },
+      finish(layer, signal) {
+        if (training.has(layer)) met.push({ layer, input: inputs.get(layer)!, output: valuesOf(signal)[0]! });
+      },
+    });
+    return { output: valuesOf(output)[0]!, met };
+  }
+
+  #host(weights: Values): TraceHost {
+    return {
+      training: true,
+      tensor: ({ name }) => weights.get(name)!,
+      update: () => undefined,
+      rowAxis: (layer) => this.#rowAxes.get(layer)!,
+      finish: () => undefined,
+    };
+  }
+
+  /** `[rows]`: what the job's loss would be for a batch of that row alone. */
+  #lossOfEachRow(output: Value, batch: Batch): Value {
+    const { sums, counts } = this.model.fittedLoss.perRow(output, batch);
+    if (!this.averages) return sums;
+    if (typeof counts === 'number') return sums.div(counts);
+    throw misfit(
+      "loss: with class weights, sample weights or ignore_index, its mean divides by a total over the batch, so one row's loss depends on the others, which privacy cannot cover. Set loss.reduction to sum, and divide optimizer.lr by the batch size.",
+    );
+  }
+
+  #partsOf({ layer, input, output }: Met, gradient: Value, weights: Values): Part[] {
+    const rowAxis = this.#rowAxes.get(layer)!;
+    const rowsFirst = (value: Value): Value =>
+      value.permute([rowAxis, ...range(value.shape.length).toSpliced(rowAxis, 1)]);
+    const settings = layer.settings as Record<string, unknown>;
+    const ways = ROW_GRADIENTS.get(layer.plugin.name)!({
+      input: rowsFirst(input),
+      gradient: rowsFirst(gradient),
+      settings,
+      outputWith: (changes) => {
+        const changed = { ...layer, settings: { ...settings, ...changes } };
+        return rowsFirst(valuesOf(trace([changed], input, { ...this.#host(weights), rowAxis: () => rowAxis }))[0]!);
+      },
+    });
+    return Object.entries(ways).flatMap(([role, way]) => {
+      const name = `${layer.name}.${role}`;
+      return weights.has(name) ? [{ ...way(), name, output, gradient, rowAxis }] : [];
+    });
+  }
+}
+
+/** The sum over the rows of each one's gradient times its scale. */
+function scaledSum(part: Part, scales: Value, weight: Value): Value {
+  const rows = scales.shape[0]!;
+  if ('whole' in part) return product(scales.reshape([1, rows]), part.whole.reshape([rows, -1])).reshape(weight.shape);
+  // A layer's gradient is linear in what arrives at it, so the ordinary backward pass of that one layer does it.
+  const { name, output, gradient, rowAxis } = part;
+  const scaled = gradient.mul(scales.reshape(gradient.shape.map((_, axis) => (axis === rowAxis ? rows : 1))));
+  return gradients(output, new Map([[name, weight]]), scaled).get(name)!;
+}

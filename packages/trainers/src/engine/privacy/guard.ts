@@ -1,0 +1,125 @@
+import { jsonDigest, quote, type EntenteError } from '#core';
+import type { Job, Logger, PrivacyCost, PrivacySettings, Registry } from '#core';
+import type { Dataset } from '../../data/dataset.js';
+import { misfit } from '../graph/shapes.js';
+import type { Model } from '../net/model.js';
+import type { Runtime } from '../runtime/runtime.js';
+import type { TrainerSetup, TrainResult } from '../training/plugin.js';
+import type { LoopSettings } from '../training/settings.js';
+import type { StepHooks } from '../training/step.js';
+import { Clipping } from './clipping.js';
+import { PrivateLoop } from './private-loop.js';
+
+/**
+ * Records a cost for good, and gives the secret key for its sampling and noise. `inputs` is a digest of all that the
+ * trainer gave the loop. A key may be given twice only if those, the cost and the whole task are the same.
+ */
+export type Charge = (cost: PrivacyCost, inputs: string) => Promise<Uint8Array>;
+
+/** What the private loop has and its trainer has not. */
+export interface Vault {
+  readonly data: Dataset;
+  readonly privacy: PrivacySettings;
+  readonly rounds: number;
+  readonly clipping: Clipping;
+  readonly runtime: Runtime;
+  readonly log: Logger;
+  readonly charge: Charge;
+  readonly noteLoss: (loss: number) => void;
+}
+
+interface GuardOptions {
+  readonly job: Job;
+  readonly privacy: PrivacySettings;
+  readonly model: Model;
+  readonly data: Dataset;
+  readonly runtime: Runtime;
+  readonly registry: Registry;
+  readonly log: Logger;
+}
+
+const GUARDS = new WeakMap<Dataset, PrivacyGuard>();
+
+/** The private loop for a trainer's setup, if its data is under guard. */
+export function privateLoopFor(setup: TrainerSetup<LoopSettings>, hooks: StepHooks): PrivateLoop | undefined {
+  return GUARDS.get(setup.data)?.loopFor(setup, hooks);
+}
+
+/**
+ * Stands between a trainer and the rows. The trainer gets data sets that cannot be read, and only the built-in loop
+ * finds the real one behind them. So all that a trainer can return, keep or measure follows from noisy gradients.
+ */
+export class PrivacyGuard {
+  readonly #clipping: Clipping;
+  readonly #loops: PrivateLoop[] = [];
+  #round: { readonly charge: Charge; calls: number; loss: number } | undefined;
+
+  private constructor(private readonly options: GuardOptions) {
+    this.#clipping = new Clipping(options.model, options);
+  }
+
+  /** Throws if privacy does not cover the net or the loss. */
+  static async open(options: GuardOptions): Promise<PrivacyGuard> {
+    const guard = new PrivacyGuard(options);
+    guard.#clipping.step({ rows: 2, like: await options.data.read(new Uint32Array(1)), bound: 1 });
+    return guard;
+  }
+
+  /** The data sets as the trainer gets them. */
+  sealed(validation: Dataset | undefined): Pick<TrainerSetup, 'data' | 'validation'> {
+    const read = (): never => {
+      throw this.#refusal('reads rows itself, which would get round the clipping and the noise');
+    };
+    const data = { rows: this.options.data.rows, read };
+    GUARDS.set(data, this);
+    return { data, validation: validation && { rows: validation.rows, read } };
+  }
+
+  loopFor(setup: TrainerSetup<LoopSettings>, hooks: StepHooks): PrivateLoop {
+    const { job, model, ...options } = this.options;
+    if (setup.model !== model) throw this.#refusal("trains another net than the job's");
+    const loop = new PrivateLoop(setup, hooks, {
+      ...options,
+      rounds: job.rounds,
+      clipping: this.#clipping,
+      charge: (cost, inputs) => this.#charge(cost, inputs),
+      noteLoss: (loss) => {
+        if (this.#round) this.#round.loss = loss;
+      },
+    });
+    this.#loops.push(loop);
+    return loop;
+  }
+
+  /** What all of the job's rounds cost, if the trainer's loop runs once in each. Throws if it has made none. */
+  plannedCost(): PrivacyCost {
+    const [loop] = this.#loops;
+    if (!loop) throw this.#refusal("does not make the built-in loop in create, on the party's data as it is");
+    return loop.cost(1, this.options.job.rounds);
+  }
+
+  /** Runs a trainer's round. The result has the party's true loss, which must not leave it. */
+  async during(charge: Charge | undefined, train: () => Promise<TrainResult>): Promise<TrainResult> {
+    const round = (this.#round = charge && { charge, calls: 0, loss: NaN });
+    try {
+      return { ...(await train()), loss: round?.loss ?? NaN };
+    } finally {
+      this.#round = undefined;
+    }
+  }
+
+  #charge(cost: PrivacyCost, inputs: string): Promise<Uint8Array> {
+    const round = this.#round;
+    if (!round) throw this.#refusal('runs the loop outside a round that a ledger pays for');
+    if (++round.calls > 1 && this.options.privacy.epsilon !== undefined) {
+      throw misfit(
+        'privacy.epsilon: the noise is set for one run of the loop in a round, but the trainer makes more. Give noise_multiplier instead.',
+      );
+    }
+    return round.charge(cost, jsonDigest([round.calls, inputs]));
+  }
+
+  #refusal(fault: string): EntenteError {
+    return misfit(`privacy: the trainer ${quote(this.options.job.trainer.name)} ${fault}. Use another trainer.`);
+  }
+}
