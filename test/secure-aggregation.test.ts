@@ -6,9 +6,9 @@ import { floatsOf, floatTensor, zeros } from 'entente/core';
 import { defineStrategy, inviteParty } from 'entente/server';
 import { defineDataset, defineTrainer, z } from 'entente/trainers';
 import { expectClose } from './support/close.js';
-import { federation, historyOf, penguins, weightsOf } from './support/federation.js';
+import { federation, historyOf, ISLANDS, penguins, weightsOf } from './support/federation.js';
 import { stageOf, startRelay } from './support/relay.js';
-import { probe, PROBE } from './support/trainers.js';
+import { gate, probe, PROBE } from './support/trainers.js';
 
 const NAMES = ['a', 'b', 'c', 'd', 'e'];
 const STAGES = ['advertise', 'share', 'mask', 'confirm', 'unmask'];
@@ -349,6 +349,49 @@ describe('a job', () => {
       expect.stringMatching(/Only dream has validation data/),
     ]);
     expect((await federation().run({ rounds: 1, party_measures: true }, {}, onlyDream)).last.validation.rows).toBe(68);
+  });
+});
+
+describe('validation', () => {
+  const validating = { validate: penguins('test') };
+
+  /** Runs until `dream` is asked to validate round 2, and stops that party there. */
+  async function loseDream(site, changes, options = () => validating) {
+    const server = await site.serve({ rounds: 2, ...changes });
+    const [parties, lost] = [{}, gate()];
+    const down = ({ stage }, { party }) =>
+      party !== 'dream' || stage.$case !== 'validate' || stage.value.round !== 2 || (lost.open(), false);
+    const relay = await startRelay(server.address, { down });
+    for (const name of ISLANDS) parties[name] = site.party(name, { server: relay, ...options(name) });
+    await lost.opened;
+    await parties.dream.stop();
+    return { server, parties };
+  }
+
+  test('that loses a party for good does not lose the round', async () => {
+    const site = federation();
+    const { server, parties } = await loseDream(site);
+    await Promise.all([server, parties.biscoe, parties.torgersen].map(({ stop }) => stop()));
+    const others = ['biscoe', 'torgersen'];
+    const resumed = await site.serve({ rounds: 2, parties: others });
+    for (const name of others) site.party(name, validating);
+    const { last, checkpoint } = await resumed.finished;
+    expect(last).toMatchObject({ round: 2, parties: ISLANDS, validation: { rows: 2 * 68 } });
+    expect(checkpoint.weights).toEqual((await federation().run({ rounds: 2 })).weights);
+  });
+
+  test("by a party that returns without its file does not show the other's measures", async () => {
+    const site = federation();
+    const { server } = await loseDream(site, {}, (name) => (name === 'torgersen' ? {} : validating));
+    site.party('dream');
+    await server.finished;
+    expect(historyOf(site.out).map(({ validation }) => validation?.rows)).toEqual([2 * 68, undefined]);
+  });
+
+  test('that a policy finds too small is left out, and the run goes on', async () => {
+    const options = { biscoe: { ...validating, policy: { min_peers: 2 } }, dream: validating };
+    const { last } = await federation().run({ rounds: 2 }, {}, (name) => options[name]);
+    expect([last.round, last.validation]).toEqual([2, undefined]);
   });
 });
 

@@ -36,10 +36,11 @@ export class RoundStates {
     }
     const loss = `The state that this party saved after round ${round} is missing or damaged in ${run.path}.`;
     if (!options.acceptStateLoss) {
-      const advice = 'Give the --state that it ran with, or pass --accept-state-loss to go on with a new optimizer.';
+      const advice =
+        'Give the --state that it ran with, or pass --accept-state-loss to go on with a new optimizer, trainer state and personal layers.';
       throw new EntenteError('folder', `${loss} ${advice}`);
     }
-    log.warn(`${loss} It goes on with a new optimizer.`);
+    log.warn(`${loss} It goes on with a new optimizer, trainer state and personal layers.`);
     return NEW_STATE;
   }
 

@@ -1,5 +1,5 @@
 import { formatMeasures, jsonDigest, tensorsDigest, type Measures, type wire } from '#core';
-import { measuresOfTally, tallyLength, type TrainRequest, type TrainResult } from '#trainers';
+import { measuresOfTally, type TrainRequest, type TrainResult } from '#trainers';
 import { chargeFor } from '../privacy/charge.js';
 import type { Party } from './party.js';
 import { totalsFinding, type Finding, type Work } from './reply.js';
@@ -54,7 +54,7 @@ export async function train(task: wire.TrainTask, context: RoundWork): Promise<F
     plain: () => ({ tensors, details: { $case: 'trained', value: { rows, loss, measures, savedState } } }),
     masked: () => ({
       sum: `round ${round}`,
-      given: digestOfModel(context),
+      given: digestOfModel(context, round),
       measureNames: Object.keys(measures).sort(),
       savedState,
       terms: (names) => {
@@ -82,8 +82,8 @@ function reportOf(
 export async function validate({ round, stateRound }: wire.ValidateTask, context: RoundWork): Promise<Finding> {
   const { party, workbench, states, work, signal } = context;
   const { validation, model } = workbench;
-  const about = { sum: `the validation of round ${round}`, given: () => digestOfModel(context) };
-  if (!validation) return totalsFinding(new Float64Array(tallyLength(model.schema, party.registry)), about);
+  // Zeros in its place would count as a peer, and show the other party's measures.
+  if (!validation) throw new SitOut('data', 'it has no validation data any more');
   const { extra, personal } = await states.after(stateRound, model);
   const tally = await validation.evaluator.tally(
     new Map([...work.weights, ...personal]),
@@ -96,10 +96,16 @@ export async function validate({ round, stateRound }: wire.ValidateTask, context
   const measures = measuresOfTally(tally, model.schema, party.registry);
   const fields = { event: 'validation', round, measures };
   party.log.info(`Round ${round}: own validation ${formatMeasures(measures)}`, fields);
-  return totalsFinding(tally, { ...about, own: measures });
+  return totalsFinding(tally, {
+    sum: `the validation of round ${round}`,
+    given: () => digestOfModel(context, round),
+    own: measures,
+  });
 }
 
 /** A server that gave each party another model could single one out of the sum. */
-function digestOfModel({ workbench, work }: RoundWork): string {
-  return jsonDigest([workbench.model.schema, tensorsDigest(work.weights)]);
+function digestOfModel({ party, terms, workbench, work }: RoundWork, round: number): string {
+  const model = tensorsDigest(work.weights);
+  party.log.debug(`Was given a model in round ${round}.`, { event: 'given', run: terms.offer.runId, round, model });
+  return jsonDigest([workbench.model.schema, model]);
 }

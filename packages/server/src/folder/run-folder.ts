@@ -43,6 +43,7 @@ interface Parts {
 export class RunFolder {
   /** Writes to the run's log as well. */
   readonly log: Logger;
+  readonly path: string;
   readonly checkpoints: Checkpoints;
   #tidying: Promise<void> = Promise.resolve();
   #tidyingDue: NodeJS.Timeout | undefined;
@@ -55,6 +56,7 @@ export class RunFolder {
     public progress: Progress | undefined,
   ) {
     this.log = parts.runLog.log;
+    this.path = parts.options.path;
     this.checkpoints = parts.checkpoints;
   }
 
@@ -96,7 +98,7 @@ export class RunFolder {
   async noteDelivery(delivered: NonNullable<RunFile['delivered']>): Promise<void> {
     await this.parts.history.flushed;
     this.run = { ...this.run, delivered };
-    await runFile.write(join(this.parts.options.path, RUN_FILE), this.run);
+    await runFile.write(join(this.path, RUN_FILE), this.run);
   }
 
   /** Records how the run ended, as far as the disk allows. */

@@ -11,12 +11,13 @@ import {
   type ModelMeta,
   type Tensors,
 } from '#core';
+import { holdRound, type TrainedRound } from '../folder/held-round.js';
 import type { RoundRecord } from '../folder/history.js';
 import { advance } from '../folder/progress.js';
 import type { RunContext } from './context.js';
 import type { Totals } from './summing.js';
 import type { GlobalState, Training } from './training.js';
-import { validateAtParties } from './validation.js';
+import { validateAtParties, validatorsOf } from './party-validation.js';
 
 /** Where a run stands: a checkpoint, or the model before the first round. */
 export type Position = GlobalState & Pick<Checkpoint, 'round' | 'lossHistory'>;
@@ -32,12 +33,20 @@ export function isFinished(job: Job, checkpoint: Checkpoint): boolean {
 }
 
 /** Trains, validates and saves the round after `before`. Nothing of it counts until the checkpoint is on the disk. */
-export async function playRound(context: RunContext, tools: RoundTools, before: Position): Promise<Checkpoint> {
+export async function playRound(
+  context: RunContext,
+  tools: RoundTools,
+  before: Position,
+  held?: TrainedRound,
+): Promise<Checkpoint> {
   const { plan, folder, audit, log } = context;
   const { meta, training, measure } = tools;
   const began = performance.now();
   const round = before.round + 1;
-  const trained = await training.run(round, before);
+  const trained = held ?? (await training.run(round, before));
+  if (!held && plan.job.secure_aggregation && validatorsOf(context).length > 0) {
+    await holdRound(folder.path, { runId: folder.run.run_id, round, meta }, trained);
+  }
   const { weights, extra, loss, measures, savedState } = trained;
   const validated = await validateAtParties(context, { ...trained, round, meta });
   const atParties = finiteOnly(validated?.pooled);

@@ -10,6 +10,7 @@ import {
   type ModelMeta,
 } from '#core';
 import { Model, type Agreement } from '#trainers';
+import { dropHeldRound, heldRound } from '../folder/held-round.js';
 import type { RunContext } from './context.js';
 import { deliver, owed } from './delivery.js';
 import type { Plan } from './plan.js';
@@ -64,7 +65,7 @@ export class Run {
 
   async #train(): Promise<void> {
     const { context } = this;
-    const { plan, attendance, log } = context;
+    const { plan, attendance, folder, log } = context;
     log.info(`Waiting for ${listOf(attendance.roster)} to join.`, { event: 'waiting', parties: attendance.roster });
     const meta = this.#last?.meta ?? metaOf(plan, await this.#agree());
     const model = this.#modelOf(meta);
@@ -77,10 +78,12 @@ export class Run {
       extras: await prepare(context, meta, measure !== undefined),
     });
     const tools: RoundTools = { meta, training, measure };
+    let held = await heldRound(folder.path, { runId: folder.run.run_id, round: (this.#last?.round ?? 0) + 1, meta });
     do {
-      this.#last = await playRound(context, tools, this.#last ?? first!);
-      first = undefined;
+      this.#last = await playRound(context, tools, this.#last ?? first!, held);
+      first = held = undefined;
     } while (!isFinished(plan.job, this.#last));
+    await dropHeldRound(folder.path);
     if (this.#last.converged) log.info(`The early stop ends the run after round ${this.#last.round}.`);
   }
 

@@ -6,7 +6,6 @@ import {
   Random,
   specsOf,
   type ExtraData,
-  type Measures,
   type ModelMeta,
   type Tensor,
   type Tensors,
@@ -16,6 +15,7 @@ import type { Model } from '#trainers';
 import type { Answer, Question } from '../coordination/dispatcher.js';
 import { measuresFault } from '../coordination/faults.js';
 import type { Assignment } from '../coordination/session.js';
+import type { TrainedRound } from '../folder/held-round.js';
 import { NO_STATES, roundsToKeep } from '../folder/progress.js';
 import { sumSecurely, type Contributor, type SumRequest } from '../secure/secure-sum.js';
 import { openStrategy } from '../strategies/open.js';
@@ -25,21 +25,12 @@ import { SummedUpdates, updateSegments } from '../updates/summed-updates.js';
 import { UpdateLayout, type Extras } from '../updates/update-layout.js';
 import type { Rules } from './attendance.js';
 import type { RunContext } from './context.js';
-import { ownMeasuresOf, type Totals } from './summing.js';
+import { ownMeasuresOf } from './summing.js';
 
 /** The model and the strategy's state between two rounds. */
 export interface GlobalState {
   readonly weights: Tensors;
   readonly extra: ExtraData;
-}
-
-export interface TrainedRound extends GlobalState {
-  /** NaN under privacy, where the parties withhold it. */
-  readonly loss: number;
-  readonly measures: Measures;
-  /** For each party that counted, whether it saved a state. */
-  readonly savedState: ReadonlyMap<string, boolean>;
-  readonly own: Totals['own'];
 }
 
 type Conclude = (updates: RoundResult, contributors: ReadonlyMap<string, Contributor>) => Promise<TrainedRound>;

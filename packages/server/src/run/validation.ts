@@ -1,19 +1,6 @@
 import { EntenteError, SILENT, type DataSchema, type Logger, type Measures, type ModelMeta, type Tensors } from '#core';
-import {
-  Evaluator,
-  measuresOfTally,
-  openData,
-  Runtime,
-  tallyLength,
-  type DataSource,
-  type Model,
-  type OpenRequest,
-} from '#trainers';
-import type { Assignment } from '../coordination/session.js';
-import type { RunContext } from './context.js';
+import { Evaluator, openData, Runtime, type DataSource, type Model, type OpenRequest } from '#trainers';
 import type { Plan } from './plan.js';
-import { askForSum, type Totals } from './summing.js';
-import type { TrainedRound } from './training.js';
 
 type ValidationFile = Pick<OpenRequest<unknown>, 'path' | 'format'>;
 
@@ -54,42 +41,4 @@ export class ServerValidation {
     const { job, registry, labels } = this.plan;
     return openData(job.dataset, registry, { ...this.file, labels, purpose: 'evaluate', schema, log });
   }
-}
-
-export interface PartyValidation {
-  /** Over all parties' validation rows together, from sums. */
-  readonly pooled: Measures;
-  readonly own: Totals['own'];
-}
-
-/** Undefined if no party has validation data, or if the measures stay with the parties. */
-export async function validateAtParties(
-  context: RunContext,
-  { round, meta, weights, savedState }: { round: number; meta: ModelMeta } & TrainedRound,
-): Promise<PartyValidation | undefined> {
-  const { plan, attendance, lobby, dispatcher, folder, log } = context;
-  const validators = attendance.roster.filter((party) => lobby.habitsOf(party).validates);
-  const [first, second] = validators;
-  if (first === undefined) return undefined;
-  const states = new Map(folder.progress?.states);
-  const assign = (party: string): Assignment => {
-    const stateRound = savedState.get(party) ? round : (states.get(party)?.last ?? 0);
-    return { meta, weights, stage: { $case: 'validate', value: { round, stateRound } } };
-  };
-  const question = { ...attendance.validation(validators), label: `Validation of round ${round}`, assign };
-  if (plan.job.privacy) {
-    if (round === 1) log.info("Under privacy, the parties' validation measures stay in their own logs.");
-    return dispatcher.ask(question, () => undefined);
-  }
-  const masked = plan.job.secure_aggregation && second !== undefined;
-  if (plan.job.secure_aggregation && !masked && !lobby.habitsOf(first).sharesMeasures) {
-    const advice = 'Set party_measures: true, if its policy allows, or have a second party validate.';
-    if (round === 1)
-      log.warn(`Only ${first} has validation data, so a sum would show its own measures and is not taken. ${advice}`);
-    return undefined;
-  }
-  const totals = await askForSum(context, question, { length: tallyLength(meta.schema, plan.registry), masked });
-  // It is all zeros if the only validators have come back without their files.
-  if (!totals?.sums.some((sum) => sum !== 0)) return undefined;
-  return { pooled: measuresOfTally(totals.sums, meta.schema, plan.registry), own: totals.own };
 }

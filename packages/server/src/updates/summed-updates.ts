@@ -1,6 +1,7 @@
 import {
   EntenteError,
   floatsOf,
+  isFiniteTensor,
   quote,
   tensorSegment,
   totalsSegment,
@@ -39,8 +40,7 @@ export class SummedUpdates implements RoundResult {
     this.parties = [...contributors.keys()];
     // A mask that does not cancel leaves a random number here, which is a possible count about once in 2^200 times.
     if (!Number.isInteger(rows) || rows < contributors.size || rows > MOST_ROWS * contributors.size) {
-      const message = `The sum of the masked updates is not sound, so a party sent a wrong mask, share or row count. It was not used. Run the same command again; if it recurs, check the parties' installations.`;
-      throw new EntenteError('protocol', message);
+      throw unsound();
     }
     this.rows = rows;
     this.share = round.weighted ? rows : contributors.size;
@@ -57,7 +57,7 @@ export class SummedUpdates implements RoundResult {
       const base = floatsOf(this.round.base, name);
       for (let i = 0; i < base.length; i++) mean.data[i] = base[i]! + sums[i]! / this.share;
     } else storeQuotients(mean, 0, sums.slice(), this.share);
-    return Promise.resolve(mean);
+    return isFiniteTensor(mean) ? Promise.resolve(mean) : Promise.reject(unsound());
   }
 
   sum(name: string): Promise<Tensor<'float64'>> {
@@ -68,4 +68,11 @@ export class SummedUpdates implements RoundResult {
   singles(): readonly SingleUpdate[] {
     throw new EntenteError('plugin', `The strategy reads single updates. Add ${quote('single-updates')} to its needs.`);
   }
+}
+
+function unsound(): EntenteError {
+  return new EntenteError(
+    'protocol',
+    "The sum of the masked updates is not sound, so a party sent a wrong mask, share or value. It was not used. Run the same command again; if it recurs, check the parties' installations.",
+  );
 }

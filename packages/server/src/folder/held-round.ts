@@ -1,0 +1,68 @@
+import { existsSync } from 'node:fs';
+import { rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { z } from 'zod';
+import { canonicalJson, isDamage, parseSettings, readCheckpoint, VERSION, writeCheckpoint } from '#core';
+import type { Checkpoint, ExtraData, Measures, Tensors } from '#core';
+
+const FILE = 'unvalidated.entente';
+
+/** A round whose updates have been merged. */
+export interface TrainedRound {
+  readonly weights: Tensors;
+  readonly extra: ExtraData;
+  readonly loss: number;
+  readonly measures: Measures;
+  /** For each party that counted, whether it saved a state. */
+  readonly savedState: ReadonlyMap<string, boolean>;
+  /** By party: what it says of itself alone. */
+  readonly own: ReadonlyMap<string, Measures>;
+}
+
+type Place = Pick<Checkpoint, 'runId' | 'round' | 'meta'>;
+
+// JSON turns a strategy's NaN into null, and the history leaves both out.
+const measures = z.record(z.string(), z.number().catch(NaN));
+const notesSchema = z.object({
+  loss: z.number(),
+  measures,
+  saved_state: z.array(z.tuple([z.string(), z.boolean()])),
+  own: z.array(z.tuple([z.string(), measures])),
+});
+
+/**
+ * Keeps a merged round while the parties validate it. A secure sum can be repeated only with the same parties, so
+ * without this a party that was lost during validation could never be done without.
+ */
+export async function holdRound(folder: string, place: Place, trained: TrainedRound): Promise<void> {
+  const { weights, extra, loss, savedState, own } = trained;
+  await writeCheckpoint(join(folder, FILE), {
+    ...place,
+    weights,
+    extra,
+    ententeVersion: VERSION,
+    lossHistory: [],
+    bestRound: place.round,
+    converged: false,
+    optimizerState: new Map(),
+    notes: { loss, measures: trained.measures, saved_state: [...savedState], own: [...own] },
+  });
+}
+
+/** The round that an earlier process held, if it is this one and sound. */
+export async function heldRound(folder: string, place: Place): Promise<TrainedRound | undefined> {
+  const path = join(folder, FILE);
+  if (!existsSync(path)) return undefined;
+  const held = await readCheckpoint(path).catch((error: unknown) => {
+    if (isDamage(error)) return undefined;
+    throw error;
+  });
+  if (held?.runId !== place.runId || held.round !== place.round) return undefined;
+  if (canonicalJson(held.meta.schema) !== canonicalJson(place.meta.schema)) return undefined;
+  const { saved_state: savedState, own, ...notes } = parseSettings(notesSchema, held.notes, path, 'folder');
+  return { ...notes, weights: held.weights, extra: held.extra, savedState: new Map(savedState), own: new Map(own) };
+}
+
+export async function dropHeldRound(folder: string): Promise<void> {
+  await rm(join(folder, FILE), { force: true });
+}
