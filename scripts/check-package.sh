@@ -9,15 +9,15 @@ export ONNXRUNTIME_NODE_INSTALL=skip
 
 git clone --quiet "$root" "$scratch/clone"
 ln -s "$root/node_modules" "$scratch/clone/node_modules"
-tarball=$(cd "$scratch/clone" && npm pack --silent --pack-destination "$scratch" | tail -n 1)
+(cd "$scratch/clone" && npm pack --loglevel error --pack-destination "$scratch")
 typescript=$(node -p "require('$root/node_modules/typescript/package.json').version")
 
-for source in "$scratch/$tarball" "git+file://$root#$(git -C "$root" rev-parse HEAD)"; do
+for source in "$scratch"/entente-*.tgz "git+file://$root#$(git -C "$root" rev-parse HEAD)"; do
   echo "Installing $source"
   cd "$(mktemp -d "$scratch/user.XXXX")"
   cp "$root"/examples/penguins/*.csv "$root"/scripts/package-check/* .
   echo '{ "type": "module" }' > package.json
-  npm install --silent "$source" "typescript@$typescript"
+  npm install --loglevel error "$source" "typescript@$typescript"
   npx --no-install tsc --strict --module nodenext --target es2023 plugin.ts
   npx --no-install entente simulate job.yaml --plugin plugin.js --log-level warn --out run \
     --party biscoe=biscoe.csv --party dream=dream.csv --party torgersen=torgersen.csv
