@@ -1,7 +1,7 @@
 import { appendFileSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { Accountant } from '#core';
+import { Accountant, checkpointName, readCheckpoint, writeCheckpoint } from '#core';
 import { succeed } from './support/command.js';
 import { federation, historyOf, ISLAND_FLAGS, ISLANDS, penguins, writeJob } from './support/federation.js';
 import { startRelay } from './support/relay.js';
@@ -32,10 +32,10 @@ async function interrupted(job) {
     }),
   ];
   const server = await fed.serve({ ...job, ...PROBE }, { plugins });
-  const { dream } = islands(fed, {}, { plugins });
+  const { dream, ...others } = islands(fed, {}, { plugins });
   await trained.opened;
   await dream.stop();
-  return { fed, server, results, plugins, state: fed.stateOf('dream') };
+  return { fed, server, others, results, plugins, state: fed.stateOf('dream') };
 }
 
 describe.each([true, false])('with secure_aggregation: %s', (secure) => {
@@ -67,6 +67,19 @@ describe.each([true, false])('with secure_aggregation: %s', (secure) => {
     expect(charges[2].key).not.toBe(charges[1].key);
     expect(results[1]).not.toEqual(results[0]);
     expect(roundsOf(dream)[0].epsilon).toBe(epsilonOf(charges));
+  });
+
+  test('the same round on a model that differs in one value gets a new key and a new charge', async () => {
+    const { fed, server, others, plugins, state } = await interrupted(JOB);
+    await Promise.all([server, ...Object.values(others)].map(({ stop }) => stop()));
+    const path = join(fed.out, checkpointName(1));
+    const checkpoint = await readCheckpoint(path);
+    checkpoint.weights.get('2.bias').data[0] += 1e-3;
+    await writeCheckpoint(path, checkpoint);
+    await fed.run({ ...JOB, ...PROBE }, { plugins });
+    const charges = chargesOf(state);
+    expect(charges.map(({ round }) => round)).toEqual([1, 2, 2]);
+    expect(charges[2].key).not.toBe(charges[1].key);
   });
 
   test('a new job gets new noise, and stops at what is left of the budget', async () => {

@@ -76,7 +76,9 @@ export class Budget {
   /** The key for a task: the one that it had before, or a new one once its charge is on the disk. */
   charge(purpose: Purpose, cost: PrivacyCost): Promise<Uint8Array> {
     // One at a time, and none after a failure: a trainer may run loops side by side, or catch what one throws.
-    return (this.#last = this.#last.then(() => this.#pay(purpose, cost)));
+    const key = this.#last.then(() => this.#pay(purpose, cost));
+    this.#last = key;
+    return key;
   }
 
   /** A saved state that no charge paid for comes from training without noise, or shows that the ledger was set back. */
