@@ -124,7 +124,8 @@ describe.each([true, false])('with secure_aggregation: %s', (secure) => {
       new Set(secure ? [] : ['epsilon']),
     );
     expect(updates.map(({ details }) => details.value.loss)).toEqual(Array(6).fill(secure ? undefined : 0));
-    expect(parties.dream.log.text()).toMatch(/Round 2\/2: own loss \d.*; epsilon \d.*\nRound 2: own validation/);
+    expect(parties.dream.log.text()).toMatch(/Round 2\/2: own loss \d.*; epsilon \d/);
+    expect(parties.dream.log.text()).toMatch(/Round 2: own validation loss/);
 
     const spent = ISLANDS.map((name) => epsilonOf(chargesOf(fed.stateOf(name))));
     for (const epsilon of spent) expect(epsilon > 2.99 && epsilon <= 3).toBe(true);
