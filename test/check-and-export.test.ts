@@ -59,3 +59,9 @@ test('inspect lists every category, the positive class, and enough digits of a l
   const { stdout } = await succeed('inspect', await saveModel(folderWith()('model'), { schema: { columns } }));
   for (const text of [/mean 1700000099\.5,/, /"l", "m", "n"/, /Positive class +"yes"/]) expect(stdout).toMatch(text);
 });
+
+test('inspect says that bytes are divided by 255', async () => {
+  const schema = { columns: [], standardised: false, bytes: true };
+  const { stdout } = await succeed('inspect', await saveModel(folderWith()('model'), { schema }));
+  expect(stdout).toMatch(/Input +3 bytes, divided by 255\n/);
+});

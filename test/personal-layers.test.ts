@@ -55,3 +55,24 @@ test('each party validates its own model, and the server cannot', async () => {
   await expect(TrainedModel.load(site.out)).rejects.toThrow(/lacks the personal layers/);
   await expect(federation().run(JOB, { validate: penguins('test') })).rejects.toThrow(/never has the personal layers/);
 });
+
+test('a warm start with a new head keeps the other personal layers, and no state that the old head shaped', async () => {
+  const site = federation();
+  const [body, norm, head] = JOB.nn_define;
+  const layers = (width, more) => [
+    { ...body, frozen: true },
+    norm,
+    { layer: 'Linear', out_features: width, personal: true, ...more },
+    { ...head, ...more },
+  ];
+  const requests = {};
+  const plugins = [probe((train, request, party) => ((requests[party] = request), train()))];
+  const job = { ...PROBE, rounds: 1, optimizer: { optimizer: 'Adam' }, strategy: { name: 'fedadam' } };
+  const first = await site.run({ ...job, nn_define: layers(4) }, { plugins });
+  const own = await weightsOf(site.stateOf('dream'));
+  const second = { ...job, nn_define: layers(5, { reinitialize: true }), initial_weights: site.out };
+  const { weights } = await site.run(second, { plugins, out: join(site.folder, 'second') });
+  expect(part(weights, 0)).toEqual(part(first.weights, 0));
+  expect(part(requests.dream.weights, 1)).toEqual(part(own, 1));
+  expect([requests.dream.weights.get('2.weight').shape, requests.dream.optimizerState.size]).toEqual([[5, 8], 0]);
+});

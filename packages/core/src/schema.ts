@@ -33,6 +33,8 @@ export interface DataSchema {
   readonly classes: readonly string[];
   /** The shape of one row's label: `[]` for a class, `[1]` for one number. */
   readonly labelShape: Shape;
+  /** Whether raw values are unsigned bytes, which are divided by 255 first. Absent if the data set does not say. */
+  readonly bytes?: boolean | undefined;
 }
 
 export interface DescribedColumn {
@@ -51,4 +53,6 @@ export interface DataDescription {
   /** The classes that occur here. Empty for regression, whose labels never leave. */
   readonly classes: readonly string[];
   readonly labelShape: Shape;
+  /** Whether the values are unsigned bytes, which are divided by 255. Parties that say must all say the same. */
+  readonly bytes?: boolean | undefined;
 }

@@ -56,6 +56,7 @@ function asJson({ path, checkpoint }: OpenedModel, model: Model | undefined): ob
     label: schema.label,
     classes: schema.classes,
     columns: schema.columns,
+    divided_by_255: schema.bytes ?? false,
     standardised: schema.standardised,
     input_shape: schema.rowShape,
     nn_define: meta.nnDefine,
@@ -79,7 +80,8 @@ function asJson({ path, checkpoint }: OpenedModel, model: Model | undefined): ob
 
 function factsOf({ path, checkpoint }: OpenedModel): string[][] {
   const { meta, round, bestRound, converged, lossHistory, party, runId, ententeVersion } = checkpoint;
-  const { task, label, classes, standardised, rowShape } = meta.schema;
+  const { task, label, classes, standardised, bytes, rowShape } = meta.schema;
+  const steps = [...(bytes ? ['divided by 255'] : []), ...(standardised ? ['standardised'] : [])];
   const writer = party === undefined ? 'the server' : `party ${party}`;
   const losses =
     lossHistory.length > 0 ? `${rounded(lossHistory[0]!)} at first, ${rounded(lossHistory.at(-1)!)} at last` : '';
@@ -92,7 +94,7 @@ function factsOf({ path, checkpoint }: OpenedModel): string[][] {
     ['Label', label],
     ['Classes', classes.map(quote).join(', ')],
     ['Positive class', task === 'binary' ? quote(classes[1]!) : ''],
-    ['Input', `${counted(sizeOf(rowShape), 'number')}, ${standardised ? 'standardised' : 'not scaled'}`],
+    ['Input', `${counted(sizeOf(rowShape), bytes ? 'byte' : 'number')}, ${steps.join(' and ') || 'not scaled'}`],
     ['Loss', withSettings(meta.loss, 'loss_fn')],
     ['Optimizer', withSettings(meta.optimizer, 'optimizer')],
     ['Trainer', withSettings(meta.trainer, 'name')],

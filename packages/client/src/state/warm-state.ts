@@ -7,6 +7,7 @@ import {
   partyRunFolder,
   readCheckpoint,
   runIdSchema,
+  sameShape,
   type Job,
   type Logger,
   type RoundState,
@@ -39,13 +40,19 @@ export async function warmState(
     return NEW_STATE;
   }
   const { meta, weights, optimizerState, extra } = await readCheckpoint(path);
+  const held = model.tensors.filter(({ name }) => weights.has(name) && !model.isRedrawn(name));
+  const fitting = held.filter(({ name, shape }) => sameShape(weights.get(name)!.shape, shape));
+  const personal = new Map(fitting.filter((spec) => spec.personal).map(({ name }) => [name, weights.get(name)!]));
+  // An optimizer counts its steps once for all tensors, so it cannot be new for some of them only.
+  if (model.reinitializes || fitting.length < held.length) {
+    log.info('The net has a new layer, so the optimizer starts anew.');
+    return { ...NEW_STATE, personal };
+  }
   const sameOptimizer = canonicalJson(meta.optimizer) === canonicalJson(job.optimizer);
   log.info(sameOptimizer ? "The optimizer's state is restored." : 'The optimizer has changed, so it starts anew.');
   return {
     ...NEW_STATE,
-    personal: new Map(
-      [...weights].filter(([name]) => model.tensors.some((spec) => spec.personal && spec.name === name)),
-    ),
+    personal,
     optimizerState: sameOptimizer ? optimizerState : NEW_STATE.optimizerState,
     extra: meta.trainer.name === job.trainer.name ? extra : NO_EXTRA_DATA,
   };

@@ -11,7 +11,7 @@ const { meta } = sampleCheckpoint();
 
 test('a description and a keyed net cross the wire unchanged', () => {
   const columns = ['number', 'category', 'empty'].map((kind) => ({ name: kind, kind, categories: [] }));
-  const description = { columns, rowShape: [], label: 'y', classes: ['é'], labelShape: [1] };
+  const description = { columns, rowShape: [], label: 'y', classes: ['é'], labelShape: [1], bytes: false };
   expect(decodeDescription(overTheWire(DataDescription, encodeDescription(description)))).toEqual(description);
   const keyed = { ...meta, nnDefine: { out: { layer: 'Linear' }, act: { layer: 'ReLU' } } };
   const received = decodeMeta(overTheWire(ModelMeta, encodeMeta(keyed)));

@@ -32,6 +32,7 @@ function encodeShared(data: DataSchema | DataDescription): wire.DataDescription 
     label: data.label,
     classes: [...data.classes],
     labelShape: [...data.labelShape],
+    bytes: data.bytes,
   };
 }
 

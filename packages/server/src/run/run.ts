@@ -110,11 +110,12 @@ export class Run {
   #firstPosition(model: Model): Position {
     const { job } = this.context.plan;
     const warm = this.#warmStart;
+    const random = new Random(job.seed, 'initial weights');
     const weights = warm
-      ? within(`initial_weights: ${warm.path}`, () => model.fitWeights(warm.weights))
-      : model.initialWeights(new Random(job.seed, 'initial weights'));
-    const sameStrategy = warm?.checkpoint?.notes.strategy === canonicalJson(job.strategy);
-    return { round: 0, lossHistory: [], weights, extra: sameStrategy ? warm.checkpoint.extra : NO_EXTRA_DATA };
+      ? within(`initial_weights: ${warm.path}`, () => model.warmWeights(warm.weights, random))
+      : model.initialWeights(random);
+    const keepsState = !model.reinitializes && warm?.checkpoint?.notes.strategy === canonicalJson(job.strategy);
+    return { round: 0, lossHistory: [], weights, extra: keepsState ? warm.checkpoint.extra : NO_EXTRA_DATA };
   }
 }
 

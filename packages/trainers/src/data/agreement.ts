@@ -71,7 +71,7 @@ export class Agreement {
     if (inherited) return { schema: inherited, needsStatistics: false };
 
     const all = parties.map(({ description }) => description);
-    const { label, labelShape, rowShape } = all[0]!;
+    const { label, labelShape, rowShape, bytes } = all[0]!;
     const columns = this.#columns(all);
     const reported = all.flatMap((description) => description.classes);
     const classes = labels === 'values' ? [] : (this.#declared.classes ?? sortedUnion(reported, classKeyOf));
@@ -83,6 +83,7 @@ export class Agreement {
       label,
       classes,
       labelShape,
+      bytes,
     };
     return { schema, needsStatistics: !this.#declared.scaling && columns.some(({ kind }) => kind === 'number') };
   }

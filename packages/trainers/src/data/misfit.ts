@@ -3,7 +3,7 @@ import { byName, classKeyOf, keyOf, notAmong, quotedList } from './names.js';
 
 // These texts are shown at the server too, so they name only what a description holds.
 
-type Layout = Pick<DataDescription, 'rowShape' | 'labelShape'> & {
+type Layout = Pick<DataDescription, 'rowShape' | 'labelShape' | 'bytes'> & {
   readonly columns: readonly Pick<DescribedColumn, 'name' | 'kind'>[];
 };
 
@@ -41,15 +41,28 @@ function shapeMisfit(own: Layout, other: Layout, owner: string): string | undefi
   return (own.rowShape.length > 0 ? differs('rows', 'rowShape') : undefined) ?? differs('labels', 'labelShape');
 }
 
+function byteMisfit(own: Layout, other: Layout, owner: string): string | undefined {
+  if (own.bytes === undefined || other.bytes === undefined || own.bytes === other.bytes) return undefined;
+  return own.bytes
+    ? `Its values are unsigned bytes, which are divided by 255, but those of ${owner} are of another type and are taken as they are. Save them as float32, on the same scale as those.`
+    : `Its values are taken as they are, but those of ${owner} are unsigned bytes, which are divided by 255. Save them as uint8, from 0 to 255.`;
+}
+
 export function classMisfit(own: DataDescription, classes: readonly string[], owner: string): string | undefined {
   const unknown = notAmong(own.classes, classes, classKeyOf);
   if (unknown.length === 0) return undefined;
   return `Its labels include ${quotedList(unknown)}, but the classes of ${owner} are ${quotedList(classes)}. Correct those labels or remove their rows.`;
 }
 
+/** Bytes come first, since they are also what gives a picture its channel axis. */
 export function layoutMisfit(own: Layout, other: Layout, owner: string): string | undefined {
   const wanted = other.columns.map(({ name }) => name);
-  return shapeMisfit(own, other, owner) ?? columnMisfit(own, wanted, owner) ?? kindMisfit(own, other, owner);
+  return (
+    byteMisfit(own, other, owner) ??
+    shapeMisfit(own, other, owner) ??
+    columnMisfit(own, wanted, owner) ??
+    kindMisfit(own, other, owner)
+  );
 }
 
 /** Why a party cannot join once the schema is fixed. A category that the schema lacks is no obstacle. */

@@ -1,5 +1,5 @@
-import { EntenteError, jobForParty, sizeOf, type DataSchema, type Job, type Logger, type Registry } from '#core';
-import type { Tensors } from '#core';
+import { EntenteError, jobForParty, Random, sizeOf } from '#core';
+import type { DataSchema, Job, Logger, Registry, Tensors } from '#core';
 import { schemaAlone } from '../data/agreement.js';
 import type { DataSource, OpenRequest } from '../data/dataset.js';
 import { checkDataset, openData } from '../data/open.js';
@@ -50,7 +50,7 @@ export async function rehearse(job: Job, options: RehearsalOptions): Promise<Reh
     const schema = isOpen ? withClassForEachOutput(own, job, registry) : own;
     return new Model({ nnDefine: job.nn_define, loss: job.loss, schema }, registry);
   });
-  if (start) model.fitWeights(start.weights);
+  if (start) model.warmWeights(start.weights, new Random(job.seed));
 
   const data = await source.encode(model.schema);
   const runtime = await Runtime.open();

@@ -2,6 +2,7 @@ import { dirname } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
 import { expectClose } from '../../../../../test/support/close.js';
+import { Agreement } from '../agreement.js';
 import { shareRows } from '../partition.js';
 import { file, fixture, idx, load, open, refusal } from '../testing/open.js';
 
@@ -94,6 +95,17 @@ test("predict needs no labels, but it needs the model's shape", async () => {
   expect((await load(npz, array(), request)).source.kept('y')).toEqual(['10', '2', '2', '10']);
   expect((await load(pictures(idx([1, 2, 3], range(6))), array(), request)).source.labelled).toBe(false);
   expect(await refusal(load(pictures(idx([1, 3, 2], range(6))), array(), request))).toMatch(/\[1, 3, 2\].*\[1, 2, 3\]/);
+});
+
+test('bytes and other types mix neither among parties nor with a model', async () => {
+  const [bytes, wide] = [array({ shape: [6] }), array({ shape: [6], x: '<i8' })];
+  const [a, b] = [await open(npz, bytes), await open(npz, wide)];
+  const parties = new Map(Object.entries({ a: a.source.description, b: b.source.description }));
+  expect(() => new Agreement(a.options).draft(parties)).toThrow(/party b .*party a are unsigned bytes.*as uint8/);
+  const against = async (own, model) =>
+    refusal(load(npz, own, { purpose: 'evaluate', schema: (await load(npz, model)).schema }));
+  expect(await against(wide, bytes)).toMatch(/the model are unsigned bytes.*as uint8/);
+  expect(await against(bytes, wide)).toMatch(/Its values are unsigned bytes.*as float32/);
 });
 
 test.each([

@@ -165,5 +165,6 @@ function describe(raw: RawArrays, tally: Tally | undefined, request: ArrayReques
     label: LABEL,
     classes: tally && purpose === 'train' ? reportedClasses(tally, { column: LABEL, known, limits, log }) : [],
     labelShape: raw.labels?.shape ?? schema?.labelShape ?? [],
+    bytes: raw.inputs instanceof Uint8Array,
   };
 }

@@ -12,7 +12,8 @@ export type Values = ReadonlyMap<string, Value>;
 export type Operand = Value | number;
 
 /**
- * A tensor in a graph. Its methods add operations to the graph, and have the meaning of PyTorch's.
+ * A tensor in a graph. Its methods add operations to the graph, and are modelled on PyTorch's; docs/plugins.md
+ * lists where they differ.
  *
  * A value shows its node's axes in some order, so a transpose costs nothing until an op needs the numbers moved.
  * That lets convolutions keep the row axis last in memory while every layer sees PyTorch's shapes.

@@ -43,6 +43,11 @@ function blendAt(output: number, step: number, { mode, align_corners: corners }:
   ];
 }
 
+/** Some of PyTorch's kernels ignore `scale_factor` where an axis keeps its length or, for nearest, doubles it. */
+function dependsOnKernel(length: number, size: number, { mode, align_corners: corners }: UpsampleSettings): boolean {
+  return length > 1 && !corners && (size === length || (mode === 'nearest' && size === 2 * length));
+}
+
 const upsample = builtInLayer('Upsample', upsampleSettings, (x, { settings, rowAxis }) => {
   const ranks = settings.mode.startsWith('nearest')
     ? ([1, 2] as const)
@@ -57,6 +62,11 @@ const upsample = builtInLayer('Upsample', upsampleSettings, (x, { settings, rowA
     const size = settings.size === undefined ? Math.floor(length * numbers[i]!) : numbers[i]!;
     if (size < 1 || size > LONGEST) throw misfit(`an axis would be ${size} long. Keep it from 1 to ${LONGEST}.`);
     const scale = settings.size === undefined && !settings.recompute_scale_factor ? 1 / numbers[i]! : length / size;
+    if (scale !== length / size && dependsOnKernel(length, size, settings)) {
+      throw misfit(
+        `scale_factor ${numbers[i]!} turns a length of ${length} into ${size}, where PyTorch's kernels disagree on what to read. Give size instead.`,
+      );
+    }
     const step = settings.align_corners ? (length - 1) / Math.max(1, size - 1) : scale;
     const blends = range(size).map((output): Blend =>
       blendAt(output, step, settings).map(([position, weight]) => [

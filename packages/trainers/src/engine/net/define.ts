@@ -15,6 +15,8 @@ export interface Layer {
   readonly settings: unknown;
   readonly frozen: boolean;
   readonly personal: boolean;
+  /** Whether a warm start draws its tensors afresh, and those of the layers inside it. */
+  readonly reinitialize: boolean;
   readonly initializers: Initializers;
   readonly children: readonly Layer[];
 }
@@ -30,12 +32,13 @@ export function parseNet(
   if (entries.length === 0 && !parent) throw misfit('nn_define has no layers. List at least one.');
   return entries.map(([key, entry]) => {
     const name = parent ? `${parent.name}.${key}` : key;
-    const { layer, op, initializer, frozen, personal, ...given } = entry;
+    const { layer, op, initializer, frozen, personal, reinitialize, ...given } = entry;
     const plugin = within(`nn_define, layer ${printable(name)}`, () => {
       if (key === '' || key.includes('.')) throw misfit(`${quote(key)} cannot name a layer. Use a name without dots.`);
       if (name.split('.').length > DEEPEST) throw misfit(`layers are nested more than ${DEEPEST} deep. Flatten them.`);
       const type = layer ?? op;
       if (typeof type !== 'string') throw misfit('it does not say what it is. Add a key such as "layer": "Linear".');
+      if (type !== (op ?? type)) throw misfit('its "layer" and its "op" differ. Keep one, or make them two entries.');
       return registry.get<LayerPlugin>('layer', type);
     });
     const place = `nn_define, layer ${printable(name)} (${plugin.name})`;
@@ -44,6 +47,7 @@ export function parseNet(
       settings: parseArguments(plugin, given, ''),
       frozen: parseSettings(z.boolean(), frozen ?? false, 'frozen') || (parent?.frozen ?? false),
       personal: parseSettings(z.boolean(), personal ?? false, 'personal') || (parent?.personal ?? false),
+      reinitialize: parseSettings(z.boolean(), reinitialize ?? false, 'reinitialize'),
       initializers: parseInitializers(initializer),
     }));
     return {

@@ -3,6 +3,7 @@ import { kernel, where } from '../graph/functions.js';
 import { Graph } from '../graph/graph.js';
 import { ANY_ROWS } from '../graph/shapes.js';
 import type { Value } from '../graph/value.js';
+import { perChannel } from '../layers/checks.js';
 import { encodeGraph } from '../onnx/encode.js';
 import type { Model } from './model.js';
 
@@ -11,7 +12,8 @@ const MOST_WEIGHT_BYTES = 2 ** 31 - 2 ** 26;
 
 /**
  * The model as an ONNX file of standard ops, for any number of rows. Its input `input` takes raw numbers in the
- * schema's order, with categories one-hot and NaN for an empty cell. Its outputs are `scores` and `outputs`.
+ * schema's order, with categories one-hot, NaN for an empty cell and bytes from 0 to 255. Its outputs are `scores` and
+ * `outputs`.
  */
 export function exportOnnx(model: Model, weights: Tensors): Uint8Array {
   if (model.tensors.reduce((bytes, spec) => bytes + byteLengthOf(spec), 0) > MOST_WEIGHT_BYTES) {
@@ -32,16 +34,17 @@ export function exportOnnx(model: Model, weights: Tensors): Uint8Array {
   ).bytes;
 }
 
-/** Fills empty cells and standardises, as reading a table does. */
-function prepared(raw: Value, { columns, standardised }: DataSchema): Value {
+/** Divides bytes, fills empty cells and standardises, as reading the data does. */
+function prepared(input: Value, { columns, standardised, bytes }: DataSchema): Value {
+  const raw = bytes ? input.div(255) : input;
   if (columns.length === 0) return raw;
   const inputs = columns.flatMap((column) =>
     column.kind === 'number' ? [column] : column.categories.map(() => ({ mean: 0, deviation: 1 })),
   );
-  const means = raw.graph.constant(inputs.map(({ mean }) => mean)).reshape(raw.shape.slice(1));
+  const means = perChannel(raw.graph.constant(inputs.map(({ mean }) => mean)), raw);
   const empty = kernel({ type: 'IsNaN', attributes: {} }, [raw], { shape: raw.shape, dtype: 'bool' });
   const filled = where(empty, means, raw);
   return standardised
-    ? filled.sub(means).div(raw.graph.constant(inputs.map(({ deviation }) => deviation)).reshape(means.shape))
+    ? filled.sub(means).div(perChannel(raw.graph.constant(inputs.map(({ deviation }) => deviation)), raw))
     : filled;
 }

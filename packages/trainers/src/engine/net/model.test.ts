@@ -21,6 +21,9 @@ test.each([
   [[dense(3, { biass: true })], 'layer 0 (Linear): unknown key "biass". The nearest known key is "bias"'],
   [[{ out_features: 3 }], 'layer 0: it does not say what it is'],
   [[], 'has no layers'],
+  [[dense(3, { op: 'ReLU' })], 'layer 0: its "layer" and its "op" differ'],
+  [[sequence, { layer: 'Upsample', scale_factor: 1.1, mode: 'linear' }], /length of 2 into 2.*Give size/],
+  [[sequence, { layer: 'Upsample', scale_factor: 2.1 }], /length of 2 into 4.*Give size/],
   [[dense(2 ** 30)], 'layer 0 (Linear): the tensor 0.weight would be'],
   [
     [{ layer: 'Conv2d', out_channels: 1, kernel_size: 3 }],
@@ -120,6 +123,39 @@ test('a warm start names the tensor that does not fit, and fills in counters', (
   expect(having('0.bias', floatTensor([0, NaN, 0]))).toThrow('"0.bias" holds NaN');
   expect(having('0.bias', undefined)).toThrow('"0.bias" is missing');
   expect(having('9.bias', normal([3]))).toThrow('the net lacks: "9.bias"');
+});
+
+test('a warm start draws the layers with reinitialize afresh, and loading a model does not', () => {
+  const netWith = (head, more) => [dense(4, { frozen: true }), { layer: 'Sequential', layers: [head], ...more }];
+  const old = modelOf(netWith(dense(2)), [2], ['no', 'yes']).initialWeights(new Random(1));
+  const warm = (model) => model.warmWeights(old, new Random(2));
+  expect(() => warm(modelOf(netWith(dense(3)), [2], CLASSES))).toThrow(/"1.0.weight" is .*set reinitialize: true/);
+  const model = modelOf(netWith(dense(3, { bias: false }), { reinitialize: true }), [2], CLASSES);
+  const head = model.initialWeights(new Random(2)).get('1.0.weight');
+  expect([...warm(model)]).toEqual([...[...old].slice(0, 2), ['1.0.weight', head]]);
+  const saved = model.initialWeights(new Random(3));
+  expect(model.fitWeights(saved)).toEqual(saved);
+});
+
+test('BCELoss takes only endings that stay from 0 to 1', () => {
+  const ending = (...layers) => {
+    const net = [dense(1), ...layers.map((layer) => (layer.layer ? layer : { layer }))];
+    const plugins = [{ ...centre, name: 'Own', forward: (x) => x.sin().square() }];
+    return () => modelOf(net, [6], ['no', 'yes'], { loss: { loss_fn: 'BCELoss' }, plugins });
+  };
+  for (const layers of [['Tanh'], ['ReLU', 'Flatten'], ['BatchNorm1d'], ['Sigmoid', 'Dropout'], ['Own', 'Tanh']])
+    expect(ending(...layers)).toThrow(/outside 0 to 1.*Sigmoid/);
+  const nested = { layer: 'Sequential', layers: [{ layer: 'Sigmoid' }] };
+  for (const layers of [[nested, 'Flatten'], ['ReLU', 'Tanh'], [{ layer: 'Hardtanh', min_val: 0 }], ['Own']])
+    expect(ending(...layers)).not.toThrow();
+});
+
+test('an Embedding on bytes is refused', () => {
+  const nnDefine = [{ layer: 'Identity' }, { layer: 'Embedding', num_embeddings: 2, embedding_dim: 1 }];
+  const schema = { ...schemaOf([3], { shape: [3] }), bytes: true };
+  expect(() => new Model({ nnDefine, loss: { loss_fn: 'MSELoss' }, schema }, registryWith())).toThrow(
+    /layer 1 \(Embedding\).*divided by 255. Save it as int16/,
+  );
 });
 
 describe('first weights', () => {

@@ -1,13 +1,25 @@
-import { counted, EntenteError, formatShape, isFiniteTensor, listOf, quote, sameShape, sizeOf, zeros } from '#core';
+import {
+  counted,
+  EntenteError,
+  formatShape,
+  isFiniteTensor,
+  listOf,
+  printable,
+  quote,
+  sameShape,
+  sizeOf,
+  zeros,
+} from '#core';
 import type { DataSchema, ModelMeta, Random, Registry, Shape, Tensor, Tensors } from '#core';
 import type { Rows } from '../../data/dataset.js';
 import type { Graph } from '../graph/graph.js';
-import { ancestry } from '../graph/node.js';
+import { ancestry, type Node } from '../graph/node.js';
 import { ANY_ROWS, misfit, showShape } from '../graph/shapes.js';
 import { Value, type Values } from '../graph/value.js';
 import { Loss, parseLoss, type BatchLoss } from '../losses/loss.js';
 import { batchInputs, type Batch } from './batch.js';
 import { parseNet, type Layer } from './define.js';
+import { expectProbabilities } from './output-range.js';
 import { survey, type LayerSummary, type Survey } from './survey.js';
 import { trace, valuesOf, type ModelTensor } from './trace.js';
 
@@ -29,6 +41,8 @@ export interface Pass {
   readonly statistics: Values;
 }
 
+const NEW_LAYER = ', or set reinitialize: true on that layer to draw it afresh';
+
 /** A net and its loss, fitted to a schema. It holds no weights and needs no runtime. */
 export class Model {
   readonly schema: DataSchema;
@@ -42,20 +56,22 @@ export class Model {
   /** The parameters that are not frozen. */
   readonly trainable: readonly ModelTensor[];
   readonly layers: readonly LayerSummary[];
+  /** Whether a warm start draws any layer afresh. The earlier run's optimizers and other state then do not apply. */
+  readonly reinitializes: boolean;
   /** @internal */
   readonly fittedLoss: Loss;
   readonly #net: readonly Layer[];
+  /** What the names of the tensors that a warm start draws afresh begin with. */
+  readonly #redrawn: readonly string[];
   readonly #survey: Omit<Survey, 'output'>;
 
   /** Throws if the layers do not fit each other, the data or the loss. */
   constructor({ nnDefine, loss, schema }: Pick<ModelMeta, 'nnDefine' | 'loss' | 'schema'>, registry: Registry) {
     this.#net = parseNet(nnDefine, registry);
     const { output, ...facts } = survey(this.#net, schema.rowShape);
-    if (schema.standardised && looksUpInput(output)) {
-      throw misfit(
-        'nn_define: an Embedding needs whole numbers, but the columns are standardised. Set dataset.scale to none.',
-      );
-    }
+    checkLookups(output, facts.layers, schema);
+    this.#redrawn = redrawnPrefixes(this.#net);
+    this.reinitializes = this.#redrawn.length > 0;
     this.#survey = facts;
     this.schema = schema;
     this.outputShape = output.shape.slice(1);
@@ -64,8 +80,10 @@ export class Model {
     this.trainable = facts.tensors.filter(({ role, frozen }) => role === 'parameter' && !frozen);
     this.layers = facts.layers;
     this.parameterCount = facts.layers.reduce((total, layer) => total + layer.parameterCount, 0);
-    this.fittedLoss = new Loss(parseLoss(loss, registry), schema, this.outputShape);
+    const lossDefine = parseLoss(loss, registry);
+    this.fittedLoss = new Loss(lossDefine, schema, this.outputShape);
     this.fittedLoss.perRow(output, this.batch(output.graph, ANY_ROWS));
+    if (lossDefine.plugin.name === 'BCELoss') expectProbabilities(this.#net);
   }
 
   /** Declares the inputs for a batch of so many rows. `like` shows whether the data has bytes or sample weights. */
@@ -108,44 +126,85 @@ export class Model {
 
   /** Drawn from PyTorch's distributions, or as a layer's `initializer` says. */
   initialWeights(random: Random): Tensors {
-    return new Map(
-      this.tensors.map(({ name, dtype, shape }) => {
-        const tensor: Tensor = zeros(dtype, shape);
-        if (tensor.dtype === 'float32') this.#survey.fills.get(name)!(tensor.data, random.derive(name));
-        return [name, tensor];
-      }),
-    );
+    return new Map(this.tensors.map((spec) => [spec.name, this.#draw(spec, random)]));
+  }
+
+  /** The first weights of a warm start: those given, but for layers with `reinitialize`, which are drawn. */
+  warmWeights(given: Tensors, random: Random): Tensors {
+    const kept = [...given].filter(([name]) => !this.isRedrawn(name));
+    const drawn = this.tensors
+      .filter(({ name }) => this.isRedrawn(name))
+      .map((spec) => [spec.name, this.#draw(spec, random)] as const);
+    return this.#fit(new Map([...kept, ...drawn]), NEW_LAYER);
+  }
+
+  /** Whether a warm start ignores a tensor of this name, because its layer has `reinitialize`. */
+  isRedrawn(name: string): boolean {
+    return this.#redrawn.some((prefix) => name.startsWith(prefix));
   }
 
   /** Someone's weights for this net, checked and in order. A counter that is absent starts at 0. */
   fitWeights(given: Tensors): Tensors {
+    return this.#fit(given, '');
+  }
+
+  #draw({ name, dtype, shape }: ModelTensor, random: Random): Tensor {
+    const tensor: Tensor = zeros(dtype, shape);
+    if (tensor.dtype === 'float32') this.#survey.fills.get(name)!(tensor.data, random.derive(name));
+    return tensor;
+  }
+
+  #fit(given: Tensors, remedy: string): Tensors {
     const known = new Set(this.tensors.map(({ name }) => name));
     const strangers = [...given.keys()].filter((name) => !known.has(name)).map(quote);
-    const fitted = new Map(this.tensors.map((spec) => [spec.name, fitTensor(spec, given.get(spec.name), strangers)]));
+    const fitted = new Map(
+      this.tensors.map((spec) => [spec.name, fitTensor(spec, given.get(spec.name), { strangers, remedy })]),
+    );
     if (strangers.length === 0) return fitted;
     const which = `${counted(strangers.length, 'tensor')} that the net lacks: ${listOf(strangers, 6)}`;
     throw new EntenteError('model', `the weights have ${which}. Make nn_define the net that they were saved from.`);
   }
 }
 
-function looksUpInput(output: Value): boolean {
-  const positions = ancestry([output.node]).flatMap(({ op, inputs }) => (op === 'Gather' ? [inputs[1]!] : []));
-  return positions.some((node) =>
-    ancestry([node]).every((part) => part.op !== 'Input' || part.params.name === 'input'),
-  );
+function redrawnPrefixes(layers: readonly Layer[]): string[] {
+  return layers.flatMap(({ name, reinitialize, children }) => (reinitialize ? `${name}.` : redrawnPrefixes(children)));
 }
 
-function fitTensor(spec: ModelTensor, given: Tensor | undefined, strangers: readonly string[]): Tensor {
+/** Positions that come straight from the data must reach their table as whole numbers. */
+function checkLookups(output: Value, layers: readonly LayerSummary[], { bytes, standardised }: DataSchema): void {
+  if (!bytes && !standardised) return;
+  const inputsOf = (node: Node): string[] =>
+    ancestry([node]).flatMap((part) => (part.op === 'Input' ? part.params.name : []));
+  const lookup = ancestry([output.node]).find(
+    ({ op, inputs }) => op === 'Gather' && inputsOf(inputs[1]!).join() === 'input',
+  );
+  if (!lookup) return;
+  const [table] = inputsOf(lookup.inputs[0]!);
+  const layer = layers.findLast(({ name }) => table?.startsWith(`${name}.`));
+  const place = layer ? `nn_define, layer ${printable(layer.name)} (${layer.type})` : 'nn_define';
+  const fault = standardised
+    ? 'the columns are standardised. Set dataset.scale to none'
+    : 'the data is unsigned bytes, which are divided by 255. Save it as int16, int32 or int64';
+  throw misfit(`${place}: a lookup needs whole numbers, but ${fault}.`);
+}
+
+/** For messages: the given tensors that the net lacks, and a clause with one more way out. */
+interface Advice {
+  readonly strangers: readonly string[];
+  readonly remedy: string;
+}
+
+function fitTensor(spec: ModelTensor, given: Tensor | undefined, { strangers, remedy }: Advice): Tensor {
   const { name, dtype, shape, role } = spec;
   const refuse = (fault: string): EntenteError => new EntenteError('model', `the tensor ${quote(name)} ${fault}`);
   if (!given) {
     if (role === 'counter') return zeros(dtype, shape);
     const others = strangers.length > 0 ? `, which have ${listOf(strangers, 6)} instead` : '';
-    throw refuse(`is missing from the weights${others}. Make nn_define the net that they were saved from.`);
+    throw refuse(`is missing from the weights${others}. Make nn_define the net that they were saved from${remedy}.`);
   }
   if (role === 'counter' ? sizeOf(given.shape) !== 1 : !sameShape(given.shape, shape)) {
     throw refuse(
-      `is ${formatShape(given.shape)} in the weights but ${formatShape(shape)} in the net. Make nn_define and the data fit the weights, or start without them.`,
+      `is ${formatShape(given.shape)} in the weights but ${formatShape(shape)} in the net. Make nn_define and the data fit the weights${remedy}.`,
     );
   }
   if (!isFiniteTensor(given)) throw refuse('holds NaN or infinity. Start from other weights.');
@@ -153,6 +212,6 @@ function fitTensor(spec: ModelTensor, given: Tensor | undefined, strangers: read
     return { dtype: 'int64', shape, data: BigInt64Array.of(BigInt(Math.round(Number(given.data[0])))) };
   if (given.dtype === 'float32') return given;
   if (given.dtype === 'float64')
-    return fitTensor(spec, { dtype: 'float32', shape, data: Float32Array.from(given.data) }, strangers);
+    return fitTensor(spec, { dtype: 'float32', shape, data: Float32Array.from(given.data) }, { strangers, remedy });
   throw refuse(`is ${given.dtype}, but the net needs floating-point numbers. Save it as float32.`);
 }

@@ -1,4 +1,4 @@
-import { floatTensor, sizeOf } from '#core';
+import { floatTensor, sizeOf, zeros } from '#core';
 import type { Attributes, Node, OpParams } from '../graph/node.js';
 import { holdsRows, range } from '../graph/shapes.js';
 import { ELEMENT_TYPES, RUNTIME_DOMAIN } from './proto.js';
@@ -15,7 +15,7 @@ export function lower(node: Node, writer: Writer, { standard }: { standard: bool
     case 'Cast':
       return writer.op('Cast', inputs, { to: ELEMENT_TYPES[node.dtype] });
     case 'Sigmoid':
-      if (standard || node.params.rough) return writer.op('Sigmoid', inputs);
+      if (node.params.rough) return writer.op('Sigmoid', inputs);
       return writer.op('Reciprocal', [
         writer.op('Add', [writer.op('Exp', [writer.op('Neg', inputs)]), writer.constant(floatTensor([1], []))]),
       ]);
@@ -40,6 +40,7 @@ export function lower(node: Node, writer: Writer, { standard }: { standard: bool
     case 'Pad': {
       const { axis, before, fill } = node.params;
       const after = node.shape[axis]! - before - node.inputs[0]!.shape[axis]!;
+      if (standard && fill === 0 && before >= 0 && after >= 0) return joinZeros(node, writer, [before, after]);
       return pad(writer, inputs[0]!, { rank: node.shape.length, axis, before, after, fill });
     }
     case 'ReduceSum':
@@ -74,6 +75,16 @@ function pad(writer: Writer, input: string, o: Record<'rank' | 'axis' | 'before'
     writer.integers(pads),
     ...(o.fill === 0 ? [] : [writer.constant(floatTensor([o.fill], []))]),
   ]);
+}
+
+/** With its default optimisation, ONNX Runtime folds a Pad of zeros into a MaxPool, whose own padding is -infinity. */
+function joinZeros(node: Node<'Pad'>, writer: Writer, ends: readonly [before: number, after: number]): string {
+  const { axis } = node.params;
+  const zero = writer.constant(zeros(node.dtype === 'bool' ? 'uint8' : node.dtype, []));
+  const [before, after] = ends.map((length) =>
+    length === 0 ? [] : [writer.op('Expand', [zero, writer.shape(node.shape.with(axis, length))])],
+  );
+  return writer.op('Concat', [...before!, writer.nameOf(node.inputs[0]!), ...after!], { axis });
 }
 
 function lowerMatMul(node: Node<'MatMul'>, inputs: readonly string[], writer: Writer, standard: boolean): string {

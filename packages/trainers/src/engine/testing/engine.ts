@@ -62,7 +62,7 @@ export async function compute(values, ...inputs) {
   return Object.fromEntries(results);
 }
 
-/** Runs an exported file as someone without Entente would. */
+/** Runs an exported file as someone without Entente would: with the runtime's default optimisation. */
 export async function runOnnx(bytes, { data, shape }) {
   const session = await ort.InferenceSession.create(bytes, { intraOpNumThreads: 1, logSeverityLevel: 3 });
   const results = await session.run({ input: new ort.Tensor('float32', data, shape) });

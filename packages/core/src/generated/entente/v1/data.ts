@@ -50,6 +50,8 @@ export interface DataDescription {
   label: string;
   classes: string[];
   labelShape: number[];
+  /** Whether the values are unsigned bytes, which are divided by 255. Absent if the data set does not say. */
+  bytes?: boolean | undefined;
 }
 
 /** How every party turns its rows into the net's input. */
@@ -61,6 +63,8 @@ export interface DataSchema {
   label: string;
   classes: string[];
   labelShape: number[];
+  /** As in DataDescription. */
+  bytes?: boolean | undefined;
 }
 
 function createBaseColumn(): Column {
@@ -154,7 +158,7 @@ export const Column: MessageFns<Column> = {
 };
 
 function createBaseDataDescription(): DataDescription {
-  return { columns: [], rowShape: [], label: "", classes: [], labelShape: [] };
+  return { columns: [], rowShape: [], label: "", classes: [], labelShape: [], bytes: undefined };
 }
 
 export const DataDescription: MessageFns<DataDescription> = {
@@ -181,6 +185,9 @@ export const DataDescription: MessageFns<DataDescription> = {
         writer.uint64(v);
       }
       writer.join();
+    }
+    if (message.bytes !== undefined) {
+      writer.uint32(48).bool(message.bytes);
     }
     return writer;
   },
@@ -258,6 +265,14 @@ export const DataDescription: MessageFns<DataDescription> = {
 
             break;
           }
+          case 6: {
+            if (tag !== 48) {
+              break;
+            }
+
+            message.bytes = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -272,7 +287,16 @@ export const DataDescription: MessageFns<DataDescription> = {
 };
 
 function createBaseDataSchema(): DataSchema {
-  return { task: 0, columns: [], standardised: false, rowShape: [], label: "", classes: [], labelShape: [] };
+  return {
+    task: 0,
+    columns: [],
+    standardised: false,
+    rowShape: [],
+    label: "",
+    classes: [],
+    labelShape: [],
+    bytes: undefined,
+  };
 }
 
 export const DataSchema: MessageFns<DataSchema> = {
@@ -305,6 +329,9 @@ export const DataSchema: MessageFns<DataSchema> = {
         writer.uint64(v);
       }
       writer.join();
+    }
+    if (message.bytes !== undefined) {
+      writer.uint32(64).bool(message.bytes);
     }
     return writer;
   },
@@ -397,6 +424,14 @@ export const DataSchema: MessageFns<DataSchema> = {
             }
 
             break;
+          }
+          case 8: {
+            if (tag !== 64) {
+              break;
+            }
+
+            message.bytes = reader.bool();
+            continue;
           }
         }
         if ((tag & 7) === 4 || tag === 0) {
