@@ -10,11 +10,10 @@ import { freeAddress } from './support/proxy.js';
 // KILLS=200 npx vitest run test/kills.test.ts
 const KILLS = Number(process.env.KILLS ?? 8);
 const SEED = Number(process.env.SEED ?? 1);
-const ROUNDS_PER_KILL = 8;
 
 /** Optimizer state, shuffling, dropout and validation: everything that a restart could get wrong. */
 const BASE = {
-  rounds: KILLS * ROUNDS_PER_KILL + 60,
+  rounds: 1e6,
   nn_define: [
     { layer: 'Linear', out_features: 32 },
     { layer: 'ReLU' },
@@ -69,6 +68,7 @@ test.for(Object.entries(JOBS))(
     const finished = () => readFileSync(join(site.out, 'history.jsonl'), 'utf8').split('\n').length - 1;
     const random = new Random(kind, SEED);
     const names = Object.keys(commands);
+    let rounds;
     for (let kill = 0; kill < KILLS; kill++) {
       // The clock is the dice here. Most kills strike within a round; the rest strike while processes start or enrol.
       if (kill > 0 && random.uniform() < 0.7) {
@@ -82,17 +82,21 @@ test.for(Object.entries(JOBS))(
           running.server.says(new RegExp(`^Round ${finished() + 2}/`, 'm')).catch(() => undefined),
         ]);
       }
-      const victims = random.uniform() < 0.1 ? names : [names[random.uniform() < 0.4 ? 0 : 1 + random.below(3)]];
+      const last = kill === KILLS - 1;
+      const victims =
+        last || random.uniform() < 0.1 ? names : [names[random.uniform() < 0.4 ? 0 : 1 + random.below(3)]];
       for (const name of victims) running[name].child.kill('SIGKILL');
       for (const name of victims) {
         expect(await running[name].ended, `${name} ended before kill ${kill}`).toMatchObject({ signal: 'SIGKILL' });
-        running[name] = start(commands[name]);
       }
+      // Only now is it known how many rounds the kills have needed.
+      if (last) writeJob(site.folder, { ...job, rounds: (rounds = finished() + 5) });
+      for (const name of victims) running[name] = start(commands[name]);
     }
     for (const name of names) expect(await running[name].ended, name).toMatchObject({ code: 0 });
 
     const unbroken = federation();
-    await unbroken.run(job, {}, () => ({ validate: penguins('test') }));
+    await unbroken.run({ ...job, rounds }, {}, () => ({ validate: penguins('test') }));
     expect(historyOf(site.out)).toEqual(historyOf(unbroken.out));
     for (const model of [site.out, ...ISLANDS.map(site.stateOf)]) {
       expect(await weightsOf(model)).toEqual(await weightsOf(unbroken.out));

@@ -39,7 +39,8 @@ export const trainer = defineTrainer({
     const [loop, predictor] = [new TrainingLoop(setup), new Predictor(model, runtime)];
     return {
       async train(round) {
-        const models = unpack(round.received, model);
+        const own = model.tensors.filter(({ personal }) => personal).map(({ name }) => [name, round.weights.get(name)]);
+        const models = unpack(round.received, model).map((weights) => new Map([...weights, ...own]));
         const losses = [];
         for (const weights of models) losses.push(await totalLoss(predictor, weights, data));
         const cluster = losses.indexOf(Math.min(...losses));

@@ -24,6 +24,12 @@ export async function run(
   }
   const parties = castNames(options).length;
   const { job, within: inJob } = await readJobFile(path!, log);
+  if (baselines && job.privacy) {
+    throw new EntenteError(
+      'usage',
+      "--baselines would train on each party's rows a second time, beyond the job's privacy. Remove either.",
+    );
+  }
   const pool = new PartyPool(parties, plugin);
   try {
     const summary = await untilStopped(async (signal) => {

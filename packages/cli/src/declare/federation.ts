@@ -10,8 +10,8 @@ export function declareFederationCommands(program: Command): void {
   declareClient(program);
   program
     .command('status')
-    .description('say how a run stands, and whom it is waiting for')
-    .argument('<dir>', "the server's run folder")
+    .description('say how a run stands and whom it waits for, or what privacy a party has spent')
+    .argument('<dir>', "the server's run folder, or a party's state folder")
     .option('--json', 'print JSON')
     .action(action(() => import('../commands/status.js')));
   program

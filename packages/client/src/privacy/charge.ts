@@ -1,7 +1,12 @@
+import { createRequire } from 'node:module';
+import { cpus } from 'node:os';
 import { jsonDigest, tensorsDigest, VERSION, type wire } from '#core';
 import type { Charge } from '#trainers';
 import type { RoundWork } from '../work/round.js';
 import type { Budget } from './budget.js';
+
+const RUNTIME = createRequire(import.meta.url)('onnxruntime-node/package.json') as { version: string };
+const MACHINE = [RUNTIME.version, process.arch, cpus()[0]?.model];
 
 /**
  * Pays for a training task. Two results under one noise would give away their difference, so the key is bound to all
@@ -18,7 +23,7 @@ export function chargeFor(budget: Budget, { round }: wire.TrainTask, context: Ro
     model: tensorsDigest(work.weights),
     schema: workbench.model.schema,
     data: terms.fingerprint,
-    software: [VERSION, terms.offer.plugins, device, threads],
+    software: [VERSION, terms.offer.plugins, device, threads, ...MACHINE],
   };
   return (cost, inputs) => budget.charge({ task: jsonDigest([facts, cost, inputs]), round }, cost);
 }

@@ -1,10 +1,14 @@
 import { open, readFile } from 'node:fs/promises';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { z } from 'zod';
-import { EntenteError, fileError, JsonFormat, systemCode, wholeLines, writeAll } from '#core';
+import { counted, EntenteError, fileError, JsonFormat, systemCode, wholeLines, writeAll } from '#core';
 
 const LEDGER_FILE = 'privacy-ledger.jsonl';
 const FORMAT_VERSION = 1;
+
+/** How many charges there have been. Without it, a ledger that was lost or cut short would look like a smaller one. */
+const COUNT_FILE = 'privacy-charges.json';
+const countFile = new JsonFormat(FORMAT_VERSION, z.object({ charges: z.int() }));
 
 const hex = z.string().regex(/^[0-9a-f]{64}$/);
 const entrySchema = z.object({
@@ -38,7 +42,11 @@ export class Ledger {
   /** Call it only under the folder's lock. A line that a crash tore is dropped: its key was never used. */
   static async open(stateFolder: string): Promise<Ledger> {
     const path = join(stateFolder, LEDGER_FILE);
-    return new Ledger(path, parseEntries(await wholeLines(path), path));
+    const entries = parseEntries(await wholeLines(path), path);
+    const { charges = 0 } = (await countFile.read(join(stateFolder, COUNT_FILE))) ?? {};
+    if (entries.length >= charges) return new Ledger(path, entries);
+    const message = `${path} has ${entries.length} of this party's ${counted(charges, 'charge')}. Restore the ledger from a copy.`;
+    throw new EntenteError('folder', message);
   }
 
   get entries(): readonly LedgerEntry[] {
@@ -61,6 +69,7 @@ export class Ledger {
       throw fileError('folder', this.path, error);
     }
     this.saved.push(entry);
+    await countFile.write(join(dirname(this.path), COUNT_FILE), { charges: entry.number });
   }
 }
 

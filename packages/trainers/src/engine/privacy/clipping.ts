@@ -110,6 +110,11 @@ export class Clipping {
         return this.#rowAxes.get(layer)!;
       },
       finish(layer, signal) {
+        if (met.some((site) => site.layer === layer)) {
+          throw misfit(
+            'it runs more than once in a pass, and privacy cannot clip such a gradient row by row. Freeze it, or give each use its own layer.',
+          );
+        }
         if (training.has(layer)) met.push({ layer, input: inputs.get(layer)!, output: valuesOf(signal)[0]! });
       },
     });

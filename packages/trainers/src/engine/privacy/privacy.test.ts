@@ -134,6 +134,52 @@ describe('clipped gradients equal a row-by-row computation', () => {
 });
 
 describe('a private round', () => {
+  test("keeps a row within the bound when its places' gradients nearly cancel", async () => {
+    const [width, bound] = [1024, 1e-3];
+    const nn_define = [dense(256, { bias: false }), { op: 'Flatten' }, dense(3, { frozen: true })];
+    for (const seed of ['a', 'b', 'c', 'd']) {
+      const { data } = normal([2, width], seed);
+      const x = floatTensor(
+        data.map((value, i) => (i < width ? value : data[i - width] + 1e-3 * value)),
+        [1, 2, width],
+      );
+      const privacy = { noise_multiplier: 0.01, max_grad_norm: bound };
+      const { model, weights, step } = await privately(
+        { nn_define, privacy, trainer: { batch_size: -1 } },
+        { x, y: labelsOf([0]) },
+      );
+      weights.get('0.weight').data.fill(0);
+      const head = weights.get('2.weight').data;
+      head.forEach((value, i) => (head[i] = i % 512 < 256 ? 30 * value : -head[i - 256]));
+      expect(normOf(minus(await step(), firstNoise(model, 0.01 * bound)))).toBeLessThanOrEqual(bound);
+    }
+  });
+
+  test('takes a new sample at each step, and gives each row its own dropout', async () => {
+    // Each row has an input of its own, whose weights move only in a step that takes the row and does not drop it.
+    const rows = {
+      ...rowsOf(400, [1]),
+      x: floatTensor(
+        new Float32Array(400 * 400).map((_, i) => +(i % 401 === 0)),
+        [400, 400],
+      ),
+    };
+    const job = {
+      privacy: { noise_multiplier: 0.01 },
+      optimizer: { ...SGD, lr: 0.01 },
+      loss: { loss_fn: 'CrossEntropyLoss', reduction: 'sum' },
+    };
+    const shareMoved = async (layers, batch_size) => {
+      const { step } = await privately(
+        { ...job, nn_define: [...layers, dense(3, { bias: false })], trainer: { batch_size } },
+        rows,
+      );
+      return (await step()).slice(0, 400).filter((value) => Math.abs(value) > 1.5e-3).length / 400;
+    };
+    expect(await shareMoved([], 100)).toBeCloseTo(1 - 0.75 ** 4, 1);
+    expect(await shareMoved([{ layer: 'Dropout' }], -1)).toBeCloseTo(0.5, 1);
+  });
+
   test('adds noise of deviation noise_multiplier x max_grad_norm to each step of the sum', async () => {
     // With inputs of 0 and no bias every gradient is 0, so the weights move by the noise alone.
     const rows = { ...rowsOf(40, [1]), x: floatTensor(new Float32Array(40 * 10_000), [40, 10_000]) };
@@ -305,6 +351,14 @@ describe('privacy refuses', () => {
     await expect(privately({ nn_define: [dense(3), { layer: 'Own' }] }, rowsOf(6, [4]), { plugins })).rejects.toThrow(
       message,
     );
+  });
+
+  test('a layer with weights that runs twice', async () => {
+    const settings = z.object({ layers: z.array(z.looseObject({})) });
+    const forward = (x, { inner }) => inner(inner(x));
+    const plugins = [defineLayer({ name: 'Twice', version: '1', settings, children: ({ layers }) => layers, forward })];
+    const nn_define = [{ layer: 'Twice', layers: [dense(4)] }, dense(3)];
+    await expect(privately({ nn_define }, rowsOf(6, [4]), { plugins })).rejects.toThrow(/layer 0\.0.*more than once/);
   });
 
   test.each([

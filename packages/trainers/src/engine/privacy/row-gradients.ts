@@ -22,8 +22,8 @@ type Rule = (site: LayerSite) => Readonly<Record<string, () => RowGradient>>;
 
 /** Squares too small for float32 are lost, which a large other factor would make count. This covers them. */
 const UNDERFLOW = 1e-30;
-/** The terms of a product of Gram matrices can cancel. This share of their size covers the rounding. */
-const CANCELLATION = 1e-7;
+/** Each addition in float32 can be off by this share of its terms' size. */
+const ROUNDING = 2 ** -24;
 /** Writing and reading a number takes as long as about this many multiplications in a matrix product. */
 const MEMORY_COST = 8;
 
@@ -31,9 +31,14 @@ export function sumOfSquares(value: Value): Value {
   return value.square().sum(range(value.shape.length).slice(1));
 }
 
-/** The squared norm of a sum of outer products, from the products `[rows, groups, places, places]` of its factors. */
-function normOfGrams(grams: readonly [Value, Value], size: Value): RowGradient {
-  return { squaredNorm: grams[0].mul(grams[1]).sum([1, 2, 3]).maximum(0).add(size.mul(CANCELLATION)) };
+/**
+ * The squared norm of a sum of outer products, from the products `[rows, groups, places, places]` of its factors, which
+ * have `widths` values together. The terms can cancel, so the most that rounding can hide of their `size` is added.
+ */
+function normOfGrams(grams: readonly [Value, Value], { size, widths }: { size: Value; widths: number }): RowGradient {
+  const [, groups, places] = grams[0].shape as [number, number, number];
+  const hidden = size.mul((widths + (groups + 1) * places + 2) * ROUNDING);
+  return { squaredNorm: grams[0].mul(grams[1]).sum(3).sum([1, 2]).maximum(0).add(hidden) };
 }
 
 /** The weight gradient that sums g xᵀ over places. Both are `[rows, groups, channels, places]`. */
@@ -43,7 +48,7 @@ function outerProducts(g: Value, x: Value): RowGradient {
   const size = sumOfSquares(g).add(UNDERFLOW).mul(sumOfSquares(x).add(UNDERFLOW));
   if (places === 1 && groups === 1) return { squaredNorm: size };
   if (inputs * outputs * MEMORY_COST <= places ** 2 * (inputs + outputs)) return { whole: product(g, x.transpose()) };
-  return normOfGrams([product(g.transpose(), g), product(x.transpose(), x)], size);
+  return normOfGrams([product(g.transpose(), g), product(x.transpose(), x)], { size, widths: inputs + outputs });
 }
 
 /** `[rows, ..., width]` as `[rows, 1, width, places]`. */
@@ -83,7 +88,10 @@ const embedding: Rule = ({ input, gradient, settings }) => ({
     const counts = padding === undefined ? 1 : tokens.operand(1).sub(tokens.equal((padding + size) % size));
     const g = byPlace(gradient).mul(counts);
     const same = tokens.transpose().equal(tokens);
-    return normOfGrams([product(g.transpose(), g), same], sumOfSquares(g).mul(tokens.shape[3]!));
+    return normOfGrams([product(g.transpose(), g), same], {
+      size: sumOfSquares(g).mul(tokens.shape[3]!),
+      widths: g.shape[2]!,
+    });
   },
 });
 

@@ -58,7 +58,16 @@ export class Summer {
   }
 
   /** A row whose gradient is not finite is left out: it would show through any noise. */
-  async sum(positions: Uint32Array, request: SumRequest): Promise<ClippedSum> {
+  sum(positions: Uint32Array, request: SumRequest): Promise<ClippedSum> {
+    // Drawn once, so that leaving one row out changes no other row's dropout.
+    return this.#sum(
+      positions,
+      Int32Array.from(positions, () => request.seeds.uint32() >>> 2),
+      request,
+    );
+  }
+
+  async #sum(positions: Uint32Array, seeds: Int32Array, request: SumRequest): Promise<ClippedSum> {
     const { model } = this.setup;
     let sums: Tensors = new Map(model.trainable.map(({ name, shape }) => [sumName(name), zeros('float32', shape)]));
     const [norms, losses] = [new Float32Array(positions.length), new Float32Array(positions.length)];
@@ -66,36 +75,42 @@ export class Summer {
     for (let done = 0; done < positions.length;) {
       request.signal.throwIfAborted();
       const part = positions.subarray(done, done + Math.min(this.#chunksPerCall, most) * this.chunk);
-      const outputs = await this.#call(part, sums, request);
+      const outputs = await this.#call(
+        part,
+        seeds.subarray(done, done + part.length),
+        new Map([...request.weights, ...sums]),
+      );
       sums = new Map(Array.from(sums.keys(), (name) => [name, outputs.get(name)!]));
       norms.set(floatsOf(outputs, NORMS_OUTPUT).subarray(0, part.length), done);
       losses.set(floatsOf(outputs, LOSSES_OUTPUT).subarray(0, part.length), done);
       done += part.length;
     }
-    const sound = positions.filter((_, i) => Number.isFinite(norms[i]));
-    return sound.length === positions.length ? { sums, losses } : this.sum(sound, request);
+    const isSound = (_: number, i: number): boolean => Number.isFinite(norms[i]);
+    return norms.every(isSound)
+      ? { sums, losses }
+      : this.#sum(positions.filter(isSound), seeds.filter(isSound), request);
   }
 
-  async #call(positions: Uint32Array, sums: Tensors, { weights, seeds }: SumRequest): Promise<Tensors> {
+  async #call(positions: Uint32Array, seeds: Int32Array, inputs: Map<string, Tensor>): Promise<Tensors> {
     const chunks = Math.ceil(positions.length / this.chunk);
     const length = chunks * this.chunk;
     // The last chunk is filled up with a row of the batch, so that no row outside it is touched.
     const filled = new Uint32Array(length).fill(positions[0]!);
     filled.set(positions);
-    const drawn = new Int32Array(length);
-    for (let i = 0; i < positions.length; i++) drawn[i] = seeds.uint32() >>> 2;
+    const drawn = new Int32Array(length).fill(seeds[0]!);
+    drawn.set(seeds);
     const rows = new Map<string, Tensor>([
       ...batchTensors(await this.setup.data.read(filled)),
-      [BATCH_INPUTS.seeds, { dtype: 'int32', shape: [length], data: drawn.fill(drawn[0]!, positions.length) }],
+      [BATCH_INPUTS.seeds, { dtype: 'int32', shape: [length], data: drawn }],
       [PRESENT_INPUT, floatTensor(new Float32Array(length).fill(1, 0, positions.length), [length])],
     ]);
-    const inputs = new Map([...weights, ...sums]);
     for (const [name, tensor] of rows)
       inputs.set(name, { ...tensor, shape: [chunks, this.chunk, ...tensor.shape.slice(1)] });
     const began = performance.now();
     const outputs = await this.program.run(inputs);
-    this.#chunksPerCall = Math.max(1, Math.floor((chunks * CALL_MILLISECONDS) / (performance.now() - began)));
-    this.#sweeper.note([...rows.values(), ...outputs.values()]);
+    const milliseconds = performance.now() - began;
+    this.#chunksPerCall = Math.max(1, Math.floor((chunks * CALL_MILLISECONDS) / milliseconds));
+    this.#sweeper.note([...rows.values(), ...outputs.values()], milliseconds);
     this.#sweeper.sweepIfDue();
     return outputs;
   }
