@@ -166,7 +166,7 @@ describe.skipIf(process.platform === 'win32')('a simulation', () => {
 
   test('that runs out of disk space keeps what it saved, and resumes to the same bits', async () => {
     const site = federation();
-    const job = { rounds: 40, optimizer: { optimizer: 'SGD', lr: 0.1 } };
+    const job = { rounds: 20, optimizer: { optimizer: 'SGD', lr: 0.1 } };
     const args = [
       'simulate',
       writeJob(site.folder, job),
@@ -176,14 +176,14 @@ describe.skipIf(process.platform === 'win32')('a simulation', () => {
       '--out',
       site.out,
     ];
-    // No file may pass 8 blocks, which the history does in mid-run.
+    // No file may pass 8 blocks, which a log does in mid-run.
     const limited = spawnSync('sh', ['-c', 'ulimit -f 8; exec "$@"', 'sh', process.execPath, MAIN, ...args], {
       encoding: 'utf8',
     });
     expect(limited).toMatchObject({ status: 1, stderr: expect.stringMatching(/error: No space is left to write/) });
     const { status, models } = manifestOf(site.out);
     expect([status, existsSync(join(site.out, models.last_1.checkpoint))]).toEqual(['stopped', true]);
-    expect((await succeed(...args)).stderr).toMatch(/Resuming after round \d\d/);
+    expect((await succeed(...args)).stderr).toContain(`Resuming after round ${models.last_1.round}.`);
     const unbroken = federation();
     await unbroken.run(job, { validate: penguins('test') });
     expect(historyOf(site.out)).toEqual(historyOf(unbroken.out));

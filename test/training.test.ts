@@ -232,6 +232,34 @@ describe('plugins', () => {
     expectClose([measures.told, measures.letters], [20, 15], 1e-12);
   });
 
+  test("a large model's memory is used again, which leaves a trainer's state whole and empties what it wrongly kept", async () => {
+    const seen = [];
+    const plugins = [
+      probe(async (_, { weights, state }) => {
+        const given = floatsOf(weights, '1.weight');
+        seen.push({ given, first: given[0], saved: state.tensors.get('1.weight')?.data[0] });
+        const moved = floatTensor(
+          given.map((value) => value + 1),
+          [1500, 1500],
+        );
+        return {
+          weights: new Map([...weights, ['1.weight', moved]]),
+          loss: 1,
+          state: { tensors: weights, values: {} },
+        };
+      }),
+    ];
+    const site = federation();
+    const nn_define = [1500, 1500, 2].map((size) => ({ layer: 'Linear', out_features: size }));
+    const server = await site.serve(
+      { ...PROBE, nn_define, rounds: 2, parties: ['dream'], secure_aggregation: false },
+      { plugins },
+    );
+    await Promise.all([server.finished, site.party('dream', { plugins }).finished]);
+    expect(seen[1]).toMatchObject({ first: Math.fround(seen[0].first + 1), saved: seen[0].first });
+    expect(seen[0].given).toHaveLength(0);
+  });
+
   test('a trainer without its strategy is refused before training, even if only the parties have it', async () => {
     const site = federation();
     const running = site.run({ ...paired, strategy: {} }, {}, () => ({ plugins: [trainer] }));

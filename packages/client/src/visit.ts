@@ -14,7 +14,6 @@ import {
   PROTOCOL,
   sizeOf,
   VERSION,
-  zeros,
   type ErrorCode,
   type ModelMeta,
   type Receiver,
@@ -24,6 +23,7 @@ import {
 } from '#core';
 import type { SessionCall } from './dialer/dialer.js';
 import { checkSize } from './policy.js';
+import { spaceFor } from './recycling.js';
 import { offerKey, type Desk } from './work/desk.js';
 import type { Party } from './work/party.js';
 import type { Work } from './work/reply.js';
@@ -171,8 +171,7 @@ export class Visit {
     if (!this.#joined) throw new EntenteError('protocol', 'The server sent a task before the party had joined.');
     const stage = present(task.stage, 'stage that this party knows');
     if (task.meta) this.#meta = decodeMeta(task.meta);
-    if (task.weights.length > 0) this.#weights = undefined;
-    const sent = this.#allocate(decodeSpecs(task.weights));
+    const sent = this.#allocate(decodeSpecs(task.weights), task.weights.length > 0 ? this.#retireWeights() : undefined);
     const weights = task.sameWeights ? present(this.#weights, 'weights') : sent;
     const { specs, values } = decodeExtra(task.extra);
     const extra = { tensors: this.#allocate(specs), values };
@@ -191,12 +190,20 @@ export class Visit {
     };
   }
 
-  #allocate(specs: readonly TensorSpec[]): Tensors {
+  /** Forgets the last model, and returns it if nothing is at work on it. */
+  #retireWeights(): Tensors | undefined {
+    const spent = this.desk.isIdle ? this.#weights : undefined;
+    this.#weights = undefined;
+    this.#link.stopSending();
+    return spent;
+  }
+
+  #allocate(specs: readonly TensorSpec[], spent?: Tensors): Tensors {
     checkSize(
       this.party.policy,
       specs.reduce((values, { shape }) => values + sizeOf(shape), 0),
     );
-    return new Map(specs.map(({ name, dtype, shape }) => [name, zeros(dtype, shape)]));
+    return new Map(specs.map((spec) => [spec.name, spaceFor(spec, spent?.get(spec.name))]));
   }
 
   async #answer(taskId: string, work: Work): Promise<void> {

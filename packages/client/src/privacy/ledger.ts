@@ -60,7 +60,7 @@ export class Ledger {
       const file = await open(this.path, 'a');
       try {
         await file.chmod(0o600);
-        await writeAll(file, Buffer.from(`${JSON.stringify({ format_version: FORMAT_VERSION, ...entry })}\n`));
+        await writeAll(file.fd, Buffer.from(`${JSON.stringify({ format_version: FORMAT_VERSION, ...entry })}\n`));
         await file.datasync();
       } finally {
         await file.close();

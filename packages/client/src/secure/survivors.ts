@@ -34,7 +34,7 @@ export class Survivors {
     if (this.#bySum.has(entry.sum)) return;
     try {
       const file = await open(this.path, 'a');
-      await writeAll(file, Buffer.from(`${JSON.stringify(entry)}\n`))
+      await writeAll(file.fd, Buffer.from(`${JSON.stringify(entry)}\n`))
         .then(() => file.datasync())
         .finally(() => file.close());
     } catch (error) {

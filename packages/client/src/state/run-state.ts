@@ -29,8 +29,6 @@ const recordFile = new JsonFormat(1, recordSchema);
 
 /** What a party stores about one run: the states that rounds start from, and the models that it is given. */
 export class RunState {
-  #newest: { round: number; state: RoundState } | undefined;
-
   private constructor(
     readonly path: string,
     public record: RunRecord | undefined,
@@ -51,18 +49,14 @@ export class RunState {
     this.record = record;
   }
 
-  /** Undefined if that round's state is not here. */
+  /** Undefined if that round's state is not here. It is always read back, so a restart changes nothing. */
   async load(round: number): Promise<RoundState | undefined> {
-    if (this.#newest?.round === round) return this.#newest.state;
     return this.rounds.has(round) ? readRoundState(this.#statePath(round)) : undefined;
   }
 
   /** Saves a round's state, then deletes those that are neither it nor in `keep`. */
   async save(round: number, state: RoundState, keep: readonly number[]): Promise<void> {
     await writeRoundState(this.#statePath(round), state);
-    // As it would be read back, so that a trainer sees the same with and without a restart.
-    const values = JSON.parse(JSON.stringify(state.extra.values)) as RoundState['extra']['values'];
-    this.#newest = { round, state: { ...state, extra: { ...state.extra, values } } };
     for (const old of this.rounds.add(round)) {
       if (old !== round && !keep.includes(old) && this.rounds.delete(old))
         await rm(this.#statePath(old), { force: true });

@@ -46,6 +46,11 @@ export class Desk {
     return reply;
   }
 
+  /** Whether the last task has been done to its end. */
+  get isIdle(): boolean {
+    return this.#abort === undefined;
+  }
+
   isCurrent(id: string): boolean {
     return this.#task?.id === id;
   }

@@ -1,10 +1,18 @@
 import { randomUUID } from 'node:crypto';
-import { mkdir, open, rename, rm, type FileHandle } from 'node:fs/promises';
+import { closeSync, fdatasync, fsync, openSync, renameSync, write, writeSync } from 'node:fs';
+import { mkdir, rm, type FileHandle } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
+import { promisify } from 'node:util';
 import { fileError } from '../errors.js';
 
 /** The suffix of a file that is still being written. One that outlives its writer can be deleted. */
 export const UNFINISHED = '.unfinished';
+
+const SMALL_WRITE_BYTES = 1 << 16;
+
+const writeSome = promisify(write);
+const flushData = promisify(fdatasync);
+const flush = promisify(fsync);
 
 export interface WriteOptions {
   /** Permission bits, such as 0o600 for a key. */
@@ -20,15 +28,16 @@ export async function writeAtomic(path: string, content: Content, options: Write
   const { mode = 0o666, durable = true } = options;
   const temporary = `${path}.${randomUUID().slice(0, 8)}${UNFINISHED}`;
   try {
-    const file = await open(temporary, 'w', mode);
+    // Only what can take long goes to another thread: the trip there costs more than the other calls do.
+    const file = openSync(temporary, 'w', mode);
     try {
       const pieces = typeof content === 'string' || content instanceof Uint8Array ? [content] : content;
       for await (const piece of pieces) await writeAll(file, typeof piece === 'string' ? Buffer.from(piece) : piece);
-      if (durable) await file.datasync();
+      if (durable) await flushData(file);
     } finally {
-      await file.close();
+      closeSync(file);
     }
-    await rename(temporary, path);
+    renameSync(temporary, path);
     if (durable) await syncFolder(dirname(path));
   } catch (error) {
     await rm(temporary, { force: true }).catch(() => undefined);
@@ -37,9 +46,13 @@ export async function writeAtomic(path: string, content: Content, options: Write
 }
 
 /** Writes every byte: one call may write only some. */
-export async function writeAll(file: FileHandle, bytes: Uint8Array): Promise<void> {
+export async function writeAll(descriptor: number, bytes: Uint8Array): Promise<void> {
   for (let done = 0; done < bytes.length;) {
-    done += (await file.write(bytes, done, Math.min(bytes.length - done, 2 ** 30))).bytesWritten;
+    const length = Math.min(bytes.length - done, 2 ** 30);
+    done +=
+      length <= SMALL_WRITE_BYTES
+        ? writeSync(descriptor, bytes, done, length)
+        : (await writeSome(descriptor, bytes, done, length)).bytesWritten;
   }
 }
 
@@ -69,10 +82,6 @@ export async function makeFolder(path: string, mode?: number): Promise<void> {
 async function syncFolder(path: string): Promise<void> {
   // Windows cannot flush a folder.
   if (process.platform === 'win32') return;
-  const folder = await open(path, 'r');
-  try {
-    await folder.sync();
-  } finally {
-    await folder.close();
-  }
+  const folder = openSync(path, 'r');
+  await flush(folder).finally(() => closeSync(folder));
 }

@@ -61,7 +61,7 @@ export class History {
   }
 
   async append(record: RoundRecord): Promise<void> {
-    await writeAll(this.file, Buffer.from(`${JSON.stringify(record)}\n`)).catch(this.#explain);
+    await writeAll(this.file.fd, Buffer.from(`${JSON.stringify(record)}\n`)).catch(this.#explain);
     this.#flush();
   }
 

@@ -31,7 +31,7 @@ export interface TrainerSetup<Settings = unknown> {
 export interface TrainRequest {
   /** From 1. */
   readonly round: number;
-  /** The global model. */
+  /** The global model. Its memory may go to the next round's, so return as `state` whatever is needed later. */
   readonly weights: Tensors;
   /** Empty for a new optimizer. */
   readonly optimizerState: Tensors;
