@@ -4,7 +4,7 @@ import { readStatus } from 'entente/server';
 import { simulateLeNet, TEST } from './fashion-mnist.js';
 import { inScratch, printTable } from './support.js';
 
-const ROUNDS = 30;
+const ROUNDS = 20;
 
 export default async function compression() {
   const rows = [];

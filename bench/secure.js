@@ -11,7 +11,7 @@ async function leNetRounds(secure) {
 
 export default async function secure() {
   const [plain, masked] = [[], []];
-  for (let repeat = 0; repeat < 3; repeat++) {
+  for (let repeat = 0; repeat < 2; repeat++) {
     plain.push(...(await leNetRounds(false)));
     masked.push(...(await leNetRounds(true)));
   }

@@ -4,8 +4,8 @@ import { printTable } from './support.js';
 
 const CASES = [
   { parties: 10, size: '4 kB', rounds: 500, repeats: 5 },
-  { parties: 8, size: '100 MB', rounds: 7, repeats: 3 },
-  { parties: 16, size: '100 MB', rounds: 7, repeats: 1 },
+  { parties: 8, size: '100 MB', rounds: 6, repeats: 1 },
+  { parties: 16, size: '100 MB', rounds: 6, repeats: 1 },
 ];
 
 export default async function transport() {
