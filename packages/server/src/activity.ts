@@ -1,0 +1,112 @@
+import { z } from 'zod';
+import type { Receiver } from '#core';
+
+export const partyActivity = z.object({
+  /** When the server last heard from the party, a heartbeat included. Absent if it never came. */
+  last_contact: z.string().optional(),
+  /** When it was given the task that it has not answered yet. */
+  busy_since: z.string().optional(),
+  /** What its latest round took it: getting the model, training, and sending its update. */
+  round_seconds: z.number().optional(),
+  /** Of tensors, by the server. */
+  bytes_sent: z.number().default(0),
+  bytes_received: z.number().default(0),
+});
+
+export type PartyActivity = z.output<typeof partyActivity>;
+
+export interface Traffic {
+  readonly bytes_sent: number;
+  readonly bytes_received: number;
+}
+
+/** The counters of one stream. */
+interface Line {
+  readonly bytesSent: number;
+  readonly bytesReceived: number;
+  readonly heardAt: number;
+}
+
+interface Account {
+  /** Without the open stream. */
+  past: PartyActivity;
+  line?: Line | undefined;
+  task?: { readonly sentAt: number; readonly counts: 'afresh' | 'on top' | 'not' } | undefined;
+  /** Whether the stages of a secure sum now belong to training. */
+  training?: boolean;
+}
+
+/** What each party has been doing, for people to look at. Nothing that is trained depends on it. */
+export class Activity {
+  readonly #accounts = new Map<string, Account>();
+  /** Includes parties that have since left the roster. */
+  #pastTraffic: Traffic = { bytes_sent: 0, bytes_received: 0 };
+
+  /** Goes on from what the server before this one counted. Call it before any party connects. */
+  restore(earlier: Traffic & { readonly parties: readonly (PartyActivity & { readonly name: string })[] }): void {
+    this.#pastTraffic = withLine(earlier, undefined);
+    for (const { name, last_contact, round_seconds, ...traffic } of earlier.parties)
+      this.#accountOf(name).past = { last_contact, round_seconds, ...withLine(traffic, undefined) };
+  }
+
+  connected(party: string, line: Line): void {
+    this.#accountOf(party).line = line;
+  }
+
+  disconnected(party: string): void {
+    const account = this.#accountOf(party);
+    account.task = undefined;
+    account.past = this.of(party);
+    this.#pastTraffic = withLine(this.#pastTraffic, account.line);
+    account.line = undefined;
+  }
+
+  assigned(party: string, stage: string): void {
+    const account = this.#accountOf(party);
+    if (stage !== 'secure') account.training = stage === 'train';
+    const counts = !account.training ? 'not' : stage === 'secure' ? 'on top' : 'afresh';
+    account.task = { sentAt: Date.now(), counts };
+  }
+
+  /** The same receiver, which also stops the party's clock once the whole answer is there. */
+  timed(party: string, receiver: Receiver | undefined): Receiver | undefined {
+    const account = this.#accountOf(party);
+    const { task } = account;
+    if (!receiver || !task) return receiver;
+    const finish = (): void => {
+      if (account.task === task) account.task = undefined;
+      const before = task.counts === 'on top' ? (account.past.round_seconds ?? 0) : 0;
+      const milliseconds = Math.round(before * 1000) + Math.max(0, Date.now() - task.sentAt);
+      if (task.counts !== 'not') account.past = { ...account.past, round_seconds: milliseconds / 1000 };
+      receiver.finish();
+    };
+    return { ...receiver, finish };
+  }
+
+  of(party: string): PartyActivity {
+    const { past, line, task } = this.#accountOf(party);
+    return {
+      last_contact: line ? new Date(line.heardAt).toISOString() : past.last_contact,
+      busy_since: task && new Date(task.sentAt).toISOString(),
+      round_seconds: past.round_seconds,
+      ...withLine(past, line),
+    };
+  }
+
+  traffic(): Traffic {
+    return [...this.#accounts.values()].reduce((traffic, { line }) => withLine(traffic, line), this.#pastTraffic);
+  }
+
+  #accountOf(party: string): Account {
+    const account = this.#accounts.get(party) ?? { past: { bytes_sent: 0, bytes_received: 0 } };
+    this.#accounts.set(party, account);
+    return account;
+  }
+}
+
+function withLine(traffic: Traffic, line: Line | undefined): Traffic {
+  return {
+    bytes_sent: traffic.bytes_sent + (line?.bytesSent ?? 0),
+    bytes_received: traffic.bytes_received + (line?.bytesReceived ?? 0),
+  };
+}
