@@ -26,7 +26,7 @@ import { offeredJob, openOrigin } from './run/origin.js';
 import { planJob } from './run/plan.js';
 import { Run } from './run/run.js';
 import { ServerValidation } from './run/validation.js';
-import { publishStatus, statusOf, type ServerStatus } from './status.js';
+import { publishStatus, restoreActivity, statusOf, type ServerStatus } from './status.js';
 import { UploadStore } from './updates/upload-store.js';
 
 export interface ServerOptions {
@@ -168,6 +168,7 @@ async function expose(
 
   const digest = jobDigest(offeredJob(plan.job, folder));
   const status = (): ServerStatus => statusOf(context, digest);
+  await restoreActivity(options.out, lobby.activity);
   cleanup.add(await publishStatus(options.out, status));
   const metrics =
     options.metrics === undefined

@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { z } from 'zod';
 import { canonicalJson, EntenteError, isLocked, JsonFormat } from '#core';
+import { partyActivity, type Activity } from './activity.js';
 import { MANIFEST_FILE, manifestFile, type Manifest } from './folder/manifest.js';
 import { roundRecord } from './folder/history.js';
 import type { RunContext } from './run/context.js';
@@ -16,11 +17,12 @@ const statusSchema = z.object({
   /** What the server is asking the parties for, if anything. */
   stage: z.string().optional(),
   waiting_for: z.array(z.string()),
-  parties: z.array(z.object({ name: z.string(), connected: z.boolean() })),
+  parties: z.array(z.object({ name: z.string(), connected: z.boolean(), ...partyActivity.shape })),
   last: roundRecord.optional(),
-  /** Counts since the server last started. */
+  /** Of tensors, over the whole run. */
   bytes_sent: z.number(),
   bytes_received: z.number(),
+  /** Since the server last started. */
   rejected_updates: z.int(),
 });
 
@@ -30,7 +32,6 @@ export type ServerStatus = z.output<typeof statusSchema>;
 const statusFile = new JsonFormat(1, statusSchema);
 
 export function statusOf({ plan, attendance, lobby, dispatcher, folder }: RunContext, digest: string): ServerStatus {
-  const { sent, received } = lobby.traffic();
   const last = folder.progress?.record;
   return {
     job_digest: digest,
@@ -38,12 +39,21 @@ export function statusOf({ plan, attendance, lobby, dispatcher, folder }: RunCon
     rounds: plan.job.rounds,
     stage: dispatcher.stage,
     waiting_for: dispatcher.waitingFor(),
-    parties: attendance.roster.map((name) => ({ name, connected: lobby.descriptionOf(name) !== undefined })),
+    parties: attendance.roster.map((name) => ({
+      name,
+      connected: lobby.descriptionOf(name) !== undefined,
+      ...lobby.activity.of(name),
+    })),
     last,
-    bytes_sent: sent,
-    bytes_received: received,
+    ...lobby.activity.traffic(),
     rejected_updates: dispatcher.rejections,
   };
+}
+
+/** Takes up the counts of the server that ran here before. They are only for show, so a damaged file is passed over. */
+export async function restoreActivity(folder: string, activity: Activity): Promise<void> {
+  const earlier = await statusFile.read(join(folder, STATUS_FILE)).catch(() => undefined);
+  if (earlier) activity.restore(earlier);
 }
 
 /** Keeps `status.json` current for `entente status`. Returns the function that writes it a last time. */

@@ -29,6 +29,8 @@ export interface LinkHandlers<In> {
 export class Link<In, Out> {
   bytesSent = 0;
   bytesReceived = 0;
+  /** When the peer last sent anything, in milliseconds since 1970. */
+  heardAt = Date.now();
   #incoming: { receiver: Receiver; missing: number } | undefined;
   #outgoing: { interrupt?: () => void } | undefined;
   #heartbeat: NodeJS.Timeout | undefined;
@@ -108,6 +110,7 @@ export class Link<In, Out> {
 
   #receive({ message, more, payload }: Frame<In>): void {
     this.#silentBeats = 0;
+    this.heardAt = Date.now();
     this.bytesReceived += payload.length;
     const receiver = message === undefined ? undefined : this.handlers.message(message);
     if (!receiver && !more && payload.length === 0) return;

@@ -12,6 +12,7 @@ import {
   type wire,
 } from '#core';
 import type { Agreement } from '#trainers';
+import { Activity } from '../activity.js';
 import type { SessionCall } from '../listener/listener.js';
 import { Admission } from './admission.js';
 import type { Dispatcher } from './dispatcher.js';
@@ -35,6 +36,7 @@ export interface LobbyOptions {
 
 /** Lets parties in and out: one session for each name on the roster, admitted once its data fits. */
 export class Lobby {
+  readonly activity = new Activity();
   readonly #options: LobbyOptions;
   readonly #roster: ReadonlySet<string>;
   readonly #admission: Admission;
@@ -42,7 +44,6 @@ export class Lobby {
   /** Streams that have not said hello, with their certificates' names. */
   readonly #silent = new Map<Session, string | undefined>();
   readonly #habits = new Map<string, Habits>();
-  readonly #pastTraffic = { sent: 0, received: 0 };
   #end: wire.End | undefined;
 
   constructor(options: LobbyOptions) {
@@ -90,13 +91,6 @@ export class Lobby {
     return this.#habits.get(party) ?? { validates: false, sharesMeasures: false };
   }
 
-  /** The bytes of tensors that this process has moved. */
-  traffic(): { sent: number; received: number } {
-    const traffic = { ...this.#pastTraffic };
-    for (const session of this.#sessions.values()) addTraffic(traffic, session);
-    return traffic;
-  }
-
   readonly #handlers: SessionHandlers = {
     greeted: (session) => {
       this.#seat(session);
@@ -106,7 +100,9 @@ export class Lobby {
       this.#habits.set(party, habits);
       this.#admission.apply({ party, description: decodeDescription(present(description, 'description')) });
     },
-    answered: (session, result) => this.#options.dispatcher.receive(session, result),
+    assigned: ({ party }, stage) => this.activity.assigned(party, stage),
+    answered: (session, result) =>
+      this.activity.timed(session.party, this.#options.dispatcher.receive(session, result)),
     failed: (session, { taskId, code, text, stays }) => {
       const { party } = session;
       const reason = printable(text.slice(0, LONGEST_FAILURE));
@@ -131,6 +127,7 @@ export class Lobby {
     earlier?.link.close();
     this.#silent.delete(session);
     this.#sessions.set(party, session);
+    this.activity.connected(party, session.link);
   }
 
   #admit(party: string): void {
@@ -147,16 +144,11 @@ export class Lobby {
     if (refusal) log.warn(`Refused ${quote(party)}: ${refusal.message}`, { event: 'refused', party });
     if (this.#sessions.get(party) !== session) return;
     this.#sessions.delete(party);
-    addTraffic(this.#pastTraffic, session);
+    this.activity.disconnected(party);
     if (!refusal && !this.#end && this.descriptionOf(party)) {
       log.warn(`${party} left${cause === undefined ? '' : ` (${messageOf(cause)})`}.`, { event: 'left', party });
     }
     dispatcher.leave(party);
     this.#admission.withdraw(party);
   }
-}
-
-function addTraffic(traffic: { sent: number; received: number }, { link }: Session): void {
-  traffic.sent += link.bytesSent;
-  traffic.received += link.bytesReceived;
 }

@@ -36,6 +36,7 @@ export interface Assignment {
 export interface SessionHandlers {
   greeted(session: Session): Omit<wire.Offer, 'protocol'>;
   applied(session: Session, join: wire.Join): void;
+  assigned(session: Session, stage: Assignment['stage']['$case']): void;
   answered(session: Session, result: wire.Result): Receiver | undefined;
   failed(session: Session, failure: wire.Failure): void;
   /** `refusal` is set if the server ended it. */
@@ -107,6 +108,7 @@ export class Session {
       weights: newWeights ? encodeIndex(newWeights) : [],
       extra: encodeExtra(extra),
     };
+    this.handlers.assigned(this, stage.$case);
     this.#metaSent = meta ?? this.#metaSent;
     if (newWeights) this.#weightsSent = undefined;
     const parts = [...(newWeights?.values() ?? []), ...extra.tensors.values()].map(bytesOf);

@@ -10,6 +10,7 @@ import {
   type ModelMeta,
 } from '#core';
 import { Model, type Agreement } from '#trainers';
+import { saveNet } from '../dashboard/net-file.js';
 import { dropHeldRound, heldRound } from '../folder/held-round.js';
 import type { RunContext } from './context.js';
 import { deliver, owed } from './delivery.js';
@@ -69,6 +70,7 @@ export class Run {
     log.info(`Waiting for ${listOf(attendance.roster)} to join.`, { event: 'waiting', parties: attendance.roster });
     const meta = this.#last?.meta ?? metaOf(plan, await this.#agree());
     const model = this.#modelOf(meta);
+    await saveNet(folder.path, model);
     let first = this.#last ? undefined : this.#firstPosition(model);
     this.#warmStart = undefined;
     const measure = await this.inputs.validation?.measurer(meta, model);
