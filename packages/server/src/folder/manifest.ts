@@ -1,12 +1,41 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
 import { z } from 'zod';
-import { checkpointName, JsonFormat } from '#core';
+import { JsonFormat } from '#core';
 
 export const MANIFEST_FILE = 'train_result.json';
 
-const model = z.object({ round: z.int(), checkpoint: z.string() });
+/** What every run folder has, by its key in the manifest. */
+export const RUN_FILES = { config: 'job.json', train_log: 'train.log', history: 'history.jsonl' } as const;
+
+/** What the manifest names once it exists. Each file must appear whole, as `writeAtomic` has it. */
+export const LATER_FILES = {
+  label_dict: 'label_dict.json',
+  tensorboard_log: 'tensorboard',
+  report: 'report.html',
+} as const;
+
+const laterPath = z.string().nullable().default(null);
+
+const modelEntry = z.object({
+  round: z.int(),
+  /** The value of the measure in `best_by`; null if that round has none. */
+  score: z.number().nullable().default(null),
+  checkpoint: z.string(),
+  /** `onnx` and `inference_config` are null unless this is `ready`. */
+  export: z.enum(['pending', 'ready', 'unavailable']).default('pending'),
+  /** Why the export is unavailable. */
+  export_reason: z.string().optional(),
+  onnx: laterPath,
+  inference_config: laterPath,
+  /** The checkpoint of the moving average as of this round. */
+  ema: z.string().optional(),
+});
 
 const manifestSchema = z.object({
   run_id: z.string(),
+  model_name: z.string().default(''),
+  description: z.string().default(''),
   entente_version: z.string(),
   status: z.enum(['running', 'completed', 'stopped', 'failed']),
   reason: z.string().optional(),
@@ -16,17 +45,22 @@ const manifestSchema = z.object({
   config: z.string(),
   train_log: z.string(),
   history: z.string(),
-  models: z.record(z.string(), model),
+  label_dict: laterPath,
+  tensorboard_log: laterPath,
+  report: laterPath,
+  /** `best`, `last_1` (the newest) to `last_K`, and `ema`. */
+  models: z.record(z.string(), modelEntry),
 });
 
 /** `train_result.json`: how the run stands, for other programs. Its paths are relative to the run folder. */
 export type Manifest = z.output<typeof manifestSchema>;
+export type ModelEntry = z.output<typeof modelEntry>;
+export type Ending = Pick<Manifest, 'status' | 'reason'>;
 
 export const manifestFile = new JsonFormat(1, manifestSchema);
 
-/** `newest` is newest first. */
-export function modelEntries(newest: readonly number[], best: number | undefined): Manifest['models'] {
-  const entry = (round: number): z.output<typeof model> => ({ round, checkpoint: checkpointName(round) });
-  const last = newest.map((round, age) => [`last_${age + 1}`, entry(round)] as const);
-  return Object.fromEntries(best === undefined ? last : [['best', entry(best)] as const, ...last]);
+export function laterFilesIn(folder: string): Pick<Manifest, keyof typeof LATER_FILES> {
+  const found = (name: string): string | null => (existsSync(join(folder, name)) ? name : null);
+  const { label_dict: labels, tensorboard_log: events, report } = LATER_FILES;
+  return { label_dict: found(labels), tensorboard_log: found(events), report: found(report) };
 }

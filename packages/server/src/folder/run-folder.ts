@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
 import {
+  checkpointName,
   claimFolder,
   EntenteError,
   messageOf,
@@ -12,16 +13,24 @@ import {
 } from '#core';
 import { Checkpoints } from './checkpoints.js';
 import { History } from './history.js';
-import { MANIFEST_FILE, manifestFile, modelEntries, type Manifest } from './manifest.js';
+import {
+  laterFilesIn,
+  MANIFEST_FILE,
+  manifestFile,
+  RUN_FILES,
+  type Ending,
+  type Manifest,
+  type ModelEntry,
+} from './manifest.js';
 import { progressOf, type Progress } from './progress.js';
 import { changeBetween, changedJobError, RUN_FILE, runFile, type RunFile } from './run-file.js';
 import { openRunLog, type RunLog } from './run-log.js';
+import { Watchers, type FolderWatcher } from './watcher.js';
 
-const FILES = { config: 'job.json', train_log: 'train.log', history: 'history.jsonl' };
 /** The manifest is rewritten at most this often. */
 const TIDY_MS = 100;
 
-export type Ending = Pick<Manifest, 'status' | 'reason'>;
+export type { Ending };
 
 export interface RunFolderOptions {
   readonly path: string;
@@ -45,6 +54,8 @@ export class RunFolder {
   readonly log: Logger;
   readonly path: string;
   readonly checkpoints: Checkpoints;
+  readonly #watchers: Watchers;
+  readonly #held: number[] = [];
   #tidying: Promise<void> = Promise.resolve();
   #tidyingDue: NodeJS.Timeout | undefined;
   #tidiedAt = -Infinity;
@@ -58,6 +69,7 @@ export class RunFolder {
     this.log = parts.runLog.log;
     this.path = parts.options.path;
     this.checkpoints = parts.checkpoints;
+    this.#watchers = new Watchers(this.log);
   }
 
   /** Locks the folder, and starts a run in it or returns the checkpoint to go on from. */
@@ -68,22 +80,35 @@ export class RunFolder {
     try {
       const checkpoints = await Checkpoints.open(path);
       const run = await settleRun(options, checkpoints.rounds.length > 0);
-      runLog = openRunLog(join(path, FILES.train_log), options.log);
+      runLog = openRunLog(join(path, RUN_FILES.train_log), options.log);
       const resumed = await checkpoints.recover(runLog.log);
       if (resumed && (resumed.runId !== run.run_id || resumed.party !== undefined)) {
         throw new EntenteError('folder', `The newest checkpoint in ${path} is not this server's. Move it elsewhere.`);
       }
       const progress = resumed && progressOf(resumed);
-      await writeAtomic(join(path, FILES.config), `${JSON.stringify(job, null, 2)}\n`);
-      const history = await History.open(join(path, FILES.history), progress?.record);
+      await writeAtomic(join(path, RUN_FILES.config), `${JSON.stringify(job, null, 2)}\n`);
+      const history = await History.open(join(path, RUN_FILES.history), progress?.record);
       const folder = new RunFolder({ options, checkpoints, history, runLog, unlock }, run, progress);
-      await folder.#tidy({ status: 'running' });
+      await folder.#tidy(folder.#manifest({ status: 'running' }));
       return { folder, resumed };
     } catch (error) {
       await runLog?.close();
       unlock();
       throw error;
     }
+  }
+
+  watch(watcher: FolderWatcher): void {
+    this.#watchers.add(watcher);
+  }
+
+  /** Keeps a round's checkpoint and exports from being pruned, until the function that it returns is called. */
+  keep(round: number): () => void {
+    let held = this.#held.push(round) > 0;
+    return () => {
+      if (held) this.#held.splice(this.#held.indexOf(round), 1);
+      held = false;
+    };
   }
 
   /** Makes a round count. */
@@ -93,6 +118,8 @@ export class RunFolder {
     this.progress = progress;
     await this.parts.history.append(progress.record);
     this.#tidySoon();
+    const round = { record: progress.record, checkpoint, file: checkpointName(checkpoint.round) };
+    void this.#watchers.tell((watcher) => watcher.committed?.(round));
   }
 
   async noteDelivery(delivered: NonNullable<RunFile['delivered']>): Promise<void> {
@@ -105,7 +132,11 @@ export class RunFolder {
   async conclude(ending: Ending): Promise<void> {
     this.parts.runLog.fileOnly.info(`The run ${ending.status}.${ending.reason ? ` ${ending.reason}` : ''}`);
     await this.#stopTidying();
-    await this.#tidy(ending);
+    const draft = this.#manifest(ending);
+    await this.#watchers.tell((watcher) => watcher.concluding?.(draft));
+    const manifest = { ...draft, ...laterFilesIn(this.path) };
+    await this.#tidy(manifest);
+    await this.#watchers.tell((watcher) => watcher.concluded?.(manifest));
   }
 
   async close(): Promise<void> {
@@ -119,7 +150,7 @@ export class RunFolder {
   #tidySoon(): void {
     const due = (): void => {
       [this.#tidyingDue, this.#tidiedAt] = [undefined, performance.now()];
-      this.#tidying = this.#tidying.then(() => this.#tidy({ status: 'running' }));
+      this.#tidying = this.#tidying.then(() => this.#tidy(this.#manifest({ status: 'running' })));
     };
     this.#tidyingDue ??= setTimeout(due, Math.max(0, this.#tidiedAt + TIDY_MS - performance.now()));
   }
@@ -129,28 +160,45 @@ export class RunFolder {
     await this.#tidying;
   }
 
-  /** Rewrites the manifest, and only then deletes the checkpoints that it no longer names. */
-  async #tidy(ending: Ending): Promise<void> {
-    const { path, job } = this.parts.options;
+  #manifest(ending: Ending): Manifest {
     const { rounds } = this.checkpoints;
     const best = rounds.find((round) => round === this.progress?.best.round);
-    const newest = rounds.slice(0, job.keep_last);
-    // The checkpoint before the newest, and its best, are what a damaged one falls back to.
-    const kept = [...newest, best, rounds[1], this.progress?.earlier_best];
+    const entry = (round: number): ModelEntry => ({
+      round,
+      score: null,
+      checkpoint: checkpointName(round),
+      export: 'pending',
+      onnx: null,
+      inference_config: null,
+    });
+    const last = rounds
+      .slice(0, this.parts.options.job.keep_last)
+      .map((round, age) => [`last_${age + 1}`, entry(round)] as const);
     const running = ending.status === 'running';
-    const manifest: Manifest = {
+    return {
       run_id: this.run.run_id,
+      model_name: '',
+      description: '',
       entente_version: VERSION,
       ...ending,
       done_flag: !running,
       start_time: this.run.start_time,
       end_time: running ? undefined : new Date().toISOString(),
-      ...FILES,
-      models: modelEntries(newest, best),
+      ...RUN_FILES,
+      ...laterFilesIn(this.path),
+      models: Object.fromEntries(best === undefined ? last : [['best', entry(best)] as const, ...last]),
     };
+  }
+
+  /** Rewrites the manifest, and only then deletes the checkpoints that it no longer names. */
+  async #tidy(manifest: Manifest): Promise<void> {
+    const { rounds } = this.checkpoints;
+    // The checkpoint before the newest, and its best, are what a damaged one falls back to.
+    const kept = [...Object.values(manifest.models).map(({ round }) => round), rounds[1], this.progress?.earlier_best];
     try {
-      await manifestFile.write(join(path, MANIFEST_FILE), manifest, { durable: !running });
-      await this.checkpoints.remove(rounds.filter((round) => !kept.includes(round)));
+      await manifestFile.write(join(this.path, MANIFEST_FILE), manifest, { durable: manifest.done_flag });
+      void this.#watchers.tell((watcher) => watcher.published?.(manifest));
+      await this.checkpoints.remove(rounds.filter((round) => !kept.includes(round) && !this.#held.includes(round)));
     } catch (error) {
       this.log.warn(`${MANIFEST_FILE} is out of date: ${messageOf(error)}`);
     }
