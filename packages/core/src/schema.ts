@@ -35,6 +35,8 @@ export interface DataSchema {
   readonly labelShape: Shape;
   /** Whether raw values are unsigned bytes, which are divided by 255 first. Absent if the data set does not say. */
   readonly bytes?: boolean | undefined;
+  /** Whether the last two axes of `labelShape` are pixels, each with a label of its own or with none. */
+  readonly perPixel?: boolean | undefined;
 }
 
 export interface DescribedColumn {
@@ -55,4 +57,6 @@ export interface DataDescription {
   readonly labelShape: Shape;
   /** Whether the values are unsigned bytes, which are divided by 255. Parties that say must all say the same. */
   readonly bytes?: boolean | undefined;
+  /** As in `DataSchema`. */
+  readonly perPixel?: boolean | undefined;
 }

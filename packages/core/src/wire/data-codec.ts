@@ -33,6 +33,7 @@ function encodeShared(data: DataSchema | DataDescription): wire.DataDescription 
     classes: [...data.classes],
     labelShape: [...data.labelShape],
     bytes: data.bytes,
+    perPixel: data.perPixel,
   };
 }
 

@@ -71,7 +71,7 @@ export class Agreement {
     if (inherited) return { schema: inherited, needsStatistics: false };
 
     const all = parties.map(({ description }) => description);
-    const { label, labelShape, rowShape, bytes } = all[0]!;
+    const { label, labelShape, rowShape, bytes, perPixel } = all[0]!;
     const columns = this.#columns(all);
     const reported = all.flatMap((description) => description.classes);
     const classes = labels === 'values' ? [] : (this.#declared.classes ?? sortedUnion(reported, classKeyOf));
@@ -84,6 +84,7 @@ export class Agreement {
       classes,
       labelShape,
       bytes,
+      perPixel,
     };
     return { schema, needsStatistics: !this.#declared.scaling && columns.some(({ kind }) => kind === 'number') };
   }

@@ -1,11 +1,14 @@
-import type { DataDescription, DataSchema, DescribedColumn, Logger, Plugin, Tensor } from '#core';
+import type { DataDescription, DataSchema, DescribedColumn, Logger, Plugin, Random, Tensor } from '#core';
 import type { Share } from './partition.js';
 
 /** Some rows, ready for the net. The first axis of each tensor is the row. */
 export interface Rows {
   /** `[rows, ...schema.rowShape]`. Unsigned bytes stand for their value divided by 255. */
   readonly x: Tensor<'float32' | 'uint8'>;
-  /** `[rows, ...schema.labelShape]`: positions in `schema.classes`, or numbers. Absent if the data has no labels. */
+  /**
+   * `[rows, ...schema.labelShape]`: positions in `schema.classes`, or numbers. Absent if the data has no labels.
+   * Under `schema.perPixel`, -1 or NaN marks a pixel that counts in neither loss nor measures.
+   */
   readonly y?: Tensor<'int32' | 'float32'> | undefined;
   /** `[rows]`, if the data has sample weights. */
   readonly weights?: Tensor<'float32'> | undefined;
@@ -14,8 +17,18 @@ export interface Rows {
 /** One party's data under the agreed schema. */
 export interface Dataset {
   readonly rows: number;
-  /** The rows at these positions, in this order. Every call gives the same types and the same optional parts. */
-  read(positions: Uint32Array): Rows | Promise<Rows>;
+  /**
+   * The rows at these positions, in this order. Every call gives the same types and the same optional parts.
+   * Only training gives `augment`, one for each epoch. A row's random changes must come from `augment.derive(position)`
+   * alone, so that they do not depend on how rows are grouped into calls.
+   */
+  read(positions: Uint32Array, augment?: Random): Rows | Promise<Rows>;
+  /** Announces the rows that will be read next, in order, so that they can be fetched early. It changes no result. */
+  expect?(positions: Uint32Array): void;
+  /** Every position once, for data that is slow to read in a wholly random order. It depends on `random` alone. */
+  shuffled?(random: Random): Uint32Array;
+  /** Whether one record, such as a pixel, can be part of several rows. Differential privacy refuses such data. */
+  readonly overlaps?: boolean | undefined;
 }
 
 /** What was understood of a file, for its owner's eyes only. */
@@ -51,6 +64,16 @@ export interface DataSource {
   /** Each row's text in a column that `OpenRequest.keep` named. */
   kept(column: string): readonly string[];
   summary?(): DataSummary;
+  /**
+   * Sets about this share of the data aside for validation, where rows drawn one by one would leak into each other.
+   * Neither part's rows, statistics or labels draw on the other's records.
+   */
+  split?(share: number, random: Random): SplitSource | Promise<SplitSource>;
+}
+
+export interface SplitSource {
+  readonly train: DataSource;
+  readonly validation: DataSource;
 }
 
 /** How much a party is willing to say about a category column. The party sets these, never the job. */
@@ -75,6 +98,8 @@ export interface OpenRequest<Settings> {
   readonly limits?: CategoryLimits | undefined;
   /** How this party's file is written, such as `decimal` or `sheet`. It overrides the job's keys of those names. */
   readonly format?: Readonly<Record<string, string>> | undefined;
+  /** How many megabytes of decoded data may stay in memory, if the data set streams. The party sets it. */
+  readonly cache?: number | undefined;
   /** In a simulation from one file: the part of it that is this party's. `shareRows` finds its rows. */
   readonly share?: Share | undefined;
   /** Stays at the party. */

@@ -2,6 +2,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { EntenteError, formatShape, isRecord, parseSettings, quote, sizeOf } from '#core';
 import type { ExtraData, ModelMeta, Registry, Tensor, Tensors } from '#core';
 import type { Dataset, Rows } from '../data/dataset.js';
+import { positionsFrom } from '../data/order.js';
 import { Predictor, type Model, type Runtime, type TrainerPlugin } from '../engine/internal.js';
 
 const MAX_BATCH_ROWS = 2048;
@@ -40,11 +41,11 @@ export class Scorer {
   }
 
   async *score(weights: Tensors, data: Dataset, extra: ExtraData): AsyncGenerator<ScoredBatch> {
+    data.expect?.(positionsFrom(0, data.rows));
     for (let start = 0; start < data.rows; start += this.#batchRows) {
       // The runtime blocks this thread, and heartbeats need their turn.
       if (start > 0) await nextTurn();
-      const positions = new Uint32Array(Math.min(this.#batchRows, data.rows - start)).map((_, i) => start + i);
-      const rows = await data.read(positions);
+      const rows = await data.read(positionsFrom(start, Math.min(start + this.#batchRows, data.rows)));
       const { scores, loss } = await this.#predictor.run(weights, rows);
       yield { start, rows, loss, scores: (await this.#ownPredict?.(weights, extra, rows)) ?? scores };
     }
@@ -58,7 +59,9 @@ function ownPredictOf({ meta, model, runtime, registry }: ModelSetup): OwnPredic
   const given = Object.entries(meta.trainer).filter(([key]) => key !== 'name' && key !== 'version');
   const settings = parseSettings(trainer.settings, Object.fromEntries(given), 'trainer');
   const { task, classes, labelShape } = model.schema;
-  const widths = { binary: [1, 2], multi: [classes.length], regression: [sizeOf(labelShape)] }[task];
+  const widths = { binary: [1, 2], multi: [classes.length], regression: [1] }[task].map(
+    (width) => width * sizeOf(labelShape),
+  );
   return async (weights, extra, rows) => {
     const scores = await predict({ model, runtime, settings, weights, extra, rows });
     const count = rows.x.shape[0]!;

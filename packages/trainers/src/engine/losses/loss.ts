@@ -14,6 +14,7 @@ import {
 } from '#core';
 import type { DataSchema, Job, Registry, Shape } from '#core';
 import { parseArguments } from '../arguments.js';
+import { where } from '../graph/functions.js';
 import { producerOf } from '../graph/node.js';
 import { misfit, range, showShape } from '../graph/shapes.js';
 import { Value } from '../graph/value.js';
@@ -94,13 +95,10 @@ export class Loss {
   /** For each row, the sum of its losses and what they count for in a mean: one number if it is the same for all. */
   perRow(output: Value, { y, weights }: Pick<Batch, 'y' | 'weights'>): { sums: Value; counts: Value | number } {
     const shaped = this.#shaped(output);
-    const { terms, counts } = this.#terms(shaped, this.#target(y, shaped.shape));
-    const kept = this.#ignored < 0 ? undefined : y.graph.constant(1).sub(y.equal(this.#ignored));
-    const perLabel = kept?.reshape([output.shape[0]!, 1, ...this.schema.labelShape]);
+    const kept = this.#kept(y);
+    const { terms, counts } = this.#terms(shaped, this.#target(y, shaped.shape, kept));
     const masked = (value: Value): Value => {
-      const rows = sumOfRow(
-        perLabel ? value.mul(value.shape.length === perLabel.shape.length ? perLabel : kept!) : value,
-      );
+      const rows = sumOfRow(kept ? value.mul(this.#aligned(kept, value)) : value);
       return weights ? rows.mul(weights) : rows;
     };
     const sums = masked(terms);
@@ -147,8 +145,26 @@ export class Loss {
     return output.reshape([output.shape[0]!, ...(task === 'regression' ? [] : [this.#width]), ...labelShape]);
   }
 
-  #target(y: Value, shape: Shape): Value {
-    if (this.schema.task === 'regression') return y;
+  /** In the shape of `y`: 1 for each label that counts, otherwise 0. Absent if all do. */
+  #kept(y: Value): Value | undefined {
+    const { perPixel, task } = this.schema;
+    // NaN alone differs from itself.
+    const present = !perPixel ? undefined : task === 'regression' ? y.equal(y) : y.greater(-1);
+    if (this.#ignored < 0) return present;
+    return (present ?? y.graph.constant(1)).sub(y.equal(this.#ignored));
+  }
+
+  /** `kept` with its rows against those of `terms`, which may have an axis more, or the pixels' axes alone. */
+  #aligned(kept: Value, terms: Value): Value {
+    if (terms.shape.length > kept.shape.length) return kept.unsqueeze(1);
+    if (terms.shape.length === kept.shape.length) return kept;
+    if (this.schema.task === 'regression' && terms.shape.length === 3) return kept.select(1, 0);
+    const fault = `it gave ${showShape(terms.shape)}, but only some of the labels ${showShape(kept.shape)} count`;
+    throw new EntenteError('plugin', `loss (${this.define.plugin.name}): ${fault}. Give one term for each label.`);
+  }
+
+  #target(y: Value, shape: Shape, kept: Value | undefined): Value {
+    if (this.schema.task === 'regression') return kept ? where(kept, y, 0) : y;
     const columns = this.#width === 1 ? [1] : range(this.#width);
     const outputs = this.#outputs.includes(-1) ? y.graph.constant(this.#outputs).lookup(y) : y.cast('float32');
     const choices = y.graph.constant(

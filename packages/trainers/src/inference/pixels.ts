@@ -1,0 +1,38 @@
+import { sizeOf, type DataSchema, type Tensor } from '#core';
+
+interface Scored {
+  readonly labels: Tensor<'int32' | 'float32'>;
+  readonly scores: Tensor<'float32'>;
+}
+
+/** The schema as metrics see it: under `perPixel`, a row is one pixel. */
+export function measuredSchema(schema: DataSchema): DataSchema {
+  const { perPixel, labelShape } = schema;
+  return perPixel && labelShape.length >= 2 ? { ...schema, labelShape: labelShape.slice(0, -2) } : schema;
+}
+
+/** A batch as metrics see it: under `perPixel`, one row for each pixel that has a label. */
+export function measuredRows(batch: Scored, { perPixel }: DataSchema): Scored {
+  if (!perPixel) return batch;
+  const { labels, scores } = batch;
+  const pixels = sizeOf(labels.shape.slice(-2));
+  const labelDepth = sizeOf(labels.shape.slice(1, -2));
+  const scoreDepth = scores.data.length / labels.shape[0]! / pixels;
+  const [keptLabels, keptScores] = [labels.data.slice(), new Float32Array(scores.data.length)];
+  const lowest = labels.dtype === 'int32' ? 0 : -Infinity;
+  let count = 0;
+  for (let row = 0; row < labels.shape[0]!; row++) {
+    for (let pixel = 0; pixel < pixels; pixel++) {
+      const [label, score] = [row * labelDepth * pixels + pixel, row * scoreDepth * pixels + pixel];
+      if (!(labels.data[label]! >= lowest)) continue;
+      for (let i = 0; i < labelDepth; i++) keptLabels[count * labelDepth + i] = labels.data[label + i * pixels]!;
+      for (let i = 0; i < scoreDepth; i++) keptScores[count * scoreDepth + i] = scores.data[score + i * pixels]!;
+      count++;
+    }
+  }
+  const shape = [count, ...labels.shape.slice(1, -2)];
+  return {
+    labels: { dtype: labels.dtype, shape, data: keptLabels.subarray(0, count * labelDepth) } as Scored['labels'],
+    scores: { dtype: 'float32', shape: [count, scoreDepth], data: keptScores.subarray(0, count * scoreDepth) },
+  };
+}
