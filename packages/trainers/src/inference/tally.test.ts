@@ -85,7 +85,14 @@ test.each(Object.keys(SCORES))('AUC from tallies is within 1e-3 for scores that 
 
 test('a measure that is undefined is left out', () => {
   const constant = { labels: [1, 1, 1, 1], scores: [0.2, 0.7, 0.8, 0.9], rows: 4 };
-  expect(federated({ task: 'binary', ...constant })).toEqual({ loss: 4, accuracy: 0.75, rows: 4 });
+  expect(federated({ task: 'binary', ...constant })).toEqual({
+    loss: 4,
+    accuracy: 0.75,
+    precision: 1,
+    recall: 0.75,
+    f1: 6 / 7,
+    rows: 4,
+  });
   expect(exactRanking({ task: 'binary', ...constant })).toEqual({});
   const far = { ...constant, task: 'regression', labels: Array(4).fill(1e9 + 0.1) };
   expect(Object.keys(federated(far))).toEqual(['loss', 'rmse', 'mae', 'rows']);

@@ -8,8 +8,10 @@ export const BROKEN_BATCHES = 1;
 const HEAD = 2;
 
 /** The metrics for this task: Entente's own, then the user's by name. */
-export function metricsFor({ task }: DataSchema, registry: Registry): MetricPlugin[] {
-  const metrics = registry.all<MetricPlugin>('metric').filter(({ tasks }) => tasks.includes(task));
+export function metricsFor(schema: DataSchema, registry: Registry): MetricPlugin[] {
+  const metrics = registry
+    .all<MetricPlugin>('metric')
+    .filter((metric) => metric.tasks.includes(schema.task) && (metric.applies?.(schema) ?? true));
   const users = metrics.filter(({ version }) => version !== BUILT_IN).sort((a, b) => byCodePoint(a.name, b.name));
   return [...metrics.filter(({ version }) => version === BUILT_IN), ...users];
 }

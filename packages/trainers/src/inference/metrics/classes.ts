@@ -6,6 +6,7 @@ export const classification = defineMetric({
   name: 'classification',
   version: BUILT_IN,
   tasks: ['binary', 'multi'],
+  better: { accuracy: 'higher', precision: 'higher', recall: 'higher', f1: 'higher' },
   // For each class: the rows that have it, the rows predicted as it, and the rows with both.
   size: ({ classes }) => 3 * classes.length,
   add(tally, { labels, scores }) {
@@ -18,18 +19,20 @@ export const classification = defineMetric({
   },
   values(tally, { task, classes }) {
     // As in scikit-learn, a class counts if it occurs or is predicted, and 0 / 0 is 0.
-    const counts = classes
-      .map((_, i) => ({ actual: tally[3 * i]!, predicted: tally[3 * i + 1]!, right: tally[3 * i + 2]! }))
-      .filter(({ actual, predicted }) => actual + predicted > 0);
-    const total = (of: (count: (typeof counts)[number]) => number): number =>
+    const all = classes.map((_, i) => ({
+      actual: tally[3 * i]!,
+      predicted: tally[3 * i + 1]!,
+      right: tally[3 * i + 2]!,
+    }));
+    const total = (counts: typeof all, of: (count: (typeof all)[number]) => number): number =>
       counts.reduce((sum, count) => sum + (of(count) || 0), 0);
-    const accuracy = total(({ right }) => right) / total(({ actual }) => actual);
-    if (task === 'binary') return { accuracy };
+    const averaged = task === 'binary' ? all.slice(1) : all.filter(({ actual, predicted }) => actual + predicted > 0);
+    const mean = (of: Parameters<typeof total>[1]): number => total(averaged, of) / averaged.length;
     return {
-      accuracy,
-      precision: total(({ right, predicted }) => right / predicted) / counts.length,
-      recall: total(({ right, actual }) => right / actual) / counts.length,
-      f1: total(({ right, actual, predicted }) => (2 * right) / (actual + predicted)) / counts.length,
+      accuracy: total(all, ({ right }) => right) / total(all, ({ actual }) => actual),
+      precision: mean(({ right, predicted }) => right / predicted),
+      recall: mean(({ right, actual }) => right / actual),
+      f1: mean(({ right, actual, predicted }) => (2 * right) / (actual + predicted)),
     };
   },
 });

@@ -5,6 +5,7 @@ export const loss = defineMetric({
   name: 'loss',
   version: BUILT_IN,
   tasks: ['binary', 'multi', 'regression'],
+  better: { loss: 'lower' },
   // The sum, its weight, and the batches whose loss is not finite, which a tally could not carry under masks.
   size: () => 3,
   add(tally, { loss: { sum, weight } }) {

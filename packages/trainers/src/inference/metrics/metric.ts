@@ -15,6 +15,9 @@ export interface ScoredRows {
 /** Measures by name. One that is undefined or not finite is left out of the results. */
 export type MetricValues = Readonly<Record<string, number | undefined>>;
 
+/** Which values of a measure are better. */
+export type Direction = 'lower' | 'higher';
+
 /** Takes rows batch by batch, and then gives its measures. */
 export interface Meter {
   add(rows: ScoredRows): void;
@@ -24,6 +27,13 @@ export interface Meter {
 /** One or more measures, computed from a tally: numbers that add up over rows, and so over parties. */
 export interface MetricPlugin extends Plugin<'metric'> {
   readonly tasks: readonly Task[];
+  /** Narrows `tasks`, once the data is known: a metric of pictures needs a label for each pixel. */
+  applies?(schema: DataSchema): boolean;
+  /**
+   * For each measure that models can be ranked by, which values are better. Any other is only reported. A name that ends
+   * in `*` stands for all that start so, such as one for each class.
+   */
+  readonly better?: Readonly<Record<string, Direction>>;
   /** How many numbers the tally has. */
   size(schema: DataSchema): number;
   /** Adds rows to a tally that started as zeros. */

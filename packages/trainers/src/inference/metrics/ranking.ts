@@ -46,6 +46,7 @@ export const ranking = defineMetric({
   name: 'ranking',
   version: BUILT_IN,
   tasks: ['binary'],
+  better: { auc: 'higher', ks: 'higher' },
   size: () => 2 * SKETCH_SIZE,
   add(tally, { labels, scores }) {
     const sketches = sketchesOf(tally);

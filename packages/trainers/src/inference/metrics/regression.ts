@@ -26,6 +26,7 @@ export const regression = defineMetric({
   name: 'regression',
   version: BUILT_IN,
   tasks: ['regression'],
+  better: { rmse: 'lower', mae: 'lower', r2: 'higher' },
   size: (schema) => SIZE * outputsOf(schema),
   add(tally, { schema, labels, scores }) {
     const outputs = outputsOf(schema);
