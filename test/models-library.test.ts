@@ -107,7 +107,7 @@ test('rows keep their order across batches, and tallies agree with the exact mea
     registry,
   );
   const exact = await evaluate(model, fileOf(lines));
-  expect(Object.keys(summed)).toEqual(['loss', 'accuracy', 'auc', 'ks', 'rows']);
+  expect(Object.keys(summed)).toEqual(['loss', 'accuracy', 'precision', 'recall', 'f1', 'auc', 'ks', 'rows']);
   expectClose(Object.values(summed), Object.values(exact), 1e-3);
   await expect(tallyOf(lines, AbortSignal.abort())).rejects.toThrow('aborted');
 });

@@ -58,7 +58,7 @@ test('evaluate prints the measures as JSON', async () => {
   const { data, model } = await setUp();
   const loss = (Math.log1p(Math.exp(-2)) + Math.log1p(Math.exp(-1)) + Math.LN2) / 3;
   const { stdout } = await succeed('evaluate', model, '--data', data, '--json', '--threads', '2');
-  expect(JSON.parse(stdout)).toEqual({ loss: expect.closeTo(loss, 6), accuracy: 2 / 3, auc: 1, ks: 1, rows: 3 });
+  expect(JSON.parse(stdout)).toMatchObject({ loss: expect.closeTo(loss, 6), accuracy: 2 / 3, auc: 1, ks: 1, rows: 3 });
 });
 
 test('the ONNX export takes raw numbers in plain onnxruntime', async () => {

@@ -5,6 +5,8 @@ import { ranking } from './metrics/ranking.js';
 import { regression } from './metrics/regression.js';
 
 export * from './index.js';
+export { diagnosticsSchema, type Diagnostics } from './metrics/diagnostics.js';
+export { directionOf, directionsFor, isBetter, type Directions } from './metrics/directions.js';
 export { Evaluator } from './evaluator.js';
 export { predictionsAsCsv } from './prediction-csv.js';
 export { checkPartyJob, rehearse, type Rehearsal, type RehearsalOptions } from './rehearsal.js';
