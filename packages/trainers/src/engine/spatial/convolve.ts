@@ -74,10 +74,15 @@ export class Convolution {
 
   #weightGradient(x: Value, g: Value): Value {
     const kept = x.shape[0]! * this.#positions.length * g.shape[1]! <= KEPT_VALUES;
-    return this.#blocks(x, g.shape[0]!)
-      .map((block) => product(this.#grouped(columnsOf(g, block, x)), this.#windows(x, block, kept ? 0 : 1).transpose()))
-      .reduce((total, part) => total.add(part))
-      .reshape([g.shape[0]!, -1, this.#positions.length]);
+    // The runtime copies a product's transposed factor number by number, so that should be the smaller one.
+    const turned = g.shape[0]! < x.shape[0]! * this.#positions.length;
+    const total = this.#blocks(x, g.shape[0]!)
+      .map((block) => {
+        const [outputs, windows] = [this.#grouped(columnsOf(g, block, x)), this.#windows(x, block, kept ? 0 : 1)];
+        return turned ? product(windows, outputs.transpose()) : product(outputs, windows.transpose());
+      })
+      .reduce((sum, part) => sum.add(part));
+    return (turned ? total.transpose().laidOut() : total).reshape([g.shape[0]!, -1, this.#positions.length]);
   }
 
   /** Sends each stop's values back through the filters, a few input channels at a time. */

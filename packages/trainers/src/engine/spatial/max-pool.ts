@@ -1,5 +1,6 @@
-import { sameShape } from '#core';
+import { floatTensor, sameShape } from '#core';
 import { concat, kernel } from '../graph/functions.js';
+import { product } from '../graph/matmul.js';
 import type { Node } from '../graph/node.js';
 import { holdsRows, range } from '../graph/shapes.js';
 import { Value } from '../graph/value.js';
@@ -81,12 +82,14 @@ function pooledConvolution({ sweeps, x, weight, bias }: Recipe, pool: readonly S
   const shifts = positionsOf(
     sweeps.map((axis, i) => ({ ...axis, length: wide[i]!.taps, stops: pool[i]!.taps, before: 0 })),
   );
+  const [outputs, wideTaps] = [weight.shape[0]!, countOf(wide, 'taps')];
+  // The runtime gathers single numbers so slowly that a product with zeros and ones moves them sooner.
   const copies = range(countOf(pool, 'taps')).map((shift) => {
-    const taps = new Int32Array(countOf(wide, 'taps')).fill(-1);
-    shifts.forEach((places, tap) => (taps[places[shift]!] = tap));
-    return weight.take(2, taps);
+    const moves = new Float32Array(shifts.length * wideTaps);
+    shifts.forEach((places, tap) => (moves[tap * wideTaps + places[shift]!] = 1));
+    const mover = x.graph.constant(floatTensor(moves, [shifts.length, wideTaps]));
+    return product(weight.reshape([-1, shifts.length]), mover).reshape([outputs, -1, wideTaps]);
   });
-  const outputs = weight.shape[0]!;
   const blocks = new Convolution(wide, 1).forwardInBlocks(x, concat(copies, 0));
   const largest = blocks.map((block) =>
     largestOf(copies.map((_, i) => block.slice(0, i * outputs, (i + 1) * outputs))),
