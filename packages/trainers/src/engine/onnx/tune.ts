@@ -17,11 +17,12 @@ const SMALL = 2 ** 12;
 /** `x > 0` as one node: any positive number that is not denormal is scaled past 1 and clipped. */
 const stepByClipping: Rewrite = (node, graph) => {
   const [test] = node.inputs;
-  if (node.op !== 'Cast' || node.dtype !== 'float32' || test!.op !== 'Greater' || test.inputs[0]!.op !== 'Relu')
-    return undefined;
-  if (scalarOf(test.inputs[1]!) !== 0 || !sameShape(test.inputs[0].shape, node.shape)) return undefined;
+  if (node.op !== 'Cast' || node.dtype !== 'float32' || test!.op !== 'Greater') return undefined;
+  const [x, bound] = test.inputs as [Node, Node];
+  if (!['Relu', 'Sub'].includes(x.op) || x.dtype !== 'float32') return undefined;
+  if (scalarOf(bound) !== 0 || !sameShape(x.shape, node.shape)) return undefined;
   const attributes = { alpha: { float: LARGEST_FLOAT }, beta: { float: 0 } };
-  return graph.node('Kernel', { type: 'HardSigmoid', attributes }, [test.inputs[0]], node);
+  return graph.node('Kernel', { type: 'HardSigmoid', attributes }, [x], node);
 };
 
 /** The runtime sums over leading axes slowly. A product with ones is faster, and can take in a momentum term. */

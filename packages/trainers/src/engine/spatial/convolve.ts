@@ -106,8 +106,8 @@ export class Convolution {
     const length = countOf(this.sweeps, 'length');
     const [down, across] = [NO_SWEEP, ...this.sweeps].slice(-2) as [Sweep, Sweep];
     // Col2Im cannot stride over the rows, nor leave room for a stop that is not made, as output_padding can.
-    if (across.stride > 1 || this.sweeps.some((axis) => axis.before + axis.length - coverOf(axis) >= axis.stride))
-      return putBack(windows, 1, joined(this.#positions), length);
+    const skips = (axis: Sweep): boolean => axis.before < 0 || axis.before + axis.length - coverOf(axis) >= axis.stride;
+    if (across.stride > 1 || this.sweeps.some(skips)) return putBack(windows, 1, joined(this.#positions), length);
     // To Col2Im the rows are part of the last axis, whose taps then lie that many times further apart.
     const attributes = {
       dilations: [down.dilation, across.dilation * rows],

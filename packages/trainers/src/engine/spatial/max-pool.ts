@@ -1,5 +1,5 @@
 import { floatTensor, sameShape } from '#core';
-import { concat, kernel } from '../graph/functions.js';
+import { concat, kernel, withGradient } from '../graph/functions.js';
 import { product } from '../graph/matmul.js';
 import type { Node } from '../graph/node.js';
 import { holdsRows, range } from '../graph/shapes.js';
@@ -19,6 +19,8 @@ import {
 
 /** Inputs times outputs. */
 const MOST_FUSED_FILTERS = 256;
+/** With more, gathering the windows once for each tap of the pool costs less than multiplying by zeros. */
+const MOST_OUTPUTS_AN_INPUT = 16;
 
 /**
  * The largest value in each window. On a tie the gradient goes to the first, as in PyTorch.
@@ -73,11 +75,44 @@ function paysToFuse({ sweeps, weight }: Recipe, pool: readonly Sweep[]): boolean
   );
 }
 
-/**
- * One strided convolution with a shifted copy of the filters for each tap of the pool. It gathers a third as much,
- * and each block is pooled while it is in the cache.
- */
-function pooledConvolution({ sweeps, x, weight, bias }: Recipe, pool: readonly Sweep[]): Value {
+/** Pools each block of the convolution's result while it is in the cache. */
+function pooledConvolution(recipe: Recipe, pool: readonly Sweep[]): Value {
+  const { x, weight, bias } = recipe;
+  const [outputs, inputs] = weight.shape as [number, number];
+  const blocks = (outputs > inputs * MOST_OUTPUTS_AN_INPUT ? byShiftedWindows : byShiftedFilters)(recipe, pool);
+  const largest = blocks.map((candidates) => candidates.reduce(largerFinite));
+  return rowsFirst(
+    concat(largest, 1).reshape([outputs, -1, x.shape[2]!]),
+    pool.map((axis) => axis.stops),
+  ).add(bias);
+}
+
+/** The runtime subtracts and clips faster than it compares, but two infinities have no difference. */
+function largerFinite(first: Value, second: Value): Value {
+  const secondsShare = (g: Value): Value => g.mul(second.sub(first).greater(0));
+  return withGradient(first.maximum(second), [
+    [first, (g) => g.sub(secondsShare(g))],
+    [second, secondsShare],
+  ]);
+}
+
+/** For each block, the results at each tap of the pool, from one strided convolution for each of them. */
+function byShiftedWindows({ sweeps, x, weight }: Recipe, pool: readonly Sweep[]): Value[][] {
+  const shifted = sweeps.reduce<Sweep[][]>(
+    (outer, axis, i) => {
+      const { taps, stride, stops } = pool[i]!;
+      return outer.flatMap((axes) =>
+        range(taps).map((shift) => [...axes, { ...axis, stride, stops, before: axis.before - shift }]),
+      );
+    },
+    [[]],
+  );
+  const results = shifted.map((axes) => new Convolution(axes, 1).forwardInBlocks(x, weight));
+  return results[0]!.map((_, block) => results.map((blocks) => blocks[block]!));
+}
+
+/** The same from one convolution with a shifted copy of the filters for each tap, which gathers a third as much. */
+function byShiftedFilters({ sweeps, x, weight }: Recipe, pool: readonly Sweep[]): Value[][] {
   const wide = widened(sweeps, pool);
   const shifts = positionsOf(
     sweeps.map((axis, i) => ({ ...axis, length: wide[i]!.taps, stops: pool[i]!.taps, before: 0 })),
@@ -90,14 +125,9 @@ function pooledConvolution({ sweeps, x, weight, bias }: Recipe, pool: readonly S
     const mover = x.graph.constant(floatTensor(moves, [shifts.length, wideTaps]));
     return product(weight.reshape([-1, shifts.length]), mover).reshape([outputs, -1, wideTaps]);
   });
-  const blocks = new Convolution(wide, 1).forwardInBlocks(x, concat(copies, 0));
-  const largest = blocks.map((block) =>
-    largestOf(copies.map((_, i) => block.slice(0, i * outputs, (i + 1) * outputs))),
-  );
-  return rowsFirst(
-    concat(largest, 1).reshape([outputs, -1, x.shape[2]!]),
-    pool.map((axis) => axis.stops),
-  ).add(bias);
+  return new Convolution(wide, 1)
+    .forwardInBlocks(x, concat(copies, 0))
+    .map((block) => copies.map((_, i) => block.slice(0, i * outputs, (i + 1) * outputs)));
 }
 
 function standardMaxPool(x: Value, sweeps: readonly Sweep[]): Value {
