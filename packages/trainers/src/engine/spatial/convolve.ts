@@ -6,7 +6,7 @@ import type { Value } from '../graph/value.js';
 import { countOf, coverOf, joined, paddingAfter, positionsOf, type Sweep } from './window.js';
 
 /** Windows are gathered in blocks of about this many numbers, which stay in the processor's cache. */
-const BLOCK_VALUES = 2 ** 16;
+const BLOCK_VALUES = 2 ** 18;
 /** Up to this many gathered numbers are kept for the backward pass. More are gathered again, which bounds memory. */
 const KEPT_VALUES = 2 ** 20;
 /** A matrix product slows down below these sizes. */

@@ -84,31 +84,35 @@ test('max pools', () =>
     linear: false,
   }));
 
-test('pools that take over the convolution and ReLU before them', () =>
+test.each([
+  ['narrow', upTo(3)],
+  ['wide', upTo(64, 33)],
+])('pools that take over the ReLU and the %s convolution before them', (_, outputs) =>
   holds(
     (rank, perAxis) =>
       fc.tuple(
         layer(`Conv${rank}d`, {
           kernel_size: perAxis(upTo(5, 3)),
           padding: perAxis(upTo(2, 0)),
-          out_channels: upTo(3),
+          out_channels: outputs,
           bias: fc.constant(false),
         }),
         layer('ReLU', {}),
         layer(`MaxPool${rank}d`, {
           kernel_size: perAxis(upTo(2)),
-          stride: perAxis(upTo(3, 2)),
+          stride: perAxis(upTo(3)),
           ceil_mode: fc.boolean(),
         }),
       ),
     { linear: false },
-  ));
+  ),
+);
 
 test('a large picture is convolved in blocks', async () => {
   const nodes = await expectAgreement(
     [{ layer: 'Conv2d', out_channels: 4, kernel_size: 3, padding: 1, bias: false }],
     [8, 70, 61],
-    4,
+    8,
   );
   expect(nodes.filter(({ op }) => op === 'Gemm').length).toBeGreaterThan(8);
 });
