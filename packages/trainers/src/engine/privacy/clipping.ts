@@ -7,7 +7,7 @@ import { ANY_ROWS, misfit, range } from '../graph/shapes.js';
 import type { Value, Values } from '../graph/value.js';
 import { parseLoss } from '../losses/loss.js';
 import { BATCH_INPUTS, type Batch } from '../net/batch.js';
-import { parseNet, type Layer } from '../net/define.js';
+import type { Layer } from '../net/define.js';
 import type { Model } from '../net/model.js';
 import { survey } from '../net/survey.js';
 import { trace, valuesOf, type TraceHost } from '../net/trace.js';
@@ -46,7 +46,6 @@ type Part = RowGradient & {
 export class Clipping {
   /** Whether the loss is a mean over a batch's rows, rather than their sum. */
   readonly averages: boolean;
-  readonly #net: readonly Layer[];
   readonly #rowAxes: ReadonlyMap<Layer, number>;
 
   /** Throws unless each row's gradient depends on that row alone, and can be clipped. */
@@ -55,8 +54,7 @@ export class Clipping {
     { job, registry }: { job: Job; registry: Registry },
   ) {
     this.averages = parseLoss(job.loss, registry).reduction !== 'sum';
-    this.#net = parseNet(job.nn_define, registry);
-    this.#rowAxes = survey(this.#net, model.schema.rowShape).rowAxes;
+    this.#rowAxes = survey(model.net, model.schema.rowShape).rowAxes;
     // With an open number of rows, any op that mixes them fails, also one that runs only in training.
     const graph = new Graph();
     within('privacy', () => this.#forward(model.batch(graph, ANY_ROWS), graph.inputs(model.tensors)));
@@ -97,7 +95,7 @@ export class Clipping {
     const inputs = new Map<Layer, Value>();
     const training = new Set<Layer>();
     const met: Met[] = [];
-    const output = trace(this.#net, x, {
+    const output = trace(this.model.net, x, {
       ...this.#host(weights),
       seeds,
       tensor({ name, frozen }, _, layer) {
@@ -137,7 +135,7 @@ export class Clipping {
     if (!this.averages) return sums;
     if (typeof counts === 'number') return sums.div(counts);
     throw misfit(
-      "loss: with class weights, sample weights or ignore_index, its mean divides by a total over the batch, so one row's loss depends on the others, which privacy cannot cover. Set loss.reduction to sum, and divide optimizer.lr by the batch size.",
+      "loss: with class weights, sample weights, ignore_index or pixels without data, its mean divides by a total over the batch, so one row's loss depends on the others, which privacy cannot cover. Set loss.reduction to sum, and divide optimizer.lr by the batch size.",
     );
   }
 

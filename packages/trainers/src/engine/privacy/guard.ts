@@ -4,7 +4,7 @@ import type { Dataset } from '../../data/dataset.js';
 import { misfit } from '../graph/shapes.js';
 import type { Model } from '../net/model.js';
 import type { Runtime } from '../runtime/runtime.js';
-import type { TrainerSetup, TrainResult } from '../training/plugin.js';
+import type { Round, TrainerSetup, TrainResult } from '../training/plugin.js';
 import type { LoopSettings } from '../training/settings.js';
 import type { StepHooks } from '../training/step.js';
 import { Clipping } from './clipping.js';
@@ -16,15 +16,20 @@ import { PrivateLoop } from './private-loop.js';
  */
 export type Charge = (cost: PrivacyCost, inputs: string) => Promise<Uint8Array>;
 
+/** Whoever hears of a round's epochs. They come from the guard, since a trainer could put its own in a round. */
+export type Audience = Pick<Round, 'observer' | 'steering'>;
+
 /** What the private loop has and its trainer has not. */
 export interface Vault {
   readonly data: Dataset;
   readonly privacy: PrivacySettings;
   readonly rounds: number;
-  readonly clipping: Clipping;
+  /** For the job's net, with whatever layers frozen. */
+  readonly clipping: (model: Model) => Clipping;
   readonly runtime: Runtime;
   readonly log: Logger;
   readonly charge: Charge;
+  readonly audience: () => Audience;
   readonly noteLoss: (loss: number) => void;
 }
 
@@ -50,19 +55,21 @@ export function privateLoopFor(setup: TrainerSetup<LoopSettings>, hooks: StepHoo
  * finds the real one behind them. So all that a trainer can return, keep or measure follows from noisy gradients.
  */
 export class PrivacyGuard {
-  readonly #clipping: Clipping;
   readonly #loops: PrivateLoop[] = [];
-  #round: { readonly charge: Charge; calls: number; loss: number } | undefined;
+  #round: (Audience & { readonly charge: Charge; calls: number; loss: number }) | undefined;
 
-  private constructor(private readonly options: GuardOptions) {
-    this.#clipping = new Clipping(options.model, options);
-  }
+  private constructor(private readonly options: GuardOptions) {}
 
-  /** Throws if privacy does not cover the net or the loss. */
+  /** Throws if privacy does not cover the data, the net or the loss. */
   static async open(options: GuardOptions): Promise<PrivacyGuard> {
-    const guard = new PrivacyGuard(options);
-    guard.#clipping.step({ rows: 2, like: await options.data.read(new Uint32Array(1)), bound: 1 });
-    return guard;
+    const { model, data } = options;
+    if (data.overlaps) {
+      throw misfit(
+        'privacy: the chunks overlap, so one pixel is in several rows and epsilon would not cover it. Remove dataset.overlap or dataset.stride.',
+      );
+    }
+    new Clipping(model, options).step({ rows: 2, like: await data.read(new Uint32Array(1)), bound: 1 });
+    return new PrivacyGuard(options);
   }
 
   /** The data sets as the trainer gets them. */
@@ -81,7 +88,8 @@ export class PrivacyGuard {
     const loop = new PrivateLoop(setup, hooks, {
       ...options,
       rounds: job.rounds,
-      clipping: this.#clipping,
+      clipping: (net) => new Clipping(net, this.options),
+      audience: () => this.#round ?? {},
       charge: (cost, inputs) => this.#charge(cost, inputs),
       noteLoss: (loss) => {
         if (this.#round) this.#round.loss = loss;
@@ -99,8 +107,11 @@ export class PrivacyGuard {
   }
 
   /** Runs a trainer's round. The result has the party's true loss, which must not leave it. */
-  async during(charge: Charge | undefined, train: () => Promise<TrainResult>): Promise<TrainResult> {
-    const round = (this.#round = charge && { charge, calls: 0, loss: NaN });
+  async during(
+    { charge, ...audience }: Audience & { readonly charge: Charge | undefined },
+    train: () => Promise<TrainResult>,
+  ): Promise<TrainResult> {
+    const round = (this.#round = charge && { ...audience, charge, calls: 0, loss: NaN });
     try {
       return { ...(await train()), loss: round?.loss ?? NaN };
     } finally {

@@ -1,32 +1,34 @@
 import { createHash } from 'node:crypto';
-import { counted, floatsOf, jsonDigest, noiseFor, SecretStream, specsOf, tensorsDigest } from '#core';
+import { counted, floatsOf, jsonDigest, noiseFor, Random, SecretStream, specsOf, tensorsDigest } from '#core';
 import type { PrivacyCost, Tensors } from '#core';
 import { misfit } from '../graph/shapes.js';
+import type { Model } from '../net/model.js';
 import { encodeGraph } from '../onnx/encode.js';
 import type { Program } from '../runtime/program.js';
+import { runCourse, type EpochUnderWay } from '../training/course.js';
 import type { LoopOptions, LoopResult } from '../training/loop.js';
 import type { Round, TrainerSetup } from '../training/plugin.js';
 import { epochsIn, type LoopSettings } from '../training/settings.js';
-import { feedPrefix, type Feeds, type StepHooks } from '../training/step.js';
+import { fedTensors, type Feeds, type StepHooks } from '../training/step.js';
 import type { Vault } from './guard.js';
 import { Summer } from './summer.js';
 import { buildUpdate } from './update.js';
 
 type Position = Pick<LoopResult, 'weights' | 'optimizerState'>;
 
-/** The compiled hooks and optimizer. The digest covers whatever a hook has built into its graph. */
-interface Update {
-  readonly program: Program;
+/** A step's two programs. `update` is the hooks and the optimizer; its digest covers whatever a hook has built in. */
+interface Compiled {
+  readonly summer: Summer;
+  readonly update: Program;
   readonly digest: string;
 }
 
 /** DP-SGD (Abadi et al. 2016): what the built-in loop does when the job has a `privacy` section. */
 export class PrivateLoop {
-  readonly #updates = new Map<string, Update>();
+  readonly #compiled = new Map<string, Compiled>();
   readonly #batchSize: number;
   readonly #rate: number;
   readonly #noise: number;
-  #summer: Summer | undefined;
 
   constructor(
     private readonly setup: TrainerSetup<LoopSettings>,
@@ -47,62 +49,81 @@ export class PrivateLoop {
   }
 
   /** The result's `loss` is NaN: a trainer may pass on whatever it gets, and the loss has no noise. */
-  async train(round: Round, { feeds = {}, epochs }: LoopOptions): Promise<LoopResult> {
-    if (epochs)
+  async train(round: Round, { feeds = {}, epochs: given }: LoopOptions): Promise<LoopResult> {
+    if (given)
       throw misfit('privacy: the trainer chooses its own batches, but they must be secret samples. Use another one.');
-    const { model, optimizer } = this.setup;
-    const [summer, update] = await this.#compile(feeds);
-    const { signal, lr } = round;
+    const { model, optimizer, settings } = this.setup;
+    const { data, privacy } = this.vault;
+    const { signal } = round;
+    const { observer, steering } = this.vault.audience();
+    // Before the charge, so that a hook which is refused costs nothing.
+    const { digest } = await this.#compile(model.withFrozen(round.frozen), feeds);
     const cost = this.cost(round.round);
     const fed = fedTensors(feeds);
     let now: Position = {
       weights: round.weights,
       optimizerState: optimizer.startState(model.trainable, round.optimizerState),
     };
-    const key = await this.vault.charge(
-      cost,
-      jsonDigest([update.digest, lr, [now.weights, now.optimizerState, fed].map(tensorsDigest)]),
-    );
+    const tensors = [now.weights, now.optimizerState, fed].map(tensorsDigest);
+    const key = await this.vault.charge(cost, jsonDigest([digest, round.lr, round.frozen, steering?.digest, tensors]));
     const stream = (use: string): SecretStream => new SecretStream(key, use);
-    const [rows, noise, seeds] = [stream('rows'), stream('noise'), stream('seeds')];
+    const [rows, noise, seeds, changes] = [stream('rows'), stream('noise'), stream('seeds'), stream('augment')];
     const seen = { sampled: 0, rows: 0, loss: 0 };
-    for (let step = 1; step <= cost.steps; step++) {
-      signal.throwIfAborted();
-      const positions = rows.sample(this.vault.data.rows, cost.rate);
-      const { sums, losses } = await summer.sum(positions, { weights: now.weights, seeds, signal });
-      for (const name of sums.keys())
-        noise.addNoise(floatsOf(sums, name), cost.noise * this.vault.privacy.max_grad_norm);
-      now = await this.#move(update.program, now, { lr, inputs: new Map([...fed, ...sums]) });
-      seen.sampled += positions.length;
-      seen.rows += losses.length;
-      for (const loss of losses) seen.loss += loss;
-      round.progress(step, cost.steps);
-    }
+    const epochsBefore = (round.round - 1) * settings.local_epochs;
+
+    const train = async ({ index, lr, model: net, report }: EpochUnderWay): Promise<void> => {
+      const { summer, update } = await this.#compile(net, feeds);
+      const end = this.#stepsIn(epochsBefore + index + 1);
+      for (let step = this.#stepsIn(epochsBefore + index); step < end; step++) {
+        signal.throwIfAborted();
+        const positions = rows.sample(data.rows, cost.rate);
+        const augment = new Random(...Array.from({ length: 4 }, () => changes.uint32()));
+        const { sums, losses } = await summer.sum(positions, { weights: now.weights, seeds, augment, signal });
+        for (const name of sums.keys()) noise.addNoise(floatsOf(sums, name), cost.noise * privacy.max_grad_norm);
+        now = await this.#move(update, now, { lr, inputs: new Map([...fed, ...sums]) });
+        const loss = losses.reduce((sum, value) => sum + value, 0);
+        seen.sampled += positions.length;
+        seen.rows += losses.length;
+        seen.loss += loss;
+        report(Float32Array.of(loss / losses.length), losses.length);
+      }
+    };
+    const [epochs, earlierSteps] = [epochsIn(round.round, settings), this.#stepsIn(epochsBefore)];
+    const course = await runCourse(
+      { round, model, epochs, totalSteps: cost.steps, earlierSteps, observer, steering },
+      { train, weights: () => now.weights },
+    );
     this.#report(seen);
-    return { ...now, steps: cost.steps, loss: NaN };
+    return { ...course, ...now, loss: NaN };
+  }
+
+  #stepsUpTo(round: number): number {
+    const { settings } = this.setup;
+    return this.#stepsIn(round === 0 ? 0 : (round - 1) * settings.local_epochs + epochsIn(round, settings));
   }
 
   /** An epoch takes as many rows as there are, on average, so it need not be a whole number of steps. */
-  #stepsUpTo(round: number): number {
-    const { settings } = this.setup;
-    const epochs = round === 0 ? 0 : (round - 1) * settings.local_epochs + epochsIn(round, settings);
-    return Math.floor((epochs * this.vault.data.rows) / this.#batchSize);
+  #stepsIn(epochs: number): number {
+    const { local_steps: steps } = this.setup.settings;
+    return steps === undefined ? Math.floor((epochs * this.vault.data.rows) / this.#batchSize) : epochs * steps;
   }
 
-  /** Before the charge, so that a hook which is refused costs nothing. */
-  async #compile(feeds: Feeds): Promise<[Summer, Update]> {
-    const { data, clipping, privacy, runtime } = this.vault;
-    const [{ model }, batchSize] = [this.setup, this.#batchSize];
-    this.#summer ??= await Summer.compile({ model, data, runtime, clipping, batchSize, bound: privacy.max_grad_norm });
-    const key = JSON.stringify(specsOf(fedTensors(feeds)));
-    if (!this.#updates.has(key)) {
-      const like = await data.read(new Uint32Array(1));
-      const divisor = clipping.averages ? batchSize : 1;
-      const values = buildUpdate({ ...this.setup, hooks: this.hooks, like, feeds, divisor });
-      const digest = createHash('sha256').update(encodeGraph(values).bytes).digest('hex');
-      this.#updates.set(key, { program: await runtime.compile(values), digest });
-    }
-    return [this.#summer, this.#updates.get(key)!];
+  async #compile(model: Model, feeds: Feeds): Promise<Compiled> {
+    const key = JSON.stringify([model.frozenLayers, specsOf(fedTensors(feeds))]);
+    const known = this.#compiled.get(key);
+    if (known) return known;
+    const { data, privacy, runtime } = this.vault;
+    const [clipping, batchSize] = [this.vault.clipping(model), this.#batchSize];
+    const like = await data.read(new Uint32Array(1));
+    const divisor = clipping.averages ? batchSize : 1;
+    const values = buildUpdate({ ...this.setup, model, hooks: this.hooks, like, feeds, divisor });
+    const compiled = {
+      summer: await Summer.compile({ model, data, runtime, clipping, batchSize, bound: privacy.max_grad_norm }),
+      update: await runtime.compile(values),
+      digest: createHash('sha256').update(encodeGraph(values).bytes).digest('hex'),
+    };
+    this.#compiled.set(key, compiled);
+    return compiled;
   }
 
   async #move(update: Program, now: Position, { lr, inputs }: { lr: number; inputs: Tensors }): Promise<Position> {
@@ -122,12 +143,4 @@ export class PrivateLoop {
       `${counted(sampled - rows, 'sampled row')} of ${sampled} had no finite gradient and did not count. Lower optimizer.lr, or scale the data.`,
     );
   }
-}
-
-function fedTensors(feeds: Feeds): Tensors {
-  return new Map(
-    Object.entries(feeds).flatMap(([feed, tensors]) =>
-      Array.from(tensors, ([name, tensor]) => [feedPrefix(feed) + name, tensor] as const),
-    ),
-  );
 }

@@ -1,18 +1,14 @@
-import { floatsOf, floatTensor, sizeOf, zeros, type SecretStream, type Tensor, type Tensors } from '#core';
+import { floatsOf, floatTensor, sizeOf, zeros, type Random, type SecretStream, type Tensor, type Tensors } from '#core';
 import type { Dataset } from '../../data/dataset.js';
 import { BATCH_INPUTS, batchTensors } from '../net/batch.js';
 import type { Model } from '../net/model.js';
-import { Sweeper } from '../runtime/garbage.js';
-import type { Program } from '../runtime/program.js';
 import type { Runtime } from '../runtime/runtime.js';
+import { Pacer } from '../training/pacer.js';
 import { LOSSES_OUTPUT, NORMS_OUTPUT, PRESENT_INPUT, sumName, type Clipping } from './clipping.js';
 
 /** A chunk's activations are about this many numbers, which stay in the processor's cache. */
 const CHUNK_VALUES = 2 ** 18;
 const CHUNK_ROWS = { fewest: 16, most: 256 };
-/** A call into the runtime blocks the thread and holds its rows in memory, so it is kept within these. */
-const CALL_MILLISECONDS = 120;
-const CALL_VALUES = 2 ** 20;
 
 export interface SummerSetup {
   readonly model: Model;
@@ -29,6 +25,8 @@ interface SumRequest {
   readonly weights: Tensors;
   /** For dropout. Seeds that the server knew would tie each row's gradient to its place among the others. */
   readonly seeds: SecretStream;
+  /** Secret too. */
+  readonly augment: Random;
   readonly signal: AbortSignal;
 }
 
@@ -41,20 +39,18 @@ export interface ClippedSum {
 
 /** Sums clipped gradients over batches of any size, in chunks of one size. */
 export class Summer {
-  readonly #sweeper = new Sweeper();
-  #chunksPerCall = 1;
-
   private constructor(
     private readonly setup: SummerSetup,
-    private readonly program: Program,
+    private readonly pacer: Pacer,
     private readonly chunk: number,
   ) {}
 
   static async compile(setup: SummerSetup): Promise<Summer> {
-    const { data, runtime, clipping, bound } = setup;
+    const { model, data, runtime, clipping, bound } = setup;
     const rows = chunkRows(setup);
     const like = await data.read(new Uint32Array(1));
-    return new Summer(setup, await runtime.compileLoop(clipping.step({ rows, like, bound })), rows);
+    const program = await runtime.compileLoop(clipping.step({ rows, like, bound }));
+    return new Summer(setup, new Pacer(program, rows * sizeOf(model.schema.rowShape)), rows);
   }
 
   /** A row whose gradient is not finite is left out: it would show through any noise. */
@@ -68,22 +64,22 @@ export class Summer {
   }
 
   async #sum(positions: Uint32Array, seeds: Int32Array, request: SumRequest): Promise<ClippedSum> {
-    const { model } = this.setup;
+    const { model, data } = this.setup;
+    data.expect?.(positions);
     let sums: Tensors = new Map(model.trainable.map(({ name, shape }) => [sumName(name), zeros('float32', shape)]));
     const [norms, losses] = [new Float32Array(positions.length), new Float32Array(positions.length)];
-    const most = Math.ceil(CALL_VALUES / (this.chunk * sizeOf(model.schema.rowShape)));
     for (let done = 0; done < positions.length;) {
       request.signal.throwIfAborted();
-      const part = positions.subarray(done, done + Math.min(this.#chunksPerCall, most) * this.chunk);
-      const outputs = await this.#call(
-        part,
-        seeds.subarray(done, done + part.length),
-        new Map([...request.weights, ...sums]),
-      );
+      const part = positions.subarray(done, done + this.pacer.steps * this.chunk);
+      const outputs = await this.#call(part, seeds.subarray(done, done + part.length), {
+        inputs: new Map([...request.weights, ...sums]),
+        augment: request.augment,
+      });
       sums = new Map(Array.from(sums.keys(), (name) => [name, outputs.get(name)!]));
       norms.set(floatsOf(outputs, NORMS_OUTPUT).subarray(0, part.length), done);
       losses.set(floatsOf(outputs, LOSSES_OUTPUT).subarray(0, part.length), done);
       done += part.length;
+      this.pacer.tidy();
     }
     const isSound = (_: number, i: number): boolean => Number.isFinite(norms[i]);
     return norms.every(isSound)
@@ -91,7 +87,11 @@ export class Summer {
       : this.#sum(positions.filter(isSound), seeds.filter(isSound), request);
   }
 
-  async #call(positions: Uint32Array, seeds: Int32Array, inputs: Map<string, Tensor>): Promise<Tensors> {
+  async #call(
+    positions: Uint32Array,
+    seeds: Int32Array,
+    { inputs, augment }: { inputs: Map<string, Tensor>; augment: Random },
+  ): Promise<Tensors> {
     const chunks = Math.ceil(positions.length / this.chunk);
     const length = chunks * this.chunk;
     // The last chunk is filled up with a row of the batch, so that no row outside it is touched.
@@ -100,19 +100,11 @@ export class Summer {
     const drawn = new Int32Array(length).fill(seeds[0]!);
     drawn.set(seeds);
     const rows = new Map<string, Tensor>([
-      ...batchTensors(await this.setup.data.read(filled)),
+      ...batchTensors(await this.setup.data.read(filled, augment)),
       [BATCH_INPUTS.seeds, { dtype: 'int32', shape: [length], data: drawn }],
       [PRESENT_INPUT, floatTensor(new Float32Array(length).fill(1, 0, positions.length), [length])],
     ]);
-    for (const [name, tensor] of rows)
-      inputs.set(name, { ...tensor, shape: [chunks, this.chunk, ...tensor.shape.slice(1)] });
-    const began = performance.now();
-    const outputs = await this.program.run(inputs);
-    const milliseconds = performance.now() - began;
-    this.#chunksPerCall = Math.max(1, Math.floor((chunks * CALL_MILLISECONDS) / milliseconds));
-    this.#sweeper.note([...rows.values(), ...outputs.values()], milliseconds);
-    this.#sweeper.sweepIfDue();
-    return outputs;
+    return this.pacer.call(inputs, rows, chunks);
   }
 }
 

@@ -11,6 +11,7 @@ import { checkPrivateJob } from '../privacy/coverage.js';
 import { PrivacyGuard, type Charge } from '../privacy/guard.js';
 import type { Runtime } from '../runtime/runtime.js';
 import type { ExtraSpec, TrainerPlugin, TrainRequest, TrainResult } from './plugin.js';
+import { checkRoundLength } from './settings.js';
 
 export interface TrainerOptions {
   /** As this party runs it. */
@@ -54,6 +55,7 @@ export function parseTrainer(
   const plugin = within('trainer.name', () => registry.get<TrainerPlugin>('trainer', name));
   if (typeof version === 'string')
     within('trainer.version', () => registry.require([{ ...plugin, version }], 'the job'));
+  checkRoundLength(given);
   return { plugin, settings: parseSettings(plugin.settings, given, 'trainer') };
 }
 
@@ -91,13 +93,15 @@ export async function openTrainer({
           ...request,
           optimizerState: resets ? new Map() : request.optimizerState,
           lr: schedule(optimizer.settings.lr, request.round),
+          frozen: [],
+          turn: request.round,
           random: new Random(job.seed, party, request.round),
         };
         const train = async (): Promise<TrainResult> => {
           const result = await trainer.train(round);
           return within(`The trainer ${quote(plugin.name)}`, () => checkResult(result, model, extras));
         };
-        const checked = await (guard ? guard.during(charge, train) : train());
+        const checked = await (guard ? guard.during({ charge, observer: request.observer }, train) : train());
         return resets ? { ...checked, optimizerState: new Map() } : checked;
       },
       async close() {

@@ -3,6 +3,8 @@ import type { Dataset, Rows } from '../../data/dataset.js';
 import type { Model } from '../net/model.js';
 import type { Optimizer } from '../optimizers/optimizer.js';
 import type { Runtime } from '../runtime/runtime.js';
+import type { EpochSteering } from './course.js';
+import type { TrainingObserver } from './observer.js';
 
 /** What an algorithm depends on. A job that cannot give it is refused before training. */
 export type Need = 'single-updates' | 'every-party' | 'plain-sgd';
@@ -43,12 +45,20 @@ export interface TrainRequest {
   readonly share: number;
   readonly signal: AbortSignal;
   readonly progress: (done: number, total: number) => void;
+  /** @internal */
+  readonly observer?: TrainingObserver | undefined;
 }
 
 /** One round, as a trainer gets it. */
 export interface Round extends TrainRequest {
-  /** The learning rate after the job's schedule. */
+  /** The learning rate after the job's schedule and the server's callbacks. */
   readonly lr: number;
+  /** The layers that callbacks hold frozen as the round begins. `model.withFrozen` gives the net to train. */
+  readonly frozen: readonly string[];
+  /** @internal With `local_steps`: which stretch of the party's batches is due, from 1. */
+  readonly turn: number;
+  /** @internal */
+  readonly steering?: EpochSteering | undefined;
   /** From the job's seed, the party's name and the round. Draw from nothing else, or a resumed run will differ. */
   readonly random: Random;
 }

@@ -50,8 +50,17 @@ interface StepRequest {
 
 export const LOSS_OUTPUT = 'batch/loss';
 
-export function feedPrefix(feed: string): string {
+function feedPrefix(feed: string): string {
   return `feeds/${feed}/`;
+}
+
+/** The feeds under the names of the step's inputs. */
+export function fedTensors(feeds: Feeds): Tensors {
+  return new Map(
+    Object.entries(feeds).flatMap(([feed, tensors]) =>
+      Array.from(tensors, ([name, tensor]) => [feedPrefix(feed) + name, tensor] as const),
+    ),
+  );
 }
 
 /** Forward pass, backward pass and optimizer step as one graph. */
@@ -68,14 +77,23 @@ export function buildStep({ model, optimizer, settings, hooks, rows, like, feeds
   const step: Step = { graph, batch, weights, parameters, pass, loss, feeds: Object.fromEntries(fed) };
 
   const derived = gradients(hooks.loss?.(loss.value, step) ?? loss.value, parameters);
-  const update = optimizer.step(weights, clipped(hooks.gradients?.(derived, step) ?? derived, settings));
-  const next = hooks.weights?.(update.weights, step) ?? update.weights;
+  const update = optimizer.step(
+    weights,
+    clipped(unfrozen(hooks.gradients?.(derived, step) ?? derived, model), settings),
+  );
+  const next = unfrozen(hooks.weights?.(update.weights, step) ?? update.weights, model);
   const x = graph.input(BATCH_INPUTS.x, batch.x.shape, like.x.dtype);
   return {
     carried: new Map([...pass.statistics, ...next, ...update.state]),
     sliced: [x, batch.y, batch.seeds, ...(batch.weights ? [batch.weights] : []), ...update.perStep],
     outputs: new Map([[LOSS_OUTPUT, loss.value]]),
   };
+}
+
+/** A hook that was written for the whole net cannot move a layer that a callback has frozen. */
+function unfrozen(values: Values, { tensors }: Model): Values {
+  const frozen = new Set(tensors.flatMap((tensor) => (tensor.frozen ? tensor.name : [])));
+  return new Map([...values].filter(([name]) => !frozen.has(name)));
 }
 
 /** PyTorch's `clip_grad_value_`, then its `clip_grad_norm_`. */
