@@ -23,7 +23,10 @@ export {
 export { defineSchedule, type ScheduleContext, type SchedulePlugin } from './optimizers/schedules.js';
 export type { Program } from './runtime/program.js';
 export { Runtime, type RuntimeOptions } from './runtime/runtime.js';
-export { TrainingLoop, type Batches, type LoopOptions, type LoopResult } from './training/loop.js';
+export type { Batches } from './training/batches.js';
+export type { CourseResult, EpochWork } from './training/course.js';
+export { Epochs, type Epoch } from './training/epochs.js';
+export { TrainingLoop, type LoopOptions, type LoopResult } from './training/loop.js';
 export { defineTrainer } from './training/plugin.js';
 export type {
   ExtraSpec,

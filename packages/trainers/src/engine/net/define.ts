@@ -59,6 +59,20 @@ export function parseNet(
   });
 }
 
+/** The net with exactly the named layers frozen, or unfrozen. What lies inside one must be named too. */
+export function refrozen(layers: readonly Layer[], names: readonly string[], frozen: boolean): Layer[] {
+  return layers.map((layer) => ({
+    ...layer,
+    frozen: names.includes(layer.name) ? frozen : layer.frozen,
+    children: refrozen(layer.children, names, frozen),
+  }));
+}
+
+/** Every layer, each container before those that it holds. */
+export function allLayers(layers: readonly Layer[]): Layer[] {
+  return layers.flatMap((layer) => [layer, ...allLayers(layer.children)]);
+}
+
 /** FATE orders its keys by the number before the first dash, if they all have one. */
 function orderedEntries(define: NetDefine): [string, Record<string, unknown>][] {
   const entries = Object.entries<Record<string, unknown>>(define as Record<string, Record<string, unknown>>);

@@ -18,7 +18,7 @@ import { ANY_ROWS, misfit, showShape } from '../graph/shapes.js';
 import { Value, type Values } from '../graph/value.js';
 import { Loss, parseLoss, type BatchLoss } from '../losses/loss.js';
 import { batchInputs, type Batch } from './batch.js';
-import { parseNet, type Layer } from './define.js';
+import { allLayers, parseNet, refrozen, type Layer } from './define.js';
 import { expectProbabilities } from './output-range.js';
 import { survey, type LayerSummary, type Survey } from './survey.js';
 import { trace, valuesOf, type ModelTensor } from './trace.js';
@@ -56,21 +56,32 @@ export class Model {
   /** The parameters that are not frozen. */
   readonly trainable: readonly ModelTensor[];
   readonly layers: readonly LayerSummary[];
+  /** By name, in order. */
+  readonly frozenLayers: readonly string[];
   /** Whether a warm start draws any layer afresh. The earlier run's optimizers and other state then do not apply. */
   readonly reinitializes: boolean;
   /** @internal */
   readonly fittedLoss: Loss;
-  readonly #net: readonly Layer[];
+  /** @internal */
+  readonly net: readonly Layer[];
   /** What the names of the tensors that a warm start draws afresh begin with. */
   readonly #redrawn: readonly string[];
   readonly #survey: Omit<Survey, 'output'>;
+  readonly #withNet: (net: readonly Layer[]) => Model;
+  readonly #variants = new Map<string, Model>();
 
   /** Throws if the layers do not fit each other, the data or the loss. */
-  constructor({ nnDefine, loss, schema }: Pick<ModelMeta, 'nnDefine' | 'loss' | 'schema'>, registry: Registry) {
-    this.#net = parseNet(nnDefine, registry);
-    const { output, ...facts } = survey(this.#net, schema.rowShape);
+  constructor(
+    { nnDefine, loss, schema }: Pick<ModelMeta, 'nnDefine' | 'loss' | 'schema'>,
+    registry: Registry,
+    /** @internal */ net: readonly Layer[] = parseNet(nnDefine, registry),
+  ) {
+    this.net = net;
+    this.#withNet = (other) => new Model({ nnDefine, loss, schema }, registry, other);
+    this.frozenLayers = allLayers(net).flatMap(({ name, frozen }) => (frozen ? name : []));
+    const { output, ...facts } = survey(this.net, schema.rowShape);
     checkLookups(output, facts.layers, schema);
-    this.#redrawn = redrawnPrefixes(this.#net);
+    this.#redrawn = redrawnPrefixes(this.net);
     this.reinitializes = this.#redrawn.length > 0;
     this.#survey = facts;
     this.schema = schema;
@@ -83,7 +94,15 @@ export class Model {
     const lossDefine = parseLoss(loss, registry);
     this.fittedLoss = new Loss(lossDefine, schema, this.outputShape);
     this.fittedLoss.perRow(output, this.batch(output.graph, ANY_ROWS));
-    if (lossDefine.plugin.name === 'BCELoss') expectProbabilities(this.#net);
+    if (lossDefine.plugin.name === 'BCELoss') expectProbabilities(this.net);
+  }
+
+  /** The same net with these layers frozen as well, or unfrozen. A container's layers must each be named. */
+  withFrozen(layers: readonly string[], frozen = true): Model {
+    if (layers.length === 0) return this;
+    const key = JSON.stringify([layers, frozen]);
+    if (!this.#variants.has(key)) this.#variants.set(key, this.#withNet(refrozen(this.net, layers, frozen)));
+    return this.#variants.get(key)!;
   }
 
   /** Declares the inputs for a batch of so many rows. `like` shows whether the data has bytes or sample weights. */
@@ -92,10 +111,10 @@ export class Model {
   }
 
   /** Adds the net's forward pass on `x` to its graph. */
-  forward(x: Value, { weights, seeds, span = [0, this.#net.length] }: ForwardOptions): Pass {
+  forward(x: Value, { weights, seeds, span = [0, this.net.length] }: ForwardOptions): Pass {
     const layers = new Map<string, Value>();
     const statistics = new Map<string, Value>();
-    const output = trace(this.#net.slice(...span), x, {
+    const output = trace(this.net.slice(...span), x, {
       training: seeds !== undefined,
       seeds,
       tensor({ name, shape }) {
