@@ -13,7 +13,10 @@ export const roundRecord = z.object({
   parties: z.array(z.string()),
   validation: measures.optional(),
   party_validation: measures.optional(),
+  ema_validation: measures.optional(),
   measures: measures.optional(),
+  training: measures.optional(),
+  elapsed_seconds: z.number().optional(),
   privacy: z
     .object({ epsilon: z.number().optional(), epsilon_limit: z.number().optional(), delta: z.number() })
     .optional(),
@@ -24,7 +27,8 @@ export const roundRecord = z.object({
 
 /**
  * A line of `history.jsonl`. `validation` is the server's own if it has data, and the parties' is then in
- * `party_validation`. `measures` are what the trainer and the strategy report. `privacy.epsilon` is the largest
+ * `party_validation`. `ema_validation` is the moving average's, and `training` and `elapsed_seconds` are a search's.
+ * `measures` are what the trainer and the strategy report. `privacy.epsilon` is the largest
  * that a party has spent in the run, if all of them say, and `epsilon_limit` is the job's target.
  */
 export type RoundRecord = z.output<typeof roundRecord>;

@@ -1,11 +1,16 @@
 import { expect, test } from 'vitest';
+import { parseJob } from '#core';
+import { createRegistry } from '#trainers';
 import { advance, roundsToKeep } from './progress.js';
 
-function after(rounds) {
-  return rounds.reduce((before, { loss, validation, counted = { a: true } }, i) => {
-    const record = { round: i + 1, train_loss: loss, parties: [], validation: validation && { loss: validation } };
+const JOB = { rounds: 9, nn_define: [], loss: { loss_fn: 'CrossEntropyLoss' }, optimizer: { optimizer: 'SGD' } };
+
+function after(rounds, changes = {}) {
+  const plan = { job: parseJob({ ...JOB, ...changes }), registry: createRegistry() };
+  return rounds.reduce((before, { loss = NaN, validation, server = false, counted = { a: true } }, i) => {
+    const record = { round: i + 1, train_loss: loss, parties: [], validation };
     const savedState = new Map(Object.entries(counted));
-    return advance(before, { record, validatedByServer: false, savedState, strategy: '' });
+    return advance(before, { record, validatedByServer: server, savedState, strategy: '' }, plan);
   }, undefined);
 }
 
@@ -14,8 +19,25 @@ test('the best round is the first with the lowest loss, and the last round count
   expect(after([{ loss: 2 }, { loss: 1 }, { loss: 0.5 }]).best.round).toBe(3);
 });
 
-test('a training loss is never compared with a validation loss', () => {
-  expect(after([{ loss: 1 }, { loss: 2, validation: 9 }, { loss: 0.1 }]).best.round).toBe(2);
+test('scores from different sources are never compared', () => {
+  expect(after([{ loss: 1 }, { loss: 2, validation: { loss: 9 } }, { loss: 0.1 }]).best.round).toBe(2);
+  const rounds = [1, 5, 0].map((loss) => ({ validation: { loss }, server: loss === 5 }));
+  expect(after(rounds).best).toEqual({ round: 2, source: 'server', score: 5 });
+});
+
+test('best_by follows a measure in its own direction, over the rounds that have it', () => {
+  const rounds = [{ accuracy: 0.5, loss: 1 }, { accuracy: 0.9, loss: 3 }, undefined, { accuracy: 0.7, loss: 2 }].map(
+    (validation, i) => ({ loss: i === 2 ? 0 : 1, validation }),
+  );
+  const bestBy = (measure) => after(rounds, { best_by: measure }).best;
+  expect(bestBy('accuracy')).toEqual({ round: 2, source: 'parties', score: 0.9 });
+  expect(bestBy('loss').round).toBe(1);
+  expect(bestBy('train_loss')).toEqual({ round: 3, source: 'training', score: 0 });
+});
+
+test('until a round has the measure, the newest stands for the best', () => {
+  expect(after([{ loss: 1 }, { loss: 2 }], { best_by: 'auc' }).best).toEqual({ round: 2, source: 'none', score: null });
+  expect(after([{}, {}]).best.round).toBe(2);
 });
 
 test('a party keeps the states of its last counted round, of the best model, and of the checkpoint before', () => {

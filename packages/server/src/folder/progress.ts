@@ -1,6 +1,7 @@
 import { z } from 'zod';
-import { parseSettings, type Checkpoint } from '#core';
-import { lossOrWithheld, roundRecord, type RoundRecord } from './history.js';
+import { parseSettings, type Checkpoint, type Job, type Registry } from '#core';
+import { roundRecord, type RoundRecord } from './history.js';
+import { outranks, rankingOf, scoredRound, scoreOf } from './ranking.js';
 
 /** Each a round whose saved state the party holds, or 0. */
 const partyStates = z.object({
@@ -11,12 +12,11 @@ const partyStates = z.object({
   earlier: z.array(z.int()),
 });
 
-/** In rising order of trust. */
-const LOSS_SOURCES = ['training', 'parties', 'server'] as const;
-
 const progressSchema = z.object({
   record: roundRecord,
-  best: z.object({ round: z.int(), source: z.enum(LOSS_SOURCES), loss: lossOrWithheld }),
+  best: scoredRound,
+  /** The rounds that the manifest names as the last, newest first. */
+  recent: z.array(scoredRound),
   earlier_best: z.int(),
   states: z.array(z.tuple([z.string(), partyStates])),
   /** The job's `strategy`, as canonical JSON. A warm start keeps the strategy's state if it is the same. */
@@ -41,17 +41,17 @@ export interface FinishedRound {
   readonly strategy: string;
 }
 
-/**
- * The progress after one more round. The best model is the first with the lowest loss from the most trusted source. With
- * no loss at all it is the newest.
- */
-export function advance(before: Progress | undefined, round: FinishedRound): Progress {
+/** The progress after one more round. The best model is the first with the best score from the most trusted source. */
+export function advance(
+  before: Progress | undefined,
+  round: FinishedRound,
+  plan: { job: Job; registry: Registry },
+): Progress {
   const { record, validatedByServer, savedState, strategy } = round;
-  const validated = record.validation?.loss;
-  const source = validated === undefined ? 'training' : validatedByServer ? 'server' : 'parties';
-  const candidate = { round: record.round, source, loss: validated ?? record.train_loss } as const;
-  const gain = before ? LOSS_SOURCES.indexOf(source) - LOSS_SOURCES.indexOf(before.best.source) : 1;
-  const best = before && (gain < 0 || (gain === 0 && candidate.loss >= before.best.loss)) ? before.best : candidate;
+  const { measure, direction } = rankingOf(plan);
+  const candidate = scoreOf(record, measure, validatedByServer);
+  const best = !before || outranks(candidate, before.best, direction) ? candidate : before.best;
+  const recent = [candidate, ...(before?.recent ?? [])].slice(0, plan.job.keep_last);
 
   const known = new Map(before?.states);
   const states = [...new Set([...known.keys(), ...savedState.keys()])].flatMap((party): Progress['states'] => {
@@ -60,7 +60,7 @@ export function advance(before: Progress | undefined, round: FinishedRound): Pro
     const next = { last, best: best === candidate ? last : old.best, earlier: [old.last, old.best] };
     return roundsToKeep(next).length > 0 ? [[party, next]] : [];
   });
-  return { record, best, earlier_best: before?.best.round ?? 0, states, strategy };
+  return { record, best, recent, earlier_best: before?.best.round ?? 0, states, strategy };
 }
 
 export function roundsToKeep({ last, best, earlier }: PartyStates): number[] {

@@ -1,0 +1,41 @@
+import { z } from 'zod';
+import { within, type DataSchema, type Job, type Registry } from '#core';
+import { directionOf, directionsFor, isBetter, type Direction } from '#trainers';
+import type { RoundRecord } from './history.js';
+
+/** Where a score comes from, in rising order of trust. */
+export const SCORE_SOURCES = ['none', 'training', 'parties', 'server'] as const;
+
+export const scoredRound = z.object({ round: z.int(), source: z.enum(SCORE_SOURCES), score: z.number().nullable() });
+
+export type ScoredRound = z.output<typeof scoredRound>;
+
+/** What a job's rounds are ranked by. */
+export interface Ranking {
+  readonly measure: string;
+  readonly direction: Direction;
+}
+
+/** Refuses a `best_by` that the job has no measure of. Once the `schema` is known, that is judged for its task. */
+export function rankingOf({ job, registry }: { job: Job; registry: Registry }, schema?: DataSchema): Ranking {
+  const measure = job.best_by;
+  return { measure, direction: within('best_by', () => directionOf(measure, directionsFor(job, registry, schema))) };
+}
+
+/** For `loss` alone, a round that was not validated has the training loss instead. */
+export function scoreOf(record: RoundRecord, measure: string, validatedByServer: boolean): ScoredRound {
+  const { round, validation = {}, train_loss: trainLoss } = record;
+  if (measure !== 'train_loss' && Object.hasOwn(validation, measure)) {
+    return { round, source: validatedByServer ? 'server' : 'parties', score: validation[measure]! };
+  }
+  return ['loss', 'train_loss'].includes(measure) && Number.isFinite(trainLoss)
+    ? { round, source: 'training', score: trainLoss }
+    : { round, source: 'none', score: null };
+}
+
+/** Scores from different sources are never compared: the more trusted one wins. With no score at all the newer does. */
+export function outranks(newer: ScoredRound, older: ScoredRound, direction: Direction): boolean {
+  const gain = SCORE_SOURCES.indexOf(newer.source) - SCORE_SOURCES.indexOf(older.source);
+  if (gain !== 0) return gain > 0;
+  return newer.score === null || older.score === null || isBetter(newer.score, older.score, direction);
+}
