@@ -3,6 +3,8 @@ import type { Job } from './job.js';
 
 /** The keys that may change between restarts of one run. */
 export const CHANGEABLE_KEYS: readonly string[] = [
+  'model_name',
+  'description',
   'parties',
   'rounds',
   'min_parties',

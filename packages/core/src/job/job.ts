@@ -21,6 +21,14 @@ const optimizer = z.object({ optimizer: z.string() }).catchall(setting);
 const seconds = z.number().positive().max(2_000_000);
 
 const jobSchema = z.strictObject({
+  model_name: z
+    .string()
+    .trim()
+    .min(1)
+    .max(200)
+    .regex(/^\P{Cc}*$/u, 'give one line of text.')
+    .optional(),
+  description: z.string().max(5000).optional(),
   parties: z.array(partyName).default([]),
   rounds: z.int().min(1).max(10_000_000),
   seed: z.int().min(0).default(100),
@@ -37,6 +45,7 @@ const jobSchema = z.strictObject({
     .default({}),
   initial_weights: z.string().min(1).optional(),
   early_stop: z.strictObject({ rule: z.enum(['diff', 'abs']), tol: z.number().min(0).default(1e-4) }).optional(),
+  best_by: z.string().min(1).default('loss'),
   keep_last: z.int().min(1).default(5),
   secure_aggregation: z.boolean().default(true),
   privacy: privacySettings.optional(),

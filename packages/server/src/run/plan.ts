@@ -19,6 +19,7 @@ import {
   useMetrics,
   type TrainerPlugin,
 } from '#trainers';
+import { rankingOf } from '../folder/ranking.js';
 import { checkCombination } from '../strategies/combination.js';
 import { STRATEGIES } from '../strategies/built-ins.js';
 import { checkEnoughParties } from '../strategies/open.js';
@@ -60,6 +61,7 @@ export function planJob(job: Job, plugins: readonly Plugin[]): Plan {
   const strategySettings = parseSettings(strategy.settings, given, 'strategy');
   checkCombination(job, { trainer: trainer ?? {}, strategy });
   checkEnoughParties({ job, strategy, strategySettings });
+  rankingOf({ job, registry });
   const weighted = !(isRecord(strategySettings) && strategySettings.weighted === false);
   const labels = labelUse(job.loss, job.task, registry);
   return { job, registry, labels, partyPlugins, strategy, strategySettings, weighted };

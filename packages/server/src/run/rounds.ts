@@ -62,12 +62,16 @@ export async function playRound(
     by_party: plan.job.party_measures ? byParty(trained.own, validated?.own) : undefined,
   };
   const strategy = canonicalJson(plan.job.strategy);
-  const progress = advance(folder.progress, {
-    record,
-    validatedByServer: atServer !== undefined,
-    savedState,
-    strategy,
-  });
+  const progress = advance(
+    folder.progress,
+    {
+      record,
+      validatedByServer: atServer !== undefined,
+      savedState,
+      strategy,
+    },
+    plan,
+  );
   const lossHistory = plan.job.privacy ? [] : [...before.lossHistory, loss];
   const checkpoint: Checkpoint = {
     meta,
