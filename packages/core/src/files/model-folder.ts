@@ -4,6 +4,7 @@ import { z } from 'zod';
 import { readCheckpoint } from '../checkpoint.js';
 import { EntenteError, fileError } from '../errors.js';
 import type { Checkpoint } from '../model.js';
+import { configurationFolder, LEADERBOARD_FILE, leaderboardFile, type Leaderboard } from '../search/leaderboard.js';
 import { JsonFormat } from './json-file.js';
 import { namesIn } from './owned-folder.js';
 
@@ -42,7 +43,10 @@ export interface OpenedModel {
   readonly checkpoint: Checkpoint;
 }
 
-/** Opens a checkpoint file, or the last (or best) model in a run folder or a party's state folder. */
+/**
+ * Opens a checkpoint file, or the last (or best) model in a run folder or a party's state folder. A search's folder
+ * stands for its winner.
+ */
 export async function openModel(path: string, { best = false }: { best?: boolean } = {}): Promise<OpenedModel> {
   const stats = await stat(path).catch((error: unknown) => {
     throw fileError('model', path, error);
@@ -55,6 +59,8 @@ export async function openModel(path: string, { best = false }: { best?: boolean
     }
     return { path, checkpoint };
   }
+  const search = await leaderboardFile.read(join(path, LEADERBOARD_FILE));
+  if (search) return openModel(join(path, configurationFolder(winnerOf(search, path))), { best });
   const latestRun = (await partyFile.read(join(path, PARTY_FILE)))?.latest_run;
   const folder = latestRun === undefined ? path : partyRunFolder(path, latestRun);
   const [newest] = await savedRounds(folder);
@@ -68,4 +74,13 @@ export async function openModel(path: string, { best = false }: { best?: boolean
   const last = await openModel(join(folder, checkpointName(newest)));
   const { bestRound } = last.checkpoint;
   return best && bestRound !== newest ? openModel(join(folder, checkpointName(bestRound))) : last;
+}
+
+function winnerOf({ summary: { winner, finished } }: Leaderboard, path: string): number {
+  if (finished && winner !== undefined) return winner;
+  const advice =
+    winner === undefined
+      ? 'Its leaderboard.csv says how each configuration stands.'
+      : `Let it finish, or name the leader so far: ${join(path, configurationFolder(winner))}.`;
+  throw new EntenteError('model', `The search in ${path} has no winner${finished ? '' : ' yet'}. ${advice}`);
 }

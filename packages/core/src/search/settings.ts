@@ -1,0 +1,82 @@
+import { z } from 'zod';
+import { EntenteError } from '../errors.js';
+import { isRecord, type Json } from '../json.js';
+import { parseSettings } from '../settings.js';
+
+/** Each has a run folder, and every party checks each against its policy. */
+export const MOST_CONFIGURATIONS = 10_000;
+
+/** Values by dotted path, such as `optimizer.lr`. */
+const byPath = z.record(z.string(), z.custom<Json>());
+
+export const searchSettings = z.strictObject({
+  method: z.enum(['grid', 'random', 'list', 'hyperband']).default('grid'),
+  mode: z.enum(['hopping', 'federated']).default('hopping'),
+  space: byPath.optional(),
+  configurations: z.array(byPath).optional(),
+  samples: z.int().min(1).max(MOST_CONFIGURATIONS).optional(),
+  eta: z.int().min(2).optional(),
+  min_rounds: z.int().min(1).optional(),
+  brackets: z.int().min(1).optional(),
+  training_measures: z.boolean().default(false),
+  warm_start: z.string().min(1).optional(),
+});
+
+/** A job's `search` section. */
+export type SearchSettings = z.output<typeof searchSettings>;
+
+/** One configuration's values, by dotted path. */
+export type Choices = Readonly<Record<string, Json>>;
+
+const architectureSchema = z.strictObject({
+  name: z.string().min(1).max(100).optional(),
+  layers: z.custom<Json>((layers) => typeof layers === 'object' && layers !== null, 'must be an nn_define.'),
+  initial_weights: z.string().min(1).optional(),
+});
+
+/** A choice of `nn_define`, with what goes with it. */
+export type Architecture = z.output<typeof architectureSchema>;
+
+/** A choice of `nn_define` is the layers alone, or a section that has them under `layers`. */
+export function architectureOf(choice: Json): Architecture {
+  if (typeof choice !== 'object' || choice === null) {
+    throw new EntenteError('job', 'search: each choice of nn_define is a list of layers, or a section with layers.');
+  }
+  const isSection = isRecord(choice) && Object.keys(architectureSchema.shape).some((key) => key in choice);
+  return isSection ? parseSettings(architectureSchema, choice, 'search: nn_define') : { layers: choice };
+}
+
+/** The same search with each of its architectures changed. */
+export function mapArchitectures(search: SearchSettings, change: (net: Architecture) => Architecture): SearchSettings {
+  const { space, configurations } = search;
+  const changed = (choice: Json): Json => {
+    const net = change(architectureOf(choice));
+    return net.name === undefined && net.initial_weights === undefined ? net.layers : net;
+  };
+  const nets = space?.nn_define;
+  return {
+    ...search,
+    ...(Array.isArray(nets) && { space: { ...space, nn_define: nets.map(changed) } }),
+    ...(configurations && {
+      configurations: configurations.map((choices) =>
+        choices.nn_define === undefined ? choices : { ...choices, nn_define: changed(choices.nn_define) },
+      ),
+    }),
+  };
+}
+
+/** The same search with each path that it names changed. */
+export function mapSearchPaths(search: SearchSettings, change: (path: string) => string): SearchSettings {
+  const mapped = mapArchitectures(search, (net) =>
+    net.initial_weights === undefined ? net : { ...net, initial_weights: change(net.initial_weights) },
+  );
+  return search.warm_start === undefined ? mapped : { ...mapped, warm_start: change(search.warm_start) };
+}
+
+/** The search with everything whose order counts as a list, since canonical JSON sorts keys. */
+export function orderedSearch(search: SearchSettings): object {
+  const ordered = mapArchitectures(search, (net) =>
+    isRecord(net.layers) ? { ...net, layers: Object.entries(net.layers) as Json } : net,
+  );
+  return { ...ordered, order: Object.keys(search.space ?? {}) };
+}
