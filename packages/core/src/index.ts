@@ -10,6 +10,7 @@ export { Random } from './random.js';
 export type { Plugin, PluginVersion } from './registry.js';
 export { readSafetensors, writeSafetensors } from './safetensors.js';
 export type * from './schema.js';
+export type { Leaderboard, LeaderboardEntry } from './search/leaderboard.js';
 export { floatsOf, floatTensor, sizeOf, zeros } from './tensor.js';
 export type { DataType, Shape, Tensor, Tensors, TensorSpec } from './tensor.js';
 export { VERSION } from './version.js';

@@ -30,6 +30,7 @@ export * from './round-state.js';
 export * from './wire/link.js';
 export * from './cleanup.js';
 export * from './job/settings-file.js';
+export * from './search/index.js';
 export * from './secure/index.js';
 export * from './digest.js';
 export * from './audit/audit-log.js';

@@ -1,4 +1,5 @@
 import { canonicalJson, jsonDigest, type JsonObject } from '../json.js';
+import { orderedSearch } from '../search/settings.js';
 import type { Job } from './job.js';
 
 /** The keys that may change between restarts of one run. */
@@ -17,7 +18,8 @@ export function jobIdentity(job: Job): JsonObject {
   const fixed = Object.entries(job).filter(([key]) => !CHANGEABLE_KEYS.includes(key));
   // Layers with FATE's keys can depend on their order, which canonical JSON would lose.
   const layers = Array.isArray(job.nn_define) ? job.nn_define : Object.entries(job.nn_define);
-  return JSON.parse(canonicalJson({ ...Object.fromEntries(fixed), nn_define: layers })) as JsonObject;
+  const search = job.search && orderedSearch(job.search);
+  return JSON.parse(canonicalJson({ ...Object.fromEntries(fixed), nn_define: layers, search })) as JsonObject;
 }
 
 /** Names a job in a party's policy. */

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { EntenteError } from '../errors.js';
 import type { Json, JsonObject } from '../json.js';
 import { privacySettings } from '../privacy/settings.js';
+import { searchSettings } from '../search/settings.js';
 import { parseSettings } from '../settings.js';
 import { quote } from '../text.js';
 
@@ -49,6 +50,7 @@ const jobSchema = z.strictObject({
   keep_last: z.int().min(1).default(5),
   secure_aggregation: z.boolean().default(true),
   privacy: privacySettings.optional(),
+  search: searchSettings.optional(),
   party_measures: z.boolean().default(false),
   compression: z.enum(['none', 'fp16', 'int8']).default('none'),
   min_parties: z.int().min(1).optional(),

@@ -2,6 +2,7 @@ import { dirname, resolve } from 'node:path';
 import { EntenteError } from '../errors.js';
 import { isRecord } from '../json.js';
 import type { Logger } from '../log.js';
+import { mapSearchPaths } from '../search/settings.js';
 import type { Conversion } from './fate/convert.js';
 import { parseJob, type Job } from './job.js';
 import { readSettingsFile } from './settings-file.js';
@@ -34,5 +35,8 @@ export async function readJobFile(path: string, log: Logger): Promise<JobFile> {
   const job = within(() => parseJob(conversion?.job ?? value));
   for (const { level, message } of conversion?.remarks ?? []) log[level](`${path}: ${message}`);
   const weights = job.initial_weights && { initial_weights: resolve(dirname(path), job.initial_weights) };
-  return { job: { ...job, ...weights }, conversion, within };
+  const search = within(
+    () => job.search && { search: mapSearchPaths(job.search, (given) => resolve(dirname(path), given)) },
+  );
+  return { job: { ...job, ...weights, ...search }, conversion, within };
 }
