@@ -18,10 +18,15 @@ export interface Batch {
 
 export const BATCH_INPUTS = { x: 'batch/x', y: 'batch/y', weights: 'batch/weights', seeds: 'batch/seeds' } as const;
 
+/** Rows as the first layer gets them. */
+export function asNumbers(x: Value): Value {
+  return x.dtype === 'uint8' ? x.cast('float32').div(255) : x;
+}
+
 export function batchInputs(graph: Graph, schema: DataSchema, rows: number, like: Rows | undefined): Batch {
   const x = graph.input(BATCH_INPUTS.x, [rows, ...schema.rowShape], like?.x.dtype);
   return {
-    x: x.dtype === 'uint8' ? x.cast('float32').div(255) : x,
+    x: asNumbers(x),
     y: graph.input(BATCH_INPUTS.y, [rows, ...schema.labelShape], schema.task === 'regression' ? 'float32' : 'int32'),
     weights: like?.weights && graph.input(BATCH_INPUTS.weights, [rows]),
     seeds: graph.input(BATCH_INPUTS.seeds, [rows], 'int32'),

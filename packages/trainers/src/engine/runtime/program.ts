@@ -56,7 +56,7 @@ function checked({ name, dtype, shape }: Port, tensor: Tensor | undefined): Tens
   );
 }
 
-function explained(error: unknown): EntenteError {
+export function explained(error: unknown): EntenteError {
   // The runtime's own words hold the value, and this message may reach the server.
   if (/out of (data bounds|range)/i.test(messageOf(error))) {
     return new EntenteError(

@@ -23,7 +23,7 @@ export class Runtime {
 
   private constructor(
     private readonly library: typeof ort,
-    private readonly options: ort.InferenceSession.SessionOptions,
+    /** @internal */ readonly options: ort.InferenceSession.SessionOptions,
     private readonly parent?: Runtime,
   ) {}
 
@@ -58,6 +58,11 @@ export class Runtime {
     return runtime;
   }
 
+  /** @internal */
+  get onCpu(): boolean {
+    return this.options.executionProviders?.[0] === 'cpu';
+  }
+
   /** A program that computes these values from the inputs that they depend on. */
   async compile(outputs: Values): Promise<Program> {
     return this.#load(encodeGraph(outputs));
@@ -65,7 +70,7 @@ export class Runtime {
 
   /** A program that runs as many steps as it is fed slices for. One call for many steps is far faster than many. */
   async compileLoop(step: LoopStep): Promise<Program> {
-    return this.#load(encodeLoop(step, { onCpu: this.options.executionProviders?.[0] === 'cpu' }));
+    return this.#load(encodeLoop(step, this));
   }
 
   /** A runtime on the same device whose programs can be freed together. It closes with this one at the latest. */
