@@ -1,3 +1,4 @@
+import { setImmediate, setTimeout as delay } from 'node:timers/promises';
 import {
   bytesOf,
   decodeExtra,
@@ -8,11 +9,14 @@ import {
   EntenteError,
   filler,
   isErrorCode,
+  isPlausibleState,
   Link,
+  NO_BYTES,
   present,
   printable,
   PROTOCOL,
   sizeOf,
+  specsOf,
   VERSION,
   type ErrorCode,
   type ModelMeta,
@@ -36,6 +40,8 @@ type Outgoing = NonNullable<wire.SessionRequest['message']>;
 const FIRST_HEARTBEAT_SECONDS = 5;
 /** How long the stream gets to carry the last words. */
 const FAREWELL_MS = 2000;
+/** Training slows an upload down, so a queued task gives the result before it this long to leave. */
+const HEAD_START_MS = 50;
 
 /** Errors of these kinds speak only of the job. Any other may quote a cell or a path, and stays at the party. */
 const TELLABLE: readonly ErrorCode[] = [
@@ -69,9 +75,10 @@ export class Visit {
   #joined = false;
   #meta: ModelMeta | undefined;
   #weights: Tensors | undefined;
+  #sending: Promise<unknown> = Promise.resolve();
 
   constructor(
-    call: SessionCall,
+    private readonly call: SessionCall,
     private readonly party: Party,
     private readonly desk: Desk,
     private readonly declinedOffer: string | undefined,
@@ -129,7 +136,7 @@ export class Visit {
       });
     } else if (this.desk.isCurrent(value.taskId)) {
       this.party.log.info('The server has gone on without this result.');
-      this.desk.cancel();
+      this.desk.cancel([value.taskId]);
       this.#link.stopSending();
     }
   }
@@ -171,17 +178,22 @@ export class Visit {
     if (!this.#joined) throw new EntenteError('protocol', 'The server sent a task before the party had joined.');
     const stage = present(task.stage, 'stage that this party knows');
     if (task.meta) this.#meta = decodeMeta(task.meta);
-    const sent = this.#allocate(decodeSpecs(task.weights), task.weights.length > 0 ? this.#retireWeights() : undefined);
+    const sent = this.#allocate(
+      decodeSpecs(task.weights),
+      task.weights.length > 0 ? this.#retireWeights(task) : undefined,
+    );
     const weights = task.sameWeights ? present(this.#weights, 'weights') : sent;
     const { specs, values } = decodeExtra(task.extra);
     const extra = { tensors: this.#allocate(specs), values };
-    const targets = [...sent.values(), ...extra.tensors.values()].map(bytesOf);
+    const optimizerState = this.#allocateState(decodeSpecs(task.optimizerState), weights);
+    const targets = [...sent.values(), ...optimizerState.values(), ...extra.tensors.values()].map(bytesOf);
     return {
       byteLength: targets.reduce((sum, bytes) => sum + bytes.length, 0),
       write: filler(targets),
       finish: () => {
         if (weights.size > 0) this.#weights = weights;
-        void this.#answer(task.id, { stage, masking: task.masking, meta: this.#meta, weights, extra });
+        const { masking, configuration } = task;
+        void this.#answer(task, { stage, masking, configuration, meta: this.#meta, weights, optimizerState, extra });
       },
       abandon: (reason) => {
         if (reason === 'wrong-size')
@@ -191,11 +203,19 @@ export class Visit {
   }
 
   /** Forgets the last model, and returns it if nothing is at work on it. */
-  #retireWeights(): Tensors | undefined {
+  #retireWeights({ follows }: wire.Task): Tensors | undefined {
     const spent = this.desk.isIdle ? this.#weights : undefined;
     this.#weights = undefined;
+    if (follows.length > 0) return undefined;
     this.#link.stopSending();
     return spent;
+  }
+
+  #allocateState(specs: readonly TensorSpec[], weights: Tensors): Tensors {
+    if (specs.length > 0 && !isPlausibleState(specs, specsOf(weights))) {
+      throw new EntenteError('protocol', "The server's optimizer state is far larger than its model.");
+    }
+    return new Map(specs.map((spec) => [spec.name, spaceFor(spec, undefined)]));
   }
 
   #allocate(specs: readonly TensorSpec[], spent?: Tensors): Tensors {
@@ -206,17 +226,30 @@ export class Visit {
     return new Map(specs.map((spec) => [spec.name, spaceFor(spec, spent?.get(spec.name))]));
   }
 
-  async #answer(taskId: string, work: Work): Promise<void> {
+  async #answer({ id: taskId, follows }: wire.Task, work: Work): Promise<void> {
     try {
-      const { tensors = new Map(), details, ownMeasures = {} } = await this.desk.perform(taskId, work);
-      if (!this.desk.isCurrent(taskId)) return;
-      const result = { taskId, details, ownMeasures, tensors: encodeIndex(tensors) };
-      await this.#link.send({ $case: 'result', value: result }, [...tensors.values()].map(bytesOf));
+      const reply = await this.desk.perform({ id: taskId, follows, pause: () => this.#letResultLeave() }, work);
+      const { tensors = new Map(), details, ownMeasures = {}, seconds } = reply;
+      const result = { taskId, details, ownMeasures, seconds, tensors: encodeIndex(tensors) };
+      const send = async (): Promise<unknown> =>
+        this.desk.isCurrent(taskId) &&
+        this.#link.send({ $case: 'result', value: result }, [...tensors.values()].map(bytesOf));
+      // A new transfer would end the one before it.
+      await (this.#sending = follows.length > 0 ? this.#sending.then(send) : send());
     } catch (error) {
       if (!this.desk.isCurrent(taskId)) return;
       if (error instanceof SitOut) this.#report(error, taskId);
       else this.#decline(error, taskId);
     }
+  }
+
+  async #letResultLeave(): Promise<void> {
+    await setImmediate();
+    const heartbeat = { message: undefined, more: false, payload: NO_BYTES };
+    const written = this.#sending.then(
+      () => this.#link.closed || new Promise((resolve) => this.call.write(heartbeat, resolve)),
+    );
+    await Promise.race([written, delay(HEAD_START_MS)]);
   }
 
   #decline(error: unknown, taskId = ''): void {

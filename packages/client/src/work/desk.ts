@@ -9,14 +9,29 @@ export function offerKey({ runId, jobJson }: wire.Offer): string {
   return `${runId} ${jobJson}`;
 }
 
+/** A task's place in the party's queue. */
+export interface Turn {
+  readonly id: string;
+  /** The tasks that it queues behind. */
+  readonly follows: readonly string[];
+  /** Awaited between the end of those and its own start. */
+  readonly pause: () => Promise<unknown>;
+}
+
+interface Task {
+  readonly reply: Promise<Reply>;
+  /** Set while it runs or waits to. Aborting one that has finished would cost more than a small task does. */
+  abort: AbortController | undefined;
+}
+
 /** Does a party's work, one thing at a time. A cut connection loses none of it. */
 export class Desk {
   /** Set once an offer has been accepted. */
   engagement: Engagement | undefined;
   #accepted: { key: string; engagement: Promise<Engagement> } | undefined;
-  #task: { id: string; reply: Promise<Reply> } | undefined;
-  /** Set while a task runs or waits to. Aborting one that has finished would cost more than a small task does. */
-  #abort: AbortController | undefined;
+  readonly #tasks = new Map<string, Task>();
+  /** The last task, until it has been done to its end. A cancelled one may still be at work. */
+  #unfinished: string | undefined;
   #idle: Promise<unknown> = Promise.resolve();
 
   constructor(private readonly party: Party) {}
@@ -31,33 +46,41 @@ export class Desk {
     return this.#accepted.engagement;
   }
 
-  /** A task that comes again gets the answer that is ready or on its way. Any other task cancels it. */
-  perform(id: string, work: Work): Promise<Reply> {
-    if (this.#task?.id === id) return this.#task.reply;
-    this.cancel();
-    const abort = (this.#abort = new AbortController());
+  /** A task that comes again gets the answer that is ready or on its way. A new one cancels all that it does not follow. */
+  perform({ id, follows, pause }: Turn, work: Work): Promise<Reply> {
+    const known = this.#tasks.get(id);
+    if (known) return known.reply;
+    this.cancel([...this.#tasks.keys()].filter((other) => !follows.includes(other)));
+    const abort = new AbortController();
     const reply = this.#enqueue(async () => {
+      if (follows.length > 0) await pause();
       abort.signal.throwIfAborted();
       const done = await this.engagement!.perform(work, abort.signal);
-      if (this.#abort === abort) this.#abort = undefined;
+      task.abort = undefined;
+      if (this.#unfinished === id) this.#unfinished = undefined;
       return done;
     });
-    this.#task = { id, reply };
+    const task: Task = { reply, abort };
+    this.#tasks.set(id, task);
+    this.#unfinished = id;
     return reply;
   }
 
   /** Whether the last task has been done to its end. */
   get isIdle(): boolean {
-    return this.#abort === undefined;
+    return this.#unfinished === undefined;
   }
 
   isCurrent(id: string): boolean {
-    return this.#task?.id === id;
+    return this.#tasks.has(id);
   }
 
-  cancel(): void {
-    this.#abort?.abort();
-    this.#task = undefined;
+  /** All tasks by default. */
+  cancel(ids: readonly string[] = [...this.#tasks.keys()]): void {
+    for (const id of ids) {
+      this.#tasks.get(id)?.abort?.abort();
+      this.#tasks.delete(id);
+    }
   }
 
   /** Lets go of the run's data and graphs. */

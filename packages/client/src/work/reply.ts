@@ -15,7 +15,10 @@ export interface Work {
   readonly stage: NonNullable<wire.Task['stage']>;
   readonly masking: secure.Masking | undefined;
   readonly meta: ModelMeta | undefined;
+  readonly configuration: number | undefined;
   readonly weights: Tensors;
+  /** Empty unless models hop. */
+  readonly optimizerState: Tensors;
   readonly extra: ExtraData;
 }
 
@@ -24,6 +27,7 @@ export interface Reply {
   readonly tensors?: Tensors;
   readonly details?: wire.Result['details'];
   readonly ownMeasures?: Measures;
+  readonly seconds?: number;
 }
 
 /** What a party has computed from its rows. It leaves in one of two forms. */

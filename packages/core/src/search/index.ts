@@ -1,2 +1,6 @@
+export type { Bracket, Rung } from './brackets.js';
+export * from './configurations.js';
+export * from './conflicts.js';
+export * from './hop.js';
 export * from './leaderboard.js';
 export * from './settings.js';

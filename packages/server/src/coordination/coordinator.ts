@@ -24,7 +24,9 @@ export type Event<Answer> =
   | { readonly type: 'rejected'; readonly party: string; readonly poll: number }
   | { readonly type: 'stopped' | 'woke' };
 
-export type Effect<Answer> =
+export type Effect<Answer> = { readonly poll: number } & Step<Answer>;
+
+type Step<Answer> =
   | { readonly type: 'ask' | 'cancel'; readonly party: string }
   | { readonly type: 'discard'; readonly answer: Answer }
   /** The answers are in party-name order, whoever came first. */
@@ -49,72 +51,79 @@ interface Standing<Answer> {
 /**
  * Decides whom to ask, which answers count and when to stop waiting. It has no sockets, disk or clock: events and the
  * time go in, and effects come out. An answer is an opaque handle that leaves in exactly one `close` or `discard`.
+ * Any number of polls may be open, and a party is asked in the order in which they were opened.
  */
 export class Coordinator<Answer> {
   readonly #present = new Set<string>();
   readonly #leftAt = new Map<string, number>();
   /** When a quorum was first there. A party that has never come is taken to have left then. */
   #assembledAt = Infinity;
-  #open: Standing<Answer> | undefined;
+  readonly #open = new Map<number, Standing<Answer>>();
   #now = 0;
 
   handle(event: Event<Answer>, now: number): Effect<Answer>[] {
     this.#now = now;
     const effects = this.#apply(event, now);
-    return this.#open ? [...effects, ...this.#review(this.#open, now)] : effects;
+    return [...effects, ...this.#forEachPoll((open) => this.#review(open, now))];
   }
 
   /** When `woke` is due if nothing else happens first. */
   wakeAt(): number {
-    const times = this.#open ? [this.#open.nextExpiry, this.#open.closesAt, this.#open.failsAt] : [];
+    const times = [...this.#open.values()].flatMap((open) => [open.nextExpiry, open.closesAt, open.failsAt]);
     return Math.min(...times.filter((time) => time > this.#now));
   }
 
   /** Whether an answer from this party to this poll would count. */
   expects(party: string, poll: number): boolean {
-    return this.#open?.poll.id === poll && this.#open.working.has(party);
+    return this.#open.get(poll)?.working.has(party) ?? false;
   }
 
-  waitingFor(): string[] {
-    if (!this.#open) return [];
-    const { poll, working, awaited, reserves, answers } = this.#open;
-    const needed = answers.size + working.size + awaited.size < poll.quorum ? reserves : [];
-    return [...working, ...awaited.keys(), ...needed].sort(byCodePoint);
+  /** In one poll, or in any. */
+  waitingFor(id?: number): string[] {
+    const polls = [...this.#open.values()].filter(({ poll }) => (id ?? poll.id) === poll.id);
+    return [...new Set(polls.flatMap(outstanding))].sort(byCodePoint);
   }
 
   #apply(event: Event<Answer>, now: number): Effect<Answer>[] {
-    const open = this.#open;
     switch (event.type) {
       case 'opened':
-        return this.#begin(event.poll);
+        return this.#begin(event.poll).map((step) => ({ ...step, poll: event.poll.id }));
       case 'joined':
         this.#present.add(event.party);
         // A party that is at work has reconnected, and its task may have been lost on the way.
-        return open && (open.awaited.delete(event.party) || open.working.has(event.party))
-          ? [ask(open, event.party)]
-          : [];
+        return this.#forEachPoll((open) =>
+          open.awaited.delete(event.party) || open.working.has(event.party) ? [ask(open, event.party)] : [],
+        );
       case 'left':
         this.#present.delete(event.party);
         this.#leftAt.set(event.party, now);
-        if (open?.working.delete(event.party)) this.#await(open, event.party);
+        for (const open of this.#open.values()) if (open.working.delete(event.party)) this.#await(open, event.party);
         return [];
-      case 'answered':
-        if (!open || !this.expects(event.party, event.poll)) return [{ type: 'discard', answer: event.answer }];
-        open.working.delete(event.party);
-        open.answers.set(event.party, event.answer);
+      case 'answered': {
+        const { party, poll, answer } = event;
+        const open = this.#open.get(poll);
+        if (!open?.working.delete(party)) return [{ type: 'discard', answer, poll }];
+        open.answers.set(party, answer);
         return [];
-      case 'rejected':
-        if (open?.poll.id === event.poll && open.working.delete(event.party)) open.rejected.add(event.party);
+      }
+      case 'rejected': {
+        const open = this.#open.get(event.poll);
+        if (open?.working.delete(event.party)) open.rejected.add(event.party);
         return [];
+      }
       case 'stopped':
-        return open ? this.#abandon(open) : [];
+        return this.#forEachPoll((open) => this.#abandon(open));
       case 'woke':
         return [];
     }
   }
 
-  #begin(poll: Poll): Effect<Answer>[] {
-    if (this.#open) throw new Error('A poll is already open');
+  #forEachPoll(steps: (open: Standing<Answer>) => Step<Answer>[]): Effect<Answer>[] {
+    return [...this.#open].flatMap(([poll, open]) => steps(open).map((step) => ({ ...step, poll })));
+  }
+
+  #begin(poll: Poll): Step<Answer>[] {
+    if (this.#open.has(poll.id)) throw new Error(`Poll ${poll.id} is already open`);
     const open: Standing<Answer> = {
       poll,
       working: new Set(),
@@ -126,7 +135,7 @@ export class Coordinator<Answer> {
       closesAt: Infinity,
       failsAt: Infinity,
     };
-    this.#open = open;
+    this.#open.set(poll.id, open);
     for (const party of poll.parties) if (!this.#present.has(party)) this.#await(open, party);
     return poll.parties.filter((party) => this.#present.has(party)).map((party) => ask(open, party));
   }
@@ -137,7 +146,7 @@ export class Coordinator<Answer> {
     open.nextExpiry = Math.min(open.nextExpiry, until);
   }
 
-  #review(open: Standing<Answer>, now: number): Effect<Answer>[] {
+  #review(open: Standing<Answer>, now: number): Step<Answer>[] {
     const { poll, working, awaited, reserves, answers, rejected } = open;
     if (now >= open.nextExpiry) expire(open, now);
     const drafted = this.#draft(open);
@@ -145,7 +154,7 @@ export class Coordinator<Answer> {
     if (enoughAtWork) this.#startClock(open, now);
 
     if (answers.size >= poll.quorum && (working.size + awaited.size === 0 || now >= open.closesAt)) {
-      this.#open = undefined;
+      this.#open.delete(poll.id);
       const ordered = new Map([...answers].sort(([a], [b]) => byCodePoint(a, b)));
       return [...cancellations(open), { type: 'close', answers: ordered }];
     }
@@ -155,12 +164,12 @@ export class Coordinator<Answer> {
     const short = !enoughAtWork || now >= open.closesAt;
     open.failsAt = short ? Math.min(open.failsAt, now + poll.patience) : Infinity;
     if (now < open.failsAt) return drafted;
-    const parties = this.waitingFor();
+    const parties = this.waitingFor(poll.id);
     return [...this.#abandon(open), { type: 'fail', cause: 'missing', parties }];
   }
 
-  #draft(open: Standing<Answer>): Effect<Answer>[] {
-    const effects: Effect<Answer>[] = [];
+  #draft(open: Standing<Answer>): Step<Answer>[] {
+    const effects: Step<Answer>[] = [];
     for (const party of open.reserves) {
       if (open.answers.size + open.working.size + open.awaited.size >= open.poll.quorum) break;
       if (this.#present.has(party) && open.reserves.delete(party)) effects.push(ask(open, party));
@@ -175,19 +184,24 @@ export class Coordinator<Answer> {
     for (const party of open.awaited.keys()) this.#await(open, party);
   }
 
-  #abandon(open: Standing<Answer>): Effect<Answer>[] {
-    this.#open = undefined;
+  #abandon(open: Standing<Answer>): Step<Answer>[] {
+    this.#open.delete(open.poll.id);
     const discards = [...open.answers.values()].map((answer) => ({ type: 'discard', answer }) as const);
     return [...cancellations(open), ...discards];
   }
 }
 
-function ask<Answer>(open: Standing<Answer>, party: string): Effect<Answer> {
+function ask<Answer>(open: Standing<Answer>, party: string): Step<Answer> {
   open.working.add(party);
   return { type: 'ask', party };
 }
 
-function cancellations<Answer>({ working }: Standing<Answer>): Effect<Answer>[] {
+function outstanding<Answer>({ poll, working, awaited, reserves, answers }: Standing<Answer>): string[] {
+  const needed = answers.size + working.size + awaited.size < poll.quorum ? reserves : [];
+  return [...working, ...awaited.keys(), ...needed];
+}
+
+function cancellations<Answer>({ working }: Standing<Answer>): Step<Answer>[] {
   return [...working].map((party) => ({ type: 'cancel', party }));
 }
 

@@ -18,12 +18,16 @@ import type { Assignment, Session } from './session.js';
 
 const FIRST_REMINDER_MS = 5000;
 const REMINDER_MS = 30_000;
+const MOST_LABELS = 6;
 /** What all parties together may have in flight from the server. */
 const SENDING_BUDGET_BYTES = 16 << 20;
 
 export interface Answer {
   readonly details: wire.Result['details'];
   readonly ownMeasures: Measures;
+  /** How long the party says that it worked, or 0. */
+  readonly seconds: number;
+  readonly specs: readonly TensorSpec[];
   readonly upload: Upload;
 }
 
@@ -32,8 +36,8 @@ export interface Question extends Omit<Poll, 'id'> {
   readonly label: string;
   /** Without one, a party answers by being there. */
   readonly assign?: (party: string) => Assignment;
-  /** The tensors that an answer must hold. */
-  readonly expects?: readonly TensorSpec[];
+  /** The tensors that an answer must hold. As a function, it is given those that the answer announces. */
+  readonly expects?: readonly TensorSpec[] | ((announced: readonly TensorSpec[]) => readonly TensorSpec[]);
   /** Says what else is wrong with a complete answer. */
   readonly check?: (party: string, answer: Answer) => string | undefined;
 }
@@ -42,12 +46,19 @@ interface OpenQuestion extends Question {
   readonly id: number;
   readonly taskId: string;
   readonly rejections: Map<string, Rejection>;
+  reminder?: NodeJS.Timeout;
   resolve(answers: ReadonlyMap<string, Answer>): void;
   reject(error: unknown): void;
 }
 
+/** Where a run's questions go. */
+export interface Questions {
+  /** Hands the answers, in name order, to `use`, and frees them afterwards. */
+  ask<T>(question: Question, use: (answers: ReadonlyMap<string, Answer>) => T | Promise<T>): Promise<T>;
+}
+
 /** Puts questions to the parties: the coordinator's shell, with the streams, the clock and the uploads. */
-export class Dispatcher {
+export class Dispatcher implements Questions {
   rejections = 0;
   readonly #coordinator = new Coordinator<Answer>();
   readonly #sessions = new Map<string, Session>();
@@ -55,10 +66,10 @@ export class Dispatcher {
   readonly #life = randomBytes(8).toString('hex');
   readonly #queue: Event<Answer>[] = [];
   #questions = 0;
-  #open: OpenQuestion | undefined;
+  /** Oldest first. */
+  readonly #open = new Map<number, OpenQuestion>();
   #stopped: { error: unknown } | undefined;
   #alarm: { at: number; timer?: NodeJS.Timeout } = { at: Infinity };
-  #reminder: NodeJS.Timeout | undefined;
 
   constructor(
     private readonly uploads: UploadStore,
@@ -66,7 +77,8 @@ export class Dispatcher {
   ) {}
 
   get stage(): string | undefined {
-    return this.#open?.label;
+    const labels = Array.from(this.#open.values(), ({ label }) => label);
+    return labels.length > 0 ? listOf(labels, MOST_LABELS) : undefined;
   }
 
   waitingFor(): string[] {
@@ -82,14 +94,22 @@ export class Dispatcher {
     if (this.#sessions.delete(party)) this.#feed({ type: 'left', party });
   }
 
-  /** Hands the answers, in name order, to `use`, and frees them afterwards. */
+  /** Several may be open at once. A party then works on them in the order in which they were put. */
   async ask<T>(question: Question, use: (answers: ReadonlyMap<string, Answer>) => T | Promise<T>): Promise<T> {
     if (this.#stopped) throw this.#stopped.error;
     const answers = await new Promise<ReadonlyMap<string, Answer>>((resolve, reject) => {
       const id = ++this.#questions;
-      this.#open = { ...question, id, taskId: `${this.#life}-${id}`, rejections: new Map(), resolve, reject };
-      this.#remindIn(FIRST_REMINDER_MS);
-      this.#feed({ type: 'opened', poll: this.#open });
+      const open: OpenQuestion = {
+        ...question,
+        id,
+        taskId: `${this.#life}-${id}`,
+        rejections: new Map(),
+        resolve,
+        reject,
+      };
+      this.#open.set(id, open);
+      this.#remindIn(open, FIRST_REMINDER_MS);
+      this.#feed({ type: 'opened', poll: open });
     });
     try {
       return await use(answers);
@@ -98,7 +118,7 @@ export class Dispatcher {
     }
   }
 
-  /** Makes the open question, and any later one, fail with this error. */
+  /** Makes the open questions, and any later one, fail with this error. */
   stop(error: unknown): void {
     this.#stopped ??= { error };
     this.#feed({ type: 'stopped' });
@@ -109,19 +129,21 @@ export class Dispatcher {
     const { party } = session;
     const question = this.#awaited(session, result.taskId);
     if (!question) return undefined;
-    const expected = question.expects ?? [];
-    const fault = layoutFault(decodeSpecs(result.tensors), expected) ?? measuresFault(result.ownMeasures);
+    const { expects = [] } = question;
+    const announced = decodeSpecs(result.tensors);
+    const specs = typeof expects === 'function' ? expects(announced) : expects;
+    const fault = layoutFault(announced, specs) ?? measuresFault(result.ownMeasures);
     if (fault !== undefined) {
       this.reject(session, result.taskId, fault);
       return undefined;
     }
-    const upload = this.#guarded(() => this.uploads.begin(expected));
+    const upload = this.#guarded(() => this.uploads.begin(specs));
     if (!upload) return undefined;
+    const { details, ownMeasures, seconds = 0 } = result;
     return {
       byteLength: upload.byteLength,
       write: (bytes) => this.#guarded(() => upload.write(bytes)),
-      finish: () =>
-        this.#finish(session, question, { details: result.details, ownMeasures: result.ownMeasures, upload }),
+      finish: () => this.#finish(session, question, { details, ownMeasures, seconds, specs, upload }),
       abandon: (reason) => {
         upload.release();
         if (reason === 'wrong-size') this.reject(session, result.taskId, 'its bytes are not as many as its shapes say');
@@ -130,20 +152,20 @@ export class Dispatcher {
     };
   }
 
-  /** Counts a party out of the open question, and tells it why. */
-  reject(session: Session, taskId: string, reason: string, passing = false): void {
+  /** Counts a party out of an open question, and tells it why. */
+  reject(session: Session, taskId: string, reason: string, code?: string): void {
     const { party } = session;
     const question = this.#awaited(session, taskId);
     if (!question) return;
     this.rejections++;
-    question.rejections.set(party, { reason, passing });
+    question.rejections.set(party, { reason, code });
     this.log.warn(`${question.label}: ${party} does not count, because ${reason}.`, { event: 'rejected', party });
     session.link.post({ $case: 'rejection', value: { taskId, text: reason } });
     this.#feed({ type: 'rejected', party, poll: question.id });
   }
 
   #awaited(session: Session, taskId: string): OpenQuestion | undefined {
-    const question = this.#open;
+    const question = this.#open.get(Number(taskId.slice(this.#life.length + 1)));
     const current = question?.taskId === taskId && this.#sessions.get(session.party) === session;
     return current && this.#coordinator.expects(session.party, question.id) ? question : undefined;
   }
@@ -174,19 +196,20 @@ export class Dispatcher {
   #feed(event: Event<Answer>): void {
     if (this.#queue.push(event) > 1) return;
     for (const next of this.#queue) {
-      const question = this.#open;
-      for (const effect of this.#coordinator.handle(next, performance.now())) this.#perform(effect, question);
-      if (next.type === 'stopped') this.#close()?.reject(this.#stopped?.error);
+      for (const effect of this.#coordinator.handle(next, performance.now())) this.#perform(effect);
+      if (next.type !== 'stopped') continue;
+      for (const question of this.#open.values()) this.#close(question).reject(this.#stopped?.error);
     }
     this.#queue.length = 0;
     this.#setAlarm();
   }
 
-  #perform(effect: Effect<Answer>, question: OpenQuestion | undefined): void {
+  #perform(effect: Effect<Answer>): void {
+    const question = this.#open.get(effect.poll);
     if (effect.type === 'discard') effect.answer.upload.release();
     else if (!question) throw new Error(`The effect ${effect.type} has no question`);
-    else if (effect.type === 'close') this.#close()?.resolve(effect.answers);
-    else if (effect.type === 'fail') this.#close()?.reject(quorumError(question, effect));
+    else if (effect.type === 'close') this.#close(question).resolve(effect.answers);
+    else if (effect.type === 'fail') this.#close(question).reject(quorumError(question, effect));
     else if (effect.type === 'ask') this.#guarded(() => this.#send(question, effect.party));
     else {
       if (!this.#stopped) this.log.info(`${question.label} goes on without ${effect.party}.`, { party: effect.party });
@@ -196,20 +219,23 @@ export class Dispatcher {
 
   #send(question: OpenQuestion, party: string): void {
     if (!question.assign) {
-      const answer = { details: undefined, ownMeasures: {}, upload: this.uploads.begin([]) };
+      const answer = { details: undefined, ownMeasures: {}, seconds: 0, specs: [], upload: this.uploads.begin([]) };
       this.#feed({ type: 'answered', party, poll: question.id, answer });
       return;
     }
     const share = Math.floor(SENDING_BUDGET_BYTES / question.parties.length);
     const chunkBytes = Math.min(CHUNK_BYTES, Math.max(1 << 16, share));
-    const sending = this.#sessions.get(party)?.assign(question.taskId, question.assign(party), chunkBytes);
+    const follows = [...this.#open.values()]
+      .filter(({ id }) => id < question.id && this.#coordinator.expects(party, id))
+      .map(({ taskId }) => taskId);
+    const posting = { id: question.taskId, follows, chunkBytes };
+    const sending = this.#sessions.get(party)?.assign(posting, question.assign(party));
     sending?.catch((error: unknown) => this.stop(error));
   }
 
-  #close(): OpenQuestion | undefined {
-    const question = this.#open;
-    this.#open = undefined;
-    clearTimeout(this.#reminder);
+  #close(question: OpenQuestion): OpenQuestion {
+    this.#open.delete(question.id);
+    clearTimeout(question.reminder);
     return question;
   }
 
@@ -226,15 +252,15 @@ export class Dispatcher {
     this.#alarm.timer = setTimeout(ring, Math.ceil(at - performance.now()));
   }
 
-  #remindIn(delay: number): void {
-    this.#reminder = setTimeout(() => {
-      const parties = this.waitingFor();
+  #remindIn(question: OpenQuestion, delay: number): void {
+    question.reminder = setTimeout(() => {
+      const parties = this.#coordinator.waitingFor(question.id);
       const names = parties.map((party) => (this.#sessions.has(party) ? party : `${party} (not joined)`));
-      this.log.info(`${this.#open?.label ?? 'The run'} is waiting for ${listOf(names)}.`, {
+      this.log.info(`${question.label} is waiting for ${listOf(names)}.`, {
         event: 'waiting',
         parties,
       });
-      this.#remindIn(REMINDER_MS);
+      this.#remindIn(question, REMINDER_MS);
     }, delay);
   }
 }

@@ -8,8 +8,8 @@ const LONGEST_MEASURE_NAME = 100;
 export interface Rejection {
   /** Ends "does not count, because ...". */
   readonly reason: string;
-  /** Whether asking again may go better. */
-  readonly passing: boolean;
+  /** The party's own word for the cause, if the party gave it. */
+  readonly code?: string | undefined;
 }
 
 /** A question that did not get enough answers. */
@@ -21,6 +21,7 @@ export class QuorumError extends EntenteError {
     readonly parties: readonly string[],
     /** Whether asking again may go better. */
     readonly mayPass: boolean,
+    readonly rejections: readonly (Rejection & { readonly party: string })[] = [],
   ) {
     super(code, message);
   }
@@ -44,8 +45,8 @@ export function quorumError(
   const rejections = parties.map((party) => ({ party, ...question.rejections.get(party)! }));
   const reasons = rejections.map(({ party, reason }) => `${party} does not count, because ${reason}`);
   const advice = 'Mend the cause and run the same command again, or set min_parties to go on without.';
-  const mayPass = rejections.some(({ passing }) => passing);
-  return new QuorumError('failed', `${need}, but ${listOf(reasons, 1)}. ${advice}`, parties, mayPass);
+  const mayPass = rejections.some(({ code }) => code === 'network');
+  return new QuorumError('failed', `${need}, but ${listOf(reasons, 1)}. ${advice}`, parties, mayPass, rejections);
 }
 
 /** What is wrong with measures that a party sent, as the end of a sentence about it. */

@@ -106,7 +106,7 @@ export class Lobby {
     failed: (session, { taskId, code, text, stays }) => {
       const { party } = session;
       const reason = printable(text.slice(0, LONGEST_FAILURE));
-      if (stays) this.#options.dispatcher.reject(session, taskId, reason, code === 'network');
+      if (stays) this.#options.dispatcher.reject(session, taskId, reason, code);
       else this.#options.log.warn(`${party} cannot take part: ${reason}`, { event: 'declined', party });
     },
     closed: (session, refusal, cause) => this.#unseat(session, refusal, cause),

@@ -13,6 +13,7 @@ import {
   type ModelMeta,
   type Receiver,
   type secure,
+  type Tensor,
   type Tensors,
   type wire,
 } from '#core';
@@ -28,8 +29,18 @@ export interface Assignment {
   readonly stage: NonNullable<wire.Task['stage']>;
   readonly meta?: ModelMeta | undefined;
   readonly weights?: Tensors | undefined;
+  readonly optimizerState?: Tensors | undefined;
+  readonly configuration?: number | undefined;
   readonly extra?: ExtraData | undefined;
   readonly masking?: secure.Masking;
+}
+
+/** Which task an assignment is on a stream. */
+export interface Posting {
+  readonly id: string;
+  /** The party's unfinished tasks, which this one queues behind. */
+  readonly follows: readonly string[];
+  readonly chunkBytes: number;
 }
 
 /** What a session reports, in the protocol's order. A handler refuses the party by throwing an `EntenteError`. */
@@ -53,6 +64,7 @@ export class Session {
   #metaSent: ModelMeta | undefined;
   /** Weak, so that an idle party does not keep an old model in memory. */
   #weightsSent: WeakRef<Tensors> | undefined;
+  #sending: Promise<unknown> = Promise.resolve();
   readonly #helloTimer: NodeJS.Timeout;
 
   constructor(
@@ -91,27 +103,43 @@ export class Session {
     this.link.post({ $case: 'cancel', value: { taskId } });
   }
 
+  assign(posting: Posting, assignment: Assignment): Promise<void> {
+    const send = (): Promise<void> => this.#send(posting, assignment);
+    // A new transfer would end the one before it.
+    const sending = posting.follows.length > 0 ? this.#sending.then(send) : send();
+    this.#sending = sending;
+    return sending;
+  }
+
   /** Leaves out the net and the weights if this stream has already carried them. */
-  async assign(
-    id: string,
-    { stage, masking, meta, weights, extra = NO_EXTRA_DATA }: Assignment,
-    chunkBytes: number,
-  ): Promise<void> {
+  async #send({ id, follows, chunkBytes }: Posting, assignment: Assignment): Promise<void> {
+    const {
+      stage,
+      masking,
+      configuration,
+      meta,
+      weights,
+      optimizerState = new Map<string, Tensor>(),
+      extra = NO_EXTRA_DATA,
+    } = assignment;
     const sameWeights = weights !== undefined && weights === this.#weightsSent?.deref();
     const newWeights = sameWeights ? undefined : weights;
     const task: wire.Task = {
       id,
       stage,
       masking,
+      configuration,
+      follows: [...follows],
       sameWeights,
       meta: meta && meta !== this.#metaSent ? encodeMeta(meta) : undefined,
       weights: newWeights ? encodeIndex(newWeights) : [],
+      optimizerState: encodeIndex(optimizerState),
       extra: encodeExtra(extra),
     };
     this.handlers.assigned(this, stage.$case);
     this.#metaSent = meta ?? this.#metaSent;
     if (newWeights) this.#weightsSent = undefined;
-    const parts = [...(newWeights?.values() ?? []), ...extra.tensors.values()].map(bytesOf);
+    const parts = [...(newWeights?.values() ?? []), ...optimizerState.values(), ...extra.tensors.values()].map(bytesOf);
     const whole = await this.link.send({ $case: 'task', value: task }, parts, chunkBytes);
     if (whole && newWeights) this.#weightsSent = new WeakRef(newWeights);
   }
