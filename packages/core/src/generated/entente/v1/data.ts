@@ -51,7 +51,11 @@ export interface DataDescription {
   classes: string[];
   labelShape: number[];
   /** Whether the values are unsigned bytes, which are divided by 255. Absent if the data set does not say. */
-  bytes?: boolean | undefined;
+  bytes?:
+    | boolean
+    | undefined;
+  /** Whether the last two axes of label_shape are pixels, each with a label of its own or with none. */
+  perPixel?: boolean | undefined;
 }
 
 /** How every party turns its rows into the net's input. */
@@ -64,7 +68,11 @@ export interface DataSchema {
   classes: string[];
   labelShape: number[];
   /** As in DataDescription. */
-  bytes?: boolean | undefined;
+  bytes?:
+    | boolean
+    | undefined;
+  /** As in DataDescription. */
+  perPixel?: boolean | undefined;
 }
 
 function createBaseColumn(): Column {
@@ -158,7 +166,7 @@ export const Column: MessageFns<Column> = {
 };
 
 function createBaseDataDescription(): DataDescription {
-  return { columns: [], rowShape: [], label: "", classes: [], labelShape: [], bytes: undefined };
+  return { columns: [], rowShape: [], label: "", classes: [], labelShape: [], bytes: undefined, perPixel: undefined };
 }
 
 export const DataDescription: MessageFns<DataDescription> = {
@@ -188,6 +196,9 @@ export const DataDescription: MessageFns<DataDescription> = {
     }
     if (message.bytes !== undefined) {
       writer.uint32(48).bool(message.bytes);
+    }
+    if (message.perPixel !== undefined) {
+      writer.uint32(56).bool(message.perPixel);
     }
     return writer;
   },
@@ -273,6 +284,14 @@ export const DataDescription: MessageFns<DataDescription> = {
             message.bytes = reader.bool();
             continue;
           }
+          case 7: {
+            if (tag !== 56) {
+              break;
+            }
+
+            message.perPixel = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -296,6 +315,7 @@ function createBaseDataSchema(): DataSchema {
     classes: [],
     labelShape: [],
     bytes: undefined,
+    perPixel: undefined,
   };
 }
 
@@ -332,6 +352,9 @@ export const DataSchema: MessageFns<DataSchema> = {
     }
     if (message.bytes !== undefined) {
       writer.uint32(64).bool(message.bytes);
+    }
+    if (message.perPixel !== undefined) {
+      writer.uint32(72).bool(message.perPixel);
     }
     return writer;
   },
@@ -431,6 +454,14 @@ export const DataSchema: MessageFns<DataSchema> = {
             }
 
             message.bytes = reader.bool();
+            continue;
+          }
+          case 9: {
+            if (tag !== 72) {
+              break;
+            }
+
+            message.perPixel = reader.bool();
             continue;
           }
         }

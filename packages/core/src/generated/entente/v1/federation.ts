@@ -73,7 +73,11 @@ export interface Offer {
   heartbeatSeconds: number;
   /** Whether updates count by their rows. */
   weighted: boolean;
-  warmStart: WarmStart | undefined;
+  warmStart:
+    | WarmStart
+    | undefined;
+  /** The run of the search whose configurations this one continues, so that a party can find its states for them. */
+  earlierSearch?: string | undefined;
 }
 
 /** The checkpoint that the run starts from, so that a party can find the optimizer state that it had then. */
@@ -119,7 +123,7 @@ export interface End {
   reason: string;
 }
 
-/** A party does one task at a time. The payload holds `weights`, then `extra`. */
+/** A party does one task at a time. The payload holds `weights`, `optimizer_state`, then `extra`. */
 export interface Task {
   /** Never used for another task, not even after a restart. A party that gets it twice need not work twice. */
   id: string;
@@ -137,7 +141,17 @@ export interface Task {
     | { $case: "deliver"; value: DeliverTask }
     | { $case: "secure"; value: SecureTask }
     | undefined;
-  masking: Masking | undefined;
+  masking:
+    | Masking
+    | undefined;
+  /** In a search, which configuration the task is about. The party derives its settings from the job. */
+  configuration?:
+    | number
+    | undefined;
+  /** Under model hopping, it travels with the weights. */
+  optimizerState: TensorEntry[];
+  /** The tasks that this one queues behind. It cancels all others. */
+  follows: string[];
 }
 
 /** Asks for each number column's count, and its sum of (value - mean) to this power. */
@@ -162,6 +176,8 @@ export interface ValidateTask {
   round: number;
   /** The round whose saved state belongs with this model; 0 for none. */
   stateRound: number;
+  /** In a search with training_measures: measure on the training rows instead. */
+  trainingRows?: boolean | undefined;
 }
 
 /** Hands over a model for the party to keep. */
@@ -187,6 +203,8 @@ export interface Result {
     | undefined;
   /** This party's own results, only where the job asks for them and its policy allows. */
   ownMeasures: { [key: string]: number };
+  /** Under model hopping, how long the party worked on the task. */
+  seconds?: number | undefined;
 }
 
 export interface Result_OwnMeasuresEntry {
@@ -547,6 +565,7 @@ function createBaseOffer(): Offer {
     heartbeatSeconds: 0,
     weighted: false,
     warmStart: undefined,
+    earlierSearch: undefined,
   };
 }
 
@@ -578,6 +597,9 @@ export const Offer: MessageFns<Offer> = {
     }
     if (message.warmStart !== undefined) {
       WarmStart.encode(message.warmStart, writer.uint32(74).fork()).join();
+    }
+    if (message.earlierSearch !== undefined) {
+      writer.uint32(162).string(message.earlierSearch);
     }
     return writer;
   },
@@ -665,6 +687,14 @@ export const Offer: MessageFns<Offer> = {
             }
 
             message.warmStart = WarmStart.decode(reader, reader.uint32());
+            continue;
+          }
+          case 20: {
+            if (tag !== 162) {
+              break;
+            }
+
+            message.earlierSearch = reader.string();
             continue;
           }
         }
@@ -1110,6 +1140,9 @@ function createBaseTask(): Task {
     extra: undefined,
     stage: undefined,
     masking: undefined,
+    configuration: undefined,
+    optimizerState: [],
+    follows: [],
   };
 }
 
@@ -1152,6 +1185,15 @@ export const Task: MessageFns<Task> = {
     }
     if (message.masking !== undefined) {
       Masking.encode(message.masking, writer.uint32(98).fork()).join();
+    }
+    if (message.configuration !== undefined) {
+      writer.uint32(160).uint32(message.configuration);
+    }
+    for (const v of message.optimizerState) {
+      TensorEntry.encode(v!, writer.uint32(170).fork()).join();
+    }
+    for (const v of message.follows) {
+      writer.uint32(178).string(v!);
     }
     return writer;
   },
@@ -1263,6 +1305,30 @@ export const Task: MessageFns<Task> = {
             }
 
             message.masking = Masking.decode(reader, reader.uint32());
+            continue;
+          }
+          case 20: {
+            if (tag !== 160) {
+              break;
+            }
+
+            message.configuration = reader.uint32();
+            continue;
+          }
+          case 21: {
+            if (tag !== 170) {
+              break;
+            }
+
+            message.optimizerState.push(TensorEntry.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 22: {
+            if (tag !== 178) {
+              break;
+            }
+
+            message.follows.push(reader.string());
             continue;
           }
         }
@@ -1453,7 +1519,7 @@ export const TrainTask: MessageFns<TrainTask> = {
 };
 
 function createBaseValidateTask(): ValidateTask {
-  return { round: 0, stateRound: 0 };
+  return { round: 0, stateRound: 0, trainingRows: undefined };
 }
 
 export const ValidateTask: MessageFns<ValidateTask> = {
@@ -1463,6 +1529,9 @@ export const ValidateTask: MessageFns<ValidateTask> = {
     }
     if (message.stateRound !== 0) {
       writer.uint32(16).uint32(message.stateRound);
+    }
+    if (message.trainingRows !== undefined) {
+      writer.uint32(160).bool(message.trainingRows);
     }
     return writer;
   },
@@ -1494,6 +1563,14 @@ export const ValidateTask: MessageFns<ValidateTask> = {
             }
 
             message.stateRound = reader.uint32();
+            continue;
+          }
+          case 20: {
+            if (tag !== 160) {
+              break;
+            }
+
+            message.trainingRows = reader.bool();
             continue;
           }
         }
@@ -1625,7 +1702,7 @@ export const DeliverTask: MessageFns<DeliverTask> = {
 };
 
 function createBaseResult(): Result {
-  return { taskId: "", tensors: [], details: undefined, ownMeasures: {} };
+  return { taskId: "", tensors: [], details: undefined, ownMeasures: {}, seconds: undefined };
 }
 
 export const Result: MessageFns<Result> = {
@@ -1653,6 +1730,9 @@ export const Result: MessageFns<Result> = {
     globalThis.Object.entries(message.ownMeasures).forEach(([key, value]: [string, number]) => {
       Result_OwnMeasuresEntry.encode({ key: key as any, value }, writer.uint32(58).fork()).join();
     });
+    if (message.seconds !== undefined) {
+      writer.uint32(161).double(message.seconds);
+    }
     return writer;
   },
 
@@ -1726,6 +1806,14 @@ export const Result: MessageFns<Result> = {
             if (entry7.value !== undefined) {
               message.ownMeasures[entry7.key] = entry7.value;
             }
+            continue;
+          }
+          case 20: {
+            if (tag !== 161) {
+              break;
+            }
+
+            message.seconds = reader.double();
             continue;
           }
         }
