@@ -74,7 +74,9 @@ export class Agreement {
     const { label, labelShape, rowShape, bytes, perPixel } = all[0]!;
     const columns = this.#columns(all);
     const reported = all.flatMap((description) => description.classes);
-    const classes = labels === 'values' ? [] : (this.#declared.classes ?? sortedUnion(reported, classKeyOf));
+    const union = sortedUnion(reported, classKeyOf);
+    if (this.#declared.class_order === 'text') union.sort(byCodePoint);
+    const classes = labels === 'values' ? [] : (this.#declared.classes ?? union);
     const schema: DataSchema = {
       task: this.#task(classes),
       columns,

@@ -1,4 +1,4 @@
-import type { DataDescription, DataSchema, DescribedColumn, Logger, Plugin, Random, Tensor } from '#core';
+import type { DataDescription, DataSchema, DescribedColumn, JsonObject, Logger, Plugin, Random, Tensor } from '#core';
 import type { Share } from './partition.js';
 
 /** Some rows, ready for the net. The first axis of each tensor is the row. */
@@ -55,15 +55,20 @@ export interface DataSource {
   fingerprint(): string | Promise<string>;
   /**
    * Two numbers for each number column of `schema`: how many cells are filled, and the sum over them of
-   * (value - the column's mean in `schema`) to this power.
+   * (value - the column's mean in `schema`) to this power. With `positions`, over those rows only.
    */
-  moments(schema: DataSchema, power: 1 | 2): Float64Array | Promise<Float64Array>;
+  moments(schema: DataSchema, power: 1 | 2, positions?: Uint32Array): Float64Array | Promise<Float64Array>;
   encode(schema: DataSchema): Dataset | Promise<Dataset>;
   /** Each row's id, if the data has ids. */
   ids(): readonly string[] | undefined;
   /** Each row's text in a column that `OpenRequest.keep` named. */
   kept(column: string): readonly string[];
   summary?(): DataSummary;
+  /**
+   * For each row a number that is equal within one group, such as a patient, counting from 0 in order of first
+   * appearance. Undefined if rows have no groups. `fingerprint` must cover it.
+   */
+  groups?(): Uint32Array | undefined;
   /**
    * Sets about this share of the data aside for validation, where rows drawn one by one would leak into each other.
    * Neither part's rows, statistics or labels draw on the other's records.
@@ -96,10 +101,8 @@ export interface OpenRequest<Settings> {
   /** Columns whose text `kept` will be asked for. */
   readonly keep?: readonly string[] | undefined;
   readonly limits?: CategoryLimits | undefined;
-  /** How this party's file is written, such as `decimal` or `sheet`. It overrides the job's keys of those names. */
+  /** How this party reads its data, such as `decimal`, `sheet` or `cache`. It overrides the job's keys of those names. */
   readonly format?: Readonly<Record<string, string>> | undefined;
-  /** How many megabytes of decoded data may stay in memory, if the data set streams. The party sets it. */
-  readonly cache?: number | undefined;
   /** In a simulation from one file: the part of it that is this party's. `shareRows` finds its rows. */
   readonly share?: Share | undefined;
   /** Stays at the party. */
@@ -108,6 +111,8 @@ export interface OpenRequest<Settings> {
 
 export interface DatasetPlugin<Settings = unknown> extends Plugin<'dataset', Settings> {
   open(request: OpenRequest<Settings>): Promise<DataSource>;
+  /** What a program without Entente must do to turn raw data into the ONNX file's `input`, for the inference config. */
+  preprocessing?(request: { readonly settings: Settings; readonly schema: DataSchema }): JsonObject;
 }
 
 /** Adds a kind of data that a job can name under `dataset`. */

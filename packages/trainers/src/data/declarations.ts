@@ -27,8 +27,15 @@ export const declarationKeys = {
 
 export const scaleSetting = z.enum(['standard', 'none']);
 
+/** `text` sorts classes by code point even if they are numbers, as FATE and torchvision number class folders. */
+export const classOrderSetting = z.enum(['natural', 'text']).default('natural');
+
 /** Picks the declarations out of any data set's settings. */
-export const declarationsSchema = z.object({ ...declarationKeys, scale: scaleSetting.default('none') });
+export const declarationsSchema = z.object({
+  ...declarationKeys,
+  scale: scaleSetting.default('none'),
+  class_order: classOrderSetting,
+});
 
 export type Declarations = z.output<typeof declarationsSchema>;
 

@@ -1,9 +1,17 @@
-import { formatShape, quote, sameShape, type DataDescription, type DataSchema, type DescribedColumn } from '#core';
+import {
+  counted,
+  formatShape,
+  quote,
+  sameShape,
+  type DataDescription,
+  type DataSchema,
+  type DescribedColumn,
+} from '#core';
 import { byName, classKeyOf, keyOf, notAmong, quotedList } from './names.js';
 
 // These texts are shown at the server too, so they name only what a description holds.
 
-type Layout = Pick<DataDescription, 'rowShape' | 'labelShape' | 'bytes'> & {
+type Layout = Pick<DataDescription, 'rowShape' | 'labelShape' | 'bytes' | 'perPixel'> & {
   readonly columns: readonly Pick<DescribedColumn, 'name' | 'kind'>[];
 };
 
@@ -33,10 +41,15 @@ export function kindMisfit(own: Layout, other: Pick<Layout, 'columns'>, owner: s
 }
 
 function shapeMisfit(own: Layout, other: Layout, owner: string): string | undefined {
+  const [bands, wanted] = [own.rowShape[0]!, other.rowShape[0]!];
+  if (own.perPixel && other.perPixel && bands !== wanted) {
+    return `It has ${counted(bands, 'band')}, but the data of ${owner} has ${wanted}. Choose those that count with dataset.bands in the job, or with --format bands=1,2,3 at this party.`;
+  }
+  const orSettings = own.rowShape.length === 3 ? ' or, for picture files, set dataset.mode and dataset.resize' : '';
   const differs = (what: string, key: 'rowShape' | 'labelShape') =>
     sameShape(own[key], other[key])
       ? undefined
-      : `Its ${what} have the shape ${formatShape(own[key])}, but those of ${owner} have ${formatShape(other[key])}. Save the data in that shape.`;
+      : `Its ${what} have the shape ${formatShape(own[key])}, but those of ${owner} have ${formatShape(other[key])}. Save the data in that shape${orSettings}.`;
   // A table has no row shape of its own.
   return (own.rowShape.length > 0 ? differs('rows', 'rowShape') : undefined) ?? differs('labels', 'labelShape');
 }

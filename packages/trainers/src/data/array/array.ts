@@ -7,6 +7,7 @@ import { gatherRows } from '../gather.js';
 import { MAX_COLUMNS } from '../limits.js';
 import { misfitWithSchema } from '../misfit.js';
 import { classKeyOf, keyOf, notAmong, positionsByKey, sortedUnion } from '../names.js';
+import { positionsFrom } from '../order.js';
 import { Moments, numberColumns } from '../statistics.js';
 import { arraySettings, readArrays, type ArrayRequest, type RawArrays } from './read-arrays.js';
 
@@ -53,9 +54,10 @@ class ArraySource implements DataSource {
     return hash.digest('hex');
   }
 
-  moments(schema: DataSchema, power: 1 | 2): Float64Array {
+  moments(schema: DataSchema, power: 1 | 2, positions?: Uint32Array): Float64Array {
     const moments = new Moments(schema, power);
-    if (schema.columns.length > 0) this.#forEachValue((column, value) => moments.add(column, value / this.#unit));
+    if (schema.columns.length > 0)
+      this.#forEachValue((column, value) => moments.add(column, value / this.#unit), positions);
     return moments.result();
   }
 
@@ -88,11 +90,13 @@ class ArraySource implements DataSource {
     };
   }
 
-  #forEachValue(visit: (column: number, value: number) => void): void {
+  #forEachValue(visit: (column: number, value: number) => void, rows: Uint32Array = positionsFrom(0, this.rows)): void {
     const { inputs, rowShape } = this.#raw;
     const run = sizeOf(rowShape.slice(1));
-    for (let at = 0, column = 0; at < inputs.length; column = (column + 1) % rowShape[0]!) {
-      for (const end = at + run; at < end; at++) visit(column, inputs[at]!);
+    for (const row of rows) {
+      for (let column = 0, at = row * rowShape[0]! * run; column < rowShape[0]!; column++) {
+        for (const end = at + run; at < end; at++) visit(column, inputs[at]!);
+      }
     }
   }
 
