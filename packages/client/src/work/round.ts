@@ -1,5 +1,12 @@
-import { formatMeasures, jsonDigest, tensorsDigest, type Measures, type wire } from '#core';
-import { measuresOfTally, type TrainRequest, type TrainResult } from '#trainers';
+import { EntenteError, formatMeasures, jsonDigest, tensorsDigest, type Measures, type wire } from '#core';
+import {
+  measuresOfTally,
+  NO_STEERING,
+  withoutSteering,
+  type Steering,
+  type TrainRequest,
+  type TrainResult,
+} from '#trainers';
 import { chargeFor } from '../privacy/charge.js';
 import type { Party } from './party.js';
 import { totalsFinding, type Finding, type Work } from './reply.js';
@@ -23,27 +30,39 @@ export interface RoundWork {
 export async function train(task: wire.TrainTask, context: RoundWork): Promise<Finding> {
   const { party, terms, workbench, states, work, signal } = context;
   const { job, offer, budget } = terms;
-  const { round } = task;
+  const { round, steering: steered = NO_STEERING } = task;
   const { rows } = workbench;
   const share = offer.weighted ? rows : 1;
   const before = await states.after(task.stateRound, workbench.model);
+  // A warm start takes over the trainer's state, but its callbacks begin anew.
+  const state = task.stateRound === 0 ? withoutSteering(before.extra) : before.extra;
   const request: TrainRequest = {
     round,
     weights: new Map([...work.weights, ...before.personal]),
     optimizerState: before.optimizerState,
-    state: before.extra,
+    state,
     received: work.extra,
     share,
     signal,
     progress: (done, total) =>
       party.log.debug('Training.', { event: 'progress', round, rounds: job.rounds, done, total }),
   };
-  const result = await workbench.trainer.train(request, budget && chargeFor(budget, task, context));
+  let digest: string | undefined;
+  const model = (): string => (digest ??= tensorsDigest(work.weights));
+  const charge = budget && chargeFor(budget, { round, model: model() }, context);
+  const result = await workbench.trainer.train({ ...request, steered }, charge).catch((error: unknown) => {
+    throw error instanceof EntenteError && error.code === 'diverged' ? new SitOut(error.code, error.message) : error;
+  });
   signal.throwIfAborted();
   const { loss, measures, own } = reportOf(result, budget);
-  const packing = { compression: job.compression, base: work.weights, residual: before.residual };
+  const packing = {
+    compression: job.compression,
+    base: work.weights,
+    residual: before.residual,
+    frozen: steered.frozen,
+  };
   const { tensors, residual } = packUpdate(workbench, result, packing);
-  const { optimizerState = new Map(), state: extra = before.extra, summary = before.summary } = result;
+  const { optimizerState = new Map(), state: extra = state, summary = before.summary } = result;
   const personal = personalPart(workbench.model, result.weights);
   const savedState = await states.save(task, { before, after: { optimizerState, extra, residual, personal, summary } });
   const fields = { event: 'round', round, rounds: job.rounds, loss: result.loss, measures, ...budget?.spent() };
@@ -54,7 +73,7 @@ export async function train(task: wire.TrainTask, context: RoundWork): Promise<F
     plain: () => ({ tensors, details: { $case: 'trained', value: { rows, loss, measures, savedState } } }),
     masked: () => ({
       sum: `round ${round}`,
-      given: digestOfModel(context, round),
+      given: digestOfTask(context, { round, model: model(), steered }),
       measureNames: Object.keys(measures).sort(),
       savedState,
       terms: (names) => {
@@ -98,14 +117,16 @@ export async function validate({ round, stateRound }: wire.ValidateTask, context
   party.log.info(`Round ${round}: own validation ${formatMeasures(measures)}`, fields);
   return totalsFinding(tally, {
     sum: `the validation of round ${round}`,
-    given: () => digestOfModel(context, round),
+    given: () => digestOfTask(context, { round, model: tensorsDigest(work.weights) }),
     own: measures,
   });
 }
 
-/** A server that gave each party another model could single one out of the sum. */
-function digestOfModel({ party, terms, workbench, work }: RoundWork, round: number): string {
-  const model = tensorsDigest(work.weights);
+/** A server that gave each party another model, or a rate of 0 to all but one, could single one out of the sum. */
+function digestOfTask(
+  { party, terms, workbench }: RoundWork,
+  { round, model, steered }: { round: number; model: string; steered?: Steering },
+): string {
   party.log.debug(`Was given a model in round ${round}.`, { event: 'given', run: terms.offer.runId, round, model });
-  return jsonDigest([workbench.model.schema, model]);
+  return jsonDigest([workbench.model.schema, model, steered]);
 }

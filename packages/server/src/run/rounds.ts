@@ -14,18 +14,30 @@ import {
 import { holdRound, type TrainedRound } from '../folder/held-round.js';
 import type { RoundRecord } from '../folder/history.js';
 import { advance } from '../folder/progress.js';
+import type { RoundCallbacks } from './callbacks.js';
 import type { RunContext } from './context.js';
 import type { Totals } from './summing.js';
 import type { GlobalState, Training } from './training.js';
-import { validateAtParties, validatorsOf } from './party-validation.js';
+import { validateAtParties, validatorsOf, type PartyValidation } from './party-validation.js';
 
 /** Where a run stands: a checkpoint, or the model before the first round. */
-export type Position = GlobalState & Pick<Checkpoint, 'round' | 'lossHistory'>;
+export type Position = GlobalState & Pick<Checkpoint, 'round' | 'lossHistory'> & Partial<Pick<Checkpoint, 'notes'>>;
 
 export interface RoundTools {
   readonly meta: ModelMeta;
   readonly training: Training;
   readonly measure: ((weights: Tensors) => Promise<Measures>) | undefined;
+  readonly callbacks: RoundCallbacks;
+  /** More for a round's line in the history. */
+  readonly annotate?: ((round: number) => Partial<RoundRecord>) | undefined;
+}
+
+/** A round that the parties have trained and validated. */
+export interface PlayedRound {
+  readonly trained: TrainedRound & { readonly optimizerState?: Tensors | undefined };
+  readonly validated: PartyValidation | undefined;
+  /** By `performance.now`. */
+  readonly began: number;
 }
 
 export function isFinished(job: Job, checkpoint: Checkpoint): boolean {
@@ -39,18 +51,31 @@ export async function playRound(
   before: Position,
   held?: TrainedRound,
 ): Promise<Checkpoint> {
-  const { plan, folder, audit, log } = context;
-  const { meta, training, measure } = tools;
+  const { plan, folder } = context;
+  const { meta, training, callbacks } = tools;
   const began = performance.now();
   const round = before.round + 1;
-  const trained = held ?? (await training.run(round, before));
+  const trained = held ?? (await training.run(round, before, await callbacks.steering(before)));
   if (!held && plan.job.secure_aggregation && validatorsOf(context).length > 0) {
     await holdRound(folder.path, { runId: folder.run.run_id, round, meta }, trained);
   }
-  const { weights, extra, loss, measures, savedState } = trained;
   const validated = await validateAtParties(context, { ...trained, round, meta });
+  return closeRound(context, tools, before, { trained, validated, began });
+}
+
+/** The server's own part of a round's end: its validation, the callbacks, and the checkpoint that makes it count. */
+export async function closeRound(
+  context: RunContext,
+  { meta, measure, callbacks, annotate }: Omit<RoundTools, 'training'>,
+  before: Position,
+  { trained, validated, began }: PlayedRound,
+): Promise<Checkpoint> {
+  const { plan, folder, audit, log } = context;
+  const round = before.round + 1;
+  const { weights, extra, loss, measures, savedState } = trained;
   const atParties = finiteOnly(validated?.pooled);
   const atServer = finiteOnly(await measure?.(weights));
+  const steered = await callbacks.judge(before, trained, atServer ?? atParties);
   const record: RoundRecord = {
     round,
     train_loss: loss,
@@ -60,6 +85,8 @@ export async function playRound(
     measures: finiteOnly(measures),
     privacy: privacyOf(plan.job, trained.own, folder.progress?.record),
     by_party: plan.job.party_measures ? byParty(trained.own, validated?.own) : undefined,
+    ...steered.record,
+    ...annotate?.(round),
   };
   const strategy = canonicalJson(plan.job.strategy);
   const progress = advance(
@@ -80,12 +107,12 @@ export async function playRound(
     round,
     lossHistory,
     bestRound: progress.best.round,
-    converged: hasConverged(plan.job.early_stop, lossHistory),
+    converged: record.stop_reason !== undefined,
     weights,
-    optimizerState: new Map(),
+    optimizerState: trained.optimizerState ?? new Map(),
     // As it will be read back, so that a strategy sees the same with and without a restart.
     extra: { tensors: extra.tensors, values: JSON.parse(JSON.stringify(extra.values)) as typeof extra.values },
-    notes: progress,
+    notes: { ...progress, ...steered.notes },
   };
   // Before the commit, so that no round counts without its entry. A round that is repeated has two.
   log.debug(`Round ${round} is merged.`, {
@@ -98,6 +125,7 @@ export async function playRound(
   await folder.commit(checkpoint, progress);
   const fields = { event: 'round', ...record, rounds: plan.job.rounds, seconds: (performance.now() - began) / 1000 };
   log.info(`Round ${round}/${plan.job.rounds}: ${describe(record)}`, fields);
+  steered.announce();
   return checkpoint;
 }
 
@@ -116,13 +144,6 @@ function byParty(training: Totals['own'], validation: Totals['own'] = new Map())
       [party, { training: finiteOnly(training.get(party)), validation: finiteOnly(validation.get(party)) }] as const,
   );
   return Object.fromEntries(entries.filter(([, own]) => own.training ?? own.validation));
-}
-
-/** FATE's rules, on the training loss. */
-function hasConverged(stop: Job['early_stop'], losses: readonly number[]): boolean {
-  if (!stop) return false;
-  const [before, last] = [losses.at(-2) ?? Infinity, losses.at(-1)!];
-  return stop.rule === 'abs' ? last <= stop.tol : Math.abs(last - before) < stop.tol;
 }
 
 /** JSON has no NaN. Undefined if nothing is left. */

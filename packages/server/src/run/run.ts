@@ -12,6 +12,7 @@ import {
 import { Model, type Agreement } from '#trainers';
 import { saveNet } from '../dashboard/net-file.js';
 import { dropHeldRound, heldRound } from '../folder/held-round.js';
+import { RoundCallbacks } from './callbacks.js';
 import type { RunContext } from './context.js';
 import { deliver, owed } from './delivery.js';
 import type { Plan } from './plan.js';
@@ -50,7 +51,7 @@ export class Run {
 
   /** Returns the last checkpoint. */
   async play(): Promise<Checkpoint> {
-    const { plan, attendance, log } = this.context;
+    const { plan, attendance, folder, log } = this.context;
     if (this.#last && isFinished(plan.job, this.#last)) {
       log.info(`This run has already finished its ${counted(this.#last.round, 'round')}; nothing is trained again.`);
     } else {
@@ -59,6 +60,9 @@ export class Run {
       await this.#train();
     }
     const last = this.#last!;
+    const reason = folder.progress?.record.stop_reason;
+    if (reason)
+      log.info(`The run ends after round ${last.round}: ${reason}.`, { event: 'stop', round: last.round, reason });
     const parties = this.inputs.deliverToAll ? attendance.roster : owed(this.context, last);
     if (parties.length > 0) await deliver(this.context, last, parties);
     return last;
@@ -74,19 +78,21 @@ export class Run {
     let first = this.#last ? undefined : this.#firstPosition(model);
     this.#warmStart = undefined;
     const measure = await this.inputs.validation?.measurer(meta, model);
+    const callbacks = this.inputs.inJob(
+      () => new RoundCallbacks(context, { model, serverValidates: measure !== undefined }),
+    );
     const training = new Training(context, {
       meta,
       model,
       extras: await prepare(context, meta, measure !== undefined),
     });
-    const tools: RoundTools = { meta, training, measure };
+    const tools: RoundTools = { meta, training, measure, callbacks };
     let held = await heldRound(folder.path, { runId: folder.run.run_id, round: (this.#last?.round ?? 0) + 1, meta });
     do {
       this.#last = await playRound(context, tools, this.#last ?? first!, held);
       first = held = undefined;
     } while (!isFinished(plan.job, this.#last));
     await dropHeldRound(folder.path);
-    if (this.#last.converged) log.info(`The early stop ends the run after round ${this.#last.round}.`);
   }
 
   async #agree(): Promise<DataSchema> {
@@ -116,6 +122,18 @@ export class Run {
     const weights = warm
       ? within(`initial_weights: ${warm.path}`, () => model.warmWeights(warm.weights, random))
       : model.initialWeights(random);
+    const drawn = model.tensors.filter(
+      ({ name, role, frozen }) => frozen && role === 'parameter' && (!warm || model.isRedrawn(name)),
+    );
+    if (drawn.length > 0) {
+      const names = listOf(
+        drawn.map(({ name }) => name),
+        4,
+      );
+      this.context.log.warn(
+        `Frozen layers start from weights that nothing has trained: ${names}. Give initial_weights, or remove frozen.`,
+      );
+    }
     const keepsState = !model.reinitializes && warm?.checkpoint?.notes.strategy === canonicalJson(job.strategy);
     return { round: 0, lossHistory: [], weights, extra: keepsState ? warm.checkpoint.extra : NO_EXTRA_DATA };
   }

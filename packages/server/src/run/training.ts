@@ -1,4 +1,5 @@
 import {
+  byCodePoint,
   EntenteError,
   isFiniteTensor,
   layoutFault,
@@ -11,7 +12,7 @@ import {
   type Tensors,
   type wire,
 } from '#core';
-import type { Model } from '#trainers';
+import { reachOf, STEERING_TALLY, tensorsOf, type Model, type Reach, type Steering } from '#trainers';
 import type { Answer, Question } from '../coordination/dispatcher.js';
 import { measuresFault } from '../coordination/faults.js';
 import type { Assignment } from '../coordination/session.js';
@@ -22,9 +23,10 @@ import { openStrategy } from '../strategies/open.js';
 import type { Aggregate, Instruction, SingleUpdate, Strategy, StrategyRound } from '../strategies/strategy.js';
 import { MOST_ROWS, RoundUpdates, type RoundResult } from '../updates/round-updates.js';
 import { SummedUpdates, updateSegments } from '../updates/summed-updates.js';
-import { UpdateLayout, type Extras } from '../updates/update-layout.js';
+import { UpdateLayout, type Extras, type UpdateReader } from '../updates/update-layout.js';
 import type { Rules } from './attendance.js';
 import type { RunContext } from './context.js';
+import { keepingFrozen, readingFrozen } from './frozen-updates.js';
 import { ownMeasuresOf } from './summing.js';
 
 /** The model and the strategy's state between two rounds. */
@@ -35,10 +37,17 @@ export interface GlobalState {
 
 type Conclude = (updates: RoundResult, contributors: ReadonlyMap<string, Contributor>) => Promise<TrainedRound>;
 
+/** What comes back in a round: all but the tensors that the server's callbacks hold `frozen`. */
+interface Return {
+  readonly layout: UpdateLayout;
+  readonly frozen: ReadonlySet<string>;
+}
+
 /** The training half of a round: sends the model out, and has the strategy merge what comes back. */
 export class Training {
   readonly #strategy: Strategy;
-  readonly #layout: UpdateLayout;
+  readonly #extras: Extras;
+  readonly #reach: Reach;
   readonly #meta: ModelMeta;
   readonly #model: Model;
 
@@ -46,13 +55,14 @@ export class Training {
     private readonly context: RunContext,
     { meta, model, extras }: { meta: ModelMeta; model: Model; extras: Extras },
   ) {
-    this.#strategy = openStrategy(context.plan, model, extras.summed);
-    this.#layout = new UpdateLayout(model, extras, context.plan.job.compression);
+    this.#reach = reachOf(context.plan.job, model);
+    this.#model = this.#reach.model;
+    this.#strategy = openStrategy(context.plan, this.#model, extras.summed);
+    this.#extras = extras;
     this.#meta = meta;
-    this.#model = model;
   }
 
-  async run(number: number, { weights, extra }: GlobalState): Promise<TrainedRound> {
+  async run(number: number, { weights, extra }: GlobalState, steering: Steering): Promise<TrainedRound> {
     const { plan, folder } = this.context;
     const random = new Random(plan.job.seed, 'strategy', number);
     const round = (...use: string[]): StrategyRound => ({
@@ -62,13 +72,21 @@ export class Training {
       random: random.derive(...use),
     });
     const states = new Map(folder.progress?.states);
+    const layout = new UpdateLayout(this.#model.withFrozen(steering.frozen), this.#extras, plan.job.compression);
+    const back = { layout, frozen: tensorsOf(this.#model, steering.frozen) };
+    const diverged = new Set<string>();
     const instructions = new Map<string, Instruction>();
     const weightsOf = (party: string): Tensors => instructions.get(party)?.weights ?? weights;
     const assign = (party: string): Assignment => {
       const instruction = instructions.get(party) ?? this.#instruct({ ...round('instruct', party), party });
       instructions.set(party, instruction);
       const held = states.get(party) ?? NO_STATES;
-      const value = { round: number, stateRound: held.last, keepRounds: roundsToKeep(held) };
+      const value = {
+        round: number,
+        stateRound: held.last,
+        keepRounds: roundsToKeep(held),
+        steering: { ...steering, frozen: [...steering.frozen] },
+      };
       return {
         meta: this.#meta,
         weights: weightsOf(party),
@@ -76,43 +94,68 @@ export class Training {
         stage: { $case: 'train', value },
       };
     };
-    const conclude: Conclude = async (updates, contributors) => {
-      const aggregate = await this.#strategy.aggregate({ ...round('aggregate'), updates });
+    const conclude: Conclude = async (sent, contributors) => {
+      const { stopVotes, untrained } = await this.#tally(sent);
+      const frozen = new Set([...back.frozen, ...tensorsOf(this.#model, untrained)]);
+      const updates = keepingFrozen(sent, frozen, weights);
+      const aggregate = await this.#strategy.aggregate({ ...round('aggregate'), updates, frozen });
       return {
-        weights: await this.#merge(aggregate, updates, weights),
+        weights: await this.#merge(aggregate, updates, { old: weights, frozen }),
         extra: aggregate.state ?? extra,
         loss: plan.job.privacy ? NaN : updates.loss,
         measures: { ...updates.measures, ...aggregate.measures },
         savedState: new Map([...contributors].map(([party, { savedState }]) => [party, savedState])),
         own: ownMeasuresOf(contributors),
+        diverged: [...diverged].filter((party) => !contributors.has(party)).sort(byCodePoint),
+        stopVotes,
       };
     };
-    const question = { ...this.#choose(round('choose')), label: `Round ${number}`, assign };
+    const onSitOut = (party: string, code: string): void => {
+      if (code === 'diverged') diverged.add(party);
+    };
+    const question = { ...this.#choose(round('choose')), label: `Round ${number}`, assign, onSitOut };
     return plan.job.secure_aggregation
-      ? this.#collectSum(question, weights, conclude)
-      : this.#collectEach(question, weightsOf, conclude);
+      ? this.#collectSum(question, { layout, base: weights }, conclude)
+      : this.#collectEach(question, { ...back, weightsOf }, conclude);
   }
 
-  async #collectSum(question: SumRequest['question'], base: Tensors, conclude: Conclude): Promise<TrainedRound> {
-    const sum = await sumSecurely(this.context, { question, segments: (names) => updateSegments(this.#layout, names) });
+  async #collectSum(
+    question: SumRequest['question'],
+    { layout, base }: { layout: UpdateLayout; base: Tensors },
+    conclude: Conclude,
+  ): Promise<TrainedRound> {
+    const sum = await sumSecurely(this.context, { question, segments: (names) => updateSegments(layout, names) });
     if (!sum) throw this.#pluginFault('must choose at least two parties under secure aggregation');
-    return conclude(
-      new SummedUpdates(sum, this.#layout, { base, weighted: this.context.plan.weighted }),
-      sum.contributors,
-    );
+    return conclude(new SummedUpdates(sum, layout, { base, weighted: this.context.plan.weighted }), sum.contributors);
   }
 
-  #collectEach(question: Question, weightsOf: (party: string) => Tensors, conclude: Conclude): Promise<TrainedRound> {
+  #collectEach(
+    question: Question,
+    back: Return & { readonly weightsOf: (party: string) => Tensors },
+    conclude: Conclude,
+  ): Promise<TrainedRound> {
     const { plan, dispatcher } = this.context;
-    const check = (party: string, answer: Answer): string | undefined => this.#faultOf(answer, weightsOf(party));
-    return dispatcher.ask({ ...question, expects: this.#layout.specs, check }, (answers) => {
-      const singles = [...answers].map(([party, answer]) => this.#single(party, answer, weightsOf(party)));
-      const updates = new RoundUpdates(singles, this.#layout, plan.strategy.needs?.includes('single-updates') ?? false);
+    const { layout, frozen, weightsOf } = back;
+    const reader = (party: string, { upload }: Answer): UpdateReader =>
+      readingFrozen(layout.reader(upload, weightsOf(party)), frozen, weightsOf(party));
+    const check = (party: string, answer: Answer): string | undefined =>
+      this.#faultOf(answer, layout, reader(party, answer));
+    return dispatcher.ask({ ...question, expects: layout.specs, check }, (answers) => {
+      const singles = [...answers].map(([party, answer]) => this.#single(party, answer, reader(party, answer)));
+      const updates = new RoundUpdates(singles, layout, plan.strategy.needs?.includes('single-updates') ?? false);
       return conclude(
         updates,
         new Map([...answers].map(([party, answer]) => [party, { ...answer, ...trained(answer) }])),
       );
     });
+  }
+
+  /** What the parties' own callbacks did: how many voted to stop, and the layers that none of them trained. */
+  async #tally(updates: RoundResult): Promise<{ stopVotes: number; untrained: string[] }> {
+    const { tallied, trainer } = this.#reach;
+    if (!tallied) return { stopVotes: 0, untrained: [] };
+    const [stopVotes = 0, ...trainers] = (await updates.sum(STEERING_TALLY)).data;
+    return { stopVotes, untrained: trainer.layers.filter((_, i) => trainers[i] === 0) };
   }
 
   #choose(round: StrategyRound): Rules {
@@ -138,26 +181,33 @@ export class Training {
     return instruction;
   }
 
-  #faultOf({ details, upload }: Answer, base: Tensors): string | undefined {
+  #faultOf({ details }: Answer, layout: UpdateLayout, read: UpdateReader): string | undefined {
     if (details?.$case !== 'trained') return 'it does not give its rows and loss';
     const { rows, loss, measures } = details.value;
     if (rows < 1 || rows > MOST_ROWS) return `it claims ${rows} rows`;
     if (!Number.isFinite(loss)) return `its loss is ${loss}`;
-    const notFinite = this.#layout.findNotFinite(this.#layout.reader(upload, base));
+    const tally = this.#reach.tallied ? (read(STEERING_TALLY).data as Float64Array) : [];
+    if (!tally.every((count) => count === 0 || count === 1)) return 'it casts another number of votes than 0 or 1';
+    const notFinite = layout.findNotFinite(read);
     return notFinite ? `its tensor ${quote(notFinite)} holds NaN or an infinity` : measuresFault(measures);
   }
 
-  #single(party: string, answer: Answer, base: Tensors): SingleUpdate {
+  #single(party: string, answer: Answer, read: UpdateReader): SingleUpdate {
     const { rows, loss, measures } = trained(answer);
     const { weighted, job } = this.context.plan;
-    const read = this.#layout.reader(answer.upload, base);
     return { party, rows, share: weighted ? rows : 1, loss: job.privacy ? NaN : loss, measures, read };
   }
 
-  async #merge({ weights: given = new Map() }: Aggregate, updates: RoundResult, old: Tensors): Promise<Tensors> {
+  async #merge(
+    { weights: given = new Map() }: Aggregate,
+    updates: RoundResult,
+    { old, frozen }: { old: Tensors; frozen: ReadonlySet<string> },
+  ): Promise<Tensors> {
     const merged = new Map<string, Tensor>(old);
-    for (const { name } of this.#layout.weights) if (!given.has(name)) merged.set(name, await updates.mean(name));
+    for (const { name } of this.#model.shared)
+      if (!given.has(name) && !frozen.has(name)) merged.set(name, await updates.mean(name));
     for (const [name, tensor] of given) {
+      if (frozen.has(name)) continue;
       if (!isFiniteTensor(tensor)) {
         const message = `The strategy made NaN or an infinity in ${quote(name)}. The last checkpoint is sound; start from it with gentler settings.`;
         throw new EntenteError('diverged', message);

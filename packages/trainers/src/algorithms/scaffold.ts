@@ -1,4 +1,4 @@
-import { BUILT_IN, floatsOf, floatTensor, type Tensors } from '#core';
+import { BUILT_IN, floatTensor, type Tensor } from '#core';
 import { defineTrainer, loopSettings, mapValues, TrainingLoop, type Model } from '../engine/index.js';
 import { SharedMean } from './shared-mean.js';
 
@@ -21,12 +21,18 @@ export const scaffold = defineTrainer({
     return {
       async train(round) {
         const { own, mean } = controls.read(round);
-        const correction = difference(mean, own);
+        const correction = new Map(Array.from(mean, ([name, all]) => [name, difference(all, own.get(name)!)]));
         const result = await loop.train(round, { feeds: { correction } });
-        // A schedule can bring the rate to 0, and then the weights say nothing about the gradient.
-        if (round.lr === 0) return { ...result, ...controls.write(round, own) };
-        const meanStep = difference(round.weights, result.weights, { of: own, over: result.steps * round.lr });
-        return { ...result, ...controls.write(round, difference(meanStep, correction)) };
+        const next = new Map(
+          Array.from(own, ([name, old]) => {
+            const over = result.rateSums.get(name)!;
+            // With a rate of 0, or frozen, a weight says nothing about its gradient.
+            if (over === 0) return [name, old];
+            const meanStep = difference(round.weights.get(name)!, result.weights.get(name)!, over);
+            return [name, difference(meanStep, correction.get(name)!)];
+          }),
+        );
+        return { ...result, ...controls.write(round, next) };
       },
     };
   },
@@ -37,14 +43,10 @@ function controlsOf(model: Model): SharedMean {
   return new SharedMean(model.shared.filter(({ role }) => role === 'parameter'));
 }
 
-/** (a - b) / `over`, for each tensor that `of` names. */
-function difference(a: Tensors, b: Tensors, { of = a, over = 1 } = {}): Tensors {
-  return new Map(
-    Array.from(of, ([name, { shape }]) => {
-      const [left, right] = [floatsOf(a, name), floatsOf(b, name)];
-      const values = new Float32Array(left.length);
-      for (let i = 0; i < values.length; i++) values[i] = (left[i]! - right[i]!) / over;
-      return [name, floatTensor(values, shape)];
-    }),
-  );
+/** (a - b) / `over`, of float32 tensors. */
+function difference(a: Tensor, b: Tensor, over = 1): Tensor {
+  const [left, right] = [a.data as Float32Array, b.data as Float32Array];
+  const values = new Float32Array(left.length);
+  for (let i = 0; i < values.length; i++) values[i] = (left[i]! - right[i]!) / over;
+  return floatTensor(values, a.shape);
 }

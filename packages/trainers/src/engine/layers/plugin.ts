@@ -1,6 +1,7 @@
 import type { z } from 'zod';
 import { BUILT_IN, type NetDefine, type Plugin, type Random, type Shape } from '#core';
 import type { Value } from '../graph/value.js';
+import type { Callback, CallbackSetup } from '../training/callback.js';
 
 /** What passes between layers. Recurrent layers give tuples, as in PyTorch. */
 export type Signal = Value | readonly Signal[];
@@ -13,7 +14,7 @@ export interface LayerContext<Settings> {
   readonly settings: Settings;
   /** False for validation, prediction and export. */
   readonly training: boolean;
-  /** Whether the job has frozen this layer. Its tensors then never change. */
+  /** Whether the job or a callback has frozen this layer. Its tensors then do not change. */
   readonly frozen: boolean;
   /** The axis of the input that counts rows: 0, except in a recurrent layer's final state. */
   readonly rowAxis: number;
@@ -38,6 +39,8 @@ export interface LayerPlugin<Settings = unknown> extends Plugin<'layer', Setting
   forwardTuple?(input: readonly Signal[], layer: LayerContext<Settings>): Signal;
   /** The layers that this one holds. */
   children?(settings: Settings): NetDefine;
+  /** A callback for epochs that comes with each such layer. It gets the layer's settings, and may freeze that layer. */
+  callback?(setup: CallbackSetup<Settings>): Callback;
 }
 
 /** Adds a layer that a job can name in `nn_define`. */

@@ -21,7 +21,8 @@ type Coefficient = (now: { step: number; lr: number }) => number;
 
 const STEP = 'step';
 const RATE = 'optimizer/lr';
-const coefficientName = (index: number): string => `optimizer/${index}`;
+const coefficientName = (clock: string, index: number): string => `optimizer/${clock}/${index}`;
+const clockName = (parameter: string): string => `${parameter}.${STEP}`;
 
 /** The job's optimizer. It keeps nothing: its state is tensors named as in PyTorch, `0.weight.exp_avg`, and `step`. */
 export class Optimizer {
@@ -32,7 +33,12 @@ export class Optimizer {
   readonly #maximize: boolean;
   readonly #coefficients: readonly Coefficient[];
 
-  constructor(define: Job['optimizer'], registry: Registry) {
+  /** `clocks` are the parameters that may sit steps out. Each counts its own, as `0.weight.step`. */
+  constructor(
+    define: Job['optimizer'],
+    registry: Registry,
+    readonly clocks: readonly string[] = [],
+  ) {
     const { optimizer: name, config_type: origin, maximize, ...given } = define;
     parseSettings(z.literal('pytorch').nullish(), origin, 'optimizer.config_type');
     this.name = name;
@@ -42,7 +48,7 @@ export class Optimizer {
       throw new EntenteError('plugin', `The optimizer ${quote(name)} has no lr. Add it to the plugin's settings.`);
     }
     this.#maximize = parseSettings(z.boolean(), maximize ?? false, 'optimizer.maximize');
-    this.#coefficients = this.#rule(new Graph()).coefficients;
+    this.#coefficients = this.#rule(new Graph(), STEP).coefficients;
   }
 
   /** Whether a step is the learning rate times the gradient, apart from weight decay. */
@@ -71,36 +77,52 @@ export class Optimizer {
       // A layer that was frozen when the state was saved has none yet.
       tensors.set(name, kept ?? floatTensor(new Float32Array(sizeOf(shape)).fill(initials.get(name)!), shape));
     }
+    for (const name of this.clocks.filter((parameter) => weights.has(parameter))) {
+      const hasMoved = [...saved.keys()].some((key) => key.startsWith(`${name}.`));
+      tensors.set(clockName(name), saved.get(clockName(name)) ?? (hasMoved ? tensors.get(STEP)! : stepTensor(0)));
+    }
     return tensors;
   }
 
   /** What the next step needs besides the state. With `steps`, what that many need, stacked for a loop. */
   inputs(state: Tensors, { lr, steps }: { readonly lr: number; readonly steps?: number }): Tensors {
-    const first = stepsOf(state) + 1;
     const tensors = new Map([[RATE, floatTensor([lr], [])]]);
-    this.#coefficients.forEach((compute, index) => {
-      const numbers = Float32Array.from({ length: steps ?? 1 }, (_, i) => compute({ step: first + i, lr }));
-      tensors.set(coefficientName(index), floatTensor(numbers, steps === undefined ? [] : [steps]));
-    });
+    for (const clock of [STEP, ...this.clocks.map(clockName)]) {
+      const first = stepsOf(state, clock) + 1;
+      this.#coefficients.forEach((compute, index) => {
+        const numbers = Float32Array.from({ length: steps ?? 1 }, (_, i) => compute({ step: first + i, lr }));
+        tensors.set(coefficientName(clock, index), floatTensor(numbers, steps === undefined ? [] : [steps]));
+      });
+    }
     return tensors;
   }
 
-  /** The state after so many steps, taken from the outputs of the program that ran them. */
+  /** The state after so many steps, taken from the outputs of the program that ran them, its new weights included. */
   nextState(state: Tensors, outputs: Tensors, steps = 1): Tensors {
     const next = new Map(Array.from(state, ([name, tensor]) => [name, outputs.get(name) ?? tensor]));
-    return next.set(STEP, stepTensor(stepsOf(state) + steps));
+    for (const clock of [STEP, ...this.clocks.filter((name) => outputs.has(name)).map(clockName)])
+      next.set(clock, stepTensor(stepsOf(state, clock) + steps));
+    return next;
   }
 
-  #rule(graph: Graph) {
+  #rule(graph: Graph, clock: string) {
     const coefficients: Coefficient[] = [];
-    const perStep = (compute: Coefficient): Value => graph.input(coefficientName(coefficients.push(compute) - 1), []);
-    return { update: this.#plugin.rule({ settings: this.settings, lr: graph.input(RATE, []), perStep }), coefficients };
+    const inputs: Value[] = [];
+    const perStep = (compute: Coefficient): Value => {
+      inputs.push(graph.input(coefficientName(clock, coefficients.push(compute) - 1), []));
+      return inputs.at(-1)!;
+    };
+    const update = this.#plugin.rule({ settings: this.settings, lr: graph.input(RATE, []), perStep });
+    return { update, coefficients, inputs };
   }
 
   #step(weights: Values, gradients: Values): OptimizerStep & { initials: ReadonlyMap<string, number> } {
     const [first] = gradients.values();
     const graph = first?.graph ?? new Graph();
-    const { update, coefficients } = this.#rule(graph);
+    const common = this.#rule(graph, STEP);
+    const own = new Map(
+      this.clocks.flatMap((name) => (gradients.has(name) ? [[name, this.#rule(graph, clockName(name))]] : [])),
+    );
     const state = new Map<string, Value>();
     const initials = new Map<string, number>();
     const next = mapValues(gradients, (gradient, name) => {
@@ -111,7 +133,7 @@ export class Optimizer {
           `The gradient ${quote(name)} fits no weight. Give it the name and shape of one.`,
         );
       }
-      return update({
+      return (own.get(name) ?? common).update({
         weight,
         gradient: this.#maximize ? gradient.neg() : gradient,
         state(slot, change, initial = 0) {
@@ -126,7 +148,7 @@ export class Optimizer {
       weights: next,
       state,
       initials,
-      perStep: coefficients.map((_, index) => graph.input(coefficientName(index), [])),
+      perStep: [common, ...own.values()].flatMap(({ inputs }) => inputs),
     };
   }
 }
@@ -135,6 +157,6 @@ function stepTensor(steps: number): Tensor {
   return { dtype: 'int64', shape: [], data: BigInt64Array.of(BigInt(steps)) };
 }
 
-function stepsOf(state: Tensors): number {
-  return Number(state.get(STEP)?.data[0] ?? 0);
+function stepsOf(state: Tensors, clock: string): number {
+  return Number(state.get(clock)?.data[0] ?? 0);
 }

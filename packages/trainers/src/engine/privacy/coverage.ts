@@ -19,12 +19,14 @@ function firstUncovered(layers: readonly Layer[]): Layer | undefined {
   return layers.map((layer) => (isUncovered(layer) ? layer : firstUncovered(layer.children))).find(Boolean);
 }
 
+export function checkPrivateNet(net: readonly Layer[]): void {
+  const layer = firstUncovered(net);
+  if (layer) throw misfit(`${layer.place}: ${uncovered(layer).message}`);
+}
+
 /** Refuses what is known not to go with the job's `privacy` before any data is. */
 export function checkPrivateJob(job: Job, registry: Registry): void {
-  const layer = firstUncovered(parseNet(job.nn_define, registry));
-  if (layer) throw misfit(`${layer.place}: ${uncovered(layer).message}`);
-  if (job.early_stop)
-    throw misfit('early_stop: it watches train_loss, which the parties withhold under privacy. Remove it.');
+  checkPrivateNet(parseNet(job.nn_define, registry));
   if (job.trainer.shuffle === false)
     throw misfit('trainer.shuffle: under privacy each batch is a secret random sample of the rows. Remove the key.');
 }

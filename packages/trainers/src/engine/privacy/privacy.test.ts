@@ -336,7 +336,6 @@ describe('privacy refuses', () => {
     [net({ layer: 'PReLU' }), /PReLU.*row by row/],
     [net({ layer: 'GRU', hidden_size: 2, batch_first: true }), /GRU.*row by row/],
     [net({ layer: 'ConvTranspose2d', out_channels: 1, kernel_size: 2 }), /ConvTranspose2d.*row by row/],
-    [{ early_stop: { rule: 'diff' } }, /early_stop: it watches train_loss/],
     [{ trainer: { shuffle: false } }, /trainer.shuffle/],
     [{ privacy: {} }, /privacy: give either epsilon/],
     [{ privacy: { epsilon: 1, noise_multiplier: 1 } }, /privacy: give either epsilon/],

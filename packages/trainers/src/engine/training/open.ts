@@ -10,7 +10,7 @@ import { parseSchedule } from '../optimizers/schedules.js';
 import { checkPrivateJob } from '../privacy/coverage.js';
 import { PrivacyGuard, type Charge } from '../privacy/guard.js';
 import type { Runtime } from '../runtime/runtime.js';
-import type { ExtraSpec, TrainerPlugin, TrainRequest, TrainResult } from './plugin.js';
+import type { ExtraSpec, Round, TrainerPlugin, TrainRequest, TrainResult } from './plugin.js';
 import { checkRoundLength } from './settings.js';
 
 export interface TrainerOptions {
@@ -23,7 +23,12 @@ export interface TrainerOptions {
   readonly registry: Registry;
   readonly party: string;
   readonly log: Logger;
+  /** The parameters that a callback can freeze, for which the optimizer counts its steps apart. */
+  readonly clocks?: readonly string[] | undefined;
 }
+
+/** What callbacks and `local_steps` add to a request. `lrFactor` is the server's. */
+type Steered = Partial<Pick<Round, 'frozen' | 'turn' | 'steering'>> & { readonly lrFactor?: number };
 
 /** A job's trainer, ready for rounds. */
 export interface OpenTrainer {
@@ -31,7 +36,7 @@ export interface OpenTrainer {
   /** Under privacy, what all of the job's rounds cost. */
   readonly plannedCost: PrivacyCost | undefined;
   /** Under privacy it needs `charge`, and the result's loss must stay at the party. */
-  train(request: TrainRequest, charge?: Charge): Promise<TrainResult>;
+  train(request: TrainRequest & Steered, charge?: Charge): Promise<TrainResult>;
   close(): Promise<void>;
 }
 
@@ -71,7 +76,7 @@ export async function openTrainer({
   ...o
 }: TrainerOptions): Promise<OpenTrainer> {
   const { plugin, settings } = parseTrainer(job.trainer, registry);
-  const optimizer = new Optimizer(job.optimizer, registry);
+  const optimizer = new Optimizer(job.optimizer, registry, o.clocks);
   const schedule = parseSchedule(job, registry);
   if (plugin.needs?.includes('plain-sgd') && !optimizer.isPlainSgd) {
     throw misfit(`optimizer: the trainer ${quote(plugin.name)} needs plain SGD. Use SGD without momentum.`);
@@ -87,21 +92,22 @@ export async function openTrainer({
     return {
       extras,
       plannedCost: guard?.plannedCost(),
-      async train(request, charge) {
+      async train({ lrFactor = 1, frozen = [], turn, ...request }, charge) {
         request.signal.throwIfAborted();
         const round = {
           ...request,
           optimizerState: resets ? new Map() : request.optimizerState,
-          lr: schedule(optimizer.settings.lr, request.round),
-          frozen: [],
-          turn: request.round,
+          lr: schedule(optimizer.settings.lr, request.round) * lrFactor,
+          frozen,
+          turn: turn ?? request.round,
           random: new Random(job.seed, party, request.round),
         };
         const train = async (): Promise<TrainResult> => {
           const result = await trainer.train(round);
           return within(`The trainer ${quote(plugin.name)}`, () => checkResult(result, model, extras));
         };
-        const checked = await (guard ? guard.during({ charge, observer: request.observer }, train) : train());
+        const { observer, steering } = request;
+        const checked = await (guard ? guard.during({ charge, observer, steering }, train) : train());
         return resets ? { ...checked, optimizerState: new Map() } : checked;
       },
       async close() {

@@ -19,6 +19,8 @@ export const loopSettings = z.strictObject({
   clip_grad_norm: z.number().positive().optional(),
   /** The largest size of any one gradient value. */
   clip_grad_value: z.number().positive().optional(),
+  /** For the party's epochs. Each entry is checked by its plugin. */
+  callbacks: z.array(z.unknown()).optional(),
 });
 
 export type LoopSettings = z.output<typeof loopSettings>;

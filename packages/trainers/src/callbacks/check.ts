@@ -1,0 +1,21 @@
+import { within, type Job, type Registry } from '#core';
+import { checkPrivateNet } from '../engine/privacy/coverage.js';
+import { allLayers, parseNet, refrozen } from '../engine/net/define.js';
+import { allTrainerEntries, entriesOf, planCallbacks, refuseValidation } from './entries.js';
+import { checkListedLayers, liesIn } from './reach.js';
+
+/** Checks what a party can about a job's callbacks before any data is known. It needs none of the server's plugins. */
+export function checkTrainerCallbacks(job: Job, registry: Registry): void {
+  const net = parseNet(job.nn_define, registry);
+  checkListedLayers(job, net);
+  const planned = planCallbacks(job, 'trainer', registry);
+  if (!job.privacy) return;
+  refuseValidation(
+    planned,
+    "under privacy nothing without noise may steer a party's training. List it under callbacks, and validate at the server.",
+  );
+  const listed = [...entriesOf(job, 'server'), ...allTrainerEntries(job)].flatMap(({ layers }) => layers);
+  const thawed = allLayers(net).flatMap(({ name }) => (liesIn(name, listed) ? name : []));
+  if (thawed.length > 0)
+    within('Among the layers that callbacks can unfreeze', () => checkPrivateNet(refrozen(net, thawed, false)));
+}

@@ -1,0 +1,1 @@
+export { defineCallback, type CallbackPlugin, type Watch } from './plugin.js';
