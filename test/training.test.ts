@@ -102,7 +102,10 @@ describe('a run', () => {
     ['diff', 5, 2],
   ])('stops early by the rule %s with tol %d', async (rule, tol, rounds) => {
     const plugins = [probe(async (train, { round }) => ({ ...(await train()), loss: 1 / round }))];
-    const { checkpoint } = await federation().run({ ...PROBE, rounds: 9, early_stop: { rule, tol } }, { plugins });
+    const { checkpoint } = await federation().run(
+      { ...PROBE, rounds: 9, callbacks: [{ name: 'convergence', rule, tol }] },
+      { plugins },
+    );
     expect(checkpoint).toMatchObject({ round: rounds, converged: true });
   });
 

@@ -40,7 +40,7 @@ export function privacyText({
 
 /** How a run went and, beside it, what each party reached alone. */
 export function runSummary({ checkpoint, last }: RunResult, alone: ReadonlyMap<string, Measures> = new Map()): string {
-  const early = checkpoint.converged ? ', ended by the early stop' : '';
+  const early = last.stop_reason ? `, and stopped: ${last.stop_reason}` : '';
   const training = last.privacy
     ? `Privacy: ${privacyText(last.privacy)}. The training loss is withheld`
     : `The last training loss is ${formatMeasure(last.train_loss)}`;

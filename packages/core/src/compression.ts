@@ -43,6 +43,9 @@ const CODES: Record<Compression, () => Code> = {
   }),
 };
 
+/** A table takes longer to fill than a small model takes to pack. */
+const BUILT: Partial<Record<Compression, Code>> = {};
+
 export interface Compressed {
   readonly codes: Tensor<'uint8'>;
   readonly scales: Tensor<'float32'>;
@@ -53,7 +56,7 @@ export class Compressor {
   readonly #code: Code;
 
   constructor(compression: Compression) {
-    this.#code = CODES[compression]();
+    this.#code = BUILT[compression] ??= CODES[compression]();
   }
 
   /** What travels in place of a float32 tensor: its codes, then its blocks' scales. */

@@ -38,7 +38,7 @@ export interface Checkpoint {
   readonly round: number;
   readonly lossHistory: readonly number[];
   readonly bestRound: number;
-  /** Whether an early stop ended the run here. */
+  /** Whether callbacks ended the run here. */
   readonly converged: boolean;
   /** Named and shaped as in PyTorch's `state_dict`. */
   readonly weights: Tensors;

@@ -218,7 +218,7 @@ async function playToEnd(context: RunContext, run: Run): Promise<RunResult> {
     throw error;
   }
   context.log.debug('The run completed.', { event: 'ended' });
-  await context.folder.conclude({ status: 'completed' });
+  await context.folder.conclude({ status: 'completed', reason: context.folder.progress!.record.stop_reason });
   context.lobby.end({ outcome: wire.Outcome.OUTCOME_COMPLETED, reason: '' });
   return { checkpoint, last: context.folder.progress!.record };
 }

@@ -1,10 +1,18 @@
 import { Registry, type Plugin } from '#core';
 import { ALGORITHM_PLUGINS } from './algorithms/internal.js';
+import { CALLBACK_PLUGINS } from './callbacks/built-ins.js';
 import { DATA_PLUGINS } from './data/internal.js';
 import { ENGINE_PLUGINS } from './engine/internal.js';
 import { INFERENCE_PLUGINS } from './inference/internal.js';
 
 /** The built-in plugins and the user's. */
 export function createRegistry(userPlugins: readonly Plugin[] = []): Registry {
-  return new Registry([...ENGINE_PLUGINS, ...ALGORITHM_PLUGINS, ...DATA_PLUGINS, ...INFERENCE_PLUGINS, ...userPlugins]);
+  return new Registry([
+    ...ENGINE_PLUGINS,
+    ...ALGORITHM_PLUGINS,
+    ...CALLBACK_PLUGINS,
+    ...DATA_PLUGINS,
+    ...INFERENCE_PLUGINS,
+    ...userPlugins,
+  ]);
 }

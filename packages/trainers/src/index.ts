@@ -1,4 +1,5 @@
 export * from './algorithms/index.js';
+export * from './callbacks/index.js';
 export * from './data/index.js';
 export * from './engine/index.js';
 export * from './inference/index.js';

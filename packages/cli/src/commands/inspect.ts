@@ -88,7 +88,7 @@ function factsOf({ path, checkpoint }: OpenedModel): string[][] {
   return [
     ['File', path],
     ['Written by', `${writer} in run ${runId}, with Entente ${ententeVersion}`],
-    ['Round', `${round}${converged ? ', where the run converged' : ''} (the best is ${bestRound})`],
+    ['Round', `${round}${converged ? ', where callbacks ended the run' : ''} (the best is ${bestRound})`],
     ['Training loss', losses],
     ['Task', task],
     ['Label', label],

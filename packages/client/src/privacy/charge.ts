@@ -1,6 +1,6 @@
 import { createRequire } from 'node:module';
 import { cpus } from 'node:os';
-import { jsonDigest, tensorsDigest, VERSION, type wire } from '#core';
+import { jsonDigest, VERSION } from '#core';
 import type { Charge } from '#trainers';
 import type { RoundWork } from '../work/round.js';
 import type { Budget } from './budget.js';
@@ -11,16 +11,20 @@ const MACHINE = [RUNTIME.version, process.arch, cpus()[0]?.model];
 /**
  * Pays for a training task. Two results under one noise would give away their difference, so the key is bound to all
  * that can change the result, down to what changes only its rounding. The loop's `inputs` cover the party's saved state
- * and what the strategy sent, as far as they reach the training.
+ * and what the strategy and the callbacks ask, as far as they reach the training.
  */
-export function chargeFor(budget: Budget, { round }: wire.TrainTask, context: RoundWork): Charge {
-  const { party, terms, workbench, work } = context;
+export function chargeFor(
+  budget: Budget,
+  { round, model }: { round: number; model: string },
+  context: RoundWork,
+): Charge {
+  const { party, terms, workbench } = context;
   const { device = 'cpu', threads = 1 } = party.options;
   const facts = {
     run: terms.offer.runId,
     job: terms.digest,
     round,
-    model: tensorsDigest(work.weights),
+    model,
     schema: workbench.model.schema,
     data: terms.fingerprint,
     software: [VERSION, terms.offer.plugins, device, threads, ...MACHINE],

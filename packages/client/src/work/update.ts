@@ -12,7 +12,7 @@ import {
   type Tensors,
   type TensorSpec,
 } from '#core';
-import type { TrainResult } from '#trainers';
+import type { SteeredResult } from '#trainers';
 import type { Term } from '../secure/contribution.js';
 import { SitOut } from './sit-out.js';
 import type { Workbench } from './workbench.js';
@@ -23,29 +23,33 @@ export interface Packing {
   readonly base: Tensors;
   /** What compression left out in earlier rounds. */
   readonly residual: Tensors;
+  /** The layers that the server holds frozen. They do not travel. */
+  readonly frozen: readonly string[];
 }
 
 /** What travels after training, in the order that the server expects: shared weights, summed extras, the others. */
 export function packUpdate(
-  { model, trainer }: Workbench,
-  result: TrainResult,
-  { compression, base, residual: owed }: Packing,
+  { trainer }: Workbench,
+  result: SteeredResult,
+  { compression, base, residual: owed, frozen }: Packing,
 ): { tensors: Tensors; residual: Tensors } {
   const compressor = compression === 'none' ? undefined : new Compressor(compression);
   const tensors = new Map<string, Tensor>();
-  const residual = new Map<string, Tensor>();
-  for (const spec of model.shared) {
+  // What is owed to a frozen tensor waits until it trains again.
+  const residual = new Map(owed);
+  for (const spec of trainer.model.withFrozen(frozen).shared) {
     const { name, shape } = spec;
     const tensor = checked(name, result.weights);
     if (!compressor || spec.role !== 'parameter') {
       tensors.set(name, tensor);
       continue;
     }
-    const earlier = owed.has(name) ? floatsOf(owed, name) : undefined;
+    const moves = !result.untouched.has(name);
+    const earlier = moves && owed.has(name) ? floatsOf(owed, name) : undefined;
     const packed = compressor.compress(floatsOf(result.weights, name), floatsOf(base, name), earlier);
     const [codes, scales] = compressor.specs(spec);
     tensors.set(codes.name, packed.codes).set(scales.name, packed.scales);
-    residual.set(name, floatTensor(packed.residual, shape));
+    if (moves) residual.set(name, floatTensor(packed.residual, shape));
   }
   for (const mode of ['sum', 'individual']) {
     for (const extra of trainer.extras)
@@ -56,7 +60,7 @@ export function packUpdate(
 
 /** An update as it is masked, in the server's order. `means` are the loss and the measures, which count by rows. */
 export function updateTerms(
-  { model, trainer, rows }: Workbench,
+  { trainer, rows }: Workbench,
   { tensors, base, share, means }: { tensors: Tensors; base: Tensors; share: number; means: readonly number[] },
 ): Term[] {
   const term = (spec: TensorSpec, factor: number): Term => ({
@@ -66,10 +70,12 @@ export function updateTerms(
   });
   return [
     { ...totalsSegment(1 + means.length), factor: rows, values: Float64Array.of(1, ...means) },
-    ...model.shared.map((spec) => ({
-      ...term(spec, share),
-      base: spec.role === 'parameter' ? floatsOf(base, spec.name) : undefined,
-    })),
+    ...trainer.model.shared
+      .filter(({ name }) => tensors.has(name))
+      .map((spec) => ({
+        ...term(spec, share),
+        base: spec.role === 'parameter' ? floatsOf(base, spec.name) : undefined,
+      })),
     ...trainer.extras.filter(({ mode }) => mode === 'sum').map((spec) => term(spec, 1)),
   ];
 }

@@ -1,5 +1,13 @@
 import { canonicalJson, EntenteError, sizeOf, type DataSchema, type ModelMeta } from '#core';
-import { Evaluator, Model, openTrainer, Runtime, warnOfOddColumns, type Dataset } from '#trainers';
+import {
+  Evaluator,
+  Model,
+  openSteeredTrainer,
+  Runtime,
+  warnOfOddColumns,
+  type Dataset,
+  type SteeredTrainer,
+} from '#trainers';
 import { checkSize } from '../policy.js';
 import type { Party } from './party.js';
 import { openValidation, type Terms } from './terms.js';
@@ -16,7 +24,7 @@ export interface Materials {
 export interface Workbench {
   readonly model: Model;
   readonly rows: number;
-  readonly trainer: Awaited<ReturnType<typeof openTrainer>>;
+  readonly trainer: SteeredTrainer;
   readonly validation: { readonly data: Dataset; readonly evaluator: Evaluator } | undefined;
   close(): Promise<void>;
 }
@@ -57,7 +65,16 @@ export async function openWorkbench(
   const { data, validation } = materials;
   const runtime = shared ? shared.runtime.scope() : materials.runtime;
   try {
-    const trainer = await openTrainer({ job, model, data, validation, runtime, registry, party: party.name, log });
+    const trainer = await openSteeredTrainer({
+      job,
+      model,
+      data,
+      validation,
+      runtime,
+      registry,
+      party: party.name,
+      log,
+    });
     if (trainer.plannedCost) budget?.announce(trainer.plannedCost, data.rows);
     return {
       model,

@@ -45,7 +45,7 @@ const jobSchema = z.strictObject({
     .record(partyName, z.strictObject({ optimizer: optimizer.optional(), trainer: section.optional() }))
     .default({}),
   initial_weights: z.string().min(1).optional(),
-  early_stop: z.strictObject({ rule: z.enum(['diff', 'abs']), tol: z.number().min(0).default(1e-4) }).optional(),
+  callbacks: z.array(z.object({ name: z.string() }).catchall(setting)).optional(),
   best_by: z.string().min(1).default('loss'),
   keep_last: z.int().min(1).default(5),
   secure_aggregation: z.boolean().default(true),
@@ -85,5 +85,17 @@ export function parseJob(input: unknown): Job {
 /** The job as one party runs it: its own `optimizer` replaces the job's, and its `trainer` keys override the job's. */
 export function jobForParty(job: Job, party: string): Job {
   const own = Object.hasOwn(job.party_settings, party) ? job.party_settings[party] : undefined;
-  return { ...job, optimizer: own?.optimizer ?? job.optimizer, trainer: { ...job.trainer, ...own?.trainer } };
+  // Each of these takes the other's place.
+  const replaced =
+    own?.trainer?.local_steps !== undefined
+      ? ['local_epochs', 'total_epochs']
+      : own?.trainer?.local_epochs !== undefined
+        ? ['local_steps']
+        : [];
+  const common = Object.fromEntries(Object.entries(job.trainer).filter(([key]) => !replaced.includes(key)));
+  return {
+    ...job,
+    optimizer: own?.optimizer ?? job.optimizer,
+    trainer: { ...(common as Job['trainer']), ...own?.trainer },
+  };
 }

@@ -87,7 +87,7 @@ test.each([
   ['a comment in JSON', `// job\n${JSON_TEXT}`, /line 1: a comment starts with "#"/],
   ['a missing comma', JSON_TEXT.replace('3,', '3'), /job.yaml, line [23]: /],
   ['an unknown key', `${YAML}sed: 1`, /line 9: unknown key "sed". The nearest known key is "seed"/],
-  ['a nested unknown key', `${YAML}early_stop:\n  rule: abs\n  toll: 1`, /line 11: early_stop: unknown key "toll"/],
+  ['a nested unknown key', `${YAML}privacy:\n  delta: 0.1\n  epsilom: 1`, /line 11: privacy: unknown key "epsilom"/],
   ['a wrong item', `${YAML}parties:\n  - a\n  - b c`, /line 11: parties\[1\]: /],
   ['a missing key', YAML.replace('rounds: 3\n', ''), /job.yaml: rounds: is missing/],
   ['infinity', YAML.replace('1e-3', '.inf'), /line 7: ".inf" is not a finite number/],

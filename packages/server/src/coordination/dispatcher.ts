@@ -40,6 +40,8 @@ export interface Question extends Omit<Poll, 'id'> {
   readonly expects?: readonly TensorSpec[] | ((announced: readonly TensorSpec[]) => readonly TensorSpec[]);
   /** Says what else is wrong with a complete answer. */
   readonly check?: (party: string, answer: Answer) => string | undefined;
+  /** Hears of a party that sits the question out, with the code that it gives. */
+  readonly onSitOut?: (party: string, code: string) => void;
 }
 
 interface OpenQuestion extends Question {
@@ -152,12 +154,13 @@ export class Dispatcher implements Questions {
     };
   }
 
-  /** Counts a party out of an open question, and tells it why. */
+  /** Counts a party out of an open question, and tells it why. `code` is the party's own, if it sits out. */
   reject(session: Session, taskId: string, reason: string, code?: string): void {
     const { party } = session;
     const question = this.#awaited(session, taskId);
     if (!question) return;
     this.rejections++;
+    if (code !== undefined) question.onSitOut?.(party, code);
     question.rejections.set(party, { reason, code });
     this.log.warn(`${question.label}: ${party} does not count, because ${reason}.`, { event: 'rejected', party });
     session.link.post({ $case: 'rejection', value: { taskId, text: reason } });

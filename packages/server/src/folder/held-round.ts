@@ -17,6 +17,10 @@ export interface TrainedRound {
   readonly savedState: ReadonlyMap<string, boolean>;
   /** By party: what it says of itself alone. */
   readonly own: ReadonlyMap<string, Measures>;
+  /** The parties that did not count because their training diverged. */
+  readonly diverged?: readonly string[] | undefined;
+  /** How many of those that counted have callbacks that voted to stop. */
+  readonly stopVotes?: number | undefined;
 }
 
 type Place = Pick<Checkpoint, 'runId' | 'round' | 'meta'>;
@@ -28,6 +32,8 @@ const notesSchema = z.object({
   measures,
   saved_state: z.array(z.tuple([z.string(), z.boolean()])),
   own: z.array(z.tuple([z.string(), measures])),
+  diverged: z.array(z.string()).optional(),
+  stop_votes: z.number().optional(),
 });
 
 /**
@@ -35,7 +41,7 @@ const notesSchema = z.object({
  * without this a party that was lost during validation could never be done without.
  */
 export async function holdRound(folder: string, place: Place, trained: TrainedRound): Promise<void> {
-  const { weights, extra, loss, savedState, own } = trained;
+  const { weights, extra, loss, savedState, own, diverged, stopVotes } = trained;
   await writeCheckpoint(join(folder, FILE), {
     ...place,
     weights,
@@ -45,7 +51,14 @@ export async function holdRound(folder: string, place: Place, trained: TrainedRo
     bestRound: place.round,
     converged: false,
     optimizerState: new Map(),
-    notes: { loss, measures: trained.measures, saved_state: [...savedState], own: [...own] },
+    notes: {
+      loss,
+      measures: trained.measures,
+      saved_state: [...savedState],
+      own: [...own],
+      diverged,
+      stop_votes: stopVotes,
+    },
   });
 }
 
@@ -59,8 +72,20 @@ export async function heldRound(folder: string, place: Place): Promise<TrainedRo
   });
   if (held?.runId !== place.runId || held.round !== place.round) return undefined;
   if (canonicalJson(held.meta.schema) !== canonicalJson(place.meta.schema)) return undefined;
-  const { saved_state: savedState, own, ...notes } = parseSettings(notesSchema, held.notes, path, 'folder');
-  return { ...notes, weights: held.weights, extra: held.extra, savedState: new Map(savedState), own: new Map(own) };
+  const {
+    saved_state: savedState,
+    own,
+    stop_votes: stopVotes,
+    ...notes
+  } = parseSettings(notesSchema, held.notes, path, 'folder');
+  return {
+    ...notes,
+    stopVotes,
+    weights: held.weights,
+    extra: held.extra,
+    savedState: new Map(savedState),
+    own: new Map(own),
+  };
 }
 
 export async function dropHeldRound(folder: string): Promise<void> {

@@ -1,6 +1,7 @@
 import { open, type FileHandle } from 'node:fs/promises';
 import { z } from 'zod';
 import { fileError, wholeLines, writeAll, writeAtomic } from '#core';
+import { callbackAction } from '#trainers';
 
 const measures = z.record(z.string(), z.number());
 
@@ -23,13 +24,19 @@ export const roundRecord = z.object({
   by_party: z
     .record(z.string(), z.object({ training: measures.optional(), validation: measures.optional() }))
     .optional(),
+  lr_factor: z.number().optional(),
+  frozen: z.array(z.string()).optional(),
+  callbacks: z.array(callbackAction).optional(),
+  stop_votes: z.number().optional(),
+  stop_reason: z.string().optional(),
 });
 
 /**
  * A line of `history.jsonl`. `validation` is the server's own if it has data, and the parties' is then in
  * `party_validation`. `ema_validation` is the moving average's, and `training` and `elapsed_seconds` are a search's.
  * `measures` are what the trainer and the strategy report. `privacy.epsilon` is the largest
- * that a party has spent in the run, if all of them say, and `epsilon_limit` is the job's target.
+ * that a party has spent in the run, if all of them say, and `epsilon_limit` is the job's target. `lr_factor` and
+ * `frozen` are what the server's callbacks asked of this round, and `callbacks` is what they changed before and after it.
  */
 export type RoundRecord = z.output<typeof roundRecord>;
 

@@ -13,8 +13,8 @@ export interface Origin {
 
 /** Opens the run folder, and checks that the job is the one that it was started with. */
 export async function openOrigin(plan: Plan, path: string, log: Logger): Promise<Origin> {
-  const { job, partyPlugins, registry } = plan;
-  const plugins = [...partyPlugins, ...registry.used().filter(({ kind }) => kind === 'strategy')];
+  const { job, partyPlugins } = plan;
+  const plugins = [...partyPlugins, ...plan.serverPlugins];
   let warmStart: WarmStart | undefined;
   const { folder, resumed } = await RunFolder.open({
     path,

@@ -13,9 +13,12 @@ import {
 import {
   checkDataset,
   checkDefines,
+  checkTrainerCallbacks,
   createRegistry,
   labelUse,
+  Optimizer,
   parseTrainer,
+  planCallbacks,
   useMetrics,
   type TrainerPlugin,
 } from '#trainers';
@@ -32,6 +35,10 @@ export interface Plan {
   readonly labels: 'classes' | 'values';
   /** The users' plugins that each party must have. */
   readonly partyPlugins: readonly PluginVersion[];
+  /** Those that the server alone runs. */
+  readonly serverPlugins: readonly PluginVersion[];
+  /** The rate of the job's own optimizer. */
+  readonly lr: number;
   readonly strategy: StrategyPlugin;
   readonly strategySettings: unknown;
   /** Whether updates count by their rows. */
@@ -54,7 +61,8 @@ export function planJob(job: Job, plugins: readonly Plugin[]): Plan {
   }
   const { name, version } = job.trainer;
   const absentTrainer = !trainer && version !== undefined ? [{ kind: 'trainer', name, version }] : [];
-  const partyPlugins = [...registry.used(), ...absentTrainer];
+  const atParties = registry.used();
+  const partyPlugins = [...atParties, ...absentTrainer];
 
   const { name: strategyName, ...given } = job.strategy;
   const strategy = within('strategy.name', () => registry.get<StrategyPlugin>('strategy', strategyName));
@@ -62,9 +70,12 @@ export function planJob(job: Job, plugins: readonly Plugin[]): Plan {
   checkCombination(job, { trainer: trainer ?? {}, strategy });
   checkEnoughParties({ job, strategy, strategySettings });
   rankingOf({ job, registry });
+  planCallbacks(job, 'server', registry);
+  const serverPlugins = registry.used().slice(atParties.length);
+  const { lr } = new Optimizer(job.optimizer, registry).settings;
   const weighted = !(isRecord(strategySettings) && strategySettings.weighted === false);
   const labels = labelUse(job.loss, job.task, registry);
-  return { job, registry, labels, partyPlugins, strategy, strategySettings, weighted };
+  return { job, registry, labels, partyPlugins, serverPlugins, lr, strategy, strategySettings, weighted };
 }
 
 function checkRoster({ parties, min_parties: fewest = 1 }: Job): void {
@@ -77,6 +88,7 @@ function checkRoster({ parties, min_parties: fewest = 1 }: Job): void {
 /** A job that pins `trainer.version` can run on a server without that plugin; the parties then check its settings. */
 function checkTraining(job: Job, registry: Registry): TrainerPlugin | undefined {
   checkDefines(job, registry);
+  checkTrainerCallbacks(job, registry);
   const atPartiesOnly = job.trainer.version !== undefined && !registry.find('trainer', job.trainer.name);
   return atPartiesOnly ? undefined : parseTrainer(job.trainer, registry).plugin;
 }

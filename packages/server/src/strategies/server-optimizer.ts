@@ -17,10 +17,12 @@ const WINDOW_VALUES = 1 << 16;
 export function serverOptimizer<Slot extends string>(model: Model, rule: ServerRule<Slot>): Strategy {
   const slotNames = Object.keys(rule.slots) as Slot[];
   return {
-    async aggregate({ weights, state, updates }) {
+    async aggregate({ weights, state, updates, frozen }) {
       const moved = new Map<string, Tensor>();
-      const remembered = new Map<string, Tensor>();
-      for (const { name, shape } of model.shared.filter(({ role }) => role === 'parameter')) {
+      const remembered = new Map([...state.tensors].filter(([key]) => frozen?.has(key.slice(key.indexOf('/') + 1))));
+      for (const { name, shape } of model.shared.filter(
+        ({ name, role }) => role === 'parameter' && !frozen?.has(name),
+      )) {
         const mean = (await updates.mean(name)).data as Float32Array;
         const slots = slotNames.map((slot) => {
           const key = `${slot}/${name}`;

@@ -39,6 +39,12 @@ export interface StrategyRound {
   readonly random: Random;
 }
 
+export interface MergingRound extends StrategyRound {
+  readonly updates: Updates;
+  /** The tensors that callbacks froze for this round. They stay as they were, and so should any state for them. */
+  readonly frozen?: ReadonlySet<string>;
+}
+
 /** What one party gets instead of, or beside, the model. */
 export interface Instruction {
   readonly weights?: Tensors;
@@ -59,7 +65,7 @@ export interface Strategy {
   /** Who trains this round. By default it is `sampled`: the job's `fraction` of the roster. */
   choose?(round: StrategyRound & { readonly roster: readonly string[]; readonly sampled: readonly string[] }): string[];
   instruct?(round: StrategyRound & { readonly party: string }): Instruction;
-  aggregate(round: StrategyRound & { readonly updates: Updates }): Aggregate | Promise<Aggregate>;
+  aggregate(round: MergingRound): Aggregate | Promise<Aggregate>;
 }
 
 export interface StrategyPlugin<Settings = unknown> extends Plugin<'strategy', Settings> {

@@ -24,6 +24,7 @@ export { defineSchedule, type ScheduleContext, type SchedulePlugin } from './opt
 export type { Program } from './runtime/program.js';
 export { Runtime, type RuntimeOptions } from './runtime/runtime.js';
 export type { Batches } from './training/batches.js';
+export type { Callback, CallbackSetup, Decision, EpochEnd, Moment, RoundEnd } from './training/callback.js';
 export type { CourseResult, EpochWork } from './training/course.js';
 export { Epochs, type Epoch } from './training/epochs.js';
 export { TrainingLoop, type LoopOptions, type LoopResult } from './training/loop.js';

@@ -1,9 +1,11 @@
 import { EntenteError, jobForParty, Random, sizeOf } from '#core';
 import type { DataSchema, Job, Logger, Registry, Tensors } from '#core';
+import { checkTrainerCallbacks } from '../callbacks/check.js';
+import { openSteeredTrainer } from '../callbacks/steered-trainer.js';
 import { schemaAlone } from '../data/agreement.js';
 import type { DataSource, OpenRequest } from '../data/dataset.js';
 import { checkDataset, openData } from '../data/open.js';
-import { checkDefines, labelUse, Model, openTrainer, parseTrainer, Runtime } from '../engine/internal.js';
+import { checkDefines, labelUse, Model, parseTrainer, Runtime } from '../engine/internal.js';
 import { parseNet } from '../engine/net/define.js';
 import { survey } from '../engine/net/survey.js';
 
@@ -28,6 +30,7 @@ export function checkPartyJob(job: Job, registry: Registry): void {
   checkDataset(job.dataset, registry);
   checkDefines(job, registry);
   parseTrainer(job.trainer, registry);
+  checkTrainerCallbacks(job, registry);
   for (const party of Object.keys(job.party_settings)) parseTrainer(jobForParty(job, party).trainer, registry);
 }
 
@@ -55,7 +58,8 @@ export async function rehearse(job: Job, options: RehearsalOptions): Promise<Reh
   const data = await source.encode(model.schema);
   const runtime = await Runtime.open();
   try {
-    await (await openTrainer({ job: jobForParty(job, party), model, data, runtime, registry, party, log })).close();
+    const setup = { job: jobForParty(job, party), model, data, runtime, registry, party, log };
+    await (await openSteeredTrainer({ ...setup, rehearsal: true })).close();
   } finally {
     await runtime.close();
   }

@@ -10,7 +10,7 @@ const MAX_BATCH_VALUES = 1 << 18;
 
 /** A model's parts, apart from its weights. */
 export interface ModelSetup {
-  readonly meta: ModelMeta;
+  readonly meta: Pick<ModelMeta, 'trainer' | 'schema'>;
   readonly model: Model;
   readonly runtime: Runtime;
   readonly registry: Registry;

@@ -55,7 +55,7 @@ test("the trainer's other parameters carry over", async () => {
     optimizer: { optimizer: 'SGD', lr: 0.01 },
     trainer: { batch_size: -1, shuffle: false },
     strategy: { weighted: false },
-    early_stop: { rule: 'abs', tol: 0 },
+    callbacks: [{ name: 'convergence', rule: 'abs', tol: 0 }],
   });
 });
 
@@ -108,7 +108,7 @@ test('only the arbiter decides on stopping early', async () => {
   const arbiter = { 0: { net_0: { trainer: { param: { epochs: 6, early_stop: 'diff' } } } } };
   const log = recordingLogger();
   const job = await read({ param: { early_stop: 'abs' }, role: { arbiter } }, log);
-  expect(job.early_stop).toEqual({ rule: 'diff', tol: 1e-4 });
+  expect(job.callbacks).toEqual([{ name: 'convergence', rule: 'diff', tol: 1e-4 }]);
   expect(log.lines).toContainEqual(expect.stringMatching(/^warn: .*only the arbiter's count/));
 });
 

@@ -59,7 +59,7 @@ export function convertConf(conf: Readonly<Record<string, unknown>>, keysAt: Key
     dataset: plan.dataset,
     strategy: { name: 'fedavg', weighted: plan.weighted },
     party_settings: partySettings,
-    early_stop: arbiter.earlyStop,
+    callbacks: arbiter.earlyStop && [{ name: 'convergence', ...arbiter.earlyStop }],
     secure_aggregation: all.some(({ secure }) => secure),
   };
   // The round trip drops the keys that are not set.

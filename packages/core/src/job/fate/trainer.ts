@@ -40,7 +40,7 @@ export interface Training {
   readonly task: Job['task'];
   readonly weighted: boolean;
   readonly secure: boolean;
-  readonly earlyStop: Job['early_stop'];
+  readonly earlyStop: { readonly rule: 'diff' | 'abs'; readonly tol: number } | undefined;
   readonly settings: { local_epochs: number; total_epochs: number; batch_size: number; shuffle: boolean };
 }
 

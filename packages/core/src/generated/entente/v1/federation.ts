@@ -170,6 +170,14 @@ export interface TrainTask {
   stateRound: number;
   /** The rounds whose state may still be asked for. The party can delete the others. */
   keepRounds: number[];
+  steering: Steering | undefined;
+}
+
+/** What the server's callbacks ask of a round. A party refuses what the callbacks that the job lists could not ask. */
+export interface Steering {
+  lrFactor: number;
+  /** The layers that neither train nor come back. */
+  frozen: string[];
 }
 
 export interface ValidateTask {
@@ -1437,7 +1445,7 @@ export const PrepareTask: MessageFns<PrepareTask> = {
 };
 
 function createBaseTrainTask(): TrainTask {
-  return { round: 0, stateRound: 0, keepRounds: [] };
+  return { round: 0, stateRound: 0, keepRounds: [], steering: undefined };
 }
 
 export const TrainTask: MessageFns<TrainTask> = {
@@ -1454,6 +1462,9 @@ export const TrainTask: MessageFns<TrainTask> = {
         writer.uint32(v);
       }
       writer.join();
+    }
+    if (message.steering !== undefined) {
+      Steering.encode(message.steering, writer.uint32(66).fork()).join();
     }
     return writer;
   },
@@ -1504,6 +1515,71 @@ export const TrainTask: MessageFns<TrainTask> = {
             }
 
             break;
+          }
+          case 8: {
+            if (tag !== 66) {
+              break;
+            }
+
+            message.steering = Steering.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseSteering(): Steering {
+  return { lrFactor: 0, frozen: [] };
+}
+
+export const Steering: MessageFns<Steering> = {
+  encode(message: Steering, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.lrFactor !== 0) {
+      writer.uint32(9).double(message.lrFactor);
+    }
+    for (const v of message.frozen) {
+      writer.uint32(18).string(v!);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Steering {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseSteering();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 9) {
+              break;
+            }
+
+            message.lrFactor = reader.double();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.frozen.push(reader.string());
+            continue;
           }
         }
         if ((tag & 7) === 4 || tag === 0) {
