@@ -1,5 +1,6 @@
-import { counted, formatEpsilon, formatMeasure, printable, type Measures } from '#core';
+import { counted, formatEpsilon, formatMeasure, type Measures } from '#core';
 import type { RunResult } from '#server';
+import { aligned, sections } from './commands/report.js';
 
 /** A command as the user can paste it. */
 export function commandLine(...words: readonly string[]): string {
@@ -53,15 +54,11 @@ export function runSummary({ checkpoint, last }: RunResult, alone: ReadonlyMap<s
     ...[...alone].map(([party, own]) => [`${party} alone`, own] as const),
   ];
   const table = [
-    [rows === undefined ? 'Validation' : `On ${counted(rows, 'validation row')}`, ...names.map(printable)],
+    [rows === undefined ? 'Validation' : `On ${counted(rows, 'validation row')}`, ...names],
     ...models.map(([model, own]) => [
       model,
       ...names.map((name) => (own[name] === undefined ? '-' : formatMeasure(own[name]))),
     ]),
   ];
-  const widths = table[0]!.map((_, column) => Math.max(...table.map((row) => row[column]!.length)));
-  const lines = table.map((row) =>
-    row.map((cell, column) => (column === 0 ? cell.padEnd(widths[0]!) : cell.padStart(widths[column]!))).join('  '),
-  );
-  return [head, '', ...lines].join('\n');
+  return sections(head, aligned(table, { numbers: true }));
 }

@@ -1,12 +1,13 @@
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
-import { placed, SILENT, type DataSchema, type Job, type Measures } from '#core';
-import { planJob } from '#server';
+import { messageOf, placed, SILENT, type DataSchema, type Job, type Measures } from '#core';
+import { planJob, saveBaselines, writeReport, type RunResult } from '#server';
 import { declareClasses } from '#trainers';
 import { simulate, type Simulation } from './simulation.js';
 
-/** Runs the job for each party alone, and returns how each does on the server's validation data. */
-export async function trainAlone(federated: Simulation, schema: DataSchema): Promise<Map<string, Measures>> {
+/** Runs the job for each party alone, and stores and returns how each does on the server's validation data. */
+export async function trainAlone(federated: Simulation, result: RunResult): Promise<Map<string, Measures>> {
+  const { schema } = result.checkpoint.meta;
   const { cast, log } = federated;
   log.info('Training each party alone, to compare.');
   const measures = new Map<string, Measures>(cast.map(({ name }) => [name, {}]));
@@ -34,6 +35,14 @@ export async function trainAlone(federated: Simulation, schema: DataSchema): Pro
   // All must have ended before a failure takes the parties' processes away from them.
   const outcomes = await Promise.allSettled(Array.from({ length: availableParallelism() }, work));
   for (const outcome of outcomes) if (outcome.status === 'rejected') throw outcome.reason;
+  await saveBaselines(federated.out, {
+    round: result.last.round,
+    federated: result.last.validation ?? {},
+    alone: Array.from(measures, ([party, own]) => ({ party, measures: own })),
+  });
+  await writeReport(federated.out).catch((error: unknown) => {
+    log.warn(`The report lacks the baselines: ${messageOf(error)}`);
+  });
   return measures;
 }
 

@@ -1,0 +1,31 @@
+import { Option, type Command } from 'commander';
+import { action } from '../action.js';
+
+const WHERE = 'where the page is served; beyond this machine it needs a token (default: 127.0.0.1:7480)';
+const TOKEN = 'a file with the token that visitors must give (default: $ENTENTE_DASHBOARD_TOKEN, if set)';
+
+export interface DashboardFlags {
+  readonly dashboard?: boolean;
+  readonly dashboardListen?: string;
+  readonly dashboardTokenFile?: string;
+}
+
+export function withDashboardFlags(command: Command): Command {
+  return command
+    .option('--dashboard', 'serve a live page about the run')
+    .addOption(new Option('--dashboard-listen <host:port>', WHERE).implies({ dashboard: true }))
+    .addOption(new Option('--dashboard-token-file <file>', TOKEN).implies({ dashboard: true }));
+}
+
+export function declareDashboardCommand(program: Command): void {
+  program
+    .command('dashboard')
+    .description('serve a page about a run, finished or not')
+    .argument('<dir>', 'a run folder')
+    .option('--listen <host:port>', WHERE)
+    .option('--token-file <file>', TOKEN)
+    .addOption(
+      new Option('--report', "write the folder's report.html again instead").conflicts(['listen', 'tokenFile']),
+    )
+    .action(action(() => import('../commands/dashboard.js')));
+}

@@ -1,0 +1,100 @@
+import type { VNode } from 'preact';
+import { useEffect } from 'preact/hooks';
+import { useConnection, type Connection, type Opened } from './connection.js';
+import { moment } from './format.js';
+import { BaselinesPanel } from './panels/baselines.js';
+import { CurvePanels } from './panels/curves.js';
+import { DiagnosticPanels } from './panels/diagnostics.js';
+import { DownloadsPanel } from './panels/downloads.js';
+import { Heading } from './panels/heading.js';
+import { Leaderboard } from './panels/leaderboard.js';
+import { NetPanel } from './panels/net.js';
+import { Notices } from './panels/notices.js';
+import { Parties } from './panels/parties.js';
+import { SamplesPanel } from './panels/samples.js';
+import { SearchCurvesPanel } from './panels/search-curves.js';
+import { Tiles } from './panels/tiles.js';
+import { Empty } from './ui/card.js';
+import { Brand } from './ui/icons.js';
+import type { Run } from './view.js';
+
+const LINK_NAMES = { open: 'Connected', lost: 'Reconnecting', closed: 'Server closed', report: 'Report' };
+
+export function App({ start }: { start: Opened }): VNode {
+  const connection = useConnection(start);
+  const { view, link, now } = connection;
+  const { run, progress } = view;
+  const standing =
+    run?.status === 'running' && progress && !view.search ? `${progress.round}/${progress.rounds}` : run?.status;
+  const title = [run?.name, standing, 'Entente'].filter(Boolean).join(' · ');
+  useEffect(() => void (document.title = title), [title]);
+  const sections = run ? sectionsOf(connection, run) : [];
+  return (
+    <>
+      <header class="bar">
+        <div class="width">
+          <Brand />
+          <nav aria-label="Sections">
+            {sections.map(([name]) => (
+              <a key={name} href={`#${name.toLowerCase()}`}>
+                {name}
+              </a>
+            ))}
+          </nav>
+          <span class={`link ${link}`}>{LINK_NAMES[link]}</span>
+        </div>
+      </header>
+      <main class="width">
+        {run && <Heading {...connection} run={run} />}
+        <Notices {...connection} />
+        {run ? (
+          <Tiles {...connection} run={run} />
+        ) : (
+          <div class="card">
+            <Empty title="No run here yet">This page fills in as soon as the server has started.</Empty>
+          </div>
+        )}
+        {sections.map(([name, content]) => (
+          <div key={name} id={name.toLowerCase()} class="cards">
+            {content}
+          </div>
+        ))}
+      </main>
+      {run && (
+        <footer class="width">
+          Run {run.id} · Entente {run.version}
+          {link === 'report' && ` · Written ${moment(now)}`}
+        </footer>
+      )}
+    </>
+  );
+}
+
+function sectionsOf(connection: Connection, run: Run): (readonly [name: string, content: VNode])[] {
+  const { history, progress, diagnostics, samples, baselines, net, search, searchCurves, downloads } = connection.view;
+  const diagnosed = diagnostics?.last && diagnostics;
+  const sections = {
+    Search: search && (
+      <>
+        <SearchCurvesPanel search={search} curves={searchCurves} run={run} />
+        <Leaderboard search={search} run={run} />
+      </>
+    ),
+    Curves: !search && <CurvePanels history={history} run={run} />,
+    Parties: progress && <Parties {...connection} progress={progress} run={run} />,
+    Quality: (diagnosed ?? baselines ?? samples) && (
+      <>
+        {diagnosed && <DiagnosticPanels {...diagnosed} />}
+        {baselines && <BaselinesPanel baselines={baselines} />}
+        {samples && <SamplesPanel {...samples} />}
+      </>
+    ),
+    Model: (
+      <>
+        {net && <NetPanel net={net} />}
+        {downloads && <DownloadsPanel downloads={downloads} run={run} link={connection.link} />}
+      </>
+    ),
+  };
+  return Object.entries(sections).flatMap(([name, content]) => (content ? [[name, content] as const] : []));
+}

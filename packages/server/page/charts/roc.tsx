@@ -1,0 +1,44 @@
+import type { VNode } from 'preact';
+import { useMemo, useState } from 'preact/hooks';
+import { percent } from '../format.js';
+import { Swatch } from '../ui/marks.js';
+import type { Roc } from '../view.js';
+import { Plot, type Table } from './plot.js';
+
+const SERIES = [
+  { name: 'Chance', colour: 'faint', width: 1, dashed: true },
+  { name: 'Model', colour: 'series-1', filled: true },
+];
+
+export function RocCurve({ roc: { points, positive } }: { roc: Roc }): VNode {
+  const [cursor, setCursor] = useState<number>();
+  const table = useMemo((): Table => {
+    const falseRates = points.map(([rate]) => rate);
+    return [falseRates, falseRates, points.map(([, rate]) => rate)];
+  }, [points]);
+  const point = points[cursor ?? -1];
+  return (
+    <>
+      <Plot
+        label="The true positive rate against the false positive rate"
+        kind="unit"
+        xLabel="False positive rate"
+        yLabel="True positive rate"
+        series={SERIES}
+        table={table}
+        onCursor={setCursor}
+      />
+      <p class="legend" aria-live="polite">
+        <span>
+          <Swatch colour="series-1" />
+          Positive class <b>{positive}</b>
+        </span>
+        {point && (
+          <span class="at">
+            Finds {percent(point[1])} with {percent(point[0])} false alarms
+          </span>
+        )}
+      </p>
+    </>
+  );
+}

@@ -1,0 +1,42 @@
+import type { VNode } from 'preact';
+import { useState } from 'preact/hooks';
+import { headline, measure, measureName, whole } from '../format.js';
+import { Card } from '../ui/card.js';
+import { Choice } from '../ui/choice.js';
+import { Meter } from '../ui/marks.js';
+import { usePages } from '../ui/pages.js';
+import type { Baselines } from '../view.js';
+
+const PAGE = 8;
+
+export function BaselinesPanel({ baselines: { round, federated, alone } }: { baselines: Baselines }): VNode {
+  const names = Object.keys(federated).filter((name) => name !== 'rows');
+  const [name = '', choose] = useState(headline(names));
+  const { shown, pager } = usePages(alone, PAGE);
+  const largest = alone.reduce((most, { measures }) => Math.max(most, measures[name] ?? 0), federated[name] ?? 0);
+  const row = (label: string, value: number | undefined, together: boolean): VNode => (
+    <tr key={label} class={together ? 'together' : undefined}>
+      <th scope="row">{label}</th>
+      <td class="length">
+        <Meter share={Math.max(0, value ?? 0) / largest} tone={together ? 'active' : 'quiet'} />
+      </td>
+      <td class="number">{measure(value)}</td>
+    </tr>
+  );
+  const options = names.map((option) => [option, measureName(option)] as const);
+  return (
+    <Card
+      title="Together and alone"
+      note={`${measureName(name)} on the server's validation data, after round ${whole(round)}`}
+      controls={<Choice label="Measure" options={options} value={name} onChange={choose} />}
+    >
+      <table class="bars">
+        <tbody>
+          {row('Federation', federated[name], true)}
+          {shown.map(({ party, measures }) => row(`${party} alone`, measures[name], false))}
+        </tbody>
+      </table>
+      {pager}
+    </Card>
+  );
+}

@@ -1,0 +1,71 @@
+import type { VNode } from 'preact';
+import type { Link } from '../connection.js';
+import { bytes, measure, measureName, whole } from '../format.js';
+import { Card, Empty } from '../ui/card.js';
+import { Icon } from '../ui/icons.js';
+import { usePages } from '../ui/pages.js';
+import type { Download, Downloads, Run } from '../view.js';
+
+const PAGE = 7;
+const TAG_NAMES = new Map([
+  ['best', 'Best'],
+  ['last', 'Last'],
+  ['ema', 'Moving average'],
+]);
+
+export function DownloadsPanel({ downloads, run, link }: { downloads: Downloads; run: Run; link: Link }): VNode {
+  const { shown, pager } = usePages(downloads.models, PAGE);
+  const links = (files: readonly Download[], of = ''): VNode => (
+    <span class="files">
+      {files.map((file) => (
+        <FileLink key={file.label} file={file} of={of} link={link} />
+      ))}
+    </span>
+  );
+  return (
+    <Card title="Checkpoints" note={link === 'report' && 'These links work while this file lies in its run folder.'}>
+      {shown.length === 0 && (
+        <Empty title="No model">{run.status === 'running' && 'Each finished round saves one.'}</Empty>
+      )}
+      <ul class="models">
+        {shown.map(({ tags, round, score, files, note }, i) => (
+          <li key={i}>
+            <div>
+              <strong>Round {whole(round)}</strong>
+              {tags.map((tag) => (
+                <span key={tag} class={tag === 'best' ? 'tag best' : 'tag'}>
+                  {TAG_NAMES.get(tag) ?? tag}
+                </span>
+              ))}
+              <p class="muted">
+                {[score !== null && run.best && `${measureName(run.best.measure)} ${measure(score)}`, note]
+                  .filter(Boolean)
+                  .join(' · ')}
+              </p>
+            </div>
+            {links(files, ` of round ${round}`)}
+          </li>
+        ))}
+      </ul>
+      {pager}
+      <div class="others">{links(downloads.others)}</div>
+    </Card>
+  );
+}
+
+function FileLink({ file, of, link }: { file: Download; of: string; link: Link }): VNode {
+  const path = file.path.split('/').map(encodeURIComponent).join('/');
+  const places = { open: `files/${path}`, report: `./${path}`, lost: undefined, closed: undefined };
+  return (
+    <a
+      class="button"
+      href={places[link]}
+      download
+      title={`${file.path}, ${bytes(file.bytes)}`}
+      aria-label={file.label + of}
+    >
+      <Icon name="download" />
+      {file.label}
+    </a>
+  );
+}

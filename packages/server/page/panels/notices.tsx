@@ -1,0 +1,63 @@
+import type { ComponentChildren, VNode } from 'preact';
+import type { Connection } from '../connection.js';
+import { moment, whole } from '../format.js';
+import { Icon } from '../ui/icons.js';
+import type { Tone } from '../ui/marks.js';
+import type { Run, View } from '../view.js';
+
+/** What a visitor must know before trusting the rest. */
+export function Notices({ view, link, now }: Connection): VNode {
+  const { run, problems } = view;
+  return (
+    <div class="notices" aria-live="polite">
+      {link === 'lost' && (
+        <Notice tone="warning" title="The server does not answer">
+          This is how things stood at {moment(now)}. The page goes on by itself when the server is back.
+        </Notice>
+      )}
+      {run && <Ending run={run} view={view} />}
+      {link === 'closed' && (
+        <Notice tone="quiet" title="The server has closed">
+          To come back to this run, open <code>report.html</code> in its folder, or run{' '}
+          <code>entente dashboard DIR</code>.
+        </Notice>
+      )}
+      {problems.map((problem) => (
+        <Notice key={problem} tone="warning" title="A part of the run cannot be shown">
+          {problem}
+        </Notice>
+      ))}
+    </div>
+  );
+}
+
+function Ending({ run: { status, reason }, view }: { run: Run; view: View }): VNode | null {
+  if (status === 'running') return null;
+  if (status === 'completed')
+    return reason ? (
+      <Notice tone="quiet" title="The run ended early">
+        {reason}
+      </Notice>
+    ) : null;
+  const last = view.downloads?.models.find(({ tags }) => tags.includes('last'));
+  const kept = view.search ? '' : last ? `The model of round ${whole(last.round)} is kept.` : 'No round had finished.';
+  const title = status === 'failed' ? 'The run failed' : `The run was ${status}`;
+  const cause = status === 'interrupted' ? 'Its server is not running. The same command resumes it.' : (reason ?? '');
+  return (
+    <Notice tone={status === 'failed' ? 'bad' : 'warning'} title={title}>
+      {cause} {kept}
+    </Notice>
+  );
+}
+
+function Notice({ tone, title, children }: { tone: Tone; title: string; children: ComponentChildren }): VNode {
+  return (
+    <div class={`notice ${tone}`}>
+      <Icon name={tone === 'quiet' ? 'info' : 'alert'} />
+      <div>
+        <strong>{title}</strong>
+        <p>{children}</p>
+      </div>
+    </div>
+  );
+}

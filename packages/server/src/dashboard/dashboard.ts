@@ -1,0 +1,76 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { createLogger, formatAddress, isLoopback, isWildcard, listenError, messageOf, parseAddress } from '#core';
+import { systemCode, type Logger } from '#core';
+import { Access } from './access.js';
+import { Feed } from './feed.js';
+import { loadPage } from './html.js';
+import { refuse, route } from './routes.js';
+import { RunReader } from './run-reader.js';
+
+const DEFAULT_PORT = 7480;
+/** So that visitors cannot use up the descriptors that the parties need. */
+const MOST_CONNECTIONS = 128;
+/** How long a page gets to take its last update, or a download to end. */
+const CLOSING_MS = 2000;
+
+export interface DashboardOptions {
+  /** A run folder. Its run may be over, under way in any process, or yet to start. */
+  readonly folder: string;
+  /** `HOST:PORT`. By default `127.0.0.1:7480`, or a free port if that is taken. Any other machine needs a `token`. */
+  readonly listen?: string | undefined;
+  /** What a visitor must give: at least 16 characters. */
+  readonly token?: string | undefined;
+  /** Standard error by default. */
+  readonly log?: Logger | undefined;
+}
+
+export interface Dashboard {
+  /** With the real port. */
+  readonly url: string;
+  /** Sends open pages the last state of the run, and stops serving. */
+  close(): Promise<void>;
+}
+
+/** Serves a live page about a run folder. It only reads the folder, and needs none of the job's plugins. */
+export async function serveDashboard(options: DashboardOptions): Promise<Dashboard> {
+  const { folder, listen, token, log = createLogger() } = options;
+  const address = parseAddress(listen ?? '127.0.0.1', DEFAULT_PORT);
+  const access = new Access(address, token);
+  const feed = new Feed(new RunReader(folder));
+  const site = { folder, access, feed, page: await loadPage() };
+  const server = createServer((request, response) => {
+    route(site, request, response).catch((error: unknown) => {
+      log.debug(`The dashboard could not answer: ${messageOf(error)}`);
+      if (response.headersSent) response.destroy();
+      else refuse(response, 500, 'The run folder cannot be read just now. The page says why.');
+    });
+  });
+  server.maxConnections = MOST_CONNECTIONS;
+  const listenOn = (port: number): Promise<unknown> => once(server.listen({ ...address, port }), 'listening');
+  await listenOn(address.port)
+    .catch((error: unknown) => {
+      if (listen !== undefined || systemCode(error) !== 'EADDRINUSE') throw error;
+      return listenOn(0);
+    })
+    .catch((error: unknown) => {
+      throw listenError(address, error);
+    });
+
+  const host = isWildcard(address.host) ? 'localhost' : address.host;
+  const url = `http://${formatAddress({ host, port: (server.address() as AddressInfo).port })}/`;
+  if (!isLoopback(address.host)) {
+    log.warn(
+      'The dashboard speaks plain HTTP. Unless you trust the network, put a TLS proxy or an SSH tunnel before it.',
+    );
+  }
+  const close = async (): Promise<void> => {
+    await feed.close();
+    const closed = new Promise((resolve) => server.close(resolve));
+    const impatience = setTimeout(() => server.closeAllConnections(), CLOSING_MS);
+    await closed;
+    clearTimeout(impatience);
+  };
+  return { url, close };
+}

@@ -1,0 +1,61 @@
+import { realpathSync, statSync } from 'node:fs';
+import { join, sep } from 'node:path';
+import type { Manifest, ModelEntry } from '../folder/manifest.js';
+import type { Download, Downloads } from './view.js';
+
+type Named = readonly (readonly [label: string, path: string | null | undefined])[];
+
+function filesOfModel(entry: ModelEntry): Named {
+  return [
+    ['Checkpoint', entry.checkpoint],
+    ['ONNX', entry.onnx],
+    ['Inference config', entry.inference_config],
+  ];
+}
+
+function filesOfRun(manifest: Manifest): Named {
+  return [
+    ['Report', manifest.report],
+    ['Job', manifest.config],
+    ['History', manifest.history],
+    ['Log', manifest.train_log],
+    ['Labels', manifest.label_dict],
+  ];
+}
+
+/** Where a file lies, if the manifest names it. Run folders are passed around, so none may lead out of itself. */
+export function locate(folder: string, manifest: Manifest, path: string): string | undefined {
+  const named = [filesOfRun(manifest), ...Object.values(manifest.models).map(filesOfModel)].flat();
+  return named.some(([, name]) => name === path) ? fileInside(folder, path)?.real : undefined;
+}
+
+export function fileInside(folder: string, path: string): { real: string; bytes: number } | undefined {
+  try {
+    const real = realpathSync.native(join(folder, path));
+    const stats = statSync(real);
+    return real.startsWith(realpathSync.native(folder) + sep) && stats.isFile()
+      ? { real, bytes: stats.size }
+      : undefined;
+  } catch {
+    // It has been pruned since, or was left out of a copy.
+    return undefined;
+  }
+}
+
+export function downloadsOf(folder: string, manifest: Manifest): Downloads {
+  const present = (named: Named): Download[] =>
+    named.flatMap(([label, path]) => {
+      const file = path ? fileInside(folder, path) : undefined;
+      return path && file ? [{ label, path, bytes: file.bytes }] : [];
+    });
+  // The best model is often one of the last too.
+  const models = new Map<string, Downloads['models'][number]>();
+  for (const [key, entry] of Object.entries(manifest.models)) {
+    const tag = key === 'last_1' ? ['last'] : key.startsWith('last_') ? [] : [key];
+    const tags = [...(models.get(entry.checkpoint)?.tags ?? []), ...tag];
+    const note = entry.export === 'pending' && !manifest.done_flag ? 'Exporting…' : entry.export_reason;
+    const { round, score } = entry;
+    models.set(entry.checkpoint, { tags, round, score, files: present(filesOfModel(entry)), note });
+  }
+  return { models: [...models.values()], others: present(filesOfRun(manifest)) };
+}

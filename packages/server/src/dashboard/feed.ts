@@ -1,0 +1,92 @@
+import type { ServerResponse } from 'node:http';
+import type { RunReader } from './run-reader.js';
+import type { View } from './view.js';
+
+const REFRESH_MS = 500;
+/** The pause after a refresh is at least this many times its length, so that watching never costs training much. */
+const REST = 10;
+/** A page that hears nothing for several of these knows that its connection is dead. */
+const HEARTBEAT_MS = 5000;
+
+interface Viewer {
+  readonly response: ServerResponse;
+  /** Each part's JSON as this viewer has it. */
+  readonly has: Map<string, string>;
+  toldAt: number;
+}
+
+/** Sends open pages the parts of the view that change, as server-sent events. With no page open it does nothing. */
+export class Feed {
+  readonly #viewers = new Set<Viewer>();
+  readonly #texts = new WeakMap<object, string>();
+  #reading: Promise<unknown> = Promise.resolve();
+  #queued: Promise<View> | undefined;
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(private readonly reader: RunReader) {}
+
+  /** As of now or later. Callers that come at once share one reading. */
+  current(): Promise<View> {
+    if (this.#queued) return this.#queued;
+    const view = this.#reading.then(() => {
+      this.#queued = undefined;
+      return this.reader.read();
+    });
+    this.#reading = view.catch(() => undefined);
+    return (this.#queued = view);
+  }
+
+  async subscribe(response: ServerResponse): Promise<void> {
+    const viewer: Viewer = { response, has: new Map(), toldAt: -Infinity };
+    this.#viewers.add(viewer);
+    response.on('close', () => this.#viewers.delete(viewer));
+    response.writeHead(200, { 'content-type': 'text/event-stream', 'x-accel-buffering': 'no', connection: 'close' });
+    this.#tell(viewer, await this.current());
+    this.#timer ??= setTimeout(() => void this.#refresh(), REFRESH_MS).unref();
+  }
+
+  /** Tells every page how things stand in the end. */
+  async close(): Promise<void> {
+    if (this.#viewers.size === 0) return;
+    const view = await this.current();
+    for (const viewer of this.#viewers) {
+      this.#tell(viewer, view, true);
+      viewer.response.end();
+    }
+    this.#viewers.clear();
+  }
+
+  async #refresh(): Promise<void> {
+    if (this.#viewers.size === 0) {
+      this.#timer = undefined;
+      return;
+    }
+    const began = performance.now();
+    const view = await this.current();
+    // A slow page skips updates, and they do not pile up here.
+    for (const viewer of this.#viewers) if (!viewer.response.writableNeedDrain) this.#tell(viewer, view);
+    const pause = Math.min(HEARTBEAT_MS, Math.max(REFRESH_MS, REST * (performance.now() - began)));
+    this.#timer = setTimeout(() => void this.#refresh(), pause).unref();
+  }
+
+  #tell(viewer: Viewer, view: View, last = false): void {
+    const { response, has } = viewer;
+    const changed = Object.entries(view).flatMap(([name, part]: [string, View[keyof View]]) => {
+      const text = this.#textOf(part);
+      if (has.get(name) === text) return [];
+      has.set(name, text);
+      return `"${name}":${text}`;
+    });
+    const due = last || changed.length > 0 || performance.now() - viewer.toldAt >= HEARTBEAT_MS;
+    if (!due || response.writableEnded) return;
+    viewer.toldAt = performance.now();
+    response.write(`data: {"changed":{${changed.join(',')}},"now":${Date.now()},"last":${String(last)}}\n\n`);
+  }
+
+  #textOf(part: object | null): string {
+    if (part === null) return 'null';
+    const text = this.#texts.get(part) ?? JSON.stringify(part);
+    this.#texts.set(part, text);
+    return text;
+  }
+}

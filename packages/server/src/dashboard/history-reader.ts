@@ -1,0 +1,111 @@
+import { createReadStream } from 'node:fs';
+import { stat } from 'node:fs/promises';
+import { EntenteError, fileError, systemCode } from '#core';
+import { roundRecord, type RoundRecord } from '../folder/history.js';
+import { thinned } from './series.js';
+import { TurnoutTally } from './turnout.js';
+import type { Curves, History, Measures, Source } from './view.js';
+
+const NEWLINE = 10;
+const MOST_POINTS = { line: 1000, all: 40_000 };
+
+/** What is kept of a history's lines: every measure's values, and not the parties' names over and over. */
+export class Digest {
+  /** Of the last line. */
+  round = 0;
+  readonly #lines = new Map<string, Map<Source, { x: number[]; y: number[] }>>();
+  readonly #turnout = new TurnoutTally();
+  #privacy: History['privacy'];
+
+  add(record: RoundRecord): void {
+    const { round, privacy } = record;
+    const note = (source: Source, measures: Measures = {}): void => {
+      for (const [measure, value] of Object.entries(measures)) {
+        if (measure === 'rows' || !Number.isFinite(value)) continue;
+        const lines = this.#lines.get(measure) ?? new Map<Source, { x: number[]; y: number[] }>();
+        const line = lines.get(source) ?? { x: [], y: [] };
+        this.#lines.set(measure, lines.set(source, line));
+        if (line.x.at(-1) === round) continue;
+        line.x.push(round);
+        line.y.push(value);
+      }
+    };
+    note('training', { loss: record.train_loss, ...record.training });
+    note('validation', record.validation);
+    note('parties', record.party_validation);
+    note('average', record.ema_validation);
+    note('training', { epsilon: privacy?.epsilon ?? NaN, ...record.measures });
+    this.#turnout.add(record.parties);
+    this.#privacy = privacy;
+    this.round = round;
+  }
+
+  get lineCount(): number {
+    return [...this.#lines.values()].reduce((count, lines) => count + lines.size, 0);
+  }
+
+  curves(mostPoints: number): Curves[] {
+    return Array.from(this.#lines, ([measure, lines]) => ({
+      measure,
+      lines: Array.from(lines, ([source, line]) => ({ source, ...thinned(line, mostPoints) })),
+    }));
+  }
+
+  view(): History {
+    const curves = this.curves(Math.min(MOST_POINTS.line, MOST_POINTS.all / this.lineCount));
+    return { curves, turnout: this.#turnout.view(), privacy: this.#privacy };
+  }
+}
+
+/** Follows a `history.jsonl` as it grows, and reads each line once. */
+export class HistoryReader {
+  digest = new Digest();
+  /** Differs whenever the digest does. */
+  version = 0;
+  #file = '';
+  #offset = 0;
+
+  constructor(private readonly path: string) {}
+
+  async catchUp(): Promise<void> {
+    try {
+      const { ino, birthtimeMs, size } = await stat(this.path);
+      // A resumed run may have replaced the file with a shorter one.
+      const file = `${ino} ${birthtimeMs}`;
+      if (file !== this.#file || size < this.#offset) this.#startOver(file);
+      if (size > this.#offset) await this.#readOn();
+    } catch (error) {
+      if (systemCode(error) !== 'ENOENT') throw fileError('folder', this.path, error);
+      if (this.#file !== '') this.#startOver('');
+    }
+  }
+
+  #startOver(file: string): void {
+    [this.digest, this.#file, this.#offset] = [new Digest(), file, 0];
+    this.version++;
+  }
+
+  /** A last line without its end is still being written, and waits. */
+  async #readOn(): Promise<void> {
+    let rest = Buffer.alloc(0);
+    for await (const chunk of createReadStream(this.path, { start: this.#offset })) {
+      rest = Buffer.concat([rest, chunk as Buffer]);
+      for (let end = rest.indexOf(NEWLINE); end >= 0; end = rest.indexOf(NEWLINE)) {
+        const line = rest.toString('utf8', 0, end).trim();
+        if (line !== '') this.digest.add(this.#parse(line));
+        this.version++;
+        this.#offset += end + 1;
+        rest = rest.subarray(end + 1);
+      }
+    }
+  }
+
+  #parse(line: string): RoundRecord {
+    try {
+      return roundRecord.parse(JSON.parse(line));
+    } catch (error) {
+      const message = `${this.path} is damaged at byte ${this.#offset}, so the curves end there. Restore it from a copy.`;
+      throw new EntenteError('folder', message, { cause: error });
+    }
+  }
+}

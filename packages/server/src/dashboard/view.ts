@@ -1,0 +1,226 @@
+// What the server tells the page. The page compiles against this file too, so it imports nothing.
+
+export type Measures = Readonly<Record<string, number>>;
+export type Direction = 'lower' | 'higher';
+
+/** What a page is given along with its code. */
+export type Start =
+  | { readonly mode: 'sign-in' }
+  | {
+      readonly mode: 'live' | 'report';
+      readonly view: View;
+      /** The server's clock, which the times in the view go by. */
+      readonly now: number;
+    };
+
+/** An event on a live page's stream. `last`: the dashboard closes after it. */
+export interface Update {
+  readonly changed: Partial<View>;
+  readonly now: number;
+  readonly last?: boolean;
+}
+
+/** A part is null until the run folder has it. Each part is sent again only when it has changed. */
+export interface View {
+  readonly run: Run | null;
+  readonly progress: Progress | null;
+  readonly history: History | null;
+  readonly diagnostics: { readonly last?: Diagnostics | undefined; readonly best?: Diagnostics | undefined } | null;
+  readonly samples: Samples | null;
+  readonly baselines: Baselines | null;
+  readonly net: Net | null;
+  readonly search: Search | null;
+  readonly searchCurves: readonly SearchCurves[] | null;
+  readonly downloads: Downloads | null;
+  /** Why a file could not be read. The rest is shown all the same. */
+  readonly problems: readonly string[];
+}
+
+export interface Run {
+  readonly id: string;
+  readonly name: string;
+  readonly description: string;
+  readonly version: string;
+  /** `interrupted`: the server died. */
+  readonly status: 'running' | 'completed' | 'stopped' | 'failed' | 'interrupted';
+  readonly reason?: string | undefined;
+  readonly started: string;
+  readonly ended?: string | undefined;
+  /** A few words each on how the job trains. */
+  readonly traits: readonly string[];
+  readonly best?: { readonly round: number; readonly score: number | null; readonly measure: string } | undefined;
+}
+
+export interface Party {
+  readonly name: string;
+  readonly connected: boolean;
+  readonly last_contact?: string | undefined;
+  readonly busy_since?: string | undefined;
+  readonly round_seconds?: number | undefined;
+  readonly bytes_sent: number;
+  readonly bytes_received: number;
+}
+
+export interface Progress {
+  readonly round: number;
+  readonly rounds: number;
+  readonly stage?: string | undefined;
+  readonly waiting_for: readonly string[];
+  readonly parties: readonly Party[];
+  readonly bytes_sent: number;
+  readonly bytes_received: number;
+}
+
+/** `x` is the round, and rises. */
+export interface Points {
+  readonly x: readonly number[];
+  readonly y: readonly number[];
+}
+
+/** `parties`: their validation, beside the server's own. `average`: the moving average's validation. */
+export type Source = 'training' | 'validation' | 'parties' | 'average';
+
+export interface Curves {
+  readonly measure: string;
+  readonly lines: readonly (Points & { readonly source: Source })[];
+}
+
+export interface Turnout {
+  readonly rounds: number;
+  /** `counts[i]` is in how many of the i-th `width` rounds the party counted. */
+  readonly width: number;
+  readonly parties: readonly { readonly name: string; readonly counts: readonly number[] }[];
+}
+
+export interface Privacy {
+  readonly epsilon?: number | undefined;
+  readonly epsilon_limit?: number | undefined;
+  readonly delta: number;
+}
+
+export interface History {
+  readonly curves: readonly Curves[];
+  readonly turnout: Turnout;
+  readonly privacy?: Privacy | undefined;
+}
+
+export interface Interval {
+  readonly from: number;
+  readonly to: number;
+  readonly count: number;
+}
+
+export interface Confusion {
+  readonly classes: readonly string[];
+  /** By actual class, then by predicted. */
+  readonly counts: readonly (readonly number[])[];
+}
+
+export interface Roc {
+  readonly positive: string;
+  readonly points: readonly (readonly [number, number])[];
+}
+
+export interface Residuals {
+  readonly bands: readonly (Interval & {
+    readonly predicted: number;
+    readonly mean: number;
+    readonly deviation: number;
+  })[];
+  readonly histogram: readonly Interval[];
+}
+
+export interface Diagnostics {
+  readonly round: number;
+  readonly source: 'server' | 'parties';
+  readonly rows: number;
+  readonly confusion?: Confusion | undefined;
+  readonly roc?: Roc | undefined;
+  readonly residuals?: Residuals | undefined;
+}
+
+export interface Sample {
+  /** Data URLs. */
+  readonly pictures: readonly { readonly role: string; readonly url: string }[];
+  readonly label?: string | undefined;
+  readonly prediction?: string | undefined;
+  readonly confidence?: number | undefined;
+}
+
+export interface Samples {
+  readonly round: number;
+  readonly samples: readonly Sample[];
+  readonly legend: readonly { readonly name: string; readonly colour: string }[];
+}
+
+export interface Baselines {
+  readonly round: number;
+  readonly federated: Measures;
+  readonly alone: readonly { readonly party: string; readonly measures: Measures }[];
+}
+
+export interface Net {
+  readonly input_shape: readonly number[];
+  readonly layers: readonly {
+    readonly name: string;
+    readonly type: string;
+    readonly output_shape: readonly number[];
+    readonly parameters: number;
+  }[];
+  readonly parameters: number;
+}
+
+export interface Configuration {
+  readonly id: number;
+  readonly rank?: number | undefined;
+  readonly status: 'waiting' | 'running' | 'completed' | 'dropped' | 'failed';
+  readonly reason?: string | undefined;
+  /** Where it is, or must go next. */
+  readonly party?: string | undefined;
+  readonly rounds: number;
+  readonly score?: number | undefined;
+  readonly seconds?: number | undefined;
+  /** As text, in the order of the search's `settings`. */
+  readonly values: readonly string[];
+}
+
+export interface Search {
+  readonly method: string;
+  readonly mode: string;
+  readonly measure: string;
+  readonly direction: Direction;
+  /** Until then the winner only leads. */
+  readonly finished: boolean;
+  readonly winner?: number | undefined;
+  readonly roundsTrained: number;
+  readonly roundsPlanned: number;
+  readonly settings: readonly string[];
+  /** The best first. */
+  readonly configurations: readonly Configuration[];
+}
+
+export interface SearchCurves {
+  readonly measure: string;
+  readonly source: Source;
+  readonly lines: readonly (Points & { readonly id: number })[];
+}
+
+export interface Download {
+  readonly label: string;
+  /** In the run folder. */
+  readonly path: string;
+  readonly bytes: number;
+}
+
+export interface Downloads {
+  readonly models: readonly {
+    /** `best`, `last` or `ema`. */
+    readonly tags: readonly string[];
+    readonly round: number;
+    readonly score: number | null;
+    readonly files: readonly Download[];
+    /** Why there is no export, or none yet. */
+    readonly note?: string | undefined;
+  }[];
+  readonly others: readonly Download[];
+}

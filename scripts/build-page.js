@@ -1,0 +1,24 @@
+// Bundles the dashboard's page into one script and one style sheet, which the server puts inside its HTML.
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { build } from 'esbuild';
+
+const root = fileURLToPath(new URL('..', import.meta.url));
+
+// Every report is a copy of these libraries, so their licences travel in it.
+const licences = ['preact', 'uplot'].map(
+  (name) => `/*! ${name}\n${readFileSync(join(root, 'node_modules', name, 'LICENSE'), 'utf8').trim()}\n*/`,
+);
+
+await build({
+  absWorkingDir: root,
+  entryPoints: ['packages/server/page/main.tsx', 'packages/server/page/main.css'],
+  outdir: 'dist/server/page',
+  bundle: true,
+  minify: true,
+  target: ['chrome111', 'firefox121', 'safari16.4'],
+  // A browser turns CRLF into LF before it checks the script against the policy's hash.
+  banner: { js: licences.join('\n').replaceAll('\r', '') },
+  logLevel: 'warning',
+});
