@@ -21,6 +21,7 @@ for source in "$scratch"/entente-*.tgz "git+file://$root#$(git -C "$root" rev-pa
   npx --no-install tsc --strict --module nodenext --target es2023 plugin.ts
   npx --no-install entente simulate job.yaml --plugin plugin.js --log-level warn --out run \
     --party biscoe=biscoe.csv --party dream=dream.csv --party torgersen=torgersen.csv
+  grep --quiet uplot run/report.html
   npx --no-install entente evaluate run --plugin plugin.js --data test.csv --json |
     node -e 'const { accuracy } = JSON.parse(fs.readFileSync(0)); assert(accuracy > 0.9, `accuracy ${accuracy}`)'
 done

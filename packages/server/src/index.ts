@@ -1,3 +1,4 @@
+export { serveDashboard, type Dashboard, type DashboardOptions } from './dashboard/dashboard.js';
 export type { RoundRecord } from './folder/history.js';
 export { inviteParty, revokeParty } from './identity/federation.js';
 export type { Security } from './listener/listener.js';

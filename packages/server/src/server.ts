@@ -17,6 +17,7 @@ import {
 import { Agreement } from '#trainers';
 import { Dispatcher } from './coordination/dispatcher.js';
 import { Lobby } from './coordination/lobby.js';
+import { writeReport } from './dashboard/report.js';
 import type { RoundRecord } from './folder/history.js';
 import type { Ending } from './folder/run-folder.js';
 import { listen, type Security } from './listener/listener.js';
@@ -168,6 +169,7 @@ async function expose(
 
   const digest = jobDigest(offeredJob(plan.job, folder));
   const status = (): ServerStatus => statusOf(context, digest);
+  folder.watch({ concluding: (manifest) => writeReport(folder.path, { manifest, status: status() }) });
   await restoreActivity(options.out, lobby.activity);
   cleanup.add(await publishStatus(options.out, status));
   const metrics =

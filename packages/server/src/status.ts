@@ -6,7 +6,7 @@ import { MANIFEST_FILE, manifestFile, type Manifest } from './folder/manifest.js
 import { roundRecord } from './folder/history.js';
 import type { RunContext } from './run/context.js';
 
-const STATUS_FILE = 'status.json';
+export const STATUS_FILE = 'status.json';
 const REFRESH_MS = 500;
 
 const statusSchema = z.object({
@@ -29,7 +29,7 @@ const statusSchema = z.object({
 /** What a server is doing. */
 export type ServerStatus = z.output<typeof statusSchema>;
 
-const statusFile = new JsonFormat(1, statusSchema);
+export const statusFile = new JsonFormat(1, statusSchema);
 
 export function statusOf({ plan, attendance, lobby, dispatcher, folder }: RunContext, digest: string): ServerStatus {
   const last = folder.progress?.record;

@@ -1,12 +1,13 @@
 import { counted, formatShape, printable } from '#core';
 import type { Model } from '#trainers';
 
-/** Lines of cells, in aligned columns. */
-export function aligned(rows: readonly (readonly string[])[]): string {
+/** Lines of cells, in aligned columns. With `numbers`, all but the first are flush right. */
+export function aligned(rows: readonly (readonly string[])[], { numbers = false } = {}): string {
   const cells = rows.map((row) => row.map(printable));
   const widths: number[] = [];
   for (const row of cells) row.forEach((cell, i) => (widths[i] = Math.max(widths[i] ?? 0, cell.length)));
-  const line = (row: string[]): string => row.map((cell, i) => cell.padEnd(widths[i]!)).join('  ');
+  const line = (row: string[]): string =>
+    row.map((cell, i) => (numbers && i > 0 ? cell.padStart(widths[i]!) : cell.padEnd(widths[i]!))).join('  ');
   return cells.map((row) => line(row).trimEnd()).join('\n');
 }
 

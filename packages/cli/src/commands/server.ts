@@ -1,12 +1,13 @@
 import { readJobFile } from '#core';
 import { hostServer } from '#server';
 import type { Context, GlobalOptions } from '../context.js';
+import { withDashboard } from '../dashboard.js';
+import type { DashboardFlags } from '../declare/dashboard.js';
 import type { FormatFlags } from '../declare/flags.js';
 import type { AuthorityFlags } from '../declare/identity.js';
-import { untilStopped } from '../signals.js';
 import { nextSteps, runSummary } from '../summary.js';
 
-interface Options extends GlobalOptions, FormatFlags, AuthorityFlags {
+interface Options extends GlobalOptions, DashboardFlags, FormatFlags, AuthorityFlags {
   readonly out: string;
   readonly listen: string;
   readonly validate?: string;
@@ -27,7 +28,7 @@ export async function run(
   const { caCert, caKey, inviteDays, certificateDays } = options;
   const authority = caCert === undefined ? undefined : { certificate: caCert, key: caKey! };
   const security = insecure ? { insecure } : { federation, publicHost, authority, inviteDays, certificateDays };
-  const result = await untilStopped(async (signal) => {
+  const result = await withDashboard(options, log, async (signal) => {
     const settings = { job, out, listen, security, validate, format, metrics, heartbeat, plugins, log, signal };
     return (await hostServer(settings, { inJob: within })).finished;
   });

@@ -1,12 +1,13 @@
 import { EntenteError, readJobFile } from '#core';
 import type { Context, GlobalOptions } from '../context.js';
+import { withDashboard } from '../dashboard.js';
+import type { DashboardFlags } from '../declare/dashboard.js';
 import { partySettings, type PartyFlags } from '../party-flags.js';
-import { untilStopped } from '../signals.js';
 import { castNames, castOf, type CastFlags } from '../simulation/cast.js';
 import { PartyPool } from '../simulation/party-pool.js';
 import { nextSteps, runSummary } from '../summary.js';
 
-interface Options extends GlobalOptions, PartyFlags, CastFlags {
+interface Options extends GlobalOptions, DashboardFlags, PartyFlags, CastFlags {
   readonly out: string;
   readonly validate?: string;
   readonly metrics?: string;
@@ -32,7 +33,7 @@ export async function run(
   }
   const pool = new PartyPool(parties, plugin);
   try {
-    const summary = await untilStopped(async (signal) => {
+    const summary = await withDashboard(options, log, async (signal) => {
       const cast = await castOf(options, job.seed);
       const simulation = {
         job,
@@ -50,7 +51,7 @@ export async function run(
       const result = await (await import('../simulation/simulation.js')).simulate(simulation);
       if (!baselines) return runSummary(result);
       const { trainAlone } = await import('../simulation/baselines.js');
-      return runSummary(result, await trainAlone(simulation, result.checkpoint.meta.schema));
+      return runSummary(result, await trainAlone(simulation, result));
     });
     print(`${summary}\n\n${nextSteps({ model: out, data: validate, plugin })}`);
   } finally {

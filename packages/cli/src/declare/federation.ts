@@ -1,5 +1,6 @@
 import { Option, type Command } from 'commander';
 import { action } from '../action.js';
+import { declareDashboardCommand, withDashboardFlags } from './dashboard.js';
 import { pairs, seconds, wholeNumber, withCategoryFlags, withFormatFlag, withRuntimeFlags } from './flags.js';
 import { withAuthorityFlags } from './identity.js';
 
@@ -8,6 +9,7 @@ export function declareFederationCommands(program: Command): void {
   declareSimulate(program);
   declareServer(program);
   declareClient(program);
+  declareDashboardCommand(program);
   program
     .command('status')
     .description('say how a run stands and whom it waits for, or what privacy a party has spent')
@@ -54,7 +56,7 @@ function declareSimulate(program: Command): void {
       ),
     )
     .option('--baselines', 'also train each party alone, to compare on --validate');
-  working(command).action(action(() => import('../commands/simulate.js')));
+  working(withDashboardFlags(command)).action(action(() => import('../commands/simulate.js')));
 }
 
 function declareServer(program: Command): void {
@@ -66,7 +68,7 @@ function declareServer(program: Command): void {
     .addOption(new Option('--public-host <name>', 'the name or NAME:PORT that parties dial').conflicts('insecure'))
     .option('--insecure', 'no TLS: anyone who reaches the port can read the model and pose as a party')
     .option('--heartbeat <seconds>', 'time between heartbeats; a peer that misses six is gone (default: 10)', seconds);
-  withFormatFlag(withAuthorityFlags(command)).action(action(() => import('../commands/server.js')));
+  withFormatFlag(withAuthorityFlags(withDashboardFlags(command))).action(action(() => import('../commands/server.js')));
 }
 
 function declareClient(program: Command): void {
