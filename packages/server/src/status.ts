@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import { z } from 'zod';
-import { canonicalJson, EntenteError, isLocked, JsonFormat } from '#core';
+import { canonicalJson, checkpointName, EntenteError, isLocked, JsonFormat, savedRounds } from '#core';
 import { partyActivity, type Activity } from './activity.js';
-import { MANIFEST_FILE, manifestFile, type Manifest } from './folder/manifest.js';
+import { MANIFEST_FILE, manifestFile, type Manifest, type ModelEntry } from './folder/manifest.js';
 import { roundRecord } from './folder/history.js';
 import type { RunContext } from './run/context.js';
 
@@ -75,11 +75,15 @@ export async function publishStatus(folder: string, status: () => ServerStatus):
   };
 }
 
-export interface RunStatus extends Partial<ServerStatus> {
-  readonly run_id: string;
+export interface RunStatus
+  extends
+    Partial<ServerStatus>,
+    Pick<Manifest, 'run_id' | 'model_name' | 'description' | 'reason' | 'start_time' | 'end_time' | 'best_by'> {
   /** `interrupted`: the server died, and the same command resumes the run. */
   readonly status: Manifest['status'] | 'interrupted';
-  readonly reason?: string | undefined;
+  /** The newest model that counts. Paths are relative to the run folder. */
+  readonly last_model?: Pick<ModelEntry, 'round' | 'checkpoint'> | undefined;
+  readonly best_model?: Pick<ModelEntry, 'round' | 'checkpoint' | 'score'> | undefined;
 }
 
 /** How the run in a folder stands, whether or not its server is alive. */
@@ -88,7 +92,23 @@ export async function readStatus(folder: string): Promise<RunStatus> {
   const manifest = await manifestFile.read(join(folder, MANIFEST_FILE));
   if (!manifest)
     throw new EntenteError('folder', `${folder} holds no run. Name the folder that the server has as --out.`);
-  const { run_id, status, reason } = manifest;
-  const live = await statusFile.read(join(folder, STATUS_FILE));
-  return { run_id, status: status === 'running' && !alive ? 'interrupted' : status, reason, ...live };
+  const { run_id, model_name, description, status, reason, start_time, end_time, best_by, models } = manifest;
+  const { best, last_1: last } = models;
+  const interrupted = status === 'running' && !alive;
+  // A killed server's checkpoints can be a moment ahead of its manifest and its status.
+  const [round] = interrupted ? await savedRounds(folder) : [];
+  return {
+    run_id,
+    model_name,
+    description,
+    status: interrupted ? 'interrupted' : status,
+    reason,
+    start_time,
+    end_time,
+    best_by,
+    best_model: best && { round: best.round, checkpoint: best.checkpoint, score: best.score },
+    last_model: last && { round: last.round, checkpoint: last.checkpoint },
+    ...(await statusFile.read(join(folder, STATUS_FILE))),
+    ...(round !== undefined && { round, last_model: { round, checkpoint: checkpointName(round) } }),
+  };
 }

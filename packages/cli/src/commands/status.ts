@@ -45,7 +45,11 @@ function describe(run: RunStatus): string {
   const names = (connected: boolean): string =>
     listOf(parties.filter((party) => party.connected === connected).map(({ name }) => name));
   const live = status === 'running';
+  const { last_model: newest, best_model: best, best_by: bestBy } = run;
+  const score = typeof best?.score === 'number' ? `, with ${scoreName(bestBy)} ${formatMeasure(best.score)}` : '';
   const lines = {
+    Model: run.model_name,
+    Description: run.description,
     Status:
       status === 'interrupted' ? 'interrupted: the server is not running. The same command resumes the run.' : status,
     Reason: reason,
@@ -53,6 +57,9 @@ function describe(run: RunStatus): string {
     'Train loss': last && (last.privacy ? 'withheld' : formatMeasure(last.train_loss)),
     Privacy: last?.privacy && privacyText(last.privacy),
     Validation: last?.validation && formatMeasures(last.validation),
+    'Last model':
+      newest && `round ${newest.round}, ${live || status === 'completed' ? '' : 'kept '}in ${newest.checkpoint}`,
+    'Best model': best && `round ${best.round}${score}`,
     Now: live && stage && `${stage}, waiting for ${listOf(awaited)}`,
     Connected: live && names(true),
     Absent: live && names(false),
@@ -61,4 +68,8 @@ function describe(run: RunStatus): string {
   return Object.entries(lines)
     .flatMap(([label, text]) => (text ? `${label.padEnd(12)}${printable(text)}` : []))
     .join('\n');
+}
+
+function scoreName({ measure, source }: RunStatus['best_by']): string {
+  return source === 'training' ? 'train loss' : measure;
 }

@@ -13,62 +13,95 @@ import {
   type Checkpoint,
   type Logger,
 } from '#core';
+import { averageCheckpoint, type Average } from './average.js';
 
-/** A run folder's checkpoints. */
+export interface SaveOptions {
+  /** The moving average as of this round, if the job keeps one. */
+  readonly average?: Average | undefined;
+  /** Gets the digest of the weights just before the round counts, and can prevent that by throwing. */
+  readonly attest?: ((digest: string) => void) | undefined;
+}
+
+const EMA = { ema: true };
+
+/** A run folder's checkpoints. A round's moving average is saved before its checkpoint, so the two count together. */
 export class Checkpoints {
   private constructor(
     private readonly folder: string,
     /** Newest first. */
     public rounds: readonly number[],
+    private readonly averaged: Set<number>,
   ) {}
 
   static async open(folder: string): Promise<Checkpoints> {
     await removeScraps(join(folder, CHECKPOINTS));
-    return new Checkpoints(folder, await savedRounds(folder));
+    return new Checkpoints(folder, await savedRounds(folder), new Set(await savedRounds(folder, EMA)));
   }
 
   /** The newest sound checkpoint. Damaged ones after it are set aside, and their rounds run again. */
-  async recover(log: Logger): Promise<Checkpoint | undefined> {
-    const damaged: number[] = [];
+  async recover(log: Logger, { needsAverage }: { needsAverage: boolean }): Promise<Checkpoint | undefined> {
+    const damaged: { round: number; fault: string }[] = [];
     let sound: Checkpoint | undefined;
     for (const round of this.rounds) {
-      sound = await this.readIfSound(round);
+      const lacksAverage = needsAverage && round > 0 && !(await this.averageOf(round).catch(unlessDamage));
+      sound = lacksAverage ? undefined : await this.readIfSound(round);
       if (sound) break;
-      damaged.push(round);
+      damaged.push({ round, fault: lacksAverage ? 'has a damaged or missing moving average' : 'is damaged' });
     }
-    if (!sound && damaged.some((round) => round > 1)) {
-      const message = `Every checkpoint in ${this.folder} is damaged. Restore one from a copy, or name a new --out.`;
+    if (!sound && damaged.some(({ round }) => round > 1)) {
+      const fault = needsAverage ? 'is damaged or lacks a sound moving average' : 'is damaged';
+      const message = `Every checkpoint in ${this.folder} ${fault}. Restore one from a copy, or name a new --out.`;
       throw new EntenteError('folder', message);
     }
-    for (const round of damaged) {
+    for (const { round, fault } of damaged) {
       const path = this.#path(round);
-      log.warn(`${path} is damaged. It is kept as ${path}.damaged, and round ${round} runs again.`);
+      log.warn(`${path} ${fault}. It is kept as ${path}.damaged, and round ${round} runs again.`);
       await rename(path, `${path}.damaged`);
     }
     this.rounds = this.rounds.slice(damaged.length);
+    for (const round of this.averaged) if (!this.rounds.includes(round)) await this.#removeAverage(round);
     return sound;
   }
 
   async readIfSound(round: number): Promise<Checkpoint | undefined> {
-    if (!this.rounds.includes(round)) return undefined;
-    return readCheckpoint(this.#path(round)).catch((error: unknown) => {
-      if (isDamage(error)) return undefined;
-      throw error;
-    });
+    return this.rounds.includes(round) ? readCheckpoint(this.#path(round)).catch(unlessDamage) : undefined;
   }
 
-  async save(checkpoint: Checkpoint): Promise<void> {
+  hasAverage(round: number): boolean {
+    return this.averaged.has(round);
+  }
+
+  async averageOf(round: number): Promise<Checkpoint | undefined> {
+    return this.hasAverage(round) ? readCheckpoint(this.#path(round, EMA)) : undefined;
+  }
+
+  async save(checkpoint: Checkpoint, { average, attest }: SaveOptions = {}): Promise<void> {
+    const { round } = checkpoint;
     if (this.rounds.length === 0) await makeFolder(join(this.folder, CHECKPOINTS));
-    await writeCheckpoint(this.#path(checkpoint.round), checkpoint);
-    this.rounds = [checkpoint.round, ...this.rounds];
+    if (average) {
+      await writeCheckpoint(this.#path(round, EMA), averageCheckpoint(checkpoint, average));
+      this.averaged.add(round);
+    }
+    await writeCheckpoint(this.#path(round), checkpoint, attest);
+    this.rounds = [round, ...this.rounds];
   }
 
-  async remove(rounds: readonly number[]): Promise<void> {
-    this.rounds = this.rounds.filter((round) => !rounds.includes(round));
-    for (const round of rounds) await rm(this.#path(round), { force: true });
+  async remove(round: number): Promise<void> {
+    this.rounds = this.rounds.filter((other) => other !== round);
+    await rm(this.#path(round), { force: true });
+    await this.#removeAverage(round);
   }
 
-  #path(round: number): string {
-    return join(this.folder, checkpointName(round));
+  async #removeAverage(round: number): Promise<void> {
+    if (this.averaged.delete(round)) await rm(this.#path(round, EMA), { force: true });
   }
+
+  #path(round: number, which?: typeof EMA): string {
+    return join(this.folder, checkpointName(round, which));
+  }
+}
+
+function unlessDamage(error: unknown): undefined {
+  if (isDamage(error)) return undefined;
+  throw error;
 }

@@ -1,9 +1,11 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
-import { JsonFormat } from '#core';
+import { JsonFormat, LEADERBOARD_FILE } from '#core';
+import { DIAGNOSTICS_FILE } from './diagnostics.js';
+import { SCORE_SOURCES } from './ranking.js';
 
-export const MANIFEST_FILE = 'train_result.json';
+export { MANIFEST_FILE } from '#core';
 
 /** What every run folder has, by its key in the manifest. */
 export const RUN_FILES = { config: 'job.json', train_log: 'train.log', history: 'history.jsonl' } as const;
@@ -13,6 +15,8 @@ export const LATER_FILES = {
   label_dict: 'label_dict.json',
   tensorboard_log: 'tensorboard',
   report: 'report.html',
+  diagnostics: DIAGNOSTICS_FILE,
+  leaderboard: LEADERBOARD_FILE,
 } as const;
 
 const laterPath = z.string().nullable().default(null);
@@ -20,10 +24,10 @@ const laterPath = z.string().nullable().default(null);
 const modelEntry = z.object({
   round: z.int(),
   /** The value of the measure in `best_by`; null if that round has none. */
-  score: z.number().nullable().default(null),
+  score: z.number().nullable(),
   checkpoint: z.string(),
   /** `onnx` and `inference_config` are null unless this is `ready`. */
-  export: z.enum(['pending', 'ready', 'unavailable']).default('pending'),
+  export: z.enum(['pending', 'ready', 'unavailable']),
   /** Why the export is unavailable. */
   export_reason: z.string().optional(),
   onnx: laterPath,
@@ -34,8 +38,8 @@ const modelEntry = z.object({
 
 const manifestSchema = z.object({
   run_id: z.string(),
-  model_name: z.string().default(''),
-  description: z.string().default(''),
+  model_name: z.string(),
+  description: z.string(),
   entente_version: z.string(),
   status: z.enum(['running', 'completed', 'stopped', 'failed']),
   reason: z.string().optional(),
@@ -48,6 +52,10 @@ const manifestSchema = z.object({
   label_dict: laterPath,
   tensorboard_log: laterPath,
   report: laterPath,
+  diagnostics: laterPath,
+  leaderboard: laterPath,
+  /** What every `score` is, and where it was measured. */
+  best_by: z.object({ measure: z.string(), direction: z.enum(['lower', 'higher']), source: z.enum(SCORE_SOURCES) }),
   /** `best`, `last_1` (the newest) to `last_K`, and `ema`. */
   models: z.record(z.string(), modelEntry),
 });
@@ -55,12 +63,13 @@ const manifestSchema = z.object({
 /** `train_result.json`: how the run stands, for other programs. Its paths are relative to the run folder. */
 export type Manifest = z.output<typeof manifestSchema>;
 export type ModelEntry = z.output<typeof modelEntry>;
-export type Ending = Pick<Manifest, 'status' | 'reason'>;
+export type Ending = Pick<Manifest, 'status' | 'reason' | 'end_time'>;
 
 export const manifestFile = new JsonFormat(1, manifestSchema);
 
-export function laterFilesIn(folder: string): Pick<Manifest, keyof typeof LATER_FILES> {
-  const found = (name: string): string | null => (existsSync(join(folder, name)) ? name : null);
-  const { label_dict: labels, tensorboard_log: events, report } = LATER_FILES;
-  return { label_dict: found(labels), tensorboard_log: found(events), report: found(report) };
+type LaterFiles = Pick<Manifest, keyof typeof LATER_FILES>;
+
+export function laterFilesIn(folder: string): LaterFiles {
+  const found = Object.entries(LATER_FILES).map(([key, name]) => [key, existsSync(join(folder, name)) ? name : null]);
+  return Object.fromEntries(found) as LaterFiles;
 }

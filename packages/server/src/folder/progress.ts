@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { parseSettings, type Checkpoint, type Job, type Registry } from '#core';
+import { advanceDiagnostics, runDiagnostics, type RoundDiagnostics } from './diagnostics.js';
 import { roundRecord, type RoundRecord } from './history.js';
 import { outranks, rankingOf, scoredRound, scoreOf } from './ranking.js';
 
@@ -21,6 +22,7 @@ const progressSchema = z.object({
   states: z.array(z.tuple([z.string(), partyStates])),
   /** The job's `strategy`, as canonical JSON. A warm start keeps the strategy's state if it is the same. */
   strategy: z.string(),
+  diagnostics: runDiagnostics.optional(),
 });
 
 /** What the server keeps in a checkpoint's notes so that it can go on from there. */
@@ -39,6 +41,7 @@ export interface FinishedRound {
   /** For each party that counted, whether it saved a state. */
   readonly savedState: ReadonlyMap<string, boolean>;
   readonly strategy: string;
+  readonly diagnostics?: RoundDiagnostics | undefined;
 }
 
 /** The progress after one more round. The best model is the first with the best score from the most trusted source. */
@@ -60,7 +63,8 @@ export function advance(
     const next = { last, best: best === candidate ? last : old.best, earlier: [old.last, old.best] };
     return roundsToKeep(next).length > 0 ? [[party, next]] : [];
   });
-  return { record, best, recent, earlier_best: before?.best.round ?? 0, states, strategy };
+  const diagnostics = advanceDiagnostics(before?.diagnostics, round.diagnostics, best === candidate);
+  return { record, best, recent, earlier_best: before?.best.round ?? 0, states, strategy, diagnostics };
 }
 
 export function roundsToKeep({ last, best, earlier }: PartyStates): number[] {

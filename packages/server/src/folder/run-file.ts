@@ -10,6 +10,8 @@ const runSchema = z.object({
   job: z.record(z.string(), z.unknown()),
   plugins: z.array(z.object({ kind: z.string(), name: z.string(), version: z.string() })),
   warm_start: z.object({ run_id: z.string(), round: z.int() }).optional(),
+  /** Whether the trainer has a `predict` of its own, if only the parties have that plugin. */
+  trainer_predicts: z.boolean().optional(),
   /** Who has been given the model of that round as the final one. */
   delivered: z.object({ round: z.int(), parties: z.array(z.string()) }).optional(),
 });

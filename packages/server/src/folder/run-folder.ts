@@ -1,40 +1,20 @@
 import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
-import {
-  checkpointName,
-  claimFolder,
-  EntenteError,
-  messageOf,
-  VERSION,
-  writeAtomic,
-  type Checkpoint,
-  type Job,
-  type Logger,
-} from '#core';
-import { Checkpoints } from './checkpoints.js';
+import { checkpointName, claimFolder, EntenteError, MANIFEST_FILE, quote, writeAtomic } from '#core';
+import type { Checkpoint, Logger, Tensors } from '#core';
+import { nextAverage, type Average } from './average.js';
+import { Checkpoints, type SaveOptions } from './checkpoints.js';
 import { History } from './history.js';
-import {
-  laterFilesIn,
-  MANIFEST_FILE,
-  manifestFile,
-  RUN_FILES,
-  type Ending,
-  type Manifest,
-  type ModelEntry,
-} from './manifest.js';
+import { manifestFile, RUN_FILES, type Ending, type Manifest } from './manifest.js';
 import { progressOf, type Progress } from './progress.js';
+import { Publisher, type PublisherOptions } from './publisher.js';
 import { changeBetween, changedJobError, RUN_FILE, runFile, type RunFile } from './run-file.js';
 import { openRunLog, type RunLog } from './run-log.js';
-import { Watchers, type FolderWatcher } from './watcher.js';
-
-/** The manifest is rewritten at most this often. */
-const TIDY_MS = 100;
+import type { FolderWatcher } from './watcher.js';
 
 export type { Ending };
 
-export interface RunFolderOptions {
-  readonly path: string;
-  readonly job: Job;
+export interface RunFolderOptions extends Pick<PublisherOptions, 'path' | 'job' | 'registry' | 'exportsAtEnd'> {
   /** What the run is bound to, given what the folder says of an earlier start. */
   readonly bind: (saved: RunFile | undefined) => Promise<Pick<RunFile, 'job' | 'plugins' | 'warm_start'>>;
   readonly log: Logger;
@@ -54,22 +34,26 @@ export class RunFolder {
   readonly log: Logger;
   readonly path: string;
   readonly checkpoints: Checkpoints;
-  readonly #watchers: Watchers;
-  readonly #held: number[] = [];
-  #tidying: Promise<void> = Promise.resolve();
-  #tidyingDue: NodeJS.Timeout | undefined;
-  #tidiedAt = -Infinity;
+  /** As of the newest checkpoint. */
+  progress: Progress | undefined;
+  /** Whether the process that had the folder before went without saying how the run ended. */
+  wasInterrupted = false;
+  readonly #publisher: Publisher;
+  /** How an earlier server completed the run. Whatever happens to this one, which has nothing to train, that stands. */
+  #completion: Ending | undefined;
 
   private constructor(
     private readonly parts: Parts,
     public run: RunFile,
-    /** As of the newest checkpoint. */
-    public progress: Progress | undefined,
+    resumed: Checkpoint | undefined,
   ) {
+    const { options, checkpoints } = parts;
     this.log = parts.runLog.log;
-    this.path = parts.options.path;
-    this.checkpoints = parts.checkpoints;
-    this.#watchers = new Watchers(this.log);
+    this.path = options.path;
+    this.checkpoints = checkpoints;
+    const newest = resumed && { meta: resumed.meta, progress: progressOf(resumed) };
+    this.progress = newest?.progress;
+    this.#publisher = new Publisher({ ...options, checkpoints, log: this.log, run: () => this.run }, newest);
   }
 
   /** Locks the folder, and starts a run in it or returns the checkpoint to go on from. */
@@ -77,131 +61,116 @@ export class RunFolder {
     const { path, job } = options;
     const unlock = await claimFolder(path, { marker: RUN_FILE, noun: 'a run folder' });
     let runLog: RunLog | undefined;
+    let history: History | undefined;
     try {
       const checkpoints = await Checkpoints.open(path);
       const run = await settleRun(options, checkpoints.rounds.length > 0);
       runLog = openRunLog(join(path, RUN_FILES.train_log), options.log);
-      const resumed = await checkpoints.recover(runLog.log);
+      const resumed = await checkpoints.recover(runLog.log, { needsAverage: job.ema !== undefined });
       if (resumed && (resumed.runId !== run.run_id || resumed.party !== undefined)) {
         throw new EntenteError('folder', `The newest checkpoint in ${path} is not this server's. Move it elsewhere.`);
       }
-      const progress = resumed && progressOf(resumed);
       await writeAtomic(join(path, RUN_FILES.config), `${JSON.stringify(job, null, 2)}\n`);
-      const history = await History.open(join(path, RUN_FILES.history), progress?.record);
-      const folder = new RunFolder({ options, checkpoints, history, runLog, unlock }, run, progress);
-      await folder.#tidy(folder.#manifest({ status: 'running' }));
+      history = await History.open(join(path, RUN_FILES.history), resumed && progressOf(resumed).record);
+      const folder = new RunFolder({ options, checkpoints, history, runLog, unlock }, run, resumed);
+      await folder.#takeOver(resumed !== undefined && (resumed.converged || resumed.round >= job.rounds));
       return { folder, resumed };
     } catch (error) {
+      await history?.close();
       await runLog?.close();
       unlock();
       throw error;
     }
   }
 
+  /** The last one that was written; undefined only if the disk has refused them all. */
+  get manifest(): Manifest | undefined {
+    return this.#publisher.manifest;
+  }
+
   watch(watcher: FolderWatcher): void {
-    this.#watchers.add(watcher);
+    this.#publisher.watchers.add(watcher);
   }
 
   /** Keeps a round's checkpoint and exports from being pruned, until the function that it returns is called. */
   keep(round: number): () => void {
-    let held = this.#held.push(round) > 0;
-    return () => {
-      if (held) this.#held.splice(this.#held.indexOf(round), 1);
-      held = false;
-    };
+    return this.#publisher.keep(round);
+  }
+
+  /** The moving average with the next round's weights in it, for `commit`. Between rounds it is only on the disk. */
+  async averageWith(weights: Tensors): Promise<Average | undefined> {
+    const { ema } = this.parts.options.job;
+    if (!ema) return undefined;
+    const before = this.progress && (await this.checkpoints.averageOf(this.progress.record.round));
+    return nextAverage(before, weights, ema.decay);
   }
 
   /** Makes a round count. */
-  async commit(checkpoint: Checkpoint, progress: Progress): Promise<void> {
+  async commit(checkpoint: Checkpoint, progress: Progress, options?: SaveOptions): Promise<void> {
     await this.parts.history.flushed;
-    await this.checkpoints.save(checkpoint);
-    this.progress = progress;
-    await this.parts.history.append(progress.record);
-    this.#tidySoon();
+    await this.checkpoints.save(checkpoint, options);
+    [this.progress, this.#completion] = [progress, undefined];
+    try {
+      await this.parts.history.append(progress.record);
+    } finally {
+      this.#publisher.committed({ meta: checkpoint.meta, progress });
+    }
     const round = { record: progress.record, checkpoint, file: checkpointName(checkpoint.round) };
-    void this.#watchers.tell((watcher) => watcher.committed?.(round));
+    void this.#publisher.watchers.tell((watcher) => watcher.committed?.(round));
   }
 
-  async noteDelivery(delivered: NonNullable<RunFile['delivered']>): Promise<void> {
-    await this.parts.history.flushed;
-    this.run = { ...this.run, delivered };
-    await runFile.write(join(this.path, RUN_FILE), this.run);
+  noteDelivery(delivered: NonNullable<RunFile['delivered']>): Promise<void> {
+    return this.#note({ delivered });
   }
 
-  /** Records how the run ended, as far as the disk allows. */
+  /** Records what the parties say of a trainer that the server lacks, since the exports depend on it. */
+  noteTrainer({ predicts }: { predicts: boolean }): Promise<void> {
+    return this.#note({ trainer_predicts: predicts });
+  }
+
+  /** Has the last manifest name the models of the concluded run in a subfolder, such as a search's winner. */
+  standFor(subfolder: string): Promise<void> {
+    return this.#publisher.standFor(subfolder);
+  }
+
+  /** Records how the run ended, as far as the disk allows, once its exports are complete. */
   async conclude(ending: Ending): Promise<void> {
-    this.parts.runLog.fileOnly.info(`The run ${ending.status}.${ending.reason ? ` ${ending.reason}` : ''}`);
-    await this.#stopTidying();
-    const draft = this.#manifest(ending);
-    await this.#watchers.tell((watcher) => watcher.concluding?.(draft));
-    const manifest = { ...draft, ...laterFilesIn(this.path) };
-    await this.#tidy(manifest);
-    await this.#watchers.tell((watcher) => watcher.concluded?.(manifest));
+    const { status, reason } = ending;
+    const { best_by: measure } = this.parts.options.job;
+    const subject = this.#completion && status !== 'completed' ? 'run is complete, but this server' : 'run';
+    const kept = status === 'completed' ? undefined : this.lastGoodModel();
+    this.parts.runLog.fileOnly.info([`The ${subject} ${status}.`, reason, kept].filter(Boolean).join(' '));
+    if (status === 'completed' && measure !== 'loss' && this.progress?.best.source === 'none') {
+      this.log.warn(`No round has the measure ${quote(measure)} that best_by names, so the last stands for the best.`);
+    }
+    await this.#publisher.conclude(this.#completion ?? ending);
+  }
+
+  /** A sentence for whoever is told that the run did not complete, if there is such a model. */
+  lastGoodModel(): string | undefined {
+    return this.progress && `The server keeps its last good model, of round ${this.progress.record.round}.`;
   }
 
   async close(): Promise<void> {
-    await this.#stopTidying();
+    await this.#publisher.close();
     await this.parts.history.close();
     await this.parts.runLog.close();
     this.parts.unlock();
   }
 
-  /** No round waits for the manifest, and rounds that outpace it share one rewrite. */
-  #tidySoon(): void {
-    const due = (): void => {
-      [this.#tidyingDue, this.#tidiedAt] = [undefined, performance.now()];
-      this.#tidying = this.#tidying.then(() => this.#tidy(this.#manifest({ status: 'running' })));
-    };
-    this.#tidyingDue ??= setTimeout(due, Math.max(0, this.#tidiedAt + TIDY_MS - performance.now()));
+  async #note(facts: Partial<RunFile>): Promise<void> {
+    await this.parts.history.flushed;
+    this.run = { ...this.run, ...facts };
+    await runFile.write(join(this.path, RUN_FILE), this.run);
   }
 
-  async #stopTidying(): Promise<void> {
-    clearTimeout(this.#tidyingDue);
-    await this.#tidying;
-  }
-
-  #manifest(ending: Ending): Manifest {
-    const { rounds } = this.checkpoints;
-    const best = rounds.find((round) => round === this.progress?.best.round);
-    const entry = (round: number): ModelEntry => ({
-      round,
-      score: null,
-      checkpoint: checkpointName(round),
-      export: 'pending',
-      onnx: null,
-      inference_config: null,
-    });
-    const last = rounds
-      .slice(0, this.parts.options.job.keep_last)
-      .map((round, age) => [`last_${age + 1}`, entry(round)] as const);
-    const running = ending.status === 'running';
-    return {
-      run_id: this.run.run_id,
-      model_name: '',
-      description: '',
-      entente_version: VERSION,
-      ...ending,
-      done_flag: !running,
-      start_time: this.run.start_time,
-      end_time: running ? undefined : new Date().toISOString(),
-      ...RUN_FILES,
-      ...laterFilesIn(this.path),
-      models: Object.fromEntries(best === undefined ? last : [['best', entry(best)] as const, ...last]),
-    };
-  }
-
-  /** Rewrites the manifest, and only then deletes the checkpoints that it no longer names. */
-  async #tidy(manifest: Manifest): Promise<void> {
-    const { rounds } = this.checkpoints;
-    // The checkpoint before the newest, and its best, are what a damaged one falls back to.
-    const kept = [...Object.values(manifest.models).map(({ round }) => round), rounds[1], this.progress?.earlier_best];
-    try {
-      await manifestFile.write(join(this.path, MANIFEST_FILE), manifest, { durable: manifest.done_flag });
-      void this.#watchers.tell((watcher) => watcher.published?.(manifest));
-      await this.checkpoints.remove(rounds.filter((round) => !kept.includes(round) && !this.#held.includes(round)));
-    } catch (error) {
-      this.log.warn(`${MANIFEST_FILE} is out of date: ${messageOf(error)}`);
-    }
+  async #takeOver(finished: boolean): Promise<void> {
+    // It follows from the checkpoints, so a damaged one is just written again.
+    const found = await manifestFile.read(join(this.path, MANIFEST_FILE)).catch(() => undefined);
+    const earlier = found?.run_id === this.run.run_id ? found : undefined;
+    this.wasInterrupted = earlier?.status === 'running';
+    if (finished && earlier?.status === 'completed') this.#completion = earlier;
+    await this.#publisher.start(this.#completion);
   }
 }
 

@@ -1,0 +1,79 @@
+import { readFile, rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { EntenteError, layoutFault, quote, streamWeights, writeAtomic } from '#core';
+import type { JsonObject, ModelMeta, Registry, TensorSpec } from '#core';
+import { inferenceConfig, labelDict, Model, onnxFrame, type OnnxFrame, type TrainerPlugin } from '#trainers';
+import { LATER_FILES } from './manifest.js';
+
+export const INFERENCE_CONFIG = 'inference_config.json';
+
+export interface ServingSetup {
+  readonly meta: ModelMeta;
+  readonly registry: Registry;
+  /** What the parties have said of a trainer that the server lacks. */
+  readonly trainerPredicts: boolean | undefined;
+}
+
+/** Turns any of a run's checkpoints into an ONNX file, with no tensor in memory and no runtime. */
+export class Serving {
+  private constructor(
+    private readonly frame: OnnxFrame,
+    private readonly tensors: readonly TensorSpec[],
+  ) {}
+
+  /** Writes the files that all of a run's exports share. If the run can have none, it returns the reason. */
+  static async open(folder: string, setup: ServingSetup): Promise<Serving | string> {
+    const { meta, registry } = setup;
+    await writeIfChanged(join(folder, LATER_FILES.label_dict), labelDict(meta.schema));
+    const model = new Model(meta, registry);
+    const obstacle = obstacleOf(model, setup);
+    if (obstacle !== undefined) {
+      await rm(join(folder, INFERENCE_CONFIG), { force: true });
+      return obstacle;
+    }
+    const frame = onnxFrame(model);
+    await writeIfChanged(join(folder, INFERENCE_CONFIG), inferenceConfig(meta, frame, registry));
+    return new Serving(frame, model.tensors);
+  }
+
+  /** The file appears only if the checkpoint's checksum holds. */
+  write(checkpoint: string, onnx: string, signal: AbortSignal): Promise<void> {
+    return writeAtomic(onnx, this.#pieces(checkpoint, signal));
+  }
+
+  async *#pieces(checkpoint: string, signal: AbortSignal): AsyncGenerator<Uint8Array> {
+    yield this.frame.head;
+    const found: TensorSpec[] = [];
+    let prefix: Uint8Array | undefined;
+    for await (const part of streamWeights(checkpoint)) {
+      signal.throwIfAborted();
+      if (part instanceof Uint8Array) {
+        if (prefix) yield part;
+        continue;
+      }
+      found.push(part);
+      prefix = this.frame.prefixes.get(part.name);
+      if (prefix) yield prefix;
+    }
+    const fault = layoutFault(found, this.tensors);
+    if (fault) throw new EntenteError('model', `${checkpoint} is not a model of this run: ${fault}. Restore it.`);
+  }
+}
+
+/** A file that answers otherwise than `entente predict` is worse than none, as a serving program reads no warning. */
+function obstacleOf(model: Model, { meta, registry, trainerPredicts }: ServingSetup): string | undefined {
+  if (model.tensors.some(({ personal, frozen }) => personal && !frozen)) {
+    return 'The server never has the personal layers. Each party can run `entente export` on its own state folder.';
+  }
+  const { name } = meta.trainer;
+  const trainer = registry.find<TrainerPlugin>('trainer', name);
+  const predicts = trainer ? trainer.predict !== undefined : trainerPredicts;
+  if (predicts === false) return undefined;
+  const verb = predicts ? 'scores' : 'is not loaded here and may score';
+  return `The trainer ${quote(name)} ${verb} rows in its own way, which an ONNX file would lack. \`entente export\` writes the net alone.`;
+}
+
+async function writeIfChanged(path: string, content: JsonObject): Promise<void> {
+  const text = `${JSON.stringify(content, null, 2)}\n`;
+  if ((await readFile(path, 'utf8').catch(() => undefined)) !== text) await writeAtomic(path, text);
+}

@@ -1,0 +1,73 @@
+import { isRecord, EntenteError, listOf, quote } from '#core';
+import type { DataSchema, JsonObject, ModelMeta, Registry } from '#core';
+import { resolveDataset } from '../data/open.js';
+import { inputScaling, type OnnxFrame } from '../engine/net/export.js';
+import type { Port } from '../engine/onnx/encode.js';
+
+const FORMAT_VERSION = 1;
+/** Rounding to float32 moves a number by up to this part of it. */
+const FLOAT32_ROUNDING = 2 ** -24;
+/** An error of this many deviations in an input can show in a score's fourth digit. */
+const NOTICEABLE = 1e-3;
+
+/** What a program without Entente must know to serve a model's ONNX file. It is the same for every round of a run. */
+export function inferenceConfig({ dataset, schema }: ModelMeta, frame: OnnxFrame, registry: Registry): JsonObject {
+  const { task, label, classes, bytes = false, standardised } = schema;
+  const [scores, outputs] = frame.outputs as [Port, Port];
+  const meaning = task === 'regression' ? 'values' : scores.shape[1] === 1 ? 'positive_probability' : 'probabilities';
+  const scaling = inputScaling(schema);
+  const own = preprocessingOf({ dataset, schema }, registry);
+  const undescribed = `The data set ${quote(dataset.name)} does not say how it turns raw data into rows. Feed the input what its read gives, before any scaling.`;
+  return {
+    format_version: FORMAT_VERSION,
+    task,
+    label,
+    classes,
+    positive_class: task === 'binary' ? classes[1] : undefined,
+    threshold: meaning === 'positive_probability' ? 0.5 : undefined,
+    inputs: frame.inputs.map(describePort),
+    outputs: [
+      { ...describePort(scores), meaning },
+      { ...describePort(outputs), meaning: 'last_layer' },
+    ],
+    preprocessing: { dataset: dataset.name, ...own },
+    in_graph: {
+      divides_by_255: bytes,
+      fills_nan_with_mean: scaling.length > 0,
+      standardises: standardised && scaling.length > 0,
+      mean: scaling.map(({ mean }) => mean),
+      deviation: scaling.map(({ deviation }) => deviation),
+    },
+    warnings: [coarseInputWarning(schema) ?? [], own ? [] : undescribed].flat(),
+  };
+}
+
+/** The name of each class by its position in the scores. Empty for regression. */
+export function labelDict({ classes }: DataSchema): JsonObject {
+  return Object.fromEntries(classes.entries());
+}
+
+/** `predict` scales in float64, but the graph gets its raw numbers as float32. */
+export function coarseInputWarning({ columns, standardised }: DataSchema): string | undefined {
+  const coarse = columns.filter(
+    (column) => column.kind === 'number' && Math.abs(column.mean) * FLOAT32_ROUNDING > NOTICEABLE * column.deviation,
+  );
+  if (!standardised || coarse.length === 0) return undefined;
+  return `The ONNX file's float32 input is too coarse for ${listOf(coarse.map(({ name }) => quote(name)))}, whose values are large and close together, so its scores will differ from predict's. To avoid that, subtract a constant from such a column and train again.`;
+}
+
+function describePort({ name, dtype, shape }: Port): JsonObject {
+  return { name, dtype, shape };
+}
+
+function preprocessingOf(
+  { dataset, schema }: Pick<ModelMeta, 'dataset' | 'schema'>,
+  registry: Registry,
+): JsonObject | undefined {
+  const { plugin, settings } = resolveDataset(dataset, registry);
+  if (!plugin.preprocessing) return undefined;
+  const described = plugin.preprocessing({ settings, schema });
+  if (isRecord(described) && !(described instanceof Promise)) return described;
+  const message = `The preprocessing of the data set ${quote(plugin.name)} must return a JSON object. Mend the plugin.`;
+  throw new EntenteError('plugin', message);
+}
