@@ -13,7 +13,13 @@ async function saved(checkpoint = sampleCheckpoint()) {
   return { path, bytes: readFileSync(path) };
 }
 
-const withChecksum = (body) => Buffer.concat([body, createHash('sha256').update(body).digest()]);
+function withChecksum(body) {
+  const front = 16 + (body.length < 16 ? 0 : body.readUInt32LE(12));
+  return Buffer.concat([
+    body,
+    createHash('sha256').update(body.subarray(front)).update(body.subarray(0, front)).digest(),
+  ]);
+}
 
 test.each(['north', undefined])('comes back as it was written by the party %s', async (party) => {
   const checkpoint = sampleCheckpoint({ party });

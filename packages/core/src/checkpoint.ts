@@ -1,14 +1,41 @@
+import { finishDigest } from './digest.js';
 import { EntenteError } from './errors.js';
-import { DamagedFile, readTensorFile, writeTensorFile, type TensorFileKind } from './files/tensor-file.js';
+import {
+  DamagedFile,
+  readTensorFile,
+  streamTensorFile,
+  writeTensorFile,
+  type TensorFileKind,
+} from './files/tensor-file.js';
 import type { Checkpoint } from './model.js';
+import type { TensorSpec } from './tensor.js';
 import { decodeCheckpointHeader, encodeCheckpointHeader } from './wire/model-codec.js';
 
 const CHECKPOINT: TensorFileKind = { magic: 'ENTENTEC', version: 1, noun: 'checkpoint', code: 'model' };
 
-/** Writes the file whole or not at all, and returns once it is on the disk. */
-export async function writeCheckpoint(path: string, checkpoint: Checkpoint): Promise<void> {
+/**
+ * Writes the file whole or not at all, and returns once it is on the disk. `attest` gets the weights' `tensorsDigest`
+ * before the file takes its name, and can prevent that by throwing.
+ */
+export async function writeCheckpoint(
+  path: string,
+  checkpoint: Checkpoint,
+  attest?: (digest: string) => void,
+): Promise<void> {
   const { weights, optimizerState, extra } = checkpoint;
-  await writeTensorFile(path, CHECKPOINT, encodeCheckpointHeader(checkpoint), [weights, optimizerState, extra.tensors]);
+  const [header, groups] = [encodeCheckpointHeader(checkpoint), [weights, optimizerState, extra.tensors]];
+  await writeTensorFile(
+    path,
+    CHECKPOINT,
+    header,
+    groups,
+    attest && ((values) => attest(finishDigest(values, weights))),
+  );
+}
+
+/** A checkpoint's weights, as `streamTensorFile` gives them. */
+export function streamWeights(path: string): AsyncGenerator<TensorSpec | Uint8Array> {
+  return streamTensorFile(path, CHECKPOINT, (header) => decodeCheckpointHeader(header).layout.weights);
 }
 
 /** Reads a checkpoint file and verifies its checksum. */

@@ -37,3 +37,4 @@ export * from './audit/audit-log.js';
 export * from './audit/verify.js';
 export * from './files/lines.js';
 export * from './privacy/index.js';
+export * from './files/unfinished-run.js';

@@ -48,3 +48,8 @@ export interface Checkpoint {
   readonly extra: ExtraData;
   readonly notes: JsonObject;
 }
+
+/** "round 3", or "the moving average as of round 3". */
+export function modelTitle({ round, notes }: Checkpoint): string {
+  return `${notes.ema ? 'the moving average as of ' : ''}round ${round}`;
+}

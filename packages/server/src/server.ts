@@ -122,6 +122,9 @@ async function assemble(
   cleanup.add(() => audit.close());
 
   const log = audit.tap(folder.log);
+  if (folder.wasInterrupted) {
+    log.info(`The last server of this run was interrupted. ${folder.lastGoodModel() ?? 'No round had finished.'}`);
+  }
   const inherited = origin.warmStart?.checkpoint?.meta.schema;
   const agreement = inJob(() => new Agreement({ dataset: job.dataset, task: job.task, labels, registry, inherited }));
   const attendance = new Attendance(job, simulated);
@@ -232,7 +235,8 @@ async function conclude({ folder, lobby, log }: RunContext, error: unknown): Pro
   const ending: Ending = { status: stopped ? 'stopped' : 'failed', reason: messageOf(error) };
   await folder.conclude(ending);
   // A message about the server's own data can quote a cell, and an unexpected one can hold anything.
-  const reason = code === undefined || code === 'data' ? "The server's log says why." : messageOf(error);
+  const cause = code === undefined || code === 'data' ? "The server's log says why." : messageOf(error);
+  const reason = `${cause} ${folder.lastGoodModel() ?? ''}`.trimEnd();
   log.debug(`The run ${ending.status}. ${reason}`, { event: 'ended' });
   lobby.end({ outcome: stopped ? wire.Outcome.OUTCOME_STOPPED : wire.Outcome.OUTCOME_FAILED, reason });
 }

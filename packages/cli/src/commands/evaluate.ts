@@ -6,6 +6,7 @@ import { aligned, rounded } from './report.js';
 interface Options extends RuntimeFlags, FormatFlags {
   readonly data: string;
   readonly best?: boolean;
+  readonly ema?: boolean;
   readonly json?: boolean;
 }
 

@@ -1,5 +1,5 @@
-import { counted, EntenteError, formatShape, listOf, openModel, quote, sizeOf, specsOf } from '#core';
-import type { Column, NumberColumn, OpenedModel } from '#core';
+import { counted, EntenteError, formatShape, isRecord, listOf, openModel, quote, sizeOf, specsOf } from '#core';
+import type { Column, ModelChoice, NumberColumn, OpenedModel } from '#core';
 import { createRegistry, rebuild, type Model } from '#trainers';
 import type { Context } from '../context.js';
 import { aligned, layerTable, rounded, sections } from './report.js';
@@ -7,10 +7,11 @@ import { aligned, layerTable, rounded, sections } from './report.js';
 /** `entente inspect`. */
 export async function run(
   [path = '']: readonly string[],
-  options: { readonly best?: boolean; readonly json?: boolean },
+  options: ModelChoice & { readonly json?: boolean },
   context: Context,
 ): Promise<void> {
   const opened = await openModel(path, options);
+  if (opened.warning) context.log.warn(opened.warning);
   const model = modelIfPossible(opened, context);
   context.print(options.json ? JSON.stringify(asJson(opened, model), null, 2) : asText(opened, model));
 }
@@ -40,7 +41,7 @@ function modelIfPossible(opened: OpenedModel, { plugins, log }: Context): Model 
   }
 }
 
-function asJson({ path, checkpoint }: OpenedModel, model: Model | undefined): object {
+function asJson({ path, checkpoint, warning }: OpenedModel, model: Model | undefined): object {
   const { meta, weights, extra } = checkpoint;
   const { schema } = meta;
   return {
@@ -51,6 +52,8 @@ function asJson({ path, checkpoint }: OpenedModel, model: Model | undefined): ob
     round: checkpoint.round,
     best_round: checkpoint.bestRound,
     converged: checkpoint.converged,
+    ema: checkpoint.notes.ema ?? null,
+    warning,
     loss_history: checkpoint.lossHistory,
     task: schema.task,
     label: schema.label,
@@ -82,6 +85,7 @@ function factsOf({ path, checkpoint }: OpenedModel): string[][] {
   const { meta, round, bestRound, converged, lossHistory, party, runId, ententeVersion } = checkpoint;
   const { task, label, classes, standardised, bytes, rowShape } = meta.schema;
   const steps = [...(bytes ? ['divided by 255'] : []), ...(standardised ? ['standardised'] : [])];
+  const ema: unknown = checkpoint.notes.ema;
   const writer = party === undefined ? 'the server' : `party ${party}`;
   const losses =
     lossHistory.length > 0 ? `${rounded(lossHistory[0]!)} at first, ${rounded(lossHistory.at(-1)!)} at last` : '';
@@ -89,6 +93,7 @@ function factsOf({ path, checkpoint }: OpenedModel): string[][] {
     ['File', path],
     ['Written by', `${writer} in run ${runId}, with Entente ${ententeVersion}`],
     ['Round', `${round}${converged ? ', where callbacks ended the run' : ''} (the best is ${bestRound})`],
+    ['Moving average', isRecord(ema) ? `of ${String(ema.rounds)} rounds, with decay ${String(ema.decay)}` : ''],
     ['Training loss', losses],
     ['Task', task],
     ['Label', label],

@@ -5,19 +5,23 @@ import { EntenteError, fileError, makeFolder, systemCode, writeAtomic } from '#c
 import type { OutputFlags } from '../declare/output-flags.js';
 
 /** Makes sure that writing `--out` destroys nothing unasked, and never one of the command's `inputs`. */
-export async function prepareOutput({ out, force }: OutputFlags, inputs: readonly string[]): Promise<void> {
+export async function prepareOutput(
+  { out, force }: OutputFlags,
+  inputs: readonly string[],
+  flag = '--out',
+): Promise<void> {
   if (out === undefined) return;
-  if (out === '') throw new EntenteError('usage', '--out is empty. Name a file.');
+  if (out === '') throw new EntenteError('usage', `${flag} is empty. Name a file.`);
   const existing = await lstat(out, { bigint: true }).catch((error: unknown) => {
     if (systemCode(error) !== 'ENOENT') throw fileError('usage', out, error);
   });
   if (!existing) return makeFolder(dirname(out));
   const read = await Promise.all(inputs.map((input) => stat(input, { bigint: true }).catch(() => undefined)));
   if (read.some((input) => input?.ino === existing.ino && input.dev === existing.dev)) {
-    throw new EntenteError('usage', `${out} is an input of this command. Give --out another file.`);
+    throw new EntenteError('usage', `${out} is an input of this command. Give ${flag} another file.`);
   }
-  if (!existing.isFile()) throw new EntenteError('usage', `${out} is a folder, link or device. Give --out a file.`);
-  if (!force) throw new EntenteError('usage', `${out} already exists. Give --out another file, or add --force.`);
+  if (!existing.isFile()) throw new EntenteError('usage', `${out} is a folder, link or device. Give ${flag} a file.`);
+  if (!force) throw new EntenteError('usage', `${out} already exists. Give ${flag} another file, or add --force.`);
 }
 
 /** Writes `--out` whole or not at all, or else standard output. */

@@ -1,4 +1,4 @@
-import { EntenteError } from '#core';
+import { EntenteError, modelTitle } from '#core';
 import { predictionsAsCsv, TrainedModel } from '#trainers';
 import type { Context } from '../context.js';
 import type { OutputFlags } from '../declare/output-flags.js';
@@ -8,6 +8,7 @@ import { prepareOutput, writeOutput } from './output.js';
 interface Options extends RuntimeFlags, FormatFlags, OutputFlags {
   readonly data: string;
   readonly best?: boolean;
+  readonly ema?: boolean;
   readonly keep?: readonly string[];
 }
 
@@ -24,5 +25,5 @@ export async function run([path = '']: readonly string[], options: Options, cont
   } finally {
     await model.close();
   }
-  if (out !== undefined) context.log.info(`Wrote the predictions of round ${model.checkpoint.round} to ${out}.`);
+  if (out !== undefined) context.log.info(`Wrote the predictions of ${modelTitle(model.checkpoint)} to ${out}.`);
 }

@@ -6,6 +6,7 @@ import type { DashboardFlags } from '../declare/dashboard.js';
 import type { FormatFlags } from '../declare/flags.js';
 import type { AuthorityFlags } from '../declare/identity.js';
 import { nextSteps, runSummary } from '../summary.js';
+import { sayingWhatIsKept } from '../unfinished.js';
 
 interface Options extends GlobalOptions, DashboardFlags, FormatFlags, AuthorityFlags {
   readonly out: string;
@@ -28,9 +29,11 @@ export async function run(
   const { caCert, caKey, inviteDays, certificateDays } = options;
   const authority = caCert === undefined ? undefined : { certificate: caCert, key: caKey! };
   const security = insecure ? { insecure } : { federation, publicHost, authority, inviteDays, certificateDays };
+  const steps = { model: out, data: validate, plugin: options.plugin };
   const result = await withDashboard(options, log, async (signal) => {
     const settings = { job, out, listen, security, validate, format, metrics, heartbeat, plugins, log, signal };
-    return (await hostServer(settings, { inJob: within })).finished;
+    const { finished } = await hostServer(settings, { inJob: within });
+    return sayingWhatIsKept(steps, { print }, () => finished);
   });
-  print(`${runSummary(result)}\n\n${nextSteps({ model: out, data: validate, plugin: options.plugin })}`);
+  print(`${runSummary(result)}\n\n${nextSteps(steps)}`);
 }

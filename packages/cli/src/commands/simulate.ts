@@ -6,6 +6,7 @@ import { partySettings, type PartyFlags } from '../party-flags.js';
 import { castNames, castOf, type CastFlags } from '../simulation/cast.js';
 import { PartyPool } from '../simulation/party-pool.js';
 import { nextSteps, runSummary } from '../summary.js';
+import { sayingWhatIsKept } from '../unfinished.js';
 
 interface Options extends GlobalOptions, DashboardFlags, PartyFlags, CastFlags {
   readonly out: string;
@@ -31,6 +32,7 @@ export async function run(
       "--baselines would train on each party's rows a second time, beyond the job's privacy. Remove either.",
     );
   }
+  const steps = { model: out, data: validate, plugin };
   const pool = new PartyPool(parties, plugin);
   try {
     const summary = await withDashboard(options, log, async (signal) => {
@@ -48,12 +50,13 @@ export async function run(
         log,
         signal,
       };
-      const result = await (await import('../simulation/simulation.js')).simulate(simulation);
+      const { simulate } = await import('../simulation/simulation.js');
+      const result = await sayingWhatIsKept(steps, { print }, () => simulate(simulation));
       if (!baselines) return runSummary(result);
       const { trainAlone } = await import('../simulation/baselines.js');
       return runSummary(result, await trainAlone(simulation, result));
     });
-    print(`${summary}\n\n${nextSteps({ model: out, data: validate, plugin })}`);
+    print(`${summary}\n\n${nextSteps(steps)}`);
   } finally {
     await pool.close();
   }

@@ -10,7 +10,8 @@ export function declareModelCommands(program: Command): void {
       .command(name)
       .description(description)
       .argument('<model>', "a checkpoint file, a run folder or a party's state folder")
-      .option('--best', "take the folder's best round instead of its last");
+      .option('--best', "take the folder's best round instead of its last")
+      .option('--ema', "take the moving average as of that round, which the job's ema keeps");
   const declareScoring = (name: string, description: string, data: string): Command =>
     withRuntimeFlags(withFormatFlag(declare(name, description).requiredOption('--data <path>', data)));
 
@@ -27,7 +28,8 @@ export function declareModelCommands(program: Command): void {
   declare('export', 'write a model for other programs')
     .addOption(new Option('--format <format>', 'what to write').choices(['onnx', 'safetensors']).makeOptionMandatory())
     .requiredOption('--out <file>', 'the file to write')
-    .option('--force', 'replace that file if it exists')
+    .option('--inference-config <file>', 'with onnx, also write what serving it needs, as JSON')
+    .option('--force', 'replace those files if they exist')
     .action(action(() => import('../commands/export.js')));
 
   declare('inspect', "show a model's columns, classes, layers and training")

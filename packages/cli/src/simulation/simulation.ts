@@ -47,7 +47,7 @@ export async function simulate(simulation: Simulation): Promise<RunResult> {
     await pool.run({ ...settings, ...rows, ...folders, target }, own).catch((error: unknown) => {
       // Nobody is there to mend a party and start it again, so its failure ends the run.
       firstFailure ??= placed(name, error);
-      casualty.abort(new EntenteError('stopped', `The party ${name} could not go on.`));
+      casualty.abort(new EntenteError('failed', `The party ${name} could not go on. The command's error says why.`));
     });
   });
   const result = await server.finished.catch((error: unknown) => {

@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { z } from 'zod';
@@ -7,19 +8,22 @@ import type { Checkpoint } from '../model.js';
 import { configurationFolder, LEADERBOARD_FILE, leaderboardFile, type Leaderboard } from '../search/leaderboard.js';
 import { JsonFormat } from './json-file.js';
 import { namesIn } from './owned-folder.js';
+import { describeUnfinishedRun } from './unfinished-run.js';
 
 // A run folder, and each run's folder at a party, keep their models as checkpoints/round-000001.entente.
 export const CHECKPOINTS = 'checkpoints';
 
-export function checkpointName(round: number): string {
-  return `${CHECKPOINTS}/round-${String(round).padStart(6, '0')}.entente`;
+/** With `ema`, the file that holds the moving average as of that round. */
+export function checkpointName(round: number, { ema = false } = {}): string {
+  return `${CHECKPOINTS}/round-${String(round).padStart(6, '0')}${ema ? '.ema' : ''}.entente`;
 }
 
-/** The rounds that `folder` holds checkpoints of, newest first. */
-export async function savedRounds(folder: string): Promise<number[]> {
+/** The rounds that `folder` holds checkpoints of, or with `ema` moving averages, newest first. */
+export async function savedRounds(folder: string, { ema = false } = {}): Promise<number[]> {
   const names = await namesIn(join(folder, CHECKPOINTS));
+  const pattern = ema ? /^round-(\d+)\.ema\.entente$/ : /^round-(\d+)\.entente$/;
   return names
-    .flatMap((name) => /^round-(\d+)\.entente$/.exec(name)?.[1] ?? [])
+    .flatMap((name) => pattern.exec(name)?.[1] ?? [])
     .map(Number)
     .sort((a, b) => b - a);
 }
@@ -41,13 +45,22 @@ export interface OpenedModel {
   /** The checkpoint file that was read. */
   readonly path: string;
   readonly checkpoint: Checkpoint;
+  /** What to tell the user if it came from the folder of a run that has not completed. */
+  readonly warning?: string | undefined;
+}
+
+export interface ModelChoice {
+  /** Take a folder's best round instead of its last. */
+  readonly best?: boolean | undefined;
+  /** Take the moving average as of that round instead of its model. */
+  readonly ema?: boolean | undefined;
 }
 
 /**
  * Opens a checkpoint file, or the last (or best) model in a run folder or a party's state folder. A search's folder
  * stands for its winner.
  */
-export async function openModel(path: string, { best = false }: { best?: boolean } = {}): Promise<OpenedModel> {
+export async function openModel(path: string, { best, ema }: ModelChoice = {}): Promise<OpenedModel> {
   const stats = await stat(path).catch((error: unknown) => {
     throw fileError('model', path, error);
   });
@@ -57,14 +70,17 @@ export async function openModel(path: string, { best = false }: { best?: boolean
       const message = `${path} holds round ${checkpoint.round}, and the best is round ${checkpoint.bestRound}. With --best, name the folder instead.`;
       throw new EntenteError('model', message);
     }
+    if (ema && !checkpoint.notes.ema) throw noAverage(path);
     return { path, checkpoint };
   }
   const search = await leaderboardFile.read(join(path, LEADERBOARD_FILE));
-  if (search) return openModel(join(path, configurationFolder(winnerOf(search, path))), { best });
+  if (search) return openModel(join(path, configurationFolder(winnerOf(search, path))), { best, ema });
   const latestRun = (await partyFile.read(join(path, PARTY_FILE)))?.latest_run;
   const folder = latestRun === undefined ? path : partyRunFolder(path, latestRun);
   const [newest] = await savedRounds(folder);
+  const standing = await describeUnfinishedRun(folder);
   if (newest === undefined) {
+    if (standing) throw new EntenteError('model', `${standing} No round has finished, so it holds no model.`);
     const advice =
       latestRun === undefined
         ? "Name a checkpoint file, a run folder or a party's state folder."
@@ -72,8 +88,19 @@ export async function openModel(path: string, { best = false }: { best?: boolean
     throw new EntenteError('model', `${path} holds no model. ${advice}`);
   }
   const last = await openModel(join(folder, checkpointName(newest)));
-  const { bestRound } = last.checkpoint;
-  return best && bestRound !== newest ? openModel(join(folder, checkpointName(bestRound))) : last;
+  const round = best ? last.checkpoint.bestRound : newest;
+  const file = join(folder, checkpointName(round, { ema }));
+  if (ema && !existsSync(file)) throw noAverage(path);
+  const which = `${ema ? 'the moving average as of ' : ''}its ${best ? 'best model so far' : 'last good model'}`;
+  return {
+    ...(file === last.path ? last : await openModel(file)),
+    warning: standing && `${standing} This is ${which}, of round ${round}.`,
+  };
+}
+
+function noAverage(path: string): EntenteError {
+  const advice = "With --ema, name the server's run folder of a job that has the key ema.";
+  return new EntenteError('model', `${path} holds no moving average. ${advice}`);
 }
 
 function winnerOf({ summary: { winner, finished } }: Leaderboard, path: string): number {

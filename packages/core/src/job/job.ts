@@ -47,6 +47,7 @@ const jobSchema = z.strictObject({
   initial_weights: z.string().min(1).optional(),
   callbacks: z.array(z.object({ name: z.string() }).catchall(setting)).optional(),
   best_by: z.string().min(1).default('loss'),
+  ema: z.strictObject({ decay: z.number().gt(0).lt(1) }).optional(),
   keep_last: z.int().min(1).default(5),
   secure_aggregation: z.boolean().default(true),
   privacy: privacySettings.optional(),

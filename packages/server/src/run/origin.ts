@@ -13,12 +13,13 @@ export interface Origin {
 
 /** Opens the run folder, and checks that the job is the one that it was started with. */
 export async function openOrigin(plan: Plan, path: string, log: Logger): Promise<Origin> {
-  const { job, partyPlugins } = plan;
+  const { job, partyPlugins, registry } = plan;
   const plugins = [...partyPlugins, ...plan.serverPlugins];
   let warmStart: WarmStart | undefined;
   const { folder, resumed } = await RunFolder.open({
     path,
     job,
+    registry,
     log,
     bind: async (saved) => {
       if (!saved) checkPartySettings(job);

@@ -3,7 +3,6 @@ import {
   canonicalJson,
   formatEpsilon,
   formatMeasures,
-  tensorsDigest,
   VERSION,
   type Checkpoint,
   type Job,
@@ -76,12 +75,14 @@ export async function closeRound(
   const atParties = finiteOnly(validated?.pooled);
   const atServer = finiteOnly(await measure?.(weights));
   const steered = await callbacks.judge(before, trained, atServer ?? atParties);
+  const average = await folder.averageWith(weights);
   const record: RoundRecord = {
     round,
     train_loss: loss,
     parties: [...savedState.keys()],
     validation: atServer ?? atParties,
     party_validation: atServer && atParties,
+    ema_validation: average && atServer && finiteOnly(await measure?.(average.weights)),
     measures: finiteOnly(measures),
     privacy: privacyOf(plan.job, trained.own, folder.progress?.record),
     by_party: plan.job.party_measures ? byParty(trained.own, validated?.own) : undefined,
@@ -114,15 +115,12 @@ export async function closeRound(
     extra: { tensors: extra.tensors, values: JSON.parse(JSON.stringify(extra.values)) as typeof extra.values },
     notes: { ...progress, ...steered.notes },
   };
-  // Before the commit, so that no round counts without its entry. A round that is repeated has two.
-  log.debug(`Round ${round} is merged.`, {
-    event: 'merged',
-    round,
-    parties: record.parties,
-    model: tensorsDigest(weights),
-  });
-  audit.check();
-  await folder.commit(checkpoint, progress);
+  // No round counts without its entry in the audit log. A round that is repeated has two.
+  const attest = (model: string): void => {
+    log.debug(`Round ${round} is merged.`, { event: 'merged', round, parties: record.parties, model });
+    audit.check();
+  };
+  await folder.commit(checkpoint, progress, { average, attest });
   const fields = { event: 'round', ...record, rounds: plan.job.rounds, seconds: (performance.now() - began) / 1000 };
   log.info(`Round ${round}/${plan.job.rounds}: ${describe(record)}`, fields);
   steered.announce();

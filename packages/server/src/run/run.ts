@@ -16,6 +16,7 @@ import { RoundCallbacks } from './callbacks.js';
 import type { RunContext } from './context.js';
 import { deliver, owed } from './delivery.js';
 import type { Plan } from './plan.js';
+import { checkResults } from './results-check.js';
 import { isFinished, playRound, type Position, type RoundTools } from './rounds.js';
 import { agreeOnStatistics, gather, prepare } from './setup.js';
 import { Training } from './training.js';
@@ -81,6 +82,7 @@ export class Run {
     const callbacks = this.inputs.inJob(
       () => new RoundCallbacks(context, { model, serverValidates: measure !== undefined }),
     );
+    this.inputs.inJob(() => checkResults(context, model, measure !== undefined));
     const training = new Training(context, {
       meta,
       model,

@@ -50,7 +50,7 @@ export async function agreeOnStatistics(context: RunContext, draft: DataSchema):
 
 /** Has the parties build the net and their trainers, and returns what those send beside the weights. */
 export async function prepare(
-  { plan, attendance, dispatcher }: RunContext,
+  { plan, attendance, dispatcher, folder }: RunContext,
   meta: ModelMeta,
   serverValidates: boolean,
 ): Promise<Extras> {
@@ -74,6 +74,7 @@ export async function prepare(
     const message = `The trainer ${quote(name)} scores rows in its own way, so --validate needs it at the server too. Load it with --plugin.`;
     throw new EntenteError('plugin', message);
   }
+  if (!plan.registry.find('trainer', name)) await folder.noteTrainer(declared);
   const needs = [...declared.needs, ...(declared.individualExtras.length > 0 ? ['single-updates'] : [])];
   checkCombination(plan.job, { trainer: { ...declared, needs }, strategy: plan.strategy });
   return { summed: decodeSpecs(declared.summedExtras), individual: decodeSpecs(declared.individualExtras) };

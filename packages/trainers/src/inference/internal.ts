@@ -8,6 +8,7 @@ export * from './index.js';
 export { diagnosticsSchema, type Diagnostics } from './metrics/diagnostics.js';
 export { directionOf, directionsFor, isBetter, type Directions } from './metrics/directions.js';
 export { Evaluator } from './evaluator.js';
+export { coarseInputWarning, inferenceConfig, labelDict } from './inference-config.js';
 export { predictionsAsCsv } from './prediction-csv.js';
 export { checkPartyJob, rehearse, type Rehearsal, type RehearsalOptions } from './rehearsal.js';
 export { starterJob } from './starter/job-text.js';

@@ -12,6 +12,8 @@ import { Scorer, type ModelSetup } from './scorer.js';
 export interface LoadOptions {
   /** Take a folder's best round instead of its last. */
   readonly best?: boolean | undefined;
+  /** Take the moving average as of that round, if the job keeps one. */
+  readonly ema?: boolean | undefined;
   /** Those that the model was trained with, and any metrics. */
   readonly plugins?: readonly Plugin[] | undefined;
   /** The runtime's execution provider; `cpu` by default. */
@@ -75,10 +77,11 @@ export class TrainedModel {
 
   /** Opens a checkpoint file, a run folder or a party's state folder. */
   static async load(path: string, options: LoadOptions = {}): Promise<TrainedModel> {
-    const { best, plugins, device, threads, log = createLogger({ level: 'warn' }) } = options;
+    const { best, ema, plugins, device, threads, log = createLogger({ level: 'warn' }) } = options;
     // The list of built-in plugins imports this folder.
     const registry = (await import('../built-ins.js')).createRegistry(plugins);
-    const opened = await openModel(path, { best });
+    const opened = await openModel(path, { best, ema });
+    if (opened.warning) log.warn(opened.warning);
     // A trainer may have a predict of its own.
     const { model, weights } = rebuild(opened, registry, ['dataset', 'trainer']);
     requirePersonalLayers(opened, model);

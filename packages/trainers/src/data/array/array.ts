@@ -9,6 +9,7 @@ import { misfitWithSchema } from '../misfit.js';
 import { classKeyOf, keyOf, notAmong, positionsByKey, sortedUnion } from '../names.js';
 import { positionsFrom } from '../order.js';
 import { Moments, numberColumns } from '../statistics.js';
+import { arrayPreprocessing } from './preprocessing.js';
 import { arraySettings, readArrays, type ArrayRequest, type RawArrays } from './read-arrays.js';
 
 const LABEL = 'y';
@@ -19,6 +20,7 @@ export const arrayDataset = defineDataset({
   name: 'array',
   version: BUILT_IN,
   settings: arraySettings,
+  preprocessing: arrayPreprocessing,
   open: (request) => readingFile(request.path, async () => new ArraySource(await readArrays(request), request)),
 });
 

@@ -27,7 +27,7 @@ export const arraySettings = z
   })
   .refine(({ scale, scaling }) => !scaling || scale === 'standard', 'scaling needs scale: standard. Add that.');
 
-type ArraySettings = z.output<typeof arraySettings>;
+export type ArraySettings = z.output<typeof arraySettings>;
 export type ArrayRequest = OpenRequest<ArraySettings>;
 
 /** A party's checked rows, before the federation has agreed on a schema. */
@@ -44,7 +44,7 @@ export interface RawArrays {
 }
 
 /** Pictures have at most this many channels, and more pixels than that on a side. */
-const MOST_CHANNELS = 4;
+export const MOST_CHANNELS = 4;
 
 export function readArrays(request: ArrayRequest): Promise<RawArrays> {
   const format = parseSettings(z.strictObject(formatKeys), request.format ?? {}, '--format', 'usage');

@@ -3,7 +3,7 @@ import { BOOLEANS, isPlainNumber, keyOf } from '../names.js';
 import type { Row } from './grid.js';
 import { readingsOf, type DecimalEvidence, type Sighting } from './numbers.js';
 
-const MISSING = ['', 'na', 'n/a', '#n/a', '<na>', 'nan', 'null', '?', '.'];
+export const MISSING = ['', 'na', 'n/a', '#n/a', '<na>', 'nan', 'null', '?', '.'];
 
 /** One column of a file that is to be read. */
 export interface ColumnPlan {

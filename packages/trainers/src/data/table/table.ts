@@ -6,6 +6,7 @@ import { reportedCategories, reportedClasses } from '../disclosure.js';
 import { classKeyOf, keyOf, positionsByKey, sortedUnion } from '../names.js';
 import { Moments, numberColumns } from '../statistics.js';
 import { columnFinder, encodeTable } from './encode.js';
+import { tablePreprocessing } from './preprocessing.js';
 import { readTable, type RawColumn, type RawTable } from './read-table.js';
 import type { TableRequest } from './roles.js';
 import { tableSettings } from './settings.js';
@@ -15,6 +16,7 @@ export const tableDataset = defineDataset({
   name: 'table',
   version: BUILT_IN,
   settings: tableSettings,
+  preprocessing: tablePreprocessing,
   open: (request) => readingFile(request.path, async () => new TableSource(await readTable(request), request)),
 });
 

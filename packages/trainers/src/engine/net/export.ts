@@ -1,14 +1,20 @@
-import { byteLengthOf, EntenteError, type DataSchema, type Tensors } from '#core';
+import { byteLengthOf, bytesOf, EntenteError, type DataSchema, type Tensors } from '#core';
 import { kernel, where } from '../graph/functions.js';
 import { Graph } from '../graph/graph.js';
 import { ANY_ROWS } from '../graph/shapes.js';
 import type { Value } from '../graph/value.js';
 import { perChannel } from '../layers/checks.js';
-import { encodeGraph } from '../onnx/encode.js';
+import { graphProto, writeGraph, type Port } from '../onnx/encode.js';
+import { encodeFrame, type Frame } from '../onnx/frame.js';
 import type { Model } from './model.js';
 
 /** An ONNX file is one protobuf message, which must stay under 2 GiB. Some of that is left for the graph. */
 const MOST_WEIGHT_BYTES = 2 ** 31 - 2 ** 26;
+
+export interface OnnxFrame extends Frame {
+  readonly inputs: readonly Port[];
+  readonly outputs: readonly Port[];
+}
 
 /**
  * The model as an ONNX file of standard ops, for any number of rows. Its input `input` takes raw numbers in the
@@ -16,6 +22,13 @@ const MOST_WEIGHT_BYTES = 2 ** 31 - 2 ** 26;
  * `outputs`.
  */
 export function exportOnnx(model: Model, weights: Tensors): Uint8Array {
+  const { head, prefixes } = onnxFrame(model);
+  const fitted = model.fitWeights(weights);
+  return Buffer.concat([head, ...[...prefixes].flatMap(([name, prefix]) => [prefix, bytesOf(fitted.get(name)!)])]);
+}
+
+/** That file without the values of its weights. */
+export function onnxFrame(model: Model): OnnxFrame {
   if (model.tensors.reduce((bytes, spec) => bytes + byteLengthOf(spec), 0) > MOST_WEIGHT_BYTES) {
     throw new EntenteError(
       'model',
@@ -25,22 +38,26 @@ export function exportOnnx(model: Model, weights: Tensors): Uint8Array {
   const graph = new Graph();
   const x = prepared(graph.input('input', [ANY_ROWS, ...model.schema.rowShape]), model.schema);
   const { output } = model.forward(x, { weights: graph.inputs(model.tensors) });
-  return encodeGraph(
-    new Map([
-      ['scores', model.scores(output)],
-      ['outputs', output],
-    ]),
-    model.fitWeights(weights),
-  ).bytes;
+  const written = writeGraph(new Map(Object.entries({ scores: model.scores(output), outputs: output })), true);
+  const read = new Set(written.inputs.map(({ name }) => name));
+  const [inputs, outputs] = [written.inputs.filter(({ name }) => name === 'input'), written.outputs];
+  const weights = model.tensors.filter(({ name }) => read.has(name));
+  return { ...encodeFrame(graphProto(written.writer, inputs, outputs), weights), inputs, outputs };
+}
+
+/** For each step along the first axis of a row. Empty if the data has no columns. */
+export function inputScaling({ columns }: DataSchema): { mean: number; deviation: number }[] {
+  return columns.flatMap((column) =>
+    column.kind === 'number' ? [column] : column.categories.map(() => ({ mean: 0, deviation: 1 })),
+  );
 }
 
 /** Divides bytes, fills empty cells and standardises, as reading the data does. */
-function prepared(input: Value, { columns, standardised, bytes }: DataSchema): Value {
+function prepared(input: Value, schema: DataSchema): Value {
+  const { standardised, bytes } = schema;
   const raw = bytes ? input.div(255) : input;
-  if (columns.length === 0) return raw;
-  const inputs = columns.flatMap((column) =>
-    column.kind === 'number' ? [column] : column.categories.map(() => ({ mean: 0, deviation: 1 })),
-  );
+  const inputs = inputScaling(schema);
+  if (inputs.length === 0) return raw;
   const means = perChannel(raw.graph.constant(inputs.map(({ mean }) => mean)), raw);
   const empty = kernel({ type: 'IsNaN', attributes: {} }, [raw], { shape: raw.shape, dtype: 'bool' });
   const filled = where(empty, means, raw);

@@ -1,4 +1,3 @@
-import type { Tensors } from '#core';
 import type { Graph } from '../graph/graph.js';
 import { ancestry, type ElementType, type Node } from '../graph/node.js';
 import { ANY_ROWS, holdsRows, misfit } from '../graph/shapes.js';
@@ -61,12 +60,8 @@ export function schedule(results: readonly Node[]): Node[] {
   return nodes.sort((a, b) => depths.get(a)! - depths.get(b)!);
 }
 
-/**
- * A graph that computes `outputs`. With `exported`, it is a file for others: those inputs become constants, names are
- * kept, and only standard ops are used.
- */
-export function encodeGraph(outputs: Values, exported?: Tensors): Encoded {
-  const standard = exported !== undefined;
+/** The nodes that compute `outputs`. A `standard` graph is for others: names are kept, and only standard ops are used. */
+export function writeGraph(outputs: Values, standard: boolean): { writer: Writer; inputs: Port[]; outputs: Port[] } {
   const { graph, nodes } = storedNodes([...outputs.values()]);
   const results = simplify(graph, nodes);
   const writer = new Writer();
@@ -77,15 +72,18 @@ export function encodeGraph(outputs: Values, exported?: Tensors): Encoded {
       continue;
     }
     const { name } = node.params;
-    const wire = writer.bind(node, standard ? name : writer.freshName());
-    const fixed = exported?.get(name);
-    if (fixed) writer.constant(fixed, wire);
-    else inputs.push(port(name, wire, node));
+    inputs.push(port(name, writer.bind(node, standard ? name : writer.freshName()), node));
   }
   const ports = [...outputs.keys()].map((name, i) => port(name, standard ? name : writer.freshName(), results[i]!));
   writer.publish(
     results,
     ports.map(({ wire }) => wire),
   );
-  return { bytes: encodeModel(graphProto(writer, inputs, ports), { standard }), inputs, outputs: ports };
+  return { writer, inputs, outputs: ports };
+}
+
+/** A graph for the runtime that computes `values`. */
+export function encodeGraph(values: Values): Encoded {
+  const { writer, inputs, outputs } = writeGraph(values, false);
+  return { bytes: encodeModel(graphProto(writer, inputs, outputs), { standard: false }), inputs, outputs };
 }

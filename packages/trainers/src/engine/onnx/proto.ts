@@ -73,7 +73,7 @@ const MESSAGES: Record<string, Record<string, readonly [number, string]>> = {
 
 const ATTRIBUTE_TYPES = { float: 1, int: 2, string: 3, graph: 5, ints: 7 };
 
-function modelType(): protobuf.Type {
+function messageTypes(): protobuf.Root {
   const nested = Object.entries(MESSAGES).map(([message, fields]): [string, protobuf.IType] => {
     const described = Object.entries(fields).map(([name, [id, type]]): [string, protobuf.IField] => [
       name,
@@ -82,10 +82,11 @@ function modelType(): protobuf.Type {
     // In proto2 a field that holds 0 is still written, as ONNX requires of attributes.
     return [message, { edition: 'proto2', fields: Object.fromEntries(described) }];
   });
-  return protobuf.Root.fromJSON({ nested: Object.fromEntries(nested) }).lookupType('Model');
+  return protobuf.Root.fromJSON({ nested: Object.fromEntries(nested) });
 }
 
-const MODEL = modelType();
+export const ONNX = messageTypes();
+const MODEL = ONNX.lookupType('Model');
 
 export function attributeProtos(attributes: Attributes): object[] {
   return Object.entries(attributes).map(([name, value]) => {
@@ -112,7 +113,7 @@ export function valueInfo(name: string, dtype: ElementType, shape: readonly (num
 }
 
 /** An ONNX file. A `standard` one may use no kernel that only ONNX Runtime has. */
-export function encodeModel(graph: GraphProto, { standard }: { standard: boolean }): Uint8Array {
+export function encodeModel(graph: GraphProto | undefined, { standard }: { standard: boolean }): Uint8Array {
   const opsetImport = [{ domain: '', version: 18 }, ...(standard ? [] : [{ domain: RUNTIME_DOMAIN, version: 1 }])];
   return MODEL.encode({ irVersion: 8, producerName: 'entente', producerVersion: VERSION, graph, opsetImport }).finish();
 }
