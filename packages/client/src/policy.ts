@@ -3,6 +3,7 @@ import {
   counted,
   EntenteError,
   guarantee,
+  hops,
   jobDigest,
   listOf,
   parseSettings,
@@ -24,6 +25,8 @@ const policySchema = z.strictObject({
   columns: z.array(z.coerce.string()).optional(),
   job_digests: z.array(sha256).optional(),
   secure_aggregation: z.boolean().optional(),
+  hopping: z.boolean().optional(),
+  max_configurations: z.int().min(1).optional(),
   min_peers: z.int().min(1).optional(),
   peers: z.record(partyName, sha256).optional(),
   party_measures: z.boolean().optional(),
@@ -46,8 +49,18 @@ export async function readPolicy(path: string, log: Logger): Promise<Policy> {
   return within(() => parsePolicy(value));
 }
 
-export function checkJob(policy: Policy, job: Job): void {
+/** `trained` are the jobs that the party would train: a search's configurations, or else the job itself. */
+export function checkJob(policy: Policy, job: Job, trained: readonly Job[] = [job]): void {
   const { trainers, job_digests: digests } = policy;
+  if (policy.hopping === false && hops(job)) {
+    throw refusal(
+      'hopping',
+      "its models hop, which shows this party's trained weights to the server and the next party",
+    );
+  }
+  if (trained.length > (policy.max_configurations ?? Infinity)) {
+    throw refusal('max_configurations', `it searches ${trained.length} configurations`);
+  }
   // A server that sees single updates sees the party's loss too, and its peers no longer matter.
   const insisting =
     policy.party_measures === false
@@ -58,9 +71,8 @@ export function checkJob(policy: Policy, job: Job): void {
   if (policy.privacy && job.privacy?.public_scaling && !policy.privacy.public_scaling) {
     throw refusal('privacy', "its public_scaling asks for the columns' exact means and deviations");
   }
-  if (trainers && !trainers.includes(job.trainer.name)) {
-    throw refusal('trainers', `it runs the trainer ${quote(job.trainer.name)}`);
-  }
+  const stranger = trainers && trained.find(({ trainer }) => !trainers.includes(trainer.name));
+  if (stranger) throw refusal('trainers', `it runs the trainer ${quote(stranger.trainer.name)}`);
   const digest = jobDigest(job);
   if (digests && !digests.some((allowed) => allowed.toLowerCase() === digest)) {
     throw refusal('job_digests', `its digest is ${digest}`);

@@ -75,6 +75,8 @@ export class Visit {
   #joined = false;
   #meta: ModelMeta | undefined;
   #weights: Tensors | undefined;
+  /** The task whose result was sent last. */
+  #onTheWay = '';
   #sending: Promise<unknown> = Promise.resolve();
 
   constructor(
@@ -137,7 +139,7 @@ export class Visit {
     } else if (this.desk.isCurrent(value.taskId)) {
       this.party.log.info('The server has gone on without this result.');
       this.desk.cancel([value.taskId]);
-      this.#link.stopSending();
+      this.#stopUnwanted();
     }
   }
 
@@ -228,19 +230,25 @@ export class Visit {
 
   async #answer({ id: taskId, follows }: wire.Task, work: Work): Promise<void> {
     try {
-      const reply = await this.desk.perform({ id: taskId, follows, pause: () => this.#letResultLeave() }, work);
-      const { tensors = new Map(), details, ownMeasures = {}, seconds } = reply;
+      const reply = this.desk.perform({ id: taskId, follows, pause: () => this.#letResultLeave() }, work);
+      this.#stopUnwanted();
+      const { tensors = new Map(), details, ownMeasures = {}, seconds } = await reply;
       const result = { taskId, details, ownMeasures, seconds, tensors: encodeIndex(tensors) };
-      const send = async (): Promise<unknown> =>
-        this.desk.isCurrent(taskId) &&
-        this.#link.send({ $case: 'result', value: result }, [...tensors.values()].map(bytesOf));
       // A new transfer would end the one before it.
-      await (this.#sending = follows.length > 0 ? this.#sending.then(send) : send());
+      await (this.#sending = this.#sending.then(async () => {
+        if (!this.desk.isCurrent(taskId)) return;
+        this.#onTheWay = taskId;
+        await this.#link.send({ $case: 'result', value: result }, [...tensors.values()].map(bytesOf));
+      }));
     } catch (error) {
       if (!this.desk.isCurrent(taskId)) return;
       if (error instanceof SitOut) this.#report(error, taskId);
       else this.#decline(error, taskId);
     }
+  }
+
+  #stopUnwanted(): void {
+    if (!this.desk.isCurrent(this.#onTheWay)) this.#link.stopSending();
   }
 
   async #letResultLeave(): Promise<void> {

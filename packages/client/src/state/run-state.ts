@@ -1,4 +1,5 @@
-import { rm } from 'node:fs/promises';
+import { existsSync } from 'node:fs';
+import { readFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { z } from 'zod';
 import {
@@ -9,6 +10,8 @@ import {
   namesIn,
   readRoundState,
   removeScraps,
+  savedRounds,
+  writeAtomic,
   writeCheckpoint,
   writeRoundState,
   type Checkpoint,
@@ -17,6 +20,7 @@ import {
 
 const RECORD_FILE = 'participation.json';
 const STATES = 'states';
+const CONFIGURATIONS = 'configs';
 
 const recordSchema = z.object({
   /** Of the data that the party has worked with. */
@@ -56,6 +60,7 @@ export class RunState {
 
   /** Saves a round's state, then deletes those that are neither it nor in `keep`. */
   async save(round: number, state: RoundState, keep: readonly number[]): Promise<void> {
+    if (this.rounds.size === 0) await makeFolder(join(this.path, STATES));
     await writeRoundState(this.#statePath(round), state);
     for (const old of this.rounds.add(round)) {
       if (old !== round && !keep.includes(old) && this.rounds.delete(old))
@@ -65,6 +70,30 @@ export class RunState {
 
   saveModel(checkpoint: Checkpoint): Promise<void> {
     return writeCheckpoint(join(this.path, checkpointName(checkpoint.round)), checkpoint);
+  }
+
+  /** A search that goes on can find another winner, which has had fewer rounds. */
+  async dropModelsAfter(last: number): Promise<void> {
+    for (const round of await savedRounds(this.path))
+      if (round > last) await rm(join(this.path, checkpointName(round)));
+  }
+
+  /** The round states of one configuration of a search. */
+  configuration(key: string): Promise<RunState> {
+    return RunState.open(join(this.path, CONFIGURATIONS, key));
+  }
+
+  /** Copies these configurations' round states from an earlier search's folder, where this one lacks them. */
+  async adoptConfigurations(earlier: string, keys: readonly string[]): Promise<void> {
+    const held = new Set(await namesIn(join(earlier, CONFIGURATIONS)));
+    for (const key of keys.filter((key) => held.has(key))) {
+      const [from, to] = [join(earlier, CONFIGURATIONS, key, STATES), join(this.path, CONFIGURATIONS, key, STATES)];
+      await makeFolder(to);
+      for (const name of await namesIn(from)) {
+        if (name.endsWith('.state') && !existsSync(join(to, name)))
+          await writeAtomic(join(to, name), await readFile(join(from, name)));
+      }
+    }
   }
 
   #statePath(round: number): string {

@@ -1,8 +1,8 @@
 import {
-  canonicalJson,
   decodeSchema,
   encodeSpecs,
   EntenteError,
+  hops,
   jsonDigest,
   layoutFault,
   present,
@@ -10,80 +10,107 @@ import {
   tensorsDigest,
   VERSION,
   type JsonObject,
-  type ModelMeta,
   type wire,
 } from '#core';
 import { Model, type TrainerPlugin } from '#trainers';
+import { Candidates, sitOutIfMisfit, type Subject } from '../search/candidates.js';
+import { hop } from '../search/hop.js';
+import { measureTraining } from '../search/training-measures.js';
 import { Masker } from '../secure/masker.js';
+import { Benches } from './benches.js';
 import type { Party } from './party.js';
 import { totalsFinding, type Finding, type Reply, type Work } from './reply.js';
 import { RoundStates } from './round-states.js';
 import { train, validate, type RoundWork } from './round.js';
 import { SitOut } from './sit-out.js';
 import type { Terms } from './terms.js';
-import { openWorkbench, ownMeta, type Workbench } from './workbench.js';
+import { ownMeta, type Workbench } from './workbench.js';
+
+type ModelWork = Work & { readonly stage: Exclude<Work['stage'], { $case: 'moments' | 'secure' }> };
 
 /** A party's part in one run. It outlives connections, and is given one task at a time. */
 export class Engagement {
   /** The trainer's summary, once the final model has arrived. */
   summary: JsonObject = {};
-  readonly #states: RoundStates;
+  readonly #whole: Subject;
   readonly #masker: Masker;
-  #bench: { meta: ModelMeta; workbench: Workbench } | undefined;
+  readonly #benches: Benches;
+  #candidates: Candidates | undefined;
 
   constructor(
     private readonly party: Party,
     readonly terms: Terms,
   ) {
-    this.#states = new RoundStates(party, terms);
+    this.#whole = { party, terms, states: new RoundStates(party, terms) };
     this.#masker = new Masker(party, terms);
+    this.#benches = new Benches(party, terms);
   }
 
   async perform(work: Work, signal: AbortSignal): Promise<Reply> {
     const { party, terms } = this;
     const { stage } = work;
-    const { run, fingerprint, offer } = terms;
+    const { run, fingerprint, offer, configurations } = terms;
     party.audit.check();
     await run.note({ fingerprint, phase: stage.$case === 'deliver' ? (run.record?.phase ?? 'working') : 'working' });
     await party.state.noteWork(party.name, offer.runId);
+    if (stage.$case === 'moments') return this.#release(work, () => this.#moments(stage.value));
+    if (stage.$case === 'secure') return this.#masker.perform(stage.value);
+    if (!configurations) return this.#performOn(this.#whole, { ...work, stage }, signal);
+
+    const began = performance.now();
+    this.#candidates ??= await Candidates.open(party, terms, configurations);
+    const candidate = await this.#candidates.get(work.configuration);
+    // A fault in these is the party's, whatever the configuration.
+    if (stage.$case !== 'deliver') await this.#benches.materials(present(work.meta, 'model'));
+    const reply = await this.#performOn(candidate, { ...work, stage }, signal).catch(sitOutIfMisfit);
+    return hops(terms.job) ? { ...reply, seconds: (performance.now() - began) / 1000 } : reply;
+  }
+
+  close(): Promise<void> {
+    return this.#benches.close();
+  }
+
+  async #performOn(subject: Subject, work: ModelWork, signal: AbortSignal): Promise<Reply> {
+    const { stage } = work;
+    const { job } = this.terms;
     const round = async (): Promise<RoundWork> => ({
-      party,
-      terms,
+      ...subject,
       work,
       signal,
-      states: this.#states,
-      workbench: await this.#workbench(work),
+      workbench: await this.#workbench(subject, work),
     });
     switch (stage.$case) {
-      case 'moments':
-        return this.#release(work, () => this.#moments(stage.value));
       case 'prepare':
-        return this.#declare(await this.#workbench(work));
+        return this.#declare(subject.terms, await this.#workbench(subject, work));
       case 'train':
+        if (hops(job)) return hop(stage.value, await round());
         return this.#release(work, async () => train(stage.value, await round()));
       case 'validate':
-        if (terms.job.privacy) return this.#validateForItself(stage.value, await round());
-        return this.#release(work, async () => validate(stage.value, await round()));
-      case 'secure':
-        return this.#masker.perform(stage.value);
+        if (job.privacy) return this.#validateForItself(stage.value, await round());
+        return this.#release(work, async () => this.#measure(stage.value, await round()));
       case 'deliver':
-        return this.#keep(stage.value, work);
+        return this.#keep(subject, stage.value, work);
     }
   }
 
-  async close(): Promise<void> {
-    const bench = this.#bench;
-    this.#bench = undefined;
-    await bench?.workbench.close();
+  async #measure(task: wire.ValidateTask, context: RoundWork): Promise<Finding> {
+    if (!task.trainingRows) return validate(task, context);
+    if (!this.terms.job.search?.training_measures) {
+      throw new EntenteError(
+        'protocol',
+        'The server asks for training measures, which its job does not. Tell its operator.',
+      );
+    }
+    return measureTraining(task, context, await this.#benches.materials(context.work.meta!));
   }
 
   /** The one way out for anything computed from the party's rows. The job that it accepted decides, not the task. */
-  async #release({ masking, stage }: Work, find: () => Promise<Finding>): Promise<Reply> {
+  async #release({ masking, stage, configuration }: Work, find: () => Promise<Finding>): Promise<Reply> {
     const { job, sharesMeasures } = this.terms;
     // A server that sees single updates sees the row count, from which the party's epsilon follows.
     const tells = sharesMeasures || (job.privacy !== undefined && !job.secure_aggregation);
     const finding = async (): Promise<Finding> => (tells ? find() : { ...(await find()), own: {} });
-    if (masking) return this.#masker.advertise(masking, finding);
+    if (masking) return this.#masker.advertise(masking, finding, this.terms.configurations && configuration);
     if (job.secure_aggregation && !(stage.$case === 'validate' && sharesMeasures)) {
       throw new EntenteError(
         'protocol',
@@ -103,13 +130,8 @@ export class Engagement {
     return {};
   }
 
-  async #workbench({ meta: given, weights }: Work): Promise<Workbench> {
-    const meta = present(given, 'model');
-    // Each connection sends the model again, and a server that restarts before its first round may fix another schema.
-    if (meta !== this.#bench?.meta && canonicalJson(meta) !== canonicalJson(this.#bench?.meta)) await this.close();
-    const workbench =
-      this.#bench?.workbench ?? (await openWorkbench(this.party, this.terms, ownMeta(this.terms, meta)));
-    this.#bench = { meta, workbench };
+  async #workbench({ party, terms }: Subject, { meta, weights }: Work): Promise<Workbench> {
+    const workbench = await this.#benches.workbench(party, terms, present(meta, 'model'));
     const fault = weights.size > 0 && layoutFault(specsOf(weights), workbench.model.tensors);
     if (fault) throw new EntenteError('protocol', `The server's model does not fit the job: ${fault}.`);
     return workbench;
@@ -130,8 +152,8 @@ export class Engagement {
     });
   }
 
-  #declare({ trainer: { extras } }: Workbench): Reply {
-    const plugin = this.party.registry.get<TrainerPlugin>('trainer', this.terms.job.trainer.name);
+  #declare({ job }: Terms, { trainer: { extras } }: Workbench): Reply {
+    const plugin = this.party.registry.get<TrainerPlugin>('trainer', job.trainer.name);
     const value = {
       summedExtras: encodeSpecs(extras.filter(({ mode }) => mode === 'sum')),
       individualExtras: encodeSpecs(extras.filter(({ mode }) => mode === 'individual')),
@@ -142,11 +164,11 @@ export class Engagement {
     return { details: { $case: 'prepared', value } };
   }
 
-  async #keep(task: wire.DeliverTask, { meta: given, weights }: Work): Promise<Reply> {
-    const meta = ownMeta(this.terms, present(given, 'model'));
+  async #keep({ terms, states }: Subject, task: wire.DeliverTask, { meta: given, weights }: Work): Promise<Reply> {
+    const meta = ownMeta(terms, present(given, 'model'));
     const { run, fingerprint, offer } = this.terms;
     const { stateRound, final, ...facts } = task;
-    const { optimizerState, extra, personal, summary } = await this.#states.after(
+    const { optimizerState, extra, personal, summary } = await states.after(
       stateRound,
       new Model(meta, this.party.registry),
     );
@@ -165,6 +187,7 @@ export class Engagement {
     this.party.log.debug(`Kept the model of round ${task.round}.`, fields);
     if (!final) return {};
     this.summary = summary;
+    if (this.terms.configurations) await run.dropModelsAfter(task.round);
     await run.note({ fingerprint, phase: 'delivered' });
     return {};
   }

@@ -4,6 +4,8 @@ import { NEW_STATE, warmState } from '../state/warm-state.js';
 import type { Party } from './party.js';
 import type { Terms } from './terms.js';
 
+export type StateStore = Pick<RoundStates, 'after' | 'save'>;
+
 /** The states that a party's rounds start from and end in. */
 export class RoundStates {
   #first: RoundState | undefined;

@@ -1,12 +1,15 @@
 import {
+  checkSearch,
   decodeJsonObject,
   decodeSchema,
   EntenteError,
+  expandSearch,
   jobDigest,
   jobForParty,
   parseJob,
   runIdSchema,
   within,
+  type Configuration,
   type Job,
   type wire,
 } from '#core';
@@ -23,6 +26,8 @@ export interface Terms {
   /** With this party's own settings. */
   readonly job: Job;
   readonly digest: string;
+  /** Set if the job is a search. Their jobs are without this party's own settings. */
+  readonly configurations: readonly Configuration[] | undefined;
   /** Whether the job asks for this party's own measures, and the policy allows that. */
   readonly sharesMeasures: boolean;
   readonly source: DataSource;
@@ -40,7 +45,13 @@ export async function consider(party: Party, offer: wire.Offer): Promise<Terms> 
   const common = within("The server's job (its Entente may be newer)", () =>
     parseJob(decodeJsonObject(offer.jobJson, 'job')),
   );
-  checkJob(policy, common);
+  const configurations = common.search && expandSearch(common, common.search).configurations;
+  if (configurations) checkSearch(common, configurations);
+  checkJob(
+    policy,
+    common,
+    configurations?.map(({ job }) => job),
+  );
   registry.require(offer.plugins, 'The job');
   const job = jobForParty(common, party.name);
   checkDefines(job, registry);
@@ -70,7 +81,7 @@ export async function consider(party: Party, offer: wire.Offer): Promise<Terms> 
   const [digest, { privacy }] = [jobDigest(common), job];
   const budget =
     privacy && (await Budget.open(state.path, { run: offer.runId, job: digest, privacy, limit: policy.privacy, log }));
-  return { offer, job, sharesMeasures, digest, source, fingerprint, run, budget };
+  return { offer, job, sharesMeasures, digest, configurations, source, fingerprint, run, budget };
 }
 
 export async function openValidation(

@@ -64,6 +64,9 @@ export class Session {
   #metaSent: ModelMeta | undefined;
   /** Weak, so that an idle party does not keep an old model in memory. */
   #weightsSent: WeakRef<Tensors> | undefined;
+  /** The tasks that are still worth sending, and the one that was sent last. */
+  #wanted = new Set<string>();
+  #onTheWay = '';
   #sending: Promise<unknown> = Promise.resolve();
   readonly #helloTimer: NodeJS.Timeout;
 
@@ -99,16 +102,23 @@ export class Session {
   }
 
   cancel(taskId: string): void {
-    this.link.stopSending();
+    this.#keepOnly([...this.#wanted].filter((id) => id !== taskId));
     this.link.post({ $case: 'cancel', value: { taskId } });
   }
 
+  /** Sends a task after those that it follows. */
   assign(posting: Posting, assignment: Assignment): Promise<void> {
-    const send = (): Promise<void> => this.#send(posting, assignment);
-    // A new transfer would end the one before it.
-    const sending = posting.follows.length > 0 ? this.#sending.then(send) : send();
+    this.#keepOnly([...posting.follows, posting.id]);
+    const sending = this.#sending.then(() =>
+      this.#wanted.has(posting.id) ? this.#send(posting, assignment) : undefined,
+    );
     this.#sending = sending;
     return sending;
+  }
+
+  #keepOnly(tasks: readonly string[]): void {
+    this.#wanted = new Set(tasks);
+    if (!this.#wanted.has(this.#onTheWay)) this.link.stopSending();
   }
 
   /** Leaves out the net and the weights if this stream has already carried them. */
@@ -136,6 +146,7 @@ export class Session {
       optimizerState: encodeIndex(optimizerState),
       extra: encodeExtra(extra),
     };
+    this.#onTheWay = id;
     this.handlers.assigned(this, stage.$case);
     this.#metaSent = meta ?? this.#metaSent;
     if (newWeights) this.#weightsSent = undefined;
