@@ -118,7 +118,7 @@ export class Attempt {
       if (!measureNames.every((name) => contribution.measureNames.includes(name)))
         throw breach('it asks for an unknown measure');
       const { masked, digest } = await maskTerms(contribution.terms(measureNames), masks);
-      if ((survivors.of(contribution.sum)?.digest ?? digest) !== digest) throw changedContribution(contribution.sum);
+      if ((survivors.digestOf(contribution) ?? digest) !== digest) throw changedContribution(contribution.sum);
       this.#digest = digest;
       return masked;
     });
@@ -131,7 +131,8 @@ export class Attempt {
         throw breach('its survivors are not among the parties that shared keys, or leave this one out');
       }
       this.#checkParties(survivors);
-      await this.#options.survivors.save({ sum: contribution.sum, survivors, digest: this.#digest });
+      const { sum, configuration } = contribution;
+      await this.#options.survivors.save({ sum, configuration, survivors, digest: this.#digest });
       this.#survivors = survivors;
       return signer.sign(this.#confirmation());
     });
@@ -197,7 +198,8 @@ export class Attempt {
 
   #statement(kind: string, content: readonly string[]): string {
     const { run, contribution } = this.#options;
-    return JSON.stringify([`entente ${kind} 1`, run, contribution.sum, contribution.given, this.id, content]);
+    const { sum, configuration, given } = contribution;
+    return JSON.stringify([`entente ${kind} 1`, run, sum, configuration, given, this.id, content]);
   }
 }
 

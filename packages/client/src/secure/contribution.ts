@@ -17,6 +17,8 @@ export interface Term extends Segment {
 export interface Contribution {
   /** Names the sum within the run, such as `round 3`. */
   readonly sum: string;
+  /** In a search, whose sum it is. */
+  readonly configuration?: number | undefined;
   /** A digest of what the server gave to work on. Every party must have been given the same. */
   readonly given: string;
   readonly measureNames: readonly string[];

@@ -19,14 +19,14 @@ export class Masker {
   ) {}
 
   /** Does the work unless an earlier attempt has, and answers with fresh keys. */
-  async advertise(masking: secure.Masking, find: () => Promise<Finding>): Promise<Reply> {
+  async advertise(masking: secure.Masking, find: () => Promise<Finding>, configuration?: number): Promise<Reply> {
     const { name: party, signer, policy } = this.party;
     this.#attempt = undefined;
     const survivors = (this.#survivors ??= await Survivors.open(this.terms.run.path));
     if (this.#work?.id !== masking.work) {
       this.#work = undefined;
       const finding = await find();
-      this.#work = { id: masking.work, contribution: finding.masked(), own: finding.own };
+      this.#work = { id: masking.work, contribution: { ...finding.masked(), configuration }, own: finding.own };
     }
     const { contribution, own } = this.#work;
     const { runId, weighted } = this.terms.offer;

@@ -4,17 +4,27 @@ import { z } from 'zod';
 import { EntenteError, fileError, wholeLines, writeAll } from '#core';
 
 const FILE = 'survivors.jsonl';
-const entrySchema = z.object({ sum: z.string(), survivors: z.array(z.string()).readonly(), digest: z.string() });
+const entrySchema = z.object({
+  sum: z.string(),
+  configuration: z.int().optional(),
+  survivors: z.array(z.string()).readonly(),
+  digest: z.string(),
+});
 
 /** Whom a sum was confirmed with, and a digest of this party's contribution to it. */
 type Entry = z.output<typeof entrySchema>;
+type Place = Pick<Entry, 'sum' | 'configuration'>;
+
+const keyOf = ({ sum, configuration = -1 }: Place): string => `${configuration} ${sum}`;
 
 /**
  * The survivor list that this party has confirmed for each sum of a run. Training is deterministic, so two sums of one
  * round over different parties would give an update away. An entry is therefore never changed or removed.
+ * A search's configurations can differ in as little as a factor, so the first list binds that round of all of them.
  */
 export class Survivors {
   readonly #bySum = new Map<string, Entry>();
+  readonly #digests = new Map<string, string>();
   #last: readonly string[] = [];
 
   private constructor(private readonly path: string) {}
@@ -29,9 +39,13 @@ export class Survivors {
     return this.#bySum.get(sum);
   }
 
+  digestOf(place: Place): string | undefined {
+    return this.#digests.get(keyOf(place));
+  }
+
   /** Returns once the list is on the disk. */
   async save(entry: Entry): Promise<void> {
-    if (this.#bySum.has(entry.sum)) return;
+    if (this.#digests.has(keyOf(entry))) return;
     try {
       const file = await open(this.path, 'a');
       await writeAll(file.fd, Buffer.from(`${JSON.stringify(entry)}\n`))
@@ -59,6 +73,7 @@ export class Survivors {
   #remember(entry: Entry): void {
     if (!sameList(entry.survivors, this.#last)) this.#last = entry.survivors;
     this.#bySum.set(entry.sum, { ...entry, survivors: this.#last });
+    this.#digests.set(keyOf(entry), entry.digest);
   }
 }
 

@@ -10,7 +10,7 @@ import {
 import { chargeFor } from '../privacy/charge.js';
 import type { Party } from './party.js';
 import { totalsFinding, type Finding, type Work } from './reply.js';
-import type { RoundStates } from './round-states.js';
+import type { StateStore } from './round-states.js';
 import { SitOut } from './sit-out.js';
 import type { Terms } from './terms.js';
 import { diverged, packUpdate, personalPart, updateTerms } from './update.js';
@@ -21,7 +21,7 @@ export interface RoundWork {
   readonly party: Party;
   readonly terms: Terms;
   readonly workbench: Workbench;
-  readonly states: RoundStates;
+  readonly states: StateStore;
   readonly work: Work;
   readonly signal: AbortSignal;
 }
