@@ -1,0 +1,100 @@
+import { readFile } from 'node:fs/promises';
+import { basename, join, resolve } from 'node:path';
+import {
+  EntenteError,
+  fileOfText,
+  filesOnDisk,
+  Journal,
+  LEADERBOARD_FILE,
+  type Feed,
+  type JsonObject,
+  type TrackedEnding,
+  type TrackedFile,
+  type TrackedRun,
+} from '#core';
+import { MANIFEST_FILE, manifestFile, RUN_FILES, type Manifest } from '../folder/manifest.js';
+import type { RunFolder } from '../folder/run-folder.js';
+import { mendFromHistory } from './points.js';
+
+/** Of the manifest's models, those that a tracker is given. */
+const MODELS = ['best', 'last_1', 'ema'];
+const SEARCH_FILES = [LEADERBOARD_FILE, 'leaderboard.csv', 'winner.job.json'];
+
+/** A run folder as its trackers see it. */
+export class RunFeed implements Feed {
+  /** Set while the run goes on, when its checkpoints may be pruned. */
+  folder: RunFolder | undefined;
+  #holds = new Set<() => void>();
+
+  private constructor(
+    readonly path: string,
+    readonly journal: Journal,
+    public manifest: Manifest,
+    private readonly job: JsonObject,
+    private readonly parent: RunFeed | undefined,
+  ) {}
+
+  /** Call it only under the folder's lock. */
+  static async open(path: string, parent?: RunFeed): Promise<RunFeed> {
+    const manifest = await manifestFile.read(join(path, MANIFEST_FILE));
+    if (!manifest) throw new EntenteError('folder', `${path} has no ${MANIFEST_FILE}. Run its command again.`);
+    const job = JSON.parse(await readFile(join(path, RUN_FILES.config), 'utf8')) as JsonObject;
+    const journal = await Journal.open(path, manifest.run_id);
+    await mendFromHistory(journal, path);
+    return new RunFeed(path, journal, manifest, job, parent);
+  }
+
+  get run(): TrackedRun {
+    const { path: folder, manifest, job, parent } = this;
+    const folderName = basename(resolve(folder));
+    return {
+      id: parent ? `${parent.manifest.run_id}/${folderName}/${manifest.run_id}` : manifest.run_id,
+      name: parent ? `configuration ${folderName}` : typeof job.model_name === 'string' ? job.model_name : folderName,
+      description: manifest.description,
+      folder,
+      startTime: Date.parse(manifest.start_time),
+      job,
+      parent: parent?.run,
+      revision: this.journal.revision,
+    };
+  }
+
+  /** How the run has ended, once no server is at work on it. */
+  get ending(): TrackedEnding {
+    const { status, reason, end_time: end, start_time: start } = this.manifest;
+    if (status !== 'running') return { status, reason, time: Date.parse(end ?? start) };
+    return { status: 'stopped', reason: 'The run was cut short.', time: this.journal.last?.time ?? Date.parse(start) };
+  }
+
+  /** They make a run folder again, with fewer models. A search's many configurations send theirs only at their end. */
+  async withFiles(use: (files: readonly TrackedFile[]) => Promise<void> | void): Promise<void> {
+    const { manifest, folder } = this;
+    if (this.parent && folder) return;
+    const models = Object.entries(manifest.models).filter(([name]) => MODELS.includes(name));
+    const holds = folder ? models.map(([, { round }]) => folder.keep(round)) : [];
+    const release = (): void => holds.forEach((hold) => hold());
+    this.#holds.add(release);
+    try {
+      const { config, history, train_log: log, label_dict: labels, report } = manifest;
+      const ofModels = models.flatMap(([, model]) => [model.checkpoint, model.onnx, model.inference_config, model.ema]);
+      const names = [config, history, log, labels, report, ...SEARCH_FILES, ...ofModels];
+      const shortened = { ...manifest, tensorboard_log: null, models: Object.fromEntries(models) };
+      const files = filesOnDisk(this.path, names.filter(isInside));
+      await use([...files, fileOfText(MANIFEST_FILE, manifestFile.text(shortened))]);
+    } finally {
+      this.#holds.delete(release);
+      release();
+    }
+  }
+
+  /** Lets the last pruning take what an upload is still reading. */
+  letGo(): void {
+    for (const release of this.#holds) release();
+    this.folder = undefined;
+  }
+}
+
+/** A run folder may have come from someone else, and its manifest must not make this machine upload other files. */
+function isInside(name: string | null | undefined): name is string {
+  return typeof name === 'string' && !name.split(/[\\/]/).includes('..');
+}
