@@ -1,23 +1,42 @@
 import type { ClientOptions, Policy } from '#client';
 import type { CategoryFlags, FormatFlags, RuntimeFlags } from './declare/flags.js';
+import type { PartyTrackerFlags } from './declare/tracking.js';
 
 /** The flags that `client` and `simulate` share. */
-export interface PartyFlags extends RuntimeFlags, CategoryFlags, FormatFlags {
+export interface PartyFlags extends RuntimeFlags, CategoryFlags, FormatFlags, PartyTrackerFlags {
   readonly acceptDataChange?: boolean;
   readonly acceptStateLoss?: boolean;
 }
 
 export type PartySettings = Pick<
   ClientOptions,
-  'device' | 'threads' | 'format' | 'policy' | 'acceptDataChange' | 'acceptStateLoss'
+  | 'device'
+  | 'threads'
+  | 'format'
+  | 'policy'
+  | 'acceptDataChange'
+  | 'acceptStateLoss'
+  | 'trackers'
+  | 'trackerWait'
+  | 'trackEvery'
+  | 'trackPrivate'
 >;
 
 /** A flag goes before the policy file's key of the same name. */
 export function partySettings(flags: PartyFlags, policy: Policy = {}): PartySettings {
-  const { device, threads, format, acceptDataChange, acceptStateLoss } = flags;
+  const { device, threads, format, acceptDataChange, acceptStateLoss, trackEvery, trackPrivate } = flags;
   const limits = {
     max_categories: flags.maxCategories ?? policy.max_categories,
     min_category_rows: flags.minCategoryRows ?? policy.min_category_rows,
   };
-  return { device, threads, format, acceptDataChange, acceptStateLoss, policy: { ...policy, ...limits } };
+  return {
+    device,
+    threads,
+    format,
+    acceptDataChange,
+    acceptStateLoss,
+    trackEvery,
+    trackPrivate,
+    policy: { ...policy, ...limits },
+  };
 }

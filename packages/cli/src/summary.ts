@@ -1,13 +1,6 @@
-import { counted, formatEpsilon, formatMeasure, type Measures } from '#core';
+import { commandLine, counted, formatEpsilon, formatMeasure, type Measures } from '#core';
 import type { RunResult } from '#server';
 import { aligned, sections } from './commands/report.js';
-
-/** A command as the user can paste it. */
-export function commandLine(...words: readonly string[]): string {
-  const quoted = words.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`));
-  // Under npm or npx, `entente` is usually not on the user's own path.
-  return [...(process.env.npm_command ? ['npx'] : []), 'entente', ...quoted].join(' ');
-}
 
 export interface NextSteps {
   /** A run folder or a state folder. */

@@ -154,6 +154,7 @@ export class Attendant {
   async #complete(run: RunState | undefined): Promise<ClientResult> {
     const summary = this.#desk.engagement?.summary ?? {};
     await this.#desk.clear();
+    await this.party.tracking.complete(run?.path);
     const party = this.party.name;
     if (!run?.record || run.record.phase === 'working') return { party, summary, models: undefined };
     await run.note({ ...run.record, phase: 'ended' });
@@ -164,6 +165,7 @@ export class Attendant {
   async #sitOut(error: unknown): Promise<undefined> {
     if (!this.party.options.follow) throw error;
     await this.#desk.clear();
+    await this.party.tracking.fail(error);
     this.#notify('warn', `${messageOf(error)}\nWaiting for the next job.`);
     return undefined;
   }

@@ -7,6 +7,7 @@ import type { ClientOptions, Simulated } from './options.js';
 import { parsePolicy } from './policy.js';
 import { IdentitySigner, UNSIGNED } from './secure/signer.js';
 import { StateFolder } from './state/state-folder.js';
+import { PartyTracking } from './tracking/tracking.js';
 
 export interface ClientResult {
   readonly party: string;
@@ -35,18 +36,33 @@ export async function runParty(options: ClientOptions & Simulated): Promise<Clie
     );
   }
   await checkLocally(options);
+  const tracking = await PartyTracking.open({ ...options, folder: options.state }, log);
   const cleanup = new Cleanup();
   try {
     const state = await StateFolder.open(options.state);
     cleanup.add(state.close);
+    cleanup.add(async () => (await tracking.close()).forEach((notice) => log.warn(notice)));
     const dialer = await openDialer({ target: options.target, state: options.state, log });
     cleanup.add(() => dialer.close());
     state.checkOwner(dialer.party);
     const audit = await AuditLog.open(options.state);
     cleanup.add(() => audit.close());
     const signer = dialer.credentials ? new IdentitySigner(dialer.credentials, policy.peers) : UNSIGNED;
-    const party = { name: dialer.party, options, policy, registry, signer, state, audit, log: audit.tap(log) };
+    const party = {
+      name: dialer.party,
+      options,
+      policy,
+      registry,
+      signer,
+      state,
+      tracking,
+      audit,
+      log: audit.tap(log),
+    };
     return await new Attendant(party, dialer).attend();
+  } catch (error) {
+    await tracking.fail(error);
+    throw error;
   } finally {
     await cleanup.run();
   }

@@ -3,3 +3,4 @@ export { runParty } from './client.js';
 export type { Simulated } from './options.js';
 export { readPolicy } from './policy.js';
 export { readPrivacyStatement, type PrivacyStatement } from './privacy/statement.js';
+export { trackParty } from './tracking/tracking.js';

@@ -1,9 +1,9 @@
-import type { Logger, Plugin } from '#core';
+import type { Logger, Plugin, TrackingOptions } from '#core';
 import type { OpenRequest } from '#trainers';
 import type { Target } from './dialer/dialer.js';
 import type { Policy } from './policy.js';
 
-export interface ClientOptions {
+export interface ClientOptions extends TrackingOptions {
   /** An invite file or, without TLS, the server's address and this party's name. */
   readonly target: Target;
   /** The party's training data. */
@@ -28,6 +28,10 @@ export interface ClientOptions {
   readonly acceptDataChange?: boolean | undefined;
   /** Goes on with a new optimizer if the state that the server names is gone or damaged. */
   readonly acceptStateLoss?: boolean | undefined;
+  /** Every how many steps its trackers get one; 1 by default. */
+  readonly trackEvery?: number | undefined;
+  /** Under differential privacy, gives its own measures to trackers outside its state folder too. */
+  readonly trackPrivate?: boolean | undefined;
   /** Standard error by default. */
   readonly log?: Logger | undefined;
   readonly signal?: AbortSignal | undefined;

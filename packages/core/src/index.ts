@@ -13,4 +13,7 @@ export type * from './schema.js';
 export type { Leaderboard, LeaderboardEntry } from './search/leaderboard.js';
 export { floatsOf, floatTensor, sizeOf, zeros } from './tensor.js';
 export type { DataType, Shape, Tensor, Tensors, TensorSpec } from './tensor.js';
+export { defineTracker } from './tracking/tracker.js';
+export type * from './tracking/tracker.js';
+export type { TrackerChoices, TrackingOptions } from './tracking/trackers.js';
 export { VERSION } from './version.js';

@@ -38,3 +38,4 @@ export * from './audit/verify.js';
 export * from './files/lines.js';
 export * from './privacy/index.js';
 export * from './files/unfinished-run.js';
+export * from './tracking/index.js';

@@ -56,3 +56,10 @@ export function formatMeasure(value: number): string {
   const ordinary = value === 0 || (Math.abs(value) >= 1e-3 && Math.abs(value) < 1e9);
   return ordinary ? value.toFixed(4) : value.toExponential(3);
 }
+
+/** A command as the user can paste it. */
+export function commandLine(...words: readonly string[]): string {
+  const quoted = words.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`));
+  // Under npm or npx, `entente` is usually not on the user's own path.
+  return [...(process.env.npm_command ? ['npx'] : []), 'entente', ...quoted].join(' ');
+}

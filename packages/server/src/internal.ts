@@ -5,3 +5,4 @@ export { LATER_FILES, MANIFEST_FILE } from './folder/manifest.js';
 export { hostServer } from './server.js';
 export { readWarmStart } from './run/warm-start.js';
 export { checkPartySettings, planJob } from './run/plan.js';
+export { trackRun } from './tracking/tracking.js';

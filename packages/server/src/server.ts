@@ -13,6 +13,7 @@ import {
   type JobInput,
   type Logger,
   type Plugin,
+  type TrackingOptions,
 } from '#core';
 import { Agreement } from '#trainers';
 import { Dispatcher } from './coordination/dispatcher.js';
@@ -28,9 +29,10 @@ import { planJob } from './run/plan.js';
 import { Run } from './run/run.js';
 import { ServerValidation } from './run/validation.js';
 import { publishStatus, restoreActivity, statusOf, type ServerStatus } from './status.js';
+import { serverTrackers, Tracking } from './tracking/tracking.js';
 import { UploadStore } from './updates/upload-store.js';
 
-export interface ServerOptions {
+export interface ServerOptions extends TrackingOptions {
   readonly job: JobInput;
   /** The run folder. If it holds an unfinished run of this job, that run resumes. */
   readonly out: string;
@@ -112,6 +114,8 @@ async function assemble(
   const plan = inJob(() => planJob(parseJob(options.job), options.plugins ?? []));
   const { job, registry, labels } = plan;
   checkFederationFolder(options);
+  const trackers = serverTrackers(options.trackers);
+  const tracking = await Tracking.open({ ...options, trackers, folder: options.out }, outerLog);
   const { validate: path, format } = options;
   const validation = path === undefined ? undefined : await ServerValidation.open(plan, { path, format }, outerLog);
   cleanup.add(() => validation?.close());
@@ -146,8 +150,10 @@ async function assemble(
   };
   const schema = origin.resumed?.meta.schema;
   const lobby = new Lobby({ roster: attendance.roster, agreement, schema, offer, dispatcher, log });
-  const context = { plan, attendance, lobby, dispatcher, folder, audit, log };
+  const context = { plan, attendance, lobby, dispatcher, folder, tracking, audit, log };
   const run: Run = new Run(context, { agreement, validation, inJob, deliverToAll: simulated }, origin);
+  await tracking.follow(folder);
+  cleanup.add(async () => (await tracking.close()).forEach((notice) => log.warn(notice)));
   return { context, run };
 }
 

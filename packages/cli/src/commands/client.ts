@@ -1,11 +1,12 @@
 import { readPolicy, runClient, type Target } from '#client';
 import { EntenteError, parseSettings, partyName } from '#core';
 import type { Context, GlobalOptions } from '../context.js';
+import { trackingOf, type TrackerFlags } from '../declare/tracking.js';
 import { partySettings, type PartyFlags } from '../party-flags.js';
 import { untilStopped } from '../signals.js';
 import { nextSteps } from '../summary.js';
 
-interface Options extends GlobalOptions, PartyFlags {
+interface Options extends GlobalOptions, PartyFlags, TrackerFlags {
   readonly invite?: string;
   readonly server?: string;
   readonly name?: string;
@@ -23,7 +24,19 @@ export async function run(_: readonly string[], options: Options, { plugins, log
   const target = targetOf(options);
   const settings = partySettings(options, options.policy === undefined ? {} : await readPolicy(options.policy, log));
   const { models, summary } = await untilStopped((signal) =>
-    runClient({ ...settings, target, data, validate, state, follow, connectTimeout, plugins, log, signal }),
+    runClient({
+      ...settings,
+      ...trackingOf(options),
+      target,
+      data,
+      validate,
+      state,
+      follow,
+      connectTimeout,
+      plugins,
+      log,
+      signal,
+    }),
   );
   if (Object.keys(summary).length > 0) print(`The trainer's summary: ${JSON.stringify(summary)}`);
   print(

@@ -1,9 +1,8 @@
-import { EntenteError, quote, type Task } from '#core';
+import { commandLine, EntenteError, quote, type Task } from '#core';
 import { createRegistry, starterJob, studyTable } from '#trainers';
 import type { Context } from '../context.js';
 import type { FormatFlags } from '../declare/flags.js';
 import type { OutputFlags } from '../declare/output-flags.js';
-import { commandLine } from '../summary.js';
 import { prepareOutput, writeOutput } from './output.js';
 
 interface Options extends FormatFlags, OutputFlags {

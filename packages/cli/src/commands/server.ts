@@ -5,10 +5,11 @@ import { withDashboard } from '../dashboard.js';
 import type { DashboardFlags } from '../declare/dashboard.js';
 import type { FormatFlags } from '../declare/flags.js';
 import type { AuthorityFlags } from '../declare/identity.js';
+import { trackingOf, type TrackerFlags } from '../declare/tracking.js';
 import { nextSteps, runSummary } from '../summary.js';
 import { sayingWhatIsKept } from '../unfinished.js';
 
-interface Options extends GlobalOptions, DashboardFlags, FormatFlags, AuthorityFlags {
+interface Options extends GlobalOptions, DashboardFlags, FormatFlags, AuthorityFlags, TrackerFlags {
   readonly out: string;
   readonly listen: string;
   readonly validate?: string;
@@ -32,7 +33,7 @@ export async function run(
   const steps = { model: out, data: validate, plugin: options.plugin };
   const result = await withDashboard(options, log, async (signal) => {
     const settings = { job, out, listen, security, validate, format, metrics, heartbeat, plugins, log, signal };
-    const { finished } = await hostServer(settings, { inJob: within });
+    const { finished } = await hostServer({ ...settings, ...trackingOf(options) }, { inJob: within });
     return sayingWhatIsKept(steps, { print }, () => finished);
   });
   print(`${runSummary(result)}\n\n${nextSteps(steps)}`);

@@ -2,13 +2,14 @@ import { EntenteError, readJobFile } from '#core';
 import type { Context, GlobalOptions } from '../context.js';
 import { withDashboard } from '../dashboard.js';
 import type { DashboardFlags } from '../declare/dashboard.js';
+import { simulatedTrackingOf, trackingOf, type TrackerFlags } from '../declare/tracking.js';
 import { partySettings, type PartyFlags } from '../party-flags.js';
 import { castNames, castOf, type CastFlags } from '../simulation/cast.js';
 import { PartyPool } from '../simulation/party-pool.js';
 import { nextSteps, runSummary } from '../summary.js';
 import { sayingWhatIsKept } from '../unfinished.js';
 
-interface Options extends GlobalOptions, DashboardFlags, PartyFlags, CastFlags {
+interface Options extends GlobalOptions, DashboardFlags, PartyFlags, CastFlags, TrackerFlags {
   readonly out: string;
   readonly validate?: string;
   readonly metrics?: string;
@@ -41,7 +42,8 @@ export async function run(
         job,
         inJob,
         cast,
-        settings: partySettings(options),
+        settings: { ...partySettings(options), ...simulatedTrackingOf(options) },
+        ...trackingOf(options),
         pool,
         out,
         validate,

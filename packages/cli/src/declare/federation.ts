@@ -3,6 +3,13 @@ import { action } from '../action.js';
 import { declareDashboardCommand, withDashboardFlags } from './dashboard.js';
 import { pairs, seconds, wholeNumber, withCategoryFlags, withFormatFlag, withRuntimeFlags } from './flags.js';
 import { withAuthorityFlags } from './identity.js';
+import {
+  declareTrack,
+  withOwnTrackerFlags,
+  withPartyTrackerChoice,
+  withServerTrackerFlags,
+  withStepFlags,
+} from './tracking.js';
 
 /** Adds the commands that train: `simulate`, `server` and `client`, and those that look at a run. */
 export function declareFederationCommands(program: Command): void {
@@ -10,6 +17,7 @@ export function declareFederationCommands(program: Command): void {
   declareServer(program);
   declareClient(program);
   declareDashboardCommand(program);
+  declareTrack(program);
   program
     .command('status')
     .description('say how a run stands and whom it waits for, or what privacy a party has spent')
@@ -37,7 +45,7 @@ function hosting(command: Command): Command {
 
 /** The flags of whatever runs a party. */
 function working(command: Command): Command {
-  return withFormatFlag(withCategoryFlags(withRuntimeFlags(command)))
+  return withStepFlags(withFormatFlag(withCategoryFlags(withRuntimeFlags(command))))
     .option('--accept-data-change', 'go on with data that has changed since the run began')
     .option('--accept-state-loss', 'go on with a new optimizer if the saved state is gone');
 }
@@ -56,6 +64,7 @@ function declareSimulate(program: Command): void {
       ),
     )
     .option('--baselines', 'also train each party alone, to compare on --validate');
+  withPartyTrackerChoice(withServerTrackerFlags(command));
   working(withDashboardFlags(command)).action(action(() => import('../commands/simulate.js')));
 }
 
@@ -68,6 +77,7 @@ function declareServer(program: Command): void {
     .addOption(new Option('--public-host <name>', 'the name or NAME:PORT that parties dial').conflicts('insecure'))
     .option('--insecure', 'no TLS: anyone who reaches the port can read the model and pose as a party')
     .option('--heartbeat <seconds>', 'time between heartbeats; a peer that misses six is gone (default: 10)', seconds);
+  withServerTrackerFlags(command);
   withFormatFlag(withAuthorityFlags(withDashboardFlags(command))).action(action(() => import('../commands/server.js')));
 }
 
@@ -85,5 +95,5 @@ function declareClient(program: Command): void {
     .option('--policy <file>', 'what jobs this party accepts, as JSON or YAML')
     .option('--follow', "stay up for the federation's next jobs")
     .option('--connect-timeout <seconds>', 'how long to try an unreachable server (default: 3600)', seconds);
-  working(command).action(action(() => import('../commands/client.js')));
+  working(withOwnTrackerFlags(command)).action(action(() => import('../commands/client.js')));
 }

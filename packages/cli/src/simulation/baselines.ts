@@ -25,6 +25,8 @@ export async function trainAlone(federated: Simulation, result: RunResult): Prom
         out,
         cast: [{ name, data, share }],
         metrics: undefined,
+        trackers: { tensorboard: false, mlflow: false },
+        settings: { ...federated.settings, trackers: {} },
         log: SILENT,
       }).catch((error: unknown) => {
         throw placed(`The federation's model is saved, but ${name} could not train alone`, error);

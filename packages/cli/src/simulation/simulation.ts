@@ -8,7 +8,10 @@ import type { PartyPool } from './party-pool.js';
 
 const PARTY_FOLDERS = 'parties';
 
-export interface Simulation extends Pick<ServerOptions, 'out' | 'validate' | 'metrics' | 'plugins'> {
+export interface Simulation extends Pick<
+  ServerOptions,
+  'out' | 'validate' | 'metrics' | 'plugins' | 'trackers' | 'trackerWait'
+> {
   readonly job: Job;
   readonly inJob: <T>(action: () => T) => T;
   readonly cast: readonly Member[];

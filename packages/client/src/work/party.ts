@@ -3,6 +3,7 @@ import type { ClientOptions, Simulated } from '../options.js';
 import type { Policy } from '../policy.js';
 import type { Signer } from '../secure/signer.js';
 import type { StateFolder } from '../state/state-folder.js';
+import type { PartyTracking } from '../tracking/tracking.js';
 
 /** What a party is, whatever the job. */
 export interface Party {
@@ -12,6 +13,7 @@ export interface Party {
   readonly registry: Registry;
   readonly signer: Signer;
   readonly state: StateFolder;
+  readonly tracking: PartyTracking;
   readonly audit: AuditLog;
   /** Writes to the audit log as well. */
   readonly log: Logger;

@@ -36,6 +36,7 @@ export async function train(task: wire.TrainTask, context: RoundWork): Promise<F
   const before = await states.after(task.stateRound, workbench.model);
   // A warm start takes over the trainer's state, but its callbacks begin anew.
   const state = task.stateRound === 0 ? withoutSteering(before.extra) : before.extra;
+  const feed = await party.tracking.feedOf(party.name, terms);
   const request: TrainRequest = {
     round,
     weights: new Map([...work.weights, ...before.personal]),
@@ -44,6 +45,7 @@ export async function train(task: wire.TrainTask, context: RoundWork): Promise<F
     received: work.extra,
     share,
     signal,
+    observer: feed,
     progress: (done, total) =>
       party.log.debug('Training.', { event: 'progress', round, rounds: job.rounds, done, total }),
   };
@@ -65,6 +67,7 @@ export async function train(task: wire.TrainTask, context: RoundWork): Promise<F
   const { optimizerState = new Map(), state: extra = state, summary = before.summary } = result;
   const personal = personalPart(workbench.model, result.weights);
   const savedState = await states.save(task, { before, after: { optimizerState, extra, residual, personal, summary } });
+  feed?.trained(round, { ...own, train_loss: result.loss }, result.weights);
   const fields = { event: 'round', round, rounds: job.rounds, loss: result.loss, measures, ...budget?.spent() };
   const results = formatMeasures({ 'own loss': result.loss, ...measures });
   party.log.info(`Round ${round}/${job.rounds}: ${results}${budget ? `; ${budget.describe()}` : ''}`, fields);
@@ -113,6 +116,7 @@ export async function validate({ round, stateRound }: wire.ValidateTask, context
   if (!tally.every(Number.isFinite))
     throw new SitOut('diverged', "the model's outputs on its validation rows are not finite");
   const measures = measuresOfTally(tally, model.schema, party.registry);
+  (await party.tracking.feedOf(party.name, context.terms))?.validated(round, measures);
   const fields = { event: 'validation', round, measures };
   party.log.info(`Round ${round}: own validation ${formatMeasures(measures)}`, fields);
   return totalsFinding(tally, {

@@ -38,8 +38,12 @@ export class JsonFormat<T extends object> {
     }
   }
 
+  text(content: T): string {
+    return `${JSON.stringify({ format_version: this.version, ...content }, null, 2)}\n`;
+  }
+
   async write(path: string, content: T, options?: WriteOptions): Promise<void> {
-    await writeAtomic(path, `${JSON.stringify({ format_version: this.version, ...content }, null, 2)}\n`, options);
+    await writeAtomic(path, this.text(content), options);
   }
 }
 

@@ -2,6 +2,7 @@ import type { AuditLog, Logger } from '#core';
 import type { Dispatcher } from '../coordination/dispatcher.js';
 import type { Lobby } from '../coordination/lobby.js';
 import type { RunFolder } from '../folder/run-folder.js';
+import type { Tracking } from '../tracking/tracking.js';
 import type { Attendance } from './attendance.js';
 import type { Plan } from './plan.js';
 
@@ -12,6 +13,7 @@ export interface RunContext {
   readonly lobby: Lobby;
   readonly dispatcher: Dispatcher;
   readonly folder: RunFolder;
+  readonly tracking: Tracking;
   readonly audit: AuditLog;
   /** Writes to the run's log and to its audit log as well. */
   readonly log: Logger;
