@@ -14,16 +14,26 @@ interface Options extends RuntimeFlags, FormatFlags, OutputFlags {
 
 /** `entente predict`. */
 export async function run([path = '']: readonly string[], options: Options, context: Context): Promise<void> {
+  const model = await TrainedModel.load(path, { ...options, ...context });
+  const isRaster = model.checkpoint.meta.dataset.name === 'raster';
+  await (isRaster ? writeScenes : writeRows)(model, options).finally(() => model.close());
+  if (options.out === undefined) return;
+  const preview = isRaster ? ', with a PNG preview beside each GeoTIFF' : '';
+  context.log.info(`Wrote the predictions of ${modelTitle(model.checkpoint)} to ${options.out}${preview}.`);
+}
+
+async function writeRows(model: TrainedModel, options: Options): Promise<void> {
   const { data, out, format, keep = [] } = options;
-  if (out !== undefined && /\.(xlsx?|parquet|jsonl?|tsv|gz)$/i.test(out)) {
+  if (out !== undefined && /\.(xlsx?|parquet|jsonl?|tsv|gz|tiff?|png)$/i.test(out)) {
     throw new EntenteError('usage', `Predictions are written as CSV, which ${out} would hide. End --out in .csv.`);
   }
-  const model = await TrainedModel.load(path, { ...options, ...context });
-  try {
-    await prepareOutput(options, [data, model.path]);
-    await writeOutput(options, predictionsAsCsv(model.predict(data, { format, keep }), keep));
-  } finally {
-    await model.close();
-  }
-  if (out !== undefined) context.log.info(`Wrote the predictions of ${modelTitle(model.checkpoint)} to ${out}.`);
+  await prepareOutput(options, [data, model.path]);
+  await writeOutput(options, predictionsAsCsv(model.predict(data, { format, keep }), keep));
+}
+
+async function writeScenes(model: TrainedModel, { data, out, force, format, keep }: Options): Promise<void> {
+  if (keep) throw new EntenteError('usage', 'A scene has no columns to keep. Leave out --keep.');
+  if (!out) throw new EntenteError('usage', 'This model predicts a GeoTIFF. Name the file with --out.');
+  const approve = (file: string, inputs: readonly string[]) => prepareOutput({ out: file, force }, inputs);
+  await model.predictScenes(data, out, { format, approve });
 }

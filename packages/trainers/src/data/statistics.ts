@@ -29,16 +29,16 @@ export class Moments {
   }
 
   /** `column` counts the number columns only. NaN is an empty cell. */
-  add(column: number, value: number): void {
+  add(column: number, value: number, times = 1): void {
     if (Number.isNaN(value)) return;
     const centred = value - this.#means[column]!;
-    const term = this.#squared ? centred * centred : centred;
+    const term = times * (this.#squared ? centred * centred : centred);
     const before = this.#sums[column]!;
     const after = before + term;
     const share = after - before;
     this.#lost[column]! += before - (after - share) + (term - share);
     this.#sums[column] = after;
-    this.#counts[column]!++;
+    this.#counts[column]! += times;
   }
 
   result(): Float64Array {

@@ -28,27 +28,32 @@ type OwnPredict = (weights: Tensors, extra: ExtraData, rows: Rows) => Promise<Te
 
 /** Runs a model over data in batches of bounded size. A trainer plugin's own `predict` gives the scores if it has one. */
 export class Scorer {
+  /** How many rows to score at once. */
+  readonly batchRows: number;
   readonly #predictor: Predictor;
   readonly #ownPredict: OwnPredict | undefined;
-  readonly #batchRows: number;
 
   constructor(setup: ModelSetup) {
     const { model, runtime } = setup;
     const widest = Math.max(sizeOf(model.schema.rowShape), sizeOf(model.outputShape));
     this.#predictor = new Predictor(model, runtime);
     this.#ownPredict = ownPredictOf(setup);
-    this.#batchRows = Math.max(1, Math.min(MAX_BATCH_ROWS, Math.floor(MAX_BATCH_VALUES / widest)));
+    this.batchRows = Math.max(1, Math.min(MAX_BATCH_ROWS, Math.floor(MAX_BATCH_VALUES / widest)));
   }
 
   async *score(weights: Tensors, data: Dataset, extra: ExtraData): AsyncGenerator<ScoredBatch> {
     data.expect?.(positionsFrom(0, data.rows));
-    for (let start = 0; start < data.rows; start += this.#batchRows) {
+    for (let start = 0; start < data.rows; start += this.batchRows) {
       // The runtime blocks this thread, and heartbeats need their turn.
       if (start > 0) await nextTurn();
-      const rows = await data.read(positionsFrom(start, Math.min(start + this.#batchRows, data.rows)));
-      const { scores, loss } = await this.#predictor.run(weights, rows);
-      yield { start, rows, loss, scores: (await this.#ownPredict?.(weights, extra, rows)) ?? scores };
+      const rows = await data.read(positionsFrom(start, Math.min(start + this.batchRows, data.rows)));
+      yield { start, rows, ...(await this.scoreRows(weights, rows, extra)) };
     }
+  }
+
+  async scoreRows(weights: Tensors, rows: Rows, extra: ExtraData): Promise<Pick<ScoredBatch, 'scores' | 'loss'>> {
+    const { scores, loss } = await this.#predictor.run(weights, rows);
+    return { loss, scores: (await this.#ownPredict?.(weights, extra, rows)) ?? scores };
   }
 }
 

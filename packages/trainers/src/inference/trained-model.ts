@@ -1,6 +1,6 @@
 import { BUILT_IN, createLogger, EntenteError, openModel, within } from '#core';
 import type { Checkpoint, Logger, Measures, OpenedModel, Plugin, Registry, Tensor, Tensors } from '#core';
-import type { DataSource, OpenRequest } from '../data/dataset.js';
+import type { DataSource, OpenRequest, Rows } from '../data/dataset.js';
 import { spellClasses } from '../data/declarations.js';
 import { classKeyOf } from '../data/names.js';
 import { openData } from '../data/open.js';
@@ -32,6 +32,11 @@ export interface DataOptions {
 export interface PredictOptions extends DataOptions {
   /** Columns whose text each prediction carries along. */
   readonly keep?: readonly string[] | undefined;
+}
+
+export interface SceneOptions extends DataOptions {
+  /** Is called for each file that will be written, before any is. It can throw to protect one. */
+  readonly approve?: ((file: string, inputs: readonly string[]) => Promise<void>) | undefined;
 }
 
 /** Rebuilds a saved net, once the user's plugins of these kinds are there in the versions that it was trained with. */
@@ -102,6 +107,10 @@ export class TrainedModel {
   async *predict(path: string, { format, keep = [] }: PredictOptions = {}): AsyncGenerator<RowPrediction> {
     const { meta, extra } = this.checkpoint;
     const { schema } = meta;
+    if (schema.perPixel) {
+      const next = meta.dataset.name === 'raster' ? 'Call predictScenes.' : 'Export it, and run the ONNX file.';
+      throw new EntenteError('usage', `This model has a result for each pixel, not for each row. ${next}`);
+    }
     // Entente's own data sets give labels as text, so that empty ones and new classes do not stop a prediction.
     const isBuiltIn = this.setup.registry.get('dataset', meta.dataset.name).version === BUILT_IN;
     const labelColumn = isBuiltIn ? [schema.label] : [];
@@ -118,6 +127,24 @@ export class TrainedModel {
         yield { id, kept: kept.map((texts) => texts[row]!), label, ...outcomeOf(scores, i, schema) };
       }
     }
+  }
+
+  /**
+   * For a model of the `raster` data set: writes a GeoTIFF at `out`, and a PNG preview beside it. For a folder of
+   * scenes, `out` is a folder. Returns the GeoTIFFs' paths.
+   */
+  async predictScenes(path: string, out: string, options: SceneOptions = {}): Promise<string[]> {
+    const { meta, extra } = this.checkpoint;
+    if (meta.dataset.name !== 'raster') {
+      throw new EntenteError('usage', 'This model was not trained on rasters. Call predict.');
+    }
+    const { predictScenes } = await import('./scenes/predict-scenes.js');
+    const score = async (x: Rows['x']) => {
+      const { scores } = await this.#scorer.scoreRows(this.weights, { x }, extra);
+      if (firstBrokenRow(scores) >= 0) throw overflow(`${path}: for some pixels`);
+      return scores.data;
+    };
+    return predictScenes({ ...options, path, out, meta, score, batchRows: this.#scorer.batchRows, log: this.log });
   }
 
   close(): Promise<void> {

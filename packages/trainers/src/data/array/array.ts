@@ -2,11 +2,11 @@ import { createHash } from 'node:crypto';
 import { BUILT_IN, counted, quote, sizeOf, within, type DataDescription, type DataSchema } from '#core';
 import { dataError, readingFile } from '../bytes.js';
 import { defineDataset, type Dataset, type DataSource, type DataSummary, type Rows } from '../dataset.js';
-import { reportedClasses, unknownClass, type Tally } from '../disclosure.js';
+import { checkClasses, reportedClasses, tallyOf, type Tally } from '../disclosure.js';
 import { gatherRows } from '../gather.js';
 import { MAX_COLUMNS } from '../limits.js';
 import { misfitWithSchema } from '../misfit.js';
-import { classKeyOf, keyOf, notAmong, positionsByKey, sortedUnion } from '../names.js';
+import { classKeyOf, keyOf, notAmong, positionsByKey } from '../names.js';
 import { positionsFrom } from '../order.js';
 import { Moments, numberColumns } from '../statistics.js';
 import { arrayPreprocessing } from './preprocessing.js';
@@ -40,7 +40,8 @@ class ArraySource implements DataSource {
     this.labelled = raw.labelled;
     this.#raw = raw;
     this.#path = request.path;
-    this.#tally = tallyOf(raw);
+    const { classes, values = [] } = raw.labels ?? {};
+    this.#tally = classes && tallyOf(Array.from(values, (own) => classes[own]!));
     this.#unit = raw.inputs instanceof Uint8Array ? 255 : 1;
     this.description = describe(raw, this.#tally, request);
     const [stray] = notAmong(request.keep ?? [], [LABEL]);
@@ -140,19 +141,6 @@ class ArraySource implements DataSource {
     const ofClass = classes.map((name) => positions.get(classKeyOf(name)));
     return { dtype: 'int32', shape, data: values.map((own) => ofClass[own]!) };
   }
-}
-
-function tallyOf({ labels }: RawArrays): Tally | undefined {
-  if (!labels?.classes) return undefined;
-  const { classes, values } = labels;
-  const rows = new Map<string, number>();
-  for (const own of values) rows.set(classes[own]!, (rows.get(classes[own]!) ?? 0) + 1);
-  return new Map(sortedUnion(rows.keys(), classKeyOf).map((name) => [name, rows.get(name)!]));
-}
-
-function checkClasses(tally: Tally | undefined, classes: readonly string[]): void {
-  const [unknown] = notAmong([...(tally?.keys() ?? [])], classes, classKeyOf);
-  if (unknown !== undefined) throw dataError(unknownClass(unknown, classes));
 }
 
 function describe(raw: RawArrays, tally: Tally | undefined, request: ArrayRequest): DataDescription {

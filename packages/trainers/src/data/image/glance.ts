@@ -1,0 +1,58 @@
+import { createHash } from 'node:crypto';
+import { closeSync, fstatSync, openSync, readSync } from 'node:fs';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { fileError, placed } from '#core';
+import { dataError, TIFF_SIGNATURE } from '../bytes.js';
+
+/** What a file's first bytes say. A PNG's also say whether it is grey, and whether it has 16 bits. */
+export interface Kind {
+  readonly format: 'png' | 'jpeg' | 'tiff' | 'webp';
+  readonly grey?: boolean;
+  readonly deep?: boolean;
+}
+
+const SAMPLE_BYTES = 512;
+const FILES_A_TURN = 256;
+const PNG = { depthAt: 24, colourAt: 25, colourBit: 2 };
+
+function kindOf(head: Buffer): Kind {
+  const start = head.toString('latin1', 0, 12);
+  if (start.startsWith('\x89PNG')) {
+    return { format: 'png', grey: (head[PNG.colourAt]! & PNG.colourBit) === 0, deep: head[PNG.depthAt] === 16 };
+  }
+  if (start.startsWith('\xff\xd8\xff')) return { format: 'jpeg' };
+  if (TIFF_SIGNATURE.test(start)) return { format: 'tiff' };
+  if (start.startsWith('RIFF') && start.endsWith('WEBP')) return { format: 'webp' };
+  const fault =
+    head.length === 0 ? 'the file is empty' : 'it is no PNG, JPEG, TIFF or WebP picture, whatever its name says';
+  throw dataError(`${fault}. Replace or remove it.`);
+}
+
+/**
+ * Reads a little of each file: its start, its middle and its end. The digest covers those and the sizes, so it takes
+ * no longer for large pictures, and survives copying them.
+ */
+export async function glance(paths: readonly string[]): Promise<{ kinds: Kind[]; digest: string }> {
+  const hash = createHash('sha256');
+  const buffer = Buffer.alloc(SAMPLE_BYTES);
+  const kinds: Kind[] = [];
+  for (const path of paths) {
+    if (kinds.length % FILES_A_TURN === 0) await nextTurn();
+    try {
+      const file = openSync(path, 'r');
+      try {
+        const { size } = fstatSync(file);
+        const sample = (at: number) => buffer.subarray(0, readSync(file, buffer, 0, SAMPLE_BYTES, Math.max(0, at)));
+        const head = sample(0);
+        kinds.push(kindOf(head));
+        hash.update(`${size}:`).update(head);
+        if (size > SAMPLE_BYTES) hash.update(sample(Math.floor(size / 2))).update(sample(size - SAMPLE_BYTES));
+      } finally {
+        closeSync(file);
+      }
+    } catch (error) {
+      throw fileError('data', path, placed(path, error));
+    }
+  }
+  return { kinds, digest: hash.digest('hex') };
+}

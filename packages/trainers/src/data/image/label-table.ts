@@ -1,0 +1,112 @@
+import { dirname, posix, resolve } from 'node:path';
+import { counted, listOf, quote } from '#core';
+import { dataError } from '../bytes.js';
+import { keyOf } from '../names.js';
+import { listFolder } from '../streaming/folder.js';
+import { readBody } from '../table/body.js';
+import { ColumnNames } from '../table/column-names.js';
+import { cellFault, columnFault, decimalFault } from '../table/faults.js';
+import { DEFAULT_LABELS, formatOf } from '../table/settings.js';
+import { openSheet } from '../table/sheet.js';
+import { labelName, type Catalogue } from './catalogue.js';
+import type { ImageRequest } from './settings.js';
+
+const DEFAULT_FILES = ['file', 'filename', 'file_name', 'path', 'image', 'image_id', 'id'];
+
+/** A table of any format that names pictures in its own folder, or in `--format folder=PATH`, and their labels. */
+export async function readLabelTable(request: ImageRequest): Promise<Catalogue> {
+  const { path, settings, purpose, schema } = request;
+  const { folder: root = dirname(path), ...format } = request.format ?? {};
+  const fileNames = settings.file === undefined ? DEFAULT_FILES : [settings.file];
+  const labelNames = settings.label === undefined ? [...DEFAULT_LABELS, 'class'] : [settings.label];
+  const sheet = await openSheet(path, formatOf({}, format), new Set([...fileNames, ...labelNames].map(keyOf)));
+  const names = new ColumnNames(sheet);
+  const need = (candidates: readonly string[], use: string): number => {
+    const cell = names.find(...candidates);
+    if (cell === undefined) throw names.lacking(candidates, use);
+    return cell;
+  };
+  const fileCell = need(fileNames, ' for the file names. Name it under dataset.file.');
+  const labelCell =
+    purpose === 'predict'
+      ? names.find(...labelNames)
+      : need(labelNames, ' for the labels. Name it under dataset.label.');
+  const label = labelName(request);
+  const wanted = [
+    ...(request.keep ?? []),
+    ...(purpose === 'train' && settings.group !== undefined ? [settings.group] : []),
+  ];
+  const others = wanted.filter((name) => name !== label).map((name) => [name, need([name], '.')] as const);
+
+  const type = request.labels === 'values' ? 'number' : 'text';
+  const known = schema?.classes ?? settings.classes;
+  const body = await readBody(sheet, {
+    columns: purpose === 'predict' ? [] : [{ name: sheet.header.names[labelCell!]!, cell: labelCell!, type, known }],
+    texts: [...new Set([fileCell, labelCell ?? fileCell, ...others.map(([, cell]) => cell)])],
+    nameless: sheet.header.names.flatMap((name, cell) => (name === '' && cell > 0 ? [cell] : [])),
+    unused: [],
+  });
+  const [reader] = body.readers;
+  const fault = reader && (columnFault(sheet.grid, reader, type) ?? decimalFault(sheet.grid, body));
+  if (fault) throw fault;
+  if (reader?.firstMissing) {
+    throw cellFault(sheet.grid, reader.firstMissing, 'the row has no label. Fill it in, or delete the row.');
+  }
+  const textsOf = (cell: number): string[] => body.texts.get(cell)!.all();
+  const { files: present } = await listFolder(root, settings.file_suffix);
+  const files = findFiles(textsOf(fileCell), present, root);
+  const unlisted = present.length - files.length;
+  return {
+    root,
+    files,
+    label,
+    labels: labelCell === undefined ? undefined : textsOf(labelCell),
+    values: reader && type === 'number' ? Array.from(body.matrix.column(0)) : undefined,
+    columns: new Map(others.map(([name, cell]) => [name, textsOf(cell)])),
+    notes: unlisted > 0 ? [`The table leaves out ${counted(unlisted, 'picture')} in ${root}.`] : [],
+  };
+}
+
+/**
+ * The picture that each name stands for: by its path within the folder or else by its name alone, with or without the
+ * suffix. Only what is in the folder can be found.
+ */
+function findFiles(names: readonly string[], present: readonly string[], root: string): string[] {
+  const bare = (file: string): string => file.slice(0, file.length - posix.extname(file).length);
+  const spellings = [
+    (file: string) => file,
+    bare,
+    (file: string) => posix.basename(file),
+    (file: string) => bare(posix.basename(file)),
+  ];
+  const exact = new Set(present);
+  const indexes = spellings.map((spell) => {
+    const index = new Map<string, string[]>();
+    for (const file of present) {
+      const key = keyOf(spell(file));
+      if (!index.get(key)?.push(file)) index.set(key, [file]);
+    }
+    return index;
+  });
+  const prefix = `${resolve(root).replaceAll('\\', '/')}/`;
+  const matches = names.map((name) => {
+    const written = posix.normalize(name.replaceAll('\\', '/'));
+    const path = written.startsWith(prefix) ? written.slice(prefix.length) : written;
+    return exact.has(path) ? [path] : (indexes.map((index) => index.get(keyOf(path))).find(Boolean) ?? []);
+  });
+  const absent = names.filter((_, row) => matches[row]!.length === 0);
+  if (absent.length > 0) {
+    throw dataError(
+      `${root} lacks ${counted(absent.length, 'picture')} that the table names: ${listOf(absent.map(quote), 3)}. Correct the names, or give their folder with --format folder=PATH.`,
+    );
+  }
+  const seen = new Set<string>();
+  return matches.map(([file, twin], row) => {
+    if (twin !== undefined) {
+      throw dataError(`${quote(names[row]!)} could be ${quote(file!)} or ${quote(twin)}. Write its whole path.`);
+    }
+    if (seen.has(file!)) throw dataError(`${quote(file!)} is listed twice. Give each picture one row.`);
+    seen.add(file!);
+    return file!;
+  });
+}

@@ -1,0 +1,187 @@
+import { join } from 'node:path';
+import { z } from 'zod';
+import { counted, formatShape, jsonDigest, parseSettings, within, type DataDescription, type DataSchema } from '#core';
+import { dataError } from '../bytes.js';
+import type { Dataset, DataSource, DataSummary, Rows } from '../dataset.js';
+import { spellClasses } from '../declarations.js';
+import { checkClasses, reportedClasses, tallyOf, type Tally } from '../disclosure.js';
+import { gatherRows } from '../gather.js';
+import { numberGroups, shareGroups } from '../groups.js';
+import { misfitWithSchema } from '../misfit.js';
+import { classKeyOf, keyOf, positionsByKey, sortedUnion } from '../names.js';
+import { shareRows } from '../partition.js';
+import { Moments, numberColumns } from '../statistics.js';
+import { cacheSetting } from '../streaming/cache-size.js';
+import { Album } from './album.js';
+import { readCatalogue, type Catalogue } from './catalogue.js';
+import { glance } from './glance.js';
+import type { ImageRequest } from './settings.js';
+
+const CHANNELS = { 1: ['grey'], 3: ['red', 'green', 'blue'] } as Readonly<Record<number, readonly string[]>>;
+
+export async function openPictures(request: ImageRequest): Promise<DataSource> {
+  const { path, settings, schema, purpose, log } = request;
+  const { cache, ...format } = request.format ?? {};
+  const { cache: cacheBytes } = parseSettings(z.object({ cache: cacheSetting }), { cache }, '--format', 'usage');
+  const catalogue = ownPart(await readCatalogue({ ...request, format }), request);
+  for (const note of catalogue.notes) log.info(`${path}: ${note}`);
+  const paths = catalogue.files.map((file) => join(catalogue.root, file));
+  const { kinds, digest } = await glance(paths);
+  const pictures = paths.map((file, row) => ({ path: file, kind: kinds[row]! }));
+  // A prediction reads each picture once.
+  const album = await Album.open(pictures, { settings, schema, cacheBytes: purpose === 'predict' ? 0 : cacheBytes });
+  const source = new ImageSource({ catalogue, album, digest }, request);
+  // Before a run begins, so that a damaged picture does not end it later. This also fills the cache.
+  if (!schema) await album.verify();
+  return source;
+}
+
+/** Each row's class, spelt one way. */
+function classesOf({ labels, values }: Catalogue, { settings, purpose }: ImageRequest): string[] | undefined {
+  if (!labels || values || purpose === 'predict') return undefined;
+  const spelt = new Map(
+    [...new Set(labels)].map((text) => [text, settings.class_order === 'text' ? text : spellClasses([text])[0]!]),
+  );
+  const byKey = new Map(sortedUnion(spelt.values(), classKeyOf).map((name) => [classKeyOf(name), name]));
+  for (const [text, name] of spelt) spelt.set(text, byKey.get(classKeyOf(name))!);
+  return labels.map((text) => spelt.get(text)!);
+}
+
+function groupsOf({ columns, files }: Catalogue, { settings: { group } }: ImageRequest): Uint32Array | undefined {
+  const texts = group === undefined ? undefined : columns.get(group);
+  const empty = texts?.indexOf('') ?? -1;
+  if (empty >= 0)
+    throw dataError(`the row of ${files[empty]!} has nothing for dataset.group. Fill it in, or delete the row.`);
+  return texts && numberGroups(texts.map(keyOf));
+}
+
+/** In a simulation from one folder, this party's pictures. */
+function ownPart(catalogue: Catalogue, request: ImageRequest): Catalogue {
+  const { share } = request;
+  if (!share) return catalogue;
+  const { files, labels, values, columns } = catalogue;
+  const [classes, groups] = [classesOf(catalogue, request), groupsOf(catalogue, request)];
+  const numbers = classes && numberGroups(classes);
+  const rows = groups ? shareGroups(share, groups, numbers) : shareRows(share, files.length, numbers);
+  const own = <T>(all: readonly T[]): T[] => Array.from(rows, (row) => all[row]!);
+  return {
+    ...catalogue,
+    files: own(files),
+    labels: labels && own(labels),
+    values: values && own(values),
+    columns: new Map(Array.from(columns, ([name, texts]) => [name, own(texts)])),
+  };
+}
+
+interface Opened {
+  readonly catalogue: Catalogue;
+  readonly album: Album;
+  readonly digest: string;
+}
+
+class ImageSource implements DataSource {
+  readonly rows: number;
+  readonly labelled: boolean;
+  readonly description: DataDescription;
+  readonly #classes: readonly string[] | undefined;
+  readonly #groups: Uint32Array | undefined;
+  readonly #tally: Tally | undefined;
+  /** What one pass over the pictures found, for the rows that it was last asked about. */
+  #histograms: { readonly rows: Uint32Array | undefined; readonly counts: Promise<Float64Array[]> } | undefined;
+
+  constructor(
+    private readonly opened: Opened,
+    private readonly request: ImageRequest,
+  ) {
+    const { catalogue, album } = opened;
+    const { schema, settings, purpose, limits, log } = request;
+    this.rows = catalogue.files.length;
+    this.labelled = catalogue.labels !== undefined;
+    this.#classes = classesOf(catalogue, request);
+    this.#groups = groupsOf(catalogue, request);
+    this.#tally = this.#classes && tallyOf(this.#classes);
+    const known = schema?.classes ?? settings.classes;
+    if (known) checkClasses(this.#tally, known);
+    const scaled = settings.scale === 'standard' ? CHANNELS[album.rowShape[0]]! : [];
+    this.description = {
+      columns: scaled.map((name) => ({ name, kind: 'number', categories: [] })),
+      rowShape: album.rowShape,
+      label: catalogue.label,
+      classes:
+        this.#tally && purpose === 'train'
+          ? reportedClasses(this.#tally, { column: catalogue.label, known, limits, log })
+          : [],
+      labelShape: request.labels === 'values' ? [1] : [],
+      bytes: true,
+    };
+  }
+
+  fingerprint(): string {
+    const { catalogue, digest } = this.opened;
+    return jsonDigest([digest, catalogue.values ?? this.#classes?.map(classKeyOf), Array.from(this.#groups ?? [])]);
+  }
+
+  async moments(schema: DataSchema, power: 1 | 2, rows?: Uint32Array): Promise<Float64Array> {
+    const moments = new Moments(schema, power);
+    if (schema.columns.length === 0) return moments.result();
+    if (!this.#histograms || this.#histograms.rows !== rows)
+      this.#histograms = { rows, counts: this.opened.album.histograms(rows) };
+    (await this.#histograms.counts).forEach((counts, channel) => {
+      counts.forEach((count, value) => moments.add(channel, value / (counts.length - 1), count));
+    });
+    return moments.result();
+  }
+
+  encode(schema: DataSchema): Dataset {
+    return within(this.request.path, () => {
+      const { album } = this.opened;
+      const y = this.#encodeLabels(schema);
+      const misfit = misfitWithSchema(this.description, schema);
+      if (misfit !== undefined) throw dataError(misfit);
+      const scaling = schema.standardised ? numberColumns(schema) : undefined;
+      return {
+        rows: this.rows,
+        expect: (positions) => album.expect(positions),
+        read: async (positions, augment) => ({
+          x: await album.read(positions, scaling, augment),
+          y: y && gatherRows(y, positions),
+        }),
+      };
+    });
+  }
+
+  ids(): readonly string[] | undefined {
+    return this.request.settings.generate_id_from_file_name ? this.opened.catalogue.files : undefined;
+  }
+
+  kept(column: string): readonly string[] {
+    const { columns, labels, files } = this.opened.catalogue;
+    return columns.get(column) ?? labels ?? files.map(() => '');
+  }
+
+  groups(): Uint32Array | undefined {
+    return this.#groups;
+  }
+
+  summary(): DataSummary {
+    const { album } = this.opened;
+    const { rowShape, deep, room } = album;
+    const notes = [
+      `The net gets ${rowShape[0] === 1 ? 'grey' : 'colour'} pictures of the shape ${formatShape(rowShape)}, from ${deep ? 16 : 8} bits a value.`,
+      room === this.rows
+        ? 'All fit in the cache.'
+        : `The cache holds ${counted(room, 'picture')}. To hold more, give --format cache=MEGABYTES.`,
+    ];
+    return { notes, columns: [], classCounts: this.#tally };
+  }
+
+  #encodeLabels(schema: DataSchema): Rows['y'] {
+    const { values } = this.opened.catalogue;
+    if (values) return { dtype: 'float32', shape: [this.rows, 1], data: Float32Array.from(values) };
+    if (!this.#classes || !this.#tally) return undefined;
+    checkClasses(this.#tally, schema.classes);
+    const byKey = positionsByKey(schema.classes, classKeyOf);
+    const positions = new Map(Array.from(this.#tally.keys(), (name) => [name, byKey.get(classKeyOf(name))!]));
+    return { dtype: 'int32', shape: [this.rows], data: Int32Array.from(this.#classes, (name) => positions.get(name)!) };
+  }
+}
