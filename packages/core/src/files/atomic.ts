@@ -21,7 +21,9 @@ export interface WriteOptions {
   readonly durable?: boolean;
 }
 
-type Content = string | Uint8Array | Iterable<string | Uint8Array> | AsyncIterable<string | Uint8Array>;
+/** Writes to the open file itself, for a format whose start depends on its end. */
+type Writer = (descriptor: number) => Promise<void>;
+type Content = string | Uint8Array | Iterable<string | Uint8Array> | AsyncIterable<string | Uint8Array> | Writer;
 
 /** Replaces `path` whole or not at all, and returns once the change would survive a power cut. */
 export async function writeAtomic(path: string, content: Content, options: WriteOptions = {}): Promise<void> {
@@ -32,7 +34,9 @@ export async function writeAtomic(path: string, content: Content, options: Write
     const file = openSync(temporary, 'w', mode);
     try {
       const pieces = typeof content === 'string' || content instanceof Uint8Array ? [content] : content;
-      for await (const piece of pieces) await writeAll(file, typeof piece === 'string' ? Buffer.from(piece) : piece);
+      if (typeof pieces === 'function') await pieces(file);
+      else
+        for await (const piece of pieces) await writeAll(file, typeof piece === 'string' ? Buffer.from(piece) : piece);
       if (durable) await flushData(file);
     } finally {
       closeSync(file);

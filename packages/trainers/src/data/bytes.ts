@@ -29,6 +29,8 @@ export async function readingFile<T>(path: string, read: () => Promise<T>): Prom
   }
 }
 
+export const TIFF_SIGNATURE = /^(?:II[*+]\0|MM\0[*+])/;
+
 /** The first bytes as they lie on disk, one character each. They tell the formats apart. */
 export async function signatureOf(path: string): Promise<string> {
   const file = await open(path);

@@ -88,3 +88,16 @@ export function reportedClasses(tally: Tally, disclosure: Disclosure): string[] 
 export function unknownClass(label: string, classes: readonly string[]): string {
   return `the label ${quote(label)} is not one of the classes, which are ${quotedList(classes)}. Correct it or remove its rows, or train a model whose dataset.classes lists it.`;
 }
+
+/** Throws if the data has a label that the job or the model does not list. */
+export function checkClasses(tally: Tally | undefined, classes: readonly string[]): void {
+  const [unknown] = notAmong([...(tally?.keys() ?? [])], classes, classKeyOf);
+  if (unknown !== undefined) throw dataError(unknownClass(unknown, classes));
+}
+
+/** How many rows have each class, in the classes' order. Each class must be spelt one way. */
+export function tallyOf(labels: Iterable<string>): Tally {
+  const rows = new Map<string, number>();
+  for (const label of labels) rows.set(label, (rows.get(label) ?? 0) + 1);
+  return new Map(sortedUnion(rows.keys(), classKeyOf).map((name) => [name, rows.get(name)!]));
+}

@@ -1,3 +1,13 @@
 export { defineDataset } from './dataset.js';
-export type { CategoryLimits, Dataset, DatasetPlugin, DataSource, DataSummary, OpenRequest, Rows } from './dataset.js';
+export type {
+  CategoryLimits,
+  Dataset,
+  DatasetPlugin,
+  DataSource,
+  DataSummary,
+  OpenRequest,
+  Rows,
+  SplitSource,
+} from './dataset.js';
 export { shareRows, type Partition, type Share } from './partition.js';
+export { ReadAhead } from './streaming/read-ahead.js';

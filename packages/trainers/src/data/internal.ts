@@ -1,5 +1,7 @@
 import type { Plugin } from '#core';
 import { arrayDataset } from './array/array.js';
+import { imageDataset } from './image/image.js';
+import { rasterDataset } from './raster/raster.js';
 import { tableDataset } from './table/table.js';
 
 export * from './index.js';
@@ -12,4 +14,4 @@ export { parsePartition } from './partition.js';
 export { warnOfOddColumns, withDeviations, withMeans } from './statistics.js';
 export { profileTable, type ColumnProfile } from './table/profile.js';
 
-export const DATA_PLUGINS: readonly Plugin[] = [tableDataset, arrayDataset];
+export const DATA_PLUGINS: readonly Plugin[] = [tableDataset, arrayDataset, imageDataset, rasterDataset];

@@ -1,5 +1,6 @@
 import type { Plugin } from '#core';
 import { classification } from './metrics/classes.js';
+import { iou } from './iou.js';
 import { loss } from './metrics/loss.js';
 import { ranking } from './metrics/ranking.js';
 import { regression } from './metrics/regression.js';
@@ -11,9 +12,10 @@ export { Evaluator } from './evaluator.js';
 export { coarseInputWarning, inferenceConfig, labelDict } from './inference-config.js';
 export { predictionsAsCsv } from './prediction-csv.js';
 export { checkPartyJob, rehearse, type Rehearsal, type RehearsalOptions } from './rehearsal.js';
+export { Sampler, samplesSchema, type Samples } from './samples.js';
 export { starterJob } from './starter/job-text.js';
 export { studyTable } from './starter/study.js';
 export { measuresOfTally, tallyLength, useMetrics } from './tally.js';
 export { rebuild, requirePersonalLayers } from './trained-model.js';
 
-export const INFERENCE_PLUGINS: readonly Plugin[] = [loss, classification, ranking, regression];
+export const INFERENCE_PLUGINS: readonly Plugin[] = [loss, classification, ranking, regression, iou];
