@@ -1,48 +1,61 @@
 import { fork, type ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
 import { availableParallelism } from 'node:os';
-import { EntenteError, type Logger } from '#core';
-import type { Order, Report } from './messages.js';
+import { EntenteError, jobForParty, type Job, type Logger } from '#core';
+import type { Profile } from '#trainers';
+import type { Order, PartyOptions, Report } from './messages.js';
 
 /** Beyond this many parties, or one to a core if that is more, they share processes. */
 const MOST_PROCESSES = 16;
 
+export interface PoolOptions {
+  /** How many workers a pipeline gets. By default it is what its cuts need, or 1 if they are to be measured. */
+  readonly workers?: number | undefined;
+  /** Where each party's time is noted. */
+  readonly trace?: { of(party: string): Profile } | undefined;
+}
+
 interface Running {
   readonly child: ChildProcess;
   readonly log: Logger;
-  readonly resolve: () => void;
+  readonly profile: Profile | undefined;
+  readonly resolve: (address: string) => void;
   readonly reject: (error: Error) => void;
 }
 
-/** The processes in which a simulation's parties run. */
+/** The processes in which a simulation's parties run, and their workers. */
 export class PartyPool {
-  readonly #children: ChildProcess[];
+  readonly #children: ChildProcess[] = [];
+  readonly #hosts: ChildProcess[];
+  /** Their addresses. Worker K runs stage K + 1 for every party. */
+  readonly #workers: Promise<string>[] = [];
   readonly #running = new Map<number, Running>();
   #orders = 0;
+  #parties = 0;
 
-  /** Starts them at once, so that they load while the server does. */
-  constructor(parties: number, pluginModules: readonly string[]) {
+  /** Starts the parties' processes at once, so that they load while the server does. */
+  constructor(
+    parties: number,
+    private readonly pluginModules: readonly string[],
+    private readonly options: PoolOptions = {},
+  ) {
     const length = Math.min(parties, Math.max(MOST_PROCESSES, availableParallelism()));
-    this.#children = Array.from({ length }, () => {
-      // What a plugin prints must not mix with the results on standard output.
-      const child = fork(new URL('party-process.js', import.meta.url), pluginModules, {
-        stdio: ['ignore', 2, 2, 'ipc'],
-      });
-      child.on('message', (report: Report) => this.#hear(report));
-      child.on('error', (error) => this.#lose(child, error.message));
-      child.on('exit', (code, signal) => this.#lose(child, signal ?? `exit code ${String(code)}`));
-      return child;
-    });
+    this.#hosts = Array.from({ length }, () => this.#fork());
   }
 
   /** Runs one party to the end of its run. */
-  run(options: Order['options'], log: Logger): Promise<void> {
-    const id = this.#orders++;
-    const child = this.#children[id % this.#children.length]!;
-    return new Promise((resolve, reject) => {
-      this.#running.set(id, { child, log, resolve, reject });
-      child.send({ id, options } satisfies Order);
-    });
+  async run(job: Job, options: PartyOptions & { readonly target: { name: string } }, log: Logger): Promise<void> {
+    const child = this.#hosts[this.#parties++ % this.#hosts.length]!;
+    const { device, threads, target } = options;
+    const needed = this.#workersFor(job, target.name);
+    while (this.#workers.length < needed) {
+      const worker = { listen: '127.0.0.1:0', security: { insecure: true }, maxStages: 1e9, device, threads } as const;
+      this.#workers.push(this.#order({ worker }, { child: this.#fork(), log, profile: undefined }));
+    }
+    const addresses = await Promise.all(this.#workers.slice(0, needed));
+    const party = { ...options, workers: addresses.map((address) => ({ address, insecure: true }) as const) };
+    const profile = this.options.trace?.of(target.name);
+    await this.#order({ party, profiled: profile !== undefined }, { child, log, profile });
   }
 
   async close(): Promise<void> {
@@ -53,26 +66,53 @@ export class PartyPool {
     await Promise.all(alive.filter((child) => child.kill('SIGKILL')).map((child) => once(child, 'exit')));
   }
 
-  #hear(report: Report): void {
-    const running = this.#running.get(report.id);
-    if (report.type === 'log') {
-      running?.log[report.level](report.message);
-      return;
-    }
-    this.#running.delete(report.id);
-    if (report.type === 'done') running?.resolve();
-    else running?.reject(new EntenteError(report.code ?? 'failed', report.message));
+  #workersFor(job: Job, party: string): number {
+    const { name, cuts } = jobForParty(job, party).trainer;
+    const { workers } = this.options;
+    if (name !== 'pipeline') return 0;
+    // A search's configurations may have other cuts than the job's.
+    if (!Array.isArray(cuts) || (job.search && workers !== undefined)) return workers ?? 1;
+    return Math.min(cuts.length, workers ?? Infinity);
   }
 
+  #fork(): ChildProcess {
+    // What a plugin prints must not mix with the results on standard output.
+    const child = fork(new URL('party-process.js', import.meta.url), this.pluginModules, {
+      stdio: ['ignore', 2, 2, 'ipc'],
+    });
+    child.on('message', (report: Report) => this.#hear(report));
+    child.on('error', (error) => this.#lose(child, error.message));
+    child.on('exit', (code, signal) => this.#lose(child, signal ?? `exit code ${String(code)}`));
+    this.#children.push(child);
+    return child;
+  }
+
+  #order(task: Order['task'], place: Omit<Running, 'resolve' | 'reject'>): Promise<string> {
+    const id = this.#orders++;
+    return new Promise((resolve, reject) => {
+      this.#running.set(id, { ...place, resolve, reject });
+      place.child.send({ id, task } satisfies Order);
+    });
+  }
+
+  #hear(report: Report): void {
+    const running = this.#running.get(report.id);
+    if (report.type === 'log') running?.log[report.level](report.message);
+    else if (report.type === 'span') running?.profile?.add(report.span);
+    else {
+      this.#running.delete(report.id);
+      if (report.type === 'done') running?.resolve(report.address);
+      else running?.reject(new EntenteError(report.code ?? 'failed', report.message));
+    }
+  }
+
+  /** Nobody is there to start a worker again, so its parties do not wait for it. */
   #lose(child: ChildProcess, cause: string): void {
+    const isWorker = !this.#hosts.includes(child);
     for (const [id, running] of this.#running) {
-      if (running.child !== child) continue;
-      this.#hear({
-        type: 'failed',
-        id,
-        code: 'stopped',
-        message: `its process ended (${cause}). Run the same command again to resume.`,
-      });
+      if (running.child !== child && !isWorker) continue;
+      const message = `${isWorker ? "a worker's" : 'its'} process ended (${cause}). Run the same command again to resume.`;
+      this.#hear({ type: 'failed', id, code: 'stopped', message });
     }
   }
 }

@@ -1,6 +1,7 @@
-// The entry point of a process that `simulate` starts. Its arguments are the --plugin modules.
-import { runParty } from '#client';
-import { EntenteError, loggerFrom, messageOf } from '#core';
+// The entry point of a process that `simulate` starts, for parties or a worker. Its arguments are the --plugin modules.
+import { runParty, startWorker } from '#client';
+import { EntenteError, loggerFrom, messageOf, SILENT } from '#core';
+import type { Span } from '#trainers';
 import { loadPlugins } from '../plugins.js';
 import type { Order, Report } from './messages.js';
 
@@ -12,14 +13,22 @@ function report(message: Report): void {
   if (process.connected) process.send!(message, undefined, undefined, () => undefined);
 }
 
-async function serve({ id, options }: Order): Promise<void> {
+/** Gives a worker's address. Its parties tell of whatever goes wrong there. */
+async function perform({ id, task }: Order): Promise<string> {
+  if ('worker' in task) return (await startWorker({ ...task.worker, plugins: await plugins, log: SILENT })).address;
   const log = loggerFrom((level, message, fields) => {
     // The server already tells of joins and rounds.
     if (fields?.event === undefined) report({ type: 'log', id, level, message });
   });
+  const sharedProfile = task.profiled ? { add: (span: Span) => report({ type: 'span', id, span }) } : undefined;
+  await runParty({ ...task.party, plugins: await plugins, log, sharedProfile });
+  return '';
+}
+
+async function serve(order: Order): Promise<void> {
+  const { id } = order;
   try {
-    await runParty({ ...options, plugins: await plugins, log });
-    report({ type: 'done', id });
+    report({ type: 'done', id, address: await perform(order) });
   } catch (error) {
     if (error instanceof EntenteError) report({ type: 'failed', id, code: error.code, message: error.message });
     else
@@ -32,9 +41,14 @@ async function serve({ id, options }: Order): Promise<void> {
   }
 }
 
+/** Exiting would wait for a compute thread that is inside the runtime, and then abort. */
+function die(): void {
+  process.kill(process.pid, 'SIGKILL');
+}
+
 process.on('message', (order: Order) => void serve(order));
 // A party must not outlive its simulation, however that ends. Whatever it has announced is already saved.
-process.on('disconnect', () => process.exit());
-if (!process.connected) process.exit();
+process.on('disconnect', die);
+if (!process.connected) die();
 // Ctrl-C reaches the whole process group, and the simulation stops its parties through the server.
 process.on('SIGINT', () => undefined).on('SIGTERM', () => undefined);

@@ -1,13 +1,17 @@
+import { join } from 'node:path';
 import { canonicalJson, EntenteError, sizeOf, type DataSchema, type ModelMeta } from '#core';
 import {
   Evaluator,
   Model,
   openSteeredTrainer,
   Runtime,
+  timedData,
   warnOfOddColumns,
   type Dataset,
   type SteeredTrainer,
 } from '#trainers';
+import { DUMP_FOLDER, dumping } from '../debug/dump-folder.js';
+import { Crew } from '../pipeline/crew.js';
 import { checkSize } from '../policy.js';
 import type { Party } from './party.js';
 import { openValidation, type Terms } from './terms.js';
@@ -54,37 +58,50 @@ export async function openWorkbench(
   meta: ModelMeta,
   shared?: Materials,
 ): Promise<Workbench> {
-  const { registry, log } = party;
-  const { job, budget } = terms;
+  const { registry, profile } = party;
+  const { budget } = terms;
   const model = new Model(meta, registry);
   checkSize(
     party.policy,
     model.tensors.reduce((values, { shape }) => values + sizeOf(shape), 0),
   );
   const materials = shared ?? (await openMaterials(party, terms, meta.schema));
-  const { data, validation } = materials;
-  const runtime = shared ? shared.runtime.scope() : materials.runtime;
+  const { validation } = materials;
+  const data = profile ? timedData(materials.data, profile) : materials.data;
+  const runtime = materials.runtime.scope(profile);
+  const release = (): Promise<void> => (shared ? runtime : materials).close();
   try {
-    const trainer = await openSteeredTrainer({
-      job,
-      model,
-      data,
-      validation,
-      runtime,
-      registry,
-      party: party.name,
-      log,
-    });
+    const trainer = await openOwnTrainer(party, terms, { meta, model, data, validation, runtime });
     if (trainer.plannedCost) budget?.announce(trainer.plannedCost, data.rows);
     return {
       model,
       rows: data.rows,
       trainer,
       validation: validation && { data: validation, evaluator: new Evaluator({ meta, model, runtime, registry }) },
-      close: () => trainer.close().finally(() => runtime.close()),
+      close: () => trainer.close().finally(release),
     };
   } catch (error) {
-    await runtime.close();
+    await release();
+    throw error;
+  }
+}
+
+/** The job's trainer with what is the party's own: its workers, its dump and its profile. */
+async function openOwnTrainer(
+  { name: party, options, policy, registry, workers: contacts, profile, log }: Party,
+  { job, source, run }: Terms,
+  { meta, ...parts }: Omit<Materials, 'close'> & { readonly meta: ModelMeta; readonly model: Model },
+): Promise<SteeredTrainer> {
+  if (contacts.length > 0 && job.trainer.name !== 'pipeline')
+    log.warn("The job's trainer is not pipeline, so this party's workers stay idle.");
+  const workers = new Crew({ contacts, party, meta, folder: run.path, timeout: options.workerTimeout, log });
+  const trainer = await openSteeredTrainer({ ...parts, job, registry, party, log, profile, workers });
+  try {
+    const folder = join(run.path, DUMP_FOLDER);
+    const dump = { ...parts, model: trainer.model, job, party, policy, folder, ids: () => source.ids(), log };
+    return workers.persisting(dumping(trainer, dump));
+  } catch (error) {
+    await trainer.close();
     throw error;
   }
 }

@@ -19,6 +19,26 @@ export interface Invite {
   readonly expires: string;
 }
 
+/** What an invite lets its holder into. */
+export type InviteKind = 'federation' | 'worker';
+
+const KINDS = {
+  federation: {
+    tag: '[entente-invite]',
+    heading: 'This invite lets one party join an Entente federation. Keep it secret.',
+    usage: 'Run "entente client --invite THIS-FILE --data PATH --state DIR".',
+    flag: '--invite',
+    host: 'server',
+  },
+  worker: {
+    tag: '[entente-worker-invite]',
+    heading: 'This invite lets one party use an Entente worker. Keep it secret.',
+    usage: 'Add "--worker-invite THIS-FILE" to the "entente client" command.',
+    flag: '--worker-invite',
+    host: 'worker',
+  },
+} as const;
+
 function fieldsOf({ party, server, expires, credential }: Invite): Record<string, string> {
   return { format_version: String(FORMAT_VERSION), party, server: formatAddress(server), expires, credential };
 }
@@ -29,28 +49,34 @@ function checksumOf(invite: Invite): string {
 }
 
 /** An invite as text that people can read, and that survives being pasted into a message. */
-export function formatInvite(invite: Invite): string {
+export function formatInvite(invite: Invite, kind: InviteKind = 'federation'): string {
+  const { heading, usage, tag } = KINDS[kind];
   const fields = Object.entries({ ...fieldsOf(invite), checksum: checksumOf(invite) });
   return [
-    'This invite lets one party join an Entente federation. Keep it secret.',
-    'Run "entente client --invite THIS-FILE --data PATH --state DIR".',
+    heading,
+    usage,
     '',
-    '[entente-invite]',
+    tag,
     ...fields.map(([name, value]) => `${name}: ${value}`),
     invite.authority.toString(),
   ].join('\n');
 }
 
 /** Reads what `formatInvite` wrote, even if it was quoted, wrapped anew or surrounded by other text. */
-export function parseInvite(text: string, path: string): Invite {
-  const [, body] = text.replaceAll('>', ' ').split('[entente-invite]');
+export function parseInvite(text: string, path: string, kind: InviteKind = 'federation'): Invite {
+  const { tag, host } = KINDS[kind];
+  const [, body] = text.replaceAll('>', ' ').split(tag);
   if (body === undefined) {
-    throw new EntenteError('identity', `${path} is not an invite. Name the .invite file from the server's operator.`);
+    const other = Object.values(KINDS).find((known) => text.includes(known.tag));
+    const fault = other
+      ? `is a ${other.host}'s invite. Give it as ${other.flag}.`
+      : `is not an invite. Name the .invite file from the ${host}'s operator.`;
+    throw new EntenteError('identity', `${path} ${fault}`);
   }
   const field = (name: string): string => new RegExp(`\\s${name}:\\s+(\\S+)`).exec(body)?.[1] ?? '';
   const version = Number(field('format_version'));
   if (version > FORMAT_VERSION) throw newerFormat(path, version, FORMAT_VERSION);
-  const damaged = `${path} was changed or cut short on its way here. Ask for it again, as an attachment. To reach the server at another address, give --server and leave the file as it is.`;
+  const damaged = `${path} was changed or cut short on its way here. Ask for it again, as an attachment. To reach the ${host} at another address, give --${host} and leave the file as it is.`;
   let invite: Invite;
   try {
     const certificate = /BEGIN\s+CERTIFICATE-+([^-]+)-+END/.exec(body)?.[1] ?? '';
@@ -70,14 +96,14 @@ export function parseInvite(text: string, path: string): Invite {
 }
 
 /** Reads an invite, or returns undefined if there is no such file. */
-export async function readInvite(path: string): Promise<Invite | undefined> {
+export async function readInvite(path: string, kind?: InviteKind): Promise<Invite | undefined> {
   const bytes = await readIfPresent(path);
   if (!bytes) return undefined;
   // Windows PowerShell and Notepad can save text as UTF-16.
-  return parseInvite(bytes.toString(bytes[0] === 0xff && bytes[1] === 0xfe ? 'utf16le' : 'utf8'), path);
+  return parseInvite(bytes.toString(bytes[0] === 0xff && bytes[1] === 0xfe ? 'utf16le' : 'utf8'), path, kind);
 }
 
 /** Stores an invite so that only its owner can read it. */
-export async function writeInvite(path: string, invite: Invite): Promise<void> {
-  await writeAtomic(path, formatInvite(invite), { mode: OWNER_ONLY_FILE });
+export async function writeInvite(path: string, invite: Invite, kind?: InviteKind): Promise<void> {
+  await writeAtomic(path, formatInvite(invite, kind), { mode: OWNER_ONLY_FILE });
 }

@@ -1,0 +1,16 @@
+import type { WorkerTarget } from '#client';
+import { counted, EntenteError } from '#core';
+import type { WorkerFlags } from './declare/worker.js';
+
+/** The workers that a client's flags name. `--insecure`, which turns TLS off toward the server, does so here too. */
+export function workerTargets(flags: WorkerFlags & { readonly insecure?: boolean }): WorkerTarget[] {
+  const { worker: addresses = [], workerInvite: invites = [] } = flags;
+  if (invites.length === 0 && (flags.insecure ?? flags.insecureWorkers))
+    return addresses.map((address) => ({ address, insecure: true }));
+  if (addresses.length === 0 || addresses.length === invites.length)
+    return invites.map((invite, i) => ({ invite, address: addresses[i] }));
+  throw new EntenteError(
+    'usage',
+    `The flags give ${counted(invites.length, 'invite')} for ${counted(addresses.length, 'worker')}. Give each --worker its --worker-invite, in the same order, or --insecure-workers for a trial on this machine.`,
+  );
+}

@@ -1,0 +1,65 @@
+import { join } from 'node:path';
+import { createSecureContext } from 'node:tls';
+import {
+  authorityCertificate,
+  DAY_MS,
+  EntenteError,
+  isLoopback,
+  issueCertificate,
+  keyText,
+  parseAddress,
+  quote,
+  readInvite,
+  readSavedKey,
+  saveNewKey,
+  WORKER_HOST,
+} from '#core';
+import type { Address } from '#core';
+import type { WorkerContact } from './remote-stage.js';
+
+/** A worker: the invite that it wrote or, without TLS, its address on this machine. `address` overrides the invite's. */
+export type WorkerTarget =
+  | { readonly invite: string; readonly address?: string | undefined }
+  | { readonly address: string; readonly insecure: true };
+
+const KEY_FILE = 'worker-client.key';
+
+/** Reads the invites, and makes the key that this party shows to its workers. It does not touch the network. */
+export async function openContacts(targets: readonly WorkerTarget[], state: string): Promise<WorkerContact[]> {
+  let own: Promise<{ key: string; cert: string }> | undefined;
+  const contacts: WorkerContact[] = [];
+  for (const target of targets) {
+    if (!('invite' in target)) {
+      contacts.push({ address: localAddress(target.address) });
+      continue;
+    }
+    const invite = await readInvite(target.invite, 'worker');
+    if (!invite)
+      throw new EntenteError('identity', `There is no file ${target.invite}. Name the invite that the worker wrote.`);
+    const identity = await (own ??= ownIdentity(state));
+    const context = createSecureContext({ ...identity, ca: invite.authority.toString(), minVersion: 'TLSv1.3' });
+    contacts.push({
+      address: target.address === undefined ? invite.server : parseAddress(target.address),
+      invite: { credential: invite.credential, trust: { context, invitedHost: WORKER_HOST } },
+    });
+  }
+  return contacts;
+}
+
+function localAddress(text: string): Address {
+  const address = parseAddress(text);
+  if (isLoopback(address.host)) return address;
+  throw new EntenteError(
+    'usage',
+    `The worker ${quote(text)} is on another machine, and activations do not cross a network without TLS. Give its invite as --worker-invite.`,
+  );
+}
+
+/** A worker knows a party by its key alone, so the party signs the certificate around it itself. */
+async function ownIdentity(state: string): Promise<{ key: string; cert: string }> {
+  const path = join(state, KEY_FILE);
+  const key = (await readSavedKey(path)) ?? (await saveNewKey(path));
+  const subject = { name: 'Entente party', key, lifetimeMs: 3650 * DAY_MS };
+  const certificate = await issueCertificate({ key, certificate: await authorityCertificate(subject) }, subject);
+  return { key: keyText(key), cert: certificate.toString() };
+}

@@ -1,0 +1,158 @@
+import { createHash, randomBytes } from 'node:crypto';
+import { rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { z } from 'zod';
+import {
+  authorityCertificate,
+  claimFolder,
+  DAY_MS,
+  issueCertificate,
+  JsonFormat,
+  keyFingerprint,
+  keyText,
+  makeFolder,
+  newKey,
+  OWNER_ONLY_FILE,
+  OWNER_ONLY_FOLDER,
+  readIfPresent,
+  readSavedKey,
+  saveNewKey,
+  WORKER_HOST,
+  writeInvite,
+} from '#core';
+import type { Address, Authority, Logger } from '#core';
+
+const ROSTER_FILE = 'worker.json';
+const KEY_FILE = 'ca.key';
+const INVITES = 'invites';
+const INVITE_MS = 7 * DAY_MS;
+const LIFETIME_MS = 20 * 365 * DAY_MS;
+
+const memberSchema = z.object({
+  party: z.string(),
+  /** The fingerprint of the key that has enrolled. */
+  key: z.string().optional(),
+  /** An unused invite, by the SHA-256 of its credential. */
+  invite: z.object({ digest: z.string(), expires: z.iso.datetime() }).optional(),
+});
+type Member = z.output<typeof memberSchema>;
+const rosterFile = new JsonFormat(1, z.object({ members: z.array(memberSchema) }));
+
+export interface RosterOptions {
+  /** The worker's folder: its key, who has enrolled, and the invites. */
+  readonly state: string;
+  /** Who may use the worker. Anyone else who has enrolled is shut out while not listed. */
+  readonly parties: readonly string[];
+  /** Those of them whose key is void, and who get a new invite. */
+  readonly reinvite?: readonly string[] | undefined;
+}
+
+export type Admission = { readonly party: string } | { readonly refusal: string };
+
+function digestOf(credential: string): string {
+  return createHash('sha256').update(credential).digest('hex');
+}
+
+/**
+ * Whom a worker serves. The worker is its own certificate authority, which its invites name. An invite enrols one key,
+ * whose holder TLS then proves at each connection, so no private key ever travels.
+ */
+export class Roster {
+  /** The invite files of the parties that have yet to enrol. */
+  readonly invites = new Map<string, string>();
+  #saved: Promise<unknown> = Promise.resolve();
+
+  private constructor(
+    private readonly options: RosterOptions,
+    private readonly authority: Authority,
+    private members: readonly Member[],
+    readonly close: () => void,
+  ) {}
+
+  /** `address` is what the invites say. */
+  static async open(options: RosterOptions, address: Address): Promise<Roster> {
+    const { state } = options;
+    const unlock = await claimFolder(state, {
+      marker: ROSTER_FILE,
+      noun: "a worker's folder",
+      mode: OWNER_ONLY_FOLDER,
+    });
+    try {
+      const stored = await rosterFile.read(join(state, ROSTER_FILE));
+      if (!stored) await rosterFile.write(join(state, ROSTER_FILE), { members: [] }, { mode: OWNER_ONLY_FILE });
+      const savedKey = await readSavedKey(join(state, KEY_FILE));
+      const key = savedKey ?? (await saveNewKey(join(state, KEY_FILE)));
+      // The same name and key make the same authority, so its certificate need not be kept.
+      const name = `Entente worker ${keyFingerprint(key).slice(0, 16)}`;
+      const certificate = await authorityCertificate({ name, key, lifetimeMs: LIFETIME_MS });
+      // Nobody trusts a new key, so all need a new invite.
+      const roster = new Roster(options, { key, certificate }, (savedKey && stored?.members) ?? [], unlock);
+      await makeFolder(join(state, INVITES), OWNER_ONLY_FOLDER);
+      for (const party of options.parties) await roster.#invite(party, address);
+      return roster;
+    } catch (error) {
+      unlock();
+      throw error;
+    }
+  }
+
+  /** For TLS. The key lives only in memory. */
+  async identity(): Promise<{ key: string; cert: string }> {
+    const subject = { name: 'Entente worker', key: newKey(), hosts: [WORKER_HOST], lifetimeMs: LIFETIME_MS };
+    return { key: keyText(subject.key), cert: (await issueCertificate(this.authority, subject)).toString() };
+  }
+
+  /** Decides on a caller whose key TLS has proved, and enrols it if it brings an unused invite. One at a time. */
+  admit(key: string, credential: string, log: Logger): Promise<Admission> {
+    const admission = this.#saved.then(() => this.#admit(key, digestOf(credential), log));
+    this.#saved = admission.catch(() => undefined);
+    return admission;
+  }
+
+  async #admit(key: string, digest: string, log: Logger): Promise<Admission> {
+    const listed = this.members.filter(({ party }) => this.options.parties.includes(party));
+    const known = listed.find((member) => member.key === key);
+    if (known) return { party: known.party };
+    const { party, invite } = listed.find((member) => member.invite?.digest === digest) ?? {};
+    if (party === undefined || !invite) {
+      const advice =
+        'Give the --state that enrolled with it, or start the worker with this party under --party and --reinvite.';
+      return { refusal: `Its invite has been used by another key, replaced or withdrawn. ${advice}` };
+    }
+    if (Date.now() > Date.parse(invite.expires))
+      return {
+        refusal: `Its invite expired on ${invite.expires}. The worker writes a new one when it is started again.`,
+      };
+    await this.#save({ party, key });
+    await rm(this.#invitePath(party), { force: true });
+    this.invites.delete(party);
+    log.info(`${party} has enrolled, with the key ${key}.`);
+    return { party };
+  }
+
+  async #invite(party: string, server: Address): Promise<void> {
+    const member = this.options.reinvite?.includes(party) ? undefined : this.members.find((one) => one.party === party);
+    if (member?.key !== undefined) return;
+    const path = this.#invitePath(party);
+    this.invites.set(party, path);
+    if (member?.invite && Date.now() < Date.parse(member.invite.expires) && (await readIfPresent(path))) return;
+    const [credential, expires] = [
+      randomBytes(32).toString('base64url'),
+      new Date(Date.now() + INVITE_MS).toISOString(),
+    ];
+    // Without a file a new invite is made, so a kill between these leaves no void one behind.
+    await rm(path, { force: true });
+    await this.#save({ party, invite: { digest: digestOf(credential), expires } });
+    await writeInvite(path, { party, server, authority: this.authority.certificate, credential, expires }, 'worker');
+  }
+
+  #invitePath(party: string): string {
+    return join(this.options.state, INVITES, `${party}.invite`);
+  }
+
+  async #save(member: Member): Promise<void> {
+    const members = [...this.members.filter(({ party }) => party !== member.party), member];
+    await rosterFile.write(join(this.options.state, ROSTER_FILE), { members }, { mode: OWNER_ONLY_FILE });
+    this.members = members;
+  }
+}

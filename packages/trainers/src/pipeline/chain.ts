@@ -1,0 +1,132 @@
+import { floatsOf, type JsonObject, type Tensor, type Tensors } from '#core';
+import type { Rows } from '../data/dataset.js';
+import { range } from '../engine/graph/shapes.js';
+import { joinParts, type PartLoss } from '../engine/losses/parts.js';
+import type { Model } from '../engine/net/model.js';
+import { drawSeeds } from '../engine/net/noise.js';
+import type { Epoch } from '../engine/training/epochs.js';
+import type { Round, TrainerSetup } from '../engine/training/plugin.js';
+import { mostInFlight, STAGE_TENSORS, type StageLink, type StageOrder } from './link.js';
+import type { LossHead } from './loss-head.js';
+import { Section } from './section.js';
+import { microbatchSizes, type PipelineSettings } from './settings.js';
+
+/** A stage and the layers that it runs. */
+export interface Placement {
+  readonly link: StageLink;
+  readonly from: number;
+  readonly to: number;
+  /** Its row in a profile. */
+  readonly lane: string;
+}
+
+/** One round's way through the stages, led from the party: every activation and gradient passes through here. */
+export class Chain {
+  /** The last batch's steps. The next batch's passes queue up behind them. */
+  #stepping: Promise<unknown> = Promise.resolve();
+  #frozen: readonly string[] | undefined;
+
+  constructor(
+    private readonly setup: TrainerSetup<PipelineSettings>,
+    private readonly stages: readonly Placement[],
+    private readonly head: LossHead,
+  ) {}
+
+  /** Deals the round's weights and optimizer state out to the stages. */
+  async begin({ weights, optimizerState }: Pick<Round, 'weights' | 'optimizerState'>): Promise<void> {
+    const { model, optimizer } = this.setup;
+    await this.freeze(model);
+    await this.#askAll(({ from, to }) => {
+      const { tensors, trainable } = new Section(model, from, to);
+      const own = tensors.map(({ name }) => [name, weights.get(name)!] as const);
+      return [
+        { $case: 'begin', value: { from, to } },
+        new Map([...own, ...optimizer.startState(trainable, optimizerState)]),
+      ];
+    });
+  }
+
+  async freeze({ frozenLayers: layers }: Model): Promise<void> {
+    if (layers === this.#frozen) return;
+    this.#frozen = layers;
+    await Promise.all(this.stages.map(({ link }) => link.ask({ $case: 'freeze', value: { layers: [...layers] } })));
+  }
+
+  /** Takes one step on these rows, and gives its loss. */
+  async train(positions: Uint32Array, epoch: Epoch): Promise<number> {
+    const { data, settings, job } = this.setup;
+    const sizes = microbatchSizes(positions.length, settings.microbatches);
+    await this.head.prepare(sizes);
+    const window = mostInFlight(this.stages.length);
+    const flights: Promise<PartLoss>[] = [];
+    const learns = epoch.model.trainable.length > 0;
+    let start = 0;
+    for (const [index, size] of sizes.entries()) {
+      const rows = await data.read(positions.subarray(start, (start += size)), epoch.augment);
+      // A forward pass starts as a backward pass ends, so a stage holds the activations of this many at most.
+      if (index >= window) await flights[index - window];
+      const flight = this.#fly(rows, { seeds: drawSeeds([size], epoch.seeds), index, learns });
+      // Its failure is met where it is awaited, and a later one's adds nothing.
+      flight.catch(() => undefined);
+      flights.push(flight);
+    }
+    const { loss, divisor } = joinParts(await Promise.all(flights), job.loss);
+    const scale = await this.#clippingScale(divisor);
+    await this.#stepping;
+    this.#stepping = this.#askAll(() => [{ $case: 'step', value: { divisor, scale, lr: epoch.lr } }]);
+    this.#stepping.catch(() => undefined);
+    return loss;
+  }
+
+  /** The model's tensors now and, if this is the round's `last` word, the optimizer's state too. */
+  async collect(last: boolean): Promise<Tensors> {
+    const [, parts] = await Promise.all([this.#stepping, this.#askAll(() => [{ $case: 'collect', value: { last } }])]);
+    return new Map(parts.flatMap((part) => [...part]));
+  }
+
+  /** One micro-batch, there and back. Each stage works in order of arrival, so none overtakes another. */
+  async #fly(
+    rows: Rows,
+    { seeds, index, learns }: { seeds: Tensor; index: number; learns: boolean },
+  ): Promise<PartLoss> {
+    const details = { microbatch: index + 1 };
+    let values: Tensor = rows.x;
+    for (const stage of range(this.stages.length)) {
+      const tensors: Tensors = new Map([
+        [STAGE_TENSORS.input, values],
+        [STAGE_TENSORS.seeds, seeds],
+      ]);
+      const order = { $case: 'forward', value: { rows: seeds.data.length } } as const;
+      values = (await this.#ask(stage, order, tensors, details)).get(STAGE_TENSORS.output)!;
+    }
+    const { gradient: first, ...loss } = await this.head.run(values, rows);
+    let gradient = learns ? first : undefined;
+    for (let stage = this.stages.length - 1; gradient; stage--) {
+      const tensors: Tensors = new Map([[STAGE_TENSORS.outputGradient, gradient]]);
+      gradient = (await this.#ask(stage, { $case: 'backward', value: {} }, tensors, details)).get(
+        STAGE_TENSORS.inputGradient,
+      );
+    }
+    return loss;
+  }
+
+  /** As PyTorch's `clip_grad_norm_`, over the gradients of all stages. */
+  async #clippingScale(divisor: number): Promise<number> {
+    const most = this.setup.settings.clip_grad_norm;
+    if (most === undefined) return 1;
+    const parts = await this.#askAll(() => [{ $case: 'norm', value: { divisor } }]);
+    const squares = parts.reduce((sum, part) => sum + floatsOf(part, STAGE_TENSORS.squares)[0]!, 0);
+    return Math.min(1, most / (Math.sqrt(squares) + 1e-6));
+  }
+
+  #askAll(orderFor: (stage: Placement) => readonly [StageOrder, Tensors?]): Promise<Tensors[]> {
+    return Promise.all(this.stages.map(async (stage, index) => this.#ask(index, ...orderFor(stage))));
+  }
+
+  async #ask(stage: number, order: StageOrder, tensors?: Tensors, details?: JsonObject): Promise<Tensors> {
+    const { link, lane } = this.stages[stage]!;
+    const { began, ended, tensors: answer } = await link.ask(order, tensors);
+    this.setup.profile?.add({ lane, name: order.$case, began, ended, idle: 'wait', details });
+    return answer;
+  }
+}

@@ -1,0 +1,82 @@
+import { z } from 'zod';
+import { BUILT_IN, counted, EntenteError, within, type Job, type Registry } from '#core';
+import { count } from '../engine/arguments.js';
+import { Graph } from '../engine/graph/graph.js';
+import { isAscending } from '../engine/graph/layout.js';
+import { ANY_ROWS, misfit } from '../engine/graph/shapes.js';
+import { allLayers, parseNet } from '../engine/net/define.js';
+import type { Model } from '../engine/net/model.js';
+import { loopSettings } from '../engine/training/settings.js';
+import { boundaryAt } from './section.js';
+
+const CUTS = 'must be "auto", or the rising positions of the later stages\' first layers, such as [2, 6].';
+
+export const pipelineSettings = loopSettings.extend({
+  /** Each is the position of a stage's first layer, counted from 0. None: the party runs the whole net. */
+  cuts: z
+    .custom<'auto' | number[]>(
+      (cuts) =>
+        cuts === 'auto' ||
+        (Array.isArray(cuts) && cuts.every((cut) => Number.isInteger(cut) && cut > 0) && isAscending(cuts as number[])),
+      CUTS,
+    )
+    .default('auto'),
+  microbatches: count.default(4),
+});
+
+export type PipelineSettings = z.output<typeof pipelineSettings>;
+
+export function usesWorkers({ cuts }: PipelineSettings): boolean {
+  return cuts === 'auto' || cuts.length > 0;
+}
+
+const ONE_AT_A_TIME = 'or set trainer.microbatches to 1.';
+
+/** Refuses what is known not to go with a pipeline before any data is. */
+export function checkPipelineJob(job: Job, settings: PipelineSettings, registry: Registry): void {
+  const { cuts, microbatches } = settings;
+  if (!usesWorkers(settings)) return;
+  if (job.privacy) {
+    throw misfit(
+      "privacy: a pipeline cannot clip each row's gradient across its stages. Use the trainer fedavg, or remove privacy.",
+    );
+  }
+  const net = parseNet(job.nn_define, registry);
+  const beyond = cuts === 'auto' ? undefined : cuts.find((cut) => cut >= net.length);
+  if (beyond !== undefined) {
+    throw misfit(
+      `trainer.cuts: there is no layer at position ${beyond}, since nn_define has ${counted(net.length, 'layer')}, counted from 0. Cut earlier.`,
+    );
+  }
+  const mixing = allLayers(net).find(
+    ({ frozen, plugin }) => !frozen && plugin.version === BUILT_IN && plugin.name.includes('BatchNorm'),
+  );
+  if (mixing && microbatches > 1) {
+    throw misfit(
+      `${mixing.place}: it would normalise each micro-batch by itself, and train another model than fedavg does. Use GroupNorm, freeze the layer, ${ONE_AT_A_TIME}`,
+    );
+  }
+}
+
+/** Refuses what shows only once the net has its shapes. */
+export function checkPipelineModel(model: Model, { cuts, microbatches }: PipelineSettings): void {
+  for (const cut of cuts === 'auto' ? [] : cuts) within('trainer.cuts', () => boundaryAt(model, cut, 2));
+  if (microbatches === 1) return;
+  const graph = new Graph();
+  // With an open number of rows, whatever mixes them in training is refused.
+  const { x, seeds } = model.batch(graph, ANY_ROWS);
+  try {
+    const [statistic] = model.forward(x, { weights: graph.inputs(model.tensors), seeds }).statistics.keys();
+    if (statistic !== undefined) throw misfit(`${statistic} would be updated for each micro-batch.`);
+  } catch (error) {
+    if (!(error instanceof EntenteError)) throw error;
+    const advice = `Use a layer that treats each row by itself, such as GroupNorm, ${ONE_AT_A_TIME}`;
+    throw misfit(`trainer.microbatches: the net cannot be trained in parts of a batch: ${error.message} ${advice}`);
+  }
+}
+
+/** The sizes of a batch's micro-batches. They differ by one row at most, and none is empty. */
+export function microbatchSizes(rows: number, microbatches: number): number[] {
+  const length = Math.min(rows, microbatches);
+  return Array.from({ length }, (_, i) => Math.floor(rows / length) + Number(i < rows % length));
+}
