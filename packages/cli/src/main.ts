@@ -6,6 +6,7 @@ import { repeated } from './declare/flags.js';
 import { declareIdentityCommands } from './declare/identity.js';
 import { declareJobCommands } from './declare/jobs.js';
 import { declareModelCommands } from './declare/models.js';
+import { declareWorkerCommand } from './declare/worker.js';
 
 const { version } = createRequire(import.meta.url)('entente/package.json') as { version: string };
 
@@ -24,6 +25,7 @@ const program = new Command('entente')
 
 declareJobCommands(program);
 declareFederationCommands(program);
+declareWorkerCommand(program);
 declareIdentityCommands(program);
 declareModelCommands(program);
 

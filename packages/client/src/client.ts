@@ -2,8 +2,10 @@ import { stat } from 'node:fs/promises';
 import { AuditLog, Cleanup, createLogger, EntenteError, fileError, type JsonObject } from '#core';
 import { createRegistry, Runtime } from '#trainers';
 import { Attendant } from './attendant.js';
+import { TraceFile } from './debug/trace-file.js';
 import { openDialer } from './dialer/dialer.js';
 import type { ClientOptions, Simulated } from './options.js';
+import { openContacts } from './pipeline/contacts.js';
 import { parsePolicy } from './policy.js';
 import { IdentitySigner, UNSIGNED } from './secure/signer.js';
 import { StateFolder } from './state/state-folder.js';
@@ -48,6 +50,10 @@ export async function runParty(options: ClientOptions & Simulated): Promise<Clie
     const audit = await AuditLog.open(options.state);
     cleanup.add(() => audit.close());
     const signer = dialer.credentials ? new IdentitySigner(dialer.credentials, policy.peers) : UNSIGNED;
+    const workers = await openContacts(options.workers ?? [], options.state);
+    const trace = options.profile === undefined ? undefined : new TraceFile(options.profile, log);
+    cleanup.add(() => trace?.close());
+    const profile = trace?.of(dialer.party) ?? options.sharedProfile;
     const party = {
       name: dialer.party,
       options,
@@ -57,6 +63,8 @@ export async function runParty(options: ClientOptions & Simulated): Promise<Clie
       state,
       tracking,
       audit,
+      workers,
+      profile,
       log: audit.tap(log),
     };
     return await new Attendant(party, dialer).attend();

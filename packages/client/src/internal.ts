@@ -4,3 +4,4 @@ export type { Simulated } from './options.js';
 export { readPolicy } from './policy.js';
 export { readPrivacyStatement, type PrivacyStatement } from './privacy/statement.js';
 export { trackParty } from './tracking/tracking.js';
+export { TraceFile } from './debug/trace-file.js';

@@ -1,6 +1,7 @@
 import type { Logger, Plugin, TrackingOptions } from '#core';
-import type { OpenRequest } from '#trainers';
+import type { OpenRequest, Profile } from '#trainers';
 import type { Target } from './dialer/dialer.js';
+import type { WorkerTarget } from './pipeline/contacts.js';
 import type { Policy } from './policy.js';
 
 export interface ClientOptions extends TrackingOptions {
@@ -20,6 +21,12 @@ export interface ClientOptions extends TrackingOptions {
   readonly device?: string | undefined;
   /** 1 by default. */
   readonly threads?: number | undefined;
+  /** The workers for a `pipeline` job's later stages, in order. Without any, the party runs the whole net. */
+  readonly workers?: readonly WorkerTarget[] | undefined;
+  /** Seconds to wait for a worker that is away or does not answer; 600 by default. */
+  readonly workerTimeout?: number | undefined;
+  /** A file to write a Chrome trace to. */
+  readonly profile?: string | undefined;
   /** Stays up for the federation's next jobs, until `signal` stops it. */
   readonly follow?: boolean | undefined;
   /** Seconds to keep trying while the server cannot be reached: an hour by default, and for ever with `follow`. */
@@ -43,4 +50,6 @@ export interface Simulated {
   readonly share?: OpenRequest<unknown>['share'];
   /** This party's state folder in the simulation that the job warm-starts from. */
   readonly earlierState?: string | undefined;
+  /** This party's part of the simulation's one profile. */
+  readonly sharedProfile?: Profile | undefined;
 }

@@ -32,6 +32,9 @@ const policySchema = z.strictObject({
   party_measures: z.boolean().optional(),
   /** Demands differential privacy, and is the budget for all jobs together. */
   privacy: z.strictObject({ ...guarantee, public_scaling: z.boolean().optional() }).optional(),
+  /** Whether a job's `dump` is written, and how much of the disk it may fill. */
+  dump: z.boolean().optional(),
+  max_dump_megabytes: z.number().positive().optional(),
   max_categories: z.int().min(1).optional(),
   min_category_rows: z.int().min(1).optional(),
 });

@@ -39,3 +39,5 @@ export * from './files/lines.js';
 export * from './privacy/index.js';
 export * from './files/unfinished-run.js';
 export * from './tracking/index.js';
+export * from './job/dump.js';
+export * as workerWire from './generated/entente/v1/worker.js';

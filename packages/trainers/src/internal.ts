@@ -5,3 +5,5 @@ export * from './callbacks/internal.js';
 export * from './data/internal.js';
 export * from './engine/internal.js';
 export * from './inference/internal.js';
+export * from './debug/internal.js';
+export * from './pipeline/internal.js';

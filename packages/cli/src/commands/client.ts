@@ -2,11 +2,14 @@ import { readPolicy, runClient, type Target } from '#client';
 import { EntenteError, parseSettings, partyName } from '#core';
 import type { Context, GlobalOptions } from '../context.js';
 import { trackingOf, type TrackerFlags } from '../declare/tracking.js';
+import type { WorkerFlags } from '../declare/worker.js';
 import { partySettings, type PartyFlags } from '../party-flags.js';
 import { untilStopped } from '../signals.js';
 import { nextSteps } from '../summary.js';
+import { workerTargets } from '../worker-flags.js';
 
-interface Options extends GlobalOptions, PartyFlags, TrackerFlags {
+interface Options extends GlobalOptions, PartyFlags, TrackerFlags, WorkerFlags {
+  readonly profile?: string;
   readonly invite?: string;
   readonly server?: string;
   readonly name?: string;
@@ -22,11 +25,13 @@ interface Options extends GlobalOptions, PartyFlags, TrackerFlags {
 export async function run(_: readonly string[], options: Options, { plugins, log, print }: Context): Promise<void> {
   const { data, validate, state, follow, connectTimeout, plugin } = options;
   const target = targetOf(options);
+  const own = { workers: workerTargets(options), workerTimeout: options.workerTimeout, profile: options.profile };
   const settings = partySettings(options, options.policy === undefined ? {} : await readPolicy(options.policy, log));
   const { models, summary } = await untilStopped((signal) =>
     runClient({
       ...settings,
       ...trackingOf(options),
+      ...own,
       target,
       data,
       validate,

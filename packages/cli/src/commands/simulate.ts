@@ -14,6 +14,8 @@ interface Options extends GlobalOptions, DashboardFlags, PartyFlags, CastFlags, 
   readonly validate?: string;
   readonly metrics?: string;
   readonly baselines?: boolean;
+  readonly workers?: number;
+  readonly profile?: string;
 }
 
 export async function run(
@@ -34,7 +36,9 @@ export async function run(
     );
   }
   const steps = { model: out, data: validate, plugin };
-  const pool = new PartyPool(parties, plugin);
+  const trace =
+    options.profile === undefined ? undefined : new (await import('#client')).TraceFile(options.profile, log);
+  const pool = new PartyPool(parties, plugin, { workers: options.workers, trace });
   try {
     const summary = await withDashboard(options, log, async (signal) => {
       const cast = await castOf(options, job.seed);
@@ -61,5 +65,6 @@ export async function run(
     print(`${summary}\n\n${nextSteps(steps)}`);
   } finally {
     await pool.close();
+    trace?.close();
   }
 }

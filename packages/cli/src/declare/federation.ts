@@ -10,6 +10,7 @@ import {
   withServerTrackerFlags,
   withStepFlags,
 } from './tracking.js';
+import { withWorkerFlags } from './worker.js';
 
 /** Adds the commands that train: `simulate`, `server` and `client`, and those that look at a run. */
 export function declareFederationCommands(program: Command): void {
@@ -46,6 +47,7 @@ function hosting(command: Command): Command {
 /** The flags of whatever runs a party. */
 function working(command: Command): Command {
   return withStepFlags(withFormatFlag(withCategoryFlags(withRuntimeFlags(command))))
+    .option('--profile <file>', 'write a Chrome trace of where the time goes')
     .option('--accept-data-change', 'go on with data that has changed since the run began')
     .option('--accept-state-loss', 'go on with a new optimizer if the saved state is gone');
 }
@@ -63,6 +65,7 @@ function declareSimulate(program: Command): void {
         'party',
       ),
     )
+    .option('--workers <count>', 'workers to start for a pipeline (default: what its cuts need, or 1)', wholeNumber)
     .option('--baselines', 'also train each party alone, to compare on --validate');
   withPartyTrackerChoice(withServerTrackerFlags(command));
   working(withDashboardFlags(command)).action(action(() => import('../commands/simulate.js')));
@@ -95,5 +98,5 @@ function declareClient(program: Command): void {
     .option('--policy <file>', 'what jobs this party accepts, as JSON or YAML')
     .option('--follow', "stay up for the federation's next jobs")
     .option('--connect-timeout <seconds>', 'how long to try an unreachable server (default: 3600)', seconds);
-  working(withOwnTrackerFlags(command)).action(action(() => import('../commands/client.js')));
+  working(withWorkerFlags(withOwnTrackerFlags(command))).action(action(() => import('../commands/client.js')));
 }

@@ -1,6 +1,6 @@
 import { EntenteError, parseSettings, partyName, quote } from '#core';
 import type { Pairs } from '../declare/flags.js';
-import type { Order } from './messages.js';
+import type { PartyOptions } from './messages.js';
 
 export interface CastFlags {
   readonly party?: Pairs;
@@ -11,7 +11,7 @@ export interface CastFlags {
 }
 
 /** A simulated party and where its rows come from. */
-export interface Member extends Pick<Order['options'], 'data' | 'validate' | 'share'> {
+export interface Member extends Pick<PartyOptions, 'data' | 'validate' | 'share'> {
   readonly name: string;
 }
 

@@ -1,14 +1,21 @@
-import type { ClientOptions, Simulated } from '#client';
+import type { ClientOptions, Simulated, WorkerOptions } from '#client';
 import type { ErrorCode, LogLevel } from '#core';
+import type { Span } from '#trainers';
 
-/** One party for a process to run. */
+export type PartyOptions = Omit<ClientOptions & Simulated, 'plugins' | 'log' | 'signal' | 'sharedProfile'>;
+
+/** One party for a process to run, or a worker for it to start. */
 export interface Order {
   readonly id: number;
-  readonly options: Omit<ClientOptions, 'plugins' | 'log' | 'signal'> & Simulated;
+  readonly task:
+    | { readonly party: PartyOptions; readonly profiled: boolean }
+    | { readonly worker: Omit<WorkerOptions, 'plugins' | 'log'> };
 }
 
 export type Report =
   | { readonly type: 'log'; readonly id: number; readonly level: LogLevel; readonly message: string }
-  | { readonly type: 'done'; readonly id: number }
+  | { readonly type: 'span'; readonly id: number; readonly span: Span }
+  /** A party has finished, or a worker listens at `address`. */
+  | { readonly type: 'done'; readonly id: number; readonly address: string }
   /** No code: the error was unexpected, and `message` is its stack. */
   | { readonly type: 'failed'; readonly id: number; readonly code: ErrorCode | undefined; readonly message: string };

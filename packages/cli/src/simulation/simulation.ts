@@ -47,7 +47,7 @@ export async function simulate(simulation: Simulation): Promise<RunResult> {
     const target = { server: server.address, name, insecure: true } as const;
     const folders = { state: join(out, PARTY_FOLDERS, name), earlierState: earlierState(job, name) };
     const own = loggerFrom((level, message) => log[level](`${name}: ${message}`, { party: name }));
-    await pool.run({ ...settings, ...rows, ...folders, target }, own).catch((error: unknown) => {
+    await pool.run(job, { ...settings, ...rows, ...folders, target }, own).catch((error: unknown) => {
       // Nobody is there to mend a party and start it again, so its failure ends the run.
       firstFailure ??= placed(name, error);
       casualty.abort(new EntenteError('failed', `The party ${name} could not go on. The command's error says why.`));

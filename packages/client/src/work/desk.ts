@@ -1,4 +1,6 @@
 import { EntenteError, type wire } from '#core';
+import { timed } from '#trainers';
+import { JOINING, taskSpan } from '../debug/task-spans.js';
 import { Engagement } from './engagement.js';
 import type { Party } from './party.js';
 import type { Reply, Work } from './reply.js';
@@ -41,7 +43,10 @@ export class Desk {
     const key = offerKey(offer);
     if (this.#accepted?.key !== key) {
       this.cancel();
-      this.#accepted = { key, engagement: this.#enqueue(() => this.#engage(offer)) };
+      this.#accepted = {
+        key,
+        engagement: this.#enqueue(() => timed(this.party.profile, JOINING, () => this.#engage(offer))),
+      };
     }
     return this.#accepted.engagement;
   }
@@ -55,7 +60,7 @@ export class Desk {
     const reply = this.#enqueue(async () => {
       if (follows.length > 0) await pause();
       abort.signal.throwIfAborted();
-      const done = await this.engagement!.perform(work, abort.signal);
+      const done = await timed(this.party.profile, taskSpan(work), () => this.engagement!.perform(work, abort.signal));
       task.abort = undefined;
       if (this.#unfinished === id) this.#unfinished = undefined;
       return done;

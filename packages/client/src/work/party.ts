@@ -1,5 +1,7 @@
 import type { AuditLog, Logger, Registry } from '#core';
+import type { Profile } from '#trainers';
 import type { ClientOptions, Simulated } from '../options.js';
+import type { WorkerContact } from '../pipeline/remote-stage.js';
 import type { Policy } from '../policy.js';
 import type { Signer } from '../secure/signer.js';
 import type { StateFolder } from '../state/state-folder.js';
@@ -15,6 +17,8 @@ export interface Party {
   readonly state: StateFolder;
   readonly tracking: PartyTracking;
   readonly audit: AuditLog;
+  readonly workers: readonly WorkerContact[];
+  readonly profile: Profile | undefined;
   /** Writes to the audit log as well. */
   readonly log: Logger;
 }

@@ -11,6 +11,7 @@ export const CHANGEABLE_KEYS: readonly string[] = [
   'min_parties',
   'round_timeout',
   'quorum_timeout',
+  'dump',
 ] satisfies (keyof Job)[];
 
 /** What a run is bound to. In `job`, `initial_weights` must be the file's digest, so that no path counts. */

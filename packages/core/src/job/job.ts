@@ -5,6 +5,7 @@ import { privacySettings } from '../privacy/settings.js';
 import { searchSettings } from '../search/settings.js';
 import { parseSettings } from '../settings.js';
 import { quote } from '../text.js';
+import { dumpSettings } from './dump.js';
 
 /** A party's name becomes a file name and a certificate's subject, so it is kept plain. */
 export const partyName = z
@@ -52,6 +53,7 @@ const jobSchema = z.strictObject({
   secure_aggregation: z.boolean().default(true),
   privacy: privacySettings.optional(),
   search: searchSettings.optional(),
+  dump: dumpSettings.optional(),
   party_measures: z.boolean().default(false),
   compression: z.enum(['none', 'fp16', 'int8']).default('none'),
   min_parties: z.int().min(1).optional(),

@@ -1,5 +1,7 @@
+import type { Http2Server } from 'node:http2';
 import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
 import { FederationServiceService, SessionRequest, SessionResponse } from '../generated/entente/v1/federation.js';
+import { StageRequest, StageResponse, WorkerServiceService } from '../generated/entente/v1/worker.js';
 
 /** The protocol versions that this release speaks. Two peers use the newest that they share. */
 export const PROTOCOL = { oldest: 1, newest: 1 } as const;
@@ -15,6 +17,18 @@ export const GRPC_OPTIONS = {
   // Retries would keep a copy of everything sent.
   'grpc.enable_retries': 0,
 } as const;
+
+/**
+ * grpc-js 1.14 applies its window option to clients only, which would hold uploads to 64 kB per round trip. It has no
+ * public way to reach its HTTP/2 server; a test fails if this private one goes.
+ */
+export function widenWindow(grpcServer: object, bytes: number): void {
+  const { http2Servers } = grpcServer as { http2Servers?: Map<Http2Server, unknown> };
+  for (const server of http2Servers?.keys() ?? []) {
+    server.updateSettings({ initialWindowSize: bytes });
+    server.on('session', (session) => session.setLocalWindowSize(bytes));
+  }
+}
 
 export const NO_BYTES = new Uint8Array(0);
 const PAYLOAD_FIELD = 15;
@@ -51,6 +65,20 @@ export const FEDERATION_SERVICE = {
     responseSerialize: serializer<SessionResponse>(SessionResponse),
   },
 };
+
+/** `entente.v1.WorkerService`, for grpc-js. */
+export const WORKER_SERVICE = {
+  stage: {
+    ...WorkerServiceService.stage,
+    requestSerialize: serializer<StageRequest>(StageRequest),
+    responseSerialize: serializer<StageResponse>(StageResponse),
+  },
+};
+
+/** The metadata in which a party shows a worker its invite's credential. */
+export const WORKER_CREDENTIAL = 'entente-credential';
+/** The name in every worker's certificate. Each has an authority of its own, so its address need not be certified. */
+export const WORKER_HOST = 'worker.entente.invalid';
 
 /** The name of the one tensor in a result that is a list of numbers to add up. */
 export const TOTALS = 'totals';

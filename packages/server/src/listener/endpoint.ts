@@ -1,7 +1,6 @@
-import type { Http2Server } from 'node:http2';
 import type { Socket } from 'node:net';
 import { Server, ServerCredentials, type ConnectionInjector, type ServerOptions } from '@grpc/grpc-js';
-import { GRPC_OPTIONS } from '#core';
+import { GRPC_OPTIONS, widenWindow } from '#core';
 
 /** The calls that one connection may have open. A party needs one. */
 const MOST_STREAMS = 8;
@@ -26,7 +25,7 @@ export class Endpoint {
     this.grpc = new Server(options);
     // TLS, if any, has been dealt with by then.
     this.#injector = this.grpc.createConnectionInjector(ServerCredentials.createInsecure());
-    setWindow(this.grpc, options['grpc-node.flow_control_window']);
+    widenWindow(this.grpc, options['grpc-node.flow_control_window']);
   }
 
   serve(socket: Socket): void {
@@ -36,17 +35,5 @@ export class Endpoint {
   /** Takes no more calls, and closes each connection when its last call ends. */
   drain(): void {
     this.#injector.destroy();
-  }
-}
-
-/**
- * grpc-js 1.14 applies its window option to clients only, which would hold uploads to 64 kB per round trip. It has no
- * public way to reach its HTTP/2 server; a test fails if this private one goes.
- */
-function setWindow(grpc: Server, bytes: number): void {
-  const { http2Servers } = grpc as unknown as { http2Servers?: Map<Http2Server, unknown> };
-  for (const server of http2Servers?.keys() ?? []) {
-    server.updateSettings({ initialWindowSize: bytes });
-    server.on('session', (session) => session.setLocalWindowSize(bytes));
   }
 }

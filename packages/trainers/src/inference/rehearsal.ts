@@ -5,6 +5,7 @@ import { openSteeredTrainer } from '../callbacks/steered-trainer.js';
 import { schemaAlone } from '../data/agreement.js';
 import type { DataSource, OpenRequest } from '../data/dataset.js';
 import { checkDataset, openData } from '../data/open.js';
+import { dumpedTensors } from '../debug/probe.js';
 import { checkDefines, labelUse, Model, parseTrainer, Runtime } from '../engine/internal.js';
 import { parseNet } from '../engine/net/define.js';
 import { survey } from '../engine/net/survey.js';
@@ -53,6 +54,7 @@ export async function rehearse(job: Job, options: RehearsalOptions): Promise<Reh
     const schema = isOpen ? withClassForEachOutput(own, job, registry) : own;
     return new Model({ nnDefine: job.nn_define, loss: job.loss, schema }, registry);
   });
+  if (job.dump) dumpedTensors(model, job.dump);
   if (start) model.warmWeights(start.weights, new Random(job.seed));
 
   const data = await source.encode(model.schema);

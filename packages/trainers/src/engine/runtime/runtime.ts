@@ -1,5 +1,6 @@
 import type * as ort from 'onnxruntime-node';
 import { EntenteError, listOf, messageOf, quote } from '#core';
+import { timed, type Profile } from '../../debug/profile.js';
 import { Graph } from '../graph/graph.js';
 import type { Values } from '../graph/value.js';
 import { encodeLoop, type LoopStep } from '../onnx/encode-loop.js';
@@ -25,6 +26,7 @@ export class Runtime {
     private readonly library: typeof ort,
     /** @internal */ readonly options: ort.InferenceSession.SessionOptions,
     private readonly parent?: Runtime,
+    private readonly profile?: Profile,
   ) {}
 
   /** Loads ONNX Runtime, and refuses a device that it cannot use. */
@@ -65,17 +67,17 @@ export class Runtime {
 
   /** A program that computes these values from the inputs that they depend on. */
   async compile(outputs: Values): Promise<Program> {
-    return this.#load(encodeGraph(outputs));
+    return this.#compile(() => encodeGraph(outputs));
   }
 
   /** A program that runs as many steps as it is fed slices for. One call for many steps is far faster than many. */
   async compileLoop(step: LoopStep): Promise<Program> {
-    return this.#load(encodeLoop(step, this));
+    return this.#compile(() => encodeLoop(step, this));
   }
 
   /** A runtime on the same device whose programs can be freed together. It closes with this one at the latest. */
-  scope(): Runtime {
-    const scope = new Runtime(this.library, this.options, this);
+  scope(/** @internal */ profile = this.profile): Runtime {
+    const scope = new Runtime(this.library, this.options, this, profile);
     this.#scopes.add(scope);
     return scope;
   }
@@ -85,6 +87,16 @@ export class Runtime {
     if (this.parent) this.parent.#scopes.delete(this);
     for (const scope of this.#scopes) await scope.close();
     for (const program of this.#programs) await program.release();
+  }
+
+  async #compile(encode: () => Encoded): Promise<Program> {
+    const { profile } = this;
+    const program = await timed(profile, { lane: 'runtime', name: 'compile' }, () => this.#load(encode()));
+    if (!profile) return program;
+    return {
+      run: (inputs) => timed(profile, { lane: 'runtime', name: 'run' }, () => program.run(inputs)),
+      release: () => program.release(),
+    };
   }
 
   async #load(encoded: Encoded): Promise<Program> {

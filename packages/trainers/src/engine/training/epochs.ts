@@ -1,4 +1,5 @@
 import { counted, type Random } from '#core';
+import { pausing } from '../../debug/sampling.js';
 import { Graph } from '../graph/graph.js';
 import { misfit } from '../graph/shapes.js';
 import { BatchPlan, countSteps, type Batches } from './batches.js';
@@ -13,6 +14,14 @@ export interface Epoch extends EpochUnderWay {
   readonly seeds: Random;
   /** For `data.read`. */
   readonly augment: Random;
+}
+
+export interface StepWork extends EpochWork<Epoch> {
+  /**
+   * The numbers of rows in which a batch is computed. Giving it lets a job's `dump` show single steps, for which `train`
+   * then gets an epoch in several stretches.
+   */
+  readonly parts?: (rows: number) => readonly number[];
 }
 
 /**
@@ -50,21 +59,25 @@ export class Epochs {
   }
 
   /** Has `work` train a round's epochs: those `given`, or else those that the settings give. */
-  run(round: Round, work: EpochWork<Epoch>, given?: readonly (readonly Batches[])[]): Promise<CourseResult> {
+  run(round: Round, work: StepWork, given?: readonly (readonly Batches[])[]): Promise<CourseResult> {
     const { model, data, settings } = this.setup;
     const epochs = given?.length ?? epochsIn(round.round, settings);
     const totalSteps = given ? countSteps(given.flat(), data.rows) : epochs * this.#plan.steps;
     const earlierSteps = (round.round - 1) * (given ? totalSteps : settings.local_epochs * this.#plan.steps);
-    const { observer, steering } = round;
+    const { observer, steering, dump } = round;
+    const { parts } = work;
+    const seedsOf = (epoch: number): Random => round.random.derive('seeds', epoch);
+    const taker =
+      dump && parts ? pausing(work, { dump, steps: dump.claim(this.setup, totalSteps), parts, seedsOf }) : work;
     return runCourse(
       { round, model, epochs, totalSteps, earlierSteps, observer, steering },
       {
         weights: () => work.weights(),
         train: (epoch) =>
-          work.train({
+          taker.train({
             ...epoch,
             batches: given?.[epoch.index] ?? this.#plan.epoch(round, epoch.index),
-            seeds: round.random.derive('seeds', epoch.index),
+            seeds: seedsOf(epoch.index),
             augment: round.random.derive('augment', epoch.index),
           }),
       },

@@ -66,7 +66,11 @@ export class TrainingLoop<Feed extends string = string> {
     const train = async (epoch: Epoch): Promise<void> => {
       for (const batches of epoch.batches) await this.#run(batches, epoch, visit);
     };
-    const course = await this.#epochs.run(round, { train, weights: () => visit.weights }, epochs);
+    const course = await this.#epochs.run(
+      round,
+      { train, weights: () => visit.weights, parts: (rows) => [rows] },
+      epochs,
+    );
     return { ...course, weights: visit.weights, optimizerState: visit.optimizerState };
   }
 

@@ -10,10 +10,10 @@ import { parseSchedule } from '../optimizers/schedules.js';
 import { checkPrivateJob } from '../privacy/coverage.js';
 import { PrivacyGuard, type Charge } from '../privacy/guard.js';
 import type { Runtime } from '../runtime/runtime.js';
-import type { ExtraSpec, Round, TrainerPlugin, TrainRequest, TrainResult } from './plugin.js';
+import type { ExtraSpec, Round, TrainerPlugin, TrainerSetup, TrainRequest, TrainResult } from './plugin.js';
 import { checkRoundLength } from './settings.js';
 
-export interface TrainerOptions {
+export interface TrainerOptions extends Pick<TrainerSetup, 'profile' | 'workers'> {
   /** As this party runs it. */
   readonly job: Job;
   readonly model: Model;
@@ -50,6 +50,8 @@ export function checkDefines(job: Job, registry: Registry): void {
   }
   parseSchedule(job, registry);
   if (job.privacy) checkPrivateJob(job, registry);
+  const trainer = registry.find<TrainerPlugin>('trainer', job.trainer.name);
+  trainer?.check?.(job, parseTrainer(job.trainer, registry).settings, registry);
 }
 
 /** The plugin that a job's `trainer` names, and its settings. */
@@ -73,6 +75,8 @@ export async function openTrainer({
   registry,
   party,
   log,
+  profile,
+  workers,
   ...o
 }: TrainerOptions): Promise<OpenTrainer> {
   const { plugin, settings } = parseTrainer(job.trainer, registry);
@@ -88,7 +92,18 @@ export async function openTrainer({
     const { privacy } = job;
     const guard = privacy && (await PrivacyGuard.open({ job, privacy, model, data, runtime, registry, log }));
     const datasets = guard?.sealed(validation) ?? { data, validation };
-    const trainer = await plugin.create({ settings, model, optimizer, ...datasets, runtime, job, party, log });
+    const trainer = await plugin.create({
+      settings,
+      model,
+      optimizer,
+      ...datasets,
+      runtime,
+      job,
+      party,
+      log,
+      profile,
+      workers,
+    });
     return {
       extras,
       plannedCost: guard?.plannedCost(),

@@ -1,5 +1,20 @@
-import type { ExtraData, Job, JsonObject, Logger, Measures, Plugin, Random, Tensor, Tensors, TensorSpec } from '#core';
+import type {
+  ExtraData,
+  Job,
+  JsonObject,
+  Logger,
+  Measures,
+  Plugin,
+  Random,
+  Registry,
+  Tensor,
+  Tensors,
+  TensorSpec,
+} from '#core';
 import type { Dataset, Rows } from '../../data/dataset.js';
+import type { Profile } from '../../debug/profile.js';
+import type { RoundDump } from '../../debug/sampling.js';
+import type { StageWorkers } from '../../pipeline/link.js';
 import type { Model } from '../net/model.js';
 import type { Optimizer } from '../optimizers/optimizer.js';
 import type { Runtime } from '../runtime/runtime.js';
@@ -28,6 +43,10 @@ export interface TrainerSetup<Settings = unknown> {
   readonly party: string;
   /** Stays at the party. */
   readonly log: Logger;
+  /** Set under `--profile`, which already shows reading, compiling and running. */
+  readonly profile?: Profile | undefined;
+  /** @internal */
+  readonly workers?: StageWorkers | undefined;
 }
 
 export interface TrainRequest {
@@ -47,6 +66,8 @@ export interface TrainRequest {
   readonly progress: (done: number, total: number) => void;
   /** @internal */
   readonly observer?: TrainingObserver | undefined;
+  /** @internal */
+  readonly dump?: RoundDump | undefined;
 }
 
 /** One round, as a trainer gets it. */
@@ -97,6 +118,8 @@ export interface TrainerPlugin<Settings = unknown> extends Plugin<'trainer', Set
   readonly needs?: readonly Need[];
   /** The strategy that it must be paired with. */
   readonly strategy?: string;
+  /** Throws if it cannot run this job. It is asked before any data is read, at the server too. */
+  check?(job: Job, settings: Settings, registry: Registry): void;
   /** The tensors that it sends beside the weights. */
   extras?(model: Model, settings: Settings): readonly ExtraSpec[];
   create(setup: TrainerSetup<Settings>): Trainer | Promise<Trainer>;
