@@ -63,7 +63,7 @@ export class RoundCallbacks {
     const facts = { ...this.#facts(start), weights: () => weights, measures, parties, diverged, stopVotes };
     const { state, actions } = await this.#panel.consult('afterRound', begun.state, facts);
     const stopper = actions.find(({ stop }) => stop !== undefined);
-    const voted = stopVotes === parties.length ? "every party's callbacks voted to stop" : undefined;
+    const voted = stopVotes > 0 && stopVotes === parties.length ? "every party's callbacks voted to stop" : undefined;
     const all = [...begun.actions, ...actions];
     const { isEmpty } = this.#panel;
     return {

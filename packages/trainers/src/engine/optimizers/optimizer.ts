@@ -35,8 +35,8 @@ export class Optimizer {
 
   /** `clocks` are the parameters that may sit steps out. Each counts its own, as `0.weight.step`. */
   constructor(
-    define: Job['optimizer'],
-    registry: Registry,
+    private readonly define: Job['optimizer'],
+    private readonly registry: Registry,
     readonly clocks: readonly string[] = [],
   ) {
     const { optimizer: name, config_type: origin, maximize, ...given } = define;
@@ -61,6 +61,16 @@ export class Optimizer {
     return this.#step(weights, gradients);
   }
 
+  /** This optimizer, with a clock for each parameter that sat steps out in `saved`, as in the run before a warm start. */
+  resuming(parameters: readonly TensorSpec[], saved: Tensors): Optimizer {
+    const held = holdersOf(saved);
+    if (this.#coefficients.length === 0 || held.size === 0) return this;
+    const behind = parameters
+      .map(({ name }) => name)
+      .filter((name) => !this.clocks.includes(name) && (!held.has(name) || saved.has(clockName(name))));
+    return behind.length === 0 ? this : new Optimizer(this.define, this.registry, [...this.clocks, ...behind]);
+  }
+
   /** The state to start from: `saved` if it holds any, or else a new one for these parameters. */
   startState(parameters: readonly TensorSpec[], saved: Tensors = new Map()): Tensors {
     const weights = new Graph().inputs(parameters);
@@ -77,9 +87,9 @@ export class Optimizer {
       // A layer that was frozen when the state was saved has none yet.
       tensors.set(name, kept ?? floatTensor(new Float32Array(sizeOf(shape)).fill(initials.get(name)!), shape));
     }
+    const held = holdersOf(saved);
     for (const name of this.clocks.filter((parameter) => weights.has(parameter))) {
-      const hasMoved = [...saved.keys()].some((key) => key.startsWith(`${name}.`));
-      tensors.set(clockName(name), saved.get(clockName(name)) ?? (hasMoved ? tensors.get(STEP)! : stepTensor(0)));
+      tensors.set(clockName(name), saved.get(clockName(name)) ?? (held.has(name) ? tensors.get(STEP)! : stepTensor(0)));
     }
     return tensors;
   }
@@ -151,6 +161,11 @@ export class Optimizer {
       perStep: [common, ...own.values()].flatMap(({ inputs }) => inputs),
     };
   }
+}
+
+/** The parameters of which a state holds anything. */
+function holdersOf(state: Tensors): Set<string> {
+  return new Set([...state.keys()].flatMap((key) => (key === STEP ? [] : key.slice(0, key.lastIndexOf('.')))));
 }
 
 function stepTensor(steps: number): Tensor {

@@ -1,6 +1,7 @@
 import { floatsOf, sizeOf, specsOf, type Random, type Tensors } from '#core';
 import { batchTensors } from '../net/batch.js';
 import type { Model } from '../net/model.js';
+import type { Optimizer } from '../optimizers/optimizer.js';
 import { privateLoopFor } from '../privacy/guard.js';
 import type { PrivateLoop } from '../privacy/private-loop.js';
 import { Sweeper } from '../runtime/garbage.js';
@@ -27,6 +28,7 @@ export interface LoopResult extends TrainResult, CourseResult {
 interface Visit {
   readonly signal: AbortSignal;
   readonly feeds: Feeds;
+  readonly optimizer: Optimizer;
   weights: Tensors;
   optimizerState: Tensors;
 }
@@ -56,10 +58,12 @@ export class TrainingLoop<Feed extends string = string> {
   /** Trains for one round, starting from the round's weights and optimizer state. */
   async train(round: Round, { feeds, epochs }: LoopOptions<Feed> = {}): Promise<LoopResult> {
     if (this.#private) return this.#private.train(round, { feeds, epochs });
-    const { model, optimizer } = this.setup;
+    const { model } = this.setup;
+    const optimizer = this.setup.optimizer.resuming(model.trainable, round.optimizerState);
     const visit: Visit = {
       signal: round.signal,
       feeds: feeds ?? {},
+      optimizer,
       weights: round.weights,
       optimizerState: optimizer.startState(model.trainable, round.optimizerState),
     };
@@ -77,7 +81,7 @@ export class TrainingLoop<Feed extends string = string> {
   /** Runs the steps, a group at a time. */
   async #run({ positions, size }: Batches, epoch: Epoch, visit: Visit): Promise<void> {
     this.setup.data.expect?.(positions);
-    const pacer = await this.#compile(epoch.model, size, visit.feeds);
+    const pacer = await this.#compile(epoch.model, size, visit);
     for (let done = 0; done < positions.length;) {
       visit.signal.throwIfAborted();
       const group = positions.subarray(done, done + pacer.steps * size);
@@ -88,7 +92,7 @@ export class TrainingLoop<Feed extends string = string> {
   }
 
   async #call(pacer: Pacer, { positions, size }: Batches, epoch: Epoch, visit: Visit): Promise<Float32Array> {
-    const { data, optimizer } = this.setup;
+    const [{ data }, { optimizer }] = [this.setup, visit];
     const steps = positions.length / size;
     const rows = batchTensors(await data.read(positions, epoch.augment), epoch.seeds);
     const inputs = new Map([
@@ -103,12 +107,12 @@ export class TrainingLoop<Feed extends string = string> {
     return floatsOf(outputs, LOSS_OUTPUT);
   }
 
-  async #compile(model: Model, rows: number, feeds: Feeds): Promise<Pacer> {
-    const key = JSON.stringify([rows, model.frozenLayers, specsOf(fedTensors(feeds))]);
+  async #compile(model: Model, rows: number, { feeds, optimizer }: Visit): Promise<Pacer> {
+    const key = JSON.stringify([rows, model.frozenLayers, optimizer.clocks, specsOf(fedTensors(feeds))]);
     const known = this.#compiled.get(key);
     if (known) return known;
     const like = await this.setup.data.read(new Uint32Array(1));
-    const step = buildStep({ ...this.setup, model, hooks: this.hooks, rows, like, feeds });
+    const step = buildStep({ ...this.setup, model, optimizer, hooks: this.hooks, rows, like, feeds });
     const program = await this.setup.runtime.compileLoop(step);
     const pacer = new Pacer(program, rows * sizeOf(model.schema.rowShape), this.#sweeper);
     this.#compiled.set(key, pacer);
