@@ -1,5 +1,5 @@
-import { listOf, type Measures, type ModelMeta } from '#core';
-import { measuresOfTally, tallyLength } from '#trainers';
+import { listOf, type DataSchema, type ModelMeta } from '#core';
+import { countsLength, evaluationOfTally, tallyLength, type Evaluation } from '#trainers';
 import { QuorumError } from '../coordination/faults.js';
 import type { Assignment } from '../coordination/session.js';
 import type { TrainedRound } from '../folder/held-round.js';
@@ -7,11 +7,15 @@ import { BoundSumError } from '../secure/secure-sum.js';
 import type { RunContext } from './context.js';
 import { askForSum, type Totals } from './summing.js';
 
-type Subject = TrainedRound & { readonly round: number; readonly meta: ModelMeta };
+/** The model to validate. */
+export type Subject = Pick<TrainedRound, 'weights' | 'savedState'> & {
+  readonly round: number;
+  readonly meta: ModelMeta;
+};
 
-export interface PartyValidation {
-  /** Over all parties' validation rows together, from sums. */
-  readonly pooled: Measures;
+/** Over all parties' validation rows together, from sums. */
+export interface PartyValidation extends Evaluation {
+  /** It has an entry for each party that counted. */
   readonly own: Totals['own'];
 }
 
@@ -24,7 +28,7 @@ export function validatorsOf({ attendance, lobby }: RunContext): string[] {
  * the round its rows, and never stops the run.
  */
 export async function validateAtParties(context: RunContext, subject: Subject): Promise<PartyValidation | undefined> {
-  const label = `Validation of round ${subject.round}`;
+  const label = subject.round === 0 ? 'The evaluation' : `Validation of round ${subject.round}`;
   for (let validators = validatorsOf(context); validators.length > 0;) {
     try {
       return await validateAt(context, subject, { validators, label });
@@ -33,12 +37,16 @@ export async function validateAtParties(context: RunContext, subject: Subject): 
         context.log.warn(`${label} is left out: it can be repeated only with the same parties, and not all are here.`);
         break;
       }
-      if (!(error instanceof QuorumError && error.code === 'failed')) throw error;
+      if (!isSitOut(error)) throw error;
       context.log.warn(`${label} goes on without ${listOf(error.parties)}.`);
       validators = validators.filter((party) => !error.parties.includes(party));
     }
   }
   return undefined;
+}
+
+function isSitOut(error: unknown): error is QuorumError {
+  return error instanceof QuorumError && error.code === 'failed';
 }
 
 async function validateAt(
@@ -48,24 +56,58 @@ async function validateAt(
 ): Promise<PartyValidation | undefined> {
   const { plan, attendance, lobby, dispatcher, folder, log } = context;
   const states = new Map(folder.progress?.states);
-  const assign = (party: string): Assignment => {
-    const stateRound = savedState.get(party) ? round : (states.get(party)?.last ?? 0);
-    return { meta, weights, stage: { $case: 'validate', value: { round, stateRound } } };
-  };
-  const question = { ...attendance.validation(validators), label, assign };
+  const assigning =
+    (scoreCuts: readonly number[]) =>
+    (party: string): Assignment => {
+      const stateRound = savedState.get(party) ? round : (states.get(party)?.last ?? 0);
+      return { meta, weights, stage: { $case: 'validate', value: { round, stateRound, scoreCuts: [...scoreCuts] } } };
+    };
+  const isFirst = round <= plan.job.validation.every;
   if (plan.job.privacy) {
-    if (round === 1) log.info("Under privacy, the parties' validation measures stay in their own logs.");
-    return dispatcher.ask(question, () => undefined);
+    if (isFirst) log.info("Under privacy, the parties' validation measures stay in their own logs.");
+    return dispatcher.ask({ ...attendance.validation(validators), label, assign: assigning([]) }, () => undefined);
   }
   const masked = plan.job.secure_aggregation && validators.length > 1;
   if (plan.job.secure_aggregation && !masked && !lobby.habitsOf(validators[0]!).sharesMeasures) {
     const advice = 'Set party_measures: true, if its policy allows, or have a second party validate.';
-    if (round === 1)
+    if (isFirst)
       log.warn(
         `Only ${validators[0]!} has validation data, so a sum would show its own measures and is not taken. ${advice}`,
       );
     return undefined;
   }
-  const totals = await askForSum(context, question, { length: tallyLength(meta.schema, plan.registry), masked });
-  return totals && { pooled: measuresOfTally(totals.sums, meta.schema, plan.registry), own: totals.own };
+  const ask: AskForTallies = (scoreCuts, length, counted) => {
+    const rules = attendance.validation(counted ?? validators);
+    // A run that can do without a party does not wait long for it to be counted again.
+    const patience = counted && plan.job.min_parties !== undefined ? rules.grace : rules.patience;
+    return askForSum(context, { ...rules, patience, label, assign: assigning(scoreCuts) }, { length, masked });
+  };
+  return poolValidation(context, { schema: meta.schema, label, ask });
+}
+
+/** Sends a validation task with these cuts, and sums the answers. A recount goes only to those that `counted` before. */
+export type AskForTallies = (
+  scoreCuts: readonly number[],
+  length: number,
+  counted?: readonly string[],
+) => Promise<Totals | undefined>;
+
+/** Sums the parties' tallies, and has them count again for as long as AUC and KS need finer bins. */
+export async function poolValidation(
+  { plan: { registry }, log }: Pick<RunContext, 'plan' | 'log'>,
+  { schema, label, ask }: { schema: DataSchema; label: string; ask: AskForTallies },
+): Promise<PartyValidation | undefined> {
+  const totals = await ask([], tallyLength(schema, registry));
+  if (!totals) return undefined;
+  const counted = [...totals.own.keys()];
+  const recount = async (cuts: readonly number[]): Promise<Float64Array | undefined> => {
+    const again = await ask(cuts, countsLength(cuts), counted).catch((error: unknown) => {
+      if (error instanceof BoundSumError || isSitOut(error)) return undefined;
+      throw error;
+    });
+    if (again?.own.size === counted.length) return again.sums;
+    log.warn(`${label} lost a party before its end, so auc and ks are left out unless they are already within 0.001.`);
+    return undefined;
+  };
+  return { ...(await evaluationOfTally(totals.sums, { schema, registry, recount })), own: totals.own };
 }

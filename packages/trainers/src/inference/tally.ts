@@ -1,5 +1,8 @@
 import { BUILT_IN, byCodePoint, EntenteError, quote, type DataSchema, type Measures, type Registry } from '#core';
-import type { Meter, MetricPlugin, MetricValues } from './metrics/metric.js';
+import type { Diagnostics } from './metrics/diagnostics.js';
+import type { ChartedMetric, Gauge, MetricPlugin, MetricValues, Recount } from './metrics/metric.js';
+import { ranking, rankingGauge } from './metrics/ranking.js';
+import { measuredSchema } from './pixels.js';
 
 // A tally starts with the number of rows, and the number of batches whose scores were not finite. Each metric's own
 // numbers follow.
@@ -7,11 +10,17 @@ export const ROWS = 0;
 export const BROKEN_BATCHES = 1;
 const HEAD = 2;
 
+/** How a model does on some rows. */
+export interface Evaluation {
+  readonly measures: Measures;
+  readonly diagnostics: Diagnostics;
+}
+
 /** The metrics for this task: Entente's own, then the user's by name. */
 export function metricsFor(schema: DataSchema, registry: Registry): MetricPlugin[] {
   const metrics = registry
     .all<MetricPlugin>('metric')
-    .filter((metric) => metric.tasks.includes(schema.task) && (metric.applies?.(schema) ?? true));
+    .filter((metric) => metric.tasks.includes(schema.task) && (metric.applies?.(measuredSchema(schema)) ?? true));
   const users = metrics.filter(({ version }) => version !== BUILT_IN).sort((a, b) => byCodePoint(a.name, b.name));
   return [...metrics.filter(({ version }) => version === BUILT_IN), ...users];
 }
@@ -27,7 +36,7 @@ function layoutOf(schema: DataSchema, registry: Registry): { metric: MetricPlugi
   let end = HEAD;
   return metricsFor(schema, registry)
     .filter(({ name, version }) => version === BUILT_IN || agreed.has(name))
-    .map((metric) => ({ metric, start: end, end: (end += metric.size(schema)) }));
+    .map((metric) => ({ metric, start: end, end: (end += metric.size(measuredSchema(schema))) }));
 }
 
 /** How many numbers `Evaluator.tally` gives. */
@@ -35,28 +44,55 @@ export function tallyLength(schema: DataSchema, registry: Registry): number {
   return layoutOf(schema, registry).at(-1)?.end ?? HEAD;
 }
 
-export function tallyingMeter(metric: MetricPlugin, schema: DataSchema, tally: Float64Array): Meter {
-  return { add: (rows) => metric.add(tally, rows), values: () => metric.values(tally, schema) };
+/** A gauge that works on `tally`, or on one of its own. */
+export function tallyingGauge(metric: MetricPlugin, given: DataSchema, tally?: Float64Array): Gauge {
+  const schema = measuredSchema(given);
+  const own = tally ?? new Float64Array(metric.size(schema));
+  if (metric === ranking) return rankingGauge(own, schema);
+  return {
+    add: (rows) => metric.add(own, rows),
+    values: () => metric.values(own, schema),
+    diagnostics: () => (metric as Partial<ChartedMetric>).diagnostics?.(own, schema) ?? {},
+  };
 }
 
-/** One meter for each metric, working on its part of `tally`. */
-export function metersOn(tally: Float64Array, schema: DataSchema, registry: Registry): Meter[] {
-  return layoutOf(schema, registry).map(({ metric, start, end }) =>
-    tallyingMeter(metric, schema, tally.subarray(start, end)),
+/** One gauge for each metric, working on its part of `tally`. */
+export function gaugesOn(tally: Float64Array, schema: DataSchema, registry: Registry): Map<MetricPlugin, Gauge> {
+  return new Map(
+    layoutOf(schema, registry).map(({ metric, start, end }) => [
+      metric,
+      tallyingGauge(metric, schema, tally.subarray(start, end)),
+    ]),
   );
 }
 
-/** The measures of all the rows whose tallies were added up to `summed`. */
-export function measuresOfTally(summed: Float64Array, schema: DataSchema, registry: Registry): Measures {
+/** Of all the rows whose tallies were added up to `summed`. `recount` must go over those same rows. */
+export function evaluationOfTally(
+  summed: Float64Array,
+  { schema, registry, recount }: { schema: DataSchema; registry: Registry; recount: Recount },
+): Promise<Evaluation> {
   if (summed.length !== tallyLength(schema, registry) || !summed.every(Number.isFinite)) {
     throw new EntenteError('protocol', "The parties' validation sums do not fit this model's measures.");
   }
-  return measuresOf(metersOn(summed, schema, registry), summed);
+  return evaluationOf([...gaugesOn(summed, schema, registry).values()], summed, recount);
 }
 
 /** `head` holds at least the start of a tally. */
-export function measuresOf(meters: readonly Meter[], head: Float64Array): Measures {
-  const all: MetricValues[] = head[BROKEN_BATCHES] === 0 ? meters.map((meter) => meter.values()) : [];
+export async function evaluationOf(
+  gauges: readonly Gauge[],
+  head: Float64Array,
+  recount: Recount,
+): Promise<Evaluation> {
+  let diagnostics: Diagnostics = {};
+  for (const gauge of head[BROKEN_BATCHES] === 0 ? gauges : []) {
+    await gauge.refine?.(recount);
+    diagnostics = { ...diagnostics, ...gauge.diagnostics?.() };
+  }
+  return { measures: measuresOf(gauges, head), diagnostics };
+}
+
+export function measuresOf(gauges: readonly Gauge[], head: Float64Array): Measures {
+  const all: MetricValues[] = head[BROKEN_BATCHES] === 0 ? gauges.map((gauge) => gauge.values()) : [];
   const measures = new Map<string, number | undefined>();
   for (const [name, value] of [...all, { rows: Math.round(head[ROWS]!) }].flatMap((values) => Object.entries(values))) {
     if (measures.has(name)) {

@@ -1,20 +1,25 @@
 import { BUILT_IN } from '#core';
 import { predictedClass } from '../scores.js';
-import { defineMetric } from './metric.js';
+import { defineMetric, type ChartedMetric } from './metric.js';
 
-export const classification = defineMetric({
+/** With more classes than this there is no confusion matrix. */
+const MOST_CONFUSED = 100;
+
+const metric = defineMetric({
   name: 'classification',
   version: BUILT_IN,
   tasks: ['binary', 'multi'],
   better: { accuracy: 'higher', precision: 'higher', recall: 'higher', f1: 'higher' },
-  // For each class: the rows that have it, the rows predicted as it, and the rows with both.
-  size: ({ classes }) => 3 * classes.length,
-  add(tally, { labels, scores }) {
+  // For each class: the rows that have it, the rows predicted as it, and the rows with both. Then the confusion matrix.
+  size: ({ classes: { length } }) => 3 * length + (length > MOST_CONFUSED ? 0 : length ** 2),
+  add(tally, { schema, labels, scores }) {
+    const { length } = schema.classes;
     for (let row = 0; row < labels.data.length; row++) {
       const [label, predicted] = [labels.data[row]!, predictedClass(scores, row)];
       tally[3 * label]!++;
       tally[3 * predicted + 1]!++;
       if (label === predicted) tally[3 * label + 2]!++;
+      if (length <= MOST_CONFUSED) tally[(3 + label) * length + predicted]!++;
     }
   },
   values(tally, { task, classes }) {
@@ -36,3 +41,13 @@ export const classification = defineMetric({
     };
   },
 });
+
+export const classification: ChartedMetric = {
+  ...metric,
+  diagnostics(tally, { classes }) {
+    const { length } = classes;
+    if (length > MOST_CONFUSED) return {};
+    const counts = classes.map((_, label) => [...tally.subarray((3 + label) * length, (4 + label) * length)]);
+    return { confusion: { classes: [...classes], counts } };
+  },
+};

@@ -18,5 +18,5 @@ export const diagnosticsSchema = z.object({
     .optional(),
 });
 
-/** What the charts of a model's mistakes are drawn from. It describes many rows together, never a single one. */
+/** What the charts of a model's mistakes are drawn from. It holds no row's score, prediction or label. */
 export type Diagnostics = z.output<typeof diagnosticsSchema>;

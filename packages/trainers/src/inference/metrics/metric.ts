@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import type { DataSchema, Plugin, Task, Tensor } from '#core';
+import type { Diagnostics } from './diagnostics.js';
 
 /** Some labelled rows, and what the model makes of them. The first axis of each tensor is the row. */
 export interface ScoredRows {
@@ -46,4 +47,18 @@ export interface MetricPlugin extends Plugin<'metric'> {
 /** Adds measures to every validation and to `evaluate`. */
 export function defineMetric(plugin: Omit<MetricPlugin, 'kind' | 'settings'>): MetricPlugin {
   return { kind: 'metric', settings: z.strictObject({}), ...plugin };
+}
+
+/** Counts the same rows again, by class, between these places of their scores. Undefined if that cannot be done. */
+export type Recount = (cuts: readonly number[]) => Promise<Float64Array | undefined>;
+
+/** A meter, with what Entente's own can do besides. Both come after the last rows, and `refine` comes first. */
+export interface Gauge extends Meter {
+  refine?(recount: Recount): Promise<void>;
+  diagnostics?(): Diagnostics;
+}
+
+/** One of Entente's own metrics, whose tally also gives a chart. */
+export interface ChartedMetric extends MetricPlugin {
+  diagnostics(tally: Float64Array, schema: DataSchema): Diagnostics;
 }

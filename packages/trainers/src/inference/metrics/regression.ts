@@ -1,6 +1,7 @@
 import { BUILT_IN, sizeOf, type DataSchema } from '#core';
 import { addExactly, EXACT_ONE, EXACT_SUM_SIZE, readExactSum } from './exact-sum.js';
-import { defineMetric } from './metric.js';
+import { defineMetric, type ChartedMetric } from './metric.js';
+import { addResiduals, RESIDUALS_SIZE, residualsOf } from './residuals.js';
 
 // The tally of one output. The labels' sums are exact, because their variance is a small difference of two large
 // numbers when they lie far from zero, and no centre is known that all parties share.
@@ -22,14 +23,16 @@ function spreadOf(tally: Float64Array): number {
   return Number(scaled) / Number(EXACT_ONE) / tally[COUNT]!;
 }
 
-export const regression = defineMetric({
+const metric = defineMetric({
   name: 'regression',
   version: BUILT_IN,
   tasks: ['regression'],
   better: { rmse: 'lower', mae: 'lower', r2: 'higher' },
-  size: (schema) => SIZE * outputsOf(schema),
-  add(tally, { schema, labels, scores }) {
+  size: (schema) => SIZE * outputsOf(schema) + RESIDUALS_SIZE,
+  add(tally, rows) {
+    const { schema, labels, scores } = rows;
     const outputs = outputsOf(schema);
+    addResiduals(tally.subarray(-RESIDUALS_SIZE), rows);
     for (let i = 0; i < labels.data.length; i++) {
       const [start, label] = [SIZE * (i % outputs), labels.data[i]!];
       const error = scores.data[i]! - label;
@@ -51,3 +54,8 @@ export const regression = defineMetric({
     };
   },
 });
+
+export const regression: ChartedMetric = {
+  ...metric,
+  diagnostics: (tally, { labelShape }) => residualsOf(tally.subarray(-RESIDUALS_SIZE), sizeOf(labelShape)),
+};
