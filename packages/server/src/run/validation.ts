@@ -1,8 +1,46 @@
-import { EntenteError, SILENT, type DataSchema, type Logger, type Measures, type ModelMeta, type Tensors } from '#core';
-import { Evaluator, openData, Runtime, type DataSource, type Model, type OpenRequest } from '#trainers';
+import { EntenteError, SILENT } from '#core';
+import type { DataSchema, Job, Logger, Measures, ModelMeta, Tensors } from '#core';
+import { Evaluator, openData, Runtime } from '#trainers';
+import type { DataSource, Evaluation, Model, OpenRequest, RuntimeOptions } from '#trainers';
+import type { RoundDiagnostics } from '../folder/diagnostics.js';
+import type { PartyValidation, Subject } from './party-validation.js';
 import type { Plan } from './plan.js';
 
 type ValidationFile = Pick<OpenRequest<unknown>, 'path' | 'format'>;
+
+/** Measures weights on the server's own data. */
+export type Measurer = (weights: Tensors) => Promise<Evaluation>;
+
+/** Empty for a round that was not validated. */
+export interface RoundValidation {
+  readonly atServer?: Measures | undefined;
+  readonly atParties?: Measures | undefined;
+  readonly own?: PartyValidation['own'] | undefined;
+  /** Of the same rows as the history's `validation`. */
+  readonly diagnostics?: RoundDiagnostics | undefined;
+}
+
+/** It goes by the round's number alone, so a run that resumes or is given more rounds keeps its rhythm. */
+export function isValidationDue({ validation, rounds }: Job, round: number): boolean {
+  return round % validation.every === 0 || round >= rounds;
+}
+
+/** Adds the server's own measures, if it validates, to those of the parties. */
+export async function withServerMeasures(
+  atParties: PartyValidation | undefined,
+  subject: Pick<Subject, 'round' | 'weights'>,
+  measure: Measurer | undefined,
+): Promise<RoundValidation> {
+  const atServer = await measure?.(subject.weights);
+  const shown = atServer ?? atParties;
+  const source = atServer ? 'server' : 'parties';
+  return {
+    atServer: atServer?.measures,
+    atParties: atParties?.measures,
+    own: atParties?.own,
+    diagnostics: shown && { round: subject.round, source, rows: shown.measures.rows!, ...shown.diagnostics },
+  };
+}
 
 /** The server's own validation data. */
 export class ServerValidation {
@@ -13,13 +51,14 @@ export class ServerValidation {
   ) {}
 
   /** Reads the file once without a schema, so that a fault in it shows before any party joins. */
-  static async open(plan: Plan, file: ValidationFile, log: Logger): Promise<ServerValidation> {
-    const validation = new ServerValidation(plan, file, await Runtime.open());
+  static async open(plan: Plan, given: ValidationFile & RuntimeOptions, log: Logger): Promise<ServerValidation> {
+    const { path, format, device, threads } = given;
+    const validation = new ServerValidation(plan, { path, format }, await Runtime.open({ device, threads }));
     await validation.#read(undefined, log);
     return validation;
   }
 
-  async measurer(meta: ModelMeta, model: Model): Promise<(weights: Tensors) => Promise<Measures>> {
+  async measurer(meta: ModelMeta, model: Model): Promise<Measurer> {
     if (model.tensors.some(({ personal }) => personal)) {
       const advice =
         'Give validation data to the parties instead: `client --validate`, or `simulate --party-validate`.';
@@ -30,7 +69,7 @@ export class ServerValidation {
     }
     const data = await (await this.#read(meta.schema, SILENT)).encode(meta.schema);
     const evaluator = new Evaluator({ meta, model, runtime: this.runtime, registry: this.plan.registry });
-    return (weights) => evaluator.measure(weights, data);
+    return (weights) => evaluator.evaluate({ weights, data });
   }
 
   close(): Promise<void> {

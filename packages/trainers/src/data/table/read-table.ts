@@ -1,12 +1,14 @@
 import { counted, quote, type DescribedColumn } from '#core';
 import { dataError } from '../bytes.js';
 import { unknownClass } from '../disclosure.js';
+import { numberGroups, shareGroups } from '../groups.js';
 import { BOOLEANS, classKeyOf, keyOf, positionsByKey, quotedList, spellNumber } from '../names.js';
-import { shareRows } from '../partition.js';
+import { shareRows, type Share } from '../partition.js';
 import { readBody, type Body, type Sheet } from './body.js';
 import type { ColumnPlan, ColumnReader } from './column-reader.js';
 import { cellFault, columnFault, decimalFault } from './faults.js';
 import { placeOf } from './grid.js';
+import { checkGroups, groupKeys } from './group-column.js';
 import { conventionOf, readingsOf } from './numbers.js';
 import { assignRoles, expectedNames, type Roles, type TableRequest } from './roles.js';
 import { formatOf, labelIsCode } from './settings.js';
@@ -34,7 +36,7 @@ export interface RawTable {
   readonly weight: RawColumn | undefined;
   readonly roles: Roles;
   readonly notes: readonly string[];
-  /** Each row's text in the id or a kept column, by its position in the file. */
+  /** Each row's text in the id, the group or a kept column, by its position in the file. */
   texts(cell: number): string[];
 }
 
@@ -45,7 +47,7 @@ export async function readTable(request: TableRequest): Promise<RawTable> {
   if (sheet.header.titles > 0) request.log.info(`${path}: ${headerNote(sheet)}`);
   const labelPlan = purpose === 'predict' ? undefined : roles.label;
   const columns = [...roles.features, labelPlan, roles.weight].filter((plan) => plan !== undefined);
-  const texts = [roles.id, ...roles.kept.values()].filter((cell) => cell !== undefined);
+  const texts = [roles.id, roles.group, ...roles.kept.values()].filter((cell) => cell !== undefined);
   const body = await readBody(sheet, { columns, texts, nameless: roles.nameless, unused: roles.unused });
   const readerOf = (plan: ColumnPlan | undefined) => plan && body.readers[columns.indexOf(plan)];
   const spell = labelSpelling(body, request);
@@ -65,9 +67,10 @@ export async function readTable(request: TableRequest): Promise<RawTable> {
       slot,
       ...(slot === labelSlot ? { key: classKeyOf, spell } : { key: keyOf }),
     });
+  const groups = purpose === 'train' ? groupsOf(sheet, body, roles) : undefined;
   const own =
     share &&
-    shareRows(share, body.matrix.rows, labelPlan && classNumbers(body.matrix, columnAt(body.matrix, labelSlot)));
+    rowsOf(share, body, { groups, classes: labelPlan && classNumbers(body.matrix, columnAt(body.matrix, labelSlot)) });
   const matrix = own ? body.matrix.select(own) : body.matrix;
   const raw = columns.map((_, slot) => columnAt(matrix, slot));
   const weight = roles.weight && raw.at(-1);
@@ -83,6 +86,21 @@ export async function readTable(request: TableRequest): Promise<RawTable> {
     notes: notesOn(sheet, body, roles),
     texts: textReader(body.texts, own),
   };
+}
+
+function groupsOf({ header }: Sheet, { texts }: Body, { group }: Roles): string[] | undefined {
+  if (group === undefined) return undefined;
+  const keys = groupKeys(texts.get(group)!.all());
+  checkGroups(keys, header.names[group]!);
+  return keys;
+}
+
+function rowsOf(
+  share: Share,
+  { matrix }: Body,
+  { groups, classes }: { groups: readonly string[] | undefined; classes: Float64Array | undefined },
+): Uint32Array {
+  return groups ? shareGroups(share, numberGroups(groups), classes) : shareRows(share, matrix.rows, classes);
 }
 
 /** Made apart from the body, so that it does not keep the other parties' rows in memory. */
@@ -164,7 +182,7 @@ function headerNote({ grid, header }: Sheet): string {
   return `The header is on ${placeOf(grid, header.line)}${header.titles > 0 ? `, below ${titles}` : ''}.`;
 }
 
-function notesOn(sheet: Sheet, { decimal }: Body, { id, weight, unused }: Roles): string[] {
+function notesOn(sheet: Sheet, { decimal }: Body, { id, weight, group, unused }: Roles): string[] {
   const { grid, header } = sheet;
   const ignored = unused.map((cell) => header.names[cell]!).filter((name) => name !== '');
   return [
@@ -172,6 +190,7 @@ function notesOn(sheet: Sheet, { decimal }: Body, { id, weight, unused }: Roles)
     header.line > 0 && headerNote(sheet),
     id !== undefined && `The id is ${header.names[id] ? quote(header.names[id]) : 'the nameless first column'}.`,
     weight && `Rows are weighted by ${quote(weight.name)}.`,
+    group !== undefined && `Rows are grouped by ${quote(header.names[group]!)}, which stays at this party.`,
     ignored.length > 0 && `Not used: ${quotedList(ignored)}.`,
   ].filter((note) => typeof note === 'string');
 }

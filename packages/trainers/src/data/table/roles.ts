@@ -1,3 +1,4 @@
+import { quote } from '#core';
 import { dataError } from '../bytes.js';
 import type { OpenRequest } from '../dataset.js';
 import { byColumn } from '../declarations.js';
@@ -16,6 +17,7 @@ export interface Roles {
   readonly label: ColumnPlan | undefined;
   readonly weight: ColumnPlan | undefined;
   readonly id: number | undefined;
+  readonly group: number | undefined;
   /** By the names in `OpenRequest.keep`. Only the label can be absent. */
   readonly kept: ReadonlyMap<string, number | undefined>;
   readonly nameless: readonly number[];
@@ -29,17 +31,21 @@ function wantedFeatures({ schema, settings }: TableRequest): readonly string[] |
 function labelNames(request: TableRequest): string[] {
   const { settings, schema } = request;
   if (settings.label !== undefined) return [settings.label];
-  return notAmong([...(schema ? [schema.label] : []), ...DEFAULT_LABELS], wantedFeatures(request) ?? []);
+  return notAmong(
+    [...(schema ? [schema.label] : []), ...DEFAULT_LABELS],
+    [...(wantedFeatures(request) ?? []), settings.group ?? ''],
+  );
 }
 
 /** The keys of the names that the header probably holds. */
 export function expectedNames(request: TableRequest): Set<string> {
-  const { id, weight, categorical, ignore } = request.settings;
+  const { id, weight, group, categorical, ignore } = request.settings;
   const names = [
     labelNames(request),
     wantedFeatures(request) ?? [],
     id ?? DEFAULT_IDS,
     weight ?? [],
+    group ?? [],
     categorical,
     ignore,
   ];
@@ -55,7 +61,8 @@ export function assignRoles(sheet: Sheet, request: TableRequest): Roles {
   const label = names.find(...labelNames(request));
   const weight = purpose === 'predict' || settings.weight === undefined ? undefined : names.find(settings.weight);
   const id = findId(names, request);
-  const others = [...header.keys()].filter((cell) => ![label, weight, id].includes(cell));
+  const group = findGroup(names, request);
+  const others = [...header.keys()].filter((cell) => ![label, weight, id, group].includes(cell));
   const wanted = wantedFeatures(request);
   const offered = others.filter((cell) => !isIndex(header[cell]!, cell)).map((cell) => header[cell]!);
   const features = new Set((wanted ?? notAmong(offered, ['', ...settings.ignore])).map((name) => names.find(name)!));
@@ -68,6 +75,7 @@ export function assignRoles(sheet: Sheet, request: TableRequest): Roles {
     label: label === undefined ? undefined : labelPlan(header[label]!, label, request),
     weight: weight === undefined ? undefined : { name: header[weight]!, cell: weight, type: 'number' },
     id,
+    group: purpose === 'predict' ? undefined : group,
     kept: new Map(request.keep?.map((name) => [name, findKept(name, { names, request, label })])),
     nameless: wanted ? [] : others.filter((cell) => header[cell] === '' && cell > 0),
     unused: others.filter((cell) => !features.has(cell) && !codes.has(keyOf(header[cell]!))),
@@ -79,6 +87,18 @@ function findId(names: ColumnNames, request: TableRequest): number | undefined {
   const taken = [...(wantedFeatures(request) ?? []), ...labelNames(request), weight];
   const index = names.sheet.header.names.findIndex(isIndex);
   return names.find(...(id === undefined ? notAmong(DEFAULT_IDS, taken) : [id])) ?? (index < 0 ? undefined : index);
+}
+
+/** Only training data must have the column. */
+function findGroup(names: ColumnNames, request: TableRequest): number | undefined {
+  const { group } = request.settings;
+  if (group === undefined) return undefined;
+  if (notAmong([group], wantedFeatures(request) ?? []).length === 0) {
+    throw dataError(
+      `the model has the column ${quote(group)} as an input, so it cannot be dataset.group. Name another.`,
+    );
+  }
+  return names.find(group);
 }
 
 function labelPlan(name: string, cell: number, { labels, schema, settings }: TableRequest): ColumnPlan {
@@ -105,7 +125,8 @@ function checkNamed(names: ColumnNames, request: TableRequest): void {
   }
   if (purpose !== 'train') return;
   const categorical = schema ? [] : notAmong(settings.categorical, settings.ignore);
-  for (const [key, list] of Object.entries({ id: settings.id, weight: settings.weight, categorical })) {
+  const { id, weight, group } = settings;
+  for (const [key, list] of Object.entries({ id, weight, group, categorical })) {
     if (absent(list).length > 0) throw names.lacking(absent(list), `, which dataset.${key} names. Correct either.`);
   }
   if (absent(settings.ignore).length > 0 && !wantedFeatures(request)) {

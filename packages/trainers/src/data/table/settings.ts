@@ -66,6 +66,7 @@ export const tableSettings = z
     label: nameSetting.optional(),
     id: nameSetting.optional(),
     weight: nameSetting.optional(),
+    group: nameSetting.optional(),
     ignore: nameList.default([]),
     categorical: nameList.default([]),
     scale: scaleSetting.default('standard'),
@@ -74,11 +75,11 @@ export const tableSettings = z
   })
   .superRefine((settings, context) => {
     const roles = new Map<string, string>();
-    for (const role of ['label', 'id', 'weight', 'features', 'ignore'] as const) {
+    for (const role of ['label', 'weight', 'features', 'id', 'group', 'ignore'] as const) {
       for (const name of [settings[role] ?? []].flat()) {
         const other = roles.get(keyOf(name));
-        // An id is left out of the features anyway.
-        if (other !== undefined && !(other === 'id' && role === 'ignore')) {
+        // An id and a group are left out of the features anyway, and one column can be both.
+        if (other !== undefined && (other === role || (other !== 'id' && other !== 'group'))) {
           context.addIssue(`the column ${quote(name)} is under both ${other} and ${role}. Remove it from one.`);
         }
         roles.set(keyOf(name), role);

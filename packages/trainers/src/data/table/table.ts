@@ -3,10 +3,12 @@ import { BUILT_IN, byCodePoint, within, type DataDescription, type DataSchema } 
 import { readingFile } from '../bytes.js';
 import { defineDataset, type Dataset, type DataSource, type DataSummary } from '../dataset.js';
 import { reportedCategories, reportedClasses } from '../disclosure.js';
+import { numberGroups } from '../groups.js';
 import { classKeyOf, keyOf, positionsByKey, sortedUnion } from '../names.js';
 import { Moments, numberColumns } from '../statistics.js';
 import { columnFinder, encodeTable } from './encode.js';
 import { tablePreprocessing } from './preprocessing.js';
+import { groupKeys } from './group-column.js';
 import { readTable, type RawColumn, type RawTable } from './read-table.js';
 import type { TableRequest } from './roles.js';
 import { tableSettings } from './settings.js';
@@ -53,16 +55,21 @@ class TableSource implements DataSource {
       });
       hash.update(values);
     }
+    const groups = this.groups();
+    if (groups) hash.update(groups);
     return hash.digest('hex');
   }
 
-  moments(schema: DataSchema, power: 1 | 2): Float64Array {
+  moments(schema: DataSchema, power: 1 | 2, positions?: Uint32Array): Float64Array {
     const columns = within(this.#request.path, () => numberColumns(schema).map(columnFinder(this.#table)));
     const slots = Int32Array.from(columns, ({ slot }) => slot);
     const moments = new Moments(schema, power);
-    this.#table.matrix.forEachRow((block, at) => {
+    const { matrix } = this.#table;
+    const add = (block: Float64Array, at: number): void => {
       for (let i = 0; i < slots.length; i++) moments.add(i, block[at + slots[i]!]!);
-    });
+    };
+    if (positions) for (const row of positions) add(matrix.blockOf(row), matrix.startOf(row));
+    else matrix.forEachRow(add);
     return moments.result();
   }
 
@@ -73,6 +80,16 @@ class TableSource implements DataSource {
   ids(): readonly string[] | undefined {
     const { id } = this.#table.roles;
     return id === undefined ? undefined : this.#table.texts(id);
+  }
+
+  groups(): Uint32Array | undefined {
+    const names = this.groupNames();
+    return names && numberGroups(names);
+  }
+
+  groupNames(): readonly string[] | undefined {
+    const { group } = this.#table.roles;
+    return group === undefined ? undefined : groupKeys(this.#table.texts(group));
   }
 
   kept(column: string): readonly string[] {
