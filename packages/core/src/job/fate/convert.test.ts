@@ -61,12 +61,25 @@ test("the trainer's other parameters carry over", async () => {
 
 test('what is not done gets one warning, and a tuning switch one note', async () => {
   const log = recordingLogger();
-  await read({ param: { validation_freqs: 2, pin_memory: false, cuda: 0 } }, log);
+  await read({ param: { validation_freqs: 3, aggregate_every_n_epoch: 2, pin_memory: false, cuda: 0 } }, log);
   expect(log.lines.map((line) => line.replace(/: .*conf.json: (\w+).*/, ' $1'))).toEqual([
     'info cuda',
     'info pin_memory',
     'warn validation_freqs',
   ]);
+});
+
+test('validation_freqs counts epochs, and becomes the rounds between validations', async () => {
+  const log = recordingLogger();
+  const every = async (param, role) => (await read({ param: { epochs: 12, ...param }, role }, log)).validation.every;
+  expect(await every({})).toBe(1);
+  expect(await every({ validation_freqs: 3 })).toBe(3);
+  expect(await every({ validation_freqs: 6, aggregate_every_n_epoch: 2 })).toBe(3);
+  expect(log.lines).toEqual([]);
+  expect(await every({ validation_freqs: 3, aggregate_every_n_epoch: 2 })).toBe(2);
+  const guest = { 0: { net_0: { trainer: { param: { epochs: 12, validation_freqs: 2 } } } } };
+  expect(await every({ validation_freqs: 4 }, { guest })).toBe(2);
+  expect(log.lines).toEqual([expect.stringContaining('every 4 epochs'), expect.stringContaining('differs')]);
 });
 
 test("a role's param and optimizer replace the common ones whole", async () => {

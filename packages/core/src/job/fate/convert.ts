@@ -60,6 +60,7 @@ export function convertConf(conf: Readonly<Record<string, unknown>>, keysAt: Key
     strategy: { name: 'fedavg', weighted: plan.weighted },
     party_settings: partySettings,
     callbacks: arbiter.earlyStop && [{ name: 'convergence', ...arbiter.earlyStop }],
+    validation: validationOf([...plans.values()], remarks),
     secure_aggregation: all.some(({ secure }) => secure),
   };
   // The round trip drops the keys that are not set.
@@ -99,6 +100,14 @@ function checkAgreement(plans: readonly (readonly [string, Plan])[]): void {
       `component_parameters.role: ${first} and ${other[0]} differ in ${name}${values}. Make them agree, and mind that a role's "param" replaces the common one whole.`,
     );
   }
+}
+
+/** In FATE each party validates by itself. Here they do it together, as often as the keenest asks. */
+function validationOf(plans: readonly Plan[], remarks: Remarks): JsonObject | undefined {
+  const asked = new Set(plans.flatMap(({ validateEvery }) => validateEvery ?? []));
+  if (asked.size > 1)
+    remarks.warn('validation_freqs differs between the parties. All validate at the shortest interval.');
+  return asked.size > 0 ? { every: Math.min(...asked) } : undefined;
 }
 
 /** The first party's optimizer and trainer settings become the job's, and the others list what differs. */

@@ -37,6 +37,8 @@ const paramSchema = z.strictObject({
 /** The parameters of `fedavg_trainer`, in a job's terms. */
 export interface Training {
   readonly rounds: number;
+  /** In rounds. */
+  readonly validateEvery: number | undefined;
   readonly task: Job['task'];
   readonly weighted: boolean;
   readonly secure: boolean;
@@ -55,15 +57,17 @@ export function convertTrainer({ trainer_name: name, trainer_param: given }: Vie
   for (const [key, reason] of Object.entries(TUNING)) {
     if ((given?.value[key] ?? null) !== null) remarks.ignore(key, reason);
   }
-  if (param.validation_freqs) {
+  const localEpochs = Math.min(param.aggregate_every_n_epoch ?? 1, param.epochs);
+  const { epochs, batch_size, shuffle, validation_freqs: validationEpochs } = param;
+  const validateEvery = validationEpochs ? Math.ceil(validationEpochs / localEpochs) : undefined;
+  if (validationEpochs && validationEpochs % localEpochs !== 0) {
     remarks.warn(
-      'validation_freqs is not implemented. Data given with --validate is scored after every round instead.',
+      `validation_freqs falls inside a round, and only a round's merged model is validated. That happens every ${validateEvery! * localEpochs} epochs instead.`,
     );
   }
-  const localEpochs = Math.min(param.aggregate_every_n_epoch ?? 1, param.epochs);
-  const { epochs, batch_size, shuffle } = param;
   return {
     rounds: Math.ceil(epochs / localEpochs),
+    validateEvery,
     task: param.task_type,
     weighted: param.weighted_aggregation,
     secure: param.secure_aggregate,
