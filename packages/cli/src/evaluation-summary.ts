@@ -1,0 +1,22 @@
+import { counted, listOf, type Measures } from '#core';
+import type { RunResult } from '#server';
+import { aligned, rounded, sections } from './commands/report.js';
+
+/** What a run with `rounds: 0` found. */
+export function evaluationSummary({ parties, validation, party_validation, by_party = {} }: RunResult['last']): string {
+  const pooled = party_validation ?? validation ?? {};
+  const lines: [string, Measures][] = [
+    ['all parties', pooled],
+    ...Object.entries(by_party).map(([party, own]): [string, Measures] => [party, own.validation ?? {}]),
+  ];
+  if (party_validation && validation) lines.push(["the server's data", validation]);
+  const names = [...new Set(['rows', ...lines.flatMap(([, measures]) => Object.keys(measures))])];
+  const table = lines.map(([whose, measures]) => [
+    whose,
+    ...names.map((name) => (measures[name] === undefined ? '-' : rounded(measures[name]))),
+  ]);
+  return sections(
+    `Evaluated the given model at ${counted(parties.length, 'party', 'parties')}, ${listOf(parties)}. Nothing was trained.`,
+    aligned([['', ...names], ...table], { numbers: true }),
+  );
+}

@@ -1,0 +1,26 @@
+import { counted, EntenteError, expandSearch, sizeOf, type Job, type Logger } from '#core';
+import type { Rehearsal } from '#trainers';
+import { checkColumns, checkJob, checkSize, type Policy } from './policy.js';
+
+/** What a party with this policy would say to the job before it reads any data. */
+export function checkPolicyOnJob(policy: Policy, job: Job, log: Logger): void {
+  const searched = job.search && expandSearch(job, job.search).configurations.map((configuration) => configuration.job);
+  checkJob(policy, job, searched);
+  const { min_peers: wanted = 0, privacy: budget } = policy;
+  if (job.parties.length > 0 && wanted >= job.parties.length) {
+    const message = `The party's policy refuses this job: it asks for ${counted(wanted, 'peer')}, and the job has ${job.parties.length - 1}. Change the job, or the policy's min_peers.`;
+    throw new EntenteError('policy', message);
+  }
+  if (budget && (job.privacy?.epsilon ?? 0) > budget.epsilon) {
+    log.warn(`The job's epsilon is above the policy's budget of ${budget.epsilon}. The party will stop at its budget.`);
+  }
+}
+
+/** The same, once the data is read and the net is built. */
+export function checkPolicyOnData(policy: Policy, job: Job, { source, model }: Rehearsal, log: Logger): void {
+  checkColumns(policy, job, source.description, log);
+  checkSize(
+    policy,
+    model.tensors.reduce((values, { shape }) => values + sizeOf(shape), 0),
+  );
+}

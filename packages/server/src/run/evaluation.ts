@@ -1,0 +1,105 @@
+import { canonicalJson, counted, EntenteError, formatMeasures, listOf, VERSION } from '#core';
+import type { Checkpoint, Job, ModelMeta } from '#core';
+import type { Model } from '#trainers';
+import type { RoundRecord } from '../folder/history.js';
+import { advance } from '../folder/progress.js';
+import type { RunContext } from './context.js';
+import { validateAtParties, type PartyValidation } from './party-validation.js';
+import { prepare } from './setup.js';
+import type { GlobalState } from './training.js';
+import { withServerMeasures, type Measurer } from './validation.js';
+
+export interface GivenModel {
+  readonly meta: ModelMeta;
+  readonly model: Model;
+  readonly state: GlobalState;
+  readonly measure: Measurer | undefined;
+}
+
+/** Refuses a job with `rounds: 0` that could measure nothing, as far as the job alone shows it. */
+export function checkEvaluation({ rounds, initial_weights: given, privacy }: Job): void {
+  if (rounds > 0) return;
+  if (given === undefined) {
+    throw new EntenteError('job', 'rounds: 0 evaluates a given model. Name it under initial_weights, or raise rounds.');
+  }
+  if (privacy) {
+    const message = `rounds: 0 collects the parties' measures, which have no noise, so privacy forbids them to leave. Remove privacy, or have each party run \`entente evaluate\`.`;
+    throw new EntenteError('job', message);
+  }
+}
+
+/** All of a run with `rounds: 0`. It measures the given model at every party, and saves it as round 0. */
+export async function evaluateGiven(context: RunContext, given: GivenModel): Promise<Checkpoint> {
+  const { plan, folder, audit, log } = context;
+  const { meta, state, measure } = given;
+  checkGiven(context, given);
+  await prepare(context, meta, measure !== undefined);
+  const subject = { round: 0, meta, weights: state.weights, savedState: new Map<string, boolean>() };
+  const validated = requireEnough(context, await validateAtParties(context, subject));
+  const { atServer, atParties, diagnostics } = await withServerMeasures(validated, subject, measure);
+  const parties = [...validated.own.keys()];
+  const shared = [...validated.own].filter(([, own]) => Object.keys(own).length > 0);
+  const record: RoundRecord = {
+    round: 0,
+    train_loss: NaN,
+    parties,
+    validation: atServer ?? atParties,
+    party_validation: atServer && atParties,
+    by_party: plan.job.party_measures
+      ? Object.fromEntries(shared.map(([party, validation]) => [party, { validation }]))
+      : undefined,
+  };
+  const strategy = canonicalJson(plan.job.strategy);
+  const finished = { ...subject, record, diagnostics, strategy, validatedByServer: atServer !== undefined };
+  const progress = advance(undefined, finished, plan);
+  const checkpoint: Checkpoint = {
+    meta,
+    runId: folder.run.run_id,
+    ententeVersion: VERSION,
+    round: 0,
+    lossHistory: [],
+    bestRound: 0,
+    converged: false,
+    weights: state.weights,
+    optimizerState: new Map(),
+    extra: state.extra,
+    notes: progress,
+  };
+  const attest = (model: string): void => {
+    log.debug('The given model is evaluated.', { event: 'evaluated', parties, model });
+    audit.check();
+  };
+  await folder.commit(checkpoint, progress, { attest });
+  const { rows, ...measures } = validated.measures;
+  log.info(`On ${counted(rows!, 'row')} at ${listOf(parties)}: ${formatMeasures(measures)}`, {
+    event: 'round',
+    ...record,
+    rounds: 0,
+  });
+  return checkpoint;
+}
+
+function checkGiven({ plan: { job }, folder, log }: RunContext, { model }: GivenModel): void {
+  if (model.reinitializes) {
+    throw new EntenteError('job', 'rounds: 0 would measure a layer that reinitialize has drawn anew. Remove either.');
+  }
+  if (!folder.run.warm_start && model.schema.standardised && job.dataset.scaling === undefined) {
+    log.warn(
+      "initial_weights holds no scaling, so it is taken from these parties' rows. If the model was trained on others, declare theirs under dataset.scaling, or name a checkpoint.",
+    );
+  }
+}
+
+/** Training goes on without a party's validation. Here the measures are the result, so the job's quorum holds. */
+function requireEnough({ plan, attendance }: RunContext, validated: PartyValidation | undefined): PartyValidation {
+  const { roster } = attendance;
+  const needed = plan.job.min_parties ?? roster.length;
+  if (!validated || validated.own.size < needed) {
+    const absent = validated ? `lacks ${listOf(roster.filter((party) => !validated.own.has(party)))}` : 'has too few';
+    const message = `The evaluation needs ${counted(needed, 'party', 'parties')}, but ${absent}. The logs say why: mend that, or lower min_parties, and run it with a new --out.`;
+    throw new EntenteError('failed', message);
+  }
+  if (Object.keys(validated.measures).length > 1) return validated;
+  const message = `The model gives no finite score for some of the parties' rows. Each party's \`entente evaluate\` tells whose.`;
+  throw new EntenteError('diverged', message);
+}
