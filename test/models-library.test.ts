@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { floatTensor, SILENT } from '#core';
-import { createRegistry, Evaluator, measuresOfTally, openData, rebuild, Runtime } from '#trainers';
+import { createRegistry, Evaluator, evaluationOfTally, openData, rebuild, Runtime } from '#trainers';
 import { defineTrainer, TrainedModel, z } from 'entente/trainers';
 import { expectClose } from './support/close.js';
 import { folderWith, saveModel } from './support/saved-model.js';
@@ -95,21 +95,23 @@ test('rows keep their order across batches, and tallies agree with the exact mea
   onTestFinished(() => runtime.close());
   const built = rebuild(model, registry);
   const evaluator = new Evaluator({ meta, model: built.model, runtime, registry });
-  const tallyOf = async (part, signal) => {
+  const trialOf = async (part, signal) => {
     const request = { path: folderWith({ f: fileOf(part) })('f'), labels: 'classes', purpose: 'evaluate', log: SILENT };
     const source = await openData(meta.dataset, registry, { ...request, schema: meta.schema });
-    return evaluator.tally(built.weights, await source.encode(meta.schema), undefined, signal);
+    return { weights: built.weights, data: await source.encode(meta.schema), signal };
   };
-  const [small, large] = [await tallyOf(lines.slice(0, 9)), await tallyOf(lines.slice(9))];
-  const summed = measuresOfTally(
-    small.map((sum, i) => sum + large[i]),
-    meta.schema,
-    registry,
-  );
+  const trials = [await trialOf(lines.slice(0, 9)), await trialOf(lines.slice(9))];
+  const sumOver = async (count) => {
+    const [small, large] = [await count(trials[0]), await count(trials[1])];
+    return small.map((sum, i) => sum + large[i]);
+  };
+  const tallies = await sumOver(async (trial) => (await evaluator.tally(trial)).tally);
+  const recount = (cuts) => sumOver((trial) => evaluator.recount(trial, cuts));
+  const { measures: summed } = await evaluationOfTally(tallies, { schema: meta.schema, registry, recount });
   const exact = await evaluate(model, fileOf(lines));
   expect(Object.keys(summed)).toEqual(['loss', 'accuracy', 'precision', 'recall', 'f1', 'auc', 'ks', 'rows']);
   expectClose(Object.values(summed), Object.values(exact), 1e-3);
-  await expect(tallyOf(lines, AbortSignal.abort())).rejects.toThrow('aborted');
+  await expect(evaluator.tally(await trialOf(lines, AbortSignal.abort()))).rejects.toThrow('aborted');
 });
 
 test("a trainer's own predict gives the scores, from its settings and saved data", async () => {

@@ -1,6 +1,7 @@
 import { commandLine, counted, formatEpsilon, formatMeasure, type Measures } from '#core';
 import type { RunResult } from '#server';
 import { aligned, sections } from './commands/report.js';
+import { evaluationSummary } from './evaluation-summary.js';
 
 export interface NextSteps {
   /** A run folder or a state folder. */
@@ -34,6 +35,7 @@ export function privacyText({
 
 /** How a run went and, beside it, what each party reached alone. */
 export function runSummary({ checkpoint, last }: RunResult, alone: ReadonlyMap<string, Measures> = new Map()): string {
+  if (checkpoint.round === 0) return evaluationSummary(last);
   const early = last.stop_reason ? `, and stopped: ${last.stop_reason}` : '';
   const training = last.privacy
     ? `Privacy: ${privacyText(last.privacy)}. The training loss is withheld`

@@ -5,3 +5,4 @@ export { readPolicy } from './policy.js';
 export { readPrivacyStatement, type PrivacyStatement } from './privacy/statement.js';
 export { trackParty } from './tracking/tracking.js';
 export { TraceFile } from './debug/trace-file.js';
+export { checkPolicyOnData, checkPolicyOnJob } from './policy-rehearsal.js';

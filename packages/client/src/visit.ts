@@ -165,7 +165,7 @@ export class Visit {
       $case: 'join',
       value: {
         description,
-        validates: this.party.options.validate !== undefined,
+        validates: terms.validates,
         sharesMeasures: terms.sharesMeasures,
       },
     });

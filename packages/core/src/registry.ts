@@ -28,6 +28,22 @@ export function isPlugin(value: unknown): value is Plugin {
   );
 }
 
+/** A job names a plugin that is not loaded. */
+export class UnknownPluginError extends EntenteError {
+  constructor(
+    readonly kind: string,
+    message: string,
+  ) {
+    super('plugin', message);
+  }
+
+  /** The one behind an error, however many places were put in front of its message. */
+  static behind(error: unknown): UnknownPluginError | undefined {
+    if (error instanceof UnknownPluginError) return error;
+    return error instanceof EntenteError ? UnknownPluginError.behind(error.cause) : undefined;
+  }
+}
+
 /** The plugins that one server, party or command knows: the built-in ones and the user's. */
 export class Registry {
   readonly #plugins = new Map<string, Plugin>();
@@ -59,8 +75,8 @@ export class Registry {
     if (plugin) return plugin;
     const names = this.all(kind).map((known) => known.name);
     const known = names.length <= 12 ? `Known: ${listOf(names)}.` : `The nearest is "${nearest(name, names)!}".`;
-    throw new EntenteError(
-      'plugin',
+    throw new UnknownPluginError(
+      kind,
       `the ${kind} ${quote(name)} is not implemented. ${known} If it is a plugin, load it with --plugin.`,
     );
   }

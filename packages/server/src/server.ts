@@ -44,6 +44,10 @@ export interface ServerOptions extends TrackingOptions {
   readonly validate?: string | undefined;
   /** The server's `KEY: VALUE` answers to how that file is saved, such as `decimal`. */
   readonly format?: Readonly<Record<string, string>> | undefined;
+  /** The execution provider for `validate`; `cpu` by default. */
+  readonly device?: string | undefined;
+  /** Threads for `validate`; 1 by default. */
+  readonly threads?: number | undefined;
   readonly plugins?: readonly Plugin[] | undefined;
   /** `HOST:PORT` for Prometheus. */
   readonly metrics?: string | undefined;
@@ -116,8 +120,9 @@ async function assemble(
   checkFederationFolder(options);
   const trackers = serverTrackers(options.trackers);
   const tracking = await Tracking.open({ ...options, trackers, folder: options.out }, outerLog);
-  const { validate: path, format } = options;
-  const validation = path === undefined ? undefined : await ServerValidation.open(plan, { path, format }, outerLog);
+  const { validate: path, format, device, threads } = options;
+  const validation =
+    path === undefined ? undefined : await ServerValidation.open(plan, { path, format, device, threads }, outerLog);
   cleanup.add(() => validation?.close());
   const origin = await openOrigin(plan, options.out, outerLog);
   const { folder } = origin;

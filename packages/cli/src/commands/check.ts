@@ -1,5 +1,7 @@
 import { existsSync } from 'node:fs';
-import { counted, EntenteError, listOf, MOST_SECURE_PARTIES, printable, quote, readJobFile } from '#core';
+import { checkPolicyOnData, checkPolicyOnJob, readPolicy } from '#client';
+import { counted, EntenteError, listOf, messageOf, MOST_SECURE_PARTIES, printable, quote } from '#core';
+import { readJobFile, UnknownPluginError } from '#core';
 import type { DataDescription, Job, Logger, Plugin } from '#core';
 import { checkPartySettings, planJob, readWarmStart } from '#server';
 import {
@@ -17,6 +19,7 @@ import { aligned, layerTable, sections } from './report.js';
 interface Options extends CategoryFlags, FormatFlags {
   readonly data: string;
   readonly name?: string;
+  readonly policy?: string;
 }
 
 /** `entente check`. */
@@ -25,7 +28,7 @@ export async function run(
   options: Options,
   { plugins, log, print }: Context,
 ): Promise<void> {
-  const { data, name: party, format, maxCategories, minCategoryRows } = options;
+  const { data, name: party, format } = options;
   const { job, within } = await readJobFile(path, log);
   const registry = createRegistry(plugins);
   within(() => checkPartyJob(job, registry));
@@ -33,16 +36,23 @@ export async function run(
   if (party !== undefined && job.parties.length > 0 && !job.parties.includes(party)) {
     throw new EntenteError('usage', `${path} has no party ${quote(party)}. Give --name one of ${listOf(job.parties)}.`);
   }
-  const [start, limits] = [await startOf(job, log), { maxCategories, minCategoryRows }];
+  const start = await startOf(job, log);
+  const policy = options.policy === undefined ? {} : await readPolicy(options.policy, log);
+  checkPolicyOnJob(policy, { ...job, initial_weights: start?.digest ?? job.initial_weights }, log);
+  const { maxCategories = policy.max_categories, minCategoryRows = policy.min_category_rows } = options;
+  const limits = { maxCategories, minCategoryRows };
   const rehearsal = await rehearse(job, { path: data, format, limits, party, start, registry, log });
+  checkPolicyOnData(policy, job, rehearsal, log);
   const summary = rehearsal.source.summary?.();
   const text = sections(
     [`${data}: ${counted(rehearsal.source.rows, 'row')}`, ...(summary?.notes ?? [])].map(printable).join('\n'),
     columnTable(summary?.columns ?? [], rehearsal.source.description),
     labelSection(rehearsal, summary?.classCounts),
     layerTable(rehearsal.model),
+    rehearsal.heldOut !== undefined &&
+      `validation.share holds ${counted(rehearsal.heldOut, 'row')} out of training, unless the party has --validate.`,
     secrecyOf(job),
-    'The data fits the job. Nothing was sent anywhere.',
+    `The data fits the job${options.policy === undefined ? '' : ', and the policy allows it'}. Nothing was sent anywhere.`,
   );
   print(text);
 }
@@ -61,9 +71,9 @@ function checkAsServer(job: Job, plugins: readonly Plugin[], log: Logger): void 
   try {
     planJob(whole, plugins);
   } catch (error) {
-    // A strategy runs at the server, so a party need not have its plugin.
-    if (!(error instanceof EntenteError && error.message.startsWith('strategy.name:'))) throw error;
-    log.warn(`The server will refuse this job unless it has a plugin. ${error.message}`);
+    // These run at the server, so a party need not have their plugins. The trainer's callbacks were checked before.
+    if (!['strategy', 'callback'].includes(UnknownPluginError.behind(error)?.kind ?? '')) throw error;
+    log.warn(`The server will refuse this job unless it has a plugin. ${messageOf(error)}`);
   }
 }
 
@@ -85,14 +95,17 @@ function secrecyOf(job: Job): string {
   return `Secure aggregation is on: the server sees sums over the parties${own}.`;
 }
 
-async function startOf({ initial_weights: path }: Job, log: Logger): Promise<RehearsalOptions['start']> {
+/** In a job's digest, `digest` stands for the path. */
+type Start = NonNullable<RehearsalOptions['start']> & { readonly digest: string };
+
+async function startOf({ initial_weights: path }: Job, log: Logger): Promise<Start | undefined> {
   if (path === undefined) return undefined;
   if (!existsSync(path)) {
     log.warn(`initial_weights: ${path} is not here, so the data is not checked against that model. The server will.`);
     return undefined;
   }
-  const { weights, checkpoint } = await readWarmStart(path);
-  return { weights, schema: checkpoint?.meta.schema };
+  const { weights, checkpoint, digest } = await readWarmStart(path);
+  return { weights, schema: checkpoint?.meta.schema, digest };
 }
 
 function labelSection({ source, model, absentClasses }: Rehearsal, counts?: ReadonlyMap<string, number>): string {

@@ -3,13 +3,13 @@ import { hostServer } from '#server';
 import type { Context, GlobalOptions } from '../context.js';
 import { withDashboard } from '../dashboard.js';
 import type { DashboardFlags } from '../declare/dashboard.js';
-import type { FormatFlags } from '../declare/flags.js';
+import type { FormatFlags, RuntimeFlags } from '../declare/flags.js';
 import type { AuthorityFlags } from '../declare/identity.js';
 import { trackingOf, type TrackerFlags } from '../declare/tracking.js';
 import { nextSteps, runSummary } from '../summary.js';
 import { sayingWhatIsKept } from '../unfinished.js';
 
-interface Options extends GlobalOptions, DashboardFlags, FormatFlags, AuthorityFlags, TrackerFlags {
+interface Options extends GlobalOptions, DashboardFlags, FormatFlags, RuntimeFlags, AuthorityFlags, TrackerFlags {
   readonly out: string;
   readonly listen: string;
   readonly validate?: string;
@@ -33,7 +33,8 @@ export async function run(
   const steps = { model: out, data: validate, plugin: options.plugin };
   const result = await withDashboard(options, log, async (signal) => {
     const settings = { job, out, listen, security, validate, format, metrics, heartbeat, plugins, log, signal };
-    const { finished } = await hostServer({ ...settings, ...trackingOf(options) }, { inJob: within });
+    const { device, threads } = options;
+    const { finished } = await hostServer({ ...settings, device, threads, ...trackingOf(options) }, { inJob: within });
     return sayingWhatIsKept(steps, { print }, () => finished);
   });
   print(`${runSummary(result)}\n\n${nextSteps(steps)}`);

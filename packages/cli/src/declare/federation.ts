@@ -80,7 +80,7 @@ function declareServer(program: Command): void {
     .addOption(new Option('--public-host <name>', 'the name or NAME:PORT that parties dial').conflicts('insecure'))
     .option('--insecure', 'no TLS: anyone who reaches the port can read the model and pose as a party')
     .option('--heartbeat <seconds>', 'time between heartbeats; a peer that misses six is gone (default: 10)', seconds);
-  withServerTrackerFlags(command);
+  withServerTrackerFlags(withRuntimeFlags(command));
   withFormatFlag(withAuthorityFlags(withDashboardFlags(command))).action(action(() => import('../commands/server.js')));
 }
 

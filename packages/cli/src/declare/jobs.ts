@@ -19,7 +19,8 @@ export function declareJobCommands(program: Command): void {
     .description("test a party's data against a job, alone, and show what was understood")
     .argument('<job>', 'a job or a FATE conf')
     .requiredOption('--data <path>', "the party's data")
-    .option('--name <party>', "the party's name, if the job has party_settings for it");
+    .option('--name <party>', "the party's name, if the job has party_settings for it")
+    .option('--policy <file>', "the party's policy, to see whether it allows the job");
   withCategoryFlags(withFormatFlag(check)).action(action(() => import('../commands/check.js')));
 
   const convert = program

@@ -31,6 +31,8 @@ export async function simulate(simulation: Simulation): Promise<RunResult> {
       ...simulation,
       job,
       format: settings.format,
+      device: settings.device,
+      threads: settings.threads,
       listen: '127.0.0.1:0',
       security: { insecure: true },
       signal: AbortSignal.any([simulation.signal, casualty.signal]),

@@ -131,8 +131,8 @@ export class Attempt {
         throw breach('its survivors are not among the parties that shared keys, or leave this one out');
       }
       this.#checkParties(survivors);
-      const { sum, configuration } = contribution;
-      await this.#options.survivors.save({ sum, configuration, survivors, digest: this.#digest });
+      const { sum, configuration, part } = contribution;
+      await this.#options.survivors.save({ sum, configuration, part, survivors, digest: this.#digest });
       this.#survivors = survivors;
       return signer.sign(this.#confirmation());
     });

@@ -7,15 +7,16 @@ const FILE = 'survivors.jsonl';
 const entrySchema = z.object({
   sum: z.string(),
   configuration: z.int().optional(),
+  part: z.string().optional(),
   survivors: z.array(z.string()).readonly(),
   digest: z.string(),
 });
 
 /** Whom a sum was confirmed with, and a digest of this party's contribution to it. */
 type Entry = z.output<typeof entrySchema>;
-type Place = Pick<Entry, 'sum' | 'configuration'>;
+type Place = Pick<Entry, 'sum' | 'configuration' | 'part'>;
 
-const keyOf = ({ sum, configuration = -1 }: Place): string => `${configuration} ${sum}`;
+const keyOf = ({ sum, configuration = -1, part = '' }: Place): string => `${configuration} ${part} ${sum}`;
 
 /**
  * The survivor list that this party has confirmed for each sum of a run. Training is deterministic, so two sums of one

@@ -21,9 +21,10 @@ import { Benches } from './benches.js';
 import type { Party } from './party.js';
 import { totalsFinding, type Finding, type Reply, type Work } from './reply.js';
 import { RoundStates } from './round-states.js';
-import { train, validate, type RoundWork } from './round.js';
+import { train, type RoundWork } from './round.js';
 import { SitOut } from './sit-out.js';
 import type { Terms } from './terms.js';
+import { validate } from './validation.js';
 import { ownMeta, type Workbench } from './workbench.js';
 
 type ModelWork = Work & { readonly stage: Exclude<Work['stage'], { $case: 'moments' | 'secure' }> };

@@ -41,13 +41,14 @@ export interface Finding {
 /** A list of numbers for the server to add up. */
 export function totalsFinding(
   data: Float64Array,
-  { sum, given, own = {} }: { sum: string; given: () => string; own?: Measures },
+  { sum, part, given, own = {} }: Pick<Contribution, 'sum' | 'part'> & { given: () => string; own?: Measures },
 ): Finding {
   return {
     own,
     plain: () => ({ tensors: new Map([[TOTALS, { dtype: 'float64', shape: [data.length], data }]]) }),
     masked: () => ({
       sum,
+      part,
       given: given(),
       measureNames: [],
       savedState: false,

@@ -1,4 +1,4 @@
-import { EntenteError, isDamage, type RoundState } from '#core';
+import { EntenteError, isDamage, SILENT, type RoundState } from '#core';
 import type { Model } from '#trainers';
 import { NEW_STATE, warmState } from '../state/warm-state.js';
 import type { Party } from './party.js';
@@ -26,7 +26,12 @@ export class RoundStates {
     }
     if (round === 0) {
       const folders = [state.path, ...(options.earlierState === undefined ? [] : [options.earlierState])];
-      return (this.#first ??= await warmState(offer.warmStart, { job, model, folders, log }));
+      return (this.#first ??= await warmState(offer.warmStart, {
+        job,
+        model,
+        folders,
+        log: job.rounds > 0 ? log : SILENT,
+      }));
     }
     const saved = await run.load(round).catch((error: unknown) => {
       if (isDamage(error)) return undefined;

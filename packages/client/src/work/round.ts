@@ -1,15 +1,8 @@
 import { EntenteError, formatMeasures, jsonDigest, tensorsDigest, type Measures, type wire } from '#core';
-import {
-  measuresOfTally,
-  NO_STEERING,
-  withoutSteering,
-  type Steering,
-  type TrainRequest,
-  type TrainResult,
-} from '#trainers';
+import { NO_STEERING, withoutSteering, type Steering, type TrainRequest, type TrainResult } from '#trainers';
 import { chargeFor } from '../privacy/charge.js';
 import type { Party } from './party.js';
-import { totalsFinding, type Finding, type Work } from './reply.js';
+import type { Finding, Work } from './reply.js';
 import type { StateStore } from './round-states.js';
 import { SitOut } from './sit-out.js';
 import type { Terms } from './terms.js';
@@ -101,33 +94,8 @@ function reportOf(
   return { loss, measures, own: { train_loss: loss, ...measures } };
 }
 
-export async function validate({ round, stateRound }: wire.ValidateTask, context: RoundWork): Promise<Finding> {
-  const { party, workbench, states, work, signal } = context;
-  const { validation, model } = workbench;
-  // Zeros in its place would count as a peer, and show the other party's measures.
-  if (!validation) throw new SitOut('data', 'it has no validation data any more');
-  const { extra, personal } = await states.after(stateRound, model);
-  const tally = await validation.evaluator.tally(
-    new Map([...work.weights, ...personal]),
-    validation.data,
-    extra,
-    signal,
-  );
-  if (!tally.every(Number.isFinite))
-    throw new SitOut('diverged', "the model's outputs on its validation rows are not finite");
-  const measures = measuresOfTally(tally, model.schema, party.registry);
-  (await party.tracking.feedOf(party.name, context.terms))?.validated(round, measures);
-  const fields = { event: 'validation', round, measures };
-  party.log.info(`Round ${round}: own validation ${formatMeasures(measures)}`, fields);
-  return totalsFinding(tally, {
-    sum: `the validation of round ${round}`,
-    given: () => digestOfTask(context, { round, model: tensorsDigest(work.weights) }),
-    own: measures,
-  });
-}
-
 /** A server that gave each party another model, or a rate of 0 to all but one, could single one out of the sum. */
-function digestOfTask(
+export function digestOfTask(
   { party, terms, workbench }: RoundWork,
   { round, model, steered }: { round: number; model: string; steered?: Steering },
 ): string {

@@ -19,9 +19,10 @@ import { Budget } from '../privacy/budget.js';
 import { UNSIGNED } from '../secure/signer.js';
 import type { RunState } from '../state/run-state.js';
 import type { Party } from './party.js';
+import { takeSides, type Sides } from './validation-rows.js';
 
 /** A job that the party has agreed to, and its data as that job reads it. */
-export interface Terms {
+export interface Terms extends Sides {
   readonly offer: wire.Offer;
   /** With this party's own settings. */
   readonly job: Job;
@@ -30,8 +31,6 @@ export interface Terms {
   readonly configurations: readonly Configuration[] | undefined;
   /** Whether the job asks for this party's own measures, and the policy allows that. */
   readonly sharesMeasures: boolean;
-  readonly source: DataSource;
-  readonly fingerprint: string;
   readonly run: RunState;
   /** Set if the job has a `privacy` section. */
   readonly budget: Budget | undefined;
@@ -57,16 +56,18 @@ export async function consider(party: Party, offer: wire.Offer): Promise<Terms> 
   checkDefines(job, registry);
 
   const schema = offer.schema && decodeSchema(offer.schema);
-  const source = await openOwn(party, job, { path: options.data, purpose: 'train', share: options.share, schema });
-  checkColumns(policy, job, source.description, log);
+  const whole = await openOwn(party, job, { path: options.data, purpose: 'train', share: options.share, schema });
+  checkColumns(policy, job, whole.description, log);
   // Read again once the schema is fixed. A fault in it should show now, while the others still wait.
-  await openValidation(party, job, schema);
+  const file = await openValidation(party, job, schema);
 
-  const fingerprint = await source.fingerprint();
+  const sides = await takeSides(party, job, { whole, file });
+  const { fingerprint } = sides;
   const run = await state.run(offer.runId);
   if (offer.started && (run.record?.fingerprint ?? fingerprint) !== fingerprint) {
     if (!options.acceptDataChange) {
-      const message = `${options.data} is not the data that this run began with. Put the earlier data back, or pass --accept-data-change.`;
+      const orSplit = job.validation.share === undefined ? '' : ', or --validate was added or dropped';
+      const message = `${options.data} is not the data that this run began with${orSplit}. Put the earlier data back, or pass --accept-data-change.`;
       throw new EntenteError('data', message);
     }
     log.warn(`${options.data} has changed since this run began. The run keeps its columns, classes and scaling.`);
@@ -81,7 +82,7 @@ export async function consider(party: Party, offer: wire.Offer): Promise<Terms> 
   const [digest, { privacy }] = [jobDigest(common), job];
   const budget =
     privacy && (await Budget.open(state.path, { run: offer.runId, job: digest, privacy, limit: policy.privacy, log }));
-  return { offer, job, sharesMeasures, digest, configurations, source, fingerprint, run, budget };
+  return { offer, job, sharesMeasures, digest, configurations, ...sides, run, budget };
 }
 
 export async function openValidation(

@@ -42,11 +42,16 @@ export function ownMeta({ job, offer }: Terms, { schema, nnDefine, loss }: Model
   return { nnDefine: job.nn_define, loss, optimizer, trainer, dataset, schema, plugins: offer.plugins };
 }
 
-export async function openMaterials(party: Party, { job, source }: Terms, schema: DataSchema): Promise<Materials> {
+export async function openMaterials(
+  party: Party,
+  { job, source, ownRows }: Terms,
+  schema: DataSchema,
+): Promise<Materials> {
   // Under privacy, columns that are not standardised have no agreed mean to compare with.
   if (!job.privacy || schema.standardised) await warnOfOddColumns(source, schema, party.log);
   const data = await source.encode(schema);
-  const validation = await (await openValidation(party, job, schema))?.encode(schema);
+  const validation =
+    ownRows === source ? data : await (ownRows ?? (await openValidation(party, job, schema)))?.encode(schema);
   const runtime = await Runtime.open(party.options);
   return { data, validation, runtime, close: () => runtime.close() };
 }

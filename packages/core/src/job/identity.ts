@@ -17,6 +17,8 @@ export const CHANGEABLE_KEYS: readonly string[] = [
 /** What a run is bound to. In `job`, `initial_weights` must be the file's digest, so that no path counts. */
 export function jobIdentity(job: Job): JsonObject {
   const fixed = Object.entries(job).filter(([key]) => !CHANGEABLE_KEYS.includes(key));
+  // An evaluation may measure the training rows, so it is never the same job as training.
+  if (job.rounds === 0) fixed.push(['evaluation_only', true]);
   // Layers with FATE's keys can depend on their order, which canonical JSON would lose.
   const layers = Array.isArray(job.nn_define) ? job.nn_define : Object.entries(job.nn_define);
   const search = job.search && orderedSearch(job.search);

@@ -32,7 +32,7 @@ const jobSchema = z.strictObject({
     .optional(),
   description: z.string().max(5000).optional(),
   parties: z.array(partyName).default([]),
-  rounds: z.int().min(1).max(10_000_000),
+  rounds: z.int().min(0).max(10_000_000),
   seed: z.int().min(0).default(100),
   task: z.enum(['auto', 'binary', 'multi', 'regression']).default('auto'),
   nn_define: z.union([z.array(section), z.record(z.string(), section)]),
@@ -47,6 +47,9 @@ const jobSchema = z.strictObject({
     .default({}),
   initial_weights: z.string().min(1).optional(),
   callbacks: z.array(z.object({ name: z.string() }).catchall(setting)).optional(),
+  validation: z
+    .strictObject({ every: z.int().min(1).default(1), share: z.number().gt(0).lt(1).optional() })
+    .prefault({}),
   best_by: z.string().min(1).default('loss'),
   ema: z.strictObject({ decay: z.number().gt(0).lt(1) }).optional(),
   keep_last: z.int().min(1).default(5),

@@ -27,6 +27,7 @@ import { checkCombination } from '../strategies/combination.js';
 import { STRATEGIES } from '../strategies/built-ins.js';
 import { checkEnoughParties } from '../strategies/open.js';
 import type { StrategyPlugin } from '../strategies/strategy.js';
+import { checkEvaluation } from './evaluation.js';
 
 /** A job that has passed every check that needs no data. */
 export interface Plan {
@@ -48,6 +49,7 @@ export interface Plan {
 export function planJob(job: Job, plugins: readonly Plugin[]): Plan {
   const registry = createRegistry([...STRATEGIES, ...plugins]);
   checkRoster(job);
+  checkEvaluation(job);
   useMetrics(registry);
   checkDataset(job.dataset, registry);
   const trainer = checkTraining(job, registry);

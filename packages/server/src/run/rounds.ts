@@ -18,6 +18,7 @@ import type { RunContext } from './context.js';
 import type { Totals } from './summing.js';
 import type { GlobalState, Training } from './training.js';
 import { validateAtParties, validatorsOf, type PartyValidation } from './party-validation.js';
+import { isValidationDue, withServerMeasures, type Measurer } from './validation.js';
 
 /** Where a run stands: a checkpoint, or the model before the first round. */
 export type Position = GlobalState & Pick<Checkpoint, 'round' | 'lossHistory'> & Partial<Pick<Checkpoint, 'notes'>>;
@@ -25,7 +26,7 @@ export type Position = GlobalState & Pick<Checkpoint, 'round' | 'lossHistory'> &
 export interface RoundTools {
   readonly meta: ModelMeta;
   readonly training: Training;
-  readonly measure: ((weights: Tensors) => Promise<Measures>) | undefined;
+  readonly measure: Measurer | undefined;
   readonly callbacks: RoundCallbacks;
   /** More for a round's line in the history. */
   readonly annotate?: ((round: number) => Partial<RoundRecord>) | undefined;
@@ -35,6 +36,8 @@ export interface RoundTools {
 export interface PlayedRound {
   readonly trained: TrainedRound & { readonly optimizerState?: Tensors | undefined };
   readonly validated: PartyValidation | undefined;
+  /** Set if the round was not due for validation. It is called if a callback makes this round the last. */
+  readonly validateAfterAll?: (() => Promise<PartyValidation | undefined>) | undefined;
   /** By `performance.now`. */
   readonly began: number;
 }
@@ -55,11 +58,16 @@ export async function playRound(
   const began = performance.now();
   const round = before.round + 1;
   const trained = held ?? (await training.run(round, before, await callbacks.steering(before)));
-  if (!held && plan.job.secure_aggregation && validatorsOf(context).length > 0) {
-    await holdRound(folder.path, { runId: folder.run.run_id, round, meta }, trained);
-  }
-  const validated = await validateAtParties(context, { ...trained, round, meta });
-  return closeRound(context, tools, before, { trained, validated, began });
+  const validate = async (): Promise<PartyValidation | undefined> => {
+    if (!held && plan.job.secure_aggregation && validatorsOf(context).length > 0) {
+      await holdRound(folder.path, { runId: folder.run.run_id, round, meta }, trained);
+    }
+    return validateAtParties(context, { ...trained, round, meta });
+  };
+  const validation = isValidationDue(plan.job, round)
+    ? { validated: await validate() }
+    : { validated: undefined, validateAfterAll: validate };
+  return closeRound(context, tools, before, { trained, began, ...validation });
 }
 
 /** The server's own part of a round's end: its validation, the callbacks, and the checkpoint that makes it count. */
@@ -67,14 +75,17 @@ export async function closeRound(
   context: RunContext,
   { meta, measure, callbacks, annotate }: Omit<RoundTools, 'training'>,
   before: Position,
-  { trained, validated, began }: PlayedRound,
+  { trained, validated, validateAfterAll, began }: PlayedRound,
 ): Promise<Checkpoint> {
   const { plan, folder, audit, log } = context;
   const round = before.round + 1;
   const { weights, extra, loss, measures, savedState } = trained;
-  const atParties = finiteOnly(validated?.pooled);
-  const atServer = finiteOnly(await measure?.(weights));
-  const steered = await callbacks.judge(before, trained, atServer ?? atParties);
+  let validation = validateAfterAll ? {} : await withServerMeasures(validated, { round, weights }, measure);
+  const steered = await callbacks.judge(before, trained, validation.atServer ?? validation.atParties);
+  if (validateAfterAll && steered.record.stop_reason !== undefined) {
+    validation = await withServerMeasures(await validateAfterAll(), { round, weights }, measure);
+  }
+  const { atServer, atParties, own, diagnostics } = validation;
   const average = await folder.averageWith(weights);
   const record: RoundRecord = {
     round,
@@ -82,10 +93,10 @@ export async function closeRound(
     parties: [...savedState.keys()],
     validation: atServer ?? atParties,
     party_validation: atServer && atParties,
-    ema_validation: average && atServer && finiteOnly(await measure?.(average.weights)),
+    ema_validation: average && atServer && (await measure?.(average.weights))?.measures,
     measures: finiteOnly(measures),
     privacy: privacyOf(plan.job, trained.own, folder.progress?.record),
-    by_party: plan.job.party_measures ? byParty(trained.own, validated?.own) : undefined,
+    by_party: plan.job.party_measures ? byParty(trained.own, own) : undefined,
     ...steered.record,
     ...annotate?.(round),
   };
@@ -97,6 +108,7 @@ export async function closeRound(
       validatedByServer: atServer !== undefined,
       savedState,
       strategy,
+      diagnostics,
     },
     plan,
   );

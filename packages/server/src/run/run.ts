@@ -15,6 +15,7 @@ import { dropHeldRound, heldRound } from '../folder/held-round.js';
 import { RoundCallbacks } from './callbacks.js';
 import type { RunContext } from './context.js';
 import { deliver, owed } from './delivery.js';
+import { evaluateGiven } from './evaluation.js';
 import type { Plan } from './plan.js';
 import { checkResults } from './results-check.js';
 import { isFinished, playRound, type Position, type RoundTools } from './rounds.js';
@@ -53,7 +54,9 @@ export class Run {
   /** Returns the last checkpoint. */
   async play(): Promise<Checkpoint> {
     const { plan, attendance, folder, log } = this.context;
-    if (this.#last && isFinished(plan.job, this.#last)) {
+    if (this.#last?.round === 0) {
+      log.info('This evaluation is already complete, and its measures stand. For other data, name a new --out.');
+    } else if (this.#last && isFinished(plan.job, this.#last)) {
       log.info(`This run has already finished its ${counted(this.#last.round, 'round')}; nothing is trained again.`);
     } else {
       if (this.#last)
@@ -79,6 +82,10 @@ export class Run {
     let first = this.#last ? undefined : this.#firstPosition(model);
     this.#warmStart = undefined;
     const measure = await this.inputs.validation?.measurer(meta, model);
+    if (plan.job.rounds === 0) {
+      this.#last = await evaluateGiven(context, { meta, model, state: first!, measure });
+      return;
+    }
     const callbacks = this.inputs.inJob(
       () => new RoundCallbacks(context, { model, serverValidates: measure !== undefined }),
     );

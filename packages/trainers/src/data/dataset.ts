@@ -69,6 +69,8 @@ export interface DataSource {
    * appearance. Undefined if rows have no groups. `fingerprint` must cover it.
    */
   groups?(): Uint32Array | undefined;
+  /** Each row's group by name, so that the party can be warned of groups that its validation file has too. */
+  groupNames?(): readonly string[] | undefined;
   /**
    * Sets about this share of the data aside for validation, where rows drawn one by one would leak into each other.
    * Neither part's rows, statistics or labels draw on the other's records.

@@ -6,6 +6,7 @@ import { tableDataset } from './table/table.js';
 
 export * from './index.js';
 export { Agreement, declareClasses, schemaAlone, type AgreementOptions } from './agreement.js';
+export { holdOut } from './hold-out.js';
 export { DEFAULT_MAX_CATEGORIES } from './limits.js';
 export { misfitWithSchema } from './misfit.js';
 export { keyOf } from './names.js';

@@ -7,6 +7,7 @@ import { regression } from './metrics/regression.js';
 
 export * from './index.js';
 export { diagnosticsSchema, type Diagnostics } from './metrics/diagnostics.js';
+export { countsLength } from './metrics/score-bins.js';
 export { directionOf, directionsFor, isBetter, type Directions } from './metrics/directions.js';
 export { Evaluator } from './evaluator.js';
 export { coarseInputWarning, inferenceConfig, labelDict } from './inference-config.js';
@@ -15,7 +16,7 @@ export { checkPartyJob, rehearse, type Rehearsal, type RehearsalOptions } from '
 export { Sampler, samplesSchema, type Samples } from './samples.js';
 export { starterJob } from './starter/job-text.js';
 export { studyTable } from './starter/study.js';
-export { measuresOfTally, tallyLength, useMetrics } from './tally.js';
+export { evaluationOfTally, tallyLength, useMetrics, type Evaluation } from './tally.js';
 export { rebuild, requirePersonalLayers } from './trained-model.js';
 
 export const INFERENCE_PLUGINS: readonly Plugin[] = [loss, classification, ranking, regression, iou];

@@ -4,6 +4,7 @@ import { checkTrainerCallbacks } from '../callbacks/check.js';
 import { openSteeredTrainer } from '../callbacks/steered-trainer.js';
 import { schemaAlone } from '../data/agreement.js';
 import type { DataSource, OpenRequest } from '../data/dataset.js';
+import { holdOut } from '../data/hold-out.js';
 import { checkDataset, openData } from '../data/open.js';
 import { dumpedTensors } from '../debug/probe.js';
 import { checkDefines, labelUse, Model, parseTrainer, Runtime } from '../engine/internal.js';
@@ -24,6 +25,8 @@ export interface Rehearsal {
   readonly model: Model;
   /** How many classes the net has outputs for that only other parties can bring. */
   readonly absentClasses: number;
+  /** How many rows the job's `validation.share` sets aside. */
+  readonly heldOut: number | undefined;
 }
 
 /** Checks all that a party can about a job before it reads any data. */
@@ -49,7 +52,8 @@ export async function rehearse(job: Job, options: RehearsalOptions): Promise<Reh
   const isOpen = labels === 'classes' && !start?.schema && job.dataset.classes === undefined;
   const { classes } = source.description;
   const dataset = isOpen && classes.length < 2 ? { ...job.dataset, classes: padded(classes, 2) } : job.dataset;
-  const own = await schemaAlone(source, { dataset, task: job.task, labels, registry, inherited: start?.schema });
+  const { train = source, validation: held } = (await holdOut(source, job, party)) ?? {};
+  const own = await schemaAlone(train, { dataset, task: job.task, labels, registry, inherited: start?.schema });
   const model = explainingCategories(job, own, () => {
     const schema = isOpen ? withClassForEachOutput(own, job, registry) : own;
     return new Model({ nnDefine: job.nn_define, loss: job.loss, schema }, registry);
@@ -57,15 +61,15 @@ export async function rehearse(job: Job, options: RehearsalOptions): Promise<Reh
   if (job.dump) dumpedTensors(model, job.dump);
   if (start) model.warmWeights(start.weights, new Random(job.seed));
 
-  const data = await source.encode(model.schema);
+  const [data, validation] = [await train.encode(model.schema), await held?.encode(model.schema)];
   const runtime = await Runtime.open();
   try {
-    const setup = { job: jobForParty(job, party), model, data, runtime, registry, party, log };
+    const setup = { job: jobForParty(job, party), model, data, validation, runtime, registry, party, log };
     await (await openSteeredTrainer({ ...setup, rehearsal: true })).close();
   } finally {
     await runtime.close();
   }
-  return { source, model, absentClasses: model.schema.classes.length - classes.length };
+  return { source, model, absentClasses: model.schema.classes.length - classes.length, heldOut: held?.rows };
 }
 
 /** `classes`, and stand-ins for other parties' up to `count`. */
