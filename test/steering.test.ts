@@ -213,3 +213,11 @@ test('no party masks its update if one was given another rate than the rest', as
   await expect(fed.run(job, { security }, invited)).rejects.toThrow('was given another job or model');
   expect(historyOf(fed.out)).toEqual([]);
 });
+
+test('a layer that one party alone trains is warned of, and refused by a policy with min_peers', async () => {
+  const trainer = { batch_size: 16, callbacks: [{ name: 'freeze', after: 0, layers: [0] }] };
+  const job = { rounds: 1, trainer, party_settings: { dream: { trainer: { callbacks: [] } } } };
+  expect((await federation().run(job)).server.log.text()).toContain('Only one party trained layer 0');
+  const guarded = federation().run(job, {}, (name) => (name === 'dream' ? { policy: { min_peers: 2 } } : {}));
+  await expect(guarded).rejects.toMatchObject({ code: 'policy', message: expect.stringContaining('fewer peers') });
+});

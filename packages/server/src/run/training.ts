@@ -3,6 +3,7 @@ import {
   EntenteError,
   isFiniteTensor,
   layoutFault,
+  listOf,
   quote,
   Random,
   specsOf,
@@ -12,7 +13,7 @@ import {
   type Tensors,
   type wire,
 } from '#core';
-import { reachOf, STEERING_TALLY, tensorsOf, type Model, type Reach, type Steering } from '#trainers';
+import { liesIn, reachOf, STEERING_TALLY, tensorsOf, type Model, type Reach, type Steering } from '#trainers';
 import type { Answer, Question } from '../coordination/dispatcher.js';
 import { measuresFault } from '../coordination/faults.js';
 import type { Assignment } from '../coordination/session.js';
@@ -155,6 +156,9 @@ export class Training {
     const { tallied, trainer } = this.#reach;
     if (!tallied) return { stopVotes: 0, untrained: [] };
     const [stopVotes = 0, ...trainers] = (await updates.sum(STEERING_TALLY)).data;
+    const lone = trainer.layers.filter((_, i) => trainers[i] === 1);
+    if (this.context.plan.job.secure_aggregation && this.#model.shared.some(({ name }) => liesIn(name, lone)))
+      this.context.log.warn(`Only one party trained layer ${listOf(lone)}, so the sum does not hide its change there.`);
     return { stopVotes, untrained: trainer.layers.filter((_, i) => trainers[i] === 0) };
   }
 

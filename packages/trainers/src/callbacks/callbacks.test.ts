@@ -167,6 +167,7 @@ describe('freezing', () => {
       settings: z.strictObject({}),
       children: () => [dense(2), { layer: 'BatchNorm1d' }],
       forward: (x, { inner }) => inner(x),
+      freezes: true,
       callback: ({ layers }) => ({ afterEpoch: () => ({ freeze: layers }) }),
     });
     const party = await partyOf(

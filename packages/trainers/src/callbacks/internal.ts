@@ -5,6 +5,6 @@ export { planCallbacks, refuseValidation } from './entries.js';
 export { requireTrainable } from './epoch-callbacks.js';
 export { callbackAction, describeAction, lrFactorOf, Panel, panelState } from './panel.js';
 export type { CallbackAction, PanelState, Verdict } from './panel.js';
-export { reachOf, STEERING_TALLY, tensorsOf, type Reach } from './reach.js';
+export { liesIn, reachOf, STEERING_TALLY, tensorsOf, type Reach } from './reach.js';
 export { NO_STEERING, openSteeredTrainer, withoutSteering } from './steered-trainer.js';
 export type { SteeredResult, SteeredTrainer, Steering } from './steered-trainer.js';

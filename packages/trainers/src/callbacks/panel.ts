@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { EntenteError, isRecord, listOf, parseSettings, printable, quote, within } from '#core';
 import type { Job, Json, Logger, Measures } from '#core';
-import type { Callback, Decision, Model, Moment } from '../engine/index.js';
+import type { Callback, Decision, Model } from '../engine/index.js';
 import type { PlannedCallback, Side } from './entries.js';
 import { liesIn } from './reach.js';
 
@@ -104,7 +104,7 @@ export class Panel {
         return this.#apply(decision, index, now);
       });
       now = next;
-      if (Object.values(action).some((change) => change !== undefined))
+      if (Object.values<unknown>(action).some((change) => change !== undefined))
         actions.push({ callback: member.name, ...action });
     }
     return { state: now, actions };

@@ -87,7 +87,16 @@ export function reachOf(job: Job, model: Model): Reach {
 function callbackOf({ name, place, plugin, settings, frozen }: Layer): PlannedCallback[] {
   if (!plugin.callback || frozen) return [];
   const create = plugin.callback.bind(plugin);
-  return [{ name: `layer ${name} (${plugin.name})`, place, layers: [name], settings, watched: new Map(), create }];
+  return [
+    {
+      name: `layer ${name} (${plugin.name})`,
+      place,
+      layers: plugin.freezes ? [name] : [],
+      settings,
+      watched: new Map(),
+      create,
+    },
+  ];
 }
 
 /** Most likely the count is off by one. */

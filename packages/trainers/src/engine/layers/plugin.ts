@@ -39,8 +39,10 @@ export interface LayerPlugin<Settings = unknown> extends Plugin<'layer', Setting
   forwardTuple?(input: readonly Signal[], layer: LayerContext<Settings>): Signal;
   /** The layers that this one holds. */
   children?(settings: Settings): NetDefine;
-  /** A callback for epochs that comes with each such layer. It gets the layer's settings, and may freeze that layer. */
+  /** A callback for epochs that comes with each such layer. It gets the layer's settings. */
   callback?(setup: CallbackSetup<Settings>): Callback;
+  /** Whether that callback may freeze and unfreeze its layer. */
+  readonly freezes?: boolean;
 }
 
 /** Adds a layer that a job can name in `nn_define`. */
