@@ -15,7 +15,7 @@ import {
   type Logger,
 } from '#core';
 
-import { keyOf } from '#trainers';
+import { keyOf, reachOf, type Model } from '#trainers';
 
 const sha256 = z.string().regex(/^[0-9a-f]{64}$/i, 'must be 64 hexadecimal digits.');
 
@@ -102,6 +102,14 @@ export function checkColumns({ columns }: Policy, job: Job, description: DataDes
 export function checkSize({ max_parameters: most }: Policy, values: number): void {
   if (most === undefined || values <= most) return;
   throw refusal('max_parameters', `its model holds ${counted(values, 'value')}, and the limit is ${most}`);
+}
+
+/** A server could have the others hold a layer frozen, by naming old states, and so leave this party alone in its sum. */
+export function checkOwnFreezing({ min_peers: fewest }: Policy, job: Job, net: Model): void {
+  if (fewest === undefined) return;
+  const { model, trainer } = reachOf(job, net);
+  if (model.withFrozen(trainer.layers).shared.length === model.shared.length) return;
+  throw refusal('min_peers', 'callbacks in its trainer can freeze shared layers, whose sums may then have fewer peers');
 }
 
 function refusal(key: keyof Policy, fault: string): EntenteError {

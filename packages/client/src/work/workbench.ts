@@ -12,7 +12,7 @@ import {
 } from '#trainers';
 import { DUMP_FOLDER, dumping } from '../debug/dump-folder.js';
 import { Crew } from '../pipeline/crew.js';
-import { checkSize } from '../policy.js';
+import { checkOwnFreezing, checkSize } from '../policy.js';
 import type { Party } from './party.js';
 import { openValidation, type Terms } from './terms.js';
 
@@ -66,6 +66,7 @@ export async function openWorkbench(
   const { registry, profile } = party;
   const { budget } = terms;
   const model = new Model(meta, registry);
+  checkOwnFreezing(party.policy, terms.job, model);
   checkSize(
     party.policy,
     model.tensors.reduce((values, { shape }) => values + sizeOf(shape), 0),
