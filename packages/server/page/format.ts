@@ -80,6 +80,7 @@ const MEASURE_NAMES = new Map([
   ...['auc', 'f1', 'ks', 'rmse', 'mae'].map((name) => [name, name.toUpperCase()] as const),
   ['r2', 'R²'],
   ['iou', 'IoU'],
+  ['lr_factor', 'Learning-rate factor'],
   ['train_loss', 'Training loss'],
 ]);
 

@@ -34,7 +34,7 @@ export class Digest {
     note('validation', record.validation);
     note('parties', record.party_validation);
     note('average', record.ema_validation);
-    note('training', { epsilon: privacy?.epsilon ?? NaN, ...record.measures });
+    note('training', { epsilon: privacy?.epsilon ?? NaN, lr_factor: record.lr_factor ?? NaN, ...record.measures });
     this.#turnout.add(record.parties);
     this.#privacy = privacy;
     this.round = round;

@@ -1,0 +1,69 @@
+import { existsSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { chromium } from 'playwright-core';
+import { afterAll, expect, onTestFinished } from 'vitest';
+
+const QUIET = ['--disable-background-networking', '--disable-component-update', '--disable-sync', '--disable-quic'];
+
+function findChromium() {
+  const places = (process.env.PATH ?? '').split(delimiter);
+  const candidates = ['chromium', 'chromium-browser'].flatMap((name) => places.map((place) => join(place, name)));
+  const found = process.env.CHROMIUM ?? candidates.find(existsSync);
+  if (!found) throw new Error('These tests need Chromium. Put it on the PATH, or set CHROMIUM to its program.');
+  return found;
+}
+
+let launched;
+afterAll(async () => (await launched)?.close());
+
+/**
+ * Opens a page. The test fails if the page throws, breaks its own policy, or asks for anything from elsewhere. With
+ * SCREENSHOTS set to a folder, `page.picture(name)` saves one there.
+ */
+export async function visit(url, options = {}) {
+  launched ??= chromium.launch({ executablePath: findChromium(), args: QUIET });
+  const page = await (await launched).newPage({ viewport: { width: 1280, height: 800 }, ...options });
+  const faults = [];
+  page.on('pageerror', (error) => faults.push(error.stack));
+  // A server that is down, or wants its token, is reported on the console too.
+  page.on('console', (entry) => /^Failed to load resource/.test(entry.text()) || faults.push(entry.text()));
+  page.on('request', (sent) => sent.url().startsWith(url) || sent.url().startsWith('data:') || faults.push(sent.url()));
+  onTestFinished(async () => {
+    await page.close();
+    expect(faults).toEqual([]);
+  });
+  page.setDefaultTimeout(60_000);
+  await page.goto(url);
+  return Object.assign(page, {
+    card: (name) => page.getByRole('region', { name, exact: true }),
+    overflow: () => page.evaluate(() => document.documentElement.scrollWidth - window.innerWidth),
+    picture: (name) =>
+      process.env.SCREENSHOTS && page.screenshot({ path: join(process.env.SCREENSHOTS, `${name}.png`), fullPage: true }),
+  });
+}
+
+export function visitReport(out, options) {
+  return visit(pathToFileURL(join(out, 'report.html')).href, options);
+}
+
+export const PHONE = { viewport: { width: 360, height: 740 }, colorScheme: 'dark' };
+
+/** Waits until the element's text, with its spaces evened out, matches. */
+export function shows(locator, pattern) {
+  return expect.poll(async () => (await locator.innerText()).replace(/\s+/g, ' '), { timeout: 60_000 }).toMatch(pattern);
+}
+
+/** How many of a chart's pixels have the colour of one of the style sheet's variables. */
+export function pixelsOf(card, variable) {
+  return card.locator('canvas').evaluate((canvas, name) => {
+    const probe = document.createElement('canvas').getContext('2d');
+    probe.fillStyle = getComputedStyle(canvas).getPropertyValue(name);
+    probe.fillRect(0, 0, 1, 1);
+    const pixels = (context, width, height) => new Uint32Array(context.getImageData(0, 0, width, height).data.buffer);
+    const [wanted] = pixels(probe, 1, 1);
+    const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext('2d');
+    copy.drawImage(canvas, 0, 0);
+    return pixels(copy, canvas.width, canvas.height).filter((pixel) => pixel === wanted).length;
+  }, variable);
+}

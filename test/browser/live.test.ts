@@ -1,0 +1,81 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { start } from '../support/command.js';
+import { dashboardOf, TOKEN } from '../support/dashboard.js';
+import { federation, historyOf, ISLANDS, manifestOf, penguins, writeJob } from '../support/federation.js';
+import { gate, hang, probe, PROBE } from '../support/trainers.js';
+import { PHONE, pixelsOf, shows, visit } from './browser.js';
+
+const rowOf = (page, party) => page.card('Parties').getByRole('row', { name: party });
+
+test('a party drops and returns', async () => {
+  const site = federation();
+  const { url } = await dashboardOf(site.out);
+  const page = await visit(url);
+  await shows(page.locator('main'), /No run here yet/);
+
+  const server = await site.serve({ ...PROBE, rounds: 8 }, { plugins: [probe()], validate: penguins('test') });
+  for (const name of ['biscoe', 'torgersen']) site.party(name, { plugins: [probe()] });
+  await shows(page.locator('.standing'), /The start is waiting for dream/);
+  await shows(rowOf(page, 'dream'), /Not joined awaited/);
+  await shows(page.card('Loss'), /Waiting for the first round/);
+  await page.picture('waiting');
+
+  const dream = site.party('dream', { plugins: [probe((train, round) => (round.round === 6 ? hang(round) : train()))] });
+  await shows(page.locator('.standing'), /5 of 8 rounds ?Round 6 is waiting for dream Started/);
+  await shows(rowOf(page, 'dream'), /Working.* 5 of 5 \d/);
+  await shows(rowOf(page, 'biscoe'), /Ready/);
+
+  await dream.stop();
+  await shows(rowOf(page, 'dream'), /Offline awaited.* s ago/);
+  await shows(page.locator('.tiles'), /Parties 2 of 3/);
+  await page.picture('dropped');
+  await (await visit(url, PHONE)).picture('dropped-phone');
+
+  const back = gate();
+  site.party('dream', { plugins: [probe(async (train) => (await back.opened, train()))] });
+  await shows(rowOf(page, 'dream'), /Working/);
+  await shows(page.locator('.tiles'), /Parties 3 All connected/);
+  back.open();
+  await server.finished;
+  await shows(page.getByRole('status'), /Completed/);
+  await shows(rowOf(page, 'dream'), /8 of 8/);
+  await shows(page.card('Loss'), `Training ${historyOf(site.out).at(-1).train_loss.toFixed(4)}`);
+  expect(await pixelsOf(page.card('Loss'), '--series-2')).toBeGreaterThan(100);
+
+  const downloading = page.waitForEvent('download');
+  await page.getByRole('link', { name: 'Checkpoint of round 8' }).click();
+  const stored = readFileSync(join(site.out, manifestOf(site.out).models.last_1.checkpoint));
+  expect(readFileSync(await (await downloading).path()).equals(stored)).toBe(true);
+});
+
+test('a page signs in, outlasts a killed server, and keeps the end of the run', async () => {
+  const site = federation();
+  const job = writeJob(site.folder);
+  const serve = async (listen, dashboard) => {
+    const flags = ['--out', site.out, '--insecure', '--listen', listen, '--dashboard-listen', dashboard];
+    const server = start(['server', job, ...flags], { env: { ...process.env, ENTENTE_DASHBOARD_TOKEN: TOKEN } });
+    const [[, url], [, address]] = [await server.says(/dashboard is at (\S+)/), await server.says(/Listening on (\S+)/)];
+    return { ...server, url, address };
+  };
+  const first = await serve('127.0.0.1:0', '127.0.0.1:0');
+  const page = await visit(first.url);
+  await page.getByLabel('Token').fill('not the token at all');
+  await page.keyboard.press('Enter');
+  await shows(page.getByRole('alert'), /That is not the token/);
+  await page.picture('sign-in');
+  await page.getByLabel('Token').fill(TOKEN);
+  await page.keyboard.press('Enter');
+  await shows(page.locator('.standing'), /waiting for biscoe, dream and torgersen/);
+
+  first.child.kill('SIGKILL');
+  await shows(page.locator('.notices'), /The server does not answer/);
+  await page.picture('disconnected');
+  const second = await serve(first.address, new URL(first.url).host);
+  await shows(page.locator('.link'), /Connected/);
+  for (const name of ISLANDS) site.party(name, { server: second.address });
+  expect(await second.ended).toMatchObject({ code: 0 });
+  await shows(page.locator('main'), /Completed.* 4 of 4 rounds.*The server has closed/);
+  await page.picture('closed');
+});

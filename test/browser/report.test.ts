@@ -1,0 +1,95 @@
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { succeed } from '../support/command.js';
+import { MARKUP } from '../support/dashboard.js';
+import { federation, historyOf, ISLAND_FLAGS, ISLANDS, penguins, writeJob } from '../support/federation.js';
+import { runAll } from '../support/points.js';
+import { probe, PROBE } from '../support/trainers.js';
+import { PHONE, pixelsOf, shows, visitReport } from './browser.js';
+
+const validate = penguins('test');
+
+test("a report shows the run's numbers, to the keyboard too, in both themes and on a phone", async () => {
+  const { folder, out } = federation();
+  const job = writeJob(folder, { rounds: 6 });
+  const { stdout } = await succeed('simulate', job, ...ISLAND_FLAGS, '--validate', validate, '--baselines', '--out', out);
+  const history = historyOf(out);
+  const page = await visitReport(out, { offline: true });
+  await page.picture('report');
+  await shows(page.locator('.tiles'), `Accuracy ${history[5].validation.accuracy.toFixed(4)}`);
+  await shows(page.card('Together and alone'), `dream alone ${/dream alone +\S+ +(\S+)/.exec(stdout)[1]}`);
+  await shows(page.card('Layers'), /Linear 3 27/);
+  const cells = await page.card('Confusion matrix').locator('tbody td:not(.recall)').allInnerTexts();
+  const right = [0, 4, 8].reduce((sum, i) => sum + Number(cells[i]), 0);
+  expect(right / 68).toBeCloseTo(history[5].validation.accuracy, 9);
+
+  const loss = page.card('Loss');
+  await loss.getByRole('radio', { name: 'Linear' }).focus();
+  for (const key of ['ArrowRight', 'Tab', 'Home', 'ArrowRight']) await page.keyboard.press(key);
+  expect(await loss.getByRole('radio', { name: 'Log' }).isChecked()).toBe(true);
+  await shows(loss, `Training ${history[1].train_loss.toFixed(4)} Validation ${history[1].validation.loss.toFixed(4)} Round 2`);
+  await page.card('Accuracy').getByLabel('Measure').selectOption('f1');
+  await shows(page.card('F1'), `Validation ${history[5].validation.f1.toFixed(4)}`);
+
+  const inks = [];
+  for (const colorScheme of ['light', 'dark']) {
+    await page.emulateMedia({ colorScheme });
+    await expect.poll(() => pixelsOf(loss, '--series-1')).toBeGreaterThan(100);
+    inks.push(await page.evaluate(() => getComputedStyle(document.body).color));
+  }
+  expect(inks[0]).not.toBe(inks[1]);
+  await page.setViewportSize(PHONE.viewport);
+  await expect.poll(page.overflow).toBe(0);
+  await page.picture('report-phone');
+});
+
+test('names are text, and a binary task has a ROC curve', async () => {
+  const site = federation();
+  const fileOf = (name) => join(site.folder, `${name}.csv`);
+  for (const name of [...ISLANDS, 'test']) {
+    const text = readFileSync(penguins(name), 'utf8');
+    writeFileSync(fileOf(name), text.replace(/Adelie[^,\n]*/g, MARKUP).replace(/(Gentoo|Chinstrap)[^,\n]*/g, 'other'));
+  }
+  const nn_define = [{ layer: 'Linear', out_features: 2 }];
+  const job = { parties: ISLANDS, rounds: 1, nn_define, description: MARKUP, optimizer: { optimizer: 'SGD', lr: 0.03 } };
+  await runAll(site, job, fileOf, { validate: fileOf('test') });
+  const page = await visitReport(site.out, PHONE);
+  await page.picture('binary-phone');
+  await shows(page.locator('.description'), MARKUP);
+  await shows(page.card('Confusion matrix'), MARKUP);
+  expect(await page.locator('img').count()).toBe(0);
+  expect(await pixelsOf(page.card('ROC curve'), '--series-1')).toBeGreaterThan(50);
+  expect(await page.overflow()).toBe(0);
+});
+
+test('a private regression shows its residuals and what it has spent', async () => {
+  const site = federation();
+  const [header] = readFileSync(validate, 'utf8').split('\n');
+  const job = {
+    rounds: 6,
+    nn_define: [{ layer: 'Linear', out_features: 1 }],
+    loss: { loss_fn: 'MSELoss' },
+    optimizer: { optimizer: 'SGD', lr: 0.5 },
+    dataset: { label: header.split(',').find((name) => /depth/i.test(name)) },
+    privacy: { epsilon: 8, public_scaling: true },
+  };
+  await site.run(job, { validate });
+  const page = await visitReport(site.out, { colorScheme: 'dark' });
+  await page.picture('private');
+  await shows(page.locator('.tiles'), /Privacy spent ε [\d.≤ ]+/);
+  await shows(page.card('Loss'), /withholds the training loss/);
+  for (const name of ['Residuals', 'Spread of the residuals'])
+    expect(await pixelsOf(page.card(name), '--series-1')).toBeGreaterThan(20);
+});
+
+test('a failed run says why, and which model it keeps', async () => {
+  const site = federation();
+  const plugins = [probe((train, { round }) => (round < 3 ? train() : Promise.reject(new Error('out of luck'))))];
+  const server = await site.serve({ ...PROBE, quorum_timeout: 1 }, { plugins });
+  for (const name of ISLANDS) site.party(name, { plugins });
+  const { message } = await server.failure;
+  const page = await visitReport(site.out);
+  await page.picture('failed');
+  await shows(page.locator('.notices'), `The run failed ${message} The model of round 2 is kept.`);
+});
