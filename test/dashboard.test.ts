@@ -95,11 +95,11 @@ describe('a report', () => {
     expect(diagnostics.last).toMatchObject({ round: 2, source: 'server', rows: 68 });
   });
 
-  test('is left by a run that fails before its first round', async () => {
+  test('is left by a run that ends before its first round', async () => {
     const site = federation();
     const server = await site.serve({ quorum_timeout: 0.05 });
     const { message } = await server.failure;
-    expect(reportOf(site.out)).toMatchObject({ run: { status: 'failed', reason: message }, net: null, problems: [] });
+    expect(reportOf(site.out)).toMatchObject({ run: { status: 'stopped', reason: message }, net: null, problems: [] });
   });
 });
 

@@ -4,6 +4,7 @@ import { pathToFileURL } from 'node:url';
 import { chromium } from 'playwright-core';
 import { afterAll, expect, onTestFinished } from 'vitest';
 
+const PATIENCE_MS = 30_000;
 const QUIET = ['--disable-background-networking', '--disable-component-update', '--disable-sync', '--disable-quic'];
 
 function findChromium() {
@@ -27,13 +28,15 @@ export async function visit(url, options = {}) {
   const faults = [];
   page.on('pageerror', (error) => faults.push(error.stack));
   // A server that is down, or wants its token, is reported on the console too.
-  page.on('console', (entry) => /^Failed to load resource/.test(entry.text()) || faults.push(entry.text()));
+  page.on('console', (entry) => {
+    if (['error', 'warning'].includes(entry.type()) && !/^Failed to load resource/.test(entry.text())) faults.push(entry.text());
+  });
   page.on('request', (sent) => sent.url().startsWith(url) || sent.url().startsWith('data:') || faults.push(sent.url()));
   onTestFinished(async () => {
     await page.close();
     expect(faults).toEqual([]);
   });
-  page.setDefaultTimeout(60_000);
+  page.setDefaultTimeout(PATIENCE_MS);
   await page.goto(url);
   return Object.assign(page, {
     card: (name) => page.getByRole('region', { name, exact: true }),
@@ -51,7 +54,7 @@ export const PHONE = { viewport: { width: 360, height: 740 }, colorScheme: 'dark
 
 /** Waits until the element's text, with its spaces evened out, matches. */
 export function shows(locator, pattern) {
-  return expect.poll(async () => (await locator.innerText()).replace(/\s+/g, ' '), { timeout: 60_000 }).toMatch(pattern);
+  return expect.poll(async () => (await locator.innerText()).replace(/\s+/g, ' '), { timeout: PATIENCE_MS }).toMatch(pattern);
 }
 
 /** How many of a chart's pixels have the colour of one of the style sheet's variables. */

@@ -23,7 +23,7 @@ test('a party drops and returns', async () => {
   await page.picture('waiting');
 
   const dream = site.party('dream', { plugins: [probe((train, round) => (round.round === 6 ? hang(round) : train()))] });
-  await shows(page.locator('.standing'), /5 of 8 rounds ?Round 6 is waiting for dream Started/);
+  await shows(page.locator('.standing'), /5 of 8 rounds Round 6 is waiting for dream Started/);
   await shows(rowOf(page, 'dream'), /Working.* 5 of 5 \d/);
   await shows(rowOf(page, 'biscoe'), /Ready/);
 

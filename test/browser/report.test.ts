@@ -1,11 +1,13 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { z } from 'zod';
+import { Random } from 'entente/core';
+import { defineStrategy } from 'entente/server';
 import { succeed } from '../support/command.js';
 import { MARKUP } from '../support/dashboard.js';
 import { federation, historyOf, ISLAND_FLAGS, ISLANDS, penguins, writeJob } from '../support/federation.js';
 import { runAll } from '../support/points.js';
-import { probe, PROBE } from '../support/trainers.js';
 import { PHONE, pixelsOf, shows, visitReport } from './browser.js';
 
 const validate = penguins('test');
@@ -65,16 +67,22 @@ test('names are text, and a binary task has a ROC curve', async () => {
 
 test('a private regression shows its residuals and what it has spent', async () => {
   const site = federation();
-  const [header] = readFileSync(validate, 'utf8').split('\n');
+  const fileOf = (name) => join(site.folder, `${name}.csv`);
+  for (const name of [...ISLANDS, 'test']) {
+    const random = new Random(1, name);
+    const rows = Array.from({ length: 400 }, () => random.normal()).map((x) => `${x},${x + (x * x + random.normal()) / 4}`);
+    writeFileSync(fileOf(name), `x,y\n${rows.join('\n')}\n`);
+  }
   const job = {
+    parties: ISLANDS,
     rounds: 6,
     nn_define: [{ layer: 'Linear', out_features: 1 }],
     loss: { loss_fn: 'MSELoss' },
-    optimizer: { optimizer: 'SGD', lr: 0.5 },
-    dataset: { label: header.split(',').find((name) => /depth/i.test(name)) },
+    optimizer: { optimizer: 'SGD', lr: 0.02 },
+    dataset: { label: 'y' },
     privacy: { epsilon: 8, public_scaling: true },
   };
-  await site.run(job, { validate });
+  await runAll(site, job, fileOf, { validate: fileOf('test') });
   const page = await visitReport(site.out, { colorScheme: 'dark' });
   await page.picture('private');
   await shows(page.locator('.tiles'), /Privacy spent ε [\d.≤ ]+/);
@@ -85,10 +93,9 @@ test('a private regression shows its residuals and what it has spent', async () 
 
 test('a failed run says why, and which model it keeps', async () => {
   const site = federation();
-  const plugins = [probe((train, { round }) => (round < 3 ? train() : Promise.reject(new Error('out of luck'))))];
-  const server = await site.serve({ ...PROBE, quorum_timeout: 1 }, { plugins });
-  for (const name of ISLANDS) site.party(name, { plugins });
-  const { message } = await server.failure;
+  const aggregate = ({ round }) => (round < 3 ? {} : Promise.reject(new Error('The strategy is out of luck.')));
+  const plugins = [defineStrategy({ name: 'unlucky', version: '1', settings: z.object({}), create: () => ({ aggregate }) })];
+  const { message } = await site.run({ strategy: { name: 'unlucky' } }, { plugins }).catch((error) => error);
   const page = await visitReport(site.out);
   await page.picture('failed');
   await shows(page.locator('.notices'), `The run failed ${message} The model of round 2 is kept.`);

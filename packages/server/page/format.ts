@@ -81,6 +81,7 @@ const MEASURE_NAMES = new Map([
   ['r2', 'R²'],
   ['iou', 'IoU'],
   ['lr_factor', 'Learning-rate factor'],
+  ['mean_iou', 'Mean IoU'],
   ['train_loss', 'Training loss'],
 ]);
 

@@ -41,7 +41,7 @@ export function Heading({ run, view, now, link }: Connection & { run: Run }): VN
                 ? 'Evaluation only'
                 : 'Starting'
               : `${whole(done)} of ${counted(planned, 'round')}`}
-          </strong>
+          </strong>{' '}
           {running && progress && <span class="awaiting">{awaiting(progress)}</span>}
         </p>
         <p class="muted">

@@ -72,7 +72,7 @@ function State({ entry: { status, party, reason }, running }: { entry: Configura
   if (!running && (status === 'running' || status === 'waiting')) return <Badge tone="warning">Unfinished</Badge>;
   return (
     <>
-      <Badge tone={TONES[status]}>{capitalised(status)}</Badge>
+      <Badge tone={TONES[status]}>{capitalised(status)}</Badge>{' '}
       {party !== undefined && <span class="muted">{party}</span>}
       {status === 'failed' && <p class="reason muted">{reason}</p>}
     </>

@@ -112,7 +112,7 @@ function State({ party, awaited, now }: { party: Party; awaited: boolean; now: n
   const busy = party.connected && awaited && party.busy_since ? secondsSince(party.busy_since, now) : 0;
   return (
     <>
-      <Badge tone={tone}>{state}</Badge>
+      <Badge tone={tone}>{state}</Badge>{' '}
       <span class="muted">{busy > 1 ? duration(busy) : awaited && !party.connected && 'awaited'}</span>
     </>
   );

@@ -1,25 +1,15 @@
 import type { VNode } from 'preact';
-import { percent, whole } from '../format.js';
+import { percent, tick, whole } from '../format.js';
 import { Card } from '../ui/card.js';
 import type { Sample, Samples } from '../view.js';
 
 export function SamplesPanel({ round, samples, legend }: Samples): VNode {
-  const several = samples.some(({ pictures }) => pictures.length > 1);
+  const several = samples.some(({ kind }) => kind === 'map');
   return (
     <Card title="Sample predictions" note={`Round ${whole(round)}, on the server's own validation data`} wide>
       <ul class={several ? 'samples several' : 'samples'}>
         {samples.map((sample, i) => (
-          <li key={i}>
-            <div>
-              {sample.pictures.map(({ role, url }) => (
-                <figure key={role}>
-                  <img src={url} alt={`${role} of sample ${i + 1}`} />
-                  {several && <figcaption class="muted">{role}</figcaption>}
-                </figure>
-              ))}
-            </div>
-            <Verdict {...sample} />
-          </li>
+          <li key={i}>{sample.kind === 'map' ? <Maps {...sample} /> : <Labelled {...sample} />}</li>
         ))}
       </ul>
       {legend.length > 0 && (
@@ -36,14 +26,30 @@ export function SamplesPanel({ round, samples, legend }: Samples): VNode {
   );
 }
 
-function Verdict({ label, prediction, confidence }: Sample): VNode | null {
-  if (prediction === undefined) return null;
-  const wrong = confidence !== undefined && label !== undefined && label !== prediction;
+function Maps({ input, truth, prediction }: Sample & { kind: 'map' }): VNode {
   return (
-    <p>
-      <strong class={wrong ? 'fault' : undefined}>{prediction}</strong>{' '}
-      <span class="muted">{confidence !== undefined && percent(confidence)}</span>
-      {label !== undefined && <small class="muted">{label === prediction ? 'Right' : `Actually ${label}`}</small>}
-    </p>
+    <div>
+      {Object.entries({ Input: input, Truth: truth, Prediction: prediction }).map(([role, url]) => (
+        <figure key={role}>
+          <img src={url} alt={role} />
+          <figcaption class="muted">{role}</figcaption>
+        </figure>
+      ))}
+    </div>
+  );
+}
+
+function Labelled({ input, label, prediction, confidence }: Sample & { kind: 'label' }): VNode {
+  const isClass = confidence !== undefined;
+  const text = (value: string): string => (isClass || Number.isNaN(Number(value)) ? value : tick(Number(Number(value).toPrecision(4))));
+  return (
+    <figure>
+      <img src={input} alt={`A picture labelled ${label}`} />
+      <figcaption>
+        <strong class={isClass && label !== prediction ? 'fault' : undefined}>{text(prediction)}</strong>{' '}
+        {isClass && <span class="muted">{percent(confidence)}</span>}
+        <small class="muted">{label === prediction ? 'Right' : `Actually ${text(label)}`}</small>
+      </figcaption>
+    </figure>
   );
 }

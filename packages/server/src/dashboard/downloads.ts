@@ -20,6 +20,7 @@ function filesOfRun(manifest: Manifest): Named {
     ['History', manifest.history],
     ['Log', manifest.train_log],
     ['Labels', manifest.label_dict],
+    ['Leaderboard', manifest.leaderboard],
   ];
 }
 

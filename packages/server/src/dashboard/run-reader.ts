@@ -1,14 +1,14 @@
-import { basename, join, resolve } from 'node:path';
-import { isLocked, LEADERBOARD_FILE, leaderboardFile, messageOf } from '#core';
+import { join } from 'node:path';
+import { configurationFolder, isLocked, LEADERBOARD_FILE, messageOf } from '#core';
 import { DIAGNOSTICS_FILE, diagnosticsFile } from '../folder/diagnostics.js';
 import { MANIFEST_FILE, manifestFile, RUN_FILES, type Manifest } from '../folder/manifest.js';
 import { STATUS_FILE, statusFile, type ServerStatus } from '../status.js';
 import { BASELINES_FILE, baselinesFile } from './baselines-file.js';
-import { cachedFile } from './cached-file.js';
+import { cached } from './cached-file.js';
 import { downloadsOf } from './downloads.js';
 import { HistoryReader } from './history-reader.js';
 import { NET_FILE, netFile } from './net-file.js';
-import { SearchCurvesReader, searchOf } from './search-reader.js';
+import { readSearch, SearchCurvesReader } from './search-reader.js';
 import { readTraits } from './traits.js';
 import type { History, Progress, Run, View } from './view.js';
 
@@ -18,20 +18,27 @@ export interface Known {
   readonly status?: ServerStatus;
 }
 
-/** Makes the view of a run folder, live or not. It only reads, and a part whose file is unchanged stays the same object. */
+/** Makes the view of a run folder, live or not. It only reads, and the large parts stay the same objects until they change. */
 export class RunReader {
-  readonly #files: ReturnType<typeof filesOf>;
+  readonly #files = {
+    manifest: cached(manifestFile),
+    status: cached(statusFile),
+    traits: cached({ read: readTraits }),
+    baselines: cached(baselinesFile),
+    net: cached(netFile),
+    diagnostics: cached(diagnosticsFile),
+    search: cached({ read: readSearch }),
+  };
   readonly #history: HistoryReader;
   readonly #searchCurves: SearchCurvesReader;
   #historyView: { version: number; view: History | null } = { version: 0, view: null };
 
   constructor(private readonly folder: string) {
-    this.#files = filesOf(folder);
     this.#history = new HistoryReader(join(folder, RUN_FILES.history));
     this.#searchCurves = new SearchCurvesReader(folder);
   }
 
-  /** One call at a time. */
+  /** One call at a time. A file that cannot be read becomes one of the view's problems. */
   async read(known: Known = {}): Promise<View> {
     const { folder } = this;
     const files = this.#files;
@@ -45,21 +52,26 @@ export class RunReader {
         return null;
       }
     };
-    // Before the manifest, or a run that ends in between would seem to have died.
-    const alive = await tried(() => isLocked(folder));
-    const manifest = known.manifest ?? (await tried(files.manifest));
-    const status = known.status ?? (await tried(files.status));
-    const traits = (await tried(files.traits)) ?? [];
+    const stored = <T>(read: (path: string) => Promise<T>, ...path: string[]): Promise<T | null> =>
+      tried(() => read(join(folder, ...path)));
+
+    // Before the manifest and after it, or a run that ends or starts in between would seem to have died.
+    const wasAlive = await tried(() => isLocked(folder));
+    const manifest = known.manifest ?? (await stored(files.manifest, MANIFEST_FILE));
+    const alive = wasAlive !== false || (await tried(() => isLocked(folder))) !== false;
+    const status = known.status ?? (await stored(files.status, STATUS_FILE));
+    const traits = (await stored(files.traits, RUN_FILES.config)) ?? [];
+    const search = await stored(files.search, LEADERBOARD_FILE);
+    const model = search?.finished && search.winner !== undefined ? configurationFolder(search.winner) : '.';
     await tried(() => this.#history.catchUp());
-    const search = await tried(files.search);
     return {
-      run: manifest && this.#runOf(manifest, alive ?? true, traits),
+      run: manifest && runOf(manifest, alive, traits),
       progress: status && progressOf(status),
       history: this.#historyNow(),
-      diagnostics: await tried(files.diagnostics),
+      diagnostics: await stored(files.diagnostics, model, DIAGNOSTICS_FILE),
       samples: null,
-      baselines: await tried(files.baselines),
-      net: await tried(files.net),
+      baselines: await stored(files.baselines, BASELINES_FILE),
+      net: await stored(files.net, model, NET_FILE),
       search,
       searchCurves: search && (await this.#searchCurves.read(search, tried)),
       downloads: manifest && downloadsOf(folder, manifest),
@@ -72,38 +84,22 @@ export class RunReader {
     if (version !== this.#historyView.version) this.#historyView = { version, view: digest.view() };
     return this.#historyView.view;
   }
-
-  #runOf(manifest: Manifest, alive: boolean, traits: readonly string[]): Run {
-    const { status, models } = manifest;
-    return {
-      id: manifest.run_id,
-      name: manifest.model_name || basename(resolve(this.folder)),
-      description: manifest.description,
-      version: manifest.entente_version,
-      status: status === 'running' && !alive ? 'interrupted' : status,
-      reason: manifest.reason,
-      started: manifest.start_time,
-      ended: manifest.end_time,
-      traits,
-      best: models.best && { round: models.best.round, score: models.best.score, measure: 'loss' },
-    };
-  }
 }
 
-function filesOf(folder: string) {
-  const stored = <T>(name: string, format: { read(path: string): Promise<T | undefined> }): (() => Promise<T | null>) =>
-    cachedFile(join(folder, name), (path) => format.read(path));
+function runOf(manifest: Manifest, alive: boolean, traits: readonly string[]): Run {
+  const { status, models, best_by: ranking } = manifest;
+  const measure = ranking.source === 'training' ? 'train_loss' : ranking.measure;
   return {
-    manifest: stored(MANIFEST_FILE, manifestFile),
-    status: stored(STATUS_FILE, statusFile),
-    traits: stored(RUN_FILES.config, { read: readTraits }),
-    baselines: stored(BASELINES_FILE, baselinesFile),
-    net: stored(NET_FILE, netFile),
-    diagnostics: stored(DIAGNOSTICS_FILE, diagnosticsFile),
-    search: cachedFile(join(folder, LEADERBOARD_FILE), async (path) => {
-      const leaderboard = await leaderboardFile.read(path);
-      return leaderboard && searchOf(leaderboard);
-    }),
+    id: manifest.run_id,
+    name: manifest.model_name,
+    description: manifest.description,
+    version: manifest.entente_version,
+    status: status === 'running' && !alive ? 'interrupted' : status,
+    reason: manifest.reason,
+    started: manifest.start_time,
+    ended: manifest.end_time,
+    traits,
+    best: models.best && { round: models.best.round, score: models.best.score, measure },
   };
 }
 

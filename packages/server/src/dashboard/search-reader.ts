@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { configurationFolder, type Json, type Leaderboard } from '#core';
+import { configurationFolder, leaderboardFile, type Json } from '#core';
 import { RUN_FILES } from '../folder/manifest.js';
 import { HistoryReader } from './history-reader.js';
 import type { Search, SearchCurves } from './view.js';
@@ -8,7 +8,10 @@ const MOST_POINTS = { line: 500, all: 60_000 };
 /** However many lines there are, each keeps its shape. */
 const FEWEST_POINTS = 8;
 
-export function searchOf({ summary, configurations }: Leaderboard): Search {
+export async function readSearch(path: string): Promise<Search | undefined> {
+  const leaderboard = await leaderboardFile.read(path);
+  if (!leaderboard) return undefined;
+  const { summary, configurations } = leaderboard;
   const settings = [...new Set(configurations.flatMap((entry) => Object.keys(entry.settings)))];
   return {
     method: summary.method,

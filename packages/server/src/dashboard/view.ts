@@ -139,13 +139,17 @@ export interface Diagnostics {
   readonly residuals?: Residuals | undefined;
 }
 
-export interface Sample {
-  /** Data URLs. */
-  readonly pictures: readonly { readonly role: string; readonly url: string }[];
-  readonly label?: string | undefined;
-  readonly prediction?: string | undefined;
-  readonly confidence?: number | undefined;
-}
+/** `input`, and a map's `truth` and `prediction`, are data URLs. */
+export type Sample =
+  | { readonly kind: 'map'; readonly input: string; readonly truth: string; readonly prediction: string }
+  | {
+      readonly kind: 'label';
+      readonly input: string;
+      readonly label: string;
+      readonly prediction: string;
+      /** Absent where the label is a number. */
+      readonly confidence?: number | undefined;
+    };
 
 export interface Samples {
   readonly round: number;
