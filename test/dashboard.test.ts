@@ -58,8 +58,13 @@ test('a page follows a run from before its start, through a restart, to its end'
   expect(reportOf(site.out)).toMatchObject({ run: { status: 'stopped' }, progress: { round: 2 } });
 
   const second = await site.serve(PROBE, { plugins: [probe()] });
-  expect(second.status()).toMatchObject({ bytes_sent: before.bytes_sent, parties: before.parties.map(({ name, bytes_received, last_contact }) => ({ name, bytes_received, last_contact })) });
-  await Promise.all([second, ...ISLANDS.map((name) => site.party(name, { plugins: [probe()] }))].map(({ finished }) => finished));
+  expect(second.status()).toMatchObject({
+    bytes_sent: before.bytes_sent,
+    parties: before.parties.map(({ name, bytes_received, last_contact }) => ({ name, bytes_received, last_contact })),
+  });
+  await Promise.all(
+    [second, ...ISLANDS.map((name) => site.party(name, { plugins: [probe()] }))].map(({ finished }) => finished),
+  );
   await dashboard.close();
   await page.ended;
 
@@ -183,7 +188,8 @@ describe('access', () => {
     const [{ url }, other] = [await dashboardOf(folder, { token: TOKEN }), await dashboardOf(folder, { token: TOKEN })];
     expect(await viewAt(url)).toBeUndefined();
     for (const headers of [{}, { authorization: `Bearer ${TOKEN}x` }, { authorization: 'Bearer' }, { cookie: TOKEN }])
-      for (const path of ['', 'events', 'files/job.json']) expect((await fetch(url + path, { headers })).status).toBe(401);
+      for (const path of ['', 'events', 'files/job.json'])
+        expect((await fetch(url + path, { headers })).status).toBe(401);
 
     const signIn = (body) => fetch(`${url}session`, { method: 'POST', body });
     for (const wrong of ['', TOKEN.slice(1), TOKEN + ' '.repeat(2000)]) expect((await signIn(wrong)).status).toBe(401);
@@ -198,7 +204,9 @@ describe('access', () => {
     const folder = scratch();
     const flags = ['--out', join(folder, 'run'), '--listen', '127.0.0.1:0', '--insecure'];
     const env = { ...process.env, ENTENTE_DASHBOARD_TOKEN: '' };
-    const { code, stderr } = await start(['server', writeJob(folder), ...flags, '--dashboard-listen', '0.0.0.0:0'], { env }).ended;
+    const { code, stderr } = await start(['server', writeJob(folder), ...flags, '--dashboard-listen', '0.0.0.0:0'], {
+      env,
+    }).ended;
     expect(code).toBe(2);
     expect(stderr).toMatch(/^[^\n]*only on this machine.*ENTENTE_DASHBOARD_TOKEN[^\n]*\n$/);
   });

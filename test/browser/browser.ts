@@ -29,7 +29,8 @@ export async function visit(url, options = {}) {
   page.on('pageerror', (error) => faults.push(error.stack));
   // A server that is down, or wants its token, is reported on the console too.
   page.on('console', (entry) => {
-    if (['error', 'warning'].includes(entry.type()) && !/^Failed to load resource/.test(entry.text())) faults.push(entry.text());
+    if (['error', 'warning'].includes(entry.type()) && !/^Failed to load resource/.test(entry.text()))
+      faults.push(entry.text());
   });
   page.on('request', (sent) => sent.url().startsWith(url) || sent.url().startsWith('data:') || faults.push(sent.url()));
   onTestFinished(async () => {
@@ -42,7 +43,8 @@ export async function visit(url, options = {}) {
     card: (name) => page.getByRole('region', { name, exact: true }),
     overflow: () => page.evaluate(() => document.documentElement.scrollWidth - window.innerWidth),
     picture: (name) =>
-      process.env.SCREENSHOTS && page.screenshot({ path: join(process.env.SCREENSHOTS, `${name}.png`), fullPage: true }),
+      process.env.SCREENSHOTS &&
+      page.screenshot({ path: join(process.env.SCREENSHOTS, `${name}.png`), fullPage: true }),
   });
 }
 
@@ -54,7 +56,9 @@ export const PHONE = { viewport: { width: 360, height: 740 }, colorScheme: 'dark
 
 /** Waits until the element's text, with its spaces evened out, matches. */
 export function shows(locator, pattern) {
-  return expect.poll(async () => (await locator.innerText()).replace(/\s+/g, ' '), { timeout: PATIENCE_MS }).toMatch(pattern);
+  return expect
+    .poll(async () => (await locator.innerText()).replace(/\s+/g, ' '), { timeout: PATIENCE_MS })
+    .toMatch(pattern);
 }
 
 /** How many of a chart's pixels have the colour of one of the style sheet's variables. */

@@ -24,9 +24,19 @@ async function largeRun() {
   const parties = names.map((name, i) => ({ name, round_seconds: i === 777 ? 90 : 20 + (i % 9), ...activity }));
   amend(site.out, 'status.json', { round: 5000, rounds: 5000, parties, bytes_sent: 4e12, bytes_received: 4e12 });
   const count = (actual, predicted) =>
-    actual === predicted ? 80 : actual === 41 && predicted === 7 ? 30 : Number((actual * 7 + predicted * predicted) % 11 === 0);
-  const confusion = { classes: range(100, (i) => `kind ${i}`), counts: range(100, (a) => range(100, (p) => count(a, p))) };
-  amend(site.out, 'diagnostics.json', { last: { round: 5000, source: 'server', rows: 9000, confusion }, best: undefined });
+    actual === predicted
+      ? 80
+      : actual === 41 && predicted === 7
+        ? 30
+        : Number((actual * 7 + predicted * predicted) % 11 === 0);
+  const confusion = {
+    classes: range(100, (i) => `kind ${i}`),
+    counts: range(100, (a) => range(100, (p) => count(a, p))),
+  };
+  amend(site.out, 'diagnostics.json', {
+    last: { round: 5000, source: 'server', rows: 9000, confusion },
+    best: undefined,
+  });
   await succeed('dashboard', site.out, '--report');
   return site.out;
 }

@@ -22,7 +22,9 @@ test('a party drops and returns', async () => {
   await shows(page.card('Loss'), /Waiting for the first round/);
   await page.picture('waiting');
 
-  const dream = site.party('dream', { plugins: [probe((train, round) => (round.round === 6 ? hang(round) : train()))] });
+  const dream = site.party('dream', {
+    plugins: [probe((train, round) => (round.round === 6 ? hang(round) : train()))],
+  });
   await shows(page.locator('.standing'), /5 of 8 rounds Round 6 is waiting for dream Started/);
   await shows(rowOf(page, 'dream'), /Working.* 5 of 5 \d/);
   await shows(rowOf(page, 'biscoe'), /Ready/);
@@ -56,7 +58,10 @@ test('a page signs in, outlasts a killed server, and keeps the end of the run', 
   const serve = async (listen, dashboard) => {
     const flags = ['--out', site.out, '--insecure', '--listen', listen, '--dashboard-listen', dashboard];
     const server = start(['server', job, ...flags], { env: { ...process.env, ENTENTE_DASHBOARD_TOKEN: TOKEN } });
-    const [[, url], [, address]] = [await server.says(/dashboard is at (\S+)/), await server.says(/Listening on (\S+)/)];
+    const [[, url], [, address]] = [
+      await server.says(/dashboard is at (\S+)/),
+      await server.says(/Listening on (\S+)/),
+    ];
     return { ...server, url, address };
   };
   const first = await serve('127.0.0.1:0', '127.0.0.1:0');

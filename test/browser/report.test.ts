@@ -15,7 +15,16 @@ const validate = penguins('test');
 test("a report shows the run's numbers, to the keyboard too, in both themes and on a phone", async () => {
   const { folder, out } = federation();
   const job = writeJob(folder, { rounds: 6 });
-  const { stdout } = await succeed('simulate', job, ...ISLAND_FLAGS, '--validate', validate, '--baselines', '--out', out);
+  const { stdout } = await succeed(
+    'simulate',
+    job,
+    ...ISLAND_FLAGS,
+    '--validate',
+    validate,
+    '--baselines',
+    '--out',
+    out,
+  );
   const history = historyOf(out);
   const page = await visitReport(out, { offline: true });
   await page.picture('report');
@@ -30,7 +39,10 @@ test("a report shows the run's numbers, to the keyboard too, in both themes and 
   await loss.getByRole('radio', { name: 'Linear' }).focus();
   for (const key of ['ArrowRight', 'Tab', 'Home', 'ArrowRight']) await page.keyboard.press(key);
   expect(await loss.getByRole('radio', { name: 'Log' }).isChecked()).toBe(true);
-  await shows(loss, `Training ${history[1].train_loss.toFixed(4)} Validation ${history[1].validation.loss.toFixed(4)} Round 2`);
+  await shows(
+    loss,
+    `Training ${history[1].train_loss.toFixed(4)} Validation ${history[1].validation.loss.toFixed(4)} Round 2`,
+  );
   await page.card('Accuracy').getByLabel('Measure').selectOption('f1');
   await shows(page.card('F1'), `Validation ${history[5].validation.f1.toFixed(4)}`);
 
@@ -54,7 +66,13 @@ test('names are text, and a binary task has a ROC curve', async () => {
     writeFileSync(fileOf(name), text.replace(/Adelie[^,\n]*/g, MARKUP).replace(/(Gentoo|Chinstrap)[^,\n]*/g, 'other'));
   }
   const nn_define = [{ layer: 'Linear', out_features: 2 }];
-  const job = { parties: ISLANDS, rounds: 1, nn_define, description: MARKUP, optimizer: { optimizer: 'SGD', lr: 0.03 } };
+  const job = {
+    parties: ISLANDS,
+    rounds: 1,
+    nn_define,
+    description: MARKUP,
+    optimizer: { optimizer: 'SGD', lr: 0.03 },
+  };
   await runAll(site, job, fileOf, { validate: fileOf('test') });
   const page = await visitReport(site.out, PHONE);
   await page.picture('binary-phone');
@@ -70,7 +88,9 @@ test('a private regression shows its residuals and what it has spent', async () 
   const fileOf = (name) => join(site.folder, `${name}.csv`);
   for (const name of [...ISLANDS, 'test']) {
     const random = new Random(1, name);
-    const rows = Array.from({ length: 400 }, () => random.normal()).map((x) => `${x},${x + (x * x + random.normal()) / 4}`);
+    const rows = Array.from({ length: 400 }, () => random.normal()).map(
+      (x) => `${x},${x + (x * x + random.normal()) / 4}`,
+    );
     writeFileSync(fileOf(name), `x,y\n${rows.join('\n')}\n`);
   }
   const job = {
@@ -94,7 +114,9 @@ test('a private regression shows its residuals and what it has spent', async () 
 test('a failed run says why, and which model it keeps', async () => {
   const site = federation();
   const aggregate = ({ round }) => (round < 3 ? {} : Promise.reject(new Error('The strategy is out of luck.')));
-  const plugins = [defineStrategy({ name: 'unlucky', version: '1', settings: z.object({}), create: () => ({ aggregate }) })];
+  const plugins = [
+    defineStrategy({ name: 'unlucky', version: '1', settings: z.object({}), create: () => ({ aggregate }) }),
+  ];
   const { message } = await site.run({ strategy: { name: 'unlucky' } }, { plugins }).catch((error) => error);
   const page = await visitReport(site.out);
   await page.picture('failed');

@@ -8,6 +8,7 @@ import { DiagnosticPanels } from './panels/diagnostics.js';
 import { DownloadsPanel } from './panels/downloads.js';
 import { Heading } from './panels/heading.js';
 import { Leaderboard } from './panels/leaderboard.js';
+import { MeasuresPanel } from './panels/measures.js';
 import { NetPanel } from './panels/net.js';
 import { Notices } from './panels/notices.js';
 import { Parties } from './panels/parties.js';
@@ -73,6 +74,10 @@ export function App({ start }: { start: Opened }): VNode {
 function sectionsOf(connection: Connection, run: Run): (readonly [name: string, content: VNode])[] {
   const { history, progress, diagnostics, samples, baselines, net, search, searchCurves, downloads } = connection.view;
   const diagnosed = diagnostics?.last && diagnostics;
+  const evaluates = progress?.rounds === 0;
+  const ofWinner = search?.finished && search.winner !== undefined && (
+    <p class="caption">The winner, configuration {search.winner}</p>
+  );
   const sections = {
     Search: search && (
       <>
@@ -80,10 +85,12 @@ function sectionsOf(connection: Connection, run: Run): (readonly [name: string, 
         <Leaderboard search={search} run={run} />
       </>
     ),
-    Curves: !search && <CurvePanels history={history} run={run} />,
+    Measures: evaluates && <MeasuresPanel curves={history?.curves ?? []} />,
+    Curves: !search && !evaluates && <CurvePanels history={history} run={run} />,
     Parties: progress && <Parties {...connection} progress={progress} run={run} />,
     Quality: (diagnosed ?? baselines ?? samples) && (
       <>
+        {ofWinner}
         {diagnosed && <DiagnosticPanels {...diagnosed} />}
         {baselines && <BaselinesPanel baselines={baselines} />}
         {samples && <SamplesPanel {...samples} />}
@@ -91,6 +98,7 @@ function sectionsOf(connection: Connection, run: Run): (readonly [name: string, 
     ),
     Model: (
       <>
+        {!diagnosed && ofWinner}
         {net && <NetPanel net={net} />}
         {downloads && <DownloadsPanel downloads={downloads} run={run} link={connection.link} />}
       </>

@@ -20,7 +20,11 @@ test("a round's time is its training and its secure sum, and nothing else", () =
 
 test('bytes add up over streams and over restarts, and a party that left is not busy', () => {
   const activity = new Activity();
-  activity.restore({ bytes_sent: 1100, bytes_received: 0, parties: [{ name: 'a', bytes_sent: 100, bytes_received: 0 }] });
+  activity.restore({
+    bytes_sent: 1100,
+    bytes_received: 0,
+    parties: [{ name: 'a', bytes_sent: 100, bytes_received: 0 }],
+  });
   activity.connected('a', { bytesSent: 10, bytesReceived: 20, heardAt: 0 });
   activity.assigned('a', 'train');
   expect(activity.of('a').busy_since).toBeDefined();

@@ -31,7 +31,7 @@ export function Parties({ progress, run, view, now }: Connection & { progress: P
   const awaited = new Set(running ? progress.waiting_for : []);
   const matching = parties.filter(({ name }) => name.toLowerCase().includes(query.trim().toLowerCase()));
   const { shown, pager } = usePages(sorted(matching, order, awaited), PAGE, `${order} ${query}`);
-  const turnout = view.history?.turnout.rounds ? view.history.turnout : undefined;
+  const turnout = progress.rounds > 0 && view.history?.turnout.rounds ? view.history.turnout : undefined;
   const counts = useMemo(() => new Map(turnout?.parties.map((party) => [party.name, party.counts])), [turnout]);
   const slowest = parties.reduce((most, party) => Math.max(most, party.round_seconds ?? 0), 0);
   const controls = many && (

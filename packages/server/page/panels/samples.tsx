@@ -41,7 +41,8 @@ function Maps({ input, truth, prediction }: Sample & { kind: 'map' }): VNode {
 
 function Labelled({ input, label, prediction, confidence }: Sample & { kind: 'label' }): VNode {
   const isClass = confidence !== undefined;
-  const text = (value: string): string => (isClass || Number.isNaN(Number(value)) ? value : tick(Number(Number(value).toPrecision(4))));
+  const text = (value: string): string =>
+    isClass || Number.isNaN(Number(value)) ? value : tick(Number(Number(value).toPrecision(4)));
   return (
     <figure>
       <img src={input} alt={`A picture labelled ${label}`} />

@@ -16,7 +16,9 @@ export function TurnoutStrip({ turnout, counts }: { turnout: Turnout; counts: re
   });
   return (
     <span class="turnout">
-      <span aria-hidden="true">{marks}</span>
+      <span aria-hidden="true" style={{ maxWidth: `${10 * marks.length}px` }}>
+        {marks}
+      </span>
       {whole(counts.reduce((sum, count) => sum + count, 0))} of {whole(rounds)}
     </span>
   );
