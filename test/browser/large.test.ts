@@ -58,7 +58,7 @@ test('thousands of rounds, a thousand parties and a hundred classes stay small a
   await parties.getByLabel('Order').selectOption('time');
   await shows(parties.locator('tbody tr').first(), /clinic-0777.* 1 min 30 s/);
   await parties.getByLabel('Find a party').fill('C-0999');
-  await shows(parties.locator('tbody'), /^clinic-0999[^c]*$/);
+  await shows(parties.locator('tbody'), /^clinic-0999(?!.*clinic)/);
 
   const matrix = page.card('Confusion matrix');
   await shows(matrix.locator('tbody tr').first(), /kind 41 kind 7 30/);

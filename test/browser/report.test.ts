@@ -63,7 +63,7 @@ test('names are text, and a binary task has a ROC curve', async () => {
   const fileOf = (name) => join(site.folder, `${name}.csv`);
   for (const name of [...ISLANDS, 'test']) {
     const text = readFileSync(penguins(name), 'utf8');
-    writeFileSync(fileOf(name), text.replace(/Adelie[^,\n]*/g, MARKUP).replace(/(Gentoo|Chinstrap)[^,\n]*/g, 'other'));
+    writeFileSync(fileOf(name), text.replace(/Adelie[^,\n]*/g, () => MARKUP).replace(/(Gentoo|Chinstrap)[^,\n]*/g, 'other'));
   }
   const nn_define = [{ layer: 'Linear', out_features: 2 }];
   const job = {

@@ -25,11 +25,11 @@ export function DownloadsPanel({ downloads, run, link }: { downloads: Downloads;
   return (
     <Card title="Checkpoints" note={link === 'report' && 'These links work while this file lies in its run folder.'}>
       {shown.length === 0 && (
-        <Empty title="No model">{run.status === 'running' && 'Each finished round saves one.'}</Empty>
+        <Empty icon="download" title="No model">{run.status === 'running' && 'Each finished round saves one.'}</Empty>
       )}
       <ul class="models">
-        {shown.map(({ tags, round, score, files, note }, i) => (
-          <li key={i}>
+        {shown.map(({ tags, round, score, files, note }) => (
+          <li key={`${round} ${String(tags.includes('ema'))}`}>
             <div>
               <strong>Round {whole(round)}</strong>
               {tags.map((tag) => (

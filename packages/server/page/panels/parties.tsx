@@ -90,7 +90,7 @@ export function Parties({ progress, run, view, now }: Connection & { progress: P
           ))}
         </tbody>
       </table>
-      {shown.length === 0 && <Empty title="No party has such a name" />}
+      {shown.length === 0 && <Empty icon="info" title="No party has such a name" />}
       {pager}
     </Card>
   );

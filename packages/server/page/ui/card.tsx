@@ -1,6 +1,6 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { useId } from 'preact/hooks';
-import { Icon } from './icons.js';
+import { Icon, type IconName } from './icons.js';
 
 interface CardProps {
   readonly title: string;
@@ -27,10 +27,16 @@ export function Card({ title, note, controls, wide, children }: CardProps): VNod
   );
 }
 
-export function Empty({ title, children }: { title: string; children?: ComponentChildren }): VNode {
+interface EmptyProps {
+  readonly title: string;
+  readonly icon?: IconName;
+  readonly children?: ComponentChildren;
+}
+
+export function Empty({ title, icon = 'chart', children }: EmptyProps): VNode {
   return (
     <div class="empty">
-      <Icon name="chart" />
+      <Icon name={icon} />
       <strong>{title}</strong>
       <p class="muted">{children}</p>
     </div>
