@@ -149,7 +149,10 @@ test("the run ends when every party votes to stop, and the callbacks' state outl
     custom(({ settings }) => ({ afterEpoch: afterEpoch(settings.at) }), { settings: z.strictObject({ at: z.int() }) }),
   ];
   const trainer = (at) => ({ batch_size: 16, callbacks: [{ name: 'custom', at }] });
-  const job = { rounds: 9, trainer: trainer(2), party_settings: { dream: { trainer: trainer(3) } } };
+  const party_settings = Object.fromEntries(
+    ISLANDS.map((name) => [name, { trainer: trainer(name === 'dream' ? 3 : 2) }]),
+  );
+  const job = { rounds: 9, party_settings };
   const fed = federation();
   await fed.run({ ...job, rounds: 1 }, { plugins });
   const { last } = await fed.run(job, { plugins });
@@ -215,8 +218,8 @@ test('no party masks its update if one was given another rate than the rest', as
 });
 
 test('a layer that one party alone trains is warned of, and refused by a policy with min_peers', async () => {
-  const trainer = { batch_size: 16, callbacks: [{ name: 'freeze', after: 0, layers: [0] }] };
-  const job = { rounds: 1, trainer, party_settings: { dream: { trainer: { callbacks: [] } } } };
+  const calling = (name) => ({ trainer: { callbacks: [{ name, after: 0, layers: [0] }] } });
+  const job = { rounds: 1, ...calling('freeze'), party_settings: { dream: calling('unfreeze') } };
   expect((await federation().run(job)).server.log.text()).toContain('Only one party trained layer 0');
   const guarded = federation().run(job, {}, (name) => (name === 'dream' ? { policy: { min_peers: 2 } } : {}));
   await expect(guarded).rejects.toMatchObject({ code: 'policy', message: expect.stringContaining('fewer peers') });

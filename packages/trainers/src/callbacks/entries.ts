@@ -41,7 +41,7 @@ export function entriesOf(job: Job, side: Side): Entry[] {
   return listed.map(({ name, layers = [], ...given }, i) => ({ name, place: `${KEYS[side]}[${i}]`, layers, given }));
 }
 
-/** Those of the job's trainer, and those of each party that has its own. */
+/** Those of the job's trainer, and those of each party that has its own. Some come more than once. */
 export function allTrainerEntries(job: Job): Entry[] {
   const jobs = [job, ...Object.keys(job.party_settings).map((party) => jobForParty(job, party))];
   return jobs.flatMap((own) => entriesOf(own, 'trainer'));
