@@ -88,20 +88,23 @@ export function parseJob(input: unknown): Job {
   return job;
 }
 
-/** The job as one party runs it: its own `optimizer` replaces the job's, and its `trainer` keys override the job's. */
+/** The trainer's keys that each of these takes the place of. */
+const RIVAL_KEYS = new Map([
+  ['local_steps', ['local_epochs', 'total_epochs']],
+  ['local_epochs', ['local_steps']],
+]);
+
+/**
+ * The job as one party runs it: its own `optimizer` replaces the job's, and its `trainer` keys override the job's. Its
+ * callbacks are added to the job's, so that each party can still tell what those of all the others may freeze.
+ */
 export function jobForParty(job: Job, party: string): Job {
   const own = Object.hasOwn(job.party_settings, party) ? job.party_settings[party] : undefined;
-  // Each of these takes the other's place.
-  const replaced =
-    own?.trainer?.local_steps !== undefined
-      ? ['local_epochs', 'total_epochs']
-      : own?.trainer?.local_epochs !== undefined
-        ? ['local_steps']
-        : [];
+  const given = own?.trainer ?? {};
+  const replaced = Object.keys(given).flatMap((key) => RIVAL_KEYS.get(key) ?? []);
   const common = Object.fromEntries(Object.entries(job.trainer).filter(([key]) => !replaced.includes(key)));
-  return {
-    ...job,
-    optimizer: own?.optimizer ?? job.optimizer,
-    trainer: { ...(common as Job['trainer']), ...own?.trainer },
-  };
+  const lists = [common.callbacks, given.callbacks];
+  const joined = lists.every((list) => Array.isArray(list)) && { callbacks: (lists as Json[][]).flat() };
+  const trainer = { ...(common as Job['trainer']), ...given, ...joined };
+  return { ...job, optimizer: own?.optimizer ?? job.optimizer, trainer };
 }
