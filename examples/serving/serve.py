@@ -1,0 +1,128 @@
+"""Scores a file with a run's exported model, without Entente. It needs numpy and onnxruntime.
+
+    python examples/serving/serve.py RUN_FOLDER DATA [--model best|last_1|ema|...]
+
+DATA is a comma-separated UTF-8 file for a table model, and an .npy or .npz file for an array model. The predictions go to
+standard output as CSV. Everything about the model comes from train_result.json and the files that it names.
+"""
+
+import argparse
+import csv
+import json
+import math
+import sys
+import unicodedata
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+BATCH_ROWS = 1024
+
+
+def read_json(path):
+    return json.loads(path.read_text(encoding="utf-8"))
+
+
+def key_of(text):
+    return " ".join(unicodedata.normalize("NFKC", text).replace("\u200b", " ").lower().split())
+
+
+def number_of(key, preprocessing):
+    if key in preprocessing["missing_texts"]:
+        return math.nan
+    if key in ("false", "true"):
+        return float(key == "true")
+    if preprocessing["decimal"] == "comma":
+        key = key.translate(str.maketrans(",.", ".,"))
+    value = float(key)
+    if not math.isfinite(value):
+        raise ValueError(key)
+    return math.nan if value in preprocessing["missing_numbers"] else value
+
+
+def table_input(path, preprocessing, row_shape):
+    with open(path, newline="", encoding="utf-8-sig") as file:
+        header, *rows = [row for row in csv.reader(file) if any(cell.strip() for cell in row)] or [[]]
+    names = [key_of(name) for name in header]
+    x = np.zeros((len(rows), *row_shape), dtype=np.float32)
+    for column in preprocessing["columns"]:
+        if names.count(key_of(column["name"])) != 1:
+            sys.exit(f"The first line of {path} must name the column {column['name']!r} once, between commas.")
+        place, position = names.index(key_of(column["name"])), column["position"]
+        categories = {key_of(name): index for index, name in enumerate(column.get("categories", []))}
+        for i, row in enumerate(rows):
+            if len(row) != len(header):
+                sys.exit(f"{path}: row {i + 1} has {len(row)} cells, but the header has {len(header)}.")
+            key = key_of(row[place])
+            if column["kind"] == "number":
+                try:
+                    x[i, position] = number_of(key, preprocessing)
+                except ValueError:
+                    sys.exit(f"{path}: row {i + 1} has {row[place]!r} under {column['name']!r}. Give a plain number.")
+            elif key in categories:
+                x[i, position + categories[key]] = 1
+    return x
+
+
+def array_input(path, preprocessing, row_shape):
+    x = np.load(path)
+    if not isinstance(x, np.ndarray):
+        x = x[preprocessing["array"]]
+    is_bytes = x.dtype == np.uint8
+    if is_bytes != (preprocessing["values"] == "bytes"):
+        sys.exit(f"{path} holds {x.dtype}, but the model was trained on {preprocessing['values']}.")
+    looks_last = is_bytes and x.ndim == 4 and x.shape[3] <= 4 < x.shape[1]
+    if preprocessing["channels"] == "last" or (preprocessing["channels"] == "detect" and looks_last):
+        x = np.moveaxis(x, -1, 1)
+    if math.prod(x.shape[1:]) != math.prod(row_shape):
+        sys.exit(f"The rows of {path} are {list(x.shape[1:])}, but the model takes {row_shape}.")
+    return x.reshape(len(x), *row_shape).astype(np.float32)
+
+
+def outcome(scores, config, labels):
+    """One row's result and score, as `entente predict` has them."""
+    meaning = config["outputs"][0]["meaning"]
+    if meaning == "values":
+        value = scores.item() if scores.size == 1 else json.dumps(scores.ravel().tolist())
+        return value, value
+    if meaning == "positive_probability":
+        return labels[str(int(scores[0] > config["threshold"]))], scores[0]
+    likeliest = int(scores.argmax())
+    return labels[str(likeliest)], scores[1 if config["task"] == "binary" else likeliest]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("run", type=Path)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--model", default="last_1", help="a key under models in train_result.json")
+    args = parser.parse_args()
+
+    manifest = read_json(args.run / "train_result.json")
+    entry = manifest["models"].get(args.model)
+    if entry is None:
+        sys.exit(f"The run has no model {args.model!r}. It has: {', '.join(manifest['models']) or 'none yet'}.")
+    if entry["export"] != "ready":
+        sys.exit(f"The export of round {entry['round']} is {entry['export']}. {entry.get('export_reason', 'Try again.')}")
+    config = read_json(args.run / entry["inference_config"])
+    labels = read_json(args.run / manifest["label_dict"])
+    session = onnxruntime.InferenceSession(str(args.run / entry["onnx"]), providers=["CPUExecutionProvider"])
+    for warning in config["warnings"]:
+        print(f"warning: {warning}", file=sys.stderr)
+
+    preprocessing, [port] = config["preprocessing"], config["inputs"]
+    read = {"table": table_input, "array": array_input}.get(preprocessing["dataset"])
+    if read is None:
+        sys.exit(f"This example reads tables and arrays, not {preprocessing['dataset']!r}.")
+    x = read(args.data, preprocessing, port["shape"][1:])
+
+    out = csv.writer(sys.stdout, lineterminator="\n")
+    out.writerow(["row", "predict_result", "predict_score"])
+    for start in range(0, len(x), BATCH_ROWS):
+        [scores] = session.run([config["outputs"][0]["name"]], {port["name"]: x[start : start + BATCH_ROWS]})
+        out.writerows([row, *outcome(own, config, labels)] for row, own in enumerate(scores, start + 1))
+
+
+if __name__ == "__main__":
+    main()
