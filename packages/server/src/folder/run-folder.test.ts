@@ -181,6 +181,18 @@ test("a folder can stand for a subfolder's run", async () => {
   for (const name of [labels, checkpoint, onnx, config]) expect(root.read(name).length).toBeGreaterThan(0);
 });
 
+test('the inference config gives the ports, and what the caller and the graph each do', async () => {
+  const { folder, commit, read } = await open({ dataset: { name: 'array', channels: 'last' } });
+  await commit();
+  await folder.conclude({ status: 'completed' });
+  expect(JSON.parse(read('inference_config.json'))).toMatchObject({
+    inputs: [{ name: 'input', dtype: 'float32', shape: ['rows', 4] }],
+    outputs: [{ name: 'scores', shape: ['rows', 1], meaning: 'values' }, { name: 'outputs' }],
+    preprocessing: { dataset: 'array', array: 'x', values: 'numbers', channels: 'last' },
+    in_graph: { divides_by_255: false, fills_nan_with_mean: false, standardises: false },
+  });
+});
+
 test.each([
   [({ settings, schema }) => ({ ...settings, size: schema.rowShape }), { dataset: 'sound', rate: 8000, size: [4] }, 0],
   [undefined, { dataset: 'sound' }, 1],

@@ -17,11 +17,12 @@ export interface GivenModel {
 }
 
 /** Refuses a job with `rounds: 0` that could measure nothing, as far as the job alone shows it. */
-export function checkEvaluation({ rounds, initial_weights: given, privacy }: Job): void {
+export function checkEvaluation({ rounds, initial_weights: given, privacy, ema }: Job): void {
   if (rounds > 0) return;
   if (given === undefined) {
     throw new EntenteError('job', 'rounds: 0 evaluates a given model. Name it under initial_weights, or raise rounds.');
   }
+  if (ema) throw new EntenteError('job', 'ema: rounds: 0 trains no models to average. Remove it.');
   if (privacy) {
     const message = `rounds: 0 collects the parties' measures, which have no noise, so privacy forbids them to leave. Remove privacy, or have each party run \`entente evaluate\`.`;
     throw new EntenteError('job', message);
