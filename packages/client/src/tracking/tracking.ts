@@ -2,6 +2,7 @@ import { join } from 'node:path';
 import {
   configurationFolder,
   configurationsIn,
+  CUT_SHORT,
   EntenteError,
   lockFolder,
   messageOf,
@@ -48,17 +49,23 @@ export class PartyTracking {
     return this.#live(join(run.path, configurationFolder(part.number)), { ...facts, party }, parent);
   }
 
-  /** Ends what is under way. A run in `folder` counts too, since an earlier process may have done all of its work. */
+  /** Ends the run in `folder`, even if an earlier process did all of its work. */
   async complete(folder: string | undefined): Promise<void> {
     if (folder !== undefined && !this.trackers.isEmpty) await this.#adopt(folder).catch(this.#warn);
-    await this.#end({ status: 'completed', time: Date.now() }, folder);
+    const time = Date.now();
+    for (const [path, feed] of this.#feeds) {
+      // Any other was left behind when the server moved on to this one.
+      if (folder !== undefined && path.startsWith(folder)) await this.#end(feed, { status: 'completed', time });
+      else if (!feed?.ending) await this.#end(feed, { ...CUT_SHORT, time });
+    }
   }
 
   async fail(error: unknown): Promise<void> {
     const stopped = error instanceof EntenteError && error.code === 'stopped';
     // A message about the data can quote a cell, and an unexpected one can hold anything.
     const reason = error instanceof EntenteError && error.code !== 'data' ? error.message : "The party's log says why.";
-    await this.#end({ status: stopped ? 'stopped' : 'failed', reason, time: Date.now() });
+    const ending = { status: stopped ? 'stopped' : 'failed', reason, time: Date.now() } as const;
+    for (const feed of this.#feeds.values()) if (!feed?.ending) await this.#end(feed, ending);
   }
 
   /** Waits a bounded time, and returns what is to be said about each tracker that is still behind. */
@@ -76,7 +83,7 @@ export class PartyTracking {
     }
     for (const feed of this.#feeds.values()) {
       const time = feed!.journal.last?.time ?? feed!.run.startTime;
-      this.trackers.update(feed!, feed!.ending ?? { status: 'stopped', reason: 'The run was cut short.', time });
+      this.trackers.update(feed!, feed!.ending ?? { ...CUT_SHORT, time });
     }
   }
 
@@ -102,12 +109,10 @@ export class PartyTracking {
     if (!parent) for (const path of await configurationsIn(folder)) await this.#adopt(path, feed);
   }
 
-  async #end(ending: TrackedEnding, alsoIn?: string): Promise<void> {
-    for (const [folder, feed] of this.#feeds) {
-      if (!feed || (feed.ending && !(alsoIn !== undefined && folder.startsWith(alsoIn)))) continue;
-      await feed.noteEnding(ending).catch(this.#warn);
-      this.trackers.update(feed, ending);
-    }
+  async #end(feed: PartyFeed | undefined, ending: TrackedEnding): Promise<void> {
+    if (!feed) return;
+    await feed.noteEnding(ending).catch(this.#warn);
+    this.trackers.update(feed, ending);
   }
 
   #setup(parent: PartyFeed | undefined): FeedSetup {

@@ -8,6 +8,9 @@ import type { TrackedEnding, TrackedFile, TrackedRun, Tracker, TrackerSession } 
 const FILES_PAUSE_MS = 60_000;
 const FILES_REST_RATIO = 19;
 
+/** The ending of a run that has recorded none. */
+export const CUT_SHORT = { status: 'stopped', reason: 'The run was cut short.' } as const;
+
 /** A run as its owner offers it to the trackers. */
 export interface Feed {
   readonly run: TrackedRun;
@@ -22,14 +25,16 @@ export interface Feed {
 interface Delivery {
   readonly feed: Feed;
   open?: { readonly session: TrackerSession; readonly revision: number; sent: Bookmark } | undefined;
+  /** The last that was opened. Files go on through it even when the points need a new one. */
+  session?: TrackerSession | undefined;
   upload?: { readonly abort: AbortController; readonly done: Promise<void> } | undefined;
   ending?: TrackedEnding | undefined;
 }
 
 /** Carries runs to one tracker. Points, files and endings go apart, so that a long upload holds up no measure. */
 export class Courier {
-  /** Why the last attempt failed. */
-  fault: string | undefined;
+  /** Why the last attempt failed, by what it carried. */
+  readonly #faults = new Map<string, string>();
   /** A run leaves once the tracker has all of it. */
   readonly #deliveries = new Map<Feed, Delivery>();
   readonly #lanes: Readonly<Record<'points' | 'files' | 'endings', Lane<Delivery>>>;
@@ -57,6 +62,10 @@ export class Courier {
     return this.#deliveries.size > 0;
   }
 
+  get fault(): string | undefined {
+    return [...this.#faults.values()].at(-1);
+  }
+
   /** Without an ending, the run goes on, even if it had ended before. */
   update(feed: Feed, ending?: TrackedEnding): void {
     const delivery = this.#deliveries.get(feed) ?? { feed };
@@ -79,6 +88,7 @@ export class Courier {
     if (delivery.open?.revision !== run.revision) delivery.open = undefined;
     try {
       const open = (delivery.open ??= await this.#open(run, journal));
+      delivery.session = open.session;
       for await (const { points, next } of journal.read(open.sent)) {
         this.signal.throwIfAborted();
         await open.session.add(points);
@@ -98,8 +108,8 @@ export class Courier {
   }
 
   async #sendFilesMeanwhile(delivery: Delivery): Promise<void> {
-    if (delivery.ending || !delivery.open) return;
-    await this.#sendFiles(delivery, delivery.open.session).catch((error: unknown) => {
+    if (delivery.ending || !delivery.session) return;
+    await this.#sendFiles(delivery, delivery.session).catch((error: unknown) => {
       if (!delivery.ending) throw error;
     });
   }
@@ -132,14 +142,16 @@ export class Courier {
     return new Lane({
       ...options,
       onFailure: (error) => {
-        this.fault = messageOf(error).replace(/\.?$/, '.');
+        const fault = messageOf(error).replace(/\.?$/, '.');
+        this.#faults.set(cargo, fault);
         if (warned || this.#closing) return;
         warned = true;
-        log.warn(`${label} does not take the ${cargo}: ${this.fault} Training goes on, and they are sent later.`);
+        log.warn(`${label} does not take the ${cargo}: ${fault} Training goes on, and they are sent later.`);
       },
       onRecovery: () => {
         if (warned) log.info(`${label} takes the ${cargo} again, and has caught up.`);
-        [warned, this.fault] = [false, undefined];
+        warned = false;
+        this.#faults.delete(cargo);
       },
     });
   }

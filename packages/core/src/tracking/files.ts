@@ -1,27 +1,36 @@
-import { createReadStream, statSync } from 'node:fs';
+import { createHash } from 'node:crypto';
+import { createReadStream, lstatSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { Readable } from 'node:stream';
 import { namesIn } from '../files/owned-folder.js';
-import { jsonDigest } from '../json.js';
 import { configurationFolder } from '../search/leaderboard.js';
 import type { TrackedFile } from './tracker.js';
 
-/** Those of the named files that exist. One that grows, such as a log, is read as far as it goes now. */
+/** Files that are replaced while a run goes on are small, and are read at once. Large ones stay the same, or grow. */
+const SMALL_BYTES = 1 << 20;
+
+/** Those of the named files that exist and are not links, as they are now. */
 export function filesOnDisk(folder: string, names: Iterable<string>): TrackedFile[] {
-  return [...new Set(names)].flatMap((name) => {
+  return [...new Set(names)].flatMap((name): TrackedFile | [] => {
     const path = join(folder, name);
-    const stats = statSync(path, { throwIfNoEntry: false });
+    const stats = lstatSync(path, { throwIfNoEntry: false });
     if (!stats?.isFile()) return [];
     const { size: bytes, mtimeMs } = stats;
-    const read = (): Readable =>
-      bytes === 0 ? Readable.from([]) : createReadStream(path, { end: bytes - 1, highWaterMark: 1 << 20 });
+    if (bytes <= SMALL_BYTES) return fileInMemory(name, readFileSync(path));
+    const read = (): Readable => Readable.from(firstBytes(path, bytes), { objectMode: false });
     return { name, bytes, version: `${bytes}@${Math.round(mtimeMs)}`, read };
   });
 }
 
-export function fileOfText(name: string, text: string): TrackedFile {
-  const content = Buffer.from(text);
-  return { name, bytes: content.length, version: jsonDigest(text).slice(0, 16), read: () => Readable.from([content]) };
+async function* firstBytes(path: string, count: number): AsyncGenerator<Buffer> {
+  const stream = createReadStream(path, { end: count - 1, highWaterMark: SMALL_BYTES });
+  yield* stream;
+  if (stream.bytesRead < count) throw new Error(`${path} changed while it was being sent.`);
+}
+
+export function fileInMemory(name: string, content: Buffer): TrackedFile {
+  const version = createHash('sha256').update(content).digest('hex').slice(0, 16);
+  return { name, bytes: content.length, version, read: () => Readable.from([content]) };
 }
 
 /** The folders of a search's configurations, by number. */

@@ -1,4 +1,4 @@
-export type { Feed } from './courier.js';
+export { CUT_SHORT, type Feed } from './courier.js';
 export * from './files.js';
 export * from './histogram.js';
 export { Journal, TRACKING } from './journal.js';

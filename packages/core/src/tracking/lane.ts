@@ -58,6 +58,7 @@ export class Lane<Item> {
         return this.#failed(error);
       }
       if (this.#mode === 'stopped') return 0;
+      this.#lastTries = LAST_TRIES;
     }
     if (this.#failures > 0) this.options.onRecovery();
     this.#failures = 0;

@@ -93,7 +93,7 @@ export class Trackers {
     const timers: NodeJS.Timeout[] = [];
     let hurry = (): void => undefined;
     const timeIsUp = new Promise((resolve) => {
-      timers.push(setTimeout(resolve, 1000 * seconds));
+      timers.push(setTimeout(resolve, Math.min(1000 * seconds, 2 ** 31 - 1)));
       hurry = () => void timers.push(setTimeout(resolve, 1000 * STOP_WAIT_SECONDS));
     });
     if (signal?.aborted) hurry();

@@ -1,24 +1,24 @@
 import { readFile } from 'node:fs/promises';
 import { basename, join, resolve } from 'node:path';
 import {
+  CUT_SHORT,
   EntenteError,
-  fileOfText,
+  fileInMemory,
   filesOnDisk,
   Journal,
-  LEADERBOARD_FILE,
   type Feed,
   type JsonObject,
   type TrackedEnding,
   type TrackedFile,
   type TrackedRun,
 } from '#core';
-import { MANIFEST_FILE, manifestFile, RUN_FILES, type Manifest } from '../folder/manifest.js';
+import { LATER_FILES, MANIFEST_FILE, manifestFile, RUN_FILES, type Manifest } from '../folder/manifest.js';
 import type { RunFolder } from '../folder/run-folder.js';
 import { mendFromHistory } from './points.js';
 
 /** Of the manifest's models, those that a tracker is given. */
 const MODELS = ['best', 'last_1', 'ema'];
-const SEARCH_FILES = [LEADERBOARD_FILE, 'leaderboard.csv', 'winner.job.json'];
+const SEARCH_FILES = ['leaderboard.csv', 'winner.job.json'];
 
 /** A run folder as its trackers see it. */
 export class RunFeed implements Feed {
@@ -49,7 +49,7 @@ export class RunFeed implements Feed {
     const folderName = basename(resolve(folder));
     return {
       id: parent ? `${parent.manifest.run_id}/${folderName}/${manifest.run_id}` : manifest.run_id,
-      name: parent ? `configuration ${folderName}` : typeof job.model_name === 'string' ? job.model_name : folderName,
+      name: parent ? `configuration ${folderName}` : manifest.model_name,
       description: manifest.description,
       folder,
       startTime: Date.parse(manifest.start_time),
@@ -63,7 +63,7 @@ export class RunFeed implements Feed {
   get ending(): TrackedEnding {
     const { status, reason, end_time: end, start_time: start } = this.manifest;
     if (status !== 'running') return { status, reason, time: Date.parse(end ?? start) };
-    return { status: 'stopped', reason: 'The run was cut short.', time: this.journal.last?.time ?? Date.parse(start) };
+    return { ...CUT_SHORT, time: this.journal.last?.time ?? Date.parse(start) };
   }
 
   /** They make a run folder again, with fewer models. A search's many configurations send theirs only at their end. */
@@ -75,12 +75,12 @@ export class RunFeed implements Feed {
     const release = (): void => holds.forEach((hold) => hold());
     this.#holds.add(release);
     try {
-      const { config, history, train_log: log, label_dict: labels, report } = manifest;
+      const keys = Object.keys({ ...RUN_FILES, ...LATER_FILES }) as (keyof typeof RUN_FILES)[];
       const ofModels = models.flatMap(([, model]) => [model.checkpoint, model.onnx, model.inference_config, model.ema]);
-      const names = [config, history, log, labels, report, ...SEARCH_FILES, ...ofModels];
+      const names = [...keys.map((key) => manifest[key]), ...SEARCH_FILES, ...ofModels];
       const shortened = { ...manifest, tensorboard_log: null, models: Object.fromEntries(models) };
       const files = filesOnDisk(this.path, names.filter(isInside));
-      await use([...files, fileOfText(MANIFEST_FILE, manifestFile.text(shortened))]);
+      await use([...files, fileInMemory(MANIFEST_FILE, Buffer.from(manifestFile.text(shortened)))]);
     } finally {
       this.#holds.delete(release);
       release();

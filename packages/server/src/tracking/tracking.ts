@@ -13,7 +13,7 @@ import {
   type TrackerChoices,
   type TrackersSetup,
 } from '#core';
-import { MANIFEST_FILE, type Manifest } from '../folder/manifest.js';
+import { MANIFEST_FILE } from '../folder/manifest.js';
 import type { RunFolder } from '../folder/run-folder.js';
 import type { CommittedRound } from '../folder/watcher.js';
 import { measuresOf, mendFromHistory } from './points.js';
@@ -54,10 +54,13 @@ export class Tracking {
     this.#lost ||= !this.#root;
     if (!feed) return;
     if (feed === this.#root) this.sink.log = folder.log;
-    feed.folder = folder;
+    [feed.folder, feed.manifest] = [folder, folder.manifest ?? feed.manifest];
     folder.watch({
       committed: (round) => this.#add(feed, round),
-      published: (manifest) => void (feed.manifest = manifest),
+      published: (manifest) => {
+        feed.manifest = manifest;
+        if (!manifest.done_flag) this.trackers.update(feed);
+      },
       concluding: () => feed.letGo(),
       concluded: (manifest) => this.#end(feed, manifest),
     });

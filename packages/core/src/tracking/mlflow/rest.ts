@@ -1,9 +1,9 @@
-import { request as httpRequest, type ClientRequest, type IncomingMessage } from 'node:http';
+import { request as httpRequest, type IncomingMessage } from 'node:http';
 import { request as httpsRequest } from 'node:https';
 import { z } from 'zod';
 import { messageOf, systemCode } from '../../errors.js';
 import { counted, printable } from '../../text.js';
-import { fileOfText } from '../files.js';
+import { fileInMemory } from '../files.js';
 import type { TrackedFile } from '../tracker.js';
 import type { Access } from './access.js';
 
@@ -59,7 +59,8 @@ export class Rest {
   post<T>(endpoint: string, message: object, answer: z.ZodType<T>): Promise<T>;
   async post(endpoint: string, message: object, answer: z.ZodType = z.object({})): Promise<unknown> {
     const url = `${this.url}/api/2.0/mlflow/${endpoint}`;
-    return parsed(await this.exchange({ method: 'POST', url, body: fileOfText('', JSON.stringify(message)) }), answer);
+    const body = fileInMemory(endpoint, Buffer.from(JSON.stringify(message)));
+    return parsed(await this.exchange({ method: 'POST', url, body }), answer);
   }
 
   /** Streams the body, and returns the answer's text. */
@@ -79,8 +80,9 @@ export class Rest {
       return await new Promise<string>((resolve, reject) => {
         timer = setTimeout(reject, 1000 * seconds, silence);
         request.on('error', reject).on('response', (response) => void this.#read(response).then(resolve, reject));
-        if (source) source.on('error', reject).on('data', () => timer?.refresh());
-        send(request, source);
+        source?.on('error', reject).on('data', () => timer?.refresh());
+        if (source) source.pipe(request);
+        else request.end();
       });
     } catch (error) {
       throw error instanceof Refusal ? error : new Error(this.#safe(explain(error)));
@@ -110,11 +112,6 @@ export class Rest {
   #safe(text: string): string {
     return printable(this.access.secrets.reduce((rest, secret) => rest.replaceAll(secret, '***'), text).trim());
   }
-}
-
-function send(request: ClientRequest, source: NodeJS.ReadableStream | undefined): void {
-  if (source) source.pipe(request);
-  else request.end();
 }
 
 function explain(error: unknown): string {
