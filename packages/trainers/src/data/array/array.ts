@@ -4,6 +4,7 @@ import { dataError, readingFile } from '../bytes.js';
 import { defineDataset, type Dataset, type DataSource, type DataSummary, type Rows } from '../dataset.js';
 import { checkClasses, reportedClasses, tallyOf, type Tally } from '../disclosure.js';
 import { gatherRows } from '../gather.js';
+import { HeldRows } from '../held-rows.js';
 import { MAX_COLUMNS } from '../limits.js';
 import { misfitWithSchema } from '../misfit.js';
 import { classKeyOf, keyOf, notAmong, positionsByKey } from '../names.js';
@@ -69,7 +70,8 @@ class ArraySource implements DataSource {
       const y = this.#encodeLabels(schema);
       const misfit = misfitWithSchema(this.description, schema);
       if (misfit !== undefined) throw dataError(misfit);
-      const readInputs = schema.standardised ? this.#scaledReader(schema) : this.#plainReader();
+      if (!schema.standardised) return new HeldRows({ x: this.#plainInputs(), y });
+      const readInputs = this.#scaledReader(schema);
       return { rows: this.rows, read: (positions) => ({ x: readInputs(positions), y: y && gatherRows(y, positions) }) };
     });
   }
@@ -103,14 +105,12 @@ class ArraySource implements DataSource {
     }
   }
 
-  #plainReader(): (positions: Uint32Array) => Rows['x'] {
+  #plainInputs(): Rows['x'] {
     const { inputs, rowShape } = this.#raw;
     const shape = [this.rows, ...rowShape];
-    const all: Rows['x'] =
-      inputs instanceof Uint8Array
-        ? { dtype: 'uint8', shape, data: inputs }
-        : { dtype: 'float32', shape, data: inputs instanceof Float32Array ? inputs : new Float32Array(inputs) };
-    return (positions) => gatherRows(all, positions);
+    return inputs instanceof Uint8Array
+      ? { dtype: 'uint8', shape, data: inputs }
+      : { dtype: 'float32', shape, data: inputs instanceof Float32Array ? inputs : new Float32Array(inputs) };
   }
 
   /** Scales as it reads, so that bytes stay bytes in memory. */

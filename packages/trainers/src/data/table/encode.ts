@@ -11,7 +11,8 @@ import {
 import { dataError } from '../bytes.js';
 import type { Dataset, Rows } from '../dataset.js';
 import { unknownClass, type Tally } from '../disclosure.js';
-import { gather, gatherRows } from '../gather.js';
+import { gatherRows } from '../gather.js';
+import { HeldRows } from '../held-rows.js';
 import { byName, classKeyOf, keyOf, notAmong, positionsByKey, quotedList } from '../names.js';
 import type { RawColumn, RawTable } from './read-table.js';
 
@@ -32,28 +33,30 @@ export function columnFinder(table: RawTable): (column: DataSchema['columns'][nu
 
 export function encodeTable(table: RawTable, schema: DataSchema, log: Logger): Dataset {
   const { matrix, weight } = table;
-  const readInputs = cachedIfSmall(inputReader(table, schema, log), [matrix.rows, ...schema.rowShape]);
+  const readInputs = inputReader(table, schema, log);
+  const inputsAt = (positions: Uint32Array): Rows['x'] => ({
+    dtype: 'float32',
+    shape: [positions.length, ...schema.rowShape],
+    data: readInputs(positions),
+  });
   const y = encodeLabels(table, schema);
   const weights: Rows['weights'] = weight && {
     dtype: 'float32',
     shape: [matrix.rows],
     data: Float32Array.from(matrix.column(weight.slot)),
   };
+  // Copying finished rows is about twice as fast as encoding them, but a large table should be held only once.
+  if (matrix.rows * sizeOf(schema.rowShape) <= CACHED_VALUES) {
+    return new HeldRows({ x: inputsAt(new Uint32Array(matrix.rows).map((_, row) => row)), y, weights });
+  }
   return {
     rows: matrix.rows,
     read: (positions) => ({
-      x: { dtype: 'float32', shape: [positions.length, ...schema.rowShape], data: readInputs(positions) },
+      x: inputsAt(positions),
       y: y && gatherRows(y, positions),
       weights: weights && gatherRows(weights, positions),
     }),
   };
-}
-
-/** Copying finished rows is about twice as fast as encoding them, but a large table should be held only once. */
-function cachedIfSmall(read: InputReader, shape: readonly [number, ...number[]]): InputReader {
-  if (sizeOf(shape) > CACHED_VALUES) return read;
-  const all = read(new Uint32Array(shape[0]).map((_, row) => row));
-  return (positions) => gather(all, all.length / shape[0], positions);
 }
 
 /** Fills, scales and makes one-hot the rows that are asked for. */

@@ -1,4 +1,6 @@
 import { floatsOf, sizeOf, specsOf, type Random, type Tensors } from '#core';
+import type { Rows } from '../../data/dataset.js';
+import { HeldRows } from '../../data/held-rows.js';
 import { batchTensors } from '../net/batch.js';
 import type { Model } from '../net/model.js';
 import type { Optimizer } from '../optimizers/optimizer.js';
@@ -80,21 +82,32 @@ export class TrainingLoop<Feed extends string = string> {
 
   /** Runs the steps, a group at a time. */
   async #run({ positions, size }: Batches, epoch: Epoch, visit: Visit): Promise<void> {
-    this.setup.data.expect?.(positions);
+    const { data } = this.setup;
+    data.expect?.(positions);
     const pacer = await this.#compile(epoch.model, size, visit);
     for (let done = 0; done < positions.length;) {
       visit.signal.throwIfAborted();
       const group = positions.subarray(done, done + pacer.steps * size);
-      epoch.report(await this.#call(pacer, { positions: group, size }, epoch, visit), size);
+      const call = (rows: Rows): Promise<Float32Array> =>
+        this.#call(pacer, { rows: batchTensors(rows, epoch.seeds), steps: group.length / size }, epoch, visit);
+      epoch.report(
+        await (data instanceof HeldRows
+          ? data.lend(group, call)
+          : Promise.resolve(data.read(group, epoch.augment)).then(call)),
+        size,
+      );
       done += group.length;
       pacer.tidy();
     }
   }
 
-  async #call(pacer: Pacer, { positions, size }: Batches, epoch: Epoch, visit: Visit): Promise<Float32Array> {
-    const [{ data }, { optimizer }] = [this.setup, visit];
-    const steps = positions.length / size;
-    const rows = batchTensors(await data.read(positions, epoch.augment), epoch.seeds);
+  async #call(
+    pacer: Pacer,
+    { rows, steps }: { rows: Tensors; steps: number },
+    epoch: Epoch,
+    visit: Visit,
+  ): Promise<Float32Array> {
+    const { optimizer } = visit;
     const inputs = new Map([
       ...visit.weights,
       ...visit.optimizerState,
