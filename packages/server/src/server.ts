@@ -9,7 +9,6 @@ import {
   messageOf,
   parseJob,
   wire,
-  type Checkpoint,
   type JobInput,
   type Logger,
   type Plugin,
@@ -19,15 +18,16 @@ import { Agreement } from '#trainers';
 import { Dispatcher } from './coordination/dispatcher.js';
 import { Lobby } from './coordination/lobby.js';
 import { writeReport } from './dashboard/report.js';
-import type { RoundRecord } from './folder/history.js';
 import type { Ending } from './folder/run-folder.js';
 import { listen, type Security } from './listener/listener.js';
 import { Attendance } from './run/attendance.js';
-import type { RunContext } from './run/context.js';
-import { offeredJob, openOrigin } from './run/origin.js';
-import { planJob } from './run/plan.js';
-import { Run } from './run/run.js';
+import type { ServerContext } from './run/context.js';
+import { openOrigin } from './run/origin.js';
+import { Run, type Course, type RunResult } from './run/run.js';
 import { ServerValidation } from './run/validation.js';
+import { openSearchOrigin } from './search/origin.js';
+import { planAny } from './search/plan.js';
+import { Search } from './search/search.js';
 import { publishStatus, restoreActivity, statusOf, type ServerStatus } from './status.js';
 import { serverTrackers, Tracking } from './tracking/tracking.js';
 import { UploadStore } from './updates/upload-store.js';
@@ -59,12 +59,6 @@ export interface ServerOptions extends TrackingOptions {
   readonly signal?: AbortSignal | undefined;
 }
 
-export interface RunResult {
-  readonly checkpoint: Checkpoint;
-  /** The last line of the history. */
-  readonly last: RoundRecord;
-}
-
 export interface RunningServer {
   /** With the real port. */
   readonly address: string;
@@ -92,8 +86,8 @@ export function startServer(options: ServerOptions): Promise<RunningServer> {
 export async function hostServer(options: ServerOptions, hosting: Hosting): Promise<RunningServer> {
   const cleanup = new Cleanup();
   try {
-    const { context, run } = await assemble(options, hosting, cleanup);
-    const server = await expose(context, options, cleanup).catch(async (error: unknown) => {
+    const { context, run, digest } = await assemble(options, hosting, cleanup);
+    const server = await expose({ context, run, digest }, options, cleanup).catch(async (error: unknown) => {
       await conclude(context, error);
       throw error;
     });
@@ -107,15 +101,18 @@ export async function hostServer(options: ServerOptions, hosting: Hosting): Prom
   }
 }
 
+interface Assembly {
+  readonly context: ServerContext;
+  readonly run: Course;
+  /** Of the job as it is offered. */
+  readonly digest: string;
+}
+
 /** Checks the job, opens the files, and connects the parts. */
-async function assemble(
-  options: ServerOptions,
-  hosting: Hosting,
-  cleanup: Cleanup,
-): Promise<{ context: RunContext; run: Run }> {
+async function assemble(options: ServerOptions, hosting: Hosting, cleanup: Cleanup): Promise<Assembly> {
   const { simulated = false, inJob = <T>(action: () => T): T => action() } = hosting;
   const outerLog = options.log ?? createLogger();
-  const plan = inJob(() => planJob(parseJob(options.job), options.plugins ?? []));
+  const plan = inJob(() => planAny(parseJob(options.job), options.plugins ?? []));
   const { job, registry, labels } = plan;
   checkFederationFolder(options);
   const trackers = serverTrackers(options.trackers);
@@ -124,8 +121,11 @@ async function assemble(
   const validation =
     path === undefined ? undefined : await ServerValidation.open(plan, { path, format, device, threads }, outerLog);
   cleanup.add(() => validation?.close());
-  const origin = await openOrigin(plan, options.out, outerLog);
-  const { folder } = origin;
+  const origin =
+    'search' in plan
+      ? await openSearchOrigin(plan, options.out, outerLog)
+      : await openOrigin(plan, options.out, outerLog);
+  const { folder, offered, schema, inherited, earlierSearch } = origin;
   cleanup.add(() => folder.close());
   const audit = await AuditLog.open(options.out);
   cleanup.add(() => audit.close());
@@ -134,7 +134,6 @@ async function assemble(
   if (folder.wasInterrupted) {
     log.info(`The last server of this run was interrupted. ${folder.lastGoodModel() ?? 'No round had finished.'}`);
   }
-  const inherited = origin.warmStart?.checkpoint?.meta.schema;
   const agreement = inJob(() => new Agreement({ dataset: job.dataset, task: job.task, labels, registry, inherited }));
   const attendance = new Attendance(job, simulated);
   const uploads = new UploadStore(options.out);
@@ -143,7 +142,8 @@ async function assemble(
   const { run_id: runId, warm_start: warm } = folder.run;
   const terms = {
     runId,
-    jobJson: JSON.stringify(offeredJob(job, folder)),
+    jobJson: JSON.stringify(offered),
+    earlierSearch,
     plugins: [...plan.partyPlugins],
     heartbeatSeconds: options.heartbeat ?? 10,
     weighted: plan.weighted,
@@ -153,18 +153,18 @@ async function assemble(
     const schema = run.schema ?? inherited;
     return { ...terms, schema: schema && encodeSchema(schema), started: run.schema !== undefined };
   };
-  const schema = origin.resumed?.meta.schema;
   const lobby = new Lobby({ roster: attendance.roster, agreement, schema, offer, dispatcher, log });
   const context = { plan, attendance, lobby, dispatcher, folder, tracking, audit, log };
-  const run: Run = new Run(context, { agreement, validation, inJob, deliverToAll: simulated }, origin);
+  const inputs = { agreement, validation, inJob, deliverToAll: simulated };
+  const run: Course = 'plan' in origin ? new Search(context, inputs, origin) : new Run(context, inputs, origin);
   await tracking.follow(folder);
   cleanup.add(async () => (await tracking.close()).forEach((notice) => log.warn(notice)));
-  return { context, run };
+  return { context, run, digest: jobDigest(offered) };
 }
 
 /** Opens the ports, and listens for the signal to stop. */
 async function expose(
-  context: RunContext,
+  { context, run, digest }: Assembly,
   options: ServerOptions,
   cleanup: Cleanup,
 ): Promise<Omit<RunningServer, 'finished'>> {
@@ -181,8 +181,7 @@ async function expose(
   signal?.addEventListener('abort', stop);
   cleanup.add(() => signal?.removeEventListener('abort', stop));
 
-  const digest = jobDigest(offeredJob(plan.job, folder));
-  const status = (): ServerStatus => statusOf(context, digest);
+  const status = (): ServerStatus => ({ ...statusOf(context, digest), ...run.progress?.() });
   folder.watch({ concluding: (manifest) => writeReport(folder.path, { manifest, status: status() }) });
   await restoreActivity(options.out, lobby.activity);
   cleanup.add(await publishStatus(options.out, status));
@@ -225,22 +224,22 @@ async function expose(
   return { address, invites, metricsAddress: metrics?.address, status };
 }
 
-async function playToEnd(context: RunContext, run: Run): Promise<RunResult> {
-  let checkpoint: Checkpoint;
+async function playToEnd(context: ServerContext, run: Course): Promise<RunResult> {
+  let result: RunResult;
   try {
-    checkpoint = await run.play();
+    result = await run.play();
   } catch (error) {
     await conclude(context, error);
     throw error;
   }
   context.log.debug('The run completed.', { event: 'ended' });
-  await context.folder.conclude({ status: 'completed', reason: context.folder.progress!.record.stop_reason });
+  await context.folder.conclude({ status: 'completed', reason: context.folder.progress?.record.stop_reason });
   context.lobby.end({ outcome: wire.Outcome.OUTCOME_COMPLETED, reason: '' });
-  return { checkpoint, last: context.folder.progress!.record };
+  return result;
 }
 
 /** Records a run that did not complete, and tells the parties. */
-async function conclude({ folder, lobby, log }: RunContext, error: unknown): Promise<void> {
+async function conclude({ folder, lobby, log }: ServerContext, error: unknown): Promise<void> {
   const code = error instanceof EntenteError ? error.code : undefined;
   const stopped = code === 'stopped' || code === 'disk';
   const ending: Ending = { status: stopped ? 'stopped' : 'failed', reason: messageOf(error) };

@@ -72,6 +72,7 @@ export class Candidates {
     const terms = {
       ...this.terms,
       job,
+      part: { number, whole: this.terms },
       offer: { ...offer, warmStart },
       run: await run.configuration(this.#keys[number]!),
     };
@@ -85,5 +86,7 @@ export function sitOutIfMisfit(error: unknown): never {
   // Other faults of the data are not the configuration's, and their messages can quote a cell.
   const outsideTable = error.code === 'data' && error.message.includes('num_embeddings');
   if (!outsideTable && !['job', 'model', 'plugin', 'policy', 'diverged'].includes(error.code)) throw error;
-  throw new SitOut(error.code, `it cannot run this configuration (${error.message})`, { cause: error });
+  // The server takes these two codes as the configuration's own fault.
+  const code = error.code === 'diverged' ? error.code : 'job';
+  throw new SitOut(code, `it cannot run this configuration (${error.message})`, { cause: error });
 }

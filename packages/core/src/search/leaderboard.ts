@@ -4,9 +4,11 @@ import type { Json } from '../json.js';
 
 export const LEADERBOARD_FILE = 'leaderboard.json';
 
+export const CONFIGURATIONS = 'configs';
+
 /** A configuration's run folder, relative to the search's. */
 export function configurationFolder(configuration: number): string {
-  return `configs/${configuration}`;
+  return `${CONFIGURATIONS}/${configuration}`;
 }
 
 const measures = z.record(z.string(), z.number());

@@ -80,3 +80,17 @@ export function orderedSearch(search: SearchSettings): object {
   );
   return { ...ordered, order: Object.keys(search.space ?? {}) };
 }
+
+/** A job need not repeat a section that its search replaces in every configuration. The first choice stands in. */
+export function withSearchedSections(job: unknown): unknown {
+  const search = isRecord(job) ? searchSettings.safeParse(job.search).data : undefined;
+  if (!search || !isRecord(job)) return job;
+  const { space, configurations: listed = [] } = search;
+  const sections = ['nn_define', 'loss', 'optimizer'].flatMap((key): [string, Json][] => {
+    const choices = space ? space[key] : listed.map((choices) => choices[key]);
+    if (job[key] !== undefined || !Array.isArray(choices) || choices.includes(undefined)) return [];
+    const [first] = choices as Json[];
+    return first === undefined ? [] : [[key, key === 'nn_define' ? architectureOf(first).layers : first]];
+  });
+  return { ...job, ...Object.fromEntries(sections) };
+}

@@ -1,5 +1,5 @@
 import type { AuditLog, Logger } from '#core';
-import type { Dispatcher } from '../coordination/dispatcher.js';
+import type { Dispatcher, Questions } from '../coordination/dispatcher.js';
 import type { Lobby } from '../coordination/lobby.js';
 import type { RunFolder } from '../folder/run-folder.js';
 import type { Tracking } from '../tracking/tracking.js';
@@ -11,10 +11,15 @@ export interface RunContext {
   readonly plan: Plan;
   readonly attendance: Attendance;
   readonly lobby: Lobby;
-  readonly dispatcher: Dispatcher;
+  readonly dispatcher: Questions;
   readonly folder: RunFolder;
   readonly tracking: Tracking;
   readonly audit: AuditLog;
   /** Writes to the run's log and to its audit log as well. */
   readonly log: Logger;
+}
+
+/** The context of the server as a whole. Each configuration of a search has a `RunContext` of its own. */
+export interface ServerContext extends RunContext {
+  readonly dispatcher: Dispatcher;
 }

@@ -1,21 +1,49 @@
 import { existsSync } from 'node:fs';
-import { jobIdentity, placed, type Checkpoint, type Job, type Logger } from '#core';
+import { join } from 'node:path';
+import { jobIdentity, placed, type Checkpoint, type DataSchema, type Job, type Logger } from '#core';
+import { changeBetween, changedJobError, RUN_FILE, runFile, type RunFile } from '../folder/run-file.js';
 import { RunFolder } from '../folder/run-folder.js';
+import { clearSearch, holdsSearchRounds } from '../search/search-file.js';
 import { checkPartySettings, type Plan } from './plan.js';
 import { readWarmStart, type WarmStart } from './warm-start.js';
 
-/** Where a run starts from. */
+type Binding = Pick<RunFile, 'job' | 'plugins' | 'warm_start'>;
+
+/** Where a run or a search starts from. */
 export interface Origin {
   readonly folder: RunFolder;
+  /** The job as parties see it: without the roster, and with no path of the server's. */
+  readonly offered: Job;
+  /** Set if it resumes. */
+  readonly schema: DataSchema | undefined;
+  /** That of the model which it warm-starts from. */
+  readonly inherited: DataSchema | undefined;
+  /** The run of the search whose configurations it continues. */
+  readonly earlierSearch?: string | undefined;
+}
+
+export interface RunOrigin extends Origin {
   readonly resumed: Checkpoint | undefined;
   readonly warmStart: WarmStart | undefined;
 }
 
 /** Opens the run folder, and checks that the job is the one that it was started with. */
-export async function openOrigin(plan: Plan, path: string, log: Logger): Promise<Origin> {
+export async function openOrigin(plan: Plan, path: string, log: Logger): Promise<RunOrigin> {
   const { job, partyPlugins, registry } = plan;
   const plugins = [...partyPlugins, ...plan.serverPlugins];
   let warmStart: WarmStart | undefined;
+  const bindingOf = async (saved: RunFile | undefined): Promise<Binding> => {
+    const given = job.initial_weights;
+    if (given === undefined) return { job: jobIdentity(job), plugins };
+    // A run that is under way no longer needs the file that it started from.
+    if (typeof saved?.job.initial_weights === 'string' && !existsSync(given)) {
+      return { job: jobIdentity({ ...job, initial_weights: saved.job.initial_weights }), plugins };
+    }
+    warmStart = await readWarmStart(given).catch((error: unknown) => {
+      throw placed('initial_weights', error);
+    });
+    return { job: jobIdentity({ ...job, initial_weights: warmStart.digest }), plugins, warm_start: warmStart.from };
+  };
   const { folder, resumed } = await RunFolder.open({
     path,
     job,
@@ -23,30 +51,28 @@ export async function openOrigin(plan: Plan, path: string, log: Logger): Promise
     log,
     bind: async (saved) => {
       if (!saved) checkPartySettings(job);
-      const given = job.initial_weights;
-      if (given === undefined) return { job: jobIdentity(job), plugins };
-      // A run that is under way no longer needs the file that it started from.
-      if (typeof saved?.job.initial_weights === 'string' && !existsSync(given)) {
-        return { job: jobIdentity({ ...job, initial_weights: saved.job.initial_weights }), plugins };
-      }
-      warmStart = await readWarmStart(given).catch((error: unknown) => {
-        throw placed('initial_weights', error);
-      });
-      const from = warmStart.checkpoint;
-      return {
-        job: jobIdentity({ ...job, initial_weights: warmStart.digest }),
-        plugins,
-        warm_start: from && { run_id: from.runId, round: from.round },
-      };
+      return keepingSearch(path, await bindingOf(saved));
     },
   });
-  const origin = { folder, resumed, warmStart };
+  const origin = {
+    folder,
+    offered: { ...job, parties: [], initial_weights: folder.run.job.initial_weights as string | undefined },
+    schema: resumed?.meta.schema,
+    inherited: warmStart?.checkpoint?.meta.schema,
+    resumed,
+    warmStart,
+  };
   // The folder keeps `bind`, which must not keep the weights.
   warmStart = undefined;
   return origin;
 }
 
-/** The job as parties see it: without the roster, and with no path of the server's. */
-export function offeredJob(job: Job, { run }: RunFolder): Job {
-  return { ...job, parties: [], initial_weights: run.job.initial_weights as string | undefined };
+/** A search's rounds are in its configurations' folders, and they too keep another job from taking the folder over. */
+export async function keepingSearch(path: string, wanted: Binding): Promise<Binding> {
+  if (await holdsSearchRounds(path)) {
+    const saved = await runFile.read(join(path, RUN_FILE));
+    const change = saved && changeBetween(saved, wanted);
+    if (change !== undefined) throw changedJobError(path, change);
+  } else await clearSearch(path);
+  return wanted;
 }

@@ -25,11 +25,13 @@ export type Position = GlobalState & Pick<Checkpoint, 'round' | 'lossHistory'> &
 
 export interface RoundTools {
   readonly meta: ModelMeta;
-  readonly training: Training;
+  readonly training: Pick<Training, 'run'>;
   readonly measure: Measurer | undefined;
   readonly callbacks: RoundCallbacks;
+  /** Rounds to validate beyond those that the job asks for. */
+  readonly alsoValidates?: ((round: number) => boolean) | undefined;
   /** More for a round's line in the history. */
-  readonly annotate?: ((round: number) => Partial<RoundRecord>) | undefined;
+  readonly annotate?: ((round: number, trained: TrainedRound) => Promise<Partial<RoundRecord>>) | undefined;
 }
 
 /** A round that the parties have trained and validated. */
@@ -64,9 +66,10 @@ export async function playRound(
     }
     return validateAtParties(context, { ...trained, round, meta });
   };
-  const validation = isValidationDue(plan.job, round)
-    ? { validated: await validate() }
-    : { validated: undefined, validateAfterAll: validate };
+  const validation =
+    isValidationDue(plan.job, round) || tools.alsoValidates?.(round)
+      ? { validated: await validate() }
+      : { validated: undefined, validateAfterAll: validate };
   return closeRound(context, tools, before, { trained, began, ...validation });
 }
 
@@ -98,7 +101,7 @@ export async function closeRound(
     privacy: privacyOf(plan.job, trained.own, folder.progress?.record),
     by_party: plan.job.party_measures ? byParty(trained.own, own) : undefined,
     ...steered.record,
-    ...annotate?.(round),
+    ...(await annotate?.(round, trained)),
   };
   const strategy = canonicalJson(plan.job.strategy);
   const progress = advance(

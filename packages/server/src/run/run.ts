@@ -1,25 +1,16 @@
-import {
-  canonicalJson,
-  counted,
-  listOf,
-  NO_EXTRA_DATA,
-  Random,
-  within,
-  type Checkpoint,
-  type DataSchema,
-  type ModelMeta,
-} from '#core';
+import { counted, listOf, type Checkpoint, type DataSchema, type Leaderboard, type ModelMeta } from '#core';
 import { Model, type Agreement } from '#trainers';
 import { saveNet } from '../dashboard/net-file.js';
 import { dropHeldRound, heldRound } from '../folder/held-round.js';
+import type { RoundRecord } from '../folder/history.js';
 import { RoundCallbacks } from './callbacks.js';
 import type { RunContext } from './context.js';
 import { deliver, owed } from './delivery.js';
 import { evaluateGiven } from './evaluation.js';
-import type { Plan } from './plan.js';
 import { checkResults } from './results-check.js';
-import { isFinished, playRound, type Position, type RoundTools } from './rounds.js';
-import { agreeOnStatistics, gather, prepare } from './setup.js';
+import { isFinished, playRound, type RoundTools } from './rounds.js';
+import { agreeOnData, prepare } from './setup.js';
+import { firstPosition, metaOf } from './start.js';
 import { Training } from './training.js';
 import type { ServerValidation } from './validation.js';
 import type { WarmStart } from './warm-start.js';
@@ -33,9 +24,26 @@ export interface RunInputs {
   readonly inJob: <T>(action: () => T) => T;
 }
 
-/** The course of one run: gather, agree, prepare, the rounds, and handing the model over. */
-export class Run {
+/** How a run ended. For a search it is the winner's. */
+export interface RunResult {
+  readonly checkpoint: Checkpoint;
+  /** The last line of the history. */
+  readonly last: RoundRecord;
+  /** Set if the job is a search. */
+  readonly leaderboard?: Leaderboard;
+}
+
+/** What a server plays through: a run, or a search. */
+export interface Course {
   /** Set from the moment that the parties' data has been used. */
+  readonly schema: DataSchema | undefined;
+  /** The rounds that are finished and planned, if they are not the job's. */
+  progress?(): { round: number; rounds: number } | undefined;
+  play(): Promise<RunResult>;
+}
+
+/** The course of one run: gather, agree, prepare, the rounds, and handing the model over. */
+export class Run implements Course {
   schema: DataSchema | undefined;
   // Each model is dropped as soon as the next exists, since it may be most of the server's memory.
   #last: Checkpoint | undefined;
@@ -51,8 +59,7 @@ export class Run {
     this.schema = origin.resumed?.meta.schema;
   }
 
-  /** Returns the last checkpoint. */
-  async play(): Promise<Checkpoint> {
+  async play(): Promise<RunResult> {
     const { plan, attendance, folder, log } = this.context;
     if (this.#last?.round === 0) {
       log.info('This evaluation is already complete, and its measures stand. For other data, name a new --out.');
@@ -69,7 +76,7 @@ export class Run {
       log.info(`The run ends after round ${last.round}: ${reason}.`, { event: 'stop', round: last.round, reason });
     const parties = this.inputs.deliverToAll ? attendance.roster : owed(this.context, last);
     if (parties.length > 0) await deliver(this.context, last, parties);
-    return last;
+    return { checkpoint: last, last: folder.progress!.record };
   }
 
   async #train(): Promise<void> {
@@ -79,7 +86,7 @@ export class Run {
     const meta = this.#last?.meta ?? metaOf(plan, await this.#agree());
     const model = this.#modelOf(meta);
     await saveNet(folder.path, model);
-    let first = this.#last ? undefined : this.#firstPosition(model);
+    let first = this.#last ? undefined : firstPosition(context, model, this.#warmStart);
     this.#warmStart = undefined;
     const measure = await this.inputs.validation?.measurer(meta, model);
     if (plan.job.rounds === 0) {
@@ -105,50 +112,19 @@ export class Run {
   }
 
   async #agree(): Promise<DataSchema> {
-    const { plan, lobby, log } = this.context;
-    const { schema: draft, needsStatistics } = this.inputs.agreement.draft(await gather(this.context));
-    // A net that does not fit is found before any party computes anything.
-    const { parameterCount } = this.#modelOf(metaOf(plan, draft));
-    lobby.fixSchema(draft);
-    this.schema = draft;
-    const schema = needsStatistics ? await agreeOnStatistics(this.context, draft) : draft;
+    const { plan, log } = this.context;
+    let parameters = 0;
+    const schema = await agreeOnData(this.context, this.inputs.agreement, (draft) => {
+      parameters = this.#modelOf(metaOf(plan, draft)).parameterCount;
+      this.schema = draft;
+    });
     this.schema = schema;
     const classes = schema.classes.length > 0 ? ` (${listOf(schema.classes, 6)})` : '';
-    log.info(
-      `Agreed on the data: a ${schema.task} task${classes}. The net has ${counted(parameterCount, 'parameter')}.`,
-    );
+    log.info(`Agreed on the data: a ${schema.task} task${classes}. The net has ${counted(parameters, 'parameter')}.`);
     return schema;
   }
 
   #modelOf(meta: ModelMeta): Model {
     return this.inputs.inJob(() => new Model(meta, this.context.plan.registry));
   }
-
-  #firstPosition(model: Model): Position {
-    const { job } = this.context.plan;
-    const warm = this.#warmStart;
-    const random = new Random(job.seed, 'initial weights');
-    const weights = warm
-      ? within(`initial_weights: ${warm.path}`, () => model.warmWeights(warm.weights, random))
-      : model.initialWeights(random);
-    const drawn = model.tensors.filter(
-      ({ name, role, frozen }) => frozen && role === 'parameter' && (!warm || model.isRedrawn(name)),
-    );
-    if (drawn.length > 0) {
-      const names = listOf(
-        drawn.map(({ name }) => name),
-        4,
-      );
-      this.context.log.warn(
-        `Frozen layers start from weights that nothing has trained: ${names}. Give initial_weights, or remove frozen.`,
-      );
-    }
-    const keepsState = !model.reinitializes && warm?.checkpoint?.notes.strategy === canonicalJson(job.strategy);
-    return { round: 0, lossHistory: [], weights, extra: keepsState ? warm.checkpoint.extra : NO_EXTRA_DATA };
-  }
-}
-
-function metaOf({ job, partyPlugins: plugins }: Plan, schema: DataSchema): ModelMeta {
-  const { nn_define: nnDefine, loss, optimizer, trainer, dataset } = job;
-  return { nnDefine, loss, optimizer, trainer, dataset, schema, plugins };
 }

@@ -9,14 +9,26 @@ import {
   type ModelMeta,
   type wire,
 } from '#core';
-import { withDeviations, withMeans } from '#trainers';
+import { withDeviations, withMeans, type Agreement } from '#trainers';
 import { checkCombination } from '../strategies/combination.js';
 import type { Extras } from '../updates/update-layout.js';
 import type { RunContext } from './context.js';
 import { askForSum } from './summing.js';
 
+/** Fixes the columns, classes and scaling. `drafted` hears of them before any party computes anything, and may refuse. */
+export async function agreeOnData(
+  context: RunContext,
+  agreement: Agreement,
+  drafted: (draft: DataSchema) => void,
+): Promise<DataSchema> {
+  const { schema: draft, needsStatistics } = agreement.draft(await gather(context));
+  drafted(draft);
+  context.lobby.fixSchema(draft);
+  return needsStatistics ? agreeOnStatistics(context, draft) : draft;
+}
+
 /** Waits until enough parties are there at once, and returns what they say of their data. */
-export async function gather({ attendance, dispatcher, lobby }: RunContext): Promise<Map<string, DataDescription>> {
+async function gather({ attendance, dispatcher, lobby }: RunContext): Promise<Map<string, DataDescription>> {
   const rules = attendance.setup();
   for (;;) {
     const parties = await dispatcher.ask({ ...rules, label: 'The start' }, (answers) => [...answers.keys()]);
@@ -31,7 +43,7 @@ export async function gather({ attendance, dispatcher, lobby }: RunContext): Pro
 }
 
 /** Means first, then centred squares: one pass would lose a small spread among large values. */
-export async function agreeOnStatistics(context: RunContext, draft: DataSchema): Promise<DataSchema> {
+async function agreeOnStatistics(context: RunContext, draft: DataSchema): Promise<DataSchema> {
   const length = 2 * draft.columns.filter(({ kind }) => kind === 'number').length;
   if (length === 0) return draft;
   if (context.plan.job.privacy?.public_scaling === false) {

@@ -1,5 +1,8 @@
+import { existsSync } from 'node:fs';
 import { open } from 'node:fs/promises';
-import { openModel, readSafetensors, tensorsDigest, type Checkpoint, type Tensors } from '#core';
+import { join } from 'node:path';
+import { LEADERBOARD_FILE, openModel, readSafetensors, tensorsDigest, type Checkpoint, type Tensors } from '#core';
+import { RUN_FILE, runFile, type RunFile } from '../folder/run-file.js';
 
 /** What `initial_weights` holds. */
 export interface WarmStart {
@@ -8,6 +11,8 @@ export interface WarmStart {
   readonly weights: Tensors;
   /** Absent for a safetensors file. */
   readonly checkpoint?: Checkpoint;
+  /** Under which the parties hold what they had then. */
+  readonly from?: RunFile['warm_start'];
   /** Stands for the path in the job's digest. */
   readonly digest: string;
 }
@@ -18,7 +23,10 @@ export async function readWarmStart(given: string): Promise<WarmStart> {
     return { path: given, weights, digest: digestOf(weights) };
   }
   const { path, checkpoint } = await openModel(given);
-  return { path, checkpoint, weights: checkpoint.weights, digest: digestOf(checkpoint.weights) };
+  // Parties keep a search's winner under the search's own id.
+  const search = existsSync(join(given, LEADERBOARD_FILE)) ? await runFile.read(join(given, RUN_FILE)) : undefined;
+  const from = { run_id: search?.run_id ?? checkpoint.runId, round: checkpoint.round };
+  return { path, checkpoint, from, weights: checkpoint.weights, digest: digestOf(checkpoint.weights) };
 }
 
 /** Its JSON header follows an 8-byte length. Whatever cannot be read is left for `openModel` to explain. */

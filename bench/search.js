@@ -1,0 +1,61 @@
+// Model hopping on Fashion-MNIST: two equal parties and eight configurations, against one thread and with Hyperband.
+import { execFile } from 'node:child_process';
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { parse } from 'yaml';
+import { TEST, TRAIN } from './fashion-mnist.js';
+import { ENTENTE, inScratch, median, printTable } from './support.js';
+
+const JOB = parse(readFileSync(new URL('../examples/search/fashion-mnist.yaml', import.meta.url), 'utf8'));
+const REPEATS = Number(process.env.REPEATS ?? 2);
+const ROUNDS = Number(process.env.ROUNDS ?? JOB.rounds);
+
+async function search(method, parties) {
+  return inScratch(async (folder) => {
+    const [job, out] = [join(folder, 'job.json'), join(folder, 'run')];
+    writeFileSync(job, JSON.stringify({ ...JOB, rounds: ROUNDS, search: { ...JOB.search, method } }));
+    const flags = ['--data', TRAIN, '--parties', String(parties), '--validate', TEST, '--out', out];
+    const began = performance.now();
+    await promisify(execFile)(process.execPath, [ENTENTE, 'simulate', job, ...flags, '--log-level', 'warn']);
+    const command = (performance.now() - began) / 1000;
+    const { summary, configurations } = JSON.parse(readFileSync(join(out, 'leaderboard.json'), 'utf8'));
+    const busy = Object.values(summary.busy_seconds);
+    return {
+      command,
+      seconds: summary.elapsed_seconds,
+      working: busy.reduce((sum, seconds) => sum + seconds),
+      busy: Math.min(...busy) / summary.elapsed_seconds,
+      rounds: summary.rounds_trained,
+      accuracy: configurations[0].score,
+    };
+  });
+}
+
+export default async function run() {
+  if (!existsSync(TRAIN)) throw new Error(`${TRAIN} is missing. Set FASHION_MNIST to the folder with the IDX files.`);
+  const [alone, grid] = [[], []];
+  for (let i = 0; i < REPEATS; i++) {
+    // One party with all rows trains the configurations in one thread.
+    alone.push(await search('grid', 1));
+    grid.push(await search('grid', 2));
+  }
+  const hyperband = [await search('hyperband', 2)];
+  const middle = (runs, key) => median(runs.map((one) => one[key]));
+  // Only the time in which that thread trains counts, so none of a search's own cost slows the peer down.
+  const oneThread = middle(alone, 'working');
+  const row = (name, runs, seconds = middle(runs, 'seconds')) => ({
+    Search: name,
+    Epochs: runs[0].rounds,
+    'Training, s': seconds.toFixed(1),
+    Speed: `${(oneThread / seconds).toFixed(2)}x`,
+    'Least busy party': runs === alone ? '' : `${(100 * middle(runs, 'busy')).toFixed(1)} %`,
+    'Whole command, s': middle(runs, 'command').toFixed(1),
+    "Winner's accuracy": `${(100 * runs[0].accuracy).toFixed(2)} %`,
+  });
+  printTable([
+    row('Grid, in one thread', alone, oneThread),
+    row('Grid, hopping', grid),
+    row('Hyperband, hopping', hyperband),
+  ]);
+}

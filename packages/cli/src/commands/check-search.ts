@@ -1,0 +1,64 @@
+import { canonicalJson, counted, EntenteError, expandSearch, hops, type Job, type SearchSettings } from '#core';
+import type { Rehearsal } from '#trainers';
+import { settingText } from '../search-summary.js';
+import { aligned } from './report.js';
+
+const MOST_ROWS = 30;
+
+/** Rehearses a search's configurations. Returns the first that fits, and a report on all. */
+export async function rehearseSearch(
+  job: Job,
+  search: SearchSettings,
+  rehearse: (job: Job, earlier: Rehearsal | undefined) => Promise<Rehearsal>,
+): Promise<{ rehearsal: Rehearsal; report: string }> {
+  const { configurations, brackets } = expandSearch(job, search);
+  const verdicts = new Map<string, number | EntenteError>();
+  let first: Rehearsal | undefined;
+  const judge = async (own: Job): Promise<number | EntenteError> => {
+    try {
+      const rehearsal = await rehearse(own, first);
+      first ??= rehearsal;
+      return rehearsal.model.parameterCount;
+    } catch (error) {
+      if (error instanceof EntenteError && ['job', 'model', 'plugin', 'policy'].includes(error.code)) return error;
+      throw error;
+    }
+  };
+  const rows = [];
+  for (const { number, settings, job: own } of configurations) {
+    // No rate can make data unfit.
+    const key = canonicalJson({ ...own, optimizer: { ...own.optimizer, lr: 0 } });
+    const verdict = verdicts.get(key) ?? (await judge(own));
+    verdicts.set(key, verdict);
+    rows.push({ number, settings, verdict });
+  }
+  const misfits = rows.flatMap(({ number, verdict }) =>
+    typeof verdict === 'number' ? [] : { number, error: verdict },
+  );
+  if (!first) throw misfits[0]!.error;
+  const paths = [...new Set(rows.flatMap(({ settings }) => Object.keys(settings)))];
+  const table = rows
+    .slice(0, MOST_ROWS)
+    .map(({ number, settings, verdict }) => [
+      String(number),
+      ...paths.map((path) => settingText(settings[path])),
+      typeof verdict === 'number' ? String(verdict) : 'does not fit',
+    ]);
+  const stages = brackets.map(({ count, rungs }, i) => {
+    const cuts = rungs.map(({ round, keep }) => `, ${keep} after round ${round}`).join('');
+    return `Bracket ${i}: ${counted(count, 'configuration')}${cuts}.`;
+  });
+  const lines = [
+    `The search (${search.method}, ${search.mode}) has ${counted(rows.length, 'configuration')}.`,
+    aligned([['Config', ...paths, 'Parameters'], ...table]),
+    ...(rows.length > MOST_ROWS ? [`and ${rows.length - MOST_ROWS} more`] : []),
+    ...(search.method === 'hyperband' ? stages : []),
+    ...misfits
+      .slice(0, MOST_ROWS)
+      .map(({ number, error }) => aligned([[`Configuration ${number} will fail: ${error.message}`]])),
+    ...(hops(job)
+      ? ['Models hop: the server and the next party see the weights just as this party has trained them.']
+      : []),
+  ];
+  return { rehearsal: first, report: lines.join('\n') };
+}

@@ -1,0 +1,79 @@
+import { canonicalJson, checkSearch, EntenteError, expandSearch, hops, isRecord, quote, within } from '#core';
+import type { Bracket, Configuration, Job, Plugin, PluginVersion, SearchSettings } from '#core';
+import { allTrainerEntries, parseTrainer, type TrainerPlugin } from '#trainers';
+import { planJob, type Plan } from '../run/plan.js';
+
+export interface Candidate extends Configuration {
+  readonly plan: Plan;
+  /** Whether its optimizer is new each round. */
+  readonly resetsOptimizer: boolean;
+}
+
+/** A search whose every configuration has passed the checks that need no data. Its plugins are those of all. */
+export interface SearchPlan extends Plan {
+  readonly search: SearchSettings;
+  readonly candidates: readonly Candidate[];
+  readonly brackets: readonly Bracket[];
+  readonly lossVaries: boolean;
+}
+
+/** Plans an ordinary job, or a search. */
+export function planAny(job: Job, plugins: readonly Plugin[]): Plan | SearchPlan {
+  return job.search ? planSearch(job, job.search, plugins) : planJob(job, plugins);
+}
+
+function planSearch(job: Job, search: SearchSettings, plugins: readonly Plugin[]): SearchPlan {
+  const { configurations, brackets } = expandSearch(job, search);
+  checkSearch(job, configurations);
+  const whole = planJob(job, plugins);
+  const candidates = configurations.map((configuration) =>
+    within(`search: configuration ${configuration.number}`, () => {
+      const plan = planJob(configuration.job, plugins);
+      checkAlike(plan, whole);
+      if (hops(job)) checkTrainerHops(plan);
+      const { settings } = hops(job) ? parseTrainer(plan.job.trainer, plan.registry) : {};
+      return { ...configuration, plan, resetsOptimizer: isRecord(settings) && settings.optimizer_state === 'reset' };
+    }),
+  );
+  const plans = [whole, ...candidates.map(({ plan }) => plan)];
+  return {
+    ...whole,
+    partyPlugins: union(plans.map(({ partyPlugins }) => partyPlugins)),
+    serverPlugins: union(plans.map(({ serverPlugins }) => serverPlugins)),
+    search,
+    candidates,
+    brackets,
+    lossVaries: new Set(configurations.map(({ job: own }) => canonicalJson(own.loss))).size > 1,
+  };
+}
+
+/** The parties read their data once, and agree to one way of counting. */
+function checkAlike(plan: Plan, whole: Plan): void {
+  if (plan.labels !== whole.labels) {
+    const message = `its loss takes the labels as ${plan.labels}, and the job's as ${whole.labels}. Search them apart.`;
+    throw new EntenteError('job', message);
+  }
+  if (plan.weighted !== whole.weighted) {
+    throw new EntenteError('job', "its strategy's weighted differs from the job's. Give both the same.");
+  }
+}
+
+function checkTrainerHops({ job, registry }: Plan): void {
+  const trainer = registry.find<TrainerPlugin>('trainer', job.trainer.name);
+  const name = quote(job.trainer.name);
+  if (!trainer)
+    throw new EntenteError('plugin', `hopping needs the trainer ${name} at the server too. Load it with --plugin.`);
+  if (trainer.extras) throw cannotHop(`the trainer ${name} sends tensors for a strategy to merge`);
+  if (allTrainerEntries(job).length > 0) throw cannotHop("the trainer's callbacks vote together with other parties'");
+}
+
+export function cannotHop(fault: string): EntenteError {
+  return new EntenteError(
+    'job',
+    `${fault}, and a hopping model is at one party at a time. Set search.mode to federated.`,
+  );
+}
+
+function union(lists: readonly (readonly PluginVersion[])[]): PluginVersion[] {
+  return [...new Map(lists.flat().map((plugin) => [canonicalJson(plugin), plugin])).values()];
+}
