@@ -71,8 +71,9 @@ export function barLine(share: number, caption: string, width: number): string {
 }
 
 /** How much of the run an entry says is done, if it is about progress. */
-function shareDone({ event, round, rounds, done = 1, total = 1 }: LogFields): number | undefined {
+function shareDone({ event, share: given, round, rounds, done = 1, total = 1 }: LogFields): number | undefined {
   if (event !== 'round' && event !== 'progress') return undefined;
+  if (typeof given === 'number') return Math.min(1, given);
   const share = (Number(round) - 1 + Number(done) / Number(total)) / Number(rounds);
   return Math.min(1, Math.max(0, share || 0));
 }

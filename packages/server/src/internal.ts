@@ -4,5 +4,7 @@ export { writeReport } from './dashboard/report.js';
 export { LATER_FILES, MANIFEST_FILE } from './folder/manifest.js';
 export { hostServer } from './server.js';
 export { readWarmStart } from './run/warm-start.js';
+export { searchAsOffered } from './search/origin.js';
+export { planAny } from './search/plan.js';
 export { checkPartySettings, planJob } from './run/plan.js';
 export { trackRun } from './tracking/tracking.js';

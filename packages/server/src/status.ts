@@ -4,7 +4,7 @@ import { canonicalJson, checkpointName, EntenteError, isLocked, JsonFormat, save
 import { partyActivity, type Activity } from './activity.js';
 import { MANIFEST_FILE, manifestFile, type Manifest, type ModelEntry } from './folder/manifest.js';
 import { roundRecord } from './folder/history.js';
-import type { RunContext } from './run/context.js';
+import type { ServerContext } from './run/context.js';
 
 export const STATUS_FILE = 'status.json';
 const REFRESH_MS = 500;
@@ -31,7 +31,7 @@ export type ServerStatus = z.output<typeof statusSchema>;
 
 export const statusFile = new JsonFormat(1, statusSchema);
 
-export function statusOf({ plan, attendance, lobby, dispatcher, folder }: RunContext, digest: string): ServerStatus {
+export function statusOf({ plan, attendance, lobby, dispatcher, folder }: ServerContext, digest: string): ServerStatus {
   const last = folder.progress?.record;
   return {
     job_digest: digest,

@@ -3,7 +3,7 @@ import { checkPolicyOnData, checkPolicyOnJob, readPolicy } from '#client';
 import { counted, EntenteError, listOf, messageOf, MOST_SECURE_PARTIES, printable, quote } from '#core';
 import { readJobFile, UnknownPluginError } from '#core';
 import type { DataDescription, Job, Logger, Plugin } from '#core';
-import { checkPartySettings, planJob, readWarmStart } from '#server';
+import { checkPartySettings, planAny, readWarmStart, searchAsOffered } from '#server';
 import {
   checkPartyJob,
   createRegistry,
@@ -14,6 +14,7 @@ import {
 } from '#trainers';
 import type { Context } from '../context.js';
 import type { CategoryFlags, FormatFlags } from '../declare/flags.js';
+import { rehearseSearch } from './check-search.js';
 import { aligned, layerTable, sections } from './report.js';
 
 interface Options extends CategoryFlags, FormatFlags {
@@ -38,17 +39,36 @@ export async function run(
   }
   const start = await startOf(job, log);
   const policy = options.policy === undefined ? {} : await readPolicy(options.policy, log);
-  checkPolicyOnJob(policy, { ...job, initial_weights: start?.digest ?? job.initial_weights }, log);
+  const offered = job.search
+    ? await searchAsOffered(job)
+    : { ...job, initial_weights: start?.digest ?? job.initial_weights };
+  checkPolicyOnJob(policy, offered, log);
   const { maxCategories = policy.max_categories, minCategoryRows = policy.min_category_rows } = options;
   const limits = { maxCategories, minCategoryRows };
-  const rehearsal = await rehearse(job, { path: data, format, limits, party, start, registry, log });
-  checkPolicyOnData(policy, job, rehearsal, log);
+  const tryOut = async (own: Job, earlier?: Rehearsal): Promise<Rehearsal> => {
+    const from = own.initial_weights === job.initial_weights ? start : await startOf(own, log);
+    const tried = await rehearse(own, {
+      path: data,
+      format,
+      limits,
+      party,
+      start: from,
+      source: earlier?.source,
+      registry,
+      log,
+    });
+    checkPolicyOnData(policy, own, tried, log);
+    return tried;
+  };
+  const { rehearsal, report } = job.search
+    ? await rehearseSearch(job, job.search, tryOut)
+    : { rehearsal: await tryOut(job), report: undefined };
   const summary = rehearsal.source.summary?.();
   const text = sections(
     [`${data}: ${counted(rehearsal.source.rows, 'row')}`, ...(summary?.notes ?? [])].map(printable).join('\n'),
     columnTable(summary?.columns ?? [], rehearsal.source.description),
     labelSection(rehearsal, summary?.classCounts),
-    layerTable(rehearsal.model),
+    report ?? layerTable(rehearsal.model),
     rehearsal.heldOut !== undefined &&
       `validation.share holds ${counted(rehearsal.heldOut, 'row')} out of training, unless the party has --validate.`,
     secrecyOf(job),
@@ -69,7 +89,7 @@ function checkAsServer(job: Job, plugins: readonly Plugin[], log: Logger): void 
   const whole = job.parties.length > 0 ? job : { ...job, ...ANY_ROSTER };
   checkPartySettings(whole);
   try {
-    planJob(whole, plugins);
+    planAny(whole, plugins);
   } catch (error) {
     // These run at the server, so a party need not have their plugins. The trainer's callbacks were checked before.
     if (!['strategy', 'callback'].includes(UnknownPluginError.behind(error)?.kind ?? '')) throw error;

@@ -6,6 +6,7 @@ import type { DashboardFlags } from '../declare/dashboard.js';
 import type { FormatFlags, RuntimeFlags } from '../declare/flags.js';
 import type { AuthorityFlags } from '../declare/identity.js';
 import { trackingOf, type TrackerFlags } from '../declare/tracking.js';
+import { searchSummary } from '../search-summary.js';
 import { nextSteps, runSummary } from '../summary.js';
 import { sayingWhatIsKept } from '../unfinished.js';
 
@@ -37,5 +38,6 @@ export async function run(
     const { finished } = await hostServer({ ...settings, device, threads, ...trackingOf(options) }, { inJob: within });
     return sayingWhatIsKept(steps, { print }, () => finished);
   });
-  print(`${runSummary(result)}\n\n${nextSteps(steps)}`);
+  const summary = result.leaderboard ? searchSummary(result.leaderboard, out) : runSummary(result);
+  print(`${summary}\n\n${nextSteps(steps)}`);
 }

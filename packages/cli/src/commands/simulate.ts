@@ -4,6 +4,7 @@ import { withDashboard } from '../dashboard.js';
 import type { DashboardFlags } from '../declare/dashboard.js';
 import { simulatedTrackingOf, trackingOf, type TrackerFlags } from '../declare/tracking.js';
 import { partySettings, type PartyFlags } from '../party-flags.js';
+import { searchSummary } from '../search-summary.js';
 import { castNames, castOf, type CastFlags } from '../simulation/cast.js';
 import { PartyPool } from '../simulation/party-pool.js';
 import { nextSteps, runSummary } from '../summary.js';
@@ -35,6 +36,9 @@ export async function run(
       "--baselines would train on each party's rows a second time, beyond the job's privacy. Remove either.",
     );
   }
+  if (baselines && job.search) {
+    throw new EntenteError('usage', "--baselines compares one model. Give it the search's winner.job.json afterwards.");
+  }
   const steps = { model: out, data: validate, plugin };
   const trace =
     options.profile === undefined ? undefined : new (await import('#client')).TraceFile(options.profile, log);
@@ -58,6 +62,7 @@ export async function run(
       };
       const { simulate } = await import('../simulation/simulation.js');
       const result = await sayingWhatIsKept(steps, { print }, () => simulate(simulation));
+      if (result.leaderboard) return searchSummary(result.leaderboard, out);
       if (!baselines) return runSummary(result);
       const { trainAlone } = await import('../simulation/baselines.js');
       return runSummary(result, await trainAlone(simulation, result));

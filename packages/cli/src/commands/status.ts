@@ -1,9 +1,20 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import type { PrivacyStatement } from '#client';
-import { formatEpsilon, formatMeasure, formatMeasures, listOf, PARTY_FILE, printable } from '#core';
+import {
+  formatEpsilon,
+  formatMeasure,
+  formatMeasures,
+  LEADERBOARD_FILE,
+  leaderboardFile,
+  listOf,
+  PARTY_FILE,
+  printable,
+  type Leaderboard,
+} from '#core';
 import { readStatus, type RunStatus } from '#server';
 import type { Context } from '../context.js';
+import { searchStatus } from '../search-summary.js';
 import { privacyText } from '../summary.js';
 import { aligned, sections } from './report.js';
 
@@ -18,7 +29,8 @@ export async function run(
     return;
   }
   const status = await readStatus(folder!);
-  print(json ? JSON.stringify(status, null, 2) : describe(status));
+  const search = await leaderboardFile.read(join(folder!, LEADERBOARD_FILE));
+  print(json ? JSON.stringify({ ...status, search }, null, 2) : describe(status, search));
 }
 
 function describeLedger({ epsilon, delta, runs }: PrivacyStatement): string {
@@ -40,7 +52,7 @@ function describeLedger({ epsilon, delta, runs }: PrivacyStatement): string {
   );
 }
 
-function describe(run: RunStatus): string {
+function describe(run: RunStatus, search: Leaderboard | undefined): string {
   const { status, reason, round, rounds, last, stage, parties = [], waiting_for: awaited = [] } = run;
   const names = (connected: boolean): string =>
     listOf(parties.filter((party) => party.connected === connected).map(({ name }) => name));
@@ -63,6 +75,7 @@ function describe(run: RunStatus): string {
     Now: live && stage && `${stage}, waiting for ${listOf(awaited)}`,
     Connected: live && names(true),
     Absent: live && names(false),
+    ...(search && searchStatus(search, live ? parties.flatMap(({ name, connected }) => (connected ? [] : name)) : [])),
     'Job digest': run.job_digest,
   };
   return Object.entries(lines)

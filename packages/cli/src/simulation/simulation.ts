@@ -63,7 +63,8 @@ export async function simulate(simulation: Simulation): Promise<RunResult> {
 }
 
 /** Where a party's state lies if the job warm-starts from another simulation's run folder, or a checkpoint in it. */
-function earlierState({ initial_weights: path }: Job, party: string): string | undefined {
+function earlierState(job: Job, party: string): string | undefined {
+  const path = job.search?.warm_start ?? job.initial_weights;
   if (path === undefined) return undefined;
   const isFolder = statSync(path, { throwIfNoEntry: false })?.isDirectory();
   return join(isFolder ? path : dirname(dirname(path)), PARTY_FOLDERS, party);

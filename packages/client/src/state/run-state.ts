@@ -20,7 +20,8 @@ import {
 
 const RECORD_FILE = 'participation.json';
 const STATES = 'states';
-const CONFIGURATIONS = 'configs';
+/** By what a configuration trains, since another search may give it another number. */
+const CONFIGURATION_STATES = 'config-states';
 
 const recordSchema = z.object({
   /** Of the data that the party has worked with. */
@@ -79,15 +80,20 @@ export class RunState {
   }
 
   /** The round states of one configuration of a search. */
-  configuration(key: string): Promise<RunState> {
-    return RunState.open(join(this.path, CONFIGURATIONS, key));
+  async configuration(key: string): Promise<RunState> {
+    const path = join(this.path, CONFIGURATION_STATES, key);
+    await makeFolder(path);
+    return RunState.open(path);
   }
 
   /** Copies these configurations' round states from an earlier search's folder, where this one lacks them. */
   async adoptConfigurations(earlier: string, keys: readonly string[]): Promise<void> {
-    const held = new Set(await namesIn(join(earlier, CONFIGURATIONS)));
+    const held = new Set(await namesIn(join(earlier, CONFIGURATION_STATES)));
     for (const key of keys.filter((key) => held.has(key))) {
-      const [from, to] = [join(earlier, CONFIGURATIONS, key, STATES), join(this.path, CONFIGURATIONS, key, STATES)];
+      const [from, to] = [
+        join(earlier, CONFIGURATION_STATES, key, STATES),
+        join(this.path, CONFIGURATION_STATES, key, STATES),
+      ];
       await makeFolder(to);
       for (const name of await namesIn(from)) {
         if (name.endsWith('.state') && !existsSync(join(to, name)))

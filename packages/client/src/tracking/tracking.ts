@@ -9,7 +9,6 @@ import {
   namesIn,
   partyRunFolder,
   Trackers,
-  type Job,
   type JsonObject,
   type Logger,
   type TrackedEnding,
@@ -38,14 +37,15 @@ export class PartyTracking {
   }
 
   /** Where the measures of the run in hand go, or those of one of its configurations. Undefined if nowhere. */
-  async feedOf(party: string, terms: Terms, part?: { number: number; job: Job }): Promise<PartyFeed | undefined> {
+  async feedOf(party: string, terms: Terms): Promise<PartyFeed | undefined> {
     if (this.trackers.isEmpty) return undefined;
-    const { offer, run, job } = terms;
+    const { part } = terms;
+    const { offer, run, job } = part?.whole ?? terms;
     const id = `${offer.runId}/party/${party}`;
     const name = `${job.model_name ?? offer.runId} at ${party}`;
     const parent = await this.#live(run.path, { id, name, party, job: job as JsonObject }, undefined);
     if (!part || !parent) return parent;
-    const facts = { id: `${id}/${part.number}`, name: `configuration ${part.number}`, job: part.job as JsonObject };
+    const facts = { id: `${id}/${part.number}`, name: `configuration ${part.number}`, job: terms.job };
     return this.#live(join(run.path, configurationFolder(part.number)), { ...facts, party }, parent);
   }
 

@@ -29,6 +29,8 @@ export interface Terms extends Sides {
   readonly digest: string;
   /** Set if the job is a search. Their jobs are without this party's own settings. */
   readonly configurations: readonly Configuration[] | undefined;
+  /** Set on the terms of one of a search's configurations. */
+  readonly part?: { readonly number: number; readonly whole: Terms };
   /** Whether the job asks for this party's own measures, and the policy allows that. */
   readonly sharesMeasures: boolean;
   readonly run: RunState;

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { canonicalJson, EntenteError, sizeOf, type DataSchema, type ModelMeta } from '#core';
+import { canonicalJson, configurationFolder, EntenteError, sizeOf, type DataSchema, type ModelMeta } from '#core';
 import {
   Evaluator,
   Model,
@@ -95,7 +95,7 @@ export async function openWorkbench(
 /** The job's trainer with what is the party's own: its workers, its dump and its profile. */
 async function openOwnTrainer(
   { name: party, options, policy, registry, workers: contacts, profile, log }: Party,
-  { job, source, run }: Terms,
+  { job, source, run, part }: Terms,
   { meta, ...parts }: Omit<Materials, 'close'> & { readonly meta: ModelMeta; readonly model: Model },
 ): Promise<SteeredTrainer> {
   if (contacts.length > 0 && job.trainer.name !== 'pipeline')
@@ -103,7 +103,7 @@ async function openOwnTrainer(
   const workers = new Crew({ contacts, party, meta, folder: run.path, timeout: options.workerTimeout, log });
   const trainer = await openSteeredTrainer({ ...parts, job, registry, party, log, profile, workers });
   try {
-    const folder = join(run.path, DUMP_FOLDER);
+    const folder = join(part ? join(part.whole.run.path, configurationFolder(part.number)) : run.path, DUMP_FOLDER);
     const dump = { ...parts, model: trainer.model, job, party, policy, folder, ids: () => source.ids(), log };
     return workers.persisting(dumping(trainer, dump));
   } catch (error) {

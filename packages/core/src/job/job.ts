@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { EntenteError } from '../errors.js';
 import type { Json, JsonObject } from '../json.js';
 import { privacySettings } from '../privacy/settings.js';
-import { searchSettings } from '../search/settings.js';
+import { searchSettings, withSearchedSections } from '../search/settings.js';
 import { parseSettings } from '../settings.js';
 import { quote } from '../text.js';
 import { dumpSettings } from './dump.js';
@@ -76,7 +76,7 @@ export type NetDefine = readonly JsonObject[] | Readonly<Record<string, JsonObje
 
 /** Checks a job's own keys. The plugins that it names check their sections when they are looked up. */
 export function parseJob(input: unknown): Job {
-  const job = parseSettings(jobSchema, input, '');
+  const job = parseSettings(jobSchema, withSearchedSections(input), '');
   const seen = new Set<string>();
   for (const name of job.parties) {
     // Their invites and state folders would collide where file names ignore case.

@@ -1,7 +1,7 @@
 import { EntenteError, SILENT } from '#core';
-import type { DataSchema, Job, Logger, Measures, ModelMeta, Tensors } from '#core';
+import type { Cleanup, DataSchema, Job, Logger, Measures, ModelMeta, Tensors } from '#core';
 import { Evaluator, openData, Runtime } from '#trainers';
-import type { DataSource, Evaluation, Model, OpenRequest, RuntimeOptions } from '#trainers';
+import type { Dataset, DataSource, Evaluation, Model, OpenRequest, RuntimeOptions } from '#trainers';
 import type { RoundDiagnostics } from '../folder/diagnostics.js';
 import type { PartyValidation, Subject } from './party-validation.js';
 import type { Plan } from './plan.js';
@@ -44,6 +44,8 @@ export async function withServerMeasures(
 
 /** The server's own validation data. */
 export class ServerValidation {
+  #data: Promise<Dataset> | undefined;
+
   private constructor(
     private readonly plan: Plan,
     private readonly file: ValidationFile,
@@ -58,7 +60,8 @@ export class ServerValidation {
     return validation;
   }
 
-  async measurer(meta: ModelMeta, model: Model): Promise<Measurer> {
+  /** All models have one schema. `cleanup` frees this one's graph, which otherwise lasts until `close`. */
+  async measurer(meta: ModelMeta, model: Model, cleanup?: Cleanup): Promise<Measurer> {
     if (model.tensors.some(({ personal }) => personal)) {
       const advice =
         'Give validation data to the parties instead: `client --validate`, or `simulate --party-validate`.';
@@ -67,8 +70,10 @@ export class ServerValidation {
         `The server never has the personal layers, so it cannot validate the model. ${advice}`,
       );
     }
-    const data = await (await this.#read(meta.schema, SILENT)).encode(meta.schema);
-    const evaluator = new Evaluator({ meta, model, runtime: this.runtime, registry: this.plan.registry });
+    const data = await (this.#data ??= this.#read(meta.schema, SILENT).then((source) => source.encode(meta.schema)));
+    const runtime = this.runtime.scope();
+    cleanup?.add(() => runtime.close());
+    const evaluator = new Evaluator({ meta, model, runtime, registry: this.plan.registry });
     return (weights) => evaluator.evaluate({ weights, data });
   }
 

@@ -1,5 +1,5 @@
 import { maskedSpec, SECRET_BYTES, type secure, type Segment } from '#core';
-import type { Answer, Dispatcher, Question } from '../coordination/dispatcher.js';
+import type { Answer, Question, Questions } from '../coordination/dispatcher.js';
 import { counterMasks, unmaskedSums } from './unmask.js';
 
 /** A share is the secret's length, and one byte that says which share it is. */
@@ -25,7 +25,7 @@ type ItemsByParty = Map<string, Map<string, Uint8Array>>;
 
 /** The server's half of one attempt at a sum, from the parties' adverts on. It throws if too many drop out. */
 export async function runAttempt(
-  dispatcher: Dispatcher,
+  dispatcher: Questions,
   plan: AttemptPlan,
 ): Promise<{ survivors: string[]; sums: Float64Array[] }> {
   const { adverts, segments, threshold, quorum } = plan;
@@ -53,7 +53,7 @@ export async function runAttempt(
 }
 
 async function collectShares(
-  dispatcher: Dispatcher,
+  dispatcher: Questions,
   plan: AttemptPlan,
   { sharers, survivors }: { sharers: string[]; survivors: string[] },
 ): Promise<Map<string, Uint8Array[]>> {
@@ -85,7 +85,7 @@ interface ItemsRequest {
   readonly bytes?: number;
 }
 
-function askForItems(dispatcher: Dispatcher, plan: AttemptPlan, request: ItemsRequest): Promise<ItemsByParty> {
+function askForItems(dispatcher: Questions, plan: AttemptPlan, request: ItemsRequest): Promise<ItemsByParty> {
   const { parties, quorum, stage, about, bytes } = request;
   const check = (party: string, answer: Answer): string | undefined => {
     const [items, wanted] = [itemsOf(answer), about(party)];

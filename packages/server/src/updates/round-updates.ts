@@ -33,19 +33,11 @@ export class RoundUpdates implements RoundResult {
 
   /** Over all rows, whatever the shares. */
   get loss(): number {
-    return total(this.#updates, ({ loss, rows }) => loss * (rows / this.rows));
+    return meanOverRows(this.#updates, ({ loss }) => loss);
   }
 
-  /** Each of the trainer's own measures, by rows, over the parties that gave it. */
   get measures(): Measures {
-    const names = new Set(this.#updates.flatMap(({ measures }) => Object.keys(measures)));
-    return Object.fromEntries(
-      [...names].sort().map((name) => {
-        const givers = this.#updates.filter(({ measures }) => Object.hasOwn(measures, name));
-        const rows = total(givers, (giver) => giver.rows);
-        return [name, total(givers, (giver) => giver.measures[name]! * (giver.rows / rows))];
-      }),
-    );
+    return measuresOverRows(this.#updates);
   }
 
   async mean(name: string): Promise<Tensor> {
@@ -73,6 +65,24 @@ export class RoundUpdates implements RoundResult {
   }
 }
 
-function total(updates: readonly SingleUpdate[], value: (update: SingleUpdate) => number): number {
+type Counted = Pick<SingleUpdate, 'rows'>;
+
+export function meanOverRows<T extends Counted>(updates: readonly T[], value: (update: T) => number): number {
+  const rows = total(updates, (update) => update.rows);
+  return total(updates, (update) => value(update) * (update.rows / rows));
+}
+
+/** Each of the trainer's own measures, by rows, over the parties that gave it. */
+export function measuresOverRows(updates: readonly (Counted & Pick<SingleUpdate, 'measures'>)[]): Measures {
+  const names = new Set(updates.flatMap(({ measures }) => Object.keys(measures)));
+  return Object.fromEntries(
+    [...names].sort().map((name) => {
+      const givers = updates.filter(({ measures }) => Object.hasOwn(measures, name));
+      return [name, meanOverRows(givers, ({ measures }) => measures[name]!)];
+    }),
+  );
+}
+
+function total<T>(updates: readonly T[], value: (update: T) => number): number {
   return updates.reduce((sum, update) => sum + value(update), 0);
 }

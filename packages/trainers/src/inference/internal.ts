@@ -11,7 +11,7 @@ export { countsLength } from './metrics/score-bins.js';
 export { directionOf, directionsFor, isBetter, type Directions } from './metrics/directions.js';
 export { Evaluator } from './evaluator.js';
 export { coarseInputWarning, inferenceConfig, labelDict } from './inference-config.js';
-export { predictionsAsCsv } from './prediction-csv.js';
+export { csvCell, predictionsAsCsv } from './prediction-csv.js';
 export { checkPartyJob, rehearse, type Rehearsal, type RehearsalOptions } from './rehearsal.js';
 export { Sampler, samplesSchema, type Samples } from './samples.js';
 export { starterJob } from './starter/job-text.js';

@@ -16,6 +16,8 @@ export interface RehearsalOptions extends Pick<OpenRequest<unknown>, 'path' | 'f
   readonly party?: string | undefined;
   /** What the job's `initial_weights` hold. A checkpoint brings its schema. */
   readonly start?: { readonly weights: Tensors; readonly schema?: DataSchema | undefined } | undefined;
+  /** The data as an earlier rehearsal has read it. */
+  readonly source?: DataSource | undefined;
   readonly registry: Registry;
   readonly log: Logger;
 }
@@ -40,15 +42,17 @@ export function checkPartyJob(job: Job, registry: Registry): void {
 
 /** Does all that a party does before the first round, but alone and without sending anything. */
 export async function rehearse(job: Job, options: RehearsalOptions): Promise<Rehearsal> {
-  const { party = '', start, registry, log, ...file } = options;
+  const { party = '', start, source: known, registry, log, ...file } = options;
   const labels = labelUse(job.loss, job.task, registry);
-  const source = await openData(job.dataset, registry, {
-    ...file,
-    labels,
-    purpose: 'train',
-    schema: start?.schema,
-    log,
-  });
+  const source =
+    known ??
+    (await openData(job.dataset, registry, {
+      ...file,
+      labels,
+      purpose: 'train',
+      schema: start?.schema,
+      log,
+    }));
   const isOpen = labels === 'classes' && !start?.schema && job.dataset.classes === undefined;
   const { classes } = source.description;
   const dataset = isOpen && classes.length < 2 ? { ...job.dataset, classes: padded(classes, 2) } : job.dataset;

@@ -1,6 +1,7 @@
 import type * as ort from 'onnxruntime-node';
 import { EntenteError, formatShape, messageOf, type Tensor, type Tensors } from '#core';
 import type { Encoded, Port } from '../onnx/encode.js';
+import type { Lease } from './shared-sessions.js';
 
 /** A compiled graph. */
 export interface Program {
@@ -15,7 +16,7 @@ export class Session implements Program {
 
   constructor(
     private readonly library: typeof ort,
-    private readonly session: ort.InferenceSession,
+    private readonly session: Lease,
     { inputs, outputs }: Encoded,
     private readonly live: Set<Program>,
   ) {

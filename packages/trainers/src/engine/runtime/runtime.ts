@@ -6,6 +6,7 @@ import type { Values } from '../graph/value.js';
 import { encodeLoop, type LoopStep } from '../onnx/encode-loop.js';
 import { encodeGraph, type Encoded } from '../onnx/encode.js';
 import { Session, type Program } from './program.js';
+import { SharedSessions } from './shared-sessions.js';
 
 /** Where a party computes. It chooses these itself; a job never does. */
 export interface RuntimeOptions {
@@ -21,13 +22,16 @@ const MOST_THREADS = 1024;
 export class Runtime {
   readonly #programs = new Set<Program>();
   readonly #scopes = new Set<Runtime>();
+  readonly #sessions: SharedSessions;
 
   private constructor(
     private readonly library: typeof ort,
     /** @internal */ readonly options: ort.InferenceSession.SessionOptions,
     private readonly parent?: Runtime,
     private readonly profile?: Profile,
-  ) {}
+  ) {
+    this.#sessions = parent ? parent.#sessions : new SharedSessions();
+  }
 
   /** Loads ONNX Runtime, and refuses a device that it cannot use. */
   static async open({ device = 'cpu', threads = 1 }: RuntimeOptions = {}): Promise<Runtime> {
@@ -100,7 +104,9 @@ export class Runtime {
   }
 
   async #load(encoded: Encoded): Promise<Program> {
-    const session = await this.library.InferenceSession.create(encoded.bytes, this.options).catch((error: unknown) => {
+    const compile = (): Promise<ort.InferenceSession> =>
+      this.library.InferenceSession.create(encoded.bytes, this.options);
+    const session = await this.#sessions.lease(encoded.bytes, compile).catch((error: unknown) => {
       throw new EntenteError('failed', `ONNX Runtime could not compile the graph: ${messageOf(error)}`, {
         cause: error,
       });
