@@ -2,10 +2,15 @@ import { counted, EntenteError, expandSearch, sizeOf, type Job, type Logger } fr
 import type { Rehearsal } from '#trainers';
 import { checkColumns, checkJob, checkSize, type Policy } from './policy.js';
 
-/** What a party with this policy would say to the job before it reads any data. */
+/**
+ * What a party with this policy would say to the job before it reads any data. As in a server's offer, `initial_weights`
+ * is the file's digest; while it is still a path, the job's own digest is unknown.
+ */
 export function checkPolicyOnJob(policy: Policy, job: Job, log: Logger): void {
   const searched = job.search && expandSearch(job, job.search).configurations.map((configuration) => configuration.job);
-  checkJob(policy, job, searched);
+  const hasDigest = job.initial_weights?.startsWith('sha256:') ?? true;
+  if (policy.job_digests && !hasDigest) log.warn("The policy's job_digests cannot be checked without initial_weights.");
+  checkJob(hasDigest ? policy : { ...policy, job_digests: undefined }, job, searched);
   const { min_peers: wanted = 0, privacy: budget } = policy;
   if (job.parties.length > 0 && wanted >= job.parties.length) {
     const message = `The party's policy refuses this job: it asks for ${counted(wanted, 'peer')}, and the job has ${job.parties.length - 1}. Change the job, or the policy's min_peers.`;

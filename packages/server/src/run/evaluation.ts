@@ -4,7 +4,7 @@ import type { Model } from '#trainers';
 import type { RoundRecord } from '../folder/history.js';
 import { advance } from '../folder/progress.js';
 import type { RunContext } from './context.js';
-import { validateAtParties, type PartyValidation } from './party-validation.js';
+import { evaluateAtParties } from './party-validation.js';
 import { prepare } from './setup.js';
 import type { GlobalState } from './training.js';
 import { withServerMeasures, type Measurer } from './validation.js';
@@ -36,7 +36,12 @@ export async function evaluateGiven(context: RunContext, given: GivenModel): Pro
   checkGiven(context, given);
   await prepare(context, meta, measure !== undefined);
   const subject = { round: 0, meta, weights: state.weights, savedState: new Map<string, boolean>() };
-  const validated = requireEnough(context, await validateAtParties(context, subject));
+  const validated = await evaluateAtParties(context, subject);
+  const { rows, ...measures } = validated.measures;
+  if (Object.keys(measures).length === 0) {
+    const message = `The model gives no finite score for some of the parties' rows. Each party's \`entente evaluate\` tells whose.`;
+    throw new EntenteError('diverged', message);
+  }
   const { atServer, atParties, diagnostics } = await withServerMeasures(validated, subject, measure);
   const parties = [...validated.own.keys()];
   const shared = [...validated.own].filter(([, own]) => Object.keys(own).length > 0);
@@ -71,7 +76,6 @@ export async function evaluateGiven(context: RunContext, given: GivenModel): Pro
     audit.check();
   };
   await folder.commit(checkpoint, progress, { attest });
-  const { rows, ...measures } = validated.measures;
   log.info(`On ${counted(rows!, 'row')} at ${listOf(parties)}: ${formatMeasures(measures)}`, {
     event: 'round',
     ...record,
@@ -89,18 +93,4 @@ function checkGiven({ plan: { job }, folder, log }: RunContext, { model }: Given
       "initial_weights holds no scaling, so it is taken from these parties' rows. If the model was trained on others, declare theirs under dataset.scaling, or name a checkpoint.",
     );
   }
-}
-
-/** Training goes on without a party's validation. Here the measures are the result, so the job's quorum holds. */
-function requireEnough({ plan, attendance }: RunContext, validated: PartyValidation | undefined): PartyValidation {
-  const { roster } = attendance;
-  const needed = plan.job.min_parties ?? roster.length;
-  if (!validated || validated.own.size < needed) {
-    const absent = validated ? `lacks ${listOf(roster.filter((party) => !validated.own.has(party)))}` : 'has too few';
-    const message = `The evaluation needs ${counted(needed, 'party', 'parties')}, but ${absent}. The logs say why: mend that, or lower min_parties, and run it with a new --out.`;
-    throw new EntenteError('failed', message);
-  }
-  if (Object.keys(validated.measures).length > 1) return validated;
-  const message = `The model gives no finite score for some of the parties' rows. Each party's \`entente evaluate\` tells whose.`;
-  throw new EntenteError('diverged', message);
 }

@@ -4,6 +4,7 @@ import { QuorumError } from '../coordination/faults.js';
 import type { Assignment } from '../coordination/session.js';
 import type { TrainedRound } from '../folder/held-round.js';
 import { BoundSumError } from '../secure/secure-sum.js';
+import type { Rules } from './attendance.js';
 import type { RunContext } from './context.js';
 import { askForSum, type Totals } from './summing.js';
 
@@ -28,10 +29,10 @@ export function validatorsOf({ attendance, lobby }: RunContext): string[] {
  * the round its rows, and never stops the run.
  */
 export async function validateAtParties(context: RunContext, subject: Subject): Promise<PartyValidation | undefined> {
-  const label = subject.round === 0 ? 'The evaluation' : `Validation of round ${subject.round}`;
+  const label = `Validation of round ${subject.round}`;
   for (let validators = validatorsOf(context); validators.length > 0;) {
     try {
-      return await validateAt(context, subject, { validators, label });
+      return await validateAt(context, subject, { ...context.attendance.validation(validators), label });
     } catch (error) {
       if (error instanceof BoundSumError) {
         context.log.warn(`${label} is left out: it can be repeated only with the same parties, and not all are here.`);
@@ -45,6 +46,12 @@ export async function validateAtParties(context: RunContext, subject: Subject): 
   return undefined;
 }
 
+/** Where the measures are the run's result, the job's quorum holds: no sum is taken over fewer parties. */
+export async function evaluateAtParties(context: RunContext, subject: Subject): Promise<PartyValidation> {
+  // A quorum has a party at least, and two under masks.
+  return (await validateAt(context, subject, { ...context.attendance.setup(), label: 'The evaluation' }))!;
+}
+
 function isSitOut(error: unknown): error is QuorumError {
   return error instanceof QuorumError && error.code === 'failed';
 }
@@ -52,9 +59,10 @@ function isSitOut(error: unknown): error is QuorumError {
 async function validateAt(
   context: RunContext,
   { round, meta, weights, savedState }: Subject,
-  { validators, label }: { validators: readonly string[]; label: string },
+  question: Rules & { readonly label: string },
 ): Promise<PartyValidation | undefined> {
   const { plan, attendance, lobby, dispatcher, folder, log } = context;
+  const { parties: validators, label } = question;
   const states = new Map(folder.progress?.states);
   const assigning =
     (scoreCuts: readonly number[]) =>
@@ -65,7 +73,7 @@ async function validateAt(
   const isFirst = round <= plan.job.validation.every;
   if (plan.job.privacy) {
     if (isFirst) log.info("Under privacy, the parties' validation measures stay in their own logs.");
-    return dispatcher.ask({ ...attendance.validation(validators), label, assign: assigning([]) }, () => undefined);
+    return dispatcher.ask({ ...question, assign: assigning([]) }, () => undefined);
   }
   const masked = plan.job.secure_aggregation && validators.length > 1;
   if (plan.job.secure_aggregation && !masked && !lobby.habitsOf(validators[0]!).sharesMeasures) {
@@ -77,7 +85,7 @@ async function validateAt(
     return undefined;
   }
   const ask: AskForTallies = (scoreCuts, length, counted) => {
-    const rules = attendance.validation(counted ?? validators);
+    const rules = counted ? attendance.validation(counted) : question;
     // A run that can do without a party does not wait long for it to be counted again.
     const patience = counted && plan.job.min_parties !== undefined ? rules.grace : rules.patience;
     return askForSum(context, { ...rules, patience, label, assign: assigning(scoreCuts) }, { length, masked });

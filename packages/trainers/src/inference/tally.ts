@@ -1,5 +1,5 @@
 import { BUILT_IN, byCodePoint, EntenteError, quote, type DataSchema, type Measures, type Registry } from '#core';
-import type { Diagnostics } from './metrics/diagnostics.js';
+import { diagnosticsSchema, type Diagnostics } from './metrics/diagnostics.js';
 import type { ChartedMetric, Gauge, MetricPlugin, MetricValues, Recount } from './metrics/metric.js';
 import { ranking, rankingGauge } from './metrics/ranking.js';
 import { measuredSchema } from './pixels.js';
@@ -88,7 +88,8 @@ export async function evaluationOf(
     await gauge.refine?.(recount);
     diagnostics = { ...diagnostics, ...gauge.diagnostics?.() };
   }
-  return { measures: measuresOf(gauges, head), diagnostics };
+  // Sums that overflow must not reach a checkpoint's notes, where JSON would turn them into null.
+  return { measures: measuresOf(gauges, head), diagnostics: diagnosticsSchema.safeParse(diagnostics).data ?? {} };
 }
 
 export function measuresOf(gauges: readonly Gauge[], head: Float64Array): Measures {
