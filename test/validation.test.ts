@@ -1,0 +1,327 @@
+import { readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { floatTensor, writeSafetensors } from 'entente/core';
+import { defineDataset, TrainedModel, z } from 'entente/trainers';
+import { expectClose } from './support/close.js';
+import { entente, succeed } from './support/command.js';
+import { federation, historyOf, ISLANDS, manifestOf, penguins, writeJob } from './support/federation.js';
+import { runAll } from './support/points.js';
+import { startRelay } from './support/relay.js';
+import { folderWith } from './support/saved-model.js';
+
+const diagnosticsOf = (out) => JSON.parse(readFileSync(join(out, 'diagnostics.json'), 'utf8'));
+const validatedRounds = (out) => historyOf(out).flatMap(({ round, validation }) => (validation ? [round] : []));
+const PLAIN = { secure_aggregation: false };
+const SHARE = { validation: { share: 0.25 } };
+
+/** A federation on generated tables: `{ party: ['x,y', ...lines] }`. */
+function siteWith(tables) {
+  const site = federation();
+  const fileOf = (name) => join(site.folder, `${name}.csv`);
+  for (const [name, lines] of Object.entries(tables)) writeFileSync(fileOf(name), `${lines.join('\n')}\n`);
+  return { ...site, fileOf };
+}
+
+const LINE = {
+  parties: ['a', 'b'],
+  rounds: 1,
+  nn_define: [{ layer: 'Linear', out_features: 1 }],
+  loss: { loss_fn: 'MSELoss' },
+  optimizer: { optimizer: 'SGD', lr: 0.1 },
+  trainer: { batch_size: 2, shuffle: false },
+  dataset: {},
+};
+
+describe('validation.every', () => {
+  test('validates every N rounds and the last, keeps its rhythm when rounds rise, and changes no weight', async () => {
+    const [site, unbroken] = [federation(), federation()];
+    const job = { validation: { every: 3, share: 0.25 } };
+    await site.run({ ...job, rounds: 4 });
+    expect(validatedRounds(site.out)).toEqual([3, 4]);
+    const { weights } = await site.run({ ...job, rounds: 7 });
+    expect(validatedRounds(site.out)).toEqual([3, 4, 6, 7]);
+    expect(weights).toEqual((await unbroken.run({ ...SHARE, rounds: 7 })).weights);
+    expect(historyOf(site.out).at(-1).validation).toEqual(historyOf(unbroken.out).at(-1).validation);
+  });
+
+  test('a round that a callback makes the last is validated too, at the server and at the parties', async () => {
+    const callbacks = [{ name: 'convergence', rule: 'diff', tol: 100 }];
+    const job = { ...PLAIN, rounds: 9, callbacks, validation: { every: 5, share: 0.25 } };
+    const site = federation();
+    const { last } = await site.run(job, { validate: penguins('test'), threads: 2 });
+    expect(last).toMatchObject({ round: 2, validation: { rows: 68 }, party_validation: { rows: 70 } });
+    expect(validatedRounds(site.out)).toEqual([2]);
+    expect(diagnosticsOf(site.out).last).toMatchObject({ round: 2, source: 'server', rows: 68 });
+  });
+});
+
+test("a party's min_peers keeps its tally back where nobody else validates, even if the job asks for it", async () => {
+  const lastWith = async (policy) => {
+    const own = (name) => (name === 'dream' ? { validate: penguins('test'), policy } : {});
+    return (await federation().run({ rounds: 1, party_measures: true }, {}, own)).last;
+  };
+  expect((await lastWith({})).validation.rows).toBe(68);
+  expect((await lastWith({ min_peers: 2 })).validation).toBeUndefined();
+});
+
+describe('validation.share', () => {
+  // Row i has x = 2^i, so the bits of a sum of x say which rows are in it.
+  const table = (rows) => ['x,y', ...Array.from({ length: rows }, (_, i) => `${2 ** i},${i}`)];
+
+  test('gives the bits of a run on files without the held-out rows, and the measures of those rows', async () => {
+    const tables = { a: table(12), b: table(5) };
+    const sides = {};
+    for (const party of ['a', 'b']) {
+      const alone = siteWith(tables);
+      const { checkpoint, last } = await runAll(alone, { ...LINE, ...PLAIN, ...SHARE, parties: [party] }, alone.fileOf);
+      const [header, ...lines] = tables[party];
+      const sum = Math.round(checkpoint.meta.schema.columns[0].mean * (lines.length - last.validation.rows));
+      sides[party] = [header, ...lines.filter((_, i) => sum & (1 << i))];
+      sides[`${party}-held`] = [header, ...lines.filter((_, i) => !(sum & (1 << i)))];
+    }
+    expect(Object.values(sides).map((lines) => lines.length - 1)).toEqual([9, 3, 4, 1]);
+
+    const [shared, cut] = [siteWith(tables), siteWith(sides)];
+    const drawn = await runAll(shared, { ...LINE, ...SHARE }, shared.fileOf);
+    // A party's own file goes before the share.
+    const server = await cut.serve({ ...LINE, ...SHARE });
+    for (const name of LINE.parties) cut.party(name, { data: cut.fileOf(name), validate: cut.fileOf(`${name}-held`) });
+    const given = await server.finished;
+    expect(drawn.checkpoint.weights).toEqual(given.checkpoint.weights);
+    expect(drawn.checkpoint.meta.schema).toEqual(given.checkpoint.meta.schema);
+    expect(drawn.last).toEqual(given.last);
+  });
+
+  test('under privacy, rows are sampled from those that are left', async () => {
+    const site = siteWith({ a: table(20), b: table(20) });
+    const privacy = { epsilon: 5, delta: 1e-3, max_grad_norm: 1, public_scaling: true };
+    const server = await site.serve({ ...LINE, ...SHARE, privacy, trainer: { batch_size: 3 } });
+    const [party] = LINE.parties.map((name) => site.party(name, { data: site.fileOf(name) }));
+    expect((await server.finished).last.validation).toBeUndefined();
+    expect(party.log.entries.find(({ event }) => event === 'privacy').rate).toBe(3 / 15);
+    expect(party.log.entries.find(({ event }) => event === 'validation').measures.rows).toBe(5);
+  });
+
+  test('a party cannot change sides in mid-run by adding --validate', async () => {
+    const site = federation();
+    await site.run({ ...PLAIN, ...SHARE, rounds: 1 });
+    await site.serve({ ...PLAIN, ...SHARE, rounds: 2 });
+    const { failure } = site.party('dream', { validate: penguins('test') });
+    expect((await failure).message).toMatch(/--validate was added or dropped/);
+  });
+
+  test("splits a plugin's data set, and refuses one whose scaling would count the held-out rows", async () => {
+    const counting = (honours) =>
+      defineDataset({
+        name: 'counting',
+        version: '1',
+        settings: z.strictObject({}),
+        open: async () => ({
+          rows: 8,
+          labelled: true,
+          description: {
+            columns: [{ name: 'x', kind: 'number', categories: [] }],
+            ...{ rowShape: [], label: 'y', classes: [], labelShape: [1] },
+          },
+          fingerprint: () => 'eight',
+          moments: (_, power, positions) => Float64Array.of(honours && positions ? positions.length : 8, 0),
+          encode: () => ({
+            rows: 8,
+            read: (rows) => ({
+              x: floatTensor([...rows], [rows.length, 1]),
+              y: floatTensor([...rows], [rows.length, 1]),
+            }),
+          }),
+          ids: () => undefined,
+        }),
+      });
+    const job = {
+      ...LINE,
+      ...PLAIN,
+      ...SHARE,
+      optimizer: { optimizer: 'SGD', lr: 0.001 },
+      dataset: { name: 'counting' },
+    };
+    const run = (honours) => runAll(federation(), job, () => penguins('test'), { plugins: [counting(honours)] });
+    expect((await run(true)).last.validation.rows).toBe(4);
+    await expect(run(false)).rejects.toThrow(/"counting" ignores the positions/);
+  });
+});
+
+describe('dataset.group', () => {
+  const patients = (from, to) => [
+    'patient,x,y',
+    ...Array.from({ length: 7 * (to - from) }, (_, i) => `secret-${from + (i % (to - from))},${i},${i % 2}`),
+  ];
+  const GROUPED = { ...LINE, ...SHARE, dataset: { group: 'patient' } };
+
+  test('keeps each patient on one side, is no input, and never leaves the party', async () => {
+    const site = siteWith({ a: patients(0, 9), b: patients(9, 14), test: patients(13, 15) });
+    const server = await site.serve(GROUPED, { validate: site.fileOf('test') });
+    const sent = [];
+    const relay = await startRelay(server.address, { up: ({ message }) => void sent.push(message) });
+    site.party('a', { server: relay, data: site.fileOf('a') });
+    const own = site.party('b', { server: relay, data: site.fileOf('b'), validate: site.fileOf('test') });
+    const { checkpoint, last } = await server.finished;
+    expect(last.party_validation.rows).toBe(14 + 14);
+    expect(checkpoint.meta.schema.columns.map(({ name }) => name)).toEqual(['x']);
+    expect(JSON.stringify(sent)).not.toMatch(/secret|patient/);
+    expect(own.log.text()).toMatch(/have 1 group in common/);
+  });
+});
+
+describe('measures from sums', () => {
+  // The logits lie within a millionth of each other, so the first bins cannot order them.
+  const bunch = (from, rows) => [
+    'x,y',
+    ...Array.from({ length: rows }, (_, i) => `${(((from + i) * 37) % 101) * 1e-7},${Number((from + i) % 3 === 0)}`),
+  ];
+  const TABLES = { a: bunch(0, 40), b: bunch(40, 25), c: bunch(65, 30), all: bunch(0, 95) };
+
+  async function evaluation(changes) {
+    const site = siteWith(TABLES);
+    const start = join(site.folder, 'start.safetensors');
+    await writeSafetensors(start, new Map([['0.weight', floatTensor([1], [1, 1])]]));
+    const job = {
+      ...LINE,
+      parties: ['a', 'b', 'c'],
+      rounds: 0,
+      nn_define: [{ layer: 'Linear', out_features: 1, bias: false }],
+      loss: { loss_fn: 'BCEWithLogitsLoss' },
+      dataset: { scale: 'none' },
+      initial_weights: start,
+      ...changes,
+    };
+    const through = async (down) => {
+      const server = await site.serve(job);
+      const relay = await startRelay(server.address, { down });
+      const parties = job.parties.map((name) => site.party(name, { server: relay, data: site.fileOf(name) }));
+      return { server, parties };
+    };
+    return { site, job, through };
+  }
+  const isRecount = ({ stage }) => stage.$case === 'validate' && stage.value.scoreCuts.length > 0;
+
+  test.each([true, false])('equal those of the pooled rows after recounts (masked: %s)', async (masked) => {
+    const { site, job } = await evaluation({ secure_aggregation: masked });
+    const { last } = await runAll(site, job, site.fileOf);
+    const model = await TrainedModel.load(site.out);
+    const exact = await model.evaluate(site.fileOf('all')).finally(() => model.close());
+    expect(Object.keys(last.validation)).toEqual(Object.keys(exact));
+    expectClose(Object.values(last.validation), Object.values(exact), 5e-4);
+  });
+
+  test.each([true, false])('leave AUC out if a party is lost before its recount (masked: %s)', async (masked) => {
+    const { through } = await evaluation({ secure_aggregation: masked, min_parties: 2 });
+    const { server } = await through(
+      (task, link) => !(link.party === 'c' && isRecount(task)) || link.fail(task, 'data'),
+    );
+    const { last } = await server.finished;
+    expect(Object.keys(last.validation)).toEqual(['loss', 'accuracy', 'precision', 'recall', 'f1', 'rows']);
+    expect(last.validation.rows).toBe(95);
+    expect(server.log.text()).toMatch(/lost a party before its end/);
+  });
+
+  test('a party refuses a recount over fewer parties than the first count', async () => {
+    const { through } = await evaluation({ min_parties: 2 });
+    let recounting = false;
+    const { parties } = await through((task, link) => {
+      recounting ||= isRecount(task);
+      const stage = task.stage.$case === 'secure' && task.stage.value.stage;
+      if (recounting && link.party === 'a' && stage.$case === 'confirm') stage.value.survivors = ['a', 'b'];
+    });
+    expect((await parties[0].failure).message).toMatch(/over other parties than this one has already confirmed/);
+  });
+
+  test('an evaluation takes no sum without a party that it needs, and can be run again', async () => {
+    const { through } = await evaluation();
+    const refused = await through(
+      (task, link) => !(link.party === 'c' && task.stage.$case === 'validate') || link.fail(task, 'data'),
+    );
+    expect((await refused.server.failure).message).toMatch(/The evaluation needs 3 parties, but c does not count/);
+    await Promise.all(refused.parties.map(({ failure }) => failure));
+    expect((await (await through()).server.finished).last.parties).toEqual(['a', 'b', 'c']);
+  });
+});
+
+test('diagnostics.json follows the newest and the best round, and is mended on resuming', async () => {
+  const site = federation();
+  const job = { ...SHARE, optimizer: { optimizer: 'Adam', lr: 0.02, maximize: true }, rounds: 3 };
+  const { last, checkpoint } = await site.run(job);
+  const stored = diagnosticsOf(site.out);
+  expect(checkpoint.bestRound).toBe(1);
+  expect(stored).toMatchObject({ format_version: 1, last: { round: 3, source: 'parties' }, best: { round: 1 } });
+  const { classes, counts } = stored.last.confusion;
+  expect(classes).toEqual(checkpoint.meta.schema.classes);
+  expect(counts.flat().reduce((sum, count) => sum + count)).toBe(last.validation.rows);
+  expect(counts.reduce((sum, row, i) => sum + row[i], 0) / last.validation.rows).toBe(last.validation.accuracy);
+  rmSync(join(site.out, 'diagnostics.json'));
+  await (
+    await site.serve(job)
+  ).finished;
+  expect(diagnosticsOf(site.out)).toEqual(stored);
+});
+
+describe('rounds: 0', () => {
+  const personal = [
+    { layer: 'Linear', out_features: 8 },
+    { layer: 'Linear', out_features: 3, personal: true },
+  ];
+
+  test("repeats a run's last validation, with each party's personal layers, and trains nothing", async () => {
+    const [trained, site] = [federation(), federation()];
+    const job = { ...SHARE, nn_define: personal, rounds: 2 };
+    const earlier = await trained.run(job);
+    const evaluating = { ...job, rounds: 0, initial_weights: trained.out, party_measures: true };
+    const withState = (name) => ({ state: trained.stateOf(name) });
+    const { last, weights } = await site.run(evaluating, {}, withState);
+    expect(last).toMatchObject({ round: 0, parties: ISLANDS, validation: earlier.last.validation });
+    expect(Object.keys(last.by_party)).toEqual(ISLANDS);
+    expect(weights).toEqual(earlier.weights);
+    expect(historyOf(site.out)).toMatchObject([{ round: 0, train_loss: null }]);
+    expect(manifestOf(site.out)).toMatchObject({ status: 'completed', models: { best: { round: 0 } } });
+
+    const again = await site.serve(evaluating);
+    expect((await again.finished).last.validation).toEqual(last.validation);
+    expect(again.log.text()).toMatch(/already complete/);
+    await expect(site.serve({ ...evaluating, rounds: 1 })).rejects.toThrow(/evaluation_only was true/);
+    await expect(federation().run(evaluating)).rejects.toThrow(/personal layers, and this party holds none/);
+  });
+
+  test('refuses what it cannot measure', async () => {
+    const trained = federation();
+    await trained.run({ ...PLAIN, rounds: 1 });
+    const given = { rounds: 0, initial_weights: trained.out };
+    await expect(federation().serve({ rounds: 0 })).rejects.toThrow(/Name it under initial_weights/);
+    const privacy = { epsilon: 1, delta: 1e-5, max_grad_norm: 1 };
+    await expect(federation().serve({ ...given, privacy })).rejects.toThrow(/privacy forbids them to leave/);
+    const redrawn = [
+      { layer: 'Linear', out_features: 8 },
+      { layer: 'ReLU' },
+      { layer: 'Linear', out_features: 3, reinitialize: true },
+    ];
+    await expect(federation().run({ ...given, nn_define: redrawn })).rejects.toThrow(/reinitialize has drawn anew/);
+  });
+});
+
+describe('the command', () => {
+  test('simulate holds a share out of each part of one file, and prints an evaluation', async () => {
+    const trained = federation();
+    await trained.run({ ...PLAIN, rounds: 1 });
+    const job = writeJob(trained.folder, { rounds: 0, initial_weights: trained.out, validation: { share: 0.5 } });
+    const flags = ['--data', penguins('test'), '--parties', '2', '--validate', penguins('test')];
+    const { stdout } = await succeed('simulate', job, ...flags, '--out', join(trained.folder, 'evaluation'));
+    expect(stdout).toMatch(/Evaluated the given model at 2 parties.*all parties +34 .*the server's data +68 /s);
+  });
+
+  test("check holds a job against a party's policy", async () => {
+    const path = folderWith({ 'loose.json': { trainers: ['fedavg'] }, 'tight.json': { max_parameters: 10 } });
+    const job = writeJob(path('.'), { ...SHARE, strategy: { name: 'at-the-server' } });
+    const check = (policy) => entente('check', job, '--data', penguins('dream'), '--policy', path(policy));
+    const [allowed, refused] = await Promise.all([check('loose.json'), check('tight.json')]);
+    expect(allowed).toMatchObject({ code: 0, stderr: expect.stringMatching(/unless it has a plugin/) });
+    expect(allowed.stdout).toMatch(/holds 25 rows out.*the policy allows it/s);
+    expect(refused).toMatchObject({ code: 2, stderr: expect.stringMatching(/the policy's max_parameters/) });
+  });
+});
