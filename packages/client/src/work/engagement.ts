@@ -118,6 +118,8 @@ export class Engagement {
         "The server asks for an unmasked result, against its job's secure_aggregation. Tell its operator.",
       );
     }
+    // A tally can show single rows, which is more than the measures that the party has agreed to share.
+    if (this.party.policy.min_peers) throw new SitOut('policy', 'its policy asks for peers, and this sum has none');
     const found = await finding();
     return { ...found.plain(), ownMeasures: found.own };
   }
