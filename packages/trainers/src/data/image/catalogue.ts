@@ -23,7 +23,9 @@ export interface Catalogue {
   readonly labels: readonly string[] | undefined;
   /** The labels, if they are numbers to train on or to measure against. */
   readonly values?: readonly number[] | undefined;
-  /** The texts of the columns that `keep` and `group` name. */
+  /** Each picture's group, spelt one way. */
+  readonly groups?: readonly string[] | undefined;
+  /** The texts of the columns that `keep` names. */
   readonly columns: ReadonlyMap<string, readonly string[]>;
   readonly notes: readonly string[];
 }

@@ -6,6 +6,7 @@ import { listFolder } from '../streaming/folder.js';
 import { readBody } from '../table/body.js';
 import { ColumnNames } from '../table/column-names.js';
 import { cellFault, columnFault, decimalFault } from '../table/faults.js';
+import { checkGroups, groupKeys } from '../table/group-column.js';
 import { DEFAULT_LABELS, formatOf } from '../table/settings.js';
 import { openSheet } from '../table/sheet.js';
 import { labelName, type Catalogue } from './catalogue.js';
@@ -19,7 +20,7 @@ export async function readLabelTable(request: ImageRequest): Promise<Catalogue> 
   const { folder: root = dirname(path), ...format } = request.format ?? {};
   const fileNames = settings.file === undefined ? DEFAULT_FILES : [settings.file];
   const labelNames = settings.label === undefined ? [...DEFAULT_LABELS, 'class'] : [settings.label];
-  const sheet = await openSheet(path, formatOf({}, format), new Set([...fileNames, ...labelNames].map(keyOf)));
+  const sheet = await openSheet(path, formatOf(settings, format), new Set([...fileNames, ...labelNames].map(keyOf)));
   const names = new ColumnNames(sheet);
   const need = (candidates: readonly string[], use: string): number => {
     const cell = names.find(...candidates);
@@ -32,17 +33,19 @@ export async function readLabelTable(request: ImageRequest): Promise<Catalogue> 
       ? names.find(...labelNames)
       : need(labelNames, ' for the labels. Name it under dataset.label.');
   const label = labelName(request);
-  const wanted = [
-    ...(request.keep ?? []),
-    ...(purpose === 'train' && settings.group !== undefined ? [settings.group] : []),
-  ];
-  const others = wanted.filter((name) => name !== label).map((name) => [name, need([name], '.')] as const);
+  const others = (request.keep ?? [])
+    .filter((name) => name !== label)
+    .map((name) => [name, need([name], '.')] as const);
+  const { group } = settings;
+  // Validation data needs no groups, but with them the party is warned of those that it also trains on.
+  const groupCell =
+    group === undefined ? undefined : purpose === 'train' ? need([group], ' for dataset.group.') : names.find(group);
 
   const type = request.labels === 'values' ? 'number' : 'text';
   const known = schema?.classes ?? settings.classes;
   const body = await readBody(sheet, {
     columns: purpose === 'predict' ? [] : [{ name: sheet.header.names[labelCell!]!, cell: labelCell!, type, known }],
-    texts: [...new Set([fileCell, labelCell ?? fileCell, ...others.map(([, cell]) => cell)])],
+    texts: [...new Set([fileCell, labelCell ?? fileCell, groupCell ?? fileCell, ...others.map(([, cell]) => cell)])],
     nameless: sheet.header.names.flatMap((name, cell) => (name === '' && cell > 0 ? [cell] : [])),
     unused: [],
   });
@@ -53,6 +56,8 @@ export async function readLabelTable(request: ImageRequest): Promise<Catalogue> 
     throw cellFault(sheet.grid, reader.firstMissing, 'the row has no label. Fill it in, or delete the row.');
   }
   const textsOf = (cell: number): string[] => body.texts.get(cell)!.all();
+  const groups = groupCell === undefined ? undefined : groupKeys(textsOf(groupCell));
+  if (groups && purpose === 'train') checkGroups(groups, group!);
   const { files: present } = await listFolder(root, settings.file_suffix);
   const files = findFiles(textsOf(fileCell), present, root);
   const unlisted = present.length - files.length;
@@ -62,6 +67,7 @@ export async function readLabelTable(request: ImageRequest): Promise<Catalogue> 
     label,
     labels: labelCell === undefined ? undefined : textsOf(labelCell),
     values: reader && type === 'number' ? Array.from(body.matrix.column(0)) : undefined,
+    groups,
     columns: new Map(others.map(([name, cell]) => [name, textsOf(cell)])),
     notes: unlisted > 0 ? [`The table leaves out ${counted(unlisted, 'picture')} in ${root}.`] : [],
   };

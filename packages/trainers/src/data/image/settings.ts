@@ -2,6 +2,7 @@ import { z } from 'zod';
 import type { OpenRequest } from '../dataset.js';
 import { classOrderSetting, declarationKeys, nameSetting, scaleSetting, spellClasses } from '../declarations.js';
 import { augmentationFault, augmentSetting, sidesSetting, sizeFrom, type Size } from '../streaming/augment.js';
+import { formatKeys } from '../table/settings.js';
 
 export const PICTURE_SUFFIXES = ['.png', '.jpg', '.jpeg', '.jpe', '.jfif', '.tif', '.tiff', '.webp'];
 
@@ -37,6 +38,7 @@ export const imageSettings = z
     class_order: classOrderSetting,
     scale: scaleSetting.default('none'),
     scaling: declarationKeys.scaling,
+    ...formatKeys,
     ...fateKeys,
   })
   .transform(({ center_crop: cropping, center_crop_shape: shape, classes, ...settings }, context) => {

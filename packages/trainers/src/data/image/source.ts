@@ -8,7 +8,7 @@ import { checkClasses, reportedClasses, tallyOf, type Tally } from '../disclosur
 import { gatherRows } from '../gather.js';
 import { numberGroups, shareGroups } from '../groups.js';
 import { misfitWithSchema } from '../misfit.js';
-import { classKeyOf, keyOf, positionsByKey, sortedUnion } from '../names.js';
+import { classKeyOf, positionsByKey, sortedUnion } from '../names.js';
 import { shareRows } from '../partition.js';
 import { Moments, numberColumns } from '../statistics.js';
 import { cacheSetting } from '../streaming/cache-size.js';
@@ -47,28 +47,21 @@ function classesOf({ labels, values }: Catalogue, { settings, purpose }: ImageRe
   return labels.map((text) => spelt.get(text)!);
 }
 
-function groupsOf({ columns, files }: Catalogue, { settings: { group } }: ImageRequest): Uint32Array | undefined {
-  const texts = group === undefined ? undefined : columns.get(group);
-  const empty = texts?.indexOf('') ?? -1;
-  if (empty >= 0)
-    throw dataError(`the row of ${files[empty]!} has nothing for dataset.group. Fill it in, or delete the row.`);
-  return texts && numberGroups(texts.map(keyOf));
-}
-
 /** In a simulation from one folder, this party's pictures. */
 function ownPart(catalogue: Catalogue, request: ImageRequest): Catalogue {
   const { share } = request;
   if (!share) return catalogue;
-  const { files, labels, values, columns } = catalogue;
-  const [classes, groups] = [classesOf(catalogue, request), groupsOf(catalogue, request)];
+  const { files, labels, values, groups, columns } = catalogue;
+  const classes = classesOf(catalogue, request);
   const numbers = classes && numberGroups(classes);
-  const rows = groups ? shareGroups(share, groups, numbers) : shareRows(share, files.length, numbers);
+  const rows = groups ? shareGroups(share, numberGroups(groups), numbers) : shareRows(share, files.length, numbers);
   const own = <T>(all: readonly T[]): T[] => Array.from(rows, (row) => all[row]!);
   return {
     ...catalogue,
     files: own(files),
     labels: labels && own(labels),
     values: values && own(values),
+    groups: groups && own(groups),
     columns: new Map(Array.from(columns, ([name, texts]) => [name, own(texts)])),
   };
 }
@@ -98,7 +91,7 @@ class ImageSource implements DataSource {
     this.rows = catalogue.files.length;
     this.labelled = catalogue.labels !== undefined;
     this.#classes = classesOf(catalogue, request);
-    this.#groups = groupsOf(catalogue, request);
+    this.#groups = catalogue.groups && numberGroups(catalogue.groups);
     this.#tally = this.#classes && tallyOf(this.#classes);
     const known = schema?.classes ?? settings.classes;
     if (known) checkClasses(this.#tally, known);
@@ -161,6 +154,10 @@ class ImageSource implements DataSource {
 
   groups(): Uint32Array | undefined {
     return this.#groups;
+  }
+
+  groupNames(): readonly string[] | undefined {
+    return this.opened.catalogue.groups;
   }
 
   summary(): DataSummary {

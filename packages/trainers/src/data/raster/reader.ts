@@ -15,7 +15,8 @@ const WORKER = join(
 
 /** The process's one decoding thread. It keeps the process alive only while a question is open. */
 class Thread {
-  readonly #worker = new Worker(WORKER, { execArgv: [] });
+  // geotiff imports web-worker, which fails in any thread that has no workerData.
+  readonly #worker = new Worker(WORKER, { execArgv: [], workerData: {} });
   readonly #waiting = new Map<number, (reply: Reply) => void>();
   #answered = 0;
   #failure: Reply | undefined;
@@ -29,8 +30,8 @@ class Thread {
   }
 
   ask(reader: number, question: Question): Promise<Reply> {
+    if (this.#failure) return Promise.resolve(this.#failure);
     return new Promise((resolve) => {
-      if (this.#failure) return resolve(this.#failure);
       if (this.#waiting.size === 0) this.#worker.ref();
       this.#waiting.set(this.#answered + this.#waiting.size, resolve);
       this.#worker.postMessage({ reader, question });

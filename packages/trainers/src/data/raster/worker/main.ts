@@ -9,14 +9,12 @@ export type Question =
   | { readonly ask: 'open'; readonly scenes: readonly Scene[]; readonly cacheBytes: number }
   | ({ readonly ask: 'survey' } & SurveyRequest)
   | { readonly ask: 'window'; readonly scene: number; readonly window: Window; readonly bottom?: number | undefined }
-  | { readonly ask: 'decodedBytes' }
   | { readonly ask: 'close' };
 
 export interface Answers {
   open: undefined;
   survey: Survey;
   window: Pixels;
-  decodedBytes: number;
   close: undefined;
 }
 
@@ -43,8 +41,6 @@ async function answer(reader: number, question: Question): Promise<Answers[keyof
       return survey(windows, scenes[question.area.scene]!, question).finally(() => windows.forget());
     case 'window':
       return windows.read(scenes[question.scene]!, question.window, question.bottom);
-    case 'decodedBytes':
-      return windows.decodedBytes;
     case 'close':
       windows.close();
       readers.delete(reader);

@@ -30,8 +30,6 @@ const ENTRY_BYTES = 400;
 
 /** Reads windows of scenes through a cache of decoded blocks. One call must end before the next begins. */
 export class Windows {
-  /** How many bytes have been decoded, which shows whether the cache serves. */
-  decodedBytes = 0;
   readonly #cache: LRUCache<string, Cached>;
   readonly #numbers = new Map<Layout, number>();
   readonly #unpacked = new Map<Layout, Unpacked>();
@@ -103,9 +101,7 @@ export class Windows {
 
   async #decode(layer: Layer, plane: number, row: number, column: number): Promise<Cached> {
     try {
-      const block = await this.#decodeBlock(layer, plane, row, column);
-      this.decodedBytes += block.values.byteLength;
-      return block;
+      return await this.#decodeBlock(layer, plane, row, column);
     } catch (error) {
       throw new FileFault(layer.layout.path, error);
     }
