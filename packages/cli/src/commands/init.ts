@@ -1,12 +1,12 @@
-import { commandLine, EntenteError, quote, type Task } from '#core';
-import { createRegistry, starterJob, studyTable } from '#trainers';
+import { commandLine, EntenteError, quote, type Logger, type Task } from '#core';
+import { createRegistry, starterForPictures, starterJob, studyTable } from '#trainers';
 import type { Context } from '../context.js';
 import type { FormatFlags } from '../declare/flags.js';
 import type { OutputFlags } from '../declare/output-flags.js';
 import { prepareOutput, writeOutput } from './output.js';
 
 interface Options extends FormatFlags, OutputFlags {
-  readonly label: string;
+  readonly label?: string;
   readonly task?: Task;
   readonly class?: readonly string[];
 }
@@ -21,12 +21,25 @@ export async function run([data = '']: readonly string[], options: Options, { lo
     throw new EntenteError('usage', `The job is written as YAML, which ${out} would hide. End --out in .yaml.`);
   }
   await prepareOutput(options, [data]);
-  const study = await studyTable(data, { ...options, classes: options.class, registry: createRegistry(), log });
-  for (const [name, reason] of study.ignored) log.info(`The job does not learn from ${quote(name)}: ${reason}.`);
-  await writeOutput(options, starterJob(study));
+  const { text, kind } = await starterFor(data, options, log);
+  await writeOutput(options, text);
   if (out === undefined) return;
-  log.info(`Wrote a ${study.schema.task} job to ${out}. Try it on three parts of the table:`);
+  log.info(`Wrote a ${kind} job to ${out}. Try it on three parts of the data:`);
   const trial = ['simulate', out, '--data', data, '--parties', '3', '--partition', 'iid', '--out', 'runs/first'];
   const format = Object.entries(options.format ?? {}).flatMap((pair) => ['--format', pair.join('=')]);
   log.info(`  ${commandLine(...trial, ...format)}`);
+}
+
+async function starterFor(data: string, options: Options, log: Logger): Promise<{ text: string; kind: string }> {
+  const { label } = options;
+  const request = { ...options, classes: options.class, registry: createRegistry(), log };
+  if (label === undefined) {
+    const job = await starterForPictures(data, request);
+    if (job) return job;
+    const message = `${data} is no folder of pictures and no GeoTIFF. For a table, name the column to predict with --label.`;
+    throw new EntenteError('usage', message);
+  }
+  const study = await studyTable(data, { ...request, label });
+  for (const [name, reason] of study.ignored) log.info(`The job does not learn from ${quote(name)}: ${reason}.`);
+  return { text: starterJob(study), kind: study.schema.task };
 }
