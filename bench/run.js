@@ -1,7 +1,18 @@
 // npm run bench [-- SUITE...]. Run nothing else meanwhile.
 import { availableParallelism, cpus } from 'node:os';
 
-const SUITES = ['training', 'simulation', 'tables', 'transport', 'scale', 'compression', 'secure', 'search'];
+const SUITES = [
+  'training',
+  'simulation',
+  'tables',
+  'images',
+  'rasters',
+  'transport',
+  'scale',
+  'compression',
+  'secure',
+  'search',
+];
 
 const wanted = process.argv.length > 2 ? process.argv.slice(2) : SUITES;
 const unknown = wanted.find((name) => !SUITES.includes(name));

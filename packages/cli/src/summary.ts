@@ -13,8 +13,9 @@ export interface NextSteps {
 
 export function nextSteps({ model, data = 'FILE', plugin = [] }: NextSteps): string {
   const plugins = plugin.flatMap((name) => ['--plugin', name]);
+  const predictions = /\.tiff?$/i.test(data) ? 'predictions.tif' : 'predictions.csv';
   const commands = [
-    ['predict', model, '--data', data, '--out', 'predictions.csv', ...plugins],
+    ['predict', model, '--data', data, '--out', predictions, ...plugins],
     ['export', model, '--format', 'onnx', '--out', 'model.onnx', ...plugins],
     ['inspect', model, ...plugins],
   ];

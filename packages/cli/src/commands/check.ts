@@ -129,14 +129,14 @@ async function startOf({ initial_weights: path }: Job, log: Logger): Promise<Sta
 }
 
 function labelSection({ source, model, absentClasses }: Rehearsal, counts?: ReadonlyMap<string, number>): string {
-  const { task, label } = model.schema;
+  const { task, label, perPixel } = model.schema;
   if (task === 'regression') return `The label ${quote(label)} is a number (regression).`;
   const classes = source.description.classes;
   const rows = counts ? [...counts].map(([name, count]) => [name, String(count)]) : classes.map((name) => [name]);
   const absent = `The net is made for ${counted(absentClasses, 'more class', 'more classes')}, which other parties may have.`;
   return [
     `The label ${quote(label)} is a class (${task}).`,
-    aligned([counts ? ['Class', 'Rows'] : ['Class'], ...rows]),
+    aligned([counts ? ['Class', perPixel ? 'Pixels' : 'Rows'] : ['Class'], ...rows]),
     ...(absentClasses > 0 ? [absent] : []),
   ].join('\n');
 }

@@ -55,7 +55,7 @@ export interface FormatFlags {
 export function withFormatFlag(command: Command): Command {
   return command.option(
     '--format <key=value>',
-    'how a table is saved, such as decimal=comma or sheet=2 (repeatable)',
+    'how the data is read, such as decimal=comma, sheet=2 or cache=512 (repeatable)',
     pairs,
   );
 }

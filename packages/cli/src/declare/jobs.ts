@@ -7,11 +7,11 @@ import { withOutputFlags } from './output-flags.js';
 export function declareJobCommands(program: Command): void {
   const init = program
     .command('init')
-    .description('write a commented job for a table')
-    .argument('<data>', "a table like the parties' own")
-    .requiredOption('--label <column>', 'the column to predict')
+    .description('write a commented job for a table, a folder of pictures or a GeoTIFF')
+    .argument('<data>', "data like the parties' own")
+    .option('--label <column>', "a table's column to predict")
     .addOption(new Option('--task <task>', 'if the label misleads').choices(['binary', 'multi', 'regression']))
-    .option('--class <name>', 'name every class, if this table lacks some (repeatable)', repeated);
+    .option('--class <name>', 'name every class, if this data lacks some (repeatable)', repeated);
   withOutputFlags(withFormatFlag(init)).action(action(() => import('../commands/init.js')));
 
   const check = program

@@ -16,7 +16,11 @@ export function declareModelCommands(program: Command): void {
     withRuntimeFlags(withFormatFlag(declare(name, description).requiredOption('--data <path>', data)));
 
   withOutputFlags(
-    declareScoring('predict', 'write a prediction for each row, as CSV', 'the rows, with or without labels'),
+    declareScoring(
+      'predict',
+      'write a prediction for each row as CSV, or for a scene as a GeoTIFF',
+      'the rows, with or without labels',
+    ),
   )
     .option('--keep <column>', 'copy this column into the predictions (repeatable)', repeated)
     .action(action(() => import('../commands/predict.js')));

@@ -167,7 +167,7 @@ function finiteOnly(measures: Measures | undefined): Measures | undefined {
 
 function describe({ train_loss: loss, validation, measures, privacy }: RoundRecord): string {
   const headline = Object.entries(validation ?? {}).filter(([name]) =>
-    ['loss', 'accuracy', 'auc', 'rmse'].includes(name),
+    ['loss', 'accuracy', 'auc', 'rmse', 'iou'].includes(name),
   );
   const spent = privacy?.epsilon === undefined ? 'trained with privacy' : `epsilon ${formatEpsilon(privacy.epsilon)}`;
   const lead = privacy ? spent : formatMeasures({ 'train loss': loss });

@@ -1,6 +1,7 @@
 import { counted, listOf, type Checkpoint, type DataSchema, type Leaderboard, type ModelMeta } from '#core';
 import { Model, type Agreement } from '#trainers';
 import { saveNet } from '../dashboard/net-file.js';
+import { keepSamples } from '../dashboard/samples-file.js';
 import { dropHeldRound, heldRound } from '../folder/held-round.js';
 import type { RoundRecord } from '../folder/history.js';
 import { RoundCallbacks } from './callbacks.js';
@@ -88,7 +89,9 @@ export class Run implements Course {
     await saveNet(folder.path, model);
     let first = this.#last ? undefined : firstPosition(context, model, this.#warmStart);
     this.#warmStart = undefined;
-    const measure = await this.inputs.validation?.measurer(meta, model);
+    const measure = await this.inputs.validation?.measurer(meta, model, {
+      onSampler: (sampler) => keepSamples(folder, sampler, log),
+    });
     if (plan.job.rounds === 0) {
       this.#last = await evaluateGiven(context, { meta, model, state: first!, measure });
       return;

@@ -1,6 +1,6 @@
 import { EntenteError, SILENT } from '#core';
 import type { Cleanup, DataSchema, Job, Logger, Measures, ModelMeta, Tensors } from '#core';
-import { Evaluator, openData, Runtime } from '#trainers';
+import { Evaluator, openData, Runtime, Sampler } from '#trainers';
 import type { Dataset, DataSource, Evaluation, Model, OpenRequest, RuntimeOptions } from '#trainers';
 import type { RoundDiagnostics } from '../folder/diagnostics.js';
 import type { PartyValidation, Subject } from './party-validation.js';
@@ -10,6 +10,13 @@ type ValidationFile = Pick<OpenRequest<unknown>, 'path' | 'format'>;
 
 /** Measures weights on the server's own data. */
 export type Measurer = (weights: Tensors) => Promise<Evaluation>;
+
+interface MeasurerOptions {
+  /** Frees the model's graph, which otherwise lasts until `close`. */
+  readonly cleanup?: Cleanup;
+  /** If the rows are pictures, it is given what predicts a few of them for the dashboard. */
+  readonly onSampler?: (sampler: Sampler) => void;
+}
 
 /** Empty for a round that was not validated. */
 export interface RoundValidation {
@@ -60,8 +67,8 @@ export class ServerValidation {
     return validation;
   }
 
-  /** All models have one schema. `cleanup` frees this one's graph, which otherwise lasts until `close`. */
-  async measurer(meta: ModelMeta, model: Model, cleanup?: Cleanup): Promise<Measurer> {
+  /** All models have one schema. */
+  async measurer(meta: ModelMeta, model: Model, { cleanup, onSampler }: MeasurerOptions = {}): Promise<Measurer> {
     if (model.tensors.some(({ personal }) => personal)) {
       const advice =
         'Give validation data to the parties instead: `client --validate`, or `simulate --party-validate`.';
@@ -73,7 +80,9 @@ export class ServerValidation {
     const data = await (this.#data ??= this.#read(meta.schema, SILENT).then((source) => source.encode(meta.schema)));
     const runtime = this.runtime.scope();
     cleanup?.add(() => runtime.close());
-    const evaluator = new Evaluator({ meta, model, runtime, registry: this.plan.registry });
+    const setup = { meta, model, runtime, registry: this.plan.registry };
+    const [evaluator, sampler] = [new Evaluator(setup), onSampler && Sampler.of(setup, data)];
+    if (sampler) onSampler?.(sampler);
     return (weights) => evaluator.evaluate({ weights, data });
   }
 

@@ -91,7 +91,7 @@ export class Coach {
       const training = due ? await measureTraining(context, { ...trained, round, meta }) : undefined;
       return { training, elapsed_seconds: clock.elapsed() };
     };
-    const measure = await validation?.measurer(meta, model, cleanup);
+    const measure = await validation?.measurer(meta, model, { cleanup });
     return { meta, measure, callbacks: this.#callbacks(context, trial), alsoValidates, annotate };
   }
 

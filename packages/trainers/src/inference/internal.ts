@@ -15,6 +15,7 @@ export { csvCell, predictionsAsCsv } from './prediction-csv.js';
 export { checkPartyJob, rehearse, type Rehearsal, type RehearsalOptions } from './rehearsal.js';
 export { Sampler, samplesSchema, type Samples } from './samples.js';
 export { starterJob } from './starter/job-text.js';
+export { starterForPictures } from './starter/pictures.js';
 export { studyTable } from './starter/study.js';
 export { evaluationOfTally, tallyLength, useMetrics, type Evaluation } from './tally.js';
 export { rebuild, requirePersonalLayers } from './trained-model.js';

@@ -31,7 +31,7 @@ const SHARED = {
   rounds: 'the number of rounds (epochs over aggregate_every_n_epoch)',
   weighted: 'weighted_aggregation',
   task: 'task_type',
-  dataset: 'the label column',
+  dataset: 'the data set or its label column',
 } satisfies Partial<Record<keyof Plan, string>>;
 
 /** Turns a FATE 1.11 Homo-NN job conf into a job. */
@@ -83,7 +83,7 @@ function planOf(party: string, view: View, remarks: Remarks): Plan {
   const optimizer = convertOptimizer(required('optimizer'), remarks);
   required('trainer_name');
   const training = convertTrainer(view, remarks);
-  const dataset = convertDataset(view, { net, loss, task: training.task });
+  const dataset = convertDataset(view, { net, loss, task: training.task }, remarks);
   return { ...training, seed: view.torch_seed?.value ?? 100, net, loss, optimizer, dataset };
 }
 

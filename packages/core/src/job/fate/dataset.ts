@@ -6,6 +6,8 @@ import { quote } from '../../text.js';
 import type { Job } from '../job.js';
 import type { View } from './conf.js';
 import { inOrder, kindOf, widthAfter, type KeyedNet } from './defines.js';
+import { convertImage, readsPictures } from './image.js';
+import type { Remarks } from './remarks.js';
 
 const MAX_CLASSES = 10_000;
 const dtype = z.enum(['float', 'double', 'int', 'long']).default('float');
@@ -28,8 +30,9 @@ interface Net {
   readonly task: Job['task'];
 }
 
-export function convertDataset(view: View, net: Net): JsonObject {
+export function convertDataset(view: View, net: Net, remarks: Remarks): JsonObject {
   const { dataset_name: name, dataset_param: given } = view;
+  if (readsPictures(view, net.net)) return convertImage(view, remarks);
   if (name && !/^table(\.py)?$/.test(name.value)) {
     throw new EntenteError(
       'job',

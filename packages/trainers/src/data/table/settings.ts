@@ -20,7 +20,7 @@ function isEncoding(label: string): boolean {
 }
 
 /** How a file is written. A job gives these for all parties, and a party's own `--format` overrides them. */
-const formatKeys = {
+export const formatKeys = {
   separator: z
     .string()
     .transform((name) => separators.get(name) ?? name)

@@ -207,7 +207,13 @@ function ignoredClass(index: number | undefined, { classes, task }: DataSchema):
   return (numbers.some(Number.isNaN) ? range(classes.length) : numbers).indexOf(index);
 }
 
-function labelsNeed({ task, classes, label, labelShape }: DataSchema): string {
+function labelsNeed({ task, classes, label, labelShape, perPixel }: DataSchema): string {
+  if (perPixel) {
+    const wanted = formatShape(task === 'regression' ? labelShape : [classes.length, ...labelShape]);
+    const each =
+      task === 'regression' ? '' : `, with a channel for each of the classes ${listOf(classes.map(quote), 6)}`;
+    return `every pixel has a target, so it must give ${wanted}${each}. Pad the convolutions, undo each stride with an Upsample, and check the last out_channels.`;
+  }
   if (task === 'regression')
     return `the label ${quote(label)} is ${formatShape(labelShape)}. End the net in a layer of that size.`;
   const sizes = classes.length === 2 ? '2 outputs, or 1 with a binary loss' : counted(classes.length, 'output');

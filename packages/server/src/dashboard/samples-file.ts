@@ -1,0 +1,33 @@
+import { join } from 'node:path';
+import { z } from 'zod';
+import { JsonFormat, messageOf, type Checkpoint, type Logger } from '#core';
+import { samplesSchema, type Sampler } from '#trainers';
+import type { RunFolder } from '../folder/run-folder.js';
+
+export const SAMPLES_FILE = 'samples.json';
+
+/** Sample predictions of the newest validated round. Its pictures are the server's own validation data. */
+export const samplesFile = new JsonFormat(1, samplesSchema.extend({ round: z.int() }));
+
+/** Rewrites the file after validated rounds, without holding one up. Rounds that come faster share a rewrite. */
+export function keepSamples(folder: Pick<RunFolder, 'path' | 'watch'>, sampler: Sampler, log: Logger): void {
+  let waiting: Pick<Checkpoint, 'round' | 'weights'> | undefined;
+  let writing = Promise.resolve();
+  const write = async (): Promise<void> => {
+    const newest = waiting;
+    waiting = undefined;
+    if (!newest) return;
+    const samples = { round: newest.round, ...(await sampler.take(newest.weights)) };
+    await samplesFile.write(join(folder.path, SAMPLES_FILE), samples, { durable: false });
+  };
+  folder.watch({
+    committed({ record, checkpoint: { round, weights } }) {
+      if (!record.validation) return;
+      waiting = { round, weights };
+      writing = writing
+        .then(write)
+        .catch((error: unknown) => void log.warn(`${SAMPLES_FILE} is out of date: ${messageOf(error)}`));
+    },
+    concluding: () => writing,
+  });
+}
