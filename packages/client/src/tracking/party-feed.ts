@@ -33,10 +33,14 @@ const factsFile = new JsonFormat(1, factsSchema);
 const factsPath = (folder: string): string => join(folder, TRACKING, 'run.json');
 
 /** What a round holds, in its order. */
-const [TRAINING, TRAINED, VALIDATED] = [0, 1, 2];
+const [TRAINING, TRAINED] = [0, 1];
 
-/** `place` only ever rises: the round, the stage in it, and the step. */
-type PlacedPoint = TrackedPoint & { readonly place: readonly [number, number, number] };
+interface PlacedPoint extends TrackedPoint {
+  /** How far training has got, which only ever rises: the round, the stage in it, and the step. */
+  readonly place: readonly [number, number, number];
+  /** The last round that was validated. It counts apart, since a model that hops trains on in the meantime. */
+  readonly validated?: number | undefined;
+}
 
 export interface FeedSetup {
   readonly parent: PartyFeed | undefined;
@@ -112,16 +116,21 @@ export class PartyFeed implements Feed, TrainingObserver {
   }
 
   validated(round: number, measures: Measures): void {
+    const { place = [0, TRAINING, 0], validated = -1 } = this.journal.last ?? {};
     const point = { step: round, time: Date.now(), measures: finite('validation/', measures) };
-    this.#append([{ ...point, place: [round, VALIDATED, 0] }]);
+    if (round > validated) this.#write([{ ...point, place, validated: round }]);
   }
 
   #append(points: readonly PlacedPoint[]): void {
-    const last = this.journal.last?.place;
-    const fresh = points.filter(({ place }) => !last || isAfter(place, last));
-    if (this.#broken || fresh.length === 0) return;
+    const { last } = this.journal;
+    const fresh = points.filter(({ place }) => !last || isAfter(place, last.place));
+    this.#write(fresh.map((point) => ({ ...point, validated: last?.validated })));
+  }
+
+  #write(points: readonly PlacedPoint[]): void {
+    if (this.#broken || points.length === 0) return;
     try {
-      this.journal.append(fresh);
+      this.journal.append(points);
       this.setup.onPoints(this);
     } catch (error) {
       this.#broken = true;

@@ -9,7 +9,6 @@ import {
   namesIn,
   partyRunFolder,
   Trackers,
-  type JsonObject,
   type Logger,
   type TrackedEnding,
   type TrackersSetup,
@@ -43,7 +42,7 @@ export class PartyTracking {
     const { offer, run, job } = part?.whole ?? terms;
     const id = `${offer.runId}/party/${party}`;
     const name = `${job.model_name ?? offer.runId} at ${party}`;
-    const parent = await this.#live(run.path, { id, name, party, job: job as JsonObject }, undefined);
+    const parent = await this.#live(run.path, { id, name, party, job }, undefined);
     if (!part || !parent) return parent;
     const facts = { id: `${id}/${part.number}`, name: `configuration ${part.number}`, job: terms.job };
     return this.#live(join(run.path, configurationFolder(part.number)), { ...facts, party }, parent);

@@ -55,6 +55,9 @@ export interface TrackedEnding {
   readonly status: 'completed' | 'stopped' | 'failed';
   readonly reason?: string | undefined;
   readonly time: number;
+  /** Of a search that has completed. */
+  readonly winner?:
+    { readonly configuration: number; readonly measure: string; readonly score?: number | undefined } | undefined;
 }
 
 /** One run at a tracker. A call that throws is tried again later; if it was `add`, after a new `open`. */

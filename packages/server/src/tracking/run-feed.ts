@@ -6,6 +6,8 @@ import {
   fileInMemory,
   filesOnDisk,
   Journal,
+  LEADERBOARD_FILE,
+  leaderboardFile,
   type Feed,
   type JsonObject,
   type TrackedEnding,
@@ -60,10 +62,17 @@ export class RunFeed implements Feed {
   }
 
   /** How the run has ended, once no server is at work on it. */
-  get ending(): TrackedEnding {
+  async ending(): Promise<TrackedEnding> {
     const { status, reason, end_time: end, start_time: start } = this.manifest;
-    if (status !== 'running') return { status, reason, time: Date.parse(end ?? start) };
-    return { ...CUT_SHORT, time: this.journal.last?.time ?? Date.parse(start) };
+    if (status === 'running') return { ...CUT_SHORT, time: this.journal.last?.time ?? Date.parse(start) };
+    const winner = status === 'completed' ? await this.#winner() : undefined;
+    return { status, reason, time: Date.parse(end ?? start), winner };
+  }
+
+  async #winner(): Promise<TrackedEnding['winner']> {
+    const board = await leaderboardFile.read(join(this.path, LEADERBOARD_FILE)).catch(() => undefined);
+    const entry = board?.configurations.find(({ configuration }) => configuration === board.summary.winner);
+    return board && entry && { configuration: entry.configuration, measure: board.summary.measure, score: entry.score };
   }
 
   /** They make a run folder again, with fewer models. A search's many configurations send theirs only at their end. */

@@ -79,7 +79,12 @@ export class Tracking {
 
   async #feedOf(path: string, runId?: string): Promise<RunFeed> {
     const known = this.#feeds.get(path);
-    if (known && (runId ?? known.manifest.run_id) === known.manifest.run_id) return known;
+    if (known && (runId ?? known.manifest.run_id) === known.manifest.run_id) {
+      // A warm start gives a configuration its earlier rounds while its folder is closed.
+      await mendFromHistory(known.journal, path);
+      this.#broken.delete(known);
+      return known;
+    }
     const feed = await RunFeed.open(path, this.#root);
     this.#feeds.set(path, feed);
     this.#root ??= feed;
@@ -105,7 +110,7 @@ export class Tracking {
     feed.manifest = manifest;
     if (feed === this.#root) await this.#endConfigurations(feed.path);
     if (this.#broken.delete(feed)) await mendFromHistory(feed.journal, feed.path).catch(this.#warn);
-    this.trackers.update(feed, feed.ending);
+    this.trackers.update(feed, await feed.ending());
   }
 
   /** Those that are at rest, and those that ended before this process began, which a tracker may have missed. */

@@ -93,7 +93,8 @@ async function savedLogin(): Promise<(key: 'username' | 'password') => string | 
   return (key) =>
     new RegExp(`^[ \\t]*mlflow_tracking_${key}[ \\t]*[=:][ \\t]*(.*\\S)`, 'im')
       .exec(section)?.[1]
-      ?.replaceAll('%%', '%');
+      ?.trim()
+      .replaceAll('%%', '%');
 }
 
 async function tlsOptions(): Promise<Access['tls']> {

@@ -62,7 +62,9 @@ export class MlflowSession implements TrackerSession {
     this.held = held;
   }
 
-  async end({ status, reason = '', time }: TrackedEnding): Promise<void> {
+  async end({ status, reason = '', time, winner }: TrackedEnding): Promise<void> {
+    const facts = Object.entries<string | number | undefined>(winner ?? {});
+    await this.remote.log({ tags: facts.map(([key, value]) => tagFor(`winner.${key}`, String(value ?? ''))) });
     await this.#setReason(reason);
     await this.remote.setStatus(STATUSES[status], time);
     this.#running = false;

@@ -1,4 +1,4 @@
-import { appendFile, mkdir, readFile, rm, truncate } from 'node:fs/promises';
+import { appendFile, mkdir, readFile, truncate } from 'node:fs/promises';
 import { join } from 'node:path';
 import { fileError } from '../../errors.js';
 import { namesIn } from '../../files/owned-folder.js';
@@ -49,7 +49,8 @@ class EventFiles implements TrackerSession {
     for (const name of await namesIn(this.folder)) {
       const [, revision, after] = FILE_NAME.exec(name) ?? [];
       if (Number(revision) === this.revision) starts.push(Number(after));
-      else if (revision !== undefined) await rm(join(this.folder, name));
+      // Not deleted: TensorBoard's Python loader never gets past a file that vanishes while it is reading it.
+      else if (revision !== undefined) await truncate(join(this.folder, name));
     }
     if (starts.length === 0) return;
     this.#file.after = Math.max(...starts);
