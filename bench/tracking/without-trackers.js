@@ -1,0 +1,5 @@
+// Loaded with --import. It takes the trackers out of a server that is started with them.
+import { Tracking } from '../../dist/server/src/tracking/tracking.js';
+
+if (!Tracking.prototype.follow) throw new Error('This benchmark no longer fits the server.');
+Tracking.prototype.follow = async () => undefined;
