@@ -12,7 +12,11 @@ const SUITES = [
   'compression',
   'secure',
   'search',
+  'tracking',
 ];
+
+// A developer's own MLflow server must not get these runs, or slow them.
+for (const name of Object.keys(process.env)) if (name.startsWith('MLFLOW_')) delete process.env[name];
 
 const wanted = process.argv.length > 2 ? process.argv.slice(2) : SUITES;
 const unknown = wanted.find((name) => !SUITES.includes(name));

@@ -7,13 +7,14 @@ import { SitOut } from './sit-out.js';
 import type { Workbench } from './workbench.js';
 
 export async function validate(task: wire.ValidateTask, context: RoundWork): Promise<Finding> {
-  const { party, workbench } = context;
+  const { party, terms, workbench } = context;
   const { round } = task;
   // Zeros in its place would count as a peer, and show the other party's measures.
   if (!workbench.validation) throw new SitOut('data', 'it has no validation data any more');
   if (round === 0 && task.scoreCuts.length === 0) await checkGivenModel(context);
   const finding = await tallyRows(task, context, { ...workbench.validation, sum: `the validation of round ${round}` });
   if (task.scoreCuts.length > 0) return finding;
+  (await party.tracking.feedOf(party.name, terms))?.validated(round, finding.own);
   const fields = { event: 'validation', round, measures: finding.own };
   const lead = round === 0 ? "The given model on this party's rows:" : `Round ${round}: own validation`;
   party.log.info(`${lead} ${formatMeasures(finding.own)}`, fields);
