@@ -1,3 +1,4 @@
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { checkpointName, readCheckpoint, readJob, SILENT } from '#core';
@@ -7,7 +8,7 @@ import thawOnPlateau from '../examples/plugins/thaw-on-plateau.js';
 import { runSummary } from '../packages/cli/src/summary.js';
 import { Session } from '../packages/server/src/coordination/session.js';
 import { ROOT } from './support/command.js';
-import { federation, historyOf, ISLANDS, manifestOf, penguins } from './support/federation.js';
+import { federation, historyOf, ISLANDS, manifestOf, PENGUIN_JOB, penguins } from './support/federation.js';
 import { pointFederation } from './support/points.js';
 import { probe, PROBE } from './support/trainers.js';
 
@@ -94,6 +95,16 @@ test('a layer that the job froze is unfrozen, and one without trained weights is
   expect(second).toEqual(first);
   expect(third).not.toEqual(first);
   expect(server.log.text()).toContain('nothing has trained: 0.weight and 0.bias');
+});
+
+test('layers inside a container need no quotes: 1.0 is not the whole of 1', async () => {
+  const fed = federation();
+  const [first, , last] = PENGUIN_JOB.nn_define;
+  const nn_define = [first, { layer: 'Sequential', layers: [first, first, last] }];
+  const job = { ...PENGUIN_JOB, ...CLEAR, rounds: 1, nn_define, callbacks: [{ name: 'freeze', after: 0, layers: [] }] };
+  const path = join(fed.folder, 'job.yaml');
+  writeFileSync(path, JSON.stringify(job).replace('[]', '[1.0, 1.1]'));
+  expect((await fed.run(await readJob(path, SILENT))).last.frozen).toEqual(['1.0', '1.1']);
 });
 
 const POINTS = { a: { x: 1, y: 3, rows: 2 }, b: { x: 2, y: -2, rows: 3 } };

@@ -123,7 +123,10 @@ describe('freezing', () => {
 
   test('by the server is too, and the party cannot undo it', async () => {
     const { optimizer, weights } = pytorch.freezing[1];
-    const callbacks = [{ name: 'unfreeze', after: 0, layers: [0] }];
+    const callbacks = [
+      { name: 'freeze', after: 0, layers: [0] },
+      { name: 'unfreeze', after: 0, layers: [0] },
+    ];
     const party = await partyOf({
       nn_define,
       optimizer,
@@ -303,6 +306,13 @@ test.each([
   [{ callbacks: [{ name: 'freeze', after: 1 }] }, /needs layers/],
   [{ callbacks: [{ name: 'freeze', after: 1, layers: [3] }] }, /has no layer "3"/],
   [{ callbacks: [{ name: 'freeze', after: 1, layers: [1] }] }, /"1" \(Tanh\) has no weights/],
+  [{ callbacks: [{ name: 'unfreeze', after: 1, layers: [0] }] }, /"0" is never frozen/],
+  [{}, /^callbacks\[0\].layers: "0" is never frozen/, { callbacks: [{ name: 'unfreeze', after: 1, layers: [0] }] }],
+  [
+    { callbacks: [{ name: 'unfreeze', after: 1, layers: [0] }] },
+    /^trainer.callbacks\[0\].layers: "0" is never frozen/,
+    { callbacks: [{ name: 'freeze', after: 5, layers: [0] }], nn_define: [dense(2, { frozen: true }), dense(1)] },
+  ],
   [{ callbacks: [{ name: 'custom' }] }, /neither beforeEpoch nor afterEpoch/],
   [{ callbacks: [{ name: 'convergence', rule: 'abs' }] }, /withheld under privacy/, PRIVATE],
   [{ callbacks: [{ name: 'early_stopping' }] }, /nothing without noise may steer/, PRIVATE],

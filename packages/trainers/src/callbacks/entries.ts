@@ -8,10 +8,7 @@ export type Side = 'server' | 'trainer';
 
 const KEYS = { server: 'callbacks', trainer: 'trainer.callbacks' };
 
-const layerName = z.union(
-  [z.string(), z.int().transform(String)],
-  'must name a layer. Put a name such as "2.0" in quotes.',
-);
+const layerName = z.union([z.string(), z.number().transform(String)], 'must name a layer, such as 0 or "2.1".');
 const entries = z.array(z.looseObject({ name: z.string(), layers: z.array(layerName).min(1).optional() })).default([]);
 
 /** A callback as the job lists it. This much can be read without its plugin. */

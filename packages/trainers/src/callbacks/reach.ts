@@ -58,6 +58,25 @@ export function checkListedLayers(job: Job, net: readonly Layer[]): void {
       throw new EntenteError('job', `${place}.layers: ${quote(kept.name)} is both personal and frozen. ${advice}`);
     }
   }
+  const atServer = entriesOf(job, 'server');
+  const frozen = layers.filter((layer) => layer.frozen).map(({ name }) => name);
+  const brought = layers.flatMap(callbackOf).flatMap((callback) => callback.layers);
+  const held = atServer.flatMap((entry) => entry.layers);
+  requireFrozen(atServer, frozen);
+  requireFrozen(allTrainerEntries(job), [...frozen.filter((name) => !liesIn(name, held)), ...brought]);
+}
+
+/** Refuses an `unfreeze` that could never do anything. `frozen` is what that side holds apart from its `entries`. */
+function requireFrozen(entries: readonly Entry[], frozen: readonly string[]): void {
+  const unfreezes = ({ name }: Entry): boolean => name === 'unfreeze';
+  const freezable = [...frozen, ...entries.flatMap((entry) => (unfreezes(entry) ? [] : entry.layers))];
+  for (const { place, layers } of entries.filter(unfreezes)) {
+    const idle = layers.find((layer) => !freezable.some((other) => liesIn(layer, [other]) || liesIn(other, [layer])));
+    if (idle === undefined) continue;
+    const advice =
+      'Give the layer frozen: true, or freeze it in the same list. Only the server can unfreeze what its callbacks hold.';
+    throw new EntenteError('job', `${place}.layers: ${quote(idle)} is never frozen on this side. ${advice}`);
+  }
 }
 
 export function reachOf(job: Job, model: Model): Reach {
