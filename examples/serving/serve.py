@@ -24,6 +24,10 @@ def read_json(path):
     return json.loads(path.read_text(encoding="utf-8"))
 
 
+def warn(text):
+    print(f"warning: {text}", file=sys.stderr)
+
+
 def key_of(text):
     return " ".join(unicodedata.normalize("NFKC", text).replace("\u200b", " ").lower().split())
 
@@ -51,6 +55,7 @@ def table_input(path, preprocessing, row_shape):
             sys.exit(f"The first line of {path} must name the column {column['name']!r} once, between commas.")
         place, position = names.index(key_of(column["name"])), column["position"]
         categories = {key_of(name): index for index, name in enumerate(column.get("categories", []))}
+        unseen = set()
         for i, row in enumerate(rows):
             if len(row) != len(header):
                 sys.exit(f"{path}: row {i + 1} has {len(row)} cells, but the header has {len(header)}.")
@@ -62,6 +67,10 @@ def table_input(path, preprocessing, row_shape):
                     sys.exit(f"{path}: row {i + 1} has {row[place]!r} under {column['name']!r}. Give a plain number.")
             elif key in categories:
                 x[i, position + categories[key]] = 1
+            elif key not in preprocessing["missing_texts"]:
+                unseen.add(row[place])
+        if unseen:
+            warn(f"The model takes unseen categories under {column['name']!r} as empty: {sorted(unseen)[:5]}.")
     return x
 
 
@@ -75,7 +84,9 @@ def array_input(path, preprocessing, row_shape):
     looks_last = is_bytes and x.ndim == 4 and x.shape[3] <= 4 < x.shape[1]
     if preprocessing["channels"] == "last" or (preprocessing["channels"] == "detect" and looks_last):
         x = np.moveaxis(x, -1, 1)
-    if math.prod(x.shape[1:]) != math.prod(row_shape):
+    given, taken = ([size for size in shape if size > 1] for shape in (x.shape[1:], row_shape))
+    # Reshaping rows whose axes are in another order would scramble them.
+    if math.prod(given) != math.prod(taken) or (given != taken and sorted(given) == sorted(taken)):
         sys.exit(f"The rows of {path} are {list(x.shape[1:])}, but the model takes {row_shape}.")
     return x.reshape(len(x), *row_shape).astype(np.float32)
 
@@ -86,6 +97,8 @@ def outcome(scores, config, labels):
     if meaning == "values":
         value = scores.item() if scores.size == 1 else json.dumps(scores.ravel().tolist())
         return value, value
+    if scores.ndim > 1:
+        sys.exit("This example gives one class for each row, but the model gives one for each place in a row.")
     if meaning == "positive_probability":
         return labels[str(int(scores[0] > config["threshold"]))], scores[0]
     likeliest = int(scores.argmax())
@@ -109,7 +122,9 @@ def main():
     labels = read_json(args.run / manifest["label_dict"])
     session = onnxruntime.InferenceSession(str(args.run / entry["onnx"]), providers=["CPUExecutionProvider"])
     for warning in config["warnings"]:
-        print(f"warning: {warning}", file=sys.stderr)
+        warn(warning)
+    if manifest["status"] != "completed":
+        warn(f"The run's status is {manifest['status']}. This is its model of round {entry['round']}.")
 
     preprocessing, [port] = config["preprocessing"], config["inputs"]
     read = {"table": table_input, "array": array_input}.get(preprocessing["dataset"])
