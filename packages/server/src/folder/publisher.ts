@@ -102,7 +102,7 @@ export class Publisher {
   async conclude(ending: Ending): Promise<void> {
     await this.#quieten();
     if (this.#newest) await this.#exporter.finish(this.#setup(this.#newest));
-    await this.#writeDiagnostics({ durable: true });
+    await this.#writeDiagnostics();
     const draft = this.#draft(ending);
     await this.watchers.tell((watcher) => watcher.concluding?.(draft));
     const manifest = this.#draft({ ...ending, end_time: draft.end_time });
@@ -130,17 +130,17 @@ export class Publisher {
     return (this.#writing = this.#writing.then(async () => {
       const exporting = this.options.exportsAtEnd ? undefined : this.#newest;
       if (exporting) await this.#exporter.prepare(this.#setup(exporting));
-      await this.#writeDiagnostics({ durable: false });
+      await this.#writeDiagnostics();
       await this.#write(this.#draft({ status: 'running' }));
       if (exporting && this.#live) this.#exporter.wake();
     }));
   }
 
-  async #writeDiagnostics({ durable }: { durable: boolean }): Promise<void> {
+  async #writeDiagnostics(): Promise<void> {
     const diagnostics = this.#newest?.progress.diagnostics;
-    if (!diagnostics || (diagnostics === this.#diagnostics && !durable)) return;
+    if (!diagnostics || diagnostics === this.#diagnostics) return;
     try {
-      await diagnosticsFile.write(join(this.options.path, DIAGNOSTICS_FILE), diagnostics, { durable });
+      await diagnosticsFile.write(join(this.options.path, DIAGNOSTICS_FILE), diagnostics);
       this.#diagnostics = diagnostics;
     } catch (error) {
       this.options.log.debug(`${DIAGNOSTICS_FILE} is out of date: ${messageOf(error)}`);
@@ -153,7 +153,7 @@ export class Publisher {
     const named = new Set(this.#named().map(({ round }) => round));
     const spare = spareRounds(this.#newest?.progress, checkpoints.rounds, named);
     try {
-      await manifestFile.write(join(path, MANIFEST_FILE), manifest, { durable: manifest.done_flag });
+      await manifestFile.write(join(path, MANIFEST_FILE), manifest);
     } catch (error) {
       if (!this.#outdated || manifest.done_flag) log.warn(`${MANIFEST_FILE} is out of date: ${messageOf(error)}`);
       this.#outdated = true;
