@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, readFileSync, renameSync, rmSync, truncateSync } from 'node:fs';
+import { copyFileSync, existsSync, readdirSync, readFileSync, renameSync, rmSync, truncateSync } from 'node:fs';
 import { join } from 'node:path';
 import ort from 'onnxruntime-node';
 import { describe, expect, test } from 'vitest';
@@ -168,6 +168,19 @@ describe('best_by', () => {
     expect(scores.map((score) => score !== null)).toEqual([false, true, false, true, true]);
   });
 
+  test("never compares scores on different rows: the server's validation data cannot change in mid-run", async () => {
+    const site = federation();
+    await site.run({ rounds: 1, secure_aggregation: false }, VALIDATE);
+    const before = manifestOf(site.out);
+    const resume = (options) => site.serve({ rounds: 2, secure_aggregation: false }, options);
+    await expect(resume({})).rejects.toThrow(/--validate was given and now is not/);
+    await expect(resume({ validate: penguins('dream') })).rejects.toThrow(/--validate now has other rows/);
+    expect(manifestOf(site.out)).toEqual(before);
+    const copy = join(site.folder, 'copy.csv');
+    copyFileSync(VALIDATE.validate, copy);
+    await (await resume({ validate: copy })).log.says(/Resuming after round 1/);
+  });
+
   test.each([
     [{ best_by: 'acuracy' }, /best_by: .*"acuracy".*"accuracy"/],
     [{ best_by: 'rmse' }, /best_by: .*"rmse"/],
@@ -249,6 +262,13 @@ describe('a run that does not complete', () => {
     expect(log.entries).toMatchObject([
       { level: 'warn', message: expect.stringMatching(/stopped \(The server was told/) },
     ]);
+  });
+
+  test('is not left as running by a server that fails before it listens', async () => {
+    const site = federation();
+    const job = { loss: { loss_fn: 'MSELoss' }, task: 'regression', dataset: { label: 'id', classes: ['a', 'b'] } };
+    await expect(site.serve(job)).rejects.toThrow(/a regression has no classes/);
+    expect(checkedManifest(site.out)).toMatchObject({ status: 'failed', reason: expect.stringMatching(/no classes/) });
   });
 
   test('is reported by every command, and its model exported', async () => {

@@ -9,6 +9,8 @@ const runSchema = z.object({
   /** The job without the keys that may change. */
   job: z.record(z.string(), z.unknown()),
   plugins: z.array(z.object({ kind: z.string(), name: z.string(), version: z.string() })),
+  /** The fingerprint of the server's own validation data. */
+  validation: z.string().optional(),
   warm_start: z.object({ run_id: z.string(), round: z.int() }).optional(),
   /** Whether the trainer has a `predict` of its own, if only the parties have that plugin. */
   trainer_predicts: z.boolean().optional(),
@@ -21,13 +23,25 @@ export type RunFile = z.output<typeof runSchema>;
 
 export const runFile = new JsonFormat(1, runSchema);
 
-type Binding = Pick<RunFile, 'job' | 'plugins'>;
+/** What a run is bound to once a round has finished. */
+export type Binding = Pick<RunFile, 'job' | 'plugins' | 'validation' | 'warm_start'>;
 
-/** Where two runs' jobs or plugins first differ, in words. */
+/** Where two runs' jobs, plugins or validation data first differ, in words. */
 export function changeBetween(saved: Binding, wanted: Binding): string | undefined {
   const versions = ({ plugins }: Binding): unknown =>
     Object.fromEntries(plugins.map(({ kind, name, version }) => [`the ${kind} plugin ${name}'s version`, version]));
-  return firstChange(saved.job, wanted.job, '') ?? firstChange(versions(saved), versions(wanted), '');
+  return (
+    firstChange(saved.job, wanted.job, '') ??
+    firstChange(versions(saved), versions(wanted), '') ??
+    validationChange(saved.validation, wanted.validation)
+  );
+}
+
+/** The best round and the callbacks go by earlier scores, and those of other rows say nothing about them. */
+function validationChange(before: string | undefined, after: string | undefined): string | undefined {
+  if (before === after) return undefined;
+  const change = !before ? 'was not given and now is' : after ? 'now has other rows' : 'was given and now is not';
+  return `the server's --validate ${change}, so new scores could not be compared with the earlier ones`;
 }
 
 function firstChange(before: unknown, after: unknown, path: string): string | undefined {

@@ -8,7 +8,7 @@ import { History } from './history.js';
 import { manifestFile, RUN_FILES, type Ending, type Manifest } from './manifest.js';
 import { progressOf, type Progress } from './progress.js';
 import { Publisher, type PublisherOptions } from './publisher.js';
-import { changeBetween, changedJobError, RUN_FILE, runFile, type RunFile } from './run-file.js';
+import { changeBetween, changedJobError, RUN_FILE, runFile, type Binding, type RunFile } from './run-file.js';
 import { openRunLog, type RunLog } from './run-log.js';
 import type { FolderWatcher } from './watcher.js';
 
@@ -16,7 +16,7 @@ export type { Ending };
 
 export interface RunFolderOptions extends Pick<PublisherOptions, 'path' | 'job' | 'registry' | 'exportsAtEnd'> {
   /** What the run is bound to, given what the folder says of an earlier start. */
-  readonly bind: (saved: RunFile | undefined) => Promise<Pick<RunFile, 'job' | 'plugins' | 'warm_start'>>;
+  readonly bind: (saved: RunFile | undefined) => Promise<Binding>;
   readonly log: Logger;
 }
 
