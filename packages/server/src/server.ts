@@ -123,18 +123,29 @@ async function assemble(options: ServerOptions, hosting: Hosting, cleanup: Clean
   cleanup.add(() => validation?.close());
   const origin =
     'search' in plan
-      ? await openSearchOrigin(plan, options.out, outerLog)
-      : await openOrigin(plan, options.out, outerLog);
+      ? await openSearchOrigin(plan, options.out, outerLog, validation?.fingerprint)
+      : await openOrigin(plan, options.out, outerLog, validation?.fingerprint);
   const { folder, offered, schema, inherited, earlierSearch } = origin;
   cleanup.add(() => folder.close());
-  const audit = await AuditLog.open(options.out);
+  // From here on the manifest says that the run is under way, so a failure must be put there too.
+  const recorded = async <T>(step: () => T | Promise<T>): Promise<T> => {
+    try {
+      return await step();
+    } catch (error) {
+      await folder.conclude(endingOf(error));
+      throw error;
+    }
+  };
+  const audit = await recorded(() => AuditLog.open(options.out));
   cleanup.add(() => audit.close());
 
   const log = audit.tap(folder.log);
   if (folder.wasInterrupted) {
     log.info(`The last server of this run was interrupted. ${folder.lastGoodModel() ?? 'No round had finished.'}`);
   }
-  const agreement = inJob(() => new Agreement({ dataset: job.dataset, task: job.task, labels, registry, inherited }));
+  const agreement = await recorded(() =>
+    inJob(() => new Agreement({ dataset: job.dataset, task: job.task, labels, registry, inherited })),
+  );
   const attendance = new Attendance(job, simulated);
   const uploads = new UploadStore(options.out);
   cleanup.add(() => uploads.close());
@@ -157,7 +168,7 @@ async function assemble(options: ServerOptions, hosting: Hosting, cleanup: Clean
   const context = { plan, attendance, lobby, dispatcher, folder, tracking, audit, log };
   const inputs = { agreement, validation, inJob, deliverToAll: simulated };
   const run: Course = 'plan' in origin ? new Search(context, inputs, origin) : new Run(context, inputs, origin);
-  await tracking.follow(folder);
+  await recorded(() => tracking.follow(folder));
   cleanup.add(async () => (await tracking.close()).forEach((notice) => log.warn(notice)));
   return { context, run, digest: jobDigest(offered) };
 }
@@ -241,14 +252,19 @@ async function playToEnd(context: ServerContext, run: Course): Promise<RunResult
 /** Records a run that did not complete, and tells the parties. */
 async function conclude({ folder, lobby, log }: ServerContext, error: unknown): Promise<void> {
   const code = error instanceof EntenteError ? error.code : undefined;
-  const stopped = code === 'stopped' || code === 'disk';
-  const ending: Ending = { status: stopped ? 'stopped' : 'failed', reason: messageOf(error) };
+  const ending = endingOf(error);
+  const stopped = ending.status === 'stopped';
   await folder.conclude(ending);
   // A message about the server's own data can quote a cell, and an unexpected one can hold anything.
   const cause = code === undefined || code === 'data' ? "The server's log says why." : messageOf(error);
   const reason = `${cause} ${folder.lastGoodModel() ?? ''}`.trimEnd();
   log.debug(`The run ${ending.status}. ${reason}`, { event: 'ended' });
   lobby.end({ outcome: stopped ? wire.Outcome.OUTCOME_STOPPED : wire.Outcome.OUTCOME_FAILED, reason });
+}
+
+function endingOf(error: unknown): Ending {
+  const stopped = error instanceof EntenteError && (error.code === 'stopped' || error.code === 'disk');
+  return { status: stopped ? 'stopped' : 'failed', reason: messageOf(error) };
 }
 
 function checkFederationFolder({ security = {}, out }: ServerOptions): void {

@@ -1,13 +1,11 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { jobIdentity, placed, type Checkpoint, type DataSchema, type Job, type Logger } from '#core';
-import { changeBetween, changedJobError, RUN_FILE, runFile, type RunFile } from '../folder/run-file.js';
+import { changeBetween, changedJobError, RUN_FILE, runFile, type Binding, type RunFile } from '../folder/run-file.js';
 import { RunFolder } from '../folder/run-folder.js';
 import { clearSearch, holdsSearchRounds } from '../search/search-file.js';
 import { checkPartySettings, type Plan } from './plan.js';
 import { readWarmStart, type WarmStart } from './warm-start.js';
-
-type Binding = Pick<RunFile, 'job' | 'plugins' | 'warm_start'>;
 
 /** Where a run or a search starts from. */
 export interface Origin {
@@ -27,8 +25,8 @@ export interface RunOrigin extends Origin {
   readonly warmStart: WarmStart | undefined;
 }
 
-/** Opens the run folder, and checks that the job is the one that it was started with. */
-export async function openOrigin(plan: Plan, path: string, log: Logger): Promise<RunOrigin> {
+/** Opens the run folder, and checks that the job and the `validation` fingerprint are those that it was started with. */
+export async function openOrigin(plan: Plan, path: string, log: Logger, validation?: string): Promise<RunOrigin> {
   const { job, partyPlugins, registry } = plan;
   const plugins = [...partyPlugins, ...plan.serverPlugins];
   let warmStart: WarmStart | undefined;
@@ -51,7 +49,7 @@ export async function openOrigin(plan: Plan, path: string, log: Logger): Promise
     log,
     bind: async (saved) => {
       if (!saved) checkPartySettings(job);
-      return keepingSearch(path, await bindingOf(saved));
+      return keepingSearch(path, { ...(await bindingOf(saved)), validation });
     },
   });
   const origin = {

@@ -51,6 +51,8 @@ export async function withServerMeasures(
 
 /** The server's own validation data. */
 export class ServerValidation {
+  /** Changes if the rows do. */
+  fingerprint = '';
   #data: Promise<Dataset> | undefined;
 
   private constructor(
@@ -63,7 +65,7 @@ export class ServerValidation {
   static async open(plan: Plan, given: ValidationFile & RuntimeOptions, log: Logger): Promise<ServerValidation> {
     const { path, format, device, threads } = given;
     const validation = new ServerValidation(plan, { path, format }, await Runtime.open({ device, threads }));
-    await validation.#read(undefined, log);
+    validation.fingerprint = await (await validation.#read(undefined, log)).fingerprint();
     return validation;
   }
 

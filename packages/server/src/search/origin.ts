@@ -30,7 +30,12 @@ export interface SearchOrigin extends Origin {
 }
 
 /** Opens a search's own folder, and checks that the job is the one that it was started with. */
-export async function openSearchOrigin(plan: SearchPlan, path: string, log: Logger): Promise<SearchOrigin> {
+export async function openSearchOrigin(
+  plan: SearchPlan,
+  path: string,
+  log: Logger,
+  validation?: string,
+): Promise<SearchOrigin> {
   const { job, registry, search } = plan;
   let record: SearchRecord | undefined;
   let sources: SearchOrigin['sources'] = [];
@@ -47,6 +52,7 @@ export async function openSearchOrigin(plan: SearchPlan, path: string, log: Logg
       const binding = {
         job: jobIdentity(withPaths(job, tokenOf)),
         plugins: [...plan.partyPlugins, ...plan.serverPlugins],
+        validation,
         warm_start: new Map(sources).get(job.initial_weights ?? '')?.from,
       };
       await keepingSearch(path, binding);
