@@ -6,8 +6,8 @@ test("a round's time is its training and its secure sum, and nothing else", () =
   onTestFinished(() => vi.useRealTimers());
   const activity = new Activity();
   const work = (stage, seconds) => {
-    activity.assigned('a', stage);
-    const receiver = activity.timed('a', { finish() {} });
+    activity.assigned('a', { id: stage, follows: [] }, stage);
+    const receiver = activity.timed('a', stage, { finish() {} });
     vi.advanceTimersByTime(seconds * 1000);
     receiver.finish();
     // Waiting for the others is not this party's time.
@@ -16,6 +16,16 @@ test("a round's time is its training and its secure sum, and nothing else", () =
   };
   expect([work('prepare', 9), work('train', 3), work('secure', 1)]).toEqual([undefined, 3, 4]);
   expect([work('validate', 5), work('secure', 1), work('train', 2)]).toEqual([4, 4, 2]);
+
+  // Nor is the time that a task spends queued behind another.
+  activity.assigned('a', { id: 'first', follows: [] }, 'train');
+  activity.assigned('a', { id: 'second', follows: ['first'] }, 'train');
+  for (const [id, seconds] of Object.entries({ first: 7, second: 6 })) {
+    vi.advanceTimersByTime(seconds * 1000);
+    activity.timed('a', id, { finish() {} }).finish();
+    expect(activity.of('a').round_seconds).toBe(seconds);
+  }
+  expect(activity.of('a').busy_since).toBeUndefined();
 });
 
 test('bytes add up over streams and over restarts, and a party that left is not busy', () => {
@@ -26,7 +36,7 @@ test('bytes add up over streams and over restarts, and a party that left is not 
     parties: [{ name: 'a', bytes_sent: 100, bytes_received: 0 }],
   });
   activity.connected('a', { bytesSent: 10, bytesReceived: 20, heardAt: 0 });
-  activity.assigned('a', 'train');
+  activity.assigned('a', { id: '1', follows: [] }, 'train');
   expect(activity.of('a').busy_since).toBeDefined();
   activity.disconnected('a');
   expect(activity.of('a')).toEqual({ last_contact: '1970-01-01T00:00:00.000Z', bytes_sent: 110, bytes_received: 20 });

@@ -27,11 +27,20 @@ interface Line {
   readonly heardAt: number;
 }
 
+interface Task {
+  readonly id: string;
+  /** When it was sent or, if that was later, when the party finished the one before. */
+  since: number;
+  /** Towards the round's time. */
+  readonly counts: 'afresh' | 'on top' | 'not';
+}
+
 interface Account {
   /** Without the open stream. */
   past: PartyActivity;
   line?: Line | undefined;
-  task?: { readonly sentAt: number; readonly counts: 'afresh' | 'on top' | 'not' } | undefined;
+  /** Unanswered, in the order in which the party works on them. */
+  tasks: Task[];
   /** Whether the stages of a secure sum now belong to training. */
   training?: boolean;
 }
@@ -55,28 +64,30 @@ export class Activity {
 
   disconnected(party: string): void {
     const account = this.#accountOf(party);
-    account.task = undefined;
+    account.tasks = [];
     account.past = this.of(party);
     this.#pastTraffic = withLine(this.#pastTraffic, account.line);
     account.line = undefined;
   }
 
-  assigned(party: string, stage: string): void {
+  /** The task takes the place of all that it does not follow. */
+  assigned(party: string, { id, follows }: { id: string; follows: readonly string[] }, stage: string): void {
     const account = this.#accountOf(party);
     if (stage !== 'secure') account.training = stage === 'train';
     const counts = !account.training ? 'not' : stage === 'secure' ? 'on top' : 'afresh';
-    account.task = { sentAt: Date.now(), counts };
+    account.tasks = [...account.tasks.filter((task) => follows.includes(task.id)), { id, since: Date.now(), counts }];
   }
 
   /** The same receiver, which also stops the party's clock once the whole answer is there. */
-  timed(party: string, receiver: Receiver | undefined): Receiver | undefined {
+  timed(party: string, taskId: string, receiver: Receiver | undefined): Receiver | undefined {
     const account = this.#accountOf(party);
-    const { task } = account;
+    const task = account.tasks.find(({ id }) => id === taskId);
     if (!receiver || !task) return receiver;
     const finish = (): void => {
-      if (account.task === task) account.task = undefined;
+      account.tasks = account.tasks.filter((other) => other !== task);
+      for (const next of account.tasks) next.since = Date.now();
       const before = task.counts === 'on top' ? (account.past.round_seconds ?? 0) : 0;
-      const milliseconds = Math.round(before * 1000) + Math.max(0, Date.now() - task.sentAt);
+      const milliseconds = Math.round(before * 1000) + Math.max(0, Date.now() - task.since);
       if (task.counts !== 'not') account.past = { ...account.past, round_seconds: milliseconds / 1000 };
       receiver.finish();
     };
@@ -84,10 +95,10 @@ export class Activity {
   }
 
   of(party: string): PartyActivity {
-    const { past, line, task } = this.#accountOf(party);
+    const { past, line, tasks } = this.#accountOf(party);
     return {
       last_contact: line ? new Date(line.heardAt).toISOString() : past.last_contact,
-      busy_since: task && new Date(task.sentAt).toISOString(),
+      busy_since: tasks[0] && new Date(tasks[0].since).toISOString(),
       round_seconds: past.round_seconds,
       ...withLine(past, line),
     };
@@ -98,7 +109,7 @@ export class Activity {
   }
 
   #accountOf(party: string): Account {
-    const account = this.#accounts.get(party) ?? { past: { bytes_sent: 0, bytes_received: 0 } };
+    const account = this.#accounts.get(party) ?? { past: { bytes_sent: 0, bytes_received: 0 }, tasks: [] };
     this.#accounts.set(party, account);
     return account;
   }
