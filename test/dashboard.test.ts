@@ -188,7 +188,7 @@ describe('access', () => {
     const [{ url }, other] = [await dashboardOf(folder, { token: TOKEN }), await dashboardOf(folder, { token: TOKEN })];
     expect(await viewAt(url)).toBeUndefined();
     for (const headers of [{}, { authorization: `Bearer ${TOKEN}x` }, { authorization: 'Bearer' }, { cookie: TOKEN }])
-      for (const path of ['', 'events', 'files/job.json'])
+      for (const path of ['', 'events', 'session', 'files/job.json'])
         expect((await fetch(url + path, { headers })).status).toBe(401);
 
     const signIn = (body) => fetch(`${url}session`, { method: 'POST', body });

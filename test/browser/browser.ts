@@ -1,19 +1,9 @@
-import { existsSync } from 'node:fs';
-import { delimiter, join } from 'node:path';
+import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import { chromium } from 'playwright-core';
 import { afterAll, expect, onTestFinished } from 'vitest';
+import { launchChromium } from './chromium.js';
 
 const PATIENCE_MS = 30_000;
-const QUIET = ['--disable-background-networking', '--disable-component-update', '--disable-sync', '--disable-quic'];
-
-function findChromium() {
-  const places = (process.env.PATH ?? '').split(delimiter);
-  const candidates = ['chromium', 'chromium-browser'].flatMap((name) => places.map((place) => join(place, name)));
-  const found = process.env.CHROMIUM ?? candidates.find(existsSync);
-  if (!found) throw new Error('These tests need Chromium. Put it on the PATH, or set CHROMIUM to its program.');
-  return found;
-}
 
 let launched;
 afterAll(async () => (await launched)?.close());
@@ -23,7 +13,7 @@ afterAll(async () => (await launched)?.close());
  * SCREENSHOTS set to a folder, `page.picture(name)` saves one there.
  */
 export async function visit(url, options = {}) {
-  launched ??= chromium.launch({ executablePath: findChromium(), args: QUIET });
+  launched ??= launchChromium();
   const page = await (await launched).newPage({ viewport: { width: 1280, height: 800 }, ...options });
   const faults = [];
   page.on('pageerror', (error) => faults.push(error.stack));

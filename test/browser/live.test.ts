@@ -31,7 +31,7 @@ test('a party drops and returns', async () => {
 
   await dream.stop();
   await shows(rowOf(page, 'dream'), /Offline awaited.* s ago/);
-  await shows(page.locator('.tiles'), /Parties 2 of 3/);
+  await shows(page.locator('.tiles'), /Parties 2 of 3 dream not connected/);
   await page.picture('dropped');
   await (await visit(url, PHONE)).picture('dropped-phone');
 
@@ -83,4 +83,7 @@ test('a page signs in, outlasts a killed server, and keeps the end of the run', 
   expect(await second.ended).toMatchObject({ code: 0 });
   await shows(page.locator('main'), /Completed.* 4 of 4 rounds.*The server has closed/);
   await page.picture('closed');
+
+  await dashboardOf(site.out, { listen: new URL(first.url).host, token: `another-${TOKEN}` });
+  await page.getByLabel('Token').waitFor();
 });

@@ -34,6 +34,9 @@ test("a report shows the run's numbers, to the keyboard too, in both themes and 
   const cells = await page.card('Confusion matrix').locator('tbody td:not(.recall)').allInnerTexts();
   const right = [0, 4, 8].reduce((sum, i) => sum + Number(cells[i]), 0);
   expect(right / 68).toBeCloseTo(history[5].validation.accuracy, 9);
+  const chinstraps = cells.slice(3, 6).reduce((sum, count) => sum + Number(count), 0);
+  const recall = Number(((100 * cells[4]) / chinstraps).toFixed(1));
+  await shows(page.card('Classes, weakest first'), new RegExp(`F1 Chinstrap ${chinstraps} \\S+ ${recall}% `));
 
   const loss = page.card('Loss');
   await loss.getByRole('radio', { name: 'Linear' }).focus();
@@ -63,22 +66,29 @@ test('names are text, and a binary task has a ROC curve', async () => {
   const fileOf = (name) => join(site.folder, `${name}.csv`);
   for (const name of [...ISLANDS, 'test']) {
     const text = readFileSync(penguins(name), 'utf8');
-    writeFileSync(fileOf(name), text.replace(/Adelie[^,\n]*/g, () => MARKUP).replace(/(Gentoo|Chinstrap)[^,\n]*/g, 'other'));
+    writeFileSync(
+      fileOf(name),
+      text.replace(/Adelie[^,\n]*/g, () => MARKUP).replace(/(Gentoo|Chinstrap)[^,\n]*/g, 'other'),
+    );
   }
   const nn_define = [{ layer: 'Linear', out_features: 2 }];
   const job = {
     parties: ISLANDS,
     rounds: 1,
     nn_define,
+    model_name: MARKUP,
     description: MARKUP,
     optimizer: { optimizer: 'SGD', lr: 0.03 },
   };
   await runAll(site, job, fileOf, { validate: fileOf('test') });
   const page = await visitReport(site.out, PHONE);
   await page.picture('binary-phone');
+  await shows(page.locator('h1'), MARKUP);
+  expect(await page.title()).toContain(MARKUP);
   await shows(page.locator('.description'), MARKUP);
   await shows(page.card('Confusion matrix'), MARKUP);
   expect(await page.locator('img').count()).toBe(0);
+  await shows(page.card('ROC curve'), `AUC ${historyOf(site.out)[0].validation.auc.toFixed(4)}`);
   expect(await pixelsOf(page.card('ROC curve'), '--series-1')).toBeGreaterThan(50);
   expect(await page.overflow()).toBe(0);
 });
@@ -113,7 +123,7 @@ test('a private regression shows its residuals and what it has spent', async () 
 
 test('a failed run says why, and which model it keeps', async () => {
   const site = federation();
-  const aggregate = ({ round }) => (round < 3 ? {} : Promise.reject(new Error('The strategy is out of luck.')));
+  const aggregate = ({ round }) => (round < 3 ? {} : Promise.reject(new Error(`Out of luck: ${MARKUP}`)));
   const plugins = [
     defineStrategy({ name: 'unlucky', version: '1', settings: z.object({}), create: () => ({ aggregate }) }),
   ];

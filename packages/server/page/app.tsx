@@ -7,13 +7,12 @@ import { CurvePanels } from './panels/curves.js';
 import { DiagnosticPanels } from './panels/diagnostics.js';
 import { DownloadsPanel } from './panels/downloads.js';
 import { Heading } from './panels/heading.js';
-import { Leaderboard } from './panels/leaderboard.js';
 import { MeasuresPanel } from './panels/measures.js';
 import { NetPanel } from './panels/net.js';
 import { Notices } from './panels/notices.js';
 import { Parties } from './panels/parties.js';
 import { SamplesPanel } from './panels/samples.js';
-import { SearchCurvesPanel } from './panels/search-curves.js';
+import { SearchPanels } from './panels/search.js';
 import { Tiles } from './panels/tiles.js';
 import { Empty } from './ui/card.js';
 import { Brand } from './ui/icons.js';
@@ -79,19 +78,14 @@ function sectionsOf(connection: Connection, run: Run): (readonly [name: string, 
     <p class="caption">The winner, configuration {search.winner}</p>
   );
   const sections = {
-    Search: search && (
-      <>
-        <SearchCurvesPanel search={search} curves={searchCurves} run={run} />
-        <Leaderboard search={search} run={run} />
-      </>
-    ),
+    Search: search && <SearchPanels search={search} curves={searchCurves} run={run} />,
     Measures: evaluates && <MeasuresPanel curves={history?.curves ?? []} />,
     Curves: !search && !evaluates && <CurvePanels history={history} run={run} />,
     Parties: progress && <Parties {...connection} progress={progress} run={run} />,
     Quality: (diagnosed ?? baselines ?? samples) && (
       <>
         {ofWinner}
-        {diagnosed && <DiagnosticPanels {...diagnosed} />}
+        {diagnosed && <DiagnosticPanels {...diagnosed} view={connection.view} />}
         {baselines && <BaselinesPanel baselines={baselines} />}
         {samples && <SamplesPanel {...samples} />}
       </>
@@ -100,7 +94,9 @@ function sectionsOf(connection: Connection, run: Run): (readonly [name: string, 
       <>
         {!diagnosed && ofWinner}
         {net && <NetPanel net={net} />}
-        {downloads && <DownloadsPanel downloads={downloads} run={run} link={connection.link} />}
+        {downloads && (
+          <DownloadsPanel downloads={downloads} searches={search !== null} run={run} link={connection.link} />
+        )}
       </>
     ),
   };

@@ -53,6 +53,7 @@ function follow(onUpdate: (update: Update) => void, onLoss: () => void): () => v
   const retry = (): void => {
     source.close();
     onLoss();
+    void askForTokenIfNeeded();
     after(RETRY_MS, connect);
   };
   const connect = (): void => {
@@ -69,4 +70,10 @@ function follow(onUpdate: (update: Update) => void, onLoss: () => void): () => v
     clearTimeout(timer);
     source.close();
   };
+}
+
+/** An EventSource does not tell a refusal from an outage, and a server may come back with another token. */
+async function askForTokenIfNeeded(): Promise<void> {
+  const response = await fetch('session').catch(() => undefined);
+  if (response?.status === 401) location.reload();
 }

@@ -35,8 +35,11 @@ export function epsilon(value: number): string {
   return (Math.ceil(value * 1000) / 1000).toFixed(3);
 }
 
+/** Only all and none read as 100% and 0%. */
 export function percent(share: number): string {
-  return Number.isFinite(share) ? `${Number((100 * share).toFixed(1))}%` : NONE;
+  if (!Number.isFinite(share)) return NONE;
+  if (share > 0.999 && share < 1) return '>99.9%';
+  return share > 0 && share < 0.001 ? '<0.1%' : `${Number((100 * share).toFixed(1))}%`;
 }
 
 export function bytes(count: number): string {
@@ -99,6 +102,11 @@ export const SOURCE_NAMES: Readonly<Record<Source, string>> = {
 
 export function capitalised(text: string): string {
   return text.charAt(0).toUpperCase() + text.slice(1);
+}
+
+/** Whether a measure lies between 0 and 1, where 1 is the best. */
+export function isShare(name: string): boolean {
+  return ['accuracy', 'precision', 'recall', 'f1', 'auc', 'ks', 'iou', 'mean_iou'].includes(name);
 }
 
 /** The measure that people look for first. */

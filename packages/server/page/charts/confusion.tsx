@@ -6,6 +6,8 @@ import type { Confusion } from '../view.js';
 import { HeatMap } from './heat-map.js';
 
 const MOST_CLASSES_IN_TABLE = 12;
+/** As many characters as fit across a column on a phone. */
+const SHORT_NAME = 3;
 const MISTAKES_LISTED = 10;
 
 /** A cell is shaded by its share of the actual class, so that rare classes show as well as common ones. */
@@ -39,25 +41,26 @@ function Matrix({ classes, counts, totals }: Counts): VNode {
       </td>
     );
   };
+  const names = classes.some((name) => name.length > SHORT_NAME) ? 'wordy' : 'terse';
   return (
     <Scroller label="Counts by actual and predicted class">
-      <table class={classes.length > 4 ? 'matrix dense' : 'matrix'}>
+      <table class={classes.length > 4 ? `matrix dense ${names}` : 'matrix'}>
         <thead>
           <tr>
             <td />
             <th class="axis" colSpan={classes.length} scope="colgroup">
               Predicted
             </th>
-            <td />
+            <td class="recall" />
           </tr>
           <tr>
             <th class="axis">Actual</th>
             {classes.map((name, i) => (
               <th key={i} scope="col" title={name}>
-                {name}
+                <span>{name}</span>
               </th>
             ))}
-            <th class="axis">Recall</th>
+            <th class="axis recall">Recall</th>
           </tr>
         </thead>
         <tbody>

@@ -3,8 +3,6 @@ import { tick } from '../format.js';
 import { themed } from './theme.js';
 
 const FONT_PIXELS = 11;
-/** With fewer points than this, each gets a dot. */
-const FEW_POINTS = 2;
 const WHOLE_STEPS = [0, 1, 2, 3, 4, 5, 6, 7].flatMap((power) => [1, 2, 5].map((step) => step * 10 ** power));
 
 export interface Series {
@@ -55,7 +53,7 @@ export function optionsFor(look: Look): Omit<uPlot.Options, 'width' | 'height'> 
         grid: { show: false },
         ...(kind === 'rounds' && { incrs: WHOLE_STEPS }),
       },
-      { ...axis(look.yLabel), size: widthOfTicks, space: 38 },
+      { ...axis(look.yLabel), size: widthOfTicks, space: 38, gap: 8 },
     ],
     bands: band ? [{ series: band, fill: themed('wash') }] : [],
     series: [{}, ...look.series.map((series) => lineFor(series, colours.get(series.colour)!))],
@@ -68,6 +66,7 @@ function scalesFor({ kind, log }: Look): uPlot.Scales {
     const room = kind === 'rounds' ? 1 : Math.abs(from) / 10 || 1;
     return from === to ? [from - room, to + room] : [from, to];
   };
+  // eslint-disable-next-line @typescript-eslint/no-unsafe-enum-assignment -- uPlot's enum exists only in its types.
   return { x: { time: false, range }, y: log ? { distr: 3 } : {} };
 }
 
@@ -84,17 +83,19 @@ function axis(label: string | undefined): uPlot.Axis {
 }
 
 function widthOfTicks(_: uPlot, texts: string[] | null): number {
-  return 12 + 0.62 * FONT_PIXELS * Math.max(2, ...(texts ?? []).map((text) => text.length));
+  return 15 + 0.62 * FONT_PIXELS * Math.max(2, ...(texts ?? []).map((text) => text.length));
 }
 
 function lineFor({ name, width = 2, dashed, filled, paths }: Series, colour: string): uPlot.Series {
   const isLone = (plot: uPlot, index: number): boolean =>
-    Array.from<unknown>(plot.data[index]!).filter((value) => typeof value === 'number').length < FEW_POINTS;
+    Array.from<unknown>(plot.data[index]!).filter((value) => typeof value === 'number').length === 1;
   return {
     label: name,
     stroke: colour,
     width,
     spanGaps: true,
+    // Snapping to pixels would turn a gentle slope into stairs.
+    pxAlign: paths ? 1 : 0,
     points: { show: width > 0 && !paths && isLone, size: 7, fill: colour },
     ...(dashed && { dash: [5, 5] }),
     ...(filled && { fill: themed('wash') }),

@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import { useMemo, useState } from 'preact/hooks';
-import { percent } from '../format.js';
+import { measure, percent } from '../format.js';
 import { Swatch } from '../ui/marks.js';
 import type { Roc } from '../view.js';
 import { Plot, type Table } from './plot.js';
@@ -10,7 +10,7 @@ const SERIES = [
   { name: 'Model', colour: 'series-1', filled: true },
 ];
 
-export function RocCurve({ roc: { points, positive } }: { roc: Roc }): VNode {
+export function RocCurve({ roc: { points, positive }, auc }: { roc: Roc; auc: number | undefined }): VNode {
   const [cursor, setCursor] = useState<number>();
   const table = useMemo((): Table => {
     const falseRates = points.map(([rate]) => rate);
@@ -33,6 +33,11 @@ export function RocCurve({ roc: { points, positive } }: { roc: Roc }): VNode {
           <Swatch colour="series-1" />
           Positive class <b>{positive}</b>
         </span>
+        {auc !== undefined && (
+          <span>
+            AUC <b>{measure(auc)}</b>
+          </span>
+        )}
         {point && (
           <span class="at">
             Finds {percent(point[1])} with {percent(point[0])} false alarms

@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
-import { headline, measure, measureName, whole } from '../format.js';
+import { headline, isShare, measure, measureName, whole } from '../format.js';
 import { Card } from '../ui/card.js';
 import { Choice } from '../ui/choice.js';
 import { Meter } from '../ui/marks.js';
@@ -14,11 +14,14 @@ export function BaselinesPanel({ baselines: { round, federated, alone } }: { bas
   const [name = '', choose] = useState(headline(names));
   const { shown, pager } = usePages(alone, PAGE);
   const largest = alone.reduce((most, { measures }) => Math.max(most, measures[name] ?? 0), federated[name] ?? 0);
+  // A full bar reads as a perfect score.
+  const full = isShare(name) || name === 'r2' ? 1 : largest;
+  const hint = ['loss', 'rmse', 'mae'].includes(name) ? '. Lower is better.' : '';
   const row = (label: string, value: number | undefined, together: boolean): VNode => (
     <tr key={label} class={together ? 'together' : undefined}>
       <th scope="row">{label}</th>
       <td class="length">
-        <Meter share={Math.max(0, value ?? 0) / largest} tone={together ? 'active' : 'quiet'} />
+        <Meter share={Math.max(0, value ?? 0) / full} tone={together ? 'active' : 'quiet'} />
       </td>
       <td class="number">{measure(value)}</td>
     </tr>
@@ -27,7 +30,7 @@ export function BaselinesPanel({ baselines: { round, federated, alone } }: { bas
   return (
     <Card
       title="Together and alone"
-      note={`${measureName(name)} on the server's validation data, after round ${whole(round)}`}
+      note={`${measureName(name)} on the server's validation data, after round ${whole(round)}${hint}`}
       controls={<Choice label="Measure" options={options} value={name} onChange={choose} />}
     >
       <table class="bars">

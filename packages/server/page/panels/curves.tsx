@@ -77,7 +77,7 @@ function CurveChart({ curves, log }: { curves: Curves; log: boolean }): VNode {
             {name} <b>{text(round === undefined ? lines[i]!.y.at(-1) : table[i + 1]![cursor!])}</b>
           </span>
         ))}
-        <span class="at">{round === undefined ? 'Latest values' : `Round ${whole(round)}`}</span>
+        <span class="at">{round === undefined ? 'Latest' : `Round ${whole(round)}`}</span>
       </p>
     </>
   );

@@ -6,7 +6,8 @@ import { RocCurve } from '../charts/roc.js';
 import { counted, whole } from '../format.js';
 import { Card } from '../ui/card.js';
 import { Choice } from '../ui/choice.js';
-import type { View } from '../view.js';
+import type { Diagnostics, View } from '../view.js';
+import { ClassesPanel } from './classes.js';
 
 const MODELS = [
   ['last', 'Last'],
@@ -16,14 +17,19 @@ const MODELS = [
 /** Beyond this a matrix needs the page's width. */
 const MOST_CLASSES_IN_HALF = 8;
 
-export function DiagnosticPanels({ last, best }: NonNullable<View['diagnostics']>): VNode | null {
+type Props = NonNullable<View['diagnostics']> & { readonly view: View };
+
+export function DiagnosticPanels({ last, best, view }: Props): VNode | null {
   const [model, choose] = useState<'last' | 'best'>('last');
   const shown = (model === 'best' ? best : undefined) ?? last;
   if (!shown) return null;
-  const { round, rows, source, confusion, roc, residuals } = shown;
-  const whose = source === 'server' ? "the server's" : "the parties'";
-  const note = `Round ${whole(round)}, on ${whose} ${counted(rows, 'validation row')}`;
-  const controls = best && <Choice label="Model" options={MODELS} value={model} onChange={choose} />;
+  const { confusion, roc, residuals } = shown;
+  const note = noteOn(shown);
+  const running = view.run?.status === 'running';
+  // While the run goes on the choice stays, or it would come and go with every new best.
+  const controls = best && (running || best.round !== last?.round) && (
+    <Choice label="Model" options={MODELS} value={model} onChange={choose} />
+  );
   const frame = { note, controls };
   return (
     <>
@@ -32,9 +38,10 @@ export function DiagnosticPanels({ last, best }: NonNullable<View['diagnostics']
           <ConfusionMatrix confusion={confusion} />
         </Card>
       )}
+      {confusion && confusion.classes.length > 2 && <ClassesPanel confusion={confusion} note={note} />}
       {roc && (
         <Card title="ROC curve" {...frame}>
-          <RocCurve roc={roc} />
+          <RocCurve roc={roc} auc={aucOf(shown, view)} />
         </Card>
       )}
       {residuals && (
@@ -49,4 +56,23 @@ export function DiagnosticPanels({ last, best }: NonNullable<View['diagnostics']
       )}
     </>
   );
+}
+
+/** From the history, since the drawn curve is thinned and its area is not exact. */
+function aucOf({ round }: Diagnostics, { history, search, searchCurves }: View): number | undefined {
+  const line = search
+    ? searchCurves
+        ?.find(({ measure, source }) => measure === 'auc' && source === 'validation')
+        ?.lines.find(({ id }) => id === search.winner)
+    : history?.curves.find(({ measure }) => measure === 'auc')?.lines.find(({ source }) => source === 'validation');
+  return line?.y[line.x.indexOf(round)];
+}
+
+/** A row gives several predictions where each pixel has one, or the label is several numbers. */
+function noteOn({ round, rows, source, confusion, residuals }: Diagnostics): string {
+  const counts = confusion?.counts.flat() ?? residuals?.histogram.map(({ count }) => count) ?? [];
+  const predictions = counts.reduce((sum, count) => sum + count, 0);
+  const several = predictions > rows ? `${whole(predictions)} predictions ` : '';
+  const whose = source === 'server' ? "the server's" : "the parties'";
+  return `Round ${whole(round)}, ${several}on ${whose} ${counted(rows, 'validation row')}`;
 }

@@ -13,7 +13,14 @@ const TAG_NAMES = new Map([
   ['ema', 'Moving average'],
 ]);
 
-export function DownloadsPanel({ downloads, run, link }: { downloads: Downloads; run: Run; link: Link }): VNode {
+interface Props {
+  readonly downloads: Downloads;
+  readonly searches: boolean;
+  readonly run: Run;
+  readonly link: Link;
+}
+
+export function DownloadsPanel({ downloads, searches, run, link }: Props): VNode {
   const { shown, pager } = usePages(downloads.models, PAGE);
   const links = (files: readonly Download[], of = ''): VNode => (
     <span class="files">
@@ -25,7 +32,10 @@ export function DownloadsPanel({ downloads, run, link }: { downloads: Downloads;
   return (
     <Card title="Checkpoints" note={link === 'report' && 'These links work while this file lies in its run folder.'}>
       {shown.length === 0 && (
-        <Empty icon="download" title="No model">{run.status === 'running' && 'Each finished round saves one.'}</Empty>
+        <Empty icon="download" title="No model">
+          {run.status === 'running' &&
+            (searches ? "The winner's are listed once the search ends." : 'Each finished round saves one.')}
+        </Empty>
       )}
       <ul class="models">
         {shown.map(({ tags, round, score, files, note }) => (

@@ -19,6 +19,8 @@ export function Heading({ run, view, now, link }: Connection & { run: Run }): VN
   const traits = [...(search ? [`${search.method} search`, search.mode] : []), ...run.traits];
   const until = running ? now : Date.parse(run.ended ?? '');
   const [done, planned] = roundsOf(view);
+  // A search is at many stages at once, which its leaderboard shows.
+  const stage = search ? undefined : progress?.stage;
   return (
     <div class="heading">
       <div class="title">
@@ -42,7 +44,7 @@ export function Heading({ run, view, now, link }: Connection & { run: Run }): VN
                 : 'Starting'
               : `${whole(done)} of ${counted(planned, 'round')}`}
           </strong>{' '}
-          {running && progress && <span class="awaiting">{awaiting(progress)}</span>}
+          {running && progress && <span class="awaiting">{awaiting({ ...progress, stage })}</span>}
         </p>
         <p class="muted">
           Started {moment(run.started)}

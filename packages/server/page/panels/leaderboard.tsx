@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import { capitalised, duration, measure, measureName, NONE, whole } from '../format.js';
+import { capitalised, measure, measureName, NONE, whole } from '../format.js';
 import { Card, Scroller } from '../ui/card.js';
 import { Badge, Swatch, type Tone } from '../ui/marks.js';
 import { usePages } from '../ui/pages.js';
@@ -17,14 +17,22 @@ const TONES: Readonly<Record<Configuration['status'], Tone>> = {
 };
 
 /** The leaders each have a colour, here and among the curves. */
-export function colourOf({ rank = Infinity }: Configuration): string {
-  return rank <= COLOURED ? `series-${rank}` : 'faint';
+export function colourOf({ id, rank = Infinity }: Configuration, picked: number | undefined): string {
+  return id === picked ? 'text' : rank <= COLOURED ? `series-${rank}` : 'faint';
 }
 
-export function Leaderboard({ search, run }: { search: Search; run: Run }): VNode {
+interface Props {
+  readonly search: Search;
+  readonly run: Run;
+  readonly picked: number | undefined;
+  readonly onPick: (id: number | undefined) => void;
+}
+
+export function Leaderboard({ search, run, picked, onPick }: Props): VNode {
   const { shown, pager } = usePages(search.configurations, PAGE);
+  const uneven = !search.finished || search.configurations.some(({ status }) => status === 'dropped');
   return (
-    <Card title="Leaderboard" wide>
+    <Card title="Leaderboard" note={uneven && 'Those that have come furthest rank first.'} wide>
       <Scroller label="The configurations, best first">
         <table class="leaderboard">
           <thead>
@@ -36,7 +44,6 @@ export function Leaderboard({ search, run }: { search: Search; run: Run }): VNod
                 <th key={setting}>{setting}</th>
               ))}
               <th class="number">Rounds</th>
-              <th class="number">Elapsed</th>
               <th>State</th>
             </tr>
           </thead>
@@ -45,7 +52,13 @@ export function Leaderboard({ search, run }: { search: Search; run: Run }): VNod
               <tr key={entry.id} class={entry.id === search.winner ? 'winner' : undefined}>
                 <td class="number">{entry.rank ?? NONE}</td>
                 <th scope="row">
-                  <Swatch colour={colourOf(entry)} />#{entry.id}
+                  <button
+                    title="Show its curve"
+                    aria-pressed={entry.id === picked}
+                    onClick={() => onPick(entry.id === picked ? undefined : entry.id)}
+                  >
+                    <Swatch colour={colourOf(entry, picked)} />#{entry.id}
+                  </button>
                 </th>
                 <td class="number score">{measure(entry.score)}</td>
                 {entry.values.map((value, i) => (
@@ -54,7 +67,6 @@ export function Leaderboard({ search, run }: { search: Search; run: Run }): VNod
                   </td>
                 ))}
                 <td class="number">{whole(entry.rounds)}</td>
-                <td class="number">{duration(entry.seconds)}</td>
                 <td class="state">
                   <State entry={entry} running={run.status === 'running'} />
                 </td>
@@ -73,7 +85,11 @@ function State({ entry: { status, party, reason }, running }: { entry: Configura
   return (
     <>
       <Badge tone={TONES[status]}>{capitalised(status)}</Badge>{' '}
-      {party !== undefined && <span class="muted">{party}</span>}
+      {party !== undefined && (
+        <span class="muted">
+          {status === 'running' ? 'at' : 'for'} {party}
+        </span>
+      )}
       {status === 'failed' && <p class="reason muted">{reason}</p>}
     </>
   );

@@ -14,16 +14,17 @@ interface Props {
   readonly search: Search;
   readonly curves: readonly SearchCurves[] | null;
   readonly run: Run;
+  readonly picked: number | undefined;
 }
 
 const keyOf = ({ source, measure: name }: Omit<SearchCurves, 'lines'>): string => `${source} ${name}`;
 const nameOf = ({ source, measure: name }: SearchCurves): string =>
   `${measureName(name)}, ${SOURCE_NAMES[source].toLowerCase()}`;
 
-export function SearchCurvesPanel({ search, curves, run }: Props): VNode {
+export function SearchCurvesPanel({ search, curves, run, picked }: Props): VNode {
   const [log, setLog] = useState(false);
-  const [chosen, choose] = useState(keyOf({ source: 'validation', measure: search.measure }));
-  const shown = curves?.find((curve) => keyOf(curve) === chosen) ?? curves?.[0];
+  const [chosen, choose] = useState<string>();
+  const shown = curves?.find((curve) => keyOf(curve) === chosen) ?? firstShown(curves ?? [], search);
   const options = (curves ?? []).map((curve) => [keyOf(curve), nameOf(curve)] as const);
   const controls = shown && (
     <>
@@ -33,28 +34,40 @@ export function SearchCurvesPanel({ search, curves, run }: Props): VNode {
   );
   return (
     <Card title="All configurations" note={shown && `${nameOf(shown)}, by round`} controls={controls} wide>
-      {shown ? <AllCurves search={search} curves={shown} log={log} /> : <NoCurve run={run} />}
+      {shown ? <AllCurves search={search} curves={shown} log={log} picked={picked} /> : <NoCurve run={run} />}
     </Card>
   );
 }
 
-function AllCurves({ search, curves, log }: { search: Search; curves: SearchCurves; log: boolean }): VNode {
+/** What ranks the configurations, unless it is measured so seldom that it makes only dots. */
+function firstShown(curves: readonly SearchCurves[], search: Search): SearchCurves | undefined {
+  const ranking = curves.filter((curve) => curve.source === 'validation' && curve.measure === search.measure);
+  const candidates = [...ranking, ...curves];
+  return candidates.find(({ lines }) => lines.some(({ x }) => x.length > 1)) ?? candidates[0];
+}
+
+type AllProps = Pick<Props, 'search' | 'picked'> & { readonly curves: SearchCurves; readonly log: boolean };
+
+function AllCurves({ search, curves, log, picked }: AllProps): VNode {
   const [cursor, setCursor] = useState<number>();
   const [focus, setFocus] = useState<number>();
   const { drawn, table } = useMemo(() => {
     const lines = new Map(curves.lines.map((line) => [line.id, line]));
-    // The best is drawn last, on top.
-    const entries = search.configurations.filter(({ id }) => lines.has(id)).reverse();
+    // The one that is picked and the best are drawn last, on top.
+    const entries = search.configurations
+      .filter(({ id }) => lines.has(id))
+      .reverse()
+      .sort((a, b) => Number(a.id === picked) - Number(b.id === picked));
     const ordered = entries.map(({ id }) => lines.get(id)!);
     return { drawn: entries, table: tableOf(ordered, log) };
-  }, [search, curves, log]);
+  }, [search, curves, log, picked]);
   const series = drawn.map((entry) => {
-    const colour = colourOf(entry);
-    return { name: `#${entry.id}`, colour, width: colour === 'faint' ? 1 : 2 };
+    const colour = colourOf(entry, picked);
+    return { name: `#${entry.id}`, colour, width: entry.id === picked ? 3 : colour === 'faint' ? 1 : 2 };
   });
   const round = table[0][cursor ?? -1];
   const pointed = round === undefined ? undefined : drawn[focus ?? -1];
-  const named = pointed ? [pointed] : drawn.filter((entry) => colourOf(entry) !== 'faint').reverse();
+  const named = pointed ? [pointed] : drawn.filter((entry) => colourOf(entry, picked) !== 'faint').reverse();
   return (
     <>
       <Plot
@@ -68,7 +81,7 @@ function AllCurves({ search, curves, log }: { search: Search; curves: SearchCurv
       <p class="legend">
         {named.map((entry) => (
           <span key={entry.id}>
-            <Swatch colour={colourOf(entry)} />#{entry.id}
+            <Swatch colour={colourOf(entry, picked)} />#{entry.id}
             {round !== undefined && <b>{measure(table[drawn.indexOf(entry) + 1]![cursor!])}</b>}
           </span>
         ))}

@@ -81,13 +81,18 @@ function SearchTiles({ search }: { search: Search }): VNode {
 }
 
 function PartiesTile({ progress: { parties }, running }: { progress: Progress; running: boolean }): VNode {
-  const there = parties.filter((party) => (running ? party.connected : party.last_contact)).length;
+  const missing = parties.filter((party) => !(running ? party.connected : party.last_contact));
+  const all = whole(parties.length);
+  if (missing.length === 0) {
+    return (
+      <Tile name="Parties" value={all}>
+        All {running ? 'connected' : 'joined'}
+      </Tile>
+    );
+  }
   return (
-    <Tile
-      name="Parties"
-      value={there === parties.length ? whole(there) : `${whole(there)} of ${whole(parties.length)}`}
-    >
-      {there === parties.length ? `All ${running ? 'connected' : 'joined'}` : running ? 'Connected' : 'Joined'}
+    <Tile name="Parties" value={`${whole(parties.length - missing.length)} of ${all}`}>
+      {missing.length === 1 ? missing[0]!.name : whole(missing.length)} {running ? 'not connected' : 'never joined'}
     </Tile>
   );
 }

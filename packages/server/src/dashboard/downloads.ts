@@ -1,6 +1,7 @@
 import { realpathSync, statSync } from 'node:fs';
 import { join, sep } from 'node:path';
 import type { Manifest, ModelEntry } from '../folder/manifest.js';
+import { LEADERBOARD_CSV, WINNER_JOB } from '../search/search-file.js';
 import type { Download, Downloads } from './view.js';
 
 type Named = readonly (readonly [label: string, path: string | null | undefined])[];
@@ -20,11 +21,13 @@ function filesOfRun(manifest: Manifest): Named {
     ['History', manifest.history],
     ['Log', manifest.train_log],
     ['Labels', manifest.label_dict],
-    ['Leaderboard', manifest.leaderboard],
+    ['Leaderboard', LEADERBOARD_CSV],
+    ['Leaderboard as JSON', manifest.leaderboard],
+    ["Winner's job", WINNER_JOB],
   ];
 }
 
-/** Where a file lies, if the manifest names it. Run folders are passed around, so none may lead out of itself. */
+/** Where a file lies, if the page offers it. Run folders are passed around, so none may lead out of itself. */
 export function locate(folder: string, manifest: Manifest, path: string): string | undefined {
   const named = [filesOfRun(manifest), ...Object.values(manifest.models).map(filesOfModel)].flat();
   return named.some(([, name]) => name === path) ? fileInside(folder, path)?.real : undefined;
@@ -47,7 +50,7 @@ export function downloadsOf(folder: string, manifest: Manifest): Downloads {
   const present = (named: Named): Download[] =>
     named.flatMap(([label, path]) => {
       const file = path ? fileInside(folder, path) : undefined;
-      return path && file ? [{ label, path, bytes: file.bytes }] : [];
+      return path && file?.bytes ? [{ label, path, bytes: file.bytes }] : [];
     });
   // The best model is often one of the last too.
   const models = new Map<string, Downloads['models'][number]>();

@@ -31,18 +31,20 @@ export interface Site {
 export async function route(site: Site, request: IncomingMessage, response: ServerResponse): Promise<void> {
   const { access, feed } = site;
   const [path = ''] = (request.url ?? '').split('?');
-  const method = path === '/session' ? 'POST' : 'GET';
+  const methods = path === '/session' ? ['GET', 'POST'] : ['GET'];
   const visitor = access.judge(request);
   response.setHeaders(HEADERS);
   if (visitor === 'foreign') {
     refuse(response, 403, 'Open the dashboard as localhost or 127.0.0.1. Under any other name it needs a token.');
-  } else if (request.method !== method) refuse(response.setHeader('allow', method), 405, `This takes only ${method}.`);
-  else if (path === '/session') await signIn(access, request, response);
+  } else if (!methods.includes(request.method ?? '')) {
+    refuse(response.setHeader('allow', methods.join(', ')), 405, `This takes only ${methods.join(' and ')}.`);
+  } else if (request.method === 'POST') await signIn(access, request, response);
   else if (visitor === 'anonymous') {
     response.setHeader('www-authenticate', 'Bearer');
     if (path === '/') show(site, response, { mode: 'sign-in' });
     else refuse(response, 401, "Give the dashboard's token.");
   } else if (path === '/') show(site, response, { mode: 'live', view: await feed.current(), now: Date.now() });
+  else if (path === '/session') response.writeHead(204).end();
   else if (path === '/events') await feed.subscribe(response);
   else if (path.startsWith(FILES)) await download(site.folder, path.slice(FILES.length), response);
   else refuse(response, 404, 'There is no such page.');

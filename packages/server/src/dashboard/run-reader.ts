@@ -8,6 +8,7 @@ import { cached } from './cached-file.js';
 import { downloadsOf } from './downloads.js';
 import { HistoryReader } from './history-reader.js';
 import { NET_FILE, netFile } from './net-file.js';
+import { SAMPLES_FILE, samplesFile } from './samples-file.js';
 import { readSearch, SearchCurvesReader } from './search-reader.js';
 import { readTraits } from './traits.js';
 import type { History, Progress, Run, View } from './view.js';
@@ -27,6 +28,7 @@ export class RunReader {
     baselines: cached(baselinesFile),
     net: cached(netFile),
     diagnostics: cached(diagnosticsFile),
+    samples: cached(samplesFile),
     search: cached({ read: readSearch }),
   };
   readonly #history: HistoryReader;
@@ -69,7 +71,7 @@ export class RunReader {
       progress: status && progressOf(status),
       history: this.#historyNow(),
       diagnostics: await stored(files.diagnostics, model, DIAGNOSTICS_FILE),
-      samples: null,
+      samples: await stored(files.samples, model, SAMPLES_FILE),
       baselines: await stored(files.baselines, BASELINES_FILE),
       net: await stored(files.net, model, NET_FILE),
       search,

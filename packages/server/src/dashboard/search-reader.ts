@@ -31,7 +31,6 @@ export async function readSearch(path: string): Promise<Search | undefined> {
       party: entry.party,
       rounds: entry.rounds,
       score: entry.score,
-      seconds: entry.elapsed_seconds,
       values: settings.map((setting) => textOf(entry.settings[setting])),
     })),
   };

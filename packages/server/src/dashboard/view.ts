@@ -183,7 +183,6 @@ export interface Configuration {
   readonly party?: string | undefined;
   readonly rounds: number;
   readonly score?: number | undefined;
-  readonly seconds?: number | undefined;
   /** As text, in the order of the search's `settings`. */
   readonly values: readonly string[];
 }

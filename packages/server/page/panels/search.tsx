@@ -1,0 +1,22 @@
+import type { VNode } from 'preact';
+import { useState } from 'preact/hooks';
+import type { Run, Search, SearchCurves } from '../view.js';
+import { Leaderboard } from './leaderboard.js';
+import { SearchCurvesPanel } from './search-curves.js';
+
+interface Props {
+  readonly search: Search;
+  readonly curves: readonly SearchCurves[] | null;
+  readonly run: Run;
+}
+
+/** A configuration that is picked in the leaderboard stands out among the curves. */
+export function SearchPanels({ search, curves, run }: Props): VNode {
+  const [picked, pick] = useState<number>();
+  return (
+    <>
+      <SearchCurvesPanel {...{ search, curves, run, picked }} />
+      <Leaderboard {...{ search, run, picked }} onPick={pick} />
+    </>
+  );
+}
