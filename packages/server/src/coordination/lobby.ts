@@ -100,9 +100,9 @@ export class Lobby {
       this.#habits.set(party, habits);
       this.#admission.apply({ party, description: decodeDescription(present(description, 'description')) });
     },
-    assigned: ({ party }, stage) => this.activity.assigned(party, stage),
+    assigned: ({ party }, posting, stage) => this.activity.assigned(party, posting, stage),
     answered: (session, result) =>
-      this.activity.timed(session.party, this.#options.dispatcher.receive(session, result)),
+      this.activity.timed(session.party, result.taskId, this.#options.dispatcher.receive(session, result)),
     failed: (session, { taskId, code, text, stays }) => {
       const { party } = session;
       const reason = printable(text.slice(0, LONGEST_FAILURE));

@@ -47,7 +47,7 @@ export interface Posting {
 export interface SessionHandlers {
   greeted(session: Session): Omit<wire.Offer, 'protocol'>;
   applied(session: Session, join: wire.Join): void;
-  assigned(session: Session, stage: Assignment['stage']['$case']): void;
+  assigned(session: Session, posting: Pick<Posting, 'id' | 'follows'>, stage: Assignment['stage']['$case']): void;
   answered(session: Session, result: wire.Result): Receiver | undefined;
   failed(session: Session, failure: wire.Failure): void;
   /** `refusal` is set if the server ended it. */
@@ -147,7 +147,7 @@ export class Session {
       extra: encodeExtra(extra),
     };
     this.#onTheWay = id;
-    this.handlers.assigned(this, stage.$case);
+    this.handlers.assigned(this, { id, follows }, stage.$case);
     this.#metaSent = meta ?? this.#metaSent;
     if (newWeights) this.#weightsSent = undefined;
     const parts = [...(newWeights?.values() ?? []), ...optimizerState.values(), ...extra.tensors.values()].map(bytesOf);
