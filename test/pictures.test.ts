@@ -90,6 +90,28 @@ describe('pictures', () => {
       for await (const { id, label, result } of model.predict(join(held.png, '1'))) predicted.push([id, label, result]);
     });
     expect(predicted).toEqual([5, 6, 7, 8, 9].map((i) => [`${i}.png`, undefined, '1']));
+    const labelsIn = (path) =>
+      withModel(whole.out, async (model) => {
+        const labels = new Set();
+        for await (const { label } of model.predict(path)) labels.add(label);
+        return [...labels];
+      });
+    expect([await labelsIn(held.png), await labelsIn(join(held.png, '..'))]).toEqual([['0', '1'], [undefined]]);
+  });
+
+  it('get a job from init for a table that lists them, unless they are not there', async () => {
+    const { png } = await pictures(1);
+    const text = `Image,Age,Kind\n${[1, 2, 7].map((i) => `${i},${i + 0.5},${i % 2}\n`).join('')}`;
+    const [beside, apart] = [png, scratch()].map((folder) => join(folder, 'labels.csv'));
+    for (const table of [beside, apart]) writeFileSync(table, text);
+    const starter = (table, options) =>
+      starterForPictures(table, { registry: createRegistry(), log: SILENT, ...options });
+    expect(await starter(apart, { label: 'age' })).toBeUndefined();
+    const kinds = parse((await starter(apart, { label: 'kind', format: { folder: png } })).text);
+    expect([kinds.dataset.name, kinds.loss.loss_fn]).toEqual(['image', 'CrossEntropyLoss']);
+    const ages = parse((await starter(beside, { label: 'age' })).text);
+    const { history } = await train({ ...ages, rounds: 2 }, { a: beside, b: beside }, { server: { validate: beside } });
+    expect(history[1].validation.rmse).toBeLessThan(history[0].validation.rmse);
   });
 
   it('train under differential privacy, with augmentation', async () => {

@@ -33,9 +33,9 @@ export async function run([data = '']: readonly string[], options: Options, { lo
 async function starterFor(data: string, options: Options, log: Logger): Promise<{ text: string; kind: string }> {
   const { label } = options;
   const request = { ...options, classes: options.class, registry: createRegistry(), log };
+  const job = await starterForPictures(data, request);
+  if (job) return job;
   if (label === undefined) {
-    const job = await starterForPictures(data, request);
-    if (job) return job;
     const message = `${data} is no folder of pictures and no GeoTIFF. For a table, name the column to predict with --label.`;
     throw new EntenteError('usage', message);
   }

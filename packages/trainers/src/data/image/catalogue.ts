@@ -2,7 +2,7 @@ import { stat } from 'node:fs/promises';
 import { basename, dirname } from 'node:path';
 import { counted, EntenteError, listOf, quote } from '#core';
 import { dataError } from '../bytes.js';
-import { keyOf, quotedList } from '../names.js';
+import { classKeyOf, keyOf, notAmong, quotedList } from '../names.js';
 import { listFolder, skippedNote } from '../streaming/folder.js';
 import type { ImageRequest } from './settings.js';
 
@@ -64,7 +64,11 @@ async function readClassFolders(request: ImageRequest): Promise<Pick<Catalogue, 
     );
   }
   const labels = files.map((file) => file.slice(0, Math.max(0, file.indexOf('/'))));
-  if (purpose === 'predict') return { files, labels: labels.some(Boolean) ? labels : undefined, notes };
+  if (purpose === 'predict') {
+    // Folders of new pictures may well be named after something else.
+    const areClasses = notAmong(labels, request.schema?.classes ?? [], classKeyOf).length < labels.length;
+    return { files, labels: areClasses ? labels : undefined, notes };
+  }
 
   const useTable = 'give --data a table of file names and labels';
   if (request.labels === 'values')

@@ -10,15 +10,13 @@ import { checkGroups, groupKeys } from '../table/group-column.js';
 import { DEFAULT_LABELS, formatOf } from '../table/settings.js';
 import { openSheet } from '../table/sheet.js';
 import { labelName, type Catalogue } from './catalogue.js';
-import type { ImageRequest } from './settings.js';
-
-const DEFAULT_FILES = ['file', 'filename', 'file_name', 'path', 'image', 'image_id', 'id'];
+import { FILE_COLUMNS, type ImageRequest } from './settings.js';
 
 /** A table of any format that names pictures in its own folder, or in `--format folder=PATH`, and their labels. */
-export async function readLabelTable(request: ImageRequest): Promise<Catalogue> {
+export async function readLabelTable(request: ImageRequest, fileColumns = [...FILE_COLUMNS, 'id']): Promise<Catalogue> {
   const { path, settings, purpose, schema } = request;
   const { folder: root = dirname(path), ...format } = request.format ?? {};
-  const fileNames = settings.file === undefined ? DEFAULT_FILES : [settings.file];
+  const fileNames = settings.file === undefined ? fileColumns : [settings.file];
   const labelNames = settings.label === undefined ? [...DEFAULT_LABELS, 'class'] : [settings.label];
   const sheet = await openSheet(path, formatOf(settings, format), new Set([...fileNames, ...labelNames].map(keyOf)));
   const names = new ColumnNames(sheet);

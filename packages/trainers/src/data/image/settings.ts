@@ -6,6 +6,9 @@ import { formatKeys } from '../table/settings.js';
 
 export const PICTURE_SUFFIXES = ['.png', '.jpg', '.jpeg', '.jpe', '.jfif', '.tif', '.tiff', '.webp'];
 
+/** What a table's column of file names is usually called. */
+export const FILE_COLUMNS = ['file', 'filename', 'file_name', 'path', 'image', 'image_id'];
+
 /** ITU-R 601, as Pillow turns colour into grey. */
 export const LUMA = [0.299, 0.587, 0.114] as const;
 

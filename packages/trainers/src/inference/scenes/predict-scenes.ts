@@ -39,7 +39,7 @@ export async function predictScenes(request: ScenesRequest): Promise<string[]> {
   const isFolder = (
     await stat(path).catch((error: unknown) => Promise.reject(fileError('data', path, error) as Error))
   ).isDirectory();
-  if (isFolder === TIFF_SUFFIX.test(out)) {
+  if (isFolder ? /\.(?:tiff?|png|csv)$/i.test(out) : !TIFF_SUFFIX.test(out)) {
     const fault = isFolder
       ? `${path} is a folder of scenes. Give --out a folder.`
       : `The prediction is a GeoTIFF, which ${out} would hide. End --out in .tif.`;
@@ -105,7 +105,10 @@ async function predictScene(request: SceneRequest, writer: SceneWriter): Promise
       ).bands;
     }, length);
     const writeUpTo = async (line: number): Promise<void> => {
-      for (; canvas.top + TILE <= line; canvas.advance(TILE)) await writer.write(canvas);
+      while (canvas.top + TILE <= line) {
+        await writer.write(canvas);
+        canvas.advance(TILE);
+      }
     };
     const positions = positionsFrom(0, downs.length * columns.length);
     ahead.expect(positions);

@@ -1,16 +1,16 @@
 import { existsSync } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { counted, EntenteError, listOf, printable, quote, type JsonObject } from '#core';
+import { counted, EntenteError, listOf, printable, quote, SILENT, type JsonObject } from '#core';
 import { signatureOf, TIFF_SIGNATURE } from '../../data/bytes.js';
 import type { DataSource } from '../../data/dataset.js';
-import { PICTURE_SUFFIXES } from '../../data/image/settings.js';
+import { FILE_COLUMNS, imageSettings, PICTURE_SUFFIXES } from '../../data/image/settings.js';
 import { classKeyOf, sortedUnion } from '../../data/names.js';
 import { openData } from '../../data/open.js';
 import { listFolder } from '../../data/streaming/folder.js';
-import type { StudyOptions } from './study.js';
+import { labelUseOf, type StudyOptions } from './study.js';
 
-type Options = Omit<StudyOptions, 'label'>;
+type Options = Omit<StudyOptions, 'label'> & { readonly label?: string | undefined };
 
 export interface PictureJob {
   readonly text: string;
@@ -25,14 +25,36 @@ const CHUNK = 32;
 /** The labels of a starter job's data may be many: nothing is sent. */
 const LIMITS = { maxCategories: 10_000 };
 
-/** A commented job for a folder of pictures or for GeoTIFF scenes. Undefined for anything else. */
+/**
+ * A commented job for a folder of pictures, for GeoTIFF scenes or, given a label, for a table that lists pictures.
+ * Undefined for anything else.
+ */
 export async function starterForPictures(path: string, options: Options): Promise<PictureJob | undefined> {
+  if (options.label !== undefined) return listedImageJob(path, { ...options, label: options.label });
   const found = await stat(path).catch(() => undefined);
   if (found?.isFile()) return TIFF_SIGNATURE.test(await signatureOf(path)) ? rasterJob(path, path, options) : undefined;
   if (!found?.isDirectory()) return undefined;
   const { files } = await listFolder(path, PICTURE_SUFFIXES);
   const scene = files.find((file) => /^[^/]*\.tiff?$/i.test(file));
-  return scene === undefined ? imageJob(path, files, options) : rasterJob(path, join(path, scene), options);
+  if (scene !== undefined) return rasterJob(path, join(path, scene), options);
+  const paths = files.map((file) => join(path, file));
+  return imageJob(path, paths, options.task === 'regression' ? 'values' : 'classes', options);
+}
+
+async function listedImageJob(path: string, options: StudyOptions): Promise<PictureJob | undefined> {
+  const { folder, ...format } = options.format ?? {};
+  const { label, log } = options;
+  const { readLabelTable } = await import('../../data/image/label-table.js');
+  const settings = imageSettings.parse({ label });
+  const request = { path, settings, labels: 'classes', purpose: 'predict', log: SILENT } as const;
+  // Without a folder, an `id` column is no reason to search the disk, and absent pictures make it an ordinary table.
+  const listed = await (folder === undefined
+    ? readLabelTable({ ...request, format }, FILE_COLUMNS).catch(() => undefined)
+    : readLabelTable({ ...request, format: { ...format, folder } }));
+  if (!listed) return undefined;
+  log.info(`${path} names pictures in ${listed.root}, so the job learns from those and from no column.`);
+  const paths = listed.files.map((file) => join(listed.root, file));
+  return imageJob(path, paths, await labelUseOf(path, { ...options, format }), options);
 }
 
 function open(
@@ -46,12 +68,17 @@ function open(
   return openData(define, registry, { path, labels, purpose: 'train', format, limits: LIMITS, log });
 }
 
+interface Ending {
+  readonly declared: readonly string[];
+  readonly last: readonly string[];
+}
+
+function numberEnding(layer: string): Ending {
+  return { declared: [], last: [`  - ${layer}`, 'loss: { loss_fn: MSELoss }'] };
+}
+
 /** The `classes` line if they were named, and the net's last layer. */
-function ending(
-  source: DataSource,
-  { classes: named }: Options,
-  layer: (outputs: number) => string,
-): { declared: string[]; last: string[] } {
+function ending(source: DataSource, { classes: named }: Options, layer: (outputs: number) => string): Ending {
   const classes = named ?? sortedUnion(source.description.classes, classKeyOf);
   if (classes.length < 2) {
     throw new EntenteError('data', `The data has only the class ${quote(classes[0]!)}. Name every class with --class.`);
@@ -106,14 +133,22 @@ async function areSmallAndAlike(paths: readonly string[]): Promise<boolean> {
   );
 }
 
-async function imageJob(path: string, files: readonly string[], options: Options): Promise<PictureJob> {
-  const resizes = !(await areSmallAndAlike(files.map((file) => join(path, file))));
-  const labels = options.task === 'regression' ? 'values' : 'classes';
-  const source = await open(path, { name: 'image', ...(resizes && { resize: SIDE }) }, labels, options);
+async function imageJob(
+  path: string,
+  paths: readonly string[],
+  labels: 'classes' | 'values',
+  options: Options,
+): Promise<PictureJob> {
+  const { label } = options;
+  const resizes = !(await areSmallAndAlike(paths));
+  const source = await open(path, { name: 'image', label, ...(resizes && { resize: SIDE }) }, labels, options);
   const [channels, ...sides] = source.description.rowShape;
-  const { declared, last } = ending(source, options, (outputs) => `{ layer: Linear, out_features: ${outputs} }`);
+  const dense = (outputs: number): string => `{ layer: Linear, out_features: ${outputs} }`;
+  const { declared, last } = labels === 'classes' ? ending(source, options, dense) : numberEnding(dense(1));
   const dataset = [
-    '  name: image # One folder for each class.',
+    ...(label === undefined
+      ? ['  name: image # One folder for each class.']
+      : ['  name: image # A table of file names and labels.', `  label: ${printable(JSON.stringify(label))}`]),
     `  mode: ${channels === 1 ? 'grey' : 'rgb'}`,
     ...(resizes ? [`  resize: ${SIDE} # The shorter side. The middle square is kept.`] : []),
     ...declared,
@@ -123,7 +158,7 @@ async function imageJob(path: string, files: readonly string[], options: Options
   const stages = [16, 32, 64].filter((_, stage) => stage === 0 || Math.min(...sides) >= 12 * 2 ** stage);
   const pooling = Math.min(...sides) >= 4 ? ['  - { layer: MaxPool2d, kernel_size: 2 }'] : [];
   const net = [...stages.flatMap((width) => [...convolution(width), ...pooling]), '  - { layer: Flatten }', ...last];
-  const purpose = `Sorts pictures into classes. The sizes suit about ${counted(source.rows, 'picture')} at each party.`;
+  const purpose = `${labels === 'classes' ? 'Sorts pictures into classes' : 'Predicts a number for each picture'}. The sizes suit about ${counted(source.rows, 'picture')} at each party.`;
   return { kind: 'picture', text: jobText(purpose, source, dataset, net) };
 }
 
@@ -141,9 +176,7 @@ async function rasterJob(path: string, scene: string, options: Options): Promise
   const bands = source.description.rowShape[0]!;
   const perPixel = (outputs: number): string => `{ layer: Conv2d, out_channels: ${outputs}, kernel_size: 1 }`;
   const { declared, last } =
-    labels === 'classes'
-      ? ending(source, options, perPixel)
-      : { declared: [], last: [`  - ${perPixel(labelled ? 1 : bands)}`, 'loss: { loss_fn: MSELoss }'] };
+    labels === 'classes' ? ending(source, options, perPixel) : numberEnding(perPixel(labelled ? 1 : bands));
   const dataset = [
     '  name: raster',
     labelled

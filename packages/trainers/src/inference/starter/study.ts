@@ -2,6 +2,7 @@ import { EntenteError, listOf, nearest, quote, type DataSchema, type Job, type L
 import type { Task } from '#core';
 import { schemaAlone } from '../../data/agreement.js';
 import type { Dataset } from '../../data/dataset.js';
+import { FILE_COLUMNS } from '../../data/image/settings.js';
 import { byName, keyOf } from '../../data/names.js';
 import { openData } from '../../data/open.js';
 import { numberColumns } from '../../data/statistics.js';
@@ -43,6 +44,9 @@ export async function studyTable(path: string, options: StudyOptions): Promise<S
   const { rows, columns } = await profileTable(path, { format, expected: [options.label], log });
   const label = findLabel(path, columns, options);
   const others = columns.filter((column) => column !== label);
+  const files = others.find(({ name }) => FILE_COLUMNS.includes(keyOf(name)));
+  if (files)
+    log.info(`If ${quote(files.name)} names pictures to learn from, give their folder with --format folder=PATH.`);
   const ignored = new Map(
     others.flatMap((column) => {
       const reason = reasonToIgnore(column, rows);
@@ -82,6 +86,12 @@ export async function studyTable(path: string, options: StudyOptions): Promise<S
 
 function isId({ name, allDistinct, missing }: ColumnProfile, ignored: Study['ignored']): boolean {
   return allDistinct && missing === 0 && /^it looks like an identifier,/.test(ignored.get(name) ?? '');
+}
+
+/** Whether the label of a table whose other columns do not matter holds classes or numbers. */
+export async function labelUseOf(path: string, options: StudyOptions): Promise<'classes' | 'values'> {
+  const { columns } = await profileTable(path, { ...options, expected: [options.label] });
+  return holdsClasses(findLabel(path, columns, options), options) ? 'classes' : 'values';
 }
 
 function findLabel(path: string, columns: readonly ColumnProfile[], { label, classes }: StudyOptions): ColumnProfile {
