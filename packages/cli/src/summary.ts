@@ -9,11 +9,18 @@ export interface NextSteps {
   /** A file to suggest as `--data`. */
   readonly data?: string | undefined;
   readonly plugin?: readonly string[] | undefined;
+  /** The job's data set, where it is known. */
+  readonly dataset?: string | undefined;
 }
 
-export function nextSteps({ model, data = 'FILE', plugin = [] }: NextSteps): string {
+export function nextSteps({ model, data = 'FILE', plugin = [], dataset }: NextSteps): string {
   const plugins = plugin.flatMap((name) => ['--plugin', name]);
-  const predictions = /\.tiff?$/i.test(data) ? 'predictions.tif' : 'predictions.csv';
+  // A scene gives a GeoTIFF, and a folder of scenes a folder.
+  const predictions = /\.tiff?$/i.test(data)
+    ? 'predictions.tif'
+    : dataset === 'raster'
+      ? 'predictions'
+      : 'predictions.csv';
   const commands = [
     ['predict', model, '--data', data, '--out', predictions, ...plugins],
     ['export', model, '--format', 'onnx', '--out', 'model.onnx', ...plugins],

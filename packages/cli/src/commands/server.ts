@@ -31,7 +31,7 @@ export async function run(
   const { caCert, caKey, inviteDays, certificateDays } = options;
   const authority = caCert === undefined ? undefined : { certificate: caCert, key: caKey! };
   const security = insecure ? { insecure } : { federation, publicHost, authority, inviteDays, certificateDays };
-  const steps = { model: out, data: validate, plugin: options.plugin };
+  const steps = { model: out, data: validate, plugin: options.plugin, dataset: job.dataset.name };
   const result = await withDashboard(options, log, async (signal) => {
     const settings = { job, out, listen, security, validate, format, metrics, heartbeat, plugins, log, signal };
     const { device, threads } = options;

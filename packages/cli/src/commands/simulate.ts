@@ -39,7 +39,7 @@ export async function run(
   if (baselines && job.search) {
     throw new EntenteError('usage', "--baselines compares one model. Give it the search's winner.job.json afterwards.");
   }
-  const steps = { model: out, data: validate, plugin };
+  const steps = { model: out, data: validate, plugin, dataset: job.dataset.name };
   const trace =
     options.profile === undefined ? undefined : new (await import('#client')).TraceFile(options.profile, log);
   const pool = new PartyPool(parties, plugin, { workers: options.workers, trace });
