@@ -260,6 +260,7 @@ test.each([
     /configuration 1: the trainer "scaffold" sends tensors/,
   ],
   [{ search: { space: { 'loss.loss_fn': ['MSELoss'] } } }, /takes the labels as values/],
+  [{ search: { mode: 'federated', space: { 'strategy.name': ['median'] } } }, /counts the parties equally/],
 ])('the server refuses %j', async (job, message) => {
   await expect(federation().serve({ secure_aggregation: false, ...job })).rejects.toThrow(message);
 });
@@ -273,5 +274,6 @@ test('the example is checked, prints its leaderboard, and its folder stands for 
   expect(checked.stdout).toMatch(/has 12 configurations[^]*11 +hidden +0.1 +32/);
   const { winner } = leaderboardOf(out).summary;
   expect(searched.stdout).toMatch(new RegExp(`^1 +${winner} .*completed$`, 'm'));
+  expect(existsSync(join(out, 'resting'))).toBe(false);
   expect((await openModel(out)).path).toContain(join('configs', String(winner), 'checkpoints'));
 });

@@ -15,4 +15,4 @@ search:
   method: grid # or hyperband
   space:
     optimizer.lr: [0.003, 0.01, 0.03, 0.1]
-    trainer.batch_size: [64, 128]
+    trainer.batch_size: [32, 64]

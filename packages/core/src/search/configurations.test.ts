@@ -107,6 +107,8 @@ test.each([
   [{}, {}, /search.space: is missing/],
   [{ space: {} }, {}, /is empty/],
   [{ space: { 'optimizer.lr': 0.1 } }, {}, /must be a list of choices, or a range/],
+  [{ space: { optimizer: { lr: [1, 2] } } }, {}, /write a dotted path, such as "optimizer.lr"/],
+  [{ space: { nn_define: [{ layer: 'ReLU' }] } }, {}, /a whole net, not one layer/],
   [{ space: RANGE }, {}, /a grid takes lists only/],
   [{ space: RATES, samples: 2 }, {}, /the method grid does not take it/],
   [{ method: 'random', space: RANGE }, {}, /search.samples: is missing/],

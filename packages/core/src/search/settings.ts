@@ -42,6 +42,10 @@ export function architectureOf(choice: Json): Architecture {
   if (typeof choice !== 'object' || choice === null) {
     throw new EntenteError('job', 'search: each choice of nn_define is a list of layers, or a section with layers.');
   }
+  if (isRecord(choice) && typeof choice.layer === 'string') {
+    const message = 'search: a choice of nn_define is a whole net, not one layer. Put each net in a list of its own.';
+    throw new EntenteError('job', message);
+  }
   const isSection = isRecord(choice) && Object.keys(architectureSchema.shape).some((key) => key in choice);
   return isSection ? parseSettings(architectureSchema, choice, 'search: nn_define') : { layers: choice };
 }

@@ -3,7 +3,7 @@ import { EntenteError } from '../errors.js';
 import { isRecord, type Json } from '../json.js';
 import { Random } from '../random.js';
 import { parseSettings } from '../settings.js';
-import { counted } from '../text.js';
+import { counted, quote } from '../text.js';
 import { MOST_CONFIGURATIONS, type Choices } from './settings.js';
 
 /** Drawn numbers are cut to this, so that the leaderboard shows them whole and another machine draws the same. */
@@ -40,7 +40,12 @@ function dimensionsOf(space: Choices): Dimension[] {
   if (entries.length === 0) throw new EntenteError('job', 'search.space: is empty. Give it a setting to vary.');
   return entries.map(([path, values]) => {
     const place = `search.space.${path}`;
-    if (isRecord(values) && path !== 'nn_define') return rangeOf(path, parseSettings(rangeSchema, values, place));
+    if (isRecord(values) && !path.includes('.')) {
+      const example = path === 'nn_define' ? 'nn_define.0.out_features' : `${path}.${Object.keys(values)[0] ?? 'lr'}`;
+      const message = `${place}: must be a list of whole sections. To vary one setting in it, write a dotted path, such as ${quote(example)}.`;
+      throw new EntenteError('job', message);
+    }
+    if (isRecord(values)) return rangeOf(path, parseSettings(rangeSchema, values, place));
     if (!Array.isArray(values) || values.length === 0) {
       const message = `${place}: must be a list of choices, or a range such as { log_uniform: [0.001, 0.1] }.`;
       throw new EntenteError('job', message);

@@ -20,7 +20,7 @@ import type { Mode, SearchParts } from './mode.js';
 import type { SearchOrigin } from './origin.js';
 import type { SearchPlan } from './plan.js';
 import { Yardstick } from './scores.js';
-import { WINNER_JOB } from './search-file.js';
+import { RESTING_FOLDER, WINNER_JOB } from './search-file.js';
 import { isSameEnding, ownFault, Standings } from './standings.js';
 import { DROPPED, Trial } from './trial.js';
 
@@ -226,6 +226,7 @@ export class Contest {
     } else if (this.inputs.origin.record)
       context.log.info('This search has already finished; nothing is trained again.');
     await this.#concluding;
+    await rm(join(path, RESTING_FOLDER), { recursive: true, force: true });
     return unfinished;
   }
 

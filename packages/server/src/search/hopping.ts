@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { checkpointName, EntenteError, readCheckpoint } from '#core';
+import { checkpointName, EntenteError, readCheckpoint, widenHeap } from '#core';
 import { arrival, departure, onward, visit } from './journey.js';
 import type { Mode, SearchParts } from './mode.js';
 import { RestingModels, type Traveller } from './resting.js';
@@ -44,10 +44,14 @@ export class Hopping implements Mode {
   }
 
   async train(): Promise<void> {
-    this.#review();
-    while (this.#work.size > 0) await Promise.all(this.#work);
+    const narrowHeap = widenHeap();
+    try {
+      this.#review();
+      while (this.#work.size > 0) await Promise.all(this.#work);
+    } finally {
+      narrowHeap();
+    }
     if (this.#failure) throw this.#failure.error;
-    await this.resting.removeAll();
   }
 
   #review(): void {

@@ -54,7 +54,9 @@ function checkAlike(plan: Plan, whole: Plan): void {
     throw new EntenteError('job', message);
   }
   if (plan.weighted !== whole.weighted) {
-    throw new EntenteError('job', "its strategy's weighted differs from the job's. Give both the same.");
+    const counts = ({ weighted }: Plan): string => (weighted ? 'by their rows' : 'equally');
+    const message = `its strategy counts the parties ${counts(plan)}, and the job's ${counts(whole)}. Give every strategy that takes it weighted: false, or search them apart.`;
+    throw new EntenteError('job', message);
   }
 }
 

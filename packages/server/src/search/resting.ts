@@ -108,10 +108,6 @@ export class RestingModels {
     return this.#inTurn(place, () => rm(this.#path(place), { force: true }));
   }
 
-  removeAll(): Promise<void> {
-    return rm(this.folder, { recursive: true, force: true });
-  }
-
   #inTurn({ configuration }: Place, write: () => Promise<void>): Promise<void> {
     const turn = (this.#writes.get(configuration) ?? Promise.resolve()).then(write);
     this.#writes.set(configuration, turn);
