@@ -9,6 +9,7 @@ import {
   specsOf,
   tensorsDigest,
   VERSION,
+  widenHeap,
   type JsonObject,
   type wire,
 } from '#core';
@@ -37,6 +38,7 @@ export class Engagement {
   readonly #masker: Masker;
   readonly #benches: Benches;
   #candidates: Candidates | undefined;
+  #narrowHeap: (() => void) | undefined;
 
   constructor(
     private readonly party: Party,
@@ -45,6 +47,7 @@ export class Engagement {
     this.#whole = { party, terms, states: new RoundStates(party, terms) };
     this.#masker = new Masker(party, terms);
     this.#benches = new Benches(party, terms);
+    if (hops(terms.job)) this.#narrowHeap = widenHeap();
   }
 
   async perform(work: Work, signal: AbortSignal): Promise<Reply> {
@@ -68,6 +71,8 @@ export class Engagement {
   }
 
   close(): Promise<void> {
+    this.#narrowHeap?.();
+    this.#narrowHeap = undefined;
     return this.#benches.close();
   }
 

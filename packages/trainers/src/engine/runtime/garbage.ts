@@ -15,13 +15,14 @@ type Collect = (options?: { type: 'minor' }) => void;
  * 30 MB of them pile up before it looked. Collecting the young generation takes a fraction of a millisecond.
  */
 export class Sweeper {
+  /** One for the whole heap, however many trainers share it. */
+  static #untilFull = FIRST_FULL_MILLISECONDS;
   #bytes = 0;
-  #untilFull = FIRST_FULL_MILLISECONDS;
   #collect: Collect | undefined;
 
   /** Counts the tensors of one call, which are about to become garbage, and the time that it took. */
   note(tensors: Iterable<Tensor>, milliseconds = 0): void {
-    this.#untilFull -= milliseconds;
+    Sweeper.#untilFull -= milliseconds;
     for (const { data } of tensors) this.#bytes += data.byteLength;
   }
 
@@ -29,14 +30,14 @@ export class Sweeper {
     if (this.#bytes < BYTES_BETWEEN_COLLECTIONS) return;
     this.#bytes = 0;
     this.#collect ??= exposeCollector();
-    if (this.#untilFull > 0) {
+    if (Sweeper.#untilFull > 0) {
       this.#collect({ type: 'minor' });
       return;
     }
     // A round's results live long enough to leave the young generation.
     const began = performance.now();
     this.#collect();
-    this.#untilFull = (performance.now() - began) * FULL_COLLECTION_RARITY;
+    Sweeper.#untilFull = (performance.now() - began) * FULL_COLLECTION_RARITY;
   }
 }
 
