@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { isIP, type Socket } from 'node:net';
 import { checkServerIdentity, connect, type SecureContext } from 'node:tls';
-import { CallCredentials, ChannelCredentials, Client, type experimental } from '@grpc/grpc-js';
+import { CallCredentials, ChannelCredentials, Client, connectivityState, type experimental } from '@grpc/grpc-js';
 import { GRPC_OPTIONS, isLoopback, type Address } from '#core';
 import { abortableTarget } from './abortable-target.js';
 
@@ -102,4 +102,13 @@ export class Connection {
     // A call ends inside the HTTP/2 session's own callbacks, which must return before their socket goes.
     setImmediate(() => this.#handshake.cut());
   }
+}
+
+/** Waits for a call to bring the connection up. `waitForReady` would wake a closed channel, which then dials for ever. */
+export function whenConnected(client: Client, then: () => void): void {
+  const channel = client.getChannel();
+  const state = channel.getConnectivityState(false);
+  if (state === connectivityState.READY) then();
+  else if (state !== connectivityState.SHUTDOWN)
+    channel.watchConnectivityState(state, Infinity, () => setImmediate(whenConnected, client, then));
 }

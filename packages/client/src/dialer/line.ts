@@ -9,7 +9,7 @@ import {
   type CertifyResponse,
   type wire,
 } from '#core';
-import { Connection, type Trust } from './connection.js';
+import { Connection, whenConnected, type Trust } from './connection.js';
 
 /** How long the server has to accept a connection, or to certify a key. */
 const ATTEMPT_MS = 20_000;
@@ -32,9 +32,7 @@ export class Line {
     const { path, requestSerialize, responseDeserialize } = FEDERATION_SERVICE.session;
     return this.#attempt(trust, signal, (client, succeed, fail) => {
       const call = client.makeBidiStreamRequest(path, requestSerialize, responseDeserialize);
-      client.waitForReady(Infinity, (error) => {
-        if (!error) succeed(call);
-      });
+      whenConnected(client, () => succeed(call));
       return call.on('error', fail);
     });
   }
