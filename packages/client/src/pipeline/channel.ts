@@ -1,27 +1,57 @@
-import { byteLengthOf, bytesOf, EntenteError, filler, Link, tensorFromBytes } from '#core';
-import type { LinkHandlers, Receiver, Tensor, Tensors, TensorSpec } from '#core';
-import { Sweeper } from '#trainers';
+import {
+  byteLengthOf,
+  bytesOf,
+  CHUNK_BYTES,
+  EntenteError,
+  filler,
+  inPieces,
+  Link,
+  NO_BYTES,
+  tensorFromBytes,
+} from '#core';
+import type { Frame, LinkHandlers, Receiver, Tensor, Tensors, TensorSpec } from '#core';
+import { free, Sweeper } from '#trainers';
 
-/** Either end of a stage's stream. Unlike a federation's, its transfers queue up and never replace each other. */
+/** Room for a frame's message beside its chunk. */
+const HEAD_BYTES = 1 << 12;
+/** Smaller buffers may be parts of Node's shared pool. */
+const OWN_MEMORY_BYTES = 1 << 16;
+
+export interface Parcel<Message> {
+  readonly message: Message;
+  readonly tensors: Tensors;
+  /** Whether its tensors are freed once they are sent. */
+  readonly spent?: boolean;
+}
+
+/**
+ * Either end of a stage's stream. Unlike a federation's, its transfers queue up and never replace each other. It
+ * carries far more bytes than a session does, and collecting them as garbage would cost more than sending them.
+ */
 export class Channel<In, Out> extends Link<In, Out> {
   readonly #sweeper = new Sweeper();
+  readonly #scratch = Buffer.allocUnsafe(CHUNK_BYTES + HEAD_BYTES);
   #sending: Promise<unknown> = Promise.resolve();
 
-  constructor(stream: ConstructorParameters<typeof Link>[0], handlers: LinkHandlers<In>) {
-    super(stream, handlers);
+  constructor(
+    private readonly duplex: ConstructorParameters<typeof Link>[0],
+    handlers: LinkHandlers<In>,
+  ) {
+    super(duplex, handlers);
+    // The link has listened first, and is done with the frame.
+    duplex.on('data', ({ payload: data }: Frame<In>) => {
+      this.#sweep(data);
+      const isLast = data.byteOffset + data.length === data.buffer.byteLength;
+      if (data.length >= OWN_MEMORY_BYTES && isLast) free([{ data }]);
+    });
   }
 
-  /** `message` is sent once it is ready and all before it have been, with the bytes of its tensors. */
-  enqueue(ready: Promise<{ message: Out; tensors: Tensors }>): void {
+  /** Sends a parcel once it is ready and all before it have been sent. */
+  enqueue(ready: Promise<Parcel<Out>>): void {
     ready.catch(() => undefined);
-    const send = async (): Promise<void> => {
-      const { message, tensors } = await ready;
-      const began = performance.now();
-      await this.send(message, Array.from(tensors.values(), bytesOf));
-      this.#sweeper.note(tensors.values(), performance.now() - began);
-      this.#sweeper.sweepIfDue();
-    };
-    this.#sending = this.#sending.then(send).catch((error: unknown) => this.close(error));
+    this.#sending = this.#sending
+      .then(async () => this.#send(await ready))
+      .catch((error: unknown) => this.close(error));
   }
 
   /** Takes in the tensors that follow a message. Each has its memory to itself. */
@@ -39,5 +69,26 @@ export class Channel<In, Out> extends Link<In, Out> {
       abandon: () =>
         this.close(new EntenteError('protocol', "A message's tensors do not have the size that it gives.")),
     };
+  }
+
+  async #send({ message, tensors, spent }: Parcel<Out>): Promise<void> {
+    const parts = Array.from(tensors.values(), bytesOf);
+    let unsent = parts.reduce((total, { length }) => total + length, 0);
+    let header: Out | undefined = message;
+    for (const payload of unsent === 0 ? [NO_BYTES] : inPieces(parts, CHUNK_BYTES)) {
+      if (this.closed) return;
+      unsent -= payload.length;
+      const frame: Frame<Out> = { message: header, more: unsent > 0, payload, scratch: this.#scratch };
+      header = undefined;
+      await new Promise((resolve) => this.duplex.write(frame, resolve));
+      this.#sweep(payload);
+    }
+    if (spent) free(tensors.values());
+  }
+
+  /** gRPC leaves one copy of each chunk behind that cannot be freed from here. */
+  #sweep(data: Uint8Array): void {
+    this.#sweeper.note([{ dtype: 'uint8', shape: [data.length], data }]);
+    this.#sweeper.sweepIfDue();
   }
 }

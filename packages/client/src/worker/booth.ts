@@ -66,6 +66,7 @@ export class Booth {
         stage.ask(order, given).then(({ tensors, began, ended }) => ({
           message: { $case: 'answer', value: { tensors: encodeIndex(tensors), began, ended } },
           tensors,
+          spent: true,
         })),
       ),
     );

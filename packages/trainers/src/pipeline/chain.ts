@@ -4,12 +4,15 @@ import { range } from '../engine/graph/shapes.js';
 import { joinParts, type PartLoss } from '../engine/losses/parts.js';
 import type { Model } from '../engine/net/model.js';
 import { drawSeeds } from '../engine/net/noise.js';
+import { free } from '../engine/runtime/thread-messages.js';
 import type { Epoch } from '../engine/training/epochs.js';
 import type { Round, TrainerSetup } from '../engine/training/plugin.js';
 import { mostInFlight, STAGE_TENSORS, type StageLink, type StageOrder } from './link.js';
 import type { LossHead } from './loss-head.js';
 import { Section } from './section.js';
 import { microbatchSizes, type PipelineSettings } from './settings.js';
+
+const { input, output, outputGradient, inputGradient } = STAGE_TENSORS;
 
 /** A stage and the layers that it runs. */
 export interface Placement {
@@ -90,22 +93,31 @@ export class Chain {
     { seeds, index, learns }: { seeds: Tensor; index: number; learns: boolean },
   ): Promise<PartLoss> {
     const details = { microbatch: index + 1 };
+    const [forward, backward] = [
+      { $case: 'forward', value: { rows: seeds.data.length } },
+      { $case: 'backward', value: {} },
+    ] as const;
     let values: Tensor = rows.x;
     for (const stage of range(this.stages.length)) {
-      const tensors: Tensors = new Map([
-        [STAGE_TENSORS.input, values],
-        [STAGE_TENSORS.seeds, seeds],
-      ]);
-      const order = { $case: 'forward', value: { rows: seeds.data.length } } as const;
-      values = (await this.#ask(stage, order, tensors, details)).get(STAGE_TENSORS.output)!;
+      const answer: Tensors = await this.#ask(
+        stage,
+        forward,
+        new Map([
+          [input, values],
+          [STAGE_TENSORS.seeds, seeds],
+        ]),
+        details,
+      );
+      if (stage > 0) free([values]);
+      values = answer.get(output)!;
     }
     const { gradient: first, ...loss } = await this.head.run(values, rows);
+    free([values]);
     let gradient = learns ? first : undefined;
     for (let stage = this.stages.length - 1; gradient; stage--) {
-      const tensors: Tensors = new Map([[STAGE_TENSORS.outputGradient, gradient]]);
-      gradient = (await this.#ask(stage, { $case: 'backward', value: {} }, tensors, details)).get(
-        STAGE_TENSORS.inputGradient,
-      );
+      const answer: Tensors = await this.#ask(stage, backward, new Map([[outputGradient, gradient]]), details);
+      free([gradient]);
+      gradient = answer.get(inputGradient);
     }
     return loss;
   }

@@ -6,7 +6,13 @@ import type { Values } from '../graph/value.js';
 import { encodeGraph } from '../onnx/encode.js';
 import { explained } from './program.js';
 import type { Runtime } from './runtime.js';
-import { buffersOf, type Errand, type Answer, type ThreadData, type ThreadReply } from './thread-messages.js';
+import { buffersOf, free, type Errand, type Answer, type ThreadData, type ThreadReply } from './thread-messages.js';
+
+/**
+ * glibc hands freed memory back to the kernel, which costs a page fault for every 4 kB of the next activation. It keeps
+ * up to twice the largest block that it has ever freed, counting blocks of up to 32 MiB. This one is never touched.
+ */
+const LARGE_BLOCK_BYTES = 31 << 20;
 
 /**
  * A thread that runs programs, one errand after the other, and keeps their tensors. A run blocks its thread, and this
@@ -21,6 +27,7 @@ export class ComputeThread {
   #programs = 0;
 
   constructor({ options }: Runtime) {
+    free([{ data: new Uint8Array(LARGE_BLOCK_BYTES) }]);
     // Found through the package, so that it is the built file wherever this one runs from.
     const entry = join(dirname(createRequire(import.meta.url).resolve('#trainers')), 'engine/runtime/thread-main.js');
     const workerData: ThreadData = { options, closing: this.#closing };

@@ -1,22 +1,14 @@
 // The entry point of a compute thread. It loads little beside the runtime, so that it starts fast.
-import { MessageChannel, parentPort, workerData } from 'node:worker_threads';
+import { parentPort, workerData } from 'node:worker_threads';
 import * as ort from 'onnxruntime-node';
 import type { Tensor } from '#core';
 import type { Encoded } from '../onnx/encode.js';
-import { buffersOf, clock, copyOf, type Errand, type ThreadData, type ThreadReply } from './thread-messages.js';
+import { buffersOf, clock, copyOf, free, type Errand, type ThreadData, type ThreadReply } from './thread-messages.js';
 
 const { options, closing } = workerData as ThreadData;
 const port = parentPort!;
 const programs = new Map<number, Omit<Encoded, 'bytes'> & { readonly session: ort.InferenceSession }>();
 const shelves = new Map<string, Map<string, Tensor>>();
-
-const { port1: nowhere } = new MessageChannel();
-nowhere.close();
-
-/** Memory that is sent to a closed port is freed at once, so the next pass finds it again while it is in the cache. */
-function free(tensors: Iterable<Tensor>): void {
-  nowhere.postMessage(undefined, buffersOf(tensors));
-}
 
 function shelve(name: string, tensors: Iterable<readonly [string, Tensor]>): void {
   const shelf = shelves.get(name) ?? new Map<string, Tensor>();
