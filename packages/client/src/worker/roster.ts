@@ -124,7 +124,7 @@ export class Roster {
         refusal: `Its invite expired on ${invite.expires}. The worker writes a new one when it is started again.`,
       };
     await this.#save({ party, key });
-    await rm(this.#invitePath(party), { force: true });
+    // The file stays, with its credential spent: the party needs the address and the authority in it at every start.
     this.invites.delete(party);
     log.info(`${party} has enrolled, with the key ${key}.`);
     return { party };
