@@ -42,7 +42,7 @@ export class RemoteStage implements StageLink {
   readonly #connection: Connection;
   readonly #call: ClientDuplexStream<workerWire.StageRequest, workerWire.StageResponse>;
   readonly #channel: Channel<Response, Request>;
-  readonly #waiting: { resolve: (answer: Answer) => void; reject: (error: Error) => void }[] = [];
+  readonly #waiting: { asked: number; resolve: (answer: Answer) => void; reject: (error: Error) => void }[] = [];
   readonly #watchdog: NodeJS.Timeout;
   /** How far the worker's clock is ahead. */
   #lead = 0;
@@ -55,10 +55,7 @@ export class RemoteStage implements StageLink {
     const stop = (): void => void stage.close();
     signal.addEventListener('abort', stop);
     try {
-      await new Promise<void>((resolve) => stage.#connection.client.waitForReady(Infinity, () => resolve()));
-      const sent = clock();
-      const { began, ended } = await stage.#request({ $case: 'open', value: opening.open }, NONE);
-      stage.#lead = (began - sent + (ended - clock())) / 2;
+      await stage.#request({ $case: 'open', value: opening.open }, NONE);
       return stage;
     } finally {
       signal.removeEventListener('abort', stop);
@@ -99,7 +96,7 @@ export class RemoteStage implements StageLink {
     if (this.#fault) return Promise.reject(this.#fault);
     if (this.#waiting.length === 0) this.#watchdog.refresh();
     this.#channel.enqueue(Promise.resolve({ message, tensors }));
-    return new Promise((resolve, reject) => this.#waiting.push({ resolve, reject }));
+    return new Promise((resolve, reject) => this.#waiting.push({ asked: clock(), resolve, reject }));
   }
 
   #hear({ $case, value }: Response): Receiver {
@@ -108,6 +105,8 @@ export class RemoteStage implements StageLink {
     if (this.#waiting.length === 0) throw new EntenteError('protocol', 'It answers what it was not asked.');
     const [specs, began, ended] =
       $case === 'opened' ? [[], value.received, value.sent] : [decodeSpecs(value.tensors), value.began, value.ended];
+    // The work lies between the order and its answer. Holding to that each time follows a clock that drifts, too.
+    this.#lead = Math.min(Math.max(this.#lead, ended - clock()), began - this.#waiting[0]!.asked);
     return this.#channel.receiver(specs, (tensors) => {
       this.#watchdog.refresh();
       this.#waiting.shift()!.resolve({ tensors, began: began - this.#lead, ended: ended - this.#lead });
