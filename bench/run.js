@@ -13,6 +13,7 @@ const SUITES = [
   'secure',
   'search',
   'tracking',
+  'pipeline',
 ];
 
 // A developer's own MLflow server must not get these runs, or slow them.
