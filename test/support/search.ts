@@ -22,7 +22,8 @@ export function outcomeOf(out) {
     leaderboardOf(out).configurations.map(async ({ configuration, status, reason, score, folder }) => ({
       configuration,
       status,
-      reason,
+      // Where several parties fail a round at once, the reason quotes the first to say so.
+      reason: reason?.replace(/, at .*/, ''),
       score,
       ...(await resultOf(join(out, folder))),
     })),
