@@ -7,8 +7,8 @@ import { simulateLeNet } from './fashion-mnist.js';
 import { measure } from './federation/measure.js';
 import { inScratch, median, printTable } from './support.js';
 
-const REPEATS = Number(process.env.TRACKING_REPEATS ?? 4);
-const LENET_ROUNDS = 6;
+const REPEATS = Number(process.env.TRACKING_REPEATS ?? 3);
+const LENET_ROUNDS = 4;
 const STRIPPED = { bare: 'without-results.js', untracked: 'without-trackers.js', full: undefined };
 
 /** Runs `action` so that the servers which it starts are those of one side. */
@@ -100,11 +100,11 @@ export default async function tracking() {
     ]);
 
     const rows = [];
-    for (const [settings, repeats] of [
-      [{ parties: 10, size: '4 kB', rounds: 500 }, Math.ceil(REPEATS / 2)],
-      [{ parties: 2, size: '100 MB', rounds: 5 }, 1],
+    for (const settings of [
+      { parties: 10, size: '4 kB', rounds: 500 },
+      { parties: 2, size: '100 MB', rounds: 3 },
     ]) {
-      const sides = await compare(Object.keys(STRIPPED), repeats, (side) => withoutTraining(side, mlflow, settings));
+      const sides = await compare(Object.keys(STRIPPED), 1, (side) => withoutTraining(side, mlflow, settings));
       const [none, untracked, all] = sides.map(({ round }) => round.toPrecision(4));
       rows.push({
         'No training': `${settings.parties} parties, ${settings.size}`,
