@@ -36,6 +36,8 @@ function memory({ fault = () => undefined, local = false } = {}) {
   return { runs, run, curve, plugins: [plugin], trackers: { memory: true } };
 }
 
+// Masks would be most of these tests' time, and trackers never see them.
+const PLAIN = { secure_aggregation: false };
 const withTracker = ({ plugins, trackers }, more = {}) => ({ plugins, trackers, ...more });
 const atDream = (options) => (name) => (name === 'dream' ? options : { plugins: [] });
 const lossesOf = (out) => historyOf(out).map(({ round, train_loss: loss }) => [round, loss]);
@@ -47,7 +49,7 @@ test('a tracker that fails now and then gets each round once, then the models an
   const tracker = memory({ fault: () => (++calls === 1 ? Promise.reject(new Error('lost')) : undefined) });
   const site = federation();
   // The parties lack the plugin: a tracker is no part of the job.
-  const { server } = await site.run({}, withTracker(tracker), () => ({ plugins: [] }));
+  const { server } = await site.run(PLAIN, withTracker(tracker), () => ({ plugins: [] }));
   expect(tracker.curve('train_loss')).toEqual(lossesOf(site.out));
   expect(tracker.run()).toMatchObject({ ending: { status: 'completed' }, job: { rounds: 4 } });
   const { best, last_1: last, last_2: older } = manifestOf(site.out).models;
@@ -64,7 +66,7 @@ test('an MLflow that never answers costs only the wait at the end, and its passw
   const url = await serveHttp(() => requests++);
   vi.stubEnv('MLFLOW_TRACKING_URI', url.replace('//', '//ada:sesame@'));
   const site = federation();
-  const { server } = await site.run({}, { trackerWait: 0.3 });
+  const { server } = await site.run(PLAIN, { trackerWait: 0.3 });
   // One from the server, still open, and none from the parties, which share its environment.
   expect(requests).toBe(1);
   expect(warningsOf(server).at(-1)).toMatch(/lacks part of the run: it was not done after \d+ seconds?\./);
@@ -77,20 +79,20 @@ test('an MLflow that never answers costs only the wait at the end, and its passw
 
 test('trackers follow the history through untracked rounds and a round that runs again', async () => {
   const [site, tracker] = [federation(), memory()];
-  await site.run({ rounds: 2 }, { trackers: { tensorboard: false } });
+  await site.run({ ...PLAIN, rounds: 2 }, { trackers: { tensorboard: false } });
   expect(['tracking', 'tensorboard'].filter((name) => existsSync(join(site.out, name)))).toEqual([]);
-  await site.run({ rounds: 3 }, withTracker(tracker));
+  await site.run({ ...PLAIN, rounds: 3 }, withTracker(tracker));
   expect(tracker.curve('train_loss')).toEqual(lossesOf(site.out));
 
   truncateSync(join(site.out, 'checkpoints/round-000003.entente'), 100);
-  await site.run({ rounds: 3 }, withTracker(tracker, { validate: penguins('test') }));
+  await site.run({ ...PLAIN, rounds: 3 }, withTracker(tracker), atDream({ validate: penguins('test') }));
   expect(tracker.curve('train_loss')).toEqual(lossesOf(site.out));
   expect(tracker.curve('validation/loss')).toEqual([[3, historyOf(site.out)[2].validation.loss]]);
 });
 
 test('a journal that cannot be written is reported, and the run completes', async () => {
   const site = federation();
-  const server = await site.serve();
+  const server = await site.serve(PLAIN);
   const journal = join(site.out, 'tracking/points.jsonl');
   rmSync(journal);
   mkdirSync(journal);
@@ -101,7 +103,7 @@ test('a journal that cannot be written is reported, and the run completes', asyn
 
 test('a party logs each of its steps once, although it trains a round twice', async () => {
   const [site, tracker, reached] = [federation(), memory(), gate()];
-  const server = await site.serve({ rounds: 3, ...PROBE }, { plugins: [probe()] });
+  const server = await site.serve({ ...PLAIN, rounds: 3, ...PROBE }, { plugins: [probe()] });
   for (const name of ['biscoe', 'torgersen']) site.party(name, { plugins: [probe()], validate: penguins(name) });
   const dream = (plugin) =>
     site.party('dream', { ...withTracker(tracker), plugins: [...tracker.plugins, plugin], validate: penguins('test') });
@@ -145,7 +147,7 @@ test("under privacy a party's measures leave its folder only when it says so", a
 
 test('entente track sends a finished run, and no file from outside it', async () => {
   const [site, tracker] = [federation(), memory()];
-  await site.run({ rounds: 2 });
+  await site.run({ ...PLAIN, rounds: 2 });
   const plugin = ['--plugin', 'examples/plugins/csv-tracker.js'];
   await succeed('track', site.out, ...plugin, '--tracker', 'csv={"measure":"parties"}');
   const table = readdirSync(site.out).find((name) => name.startsWith('measure-'));
@@ -178,4 +180,9 @@ test.each([
     message: expect.stringMatching(pattern),
   });
   expect(existsSync(site.out)).toBe(false);
+});
+
+test.each([{ trackEvery: 5 }, { trackPrivate: true }])('a party without trackers refuses %j', async (option) => {
+  const { failure } = federation().party('dream', { ...option, connectTimeout: 0.1 });
+  expect((await failure).message).toMatch(/is for a party's own trackers, and it has none/);
 });

@@ -32,7 +32,12 @@ export class PartyTracking {
     if (!Number.isInteger(every) || every < 1) {
       throw new EntenteError('usage', 'trackEvery must be a whole number, 1 or more.');
     }
-    return new PartyTracking(await Trackers.open(setup, log), every, log);
+    const trackers = await Trackers.open(setup, log);
+    if (trackers.isEmpty && (every > 1 || setup.trackPrivate)) {
+      const message = `${every > 1 ? '--track-every' : '--track-private'} is for a party's own trackers, and it has none. Name one, as with \`client --tensorboard\` or \`simulate --party-tracker tensorboard\`.`;
+      throw new EntenteError('usage', message);
+    }
+    return new PartyTracking(trackers, every, log);
   }
 
   /** Where the measures of the run in hand go, or those of one of its configurations. Undefined if nowhere. */
