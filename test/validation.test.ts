@@ -36,12 +36,12 @@ const LINE = {
 describe('validation.every', () => {
   test('validates every N rounds and the last, keeps its rhythm when rounds rise, and changes no weight', async () => {
     const [site, unbroken] = [federation(), federation()];
-    const job = { validation: { every: 3, share: 0.25 } };
-    await site.run({ ...job, rounds: 4 });
-    expect(validatedRounds(site.out)).toEqual([3, 4]);
-    const { weights } = await site.run({ ...job, rounds: 7 });
-    expect(validatedRounds(site.out)).toEqual([3, 4, 6, 7]);
-    expect(weights).toEqual((await unbroken.run({ ...SHARE, rounds: 7 })).weights);
+    const job = { ...PLAIN, validation: { every: 2, share: 0.25 } };
+    await site.run({ ...job, rounds: 3 });
+    expect(validatedRounds(site.out)).toEqual([2, 3]);
+    const { weights } = await site.run({ ...job, rounds: 5 });
+    expect(validatedRounds(site.out)).toEqual([2, 3, 4, 5]);
+    expect(weights).toEqual((await unbroken.run({ ...PLAIN, ...SHARE, rounds: 5 })).weights);
     expect(historyOf(site.out).at(-1).validation).toEqual(historyOf(unbroken.out).at(-1).validation);
   });
 
@@ -64,6 +64,45 @@ test("a party's min_peers keeps its tally back where nobody else validates, even
   expect((await lastWith({})).validation.rows).toBe(68);
   expect((await lastWith({ min_peers: 2 })).validation).toBeUndefined();
 });
+
+describe("a policy's tallies: false", () => {
+  const job = { ...LINE, ...PLAIN, ...SHARE };
+  const withheld = { policy: { tallies: false } };
+  const rows = ['x,y', ...Array.from({ length: 8 }, (_, i) => `${i},${i % 3}`)];
+
+  async function run(atB, up) {
+    const site = siteWith({ a: rows, b: rows });
+    const server = await site.serve(job);
+    const relay = await startRelay(server.address, { up });
+    site.party('a', { data: site.fileOf('a') });
+    site.party('b', { server: relay, data: site.fileOf('b'), ...atB });
+    return { ...(await server.finished), said: server.log.text(), site };
+  }
+
+  test('leaves its rows out of the measures, changes no weight, and refuses rounds: 0', async () => {
+    const [open, closed] = [await run({}), await run(withheld)];
+    expect([open.last.validation.rows, closed.last.validation.rows]).toEqual([4, 2]);
+    expect(closed.checkpoint.weights).toEqual(open.checkpoint.weights);
+    expect(closed.said).toMatch(/lacks the rows of b, whose policy/);
+    const site = federation();
+    await site.serve({ ...job, rounds: 0, initial_weights: open.site.out });
+    const { failure } = site.party('b', { data: open.site.fileOf('b'), ...withheld });
+    expect((await failure).message).toMatch(/rounds: 0 needs tallies.*the policy's tallies/);
+  });
+
+  test('holds against a server that asks all the same', async () => {
+    const { last, said } = await run(withheld, ({ message }) => {
+      if (message.value?.validates === false) message.value.validates = true;
+    });
+    expect(last.validation.rows).toBe(2);
+    expect(said).toMatch(/goes on without b/);
+  });
+});
+
+test.each([{ device: 'cuda' }, { threads: 2 }, { format: { decimal: 'comma' } }])(
+  'a server without validation data refuses %j',
+  (option) => expect(federation().serve({}, option)).rejects.toThrow(`remove --${Object.keys(option)[0]}.`),
+);
 
 describe('validation.share', () => {
   // Row i has x = 2^i, so the bits of a sum of x say which rows are in it.
@@ -247,7 +286,7 @@ describe('measures from sums', () => {
 
 test('diagnostics.json follows the newest and the best round, and is mended on resuming', async () => {
   const site = federation();
-  const job = { ...SHARE, optimizer: { optimizer: 'Adam', lr: 0.02, maximize: true }, rounds: 3 };
+  const job = { ...PLAIN, ...SHARE, optimizer: { optimizer: 'Adam', lr: 0.02, maximize: true }, rounds: 3 };
   const { last, checkpoint } = await site.run(job);
   const stored = diagnosticsOf(site.out);
   expect(checkpoint.bestRound).toBe(1);
@@ -271,7 +310,7 @@ describe('rounds: 0', () => {
 
   test("repeats a run's last validation, with each party's personal layers, and trains nothing", async () => {
     const [trained, site] = [federation(), federation()];
-    const job = { ...SHARE, nn_define: personal, rounds: 2 };
+    const job = { ...SHARE, nn_define: personal, rounds: 1 };
     const earlier = await trained.run(job);
     const evaluating = { ...job, rounds: 0, initial_weights: trained.out, party_measures: true };
     const withState = (name) => ({ state: trained.stateOf(name) });
@@ -309,10 +348,17 @@ describe('the command', () => {
   test('simulate holds a share out of each part of one file, and prints an evaluation', async () => {
     const trained = federation();
     await trained.run({ ...PLAIN, rounds: 1 });
-    const job = writeJob(trained.folder, { rounds: 0, initial_weights: trained.out, validation: { share: 0.5 } });
+    const job = writeJob(trained.folder, {
+      ...PLAIN,
+      rounds: 0,
+      initial_weights: trained.out,
+      validation: { share: 0.5 },
+    });
     const flags = ['--data', penguins('test'), '--parties', '2', '--validate', penguins('test')];
     const { stdout } = await succeed('simulate', job, ...flags, '--out', join(trained.folder, 'evaluation'));
     expect(stdout).toMatch(/Evaluated the given model at 2 parties.*all parties +34 .*the server's data +68 /s);
+    const compared = await entente('simulate', job, ...flags, '--baselines', '--out', join(trained.folder, 'alone'));
+    expect(compared).toMatchObject({ code: 2, stderr: expect.stringMatching(/rounds: 0 trains nothing/) });
   });
 
   test("check holds a job against a party's policy", async () => {

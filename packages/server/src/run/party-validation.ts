@@ -30,6 +30,7 @@ export function validatorsOf({ attendance, lobby }: RunContext): string[] {
  */
 export async function validateAtParties(context: RunContext, subject: Subject): Promise<PartyValidation | undefined> {
   const label = `Validation of round ${subject.round}`;
+  if (subject.round <= context.plan.job.validation.every) warnOfWithheld(context);
   for (let validators = validatorsOf(context); validators.length > 0;) {
     try {
       return await validateAt(context, subject, { ...context.attendance.validation(validators), label });
@@ -44,6 +45,14 @@ export async function validateAtParties(context: RunContext, subject: Subject): 
     }
   }
   return undefined;
+}
+
+/** With a share every party has validation rows, so one that does not validate has a policy against it. */
+function warnOfWithheld({ plan, attendance, lobby, log }: RunContext): void {
+  if (plan.job.validation.share === undefined) return;
+  const parties = attendance.roster.filter((party) => lobby.descriptionOf(party) && !lobby.habitsOf(party).validates);
+  if (parties.length > 0)
+    log.warn(`Validation lacks the rows of ${listOf(parties)}, whose policy lets no tally leave.`);
 }
 
 /** Where the measures are the run's result, the job's quorum holds: no sum is taken over fewer parties. */
