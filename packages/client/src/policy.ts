@@ -30,6 +30,8 @@ const policySchema = z.strictObject({
   min_peers: z.int().min(1).optional(),
   peers: z.record(partyName, sha256).optional(),
   party_measures: z.boolean().optional(),
+  /** With `false` the party sends no tally or recount, of any rows. */
+  tallies: z.boolean().optional(),
   /** Demands differential privacy, and is the budget for all jobs together. */
   privacy: z.strictObject({ ...guarantee, public_scaling: z.boolean().optional() }).optional(),
   /** Whether a job's `dump` is written, and how much of the disk it may fill. */
@@ -63,6 +65,9 @@ export function checkJob(policy: Policy, job: Job, trained: readonly Job[] = [jo
   }
   if (trained.length > (policy.max_configurations ?? Infinity)) {
     throw refusal('max_configurations', `it searches ${trained.length} configurations`);
+  }
+  if (policy.tallies === false && (job.rounds === 0 || job.search?.training_measures)) {
+    throw refusal('tallies', `${job.rounds === 0 ? 'rounds: 0' : 'training_measures'} needs tallies of its rows`);
   }
   // A server that sees single updates sees the party's loss too, and its peers no longer matter.
   const insisting =

@@ -24,7 +24,7 @@ import { Attendance } from './run/attendance.js';
 import type { ServerContext } from './run/context.js';
 import { openOrigin } from './run/origin.js';
 import { Run, type Course, type RunResult } from './run/run.js';
-import { ServerValidation } from './run/validation.js';
+import { refuseIdleSettings, ServerValidation } from './run/validation.js';
 import { openSearchOrigin } from './search/origin.js';
 import { planAny } from './search/plan.js';
 import { Search } from './search/search.js';
@@ -115,6 +115,7 @@ async function assemble(options: ServerOptions, hosting: Hosting, cleanup: Clean
   const plan = inJob(() => planAny(parseJob(options.job), options.plugins ?? []));
   const { job, registry, labels } = plan;
   checkFederationFolder(options);
+  if (options.validate === undefined && !simulated) refuseIdleSettings(options);
   const trackers = serverTrackers(options.trackers);
   const tracking = await Tracking.open({ ...options, trackers, folder: options.out }, outerLog);
   const { validate: path, format, device, threads } = options;

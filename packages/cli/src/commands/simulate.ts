@@ -39,6 +39,12 @@ export async function run(
   if (baselines && job.search) {
     throw new EntenteError('usage', "--baselines compares one model. Give it the search's winner.job.json afterwards.");
   }
+  if (baselines && job.rounds === 0) {
+    throw new EntenteError(
+      'usage',
+      '--baselines trains each party alone, and rounds: 0 trains nothing. Remove either.',
+    );
+  }
   const steps = { model: out, data: validate, plugin, dataset: job.dataset.name };
   const trace =
     options.profile === undefined ? undefined : new (await import('#client')).TraceFile(options.profile, log);

@@ -26,7 +26,7 @@ export async function trainAlone(federated: Simulation, result: RunResult): Prom
         cast: [{ name, data, share }],
         metrics: undefined,
         trackers: { tensorboard: false, mlflow: false },
-        settings: { ...federated.settings, trackers: {} },
+        settings: { ...federated.settings, trackers: {}, trackEvery: undefined, trackPrivate: undefined },
         log: SILENT,
       }).catch((error: unknown) => {
         throw placed(`The federation's model is saved, but ${name} could not train alone`, error);

@@ -100,6 +100,7 @@ export class Engagement {
   }
 
   async #measure(task: wire.ValidateTask, context: RoundWork): Promise<Finding> {
+    if (this.party.policy.tallies === false) throw new SitOut('policy', 'its policy lets no tally leave');
     if (!task.trainingRows) return validate(task, context);
     if (!this.terms.job.search?.training_measures) {
       throw new EntenteError(

@@ -49,6 +49,23 @@ export async function withServerMeasures(
   };
 }
 
+/** A server reads and scores nothing but its validation data, so without any these would do nothing. */
+export function refuseIdleSettings({
+  device = 'cpu',
+  threads = 1,
+  format = {},
+}: Partial<ValidationFile> & RuntimeOptions): void {
+  const given = {
+    '--device': device !== 'cpu',
+    '--threads': threads !== 1,
+    '--format': Object.keys(format).length > 0,
+  };
+  const flag = Object.entries(given).find(([, isGiven]) => isGiven)?.[0];
+  if (flag === undefined) return;
+  const message = `At the server ${flag} applies only to its own --validate data; each party has its own ${flag}. Give --validate, or remove ${flag}.`;
+  throw new EntenteError('usage', message);
+}
+
 /** The server's own validation data. */
 export class ServerValidation {
   /** Changes if the rows do. */
