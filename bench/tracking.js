@@ -7,8 +7,8 @@ import { simulateLeNet } from './fashion-mnist.js';
 import { measure } from './federation/measure.js';
 import { inScratch, median, printTable } from './support.js';
 
-const REPEATS = Number(process.env.TRACKING_REPEATS ?? 3);
-const LENET_ROUNDS = 4;
+const REPEATS = Number(process.env.TRACKING_REPEATS ?? 2);
+const LENET_ROUNDS = 5;
 const STRIPPED = { bare: 'without-results.js', untracked: 'without-trackers.js', full: undefined };
 
 /** Runs `action` so that the servers which it starts are those of one side. */
