@@ -126,10 +126,12 @@ test('more rounds continue the run, replace its models, and show the changed set
 
 test('a round that runs again is logged again only where its result differs', async () => {
   const site = federation();
-  await site.run({ rounds: 3 }, tracked());
+  const job = { rounds: 3, secure_aggregation: false };
+  const validatingOn = (file) => site.run(job, { ...tracked(), validate: undefined }, () => ({ validate: file }));
+  await validatingOn(validate);
   const before = curvesOf(site.out);
   truncateSync(join(site.out, 'checkpoints/round-000003.entente'), 100);
-  await site.run({ rounds: 3 }, { ...tracked(), validate: penguins('dream') });
+  await validatingOn(penguins('dream'));
   const [{ curves }] = await runsIn(experiment);
   expect(curves.train_loss).toEqual(before.train_loss);
   expect(curves['validation/loss']).toEqual([...before['validation/loss'], curvesOf(site.out)['validation/loss'][2]]);

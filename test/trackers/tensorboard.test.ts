@@ -60,7 +60,8 @@ test('kills and torn records leave each round and each step there once', async (
 
 test.each(['true', 'false'])('a running TensorBoard follows a tear and a repeated round (fast: %s)', async (fast) => {
   const site = federation();
-  await site.run({ rounds: 3 }, { validate });
+  const run = (rounds, file) => site.run({ rounds, secure_aggregation: false }, {}, () => ({ validate: file }));
+  await run(3, validate);
   const flags = ['--host', '127.0.0.1', '--port', '0', '--reload_interval', '1', `--load_fast=${fast}`];
   const server = spawn(program('tensorboard'), ['--logdir', join(site.out, 'tensorboard'), ...flags], {
     stdio: ['ignore', 'ignore', 'pipe'],
@@ -87,10 +88,10 @@ test.each(['true', 'false'])('a running TensorBoard follows a tear and a repeate
     );
   await shows(whole.slice(0, 2));
 
-  await site.run({ rounds: 5 }, { validate });
+  await run(5, validate);
   await shows(expected());
 
   truncateSync(join(site.out, 'checkpoints/round-000005.entente'), 100);
-  await site.run({ rounds: 5 }, { validate: penguins('dream') });
+  await run(5, penguins('dream'));
   await shows(expected());
 });
