@@ -6,7 +6,10 @@ import {
   EntenteError,
   isLoopback,
   issueCertificate,
+  jsonDigest,
   keyText,
+  makeFolder,
+  OWNER_ONLY_FOLDER,
   parseAddress,
   quote,
   readInvite,
@@ -22,11 +25,10 @@ export type WorkerTarget =
   | { readonly invite: string; readonly address?: string | undefined }
   | { readonly address: string; readonly insecure: true };
 
-const KEY_FILE = 'worker-client.key';
+const KEYS_FOLDER = 'worker-keys';
 
-/** Reads the invites, and makes the key that this party shows to its workers. It does not touch the network. */
+/** Reads the invites, and makes the keys that this party shows to its workers. It does not touch the network. */
 export async function openContacts(targets: readonly WorkerTarget[], state: string): Promise<WorkerContact[]> {
-  let own: Promise<{ key: string; cert: string }> | undefined;
   const contacts: WorkerContact[] = [];
   for (const target of targets) {
     if (!('invite' in target)) {
@@ -36,7 +38,7 @@ export async function openContacts(targets: readonly WorkerTarget[], state: stri
     const invite = await readInvite(target.invite, 'worker');
     if (!invite)
       throw new EntenteError('identity', `There is no file ${target.invite}. Name the invite that the worker wrote.`);
-    const identity = await (own ??= ownIdentity(state));
+    const identity = await ownIdentity(join(state, KEYS_FOLDER), invite.credential);
     const context = createSecureContext({ ...identity, ca: invite.authority.toString(), minVersion: 'TLSv1.3' });
     contacts.push({
       address: target.address === undefined ? invite.server : parseAddress(target.address),
@@ -55,9 +57,13 @@ function localAddress(text: string): Address {
   );
 }
 
-/** A worker knows a party by its key alone, so the party signs the certificate around it itself. */
-async function ownIdentity(state: string): Promise<{ key: string; cert: string }> {
-  const path = join(state, KEY_FILE);
+/**
+ * A worker knows a party by its key alone, so the party signs the certificate around it itself. Each invite gets a new
+ * key, or a party that is invited again would enrol the very key that was voided.
+ */
+async function ownIdentity(folder: string, credential: string): Promise<{ key: string; cert: string }> {
+  await makeFolder(folder, OWNER_ONLY_FOLDER);
+  const path = join(folder, `${jsonDigest([KEYS_FOLDER, credential]).slice(0, 16)}.key`);
   const key = (await readSavedKey(path)) ?? (await saveNewKey(path));
   const subject = { name: 'Entente party', key, lifetimeMs: 3650 * DAY_MS };
   const certificate = await issueCertificate({ key, certificate: await authorityCertificate(subject) }, subject);

@@ -1,5 +1,4 @@
 import { createHash, randomBytes } from 'node:crypto';
-import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { z } from 'zod';
 import {
@@ -14,7 +13,7 @@ import {
   newKey,
   OWNER_ONLY_FILE,
   OWNER_ONLY_FOLDER,
-  readIfPresent,
+  readInvite,
   readSavedKey,
   saveNewKey,
   WORKER_HOST,
@@ -133,21 +132,24 @@ export class Roster {
   async #invite(party: string, server: Address): Promise<void> {
     const member = this.options.reinvite?.includes(party) ? undefined : this.members.find((one) => one.party === party);
     if (member?.key !== undefined) return;
-    const path = this.#invitePath(party);
+    const path = join(this.options.state, INVITES, `${party}.invite`);
     this.invites.set(party, path);
-    if (member?.invite && Date.now() < Date.parse(member.invite.expires) && (await readIfPresent(path))) return;
+    const kept = await readInvite(path, 'worker').catch(() => undefined);
+    if (
+      kept &&
+      member?.invite?.digest === digestOf(kept.credential) &&
+      Date.now() < Date.parse(member.invite.expires)
+    ) {
+      // The address may have been corrected. A copy that has been sent stays valid.
+      await writeInvite(path, { ...kept, server }, 'worker');
+      return;
+    }
     const [credential, expires] = [
       randomBytes(32).toString('base64url'),
       new Date(Date.now() + INVITE_MS).toISOString(),
     ];
-    // Without a file a new invite is made, so a kill between these leaves no void one behind.
-    await rm(path, { force: true });
     await this.#save({ party, invite: { digest: digestOf(credential), expires } });
     await writeInvite(path, { party, server, authority: this.authority.certificate, credential, expires }, 'worker');
-  }
-
-  #invitePath(party: string): string {
-    return join(this.options.state, INVITES, `${party}.invite`);
   }
 
   async #save(member: Member): Promise<void> {
