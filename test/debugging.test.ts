@@ -50,10 +50,10 @@ async function run(changes, options = {}) {
   const server = await site.serve({ ...JOB, ...changes }, { plugins: options.plugins });
   const party = site.party('north', { data, ...options });
   const [{ checkpoint }, { models }] = await Promise.all([server.finished, party.finished]);
-  const folder = join(models, 'dump');
+  const folder = join(models ?? site.folder, 'dump');
   const names = existsSync(folder) ? readdirSync(folder).sort() : [];
   const dumps = names.map((name) => readNpz(join(folder, name)));
-  return { site, folder, names, dumps, weights: checkpoint.weights, log: party.log.text() };
+  return { site, folder, names, dumps, weights: checkpoint?.weights, log: party.log.text() };
 }
 
 /** The net is b·a·x under a squared error, so all of a whole batch's dump follows from its ids and weights. */
@@ -143,9 +143,22 @@ describe('dump', () => {
     const job = { dump: { ...DUMP, steps: 3 } };
     const small = await run(job, { policy: { max_dump_megabytes: 0.008 } });
     expect(small.names).toEqual(['round-000002-step-000002.npz', 'round-000002-step-000003.npz']);
-    const none = await run(job, { policy: { dump: false } });
+    // What a party will not write cannot stop it either.
+    const none = await run({ rounds: 1, dump: { ...DUMP, max_megabytes: 1e-6 } }, { policy: { dump: false } });
     expect(none.names).toEqual([]);
     expect(none.log).toMatch(/none is written: this party's policy does not allow it/);
+  });
+
+  test("shares the policy's limit among a search's configurations", async () => {
+    const search = { space: { 'optimizer.lr': [0.1, 0.05] } };
+    const { site } = await run(
+      { rounds: 1, search, dump: { ...DUMP, steps: 3 } },
+      { policy: { max_dump_megabytes: 0.008 } },
+    );
+    const written = readdirSync(site.stateOf('north'), { recursive: true }).filter((name) => name.endsWith('.npz'));
+    expect(written.map((name) => name.slice(name.indexOf('configs'))).sort()).toEqual(
+      [0, 1].map((number) => join('configs', String(number), 'dump', 'round-000001-step-000003.npz')),
+    );
   });
 
   test.each([

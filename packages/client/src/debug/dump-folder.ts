@@ -20,26 +20,30 @@ interface DumpSetup {
   readonly party: string;
   readonly policy: Policy;
   readonly folder: string;
+  /** Among how many dumps the policy's limit is shared: one for each configuration of a search. */
+  readonly shares: number;
   readonly ids: () => readonly string[] | undefined;
   readonly log: Logger;
 }
 
 /** The same trainer, which writes the job's `dump` if it has one and the party allows it. */
 export function dumping(trainer: SteeredTrainer, setup: DumpSetup): SteeredTrainer {
-  const { job, policy, folder, log } = setup;
+  const { job, policy, folder, shares, log } = setup;
   if (!job.dump) return trainer;
-  const probe = new Probe(job.dump, setup);
-  const size = `one step takes ${(probe.bytes / 1e6).toPrecision(3)} MB`;
-  if (probe.bytes > Math.min(job.dump.max_megabytes * 1e6, LARGEST_NPZ_BYTES))
-    throw new EntenteError('job', `dump: ${size}, more than max_megabytes or 4 GB. Dump fewer rows or layers.`);
-  const most = 1e6 * Math.min(job.dump.max_megabytes, policy.max_dump_megabytes ?? MOST_MEGABYTES);
-  // A dump may be added to a run under way, so a job's digest does not cover it.
-  const isAllowed = policy.dump ?? !policy.job_digests;
-  if (!isAllowed || probe.bytes > most) {
-    const why = !isAllowed ? 'does not allow it (dump)' : `allows ${most / 1e6} MB (max_dump_megabytes), and ${size}`;
+  const declining = (why: string): SteeredTrainer => {
     log.warn(`The job asks for a dump, but none is written: this party's policy ${why}.`);
     return trainer;
-  }
+  };
+  // A dump may be added to a run under way, so a job's digest does not cover it.
+  if (!(policy.dump ?? !policy.job_digests)) return declining('does not allow it (dump)');
+  const probe = new Probe(job.dump, setup);
+  const size = `one step takes ${(probe.bytes / 1e6).toPrecision(3)} MB`;
+  const allowed = (policy.max_dump_megabytes ?? MOST_MEGABYTES) / shares;
+  if (probe.bytes > allowed * 1e6)
+    return declining(`leaves it ${allowed.toPrecision(3)} MB (max_dump_megabytes), and ${size}`);
+  if (probe.bytes > Math.min(job.dump.max_megabytes * 1e6, LARGEST_NPZ_BYTES))
+    throw new EntenteError('job', `dump: ${size}, more than max_megabytes or 4 GB. Dump fewer rows or layers.`);
+  const most = 1e6 * Math.min(job.dump.max_megabytes, allowed);
   log.info(`The job's dump goes to ${folder}. It shows single rows, so guard it as you do the data.`);
   const files = new DumpFolder(setup, { settings: job.dump, probe, most });
   return {
@@ -99,7 +103,10 @@ class DumpFolder {
     );
     const [name, size] = [`round-${padded(round)}-step-${padded(step)}.npz`, lengthOf(pieces)];
     if (size > most)
-      throw new EntenteError('job', `with its names and ids it takes ${size} bytes. Raise max_megabytes.`);
+      throw new EntenteError(
+        'job',
+        `with its names and ids it takes ${size} bytes. Raise max_megabytes, or the policy's max_dump_megabytes.`,
+      );
     const files = await this.#list();
     let excess = [...files.values()].reduce((total, bytes) => total + bytes, size) - most;
     const oldest: string[] = [];
