@@ -1,4 +1,4 @@
-// One party with a real server, alone (fedavg) and with a worker over mutual TLS. Every process has one thread. Linux only.
+// One party with a real server, alone (fedavg) and with a worker over mutual TLS. Each computes on one thread. Linux only.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
@@ -9,7 +9,7 @@ import { encodeNpz } from '#trainers';
 import { ENTENTE, inScratch, median, printTable } from './support.js';
 
 const QUICK = process.env.QUICK !== undefined;
-const [REPEATS, ROUNDS] = QUICK ? [1, 2] : [2, 3];
+const ROUNDS = QUICK ? 2 : 4;
 const MICROBATCHES = 8;
 
 const relu = { layer: 'ReLU' };
@@ -23,7 +23,7 @@ const NETS = {
     rowShape: [64],
     rows: QUICK ? 256 : 24_576,
     batch: 4096,
-    cuts: { balanced: 18, early: 2 },
+    cuts: { 'balanced cut': 18, 'early cut': 2 },
   },
   'Convolutions, 6 x 128': {
     layers: [
@@ -38,7 +38,15 @@ const NETS = {
     rowShape: [3, 16, 16],
     rows: QUICK ? 64 : 2048,
     batch: 1024,
-    cuts: { balanced: 11, early: 3 },
+    cuts: { 'balanced cut': 11, 'early cut': 3 },
+  },
+  // Too little work for each message: this one shows what a pipeline costs.
+  'Dense, 2 x 200': {
+    layers: [...times(2, dense(200)), { layer: 'Linear', out_features: 10 }],
+    rowShape: [784],
+    rows: QUICK ? 128 : 8192,
+    batch: 64,
+    cuts: { 'early cut': 2 },
   },
 };
 
@@ -76,7 +84,7 @@ function processorSeconds({ pid }) {
 }
 
 /** What each round but the first, which compiles, took from the end of the one before. */
-function measure(net, cut) {
+function measure(net, { cut, batch = net.batch }) {
   return inScratch(async (folder) => {
     const at = (name) => join(folder, name);
     const staged =
@@ -87,7 +95,7 @@ function measure(net, cut) {
       nn_define: net.layers,
       loss: { loss_fn: 'CrossEntropyLoss' },
       optimizer: { optimizer: 'SGD', lr: 0.01, momentum: 0.9 },
-      trainer: { ...staged, batch_size: net.batch },
+      trainer: { ...staged, batch_size: batch },
       dataset: { name: 'array' },
       secure_aggregation: false,
     };
@@ -124,20 +132,24 @@ function measure(net, cut) {
 export default async function pipeline() {
   const table = [];
   for (const [name, net] of Object.entries(NETS)) {
-    const cuts = { fedavg: undefined, 'balanced cut': net.cuts.balanced, 'early cut': net.cuts.early };
-    const rounds = Object.fromEntries(Object.keys(cuts).map((side) => [side, []]));
-    for (let repeat = 0; repeat < REPEATS; repeat++) {
-      for (const [side, cut] of Object.entries(cuts)) rounds[side].push(...(await measure(net, cut)));
-    }
+    const sides = {
+      fedavg: {},
+      // Micro-batches fit the cache better, which one machine could have without a pipeline.
+      'fedavg, small batches': { batch: net.batch / MICROBATCHES },
+      ...Object.fromEntries(Object.entries(net.cuts).map(([side, cut]) => [side, { cut }])),
+    };
+    const rounds = {};
+    for (const [side, settings] of Object.entries(sides)) rounds[side] = await measure(net, settings);
     const usual = (side, key) => median(rounds[side].map((round) => round[key]));
-    for (const side of Object.keys(cuts)) {
+    const alone = (key) => Math.min(usual('fedavg', key), usual('fedavg, small batches', key));
+    for (const side of Object.keys(sides)) {
       table.push({
         Net: name,
         Trainer: side,
         'Round, s': usual(side, 'wall').toFixed(2),
-        'Times as fast': (usual('fedavg', 'wall') / usual(side, 'wall')).toFixed(2),
+        'Times as fast': (alone('wall') / usual(side, 'wall')).toFixed(2),
         "Party's processor, s": usual(side, 'party').toFixed(2),
-        'Times less': (usual('fedavg', 'party') / usual(side, 'party')).toFixed(1),
+        'Times less': (alone('party') / usual(side, 'party')).toFixed(1),
         "Worker's processor, s": usual(side, 'worker').toFixed(2),
       });
     }
