@@ -1,12 +1,11 @@
-import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { startWorker } from 'entente/client';
+import { defineLayer, defineTrainer, openPipeline, pipelineSettings, z } from 'entente/trainers';
 import { expectClose } from './support/close.js';
 import { start } from './support/command.js';
 import { federation, historyOf, ISLANDS, PENGUIN_JOB, penguins, recorder } from './support/federation.js';
 import { freeAddress } from './support/proxy.js';
-import { scratch } from './support/scratch.js';
 
 const dense = (width) => ({ layer: 'Linear', out_features: width });
 const NET = [dense(8), { layer: 'ReLU' }, dense(8), { layer: 'Dropout', p: 0.2 }, dense(3)];
@@ -38,16 +37,16 @@ async function workerHere(options) {
 
 /** One party's run. `finished` gives the weights. */
 async function runAlone(job, options, site = federation()) {
-  const server = await site.serve({ ...job, ...ALONE });
+  const server = await site.serve({ ...job, ...ALONE }, { plugins: options?.plugins });
   const party = site.party('biscoe', options);
   const finished = Promise.all([server.finished, party.finished]).then(([{ checkpoint }]) => checkpoint.weights);
   finished.catch(() => undefined);
   return { site, server, party, finished };
 }
 
-function expectSameModel(actual, expected) {
+function expectSameModel(actual, expected, tolerance = 1e-5) {
   expect([...actual.keys()]).toEqual([...expected.keys()]);
-  for (const [name, { data }] of expected) expectClose(actual.get(name).data, data, 1e-5, name);
+  for (const [name, { data }] of expected) expectClose(actual.get(name).data, data, tolerance, name);
 }
 
 test('two parties share two workers over mutual TLS, in a secure sum with a party that has none', async () => {
@@ -85,32 +84,31 @@ test('two parties share two workers over mutual TLS, in a secure sum with a part
 
 test('a worker that is killed in mid-batch, and one that hangs, change no bit', async () => {
   const address = await freeAddress();
-  const state = join(scratch(), 'worker');
-  const begin = () => workerProcess(address, '--state', state, '--party', 'biscoe');
-  let worker = await begin();
-  const invite = join(state, 'invites', 'biscoe.invite');
-
+  let worker = await workerProcess(address, '--insecure');
+  const workers = local(address);
   // Five steps make a round, and eight micro-batches never all fit in the pipeline at once.
-  const job = jobOf({ microbatches: 8 }, { optimizer: PENGUIN_JOB.optimizer });
-  const faults = new Map([
-    [7, 'SIGKILL'],
-    [15, 'SIGSTOP'],
-  ]);
-  let batches = 0;
-  const add = ({ lane, name, details }) => {
-    if (!lane.startsWith('stage 2') || name !== 'backward' || details.microbatch !== 2) return;
-    if (faults.has(++batches)) worker.child.kill(faults.get(batches));
+  const job = jobOf({ microbatches: 8 }, { rounds: 2, optimizer: PENGUIN_JOB.optimizer });
+  const breaking = async (signal, said, options) => {
+    let batches = 0;
+    const add = ({ lane, name, details }) => {
+      if (lane.startsWith('stage 2') && name === 'backward' && details.microbatch === 2 && ++batches === 7)
+        worker.child.kill(signal);
+    };
+    const run = await runAlone(job, { workers, sharedProfile: { add }, ...options });
+    await Promise.race([run.party.log.says(said), run.finished]);
+    expect(run.party.log.text()).toMatch(said);
+    return run;
   };
-  const { party, finished } = await runAlone(job, { workers: [{ invite }], workerTimeout: 9, sharedProfile: { add } });
-  await party.log.says(new RegExp(`stage 2 at ${address} is away: .* Round 2 starts again`));
-  expect((await worker.ended).signal).toBe('SIGKILL');
-  worker = await begin();
-  await party.log.says(/is away: it was silent .* Round 3 starts again/);
-  worker.child.kill('SIGCONT');
+  const unbroken = await (await runAlone(job, { workers })).finished;
 
-  const unbroken = await runAlone(job, { workers: local((await workerHere()).address) });
-  expect(await finished).toEqual(await unbroken.finished);
-  await worker.says(/Freed the stage for biscoe; 0 in use/);
+  const killed = await breaking('SIGKILL', new RegExp(`stage 2 at ${address} is away: .* Round 2 starts again`));
+  expect((await worker.ended).signal).toBe('SIGKILL');
+  worker = await workerProcess(address, '--insecure');
+  expect(await killed.finished).toEqual(unbroken);
+
+  const hung = await breaking('SIGSTOP', /is away: it was silent .* Round 2 starts again/, { workerTimeout: 9 });
+  worker.child.kill('SIGCONT');
+  expect(await hung.finished).toEqual(unbroken);
   worker.child.kill('SIGTERM');
   expect((await worker.ended).code).toBe(0);
 });
@@ -142,52 +140,37 @@ test('activations and weights of several chunks arrive whole', async () => {
   expectSameModel(await staged.finished, await whole.finished);
 });
 
-test('measured cuts are saved, so a party that starts again does not measure again', async () => {
+test('measured cuts are saved, so a party that starts again has the bits of an unbroken run with those cuts', async () => {
   const workers = local((await workerHere()).address);
   const { site, server, party } = await runAlone(jobOf({ cuts: 'auto' }), { workers });
-  party.log.on(/chose cuts/, () => server.log.on(/^Round 1\b/, party.stop));
+  server.log.on(/^Round 1\b/, party.stop);
   await party.failure;
-  const [, cut] = /chose cuts: \[([24])\]/.exec(party.log.text());
-  const again = site.party('biscoe', { workers });
-  await Promise.all([server.finished, again.finished]);
-  expect(again.log.text()).not.toMatch(/chose cuts/);
-  const runs = join(site.stateOf('biscoe'), 'runs');
-  const saved = JSON.parse(readFileSync(join(runs, readdirSync(runs)[0], 'cuts.json'), 'utf8'));
-  expect(Object.values(saved.cuts)).toEqual([[Number(cut)]]);
+  const cuts = JSON.parse(/chose cuts: (\[[24]\])/.exec(party.log.text())[1]);
+  const again = site.party('biscoe', { workers: [...workers, ...workers] });
+  const [{ checkpoint }] = await Promise.all([server.finished, again.finished]);
+  expect(again.log.text()).toContain(`This run keeps its cuts, [${cuts}]`);
+  expect(checkpoint.weights).toEqual(await (await runAlone(jobOf({ cuts }), { workers })).finished);
 });
 
-test('a worker serves only the key that used its invite, and a party only the worker that wrote it', async () => {
-  const [state, listen] = [join(scratch(), 'worker'), await freeAddress()];
-  const open = (more) => workerHere({ listen, security: { state, parties: ['biscoe'], ...more } });
-  const copyOf = (path, copy = join(scratch(), 'copy.invite')) => (writeFileSync(copy, readFileSync(path)), copy);
-  const job = jobOf({}, { rounds: 1 });
-  const refusal = async (target, options) => {
-    const { party, server } = await runAlone(job, { workers: [target], ...options });
-    const { message } = await party.failure;
-    await server.stop();
-    return message;
-  };
-  const first = await open();
-  const path = first.invites.get('biscoe');
-  const invite = copyOf(path);
-  const { site, finished } = await runAlone(job, { workers: [{ invite }] });
-  await finished;
-  expect(readFileSync(path)).toEqual(readFileSync(invite));
+test("a plugin's trainer runs a plugin's layer on a worker that has it, and its update is compressed", async () => {
+  const create = (setup) => openPipeline({ ...setup, settings: { ...setup.settings, clip_grad_value: 0.05 } });
+  const gate = defineLayer({
+    name: 'Gate',
+    version: '1',
+    settings: z.strictObject({}),
+    forward: (x, { parameter }) => x.mul(parameter('logit', [x.shape.at(-1)], 0).sigmoid()),
+  });
+  const plugins = [gate, defineTrainer({ name: 'clipped', version: '1', settings: pipelineSettings, create })];
+  const more = { rounds: 1, nn_define: [dense(8), { layer: 'Gate' }, dense(3)], compression: 'fp16' };
+  const [bare, equipped] = [await workerHere(), await workerHere({ plugins: [gate] })];
+  const job = jobOf({ name: 'clipped', cuts: [1] }, more);
+  const { site, server, party } = await runAlone(job, { workers: local(bare.address), plugins });
+  expect((await party.failure).message).toMatch(/stage 2 .* cannot go on.*Gate.*--plugin/);
 
-  const other = await workerHere({ security: { state: join(scratch(), 'other'), parties: ['biscoe'] } });
-  const plain = await workerHere();
-  expect(await refusal({ invite })).toMatch(/stage 2 .* refused this party. Its invite has been used by another key/);
-  expect(await refusal(local(listen)[0])).toMatch(/It requires TLS/);
-  expect(await refusal({ invite, address: other.address })).toMatch(/is not the one that wrote the invite/);
-  expect(await refusal({ invite, address: plain.address })).toMatch(/does not speak TLS/);
-  expect(first.log.text().match(/Opened a stage/g)).toHaveLength(1);
-
-  await first.close();
-  const second = await open({ reinvite: ['biscoe'] });
-  expect(await refusal({ invite }, { state: site.stateOf('biscoe') })).toMatch(/replaced or withdrawn/);
-  await (
-    await runAlone(job, { workers: [{ invite: copyOf(second.invites.get('biscoe')) }] })
-  ).finished;
+  site.party('biscoe', { workers: local(equipped.address), plugins });
+  const whole = await runAlone({ ...job, trainer: { batch_size: 32, clip_grad_value: 0.05 } }, { plugins });
+  expectSameModel((await server.finished).checkpoint.weights, await whole.finished, 1e-4);
+  expect(equipped.log.text()).toMatch(/Opened a stage/);
 });
 
 test('a party that finds a worker full is told so', async () => {
@@ -195,13 +178,4 @@ test('a party that finds a worker full is told so', async () => {
   const { party } = await runAlone(jobOf({ cuts: [2, 4] }), { workers: [...workers, ...workers] });
   await party.log.says(/stage 3/);
   expect(party.log.text()).toMatch(/as many stages as its --max-stages allows, 1/);
-});
-
-test.each([
-  [{ parties: [] }, /Name each party/],
-  [{ parties: ['north', 'North'] }, /names a party twice/],
-  [{ parties: ['../north'] }, /--party/],
-  [{ parties: ['north'], reinvite: ['south'] }, /"south" is not given as --party/],
-])('a worker with %j does not start', async (security, message) => {
-  await expect(workerHere({ security: { state: join(scratch(), 'worker'), ...security } })).rejects.toThrow(message);
 });

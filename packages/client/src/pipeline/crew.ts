@@ -1,24 +1,25 @@
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { z } from 'zod';
-import { encodeMeta, EntenteError, formatAddress, jsonDigest, JsonFormat, VERSION } from '#core';
+import { encodeMeta, EntenteError, formatAddress, JsonFormat, VERSION } from '#core';
 import type { Logger, ModelMeta } from '#core';
-import type { SteeredTrainer, StageWorkers } from '#trainers';
+import type { StageTerms, StageWorkers, SteeredTrainer } from '#trainers';
 import { RemoteStage, WorkerLost, type WorkerContact } from './remote-stage.js';
 
 const CUTS_FILE = 'cuts.json';
-/** By a digest of the net and the trainer's settings, since a search trains several in one run. */
-const cutsFile = new JsonFormat(1, z.object({ cuts: z.record(z.string(), z.array(z.int().min(1)).min(1)) }));
+const cutsFile = new JsonFormat(1, z.object({ cuts: z.array(z.int().min(1)).min(1) }));
 
 const TIMEOUT_SECONDS = 600;
 const HEARTBEAT_SECONDS = 5;
 const [FIRST_PAUSE_MS, LONGEST_PAUSE_MS] = [100, 5000];
+/** A worker that is lost so often in a round that gets no further is failing at the work itself. */
+const MOST_SETBACKS = 3;
 
 interface CrewSetup {
   readonly contacts: readonly WorkerContact[];
   readonly party: string;
   readonly meta: ModelMeta;
-  /** The party's folder for this run. */
+  /** The party's folder for this run, or for this configuration of a search. */
   readonly folder: string;
   readonly timeout: number | undefined;
   readonly log: Logger;
@@ -26,15 +27,19 @@ interface CrewSetup {
 
 /** A party's workers, for one net. */
 export class Crew implements StageWorkers {
-  readonly addresses: readonly string[];
   readonly #timeout: number;
+  #engaged = false;
 
   constructor(private readonly setup: CrewSetup) {
-    this.addresses = setup.contacts.map(({ address }) => formatAddress(address));
     this.#timeout = setup.timeout ?? TIMEOUT_SECONDS;
   }
 
-  open(worker: number, { clocks, signal }: Parameters<StageWorkers['open']>[1]): Promise<RemoteStage> {
+  engage(): readonly string[] {
+    this.#engaged = true;
+    return this.setup.contacts.map(({ address }) => formatAddress(address));
+  }
+
+  open(worker: number, { clocks, bound }: StageTerms, signal: AbortSignal): Promise<RemoteStage> {
     const { contacts, party, meta } = this.setup;
     const plugins = meta.plugins.filter(({ kind }) => ['layer', 'loss', 'optimizer'].includes(kind));
     const open = {
@@ -42,47 +47,57 @@ export class Crew implements StageWorkers {
       party,
       meta: encodeMeta({ ...meta, plugins }),
       clocks: [...clocks],
+      clipGradValue: bound,
       heartbeatSeconds: Math.min(HEARTBEAT_SECONDS, this.#timeout / 12),
     };
     return RemoteStage.open(contacts[worker]!, { stage: worker + 2, open, patienceSeconds: this.#timeout }, signal);
   }
 
   async settleCuts(choose: () => Promise<readonly number[]>): Promise<readonly number[]> {
-    const { folder, meta } = this.setup;
-    const [path, key] = [join(folder, CUTS_FILE), jsonDigest([meta.nnDefine, meta.trainer])];
-    const saved = (await cutsFile.read(path))?.cuts ?? {};
-    if (saved[key]) return saved[key];
+    const path = join(this.setup.folder, CUTS_FILE);
+    const saved = await cutsFile.read(path);
+    if (saved) return saved.cuts;
     const cuts = [...(await choose())];
-    await cutsFile.write(path, { cuts: { ...saved, [key]: cuts } });
+    await cutsFile.write(path, { cuts });
     return cuts;
   }
 
   /** The same trainer, which starts its round again when a worker is lost. A round is a pure function of its request. */
   persisting(trainer: SteeredTrainer): SteeredTrainer {
-    const train: SteeredTrainer['train'] = async (request, charge) => {
-      let furthest = 0;
-      let outage: { since: number; pause: number } | undefined;
-      const progress = (done: number, total: number): void => {
-        // A worker that comes back only to fail at the same step again has not come back.
-        if (done > furthest) [furthest, outage] = [done, undefined];
-        request.progress(done, total);
-      };
-      for (;;) {
-        try {
-          return await trainer.train({ ...request, progress }, charge);
-        } catch (error) {
-          if (!(error instanceof WorkerLost)) throw error;
-          if (!outage) this.setup.log.warn(`${error.message} Round ${request.round} starts again once it is back.`);
-          outage ??= { since: performance.now(), pause: FIRST_PAUSE_MS };
-          if (performance.now() - outage.since > this.#timeout * 1000) {
-            const advice = `Gave up after ${this.#timeout} s (--worker-timeout). Start the worker, and run the same command again.`;
-            throw new EntenteError('failed', `${error.message} ${advice}`, { cause: error });
-          }
-          await setTimeout(outage.pause, undefined, { signal: request.signal });
-          outage.pause = Math.min(2 * outage.pause, LONGEST_PAUSE_MS, this.#timeout * 250);
-        }
-      }
+    if (this.setup.contacts.length > 0 && !this.#engaged)
+      this.setup.log.warn("The job's trainer does not cut the net, so this party's workers stay idle.");
+    return { ...trainer, train: (request, charge) => this.#persist(trainer, request, charge) };
+  }
+
+  async #persist(
+    trainer: SteeredTrainer,
+    ...[request, charge]: Parameters<SteeredTrainer['train']>
+  ): ReturnType<SteeredTrainer['train']> {
+    let [furthest, setbacks] = [0, 0];
+    let outage: { since: number; pause: number } | undefined;
+    const progress = (done: number, total: number): void => {
+      outage = undefined;
+      if (done > furthest) [furthest, setbacks] = [done, 0];
+      request.progress(done, total);
     };
-    return { ...trainer, train };
+    for (;;) {
+      try {
+        return await trainer.train({ ...request, progress }, charge);
+      } catch (error) {
+        if (!(error instanceof WorkerLost)) throw error;
+        const failure = (why: string): EntenteError =>
+          new EntenteError('failed', `${error.message} ${why}, and run the same command again.`, { cause: error });
+        if (!outage) {
+          if (++setbacks > MOST_SETBACKS)
+            throw failure(`It was lost ${setbacks} times before step ${furthest + 1} was done. See why in its log`);
+          this.setup.log.warn(`${error.message} Round ${request.round} starts again once it is back.`);
+          outage = { since: performance.now(), pause: FIRST_PAUSE_MS };
+        }
+        if (performance.now() - outage.since > this.#timeout * 1000)
+          throw failure(`Gave up after ${this.#timeout} s (--worker-timeout). Start the worker`);
+        await setTimeout(outage.pause, undefined, { signal: request.signal });
+        outage.pause = Math.min(2 * outage.pause, LONGEST_PAUSE_MS, this.#timeout * 250);
+      }
+    }
   }
 }

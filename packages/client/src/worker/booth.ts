@@ -6,13 +6,12 @@ import {
   EntenteError,
   layoutFault,
   messageOf,
-  parseSettings,
   present,
   quote,
   VERSION,
 } from '#core';
 import type { Logger, Receiver, Registry, workerWire } from '#core';
-import { clock, Model, Optimizer, pipelineSettings, Stage, type Runtime } from '#trainers';
+import { clock, Model, Optimizer, Stage, type Runtime } from '#trainers';
 import { Channel } from '../pipeline/channel.js';
 
 export type StageCall = ServerDuplexStream<workerWire.StageRequest, workerWire.StageResponse>;
@@ -84,9 +83,8 @@ export class Booth {
       throw new EntenteError('network', `it already runs as many stages as its --max-stages allows, ${maxStages}.`);
     const meta = decodeMeta(present(open.meta, 'net'));
     registry.require(meta.plugins, 'The net');
-    const { clip_grad_value: bound } = parseSettings(pipelineSettings.loose(), meta.trainer, 'trainer');
     const [model, optimizer] = [new Model(meta, registry), new Optimizer(meta.optimizer, registry, open.clocks)];
-    stages.add((this.#stage = new Stage({ model, optimizer, runtime, bound, consumes: true })));
+    stages.add((this.#stage = new Stage({ model, optimizer, runtime, bound: open.clipGradValue, consumes: true })));
     log.info(`Opened a stage for ${this.party}; ${stages.size} in use.`, { event: 'opened', stages: stages.size });
     this.#channel.beatEvery(Math.max(FASTEST_BEAT, Math.min(SLOWEST_BEAT, open.heartbeatSeconds || SLOWEST_BEAT)));
     this.#channel.post({ $case: 'opened', value: { received, sent: clock() } });

@@ -36,13 +36,21 @@ export interface StageLink {
   close(): Promise<void>;
 }
 
+/** How a stage steps its optimizer. */
+export interface StageTerms {
+  /** The parameters that count their own steps. */
+  readonly clocks: readonly string[];
+  /** The trainer's `clip_grad_value`. */
+  readonly bound: number | undefined;
+}
+
 /** The machines that a party has named for its net's later stages. */
 export interface StageWorkers {
-  /** In the order of the stages that they run. There may be none. */
-  readonly addresses: readonly string[];
+  /** Says that they will be used, and gives their addresses in the order of their stages. There may be none. */
+  engage(): readonly string[];
   /** Makes one attempt to have a worker, counted from 0, set up a stage for the job's net. */
-  open(worker: number, terms: { readonly clocks: readonly string[]; readonly signal: AbortSignal }): Promise<StageLink>;
-  /** The cuts that were saved for this net in this run. If there are none, `choose` gives them, and they are saved. */
+  open(worker: number, terms: StageTerms, signal: AbortSignal): Promise<StageLink>;
+  /** The cuts that were saved for this run. If there are none, `choose` gives them, and they are saved. */
   settleCuts(choose: () => Promise<readonly number[]>): Promise<readonly number[]>;
 }
 

@@ -2,10 +2,10 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { floatTensor, NO_EXTRA_DATA, parseJob, Random, SILENT } from '#core';
 import { createRegistry } from '../built-ins.js';
 import { openSteeredTrainer } from '../callbacks/internal.js';
-import { checkDefines } from '../engine/internal.js';
+import { checkDefines, Optimizer } from '../engine/internal.js';
 import { datasetOf, expectClose, labelsOf, modelOf, normal, runtime } from '../engine/testing/engine.js';
 import { balance, possibleCuts } from './balance.js';
-import { Optimizer, Stage } from './internal.js';
+import { Stage } from './internal.js';
 import { microbatchSizes } from './settings.js';
 
 const registry = createRegistry();
@@ -30,11 +30,11 @@ async function partyOf(given, { rows = rowsOf(23, 4), count = 2, watch = () => {
   checkDefines(job, registry);
   const model = modelOf(job.nn_define, rows.x.shape.slice(1), CLASSES, { loss: job.loss });
   const workers = {
-    addresses: ['one:1', 'two:2'].slice(0, count),
+    engage: () => ['one:1', 'two:2'].slice(0, count),
     settleCuts: (choose) => choose(),
-    async open(worker, { clocks }) {
+    async open(worker, { clocks, bound }) {
       const optimizer = new Optimizer(job.optimizer, registry, clocks);
-      const stage = new Stage({ model, optimizer, runtime, bound: job.trainer.clip_grad_value, consumes: false });
+      const stage = new Stage({ model, optimizer, runtime, bound, consumes: false });
       const ask = (order, tensors) => (watch(order, tensors, worker), stage.ask(order, tensors));
       return { ask, close: () => stage.close() };
     },
@@ -55,7 +55,7 @@ async function partyOf(given, { rows = rowsOf(23, 4), count = 2, watch = () => {
 }
 
 /** Two rounds under each trainer. Gives the pipeline's first and last weights. */
-async function expectAsFedavg({ cuts, microbatches, trainer, rows, ...job }) {
+async function expectAsFedavg({ cuts, microbatches, trainer, rows, warm, ...job }) {
   const loop = { batch_size: 10, ...trainer };
   const stages = new Set();
   const watch = ({ $case }, _, worker) => $case === 'forward' && stages.add(worker);
@@ -63,8 +63,8 @@ async function expectAsFedavg({ cuts, microbatches, trainer, rows, ...job }) {
   const staged = await partyOf({ ...job, trainer: { ...loop, name: 'pipeline', cuts, microbatches } }, { rows, watch });
   let actual;
   for (let round = 1; round <= 2; round++) {
-    const expected = await whole.next();
-    actual = await staged.next();
+    const expected = await whole.next(round === 1 && warm);
+    actual = await staged.next(round === 1 && warm);
     expectClose([actual.loss], [expected.loss], 1e-5, 'loss');
     for (const part of ['weights', 'optimizerState']) {
       expect([...actual[part].keys()].sort()).toEqual([...expected[part].keys()].sort());
@@ -120,6 +120,13 @@ describe('a pipeline trains what fedavg trains', () => {
       optimizer: { optimizer: 'AdamW', lr: 0.01 },
       trainer: { batch_size: -1, local_epochs: 2, callbacks },
     });
+  });
+
+  test('after a warm start whose Adam has counted no steps for a layer that was frozen', async () => {
+    const optimizer = { optimizer: 'Adam', lr: 0.01 };
+    const nn_define = JOB.nn_define.with(2, dense(5, { frozen: true }));
+    const { optimizerState } = await (await partyOf({ nn_define, optimizer, trainer: { batch_size: 5 } })).next();
+    await expectAsFedavg({ cuts: [2], microbatches: 2, optimizer, warm: { optimizerState } });
   });
 
   test('with a cut between convolutions on bytes, and GroupNorm', async () => {

@@ -1,16 +1,17 @@
 import { z } from 'zod';
-import { BUILT_IN, counted, EntenteError, within, type Job, type Registry } from '#core';
+import { BUILT_IN, counted, EntenteError, within, type Job } from '#core';
 import { count } from '../engine/arguments.js';
 import { Graph } from '../engine/graph/graph.js';
 import { isAscending } from '../engine/graph/layout.js';
 import { ANY_ROWS, misfit } from '../engine/graph/shapes.js';
-import { allLayers, parseNet } from '../engine/net/define.js';
+import { allLayers, type Layer } from '../engine/net/define.js';
 import type { Model } from '../engine/net/model.js';
 import { loopSettings } from '../engine/training/settings.js';
 import { boundaryAt } from './section.js';
 
 const CUTS = 'must be "auto", or the rising positions of the later stages\' first layers, such as [2, 6].';
 
+/** `loopSettings` with `cuts` and `microbatches`. */
 export const pipelineSettings = loopSettings.extend({
   /** Each is the position of a stage's first layer, counted from 0. None: the party runs the whole net. */
   cuts: z
@@ -24,6 +25,7 @@ export const pipelineSettings = loopSettings.extend({
   microbatches: count.default(4),
 });
 
+/** What `pipelineSettings` gives. */
 export type PipelineSettings = z.output<typeof pipelineSettings>;
 
 export function usesWorkers({ cuts }: PipelineSettings): boolean {
@@ -33,7 +35,7 @@ export function usesWorkers({ cuts }: PipelineSettings): boolean {
 const ONE_AT_A_TIME = 'or set trainer.microbatches to 1.';
 
 /** Refuses what is known not to go with a pipeline before any data is. */
-export function checkPipelineJob(job: Job, settings: PipelineSettings, registry: Registry): void {
+export function checkPipelineNet(job: Job, settings: PipelineSettings, net: readonly Layer[]): void {
   const { cuts, microbatches } = settings;
   if (!usesWorkers(settings)) return;
   if (job.privacy) {
@@ -41,7 +43,6 @@ export function checkPipelineJob(job: Job, settings: PipelineSettings, registry:
       "privacy: a pipeline cannot clip each row's gradient across its stages. Use the trainer fedavg, or remove privacy.",
     );
   }
-  const net = parseNet(job.nn_define, registry);
   const beyond = cuts === 'auto' ? undefined : cuts.find((cut) => cut >= net.length);
   if (beyond !== undefined) {
     throw misfit(

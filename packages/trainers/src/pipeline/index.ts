@@ -1,0 +1,2 @@
+export { openPipeline } from './loop.js';
+export { pipelineSettings, type PipelineSettings } from './settings.js';
