@@ -3,3 +3,4 @@ export * from './callbacks/index.js';
 export * from './data/index.js';
 export * from './engine/index.js';
 export * from './inference/index.js';
+export * from './pipeline/index.js';

@@ -69,7 +69,8 @@ export class PartyPool {
   #workersFor(job: Job, party: string): number {
     const { name, cuts } = jobForParty(job, party).trainer;
     const { workers } = this.options;
-    if (name !== 'pipeline') return 0;
+    // A plugin's trainer may be built on `openPipeline`.
+    if (name !== 'pipeline' && cuts === undefined) return 0;
     // A search's configurations may have other cuts than the job's.
     if (!Array.isArray(cuts) || (job.search && workers !== undefined)) return workers ?? 1;
     return Math.min(cuts.length, workers ?? Infinity);

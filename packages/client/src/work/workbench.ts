@@ -98,13 +98,12 @@ async function openOwnTrainer(
   { job, source, run, part }: Terms,
   { meta, ...parts }: Omit<Materials, 'close'> & { readonly meta: ModelMeta; readonly model: Model },
 ): Promise<SteeredTrainer> {
-  if (contacts.length > 0 && job.trainer.name !== 'pipeline')
-    log.warn("The job's trainer is not pipeline, so this party's workers stay idle.");
   const workers = new Crew({ contacts, party, meta, folder: run.path, timeout: options.workerTimeout, log });
   const trainer = await openSteeredTrainer({ ...parts, job, registry, party, log, profile, workers });
   try {
     const folder = join(part ? join(part.whole.run.path, configurationFolder(part.number)) : run.path, DUMP_FOLDER);
-    const dump = { ...parts, model: trainer.model, job, party, policy, folder, ids: () => source.ids(), log };
+    const shares = part?.whole.configurations?.length ?? 1;
+    const dump = { ...parts, model: trainer.model, job, party, policy, folder, shares, ids: () => source.ids(), log };
     return workers.persisting(dumping(trainer, dump));
   } catch (error) {
     await trainer.close();

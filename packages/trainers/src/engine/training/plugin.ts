@@ -45,7 +45,7 @@ export interface TrainerSetup<Settings = unknown> {
   readonly log: Logger;
   /** Set under `--profile`, which already shows reading, compiling and running. */
   readonly profile?: Profile | undefined;
-  /** @internal */
+  /** @internal A trainer uses them through `openPipeline`. */
   readonly workers?: StageWorkers | undefined;
 }
 

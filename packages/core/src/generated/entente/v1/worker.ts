@@ -34,6 +34,8 @@ export interface OpenStage {
   /** The parameters that count their own optimizer steps. */
   clocks: string[];
   heartbeatSeconds: number;
+  /** Each number of a batch's gradient is clipped to this size. */
+  clipGradValue?: number | undefined;
 }
 
 /** Times are milliseconds since 1970, by the worker's clock. */
@@ -279,7 +281,7 @@ export const StageResponse: MessageFns<StageResponse> = {
 };
 
 function createBaseOpenStage(): OpenStage {
-  return { ententeVersion: "", party: "", meta: undefined, clocks: [], heartbeatSeconds: 0 };
+  return { ententeVersion: "", party: "", meta: undefined, clocks: [], heartbeatSeconds: 0, clipGradValue: undefined };
 }
 
 export const OpenStage: MessageFns<OpenStage> = {
@@ -298,6 +300,9 @@ export const OpenStage: MessageFns<OpenStage> = {
     }
     if (message.heartbeatSeconds !== 0) {
       writer.uint32(41).double(message.heartbeatSeconds);
+    }
+    if (message.clipGradValue !== undefined) {
+      writer.uint32(49).double(message.clipGradValue);
     }
     return writer;
   },
@@ -353,6 +358,14 @@ export const OpenStage: MessageFns<OpenStage> = {
             }
 
             message.heartbeatSeconds = reader.double();
+            continue;
+          }
+          case 6: {
+            if (tag !== 49) {
+              break;
+            }
+
+            message.clipGradValue = reader.double();
             continue;
           }
         }
