@@ -54,9 +54,8 @@ export async function readCatalogue(request: ImageRequest): Promise<Catalogue> {
 
 async function readClassFolders(request: ImageRequest): Promise<Pick<Catalogue, 'files' | 'labels' | 'notes'>> {
   const { path, settings, purpose } = request;
-  const listing = await listFolder(path, settings.file_suffix);
-  const { files } = listing;
-  const notes = skippedNote(listing);
+  const { files, skipped } = await listFolder(path, settings.file_suffix);
+  const notes = skippedNote(skipped);
   if (files.length === 0) {
     const suffixes = listOf(settings.file_suffix);
     throw dataError(

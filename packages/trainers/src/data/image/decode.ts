@@ -8,6 +8,8 @@ import { LUMA, type ImageSettings } from './settings.js';
 
 /** More than any camera gives. A small file can claim billions. */
 const MAX_PIXELS = 2 ** 28;
+/** What libjpeg says of the headers that some cameras and editors write. The markers d0 to d9 follow pixels. */
+const HARMLESS = /Invalid SOS parameters|unknown JFIF revision|extraneous bytes before marker 0x(?!d\d)/;
 
 export interface Picture {
   readonly path: string;
@@ -29,15 +31,19 @@ export function newPixels({ channels, height, width, deep }: Form, count = 1): P
   return new (deep ? Uint16Array : Uint8Array)(count * channels * height * width);
 }
 
-async function reading<T>({ path, kind }: Picture, read: (picture: Sharp) => Promise<T>): Promise<T> {
-  const sharp = await loadSharp();
+async function reading<T>(
+  picture: Picture,
+  read: (image: Sharp) => Promise<T>,
   // A TIFF warns of any tag that is new to the reader, but a JPEG only warns even of lost data.
-  const failOn = kind.format === 'tiff' ? 'error' : 'warning';
+  failOn: 'error' | 'warning' = picture.kind.format === 'tiff' ? 'error' : 'warning',
+): Promise<T> {
+  const sharp = await loadSharp();
   try {
-    return await read(sharp(path, { failOn, limitInputPixels: MAX_PIXELS, autoOrient: true, ignoreIcc: true }));
+    return await read(sharp(picture.path, { failOn, limitInputPixels: MAX_PIXELS, autoOrient: true, ignoreIcc: true }));
   } catch (error) {
+    if (failOn === 'warning' && HARMLESS.test(messageOf(error))) return reading(picture, read, 'error');
     const tooLarge = `it has more than ${counted(MAX_PIXELS, 'pixel')}. Shrink or remove it, or read it as a raster.`;
-    throw placed(path, /pixel limit/.test(messageOf(error)) ? dataError(tooLarge) : damaged('picture', error));
+    throw placed(picture.path, /pixel limit/.test(messageOf(error)) ? dataError(tooLarge) : damaged('picture', error));
   }
 }
 
@@ -51,7 +57,7 @@ export function decode(picture: Picture, form: Form, { resize, crop, background 
     const isCut = crop !== undefined && resize === undefined;
     // Asking for the header costs as much as decoding a small picture.
     const header = isCut || picture.kind.format === 'tiff' ? await image.metadata() : undefined;
-    if (header) checkHeader(header);
+    if (header) await checkHeader(picture, header);
     const deep = picture.kind.deep ?? header?.depth === 'ushort';
     const cut = isCut ? visiblePart(header!.autoOrient, form) : undefined;
     if (cut) image.extract(cut);
@@ -71,8 +77,19 @@ export function decode(picture: Picture, form: Form, { resize, crop, background 
   });
 }
 
-function checkHeader({ depth, channels, space, pages = 1 }: Metadata): void {
-  if ((depth !== 'uchar' && depth !== 'ushort') || channels > (space === 'cmyk' ? 5 : 4) || space === 'multiband') {
+async function checkHeader(
+  { path, kind }: Picture,
+  { depth, channels, space, hasAlpha, pages = 1 }: Metadata,
+): Promise<void> {
+  // sharp takes any further band for alpha.
+  const isMultiband =
+    kind.format === 'tiff' && hasAlpha && (await (await import('../raster/header.js')).hasExtraBands(path));
+  if (
+    isMultiband ||
+    (depth !== 'uchar' && depth !== 'ushort') ||
+    channels > (space === 'cmyk' ? 5 : 4) ||
+    space === 'multiband'
+  ) {
     throw dataError(
       `it has ${counted(channels, 'band')} of the type ${depth}, which is no ordinary picture. Read it as a raster.`,
     );

@@ -117,17 +117,33 @@ describe('a folder of classes', () => {
   for (const at of [16, 20]) huge.writeUInt32BE(50_000, at);
   huge.writeUInt32BE(crc32(huge.subarray(12, 29)), 29);
 
+  const jpeg = readFileSync(fixture('photo.JPG'));
+  const [tables, scan] = [jpeg.indexOf('ffdb', 'hex'), jpeg.indexOf('ffda', 'hex')];
+  const padded = Buffer.concat([jpeg.subarray(0, tables), Buffer.alloc(3), jpeg.subarray(tables)]);
+
+  it.each([
+    ['stray bytes', padded],
+    ["the scan parameters of Samsung's cameras", Buffer.from(jpeg).fill(0, scan + 12, scan + 13)],
+  ])('reads a JPEG whose header has %s', async (_, content) => {
+    const folder = folderOf('photo.JPG');
+    const { x } = await load(folder, CLASSES);
+    writeFileSync(join(folder, 'a/photo.JPG'), content);
+    expect((await load(folder, CLASSES)).x).toEqual(x);
+  });
+
   it.each([
     ['an empty file', '', /bad\.png: the file is empty/],
     ['a web page', '<html>', /bad\.png: it is no PNG/],
     ['a PNG that is cut short', png.subarray(0, 60), /bad\.png: the picture is damaged/],
-    [
-      'a JPEG that is cut short',
-      readFileSync(fixture('photo.JPG')).subarray(0, -30),
-      /bad\.png: the picture is damaged/,
-    ],
+    ['a JPEG that is cut short', jpeg.subarray(0, -30), /bad\.png: the picture is damaged/],
     ['an absurd size', huge, /bad\.png: it has more than 268,435,456 pixels/],
     ['a raster', readFileSync(fixture('../../raster/fixtures/same/float-predictor.tif')), /bad\.png: .*as a raster/],
+    [
+      'a fourth band that is not alpha',
+      readFileSync(fixture('../../raster/fixtures/infrared.tif')),
+      /bad\.png: it has 4 bands.*as a raster/,
+    ],
+    ['a JPEG with a flawed header that is also cut short', padded.subarray(0, -30), /bad\.png: the picture is damaged/],
   ])('names %s before training', async (_, content, message) => {
     const folder = folderOf('alpha.png');
     writeFileSync(join(folder, 'a/bad.png'), content);

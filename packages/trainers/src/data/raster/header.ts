@@ -7,31 +7,42 @@ import { GEO_TAGS, TAG, type GeoTags } from './tags.js';
 
 export interface Header {
   readonly layout: Layout;
-  /** GDAL_NODATA. */
   readonly noData: number | undefined;
   /** The alpha band, from 0. */
   readonly alpha: number | undefined;
-  /** GDAL's mask within the file. */
+  /** GDAL's mask. */
   readonly mask: Layout | undefined;
+  /** Whether the file has further images that are neither overviews nor masks. */
+  readonly hasPages: boolean;
   readonly geoTags: GeoTags;
   readonly geoKeys: Readonly<Record<string, unknown>>;
 }
 
-const [MASK_SUBFILE, Y_CB_CR, SEPARATE_PLANES] = [4, 6, 2];
+const SUBFILE = { overview: 1, mask: 4 };
+const [Y_CB_CR, SEPARATE_PLANES, NOT_ALPHA] = [6, 2, 0];
 const TYPES = [undefined, 'uint', 'int', 'float'] as const;
-/** Overviews come after the mask, and a damaged file may list images without end. */
-const IMAGES_TO_LOOK_AT = 3;
+/** The mask may come after any number of overviews, but a damaged file may list images without end. */
+const IMAGES_TO_LOOK_AT = 32;
 const MAX_PIXELS = 2 ** 40;
 const CONVERT = 'Convert it: gdal_translate -co TILED=YES -co COMPRESS=DEFLATE';
 
 export function readHeader(path: string): Promise<Header> {
+  return withTiff(path, async (tiff) => headerOf(tiff, { path, bytes: (await stat(path)).size }));
+}
+
+/** Whether a TIFF has a band that is neither colour nor alpha, such as near infrared. */
+export function hasExtraBands(path: string): Promise<boolean> {
+  return withTiff(path, async (tiff) => numbersOf(await tiff.requestIFD(0), TAG.extra).includes(NOT_ALPHA));
+}
+
+function withTiff<T>(path: string, use: (tiff: GeoTIFF) => Promise<T>): Promise<T> {
   return readingFile(path, async () => {
     if (!TIFF_SIGNATURE.test(await signatureOf(path))) throw dataError(`it is no GeoTIFF. ${CONVERT} IN OUT.tif`);
     const tiff = await fromFile(path).catch((error: unknown) => Promise.reject(damaged('GeoTIFF', error) as Error));
     try {
       // Read later, the lists of a big-endian file would come with their bytes swapped.
       tiff.parser.eager = true;
-      return await headerOf(tiff, { path, bytes: (await stat(path)).size });
+      return await use(tiff);
     } catch (error) {
       throw damaged('GeoTIFF', error);
     } finally {
@@ -60,9 +71,12 @@ async function headerOf(tiff: GeoTIFF, file: File): Promise<Header> {
   const noData = typeof written === 'string' ? parseFloat(written) : NaN;
   const layout = { ...layoutOf(first, tiff, file), blank: written === undefined ? 0 : noData };
   let mask: Layout | undefined;
-  for (let i = 1, directory = first; directory.nextIFDByteOffset !== 0 && i < IMAGES_TO_LOOK_AT && !mask; i++) {
+  let hasPages = false;
+  for (let i = 1, directory = first; directory.nextIFDByteOffset !== 0 && i < IMAGES_TO_LOOK_AT && !hasPages; i++) {
     directory = await tiff.requestIFD(i);
-    if (numbersOf(directory, TAG.subfile)[0] === MASK_SUBFILE) mask = layoutOf(directory, tiff, file);
+    const [kind = 0] = numbersOf(directory, TAG.subfile);
+    if (kind === SUBFILE.mask) mask ??= layoutOf(directory, tiff, file);
+    hasPages = (kind & (SUBFILE.overview | SUBFILE.mask)) === 0;
   }
   const extra = numbersOf(first, TAG.extra);
   const alpha = extra.findIndex((use) => use === 1 || use === 2);
@@ -75,6 +89,7 @@ async function headerOf(tiff: GeoTIFF, file: File): Promise<Header> {
     noData: Number.isNaN(noData) ? undefined : noData,
     alpha: alpha < 0 ? undefined : layout.bands - extra.length + alpha,
     mask,
+    hasPages,
     geoTags: new Map<number, string | readonly number[]>(geoTags),
     geoKeys: first.parseGeoKeyDirectory() ?? {},
   };

@@ -42,6 +42,8 @@ export interface Scene extends Size {
   /** Alpha bands and GDAL's masks: 0 where there is no data. */
   readonly masks: readonly Layer[];
   readonly labels: Layer | undefined;
+  /** 0 where there is no label. */
+  readonly labelMask: Layer | undefined;
 }
 
 export interface Window extends Size {
@@ -72,8 +74,8 @@ function bytesPerPixel({ layout, bands }: Layer): number {
   return (layout.planar ? bands.length : layout.bands) * bytesPerValue(layout);
 }
 
-export function layersOf({ input, masks, labels }: Scene): Layer[] {
-  return [input, ...masks, ...(labels ? [labels] : [])];
+export function layersOf({ input, masks, labels, labelMask }: Scene): Layer[] {
+  return [input, ...masks, labels, labelMask].filter((layer) => layer !== undefined);
 }
 
 /** The bytes of a whole scene, decoded. */
@@ -121,12 +123,18 @@ export function withUnpacking(scene: Scene, grid: Grid): Scene {
     return { ...layer, unpacked: !isRawStrips(layer.layout) && (isAwkward || blockBytes > MAX_BLOCK_BYTES) };
   };
   const isLarge = bytesOf(scene) > POOL_BYTES;
-  const alone = { ...scene, masks: [], labels: undefined };
+  const alone = { ...scene, masks: [], labels: undefined, labelMask: undefined };
   const input = marked(scene.input, isLarge && !scene.input.layout.tiled && regionOf(alone, grid).bytes > POOL_BYTES);
   const { width } = regionOf({ ...alone, input }, grid);
   const beside = (layer: Layer): Layer =>
     layer.layout === input.layout
       ? { ...layer, unpacked: input.unpacked }
       : marked(layer, isLarge && layer.layout.block.width > 2 * width);
-  return { ...scene, input, masks: scene.masks.map(beside), labels: scene.labels && beside(scene.labels) };
+  return {
+    ...scene,
+    input,
+    masks: scene.masks.map(beside),
+    labels: scene.labels && beside(scene.labels),
+    labelMask: scene.labelMask && beside(scene.labelMask),
+  };
 }

@@ -11,6 +11,8 @@ import { planes, writeScene } from '../testing/pictures.js';
 import { Chunks } from './chunks.js';
 import { readHeader } from './header.js';
 import { blockOf, bytesOf, layersOf, withUnpacking } from './layout.js';
+import { findScenes } from './scenes.js';
+import { ownSettings, rasterSettings } from './settings.js';
 import { Windows } from './worker/windows.js';
 
 const fixture = (name) => fileURLToPath(new URL(`fixtures/${name}`, import.meta.url));
@@ -56,14 +58,17 @@ describe('files that GDAL wrote', () => {
     expect(long.x).toEqual(planes([96, 96], (y, at) => Math.floor((96 * y + at) ** 2 / 7) % 251));
   });
 
-  it.each(readdirSync(fixture('gaps')))('finds where %s has no data', async (name) => {
-    const path = fixture(`gaps/${name}`);
-    const { x, y } = await restoring(path);
-    const where = (fill) =>
-      planes([21, 37, 3], (row, at, band) => (row < 16 && at < 16 ? fill : valueAt(row, at, band)));
-    expect([x, y]).toEqual([where(0), where(NaN)]);
-    expect((await restoring(path, { chunk: 16 })).source.rows).toBe(5);
-  });
+  it.each(readdirSync(fixture('gaps')).filter((name) => name.endsWith('.tif')))(
+    'finds where %s has no data',
+    async (name) => {
+      const path = fixture(`gaps/${name}`);
+      const { x, y } = await restoring(path);
+      const where = (fill) =>
+        planes([21, 37, 3], (row, at, band) => (row < 16 && at < 16 ? fill : valueAt(row, at, band)));
+      expect([x, y]).toEqual([where(0), where(NaN)]);
+      expect((await restoring(path, { chunk: 16 })).source.rows).toBe(5);
+    },
+  );
 
   it('lets the job or the party choose bands and the no-data value', async () => {
     expect((await restoring(fixture('gaps/alpha.tif'), { bands: [4] })).y.slice(15, 17)).toEqual([0, 255]);
@@ -79,6 +84,25 @@ describe('files that GDAL wrote', () => {
 
   it.each(['one-bit', 'as-points'])('takes the label raster %s', async (name) => {
     expect((await withLabels(name)).y).toEqual(planes([21, 37], (y, x) => Number(valueAt(y, x, 0) > 60)));
+  });
+
+  it("has no label under the label raster's mask", async () => {
+    const { x, y } = await withLabels('masked');
+    expect(y).toEqual(planes([21, 37], (row, at) => (row < 16 && at < 16 ? -1 : Number(valueAt(row, at, 0) > 60))));
+    expect(x).toEqual(planes([21, 37, 3], valueAt));
+  });
+
+  it('says that further pages and world files are not read, and refuses a stale mask', async () => {
+    const folder = scratch();
+    const notes = async (path) =>
+      (await findScenes(path, ownSettings({ settings: rasterSettings.parse({}) }), false)).notes;
+    expect(await notes(fixture('gaps/mask-after-overviews.tif'))).toEqual([]);
+    expect(await notes(fixture('pages.tif'))).toEqual([expect.stringMatching(/pages\.tif has several pages/)]);
+    await writeScene(join(folder, 'a.tif'), [4, 4], () => 1, { geoTags: new Map() });
+    writeFileSync(join(folder, 'a.tfw'), '30\n0\n0\n-30\n15\n-15\n');
+    expect((await notes(folder)).at(-1)).toMatch(/a\.tif has its coordinates in a file beside it/);
+    cpSync(fixture('gaps/mask-beside.tif.msk'), join(folder, 'a.tif.msk'));
+    expect(await refusal(notes(folder))).toMatch(/a\.tif\.msk: the mask has another size/);
   });
 
   it.each([

@@ -5,16 +5,17 @@ import { counted, placed } from '#core';
 import { dataError } from '../bytes.js';
 import { listFolder, skippedNote } from '../streaming/folder.js';
 import { placeOf, samePlace } from './georeferencing.js';
-import { readHeader, type Header } from './header.js';
+import type { Header } from './header.js';
 import { withUnpacking, type Layer, type Scene } from './layout.js';
 import { DEFAULT_LABELS, type OwnSettings } from './settings.js';
+import { readWithSidecars, SIDECAR_SUFFIX, type FullHeader } from './sidecars.js';
 
-export const SCENE_SUFFIXES = ['.tif', '.tiff'];
+const SCENE_SUFFIXES = ['.tif', '.tiff'];
 
 export interface FoundScene {
   /** Its path within the folder that was named, or its file's name. */
   readonly name: string;
-  readonly header: Header;
+  readonly header: FullHeader;
   readonly scene: Scene;
 }
 
@@ -41,7 +42,7 @@ export async function findScenes(path: string, settings: OwnSettings, labelled: 
   const labelPaths = new Set(listing ? files.map(({ file }) => labelPathOf(file, settings.labels)) : []);
   const scenes: FoundScene[] = [];
   for (const { name, file } of files.filter(({ file }) => !labelPaths.has(resolve(file)))) {
-    const header = await readHeader(file);
+    const header = await readWithSidecars(file);
     const labels = labelled ? await readLabels(header, settings) : undefined;
     scenes.push({ name, header, scene: withUnpacking(sceneOf(header, settings, labels), settings) });
   }
@@ -54,11 +55,23 @@ export async function findScenes(path: string, settings: OwnSettings, labelled: 
       `${path}: ${odd.name} has ${counted(bandsOf(odd), 'band')}, but ${first.name} has ${bandsOf(first)}. Move one away, or choose bands with dataset.bands.`,
     );
   }
+  const strays = listing?.skipped.filter((name) => !SIDECAR_SUFFIX.test(name)) ?? [];
+  return { scenes, notes: [...skippedNote(strays), ...surprisesIn(scenes)] };
+}
+
+/** What is not read as its owner may expect. Each is said once, of the first scene that has it. */
+function surprisesIn(scenes: readonly FoundScene[]): string[] {
   const alpha = scenes.find(({ scene }) => scene.masks.some(({ layout }) => layout === scene.input.layout));
-  const alphaNote =
+  const paged = scenes.find(({ header }) => header.hasPages);
+  const unplaced = scenes.find(({ header }) => header.isPlacedBeside);
+  return [
     alpha &&
-    `Band ${alpha.header.alpha! + 1} of ${alpha.name} is marked as alpha, so it only says where there is data. If it is a band like the others, list them all under dataset.bands.`;
-  return { scenes, notes: [...(listing ? skippedNote(listing) : []), ...(alphaNote ? [alphaNote] : [])] };
+      `Band ${alpha.header.alpha! + 1} of ${alpha.name} is marked as alpha, so it only says where there is data. If it is a band like the others, list them all under dataset.bands.`,
+    paged &&
+      `${paged.name} has several pages, and only the first is read. If they are bands, save them as the bands of one page.`,
+    unplaced &&
+      `${unplaced.name} has its coordinates in a file beside it. They are not read, so labels are not checked against them and predictions lack them. gdal_translate IN OUT.tif puts them into the GeoTIFF.`,
+  ].filter((note) => note !== undefined);
 }
 
 function layerOf(header: Header, bands: readonly number[], given: number | 'none' | undefined): Layer {
@@ -68,8 +81,14 @@ function layerOf(header: Header, bands: readonly number[], given: number | 'none
   return { layout, bands, noData, unpacked: false };
 }
 
-function sceneOf(header: Header, settings: OwnSettings, labels: Layer | undefined): Scene {
-  const { layout, alpha, mask } = header;
+/** GDAL's mask for these bands. It has one band for all, or one for each. */
+function maskOf(header: Header, bands: readonly number[]): Layer[] {
+  const { mask } = header;
+  return mask ? [layerOf({ ...header, layout: mask }, mask.bands > 1 ? bands : [0], 0)] : [];
+}
+
+function sceneOf(header: Header, settings: OwnSettings, labels: Header | undefined): Scene {
+  const { layout, alpha } = header;
   const all = Array.from({ length: layout.bands }, (_, band) => band);
   const bands = settings.bands?.map((band) => band - 1) ?? all.filter((band) => band !== alpha);
   const absent = bands.find((band) => band >= layout.bands);
@@ -81,12 +100,19 @@ function sceneOf(header: Header, settings: OwnSettings, labels: Layer | undefine
   }
   const masks = [
     ...(alpha === undefined || bands.includes(alpha) ? [] : [layerOf(header, [alpha], 0)]),
-    ...(mask ? [layerOf({ ...header, layout: mask }, [0], 0)] : []),
+    ...maskOf(header, bands),
   ];
-  return { height: layout.height, width: layout.width, input: layerOf(header, bands, settings.nodata), masks, labels };
+  return {
+    height: layout.height,
+    width: layout.width,
+    input: layerOf(header, bands, settings.nodata),
+    masks,
+    labels: labels && layerOf(labels, [0], settings.label_nodata),
+    labelMask: labels && maskOf(labels, [0])[0],
+  };
 }
 
-async function readLabels(scene: Header, settings: OwnSettings): Promise<Layer> {
+async function readLabels(scene: Header, settings: OwnSettings): Promise<Header> {
   const { path, width, height } = scene.layout;
   const file = labelPathOf(path, settings.labels);
   if (!existsSync(file) || file === resolve(path)) {
@@ -94,7 +120,7 @@ async function readLabels(scene: Header, settings: OwnSettings): Promise<Layer> 
       `${path} has no label raster at ${file}. Put it there, or say where it is with dataset.labels or --format labels=PATH. For an autoencoder, set dataset.target to input.`,
     );
   }
-  const header = await readHeader(file);
+  const header = await readWithSidecars(file);
   const { layout } = header;
   const remedy = "Put it on the scene's grid, for instance with gdalwarp -r near.";
   const fault =
@@ -104,5 +130,5 @@ async function readLabels(scene: Header, settings: OwnSettings): Promise<Layer> 
       `it is ${layout.width} by ${layout.height} pixels, but its scene ${path} is ${width} by ${height}. ${remedy}`) ||
     (!samePlace(scene, header) && `it is ${placeOf(header)}, but its scene ${path} is ${placeOf(scene)}. ${remedy}`);
   if (fault) throw placed(file, dataError(fault));
-  return layerOf(header, [0], settings.label_nodata);
+  return header;
 }

@@ -184,10 +184,11 @@ class RasterSource implements DataSource {
 
   summary(): DataSummary {
     const { found, settings } = this.opened;
-    const scenes = found.slice(0, SCENES_SHOWN).map(({ name, header, scene: { width, height, input } }) => {
+    const scenes = found.slice(0, SCENES_SHOWN).map(({ name, header, scene: { width, height, input, labels } }) => {
       const { type, bits } = input.layout;
       const noData = input.noData === undefined ? '' : ` No data is ${input.noData}.`;
-      return `${name} has ${width} by ${height} pixels and ${counted(input.bands.length, 'band')} of ${type}${bits}. It is ${placeOf(header)}.${noData}`;
+      const noLabel = labels?.noData === undefined ? '' : ` Pixels labelled ${labels.noData} count as having no label.`;
+      return `${name} has ${width} by ${height} pixels and ${counted(input.bands.length, 'band')} of ${type}${bits}. It is ${placeOf(header)}.${noData}${noLabel}`;
     });
     const pixels = beltsOf(this.parts).reduce((sum, belt) => sum + belt.pixels, 0);
     const notes = [

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 
 export const MEGABYTE = 2 ** 20;
-export const DEFAULT_CACHE_MEGABYTES = 128;
+const DEFAULT_CACHE_MEGABYTES = 128;
 
 /** `--format cache=MEGABYTES`, in bytes. No job has this key: the memory is the party's. */
 export const cacheSetting = z

@@ -5,7 +5,7 @@ import { byCodePoint, counted, listOf, quote } from '#core';
 /** What operating systems and file servers leave in a folder. */
 const HIDDEN = /^(?:\.|__MACOSX$|@eaDir$|\$RECYCLE\.BIN$)/;
 
-export interface Listing {
+interface Listing {
   /** Paths within the folder, with `/` on any system, in the same order on any system. */
   readonly files: readonly string[];
   /** Hidden files and folders, and files of other suffixes. */
@@ -38,7 +38,7 @@ function inOrder(names: readonly string[]): string[] {
   return keyed.sort((a, b) => byCodePoint(a.key, b.key)).map(({ name }) => name);
 }
 
-export function skippedNote({ skipped }: Listing): string[] {
+export function skippedNote(skipped: readonly string[]): string[] {
   if (skipped.length === 0) return [];
   return [`Skipped ${counted(skipped.length, 'stray file')}: ${listOf(skipped.map(quote), 3)}.`];
 }

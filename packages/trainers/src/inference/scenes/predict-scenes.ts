@@ -1,5 +1,5 @@
 import { stat } from 'node:fs/promises';
-import { dirname, join } from 'node:path';
+import { dirname, join, resolve, sep } from 'node:path';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { counted, EntenteError, fileError, makeFolder, parseSettings, sizeOf, writeAtomic } from '#core';
 import type { Logger, ModelMeta } from '#core';
@@ -44,6 +44,12 @@ export async function predictScenes(request: ScenesRequest): Promise<string[]> {
       ? `${path} is a folder of scenes. Give --out a folder.`
       : `The prediction is a GeoTIFF, which ${out} would hide. End --out in .tif.`;
     throw new EntenteError('usage', fault);
+  }
+  if (isFolder && join(resolve(out), sep).startsWith(join(resolve(path), sep))) {
+    throw new EntenteError(
+      'usage',
+      `In ${out}, the predictions would be taken for scenes of ${path}. Give --out a folder outside it.`,
+    );
   }
   const { scenes, notes } = await findScenes(path, settings, false);
   for (const note of notes) log.info(`${path}: ${note}`);

@@ -117,6 +117,8 @@ describe('predicting a scene', () => {
       'more/b.tif',
     ]);
     expect(await refusal(predict(join(folder, 'a.tif'), () => 0))).toMatch(/it has 2 bands, but the model takes 1/);
+    const inside = predict(folder, () => 0, { ...options, out: join(folder, 'restored') });
+    expect(await refusal(inside, 'usage')).toMatch(/would be taken for scenes/);
   });
 
   it('leaves nothing behind when it fails', async () => {

@@ -53,6 +53,7 @@ export class Windows {
     for (const mask of scene.masks) await this.#planes(mask, request);
     blank(bands, gaps);
     const labels = scene.labels && (await this.#planes(scene.labels, request));
+    if (scene.labelMask) await this.#planes(scene.labelMask, request);
     if (labels) blank(labels, gaps);
     return { bands, labels };
   }
