@@ -1,15 +1,15 @@
+import { readFile } from 'node:fs/promises';
 import type { Metadata, Sharp } from 'sharp';
-import { counted, messageOf, placed } from '#core';
+import { counted, EntenteError, messageOf, placed } from '#core';
 import { damaged, dataError } from '../bytes.js';
-import { sizeFrom, type Size } from '../streaming/augment.js';
+import { sizeFrom, type Size } from '../streaming/size.js';
 import { loadSharp } from '../streaming/sharp.js';
 import type { Kind } from './glance.js';
 import { LUMA, type ImageSettings } from './settings.js';
+import { tidyJpeg } from './tidy-jpeg.js';
 
 /** More than any camera gives. A small file can claim billions. */
 const MAX_PIXELS = 2 ** 28;
-/** What libjpeg says of the headers that some cameras and editors write. The markers d0 to d9 follow pixels. */
-const HARMLESS = /Invalid SOS parameters|unknown JFIF revision|extraneous bytes before marker 0x(?!d\d)/;
 
 export interface Picture {
   readonly path: string;
@@ -31,19 +31,20 @@ export function newPixels({ channels, height, width, deep }: Form, count = 1): P
   return new (deep ? Uint16Array : Uint8Array)(count * channels * height * width);
 }
 
-async function reading<T>(
-  picture: Picture,
-  read: (image: Sharp) => Promise<T>,
-  // A TIFF warns of any tag that is new to the reader, but a JPEG only warns even of lost data.
-  failOn: 'error' | 'warning' = picture.kind.format === 'tiff' ? 'error' : 'warning',
-): Promise<T> {
+async function reading<T>({ path, kind }: Picture, read: (picture: Sharp) => Promise<T>): Promise<T> {
   const sharp = await loadSharp();
+  // A TIFF warns of any tag that is new to the reader, but a JPEG only warns even of lost data.
+  const failOn = kind.format === 'tiff' ? 'error' : 'warning';
+  const attempt = (input: string | Buffer): Promise<T> =>
+    read(sharp(input, { failOn, limitInputPixels: MAX_PIXELS, autoOrient: true, ignoreIcc: true }));
   try {
-    return await read(sharp(picture.path, { failOn, limitInputPixels: MAX_PIXELS, autoOrient: true, ignoreIcc: true }));
+    return await attempt(path).catch(async (error: unknown) => {
+      if (kind.format !== 'jpeg' || error instanceof EntenteError) throw error;
+      return attempt(tidyJpeg(await readFile(path)));
+    });
   } catch (error) {
-    if (failOn === 'warning' && HARMLESS.test(messageOf(error))) return reading(picture, read, 'error');
     const tooLarge = `it has more than ${counted(MAX_PIXELS, 'pixel')}. Shrink or remove it, or read it as a raster.`;
-    throw placed(picture.path, /pixel limit/.test(messageOf(error)) ? dataError(tooLarge) : damaged('picture', error));
+    throw placed(path, /pixel limit/.test(messageOf(error)) ? dataError(tooLarge) : damaged('picture', error));
   }
 }
 

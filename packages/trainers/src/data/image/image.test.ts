@@ -127,8 +127,8 @@ describe('a folder of classes', () => {
   ])('reads a JPEG whose header has %s', async (_, content) => {
     const folder = folderOf('photo.JPG');
     const { x } = await load(folder, CLASSES);
-    writeFileSync(join(folder, 'a/photo.JPG'), content);
-    expect((await load(folder, CLASSES)).x).toEqual(x);
+    for (let i = 0; i < 7; i++) writeFileSync(join(folder, `a/${i}.jpg`), content);
+    expect((await load(folder, CLASSES)).x).toEqual(new Array(8).fill(x).flat());
   });
 
   it.each([
