@@ -19,7 +19,7 @@ export function withFile<T>(path: string, use: (file: number) => T): T {
   }
 }
 
-export function readFully(file: number, into: Uint8Array, position: number): Uint8Array {
+function readFully(file: number, into: Uint8Array, position: number): Uint8Array {
   for (let done = 0; done < into.length;) {
     const length = readSync(file, into, done, into.length - done, position + done);
     if (length === 0) throw new Error('its pixels end early');
@@ -50,7 +50,7 @@ export function blockAt(layout: Layout, plane: number, row: number, column: numb
   };
 }
 
-export function blankValues(layout: Layout, pixels: number): Values {
+function blankValues(layout: Layout, pixels: number): Values {
   return viewOf(new Uint8Array(pixels * depthOf(layout) * bytesPerValue(layout)), layout).fill(layout.blank);
 }
 
@@ -67,24 +67,20 @@ function* storedPieces({ layout, index }: Block, most = PIECE_BYTES): Generator<
 }
 
 /** A block's decompressed bytes, in pieces of bounded size where the compression allows that. */
-async function* decompressed(block: Block): AsyncGenerator<Uint8Array> {
+async function decompressed(block: Block): Promise<Iterable<Uint8Array> | AsyncIterable<Uint8Array>> {
   const { layout, height, width } = block;
   const { compression, planar, bits, jpegTables } = layout;
   const wholeBytes = layout.block.height * lineBytes(layout, width);
-  if (compression === COMPRESSION.none) return yield* storedPieces(block);
-  if (compression === COMPRESSION.lzw) return yield* decodeLzw(storedPieces(block));
+  if (compression === COMPRESSION.none) return storedPieces(block);
+  if (compression === COMPRESSION.lzw) return decodeLzw(storedPieces(block));
   if (isDeflate(layout) && wholeBytes > 16 * PIECE_BYTES) {
-    return yield* pipeline(
-      Readable.from(storedPieces(block)),
-      createInflate({ chunkSize: PIECE_BYTES }),
-      () => undefined,
-    ) as AsyncIterable<Buffer>;
+    return pipeline(Readable.from(storedPieces(block)), createInflate({ chunkSize: PIECE_BYTES }), () => undefined);
   }
   if (wholeBytes > MAX_WHOLE_BYTES)
     throw new Error('its blocks are too large for their compression; gdal_translate -co TILED=YES makes smaller ones');
   const [stored] = storedPieces(block, Infinity);
   if (isDeflate(layout))
-    return yield inflateSync(stored!, { chunkSize: Math.max(64, wholeBytes + 1), maxOutputLength: wholeBytes });
+    return [inflateSync(stored!, { chunkSize: Math.max(64, wholeBytes + 1), maxOutputLength: wholeBytes })];
   const { getDecoder } = await import('geotiff');
   const parameters = {
     tileWidth: width,
@@ -94,7 +90,7 @@ async function* decompressed(block: Block): AsyncGenerator<Uint8Array> {
     predictor: 1,
     JPEGTables: jpegTables,
   };
-  yield new Uint8Array(await (await getDecoder(compression, parameters)).decode(stored!.buffer));
+  return [new Uint8Array(await (await getDecoder(compression, parameters)).decode(stored!.buffer))];
 }
 
 /** A block's values, `lines` lines at a time. */
@@ -107,7 +103,7 @@ export async function* linesOf(block: Block, lines: number): AsyncGenerator<Valu
   const line = lineBytes(layout, width);
   let bytes: Uint8Array | undefined;
   let [left, filled] = [height, 0];
-  for await (let piece of decompressed(block)) {
+  for await (let piece of await decompressed(block)) {
     while (piece.length > 0) {
       const wanted = Math.min(lines, left) * line;
       const part = piece.subarray(0, wanted - filled);
