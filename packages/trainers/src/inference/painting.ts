@@ -1,4 +1,4 @@
-import type { Size } from '../data/streaming/augment.js';
+import type { Size } from '../data/streaming/size.js';
 import { loadSharp } from '../data/streaming/sharp.js';
 
 /** Grey for the first class, which is often the background, and then Okabe and Ito's colours for the colour-blind. */

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { NO_EXTRA_DATA, sizeOf, type DataSchema, type Tensor, type Tensors } from '#core';
 import type { Dataset, Rows } from '../data/dataset.js';
 import { numberColumns } from '../data/statistics.js';
-import type { Size } from '../data/streaming/augment.js';
+import type { Size } from '../data/streaming/size.js';
 import { colourOf, paintBands, paintClasses, rangesOf, type Range } from './painting.js';
 import { classAt } from './pixels.js';
 import { outcomeOf, valueOf } from './prediction.js';

@@ -1,4 +1,4 @@
-import type { Size } from '../streaming/augment.js';
+import type { Size } from '../streaming/size.js';
 
 // Plain data and arithmetic, shared by the main thread and the one that decodes.
 

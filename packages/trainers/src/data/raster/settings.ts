@@ -2,7 +2,8 @@ import { z } from 'zod';
 import { parseSettings } from '#core';
 import type { OpenRequest } from '../dataset.js';
 import { declarationKeys, scaleSetting, spellClasses } from '../declarations.js';
-import { augmentationFault, augmentSetting, sidesSetting, sizeFrom } from '../streaming/augment.js';
+import { augmentationFault, augmentSetting } from '../streaming/augment.js';
+import { sidesSetting, sizeFrom } from '../streaming/size.js';
 import { cacheSetting } from '../streaming/cache-size.js';
 
 export const DEFAULT_LABELS = '{name}_labels.tif';

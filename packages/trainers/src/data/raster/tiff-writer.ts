@@ -2,7 +2,7 @@ import { writeSync } from 'node:fs';
 import { promisify } from 'node:util';
 import { deflate } from 'node:zlib';
 import { writeAll } from '#core';
-import type { Size } from '../streaming/augment.js';
+import type { Size } from '../streaming/size.js';
 import { GEO_TAGS, TAG, type GeoTags } from './tags.js';
 import { COMPRESSION } from './layout.js';
 

@@ -2,7 +2,7 @@ import type { DataSchema } from '#core';
 import { scalingOf } from '../../data/raster/encode.js';
 import type { FoundScene } from '../../data/raster/scenes.js';
 import { TiffWriter, TILE } from '../../data/raster/tiff-writer.js';
-import type { Size } from '../../data/streaming/augment.js';
+import type { Size } from '../../data/streaming/size.js';
 import { paintBands, paintClasses } from '../painting.js';
 import { classAt } from '../pixels.js';
 import type { Canvas } from './blend.js';
