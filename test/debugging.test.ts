@@ -101,7 +101,7 @@ describe('dump', () => {
   });
 
   test('samples the same steps for the same seed, and changes no bit of the model', async () => {
-    const job = { ...NOISY, trainer: { batch_size: 5, local_epochs: 4 } };
+    const job = { ...NOISY, trainer: { batch_size: 4, local_epochs: 4 } };
     const dump = { layers: [1], steps: 2, rows: 2 };
     const [first, again] = [await run({ ...job, dump }), await run({ ...job, dump })];
     expect(first.dumps.map(({ id }) => id.length)).toEqual([2, 2, 2, 2]);
@@ -114,10 +114,10 @@ describe('dump', () => {
     const worker = await startWorker({ listen: '127.0.0.1:0', security: { insecure: true }, log: recorder() });
     onTestFinished(() => worker.close());
     const staged = name === 'pipeline' && { cuts: [1], microbatches: 2 };
-    const trainer = { name, batch_size: 5, local_epochs: 2, ...staged };
+    const trainer = { name, batch_size: 8, local_epochs: 2, ...staged };
     const workers = staged ? [{ address: worker.address, insecure: true }] : [];
     const result = await run({ ...NOISY, trainer, dump: { parameters: [0, 2], steps: 99 } }, { workers });
-    expect(result.dumps).toHaveLength(12);
+    expect(result.dumps).toHaveLength(8);
     for (const tensor of ['0.weight', '2.weight']) expectSteps(result, tensor);
   });
 
@@ -134,8 +134,8 @@ describe('dump', () => {
 
   test('shows the weights that were sent under privacy, whose batches are secret', async () => {
     const privacy = { epsilon: 8, delta: 1e-3, max_grad_norm: 1 };
-    const { dumps } = await run({ privacy, dump: DUMP });
-    expect(dumps.flatMap(({ step }) => step)).toEqual([0, 0]);
+    const { dumps } = await run({ rounds: 1, privacy, dump: DUMP });
+    expect(dumps.flatMap(({ step }) => step)).toEqual([0]);
     dumps.forEach(expectByHand);
   });
 

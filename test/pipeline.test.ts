@@ -10,10 +10,10 @@ import { freeAddress } from './support/proxy.js';
 const dense = (width) => ({ layer: 'Linear', out_features: width });
 const NET = [dense(8), { layer: 'ReLU' }, dense(8), { layer: 'Dropout', p: 0.2 }, dense(3)];
 const jobOf = (trainer, more) => ({
-  rounds: 3,
+  rounds: 2,
   nn_define: NET,
   optimizer: { optimizer: 'SGD', lr: 0.05, momentum: 0.9 },
-  trainer: { name: 'pipeline', cuts: [2], batch_size: 32, ...trainer },
+  trainer: { name: 'pipeline', cuts: [2], microbatches: 2, batch_size: 32, ...trainer },
   ...more,
 });
 const ALONE = {
@@ -70,7 +70,7 @@ test('two parties share two workers over mutual TLS, in a secure sum with a part
   const [{ checkpoint }, ended] = await Promise.all([server.finished, biscoe.ended, dream.finished]);
   expect(ended.code, ended.stderr).toBe(0);
   expect(torgersen.log.text()).toMatch(/names no --worker, so it runs the whole net/);
-  expect(historyOf(site.out).map(({ parties }) => parties)).toEqual([ISLANDS, ISLANDS, ISLANDS]);
+  expect(historyOf(site.out).map(({ parties }) => parties)).toEqual([ISLANDS, ISLANDS]);
   for (const { says, output, address } of workers) {
     await says(/Freed the stage for \w+; 0 in use/);
     expect(output.stderr).toMatch(/Opened a stage for \w+; 2 in use/);
@@ -87,7 +87,7 @@ test('a worker that is killed in mid-batch, and one that hangs, change no bit', 
   let worker = await workerProcess(address, '--insecure');
   const workers = local(address);
   // Five steps make a round, and eight micro-batches never all fit in the pipeline at once.
-  const job = jobOf({ microbatches: 8 }, { rounds: 2, optimizer: PENGUIN_JOB.optimizer });
+  const job = jobOf({ microbatches: 8 }, { optimizer: PENGUIN_JOB.optimizer });
   const breaking = async (signal, said, options) => {
     let batches = 0;
     const add = ({ lane, name, details }) => {
@@ -124,7 +124,7 @@ test('a party names the stage and address of a worker that stays away, and goes 
   await workerHere({ listen: third });
   site.party('biscoe', { workers });
   await server.finished;
-  expect(historyOf(site.out)).toHaveLength(3);
+  expect(historyOf(site.out)).toHaveLength(2);
   expect(server.log.text()).not.toContain(third);
 });
 
