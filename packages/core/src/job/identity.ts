@@ -1,5 +1,6 @@
 import { canonicalJson, jsonDigest, type JsonObject } from '../json.js';
 import { orderedSearch } from '../search/settings.js';
+import { withoutDefaults } from './defaults.js';
 import type { Job } from './job.js';
 
 /** The keys that may change between restarts of one run. */
@@ -14,7 +15,10 @@ export const CHANGEABLE_KEYS: readonly string[] = [
   'dump',
 ] satisfies (keyof Job)[];
 
-/** What a run is bound to. In `job`, `initial_weights` must be the file's digest, so that no path counts. */
+/**
+ * What a run is bound to. In `job`, `initial_weights` must be the file's digest, so that no path counts. Folders and
+ * policies keep it, so it must come out the same in every release.
+ */
 export function jobIdentity(job: Job): JsonObject {
   const fixed = Object.entries(job).filter(([key]) => !CHANGEABLE_KEYS.includes(key));
   // An evaluation may measure the training rows, so it is never the same job as training.
@@ -22,7 +26,8 @@ export function jobIdentity(job: Job): JsonObject {
   // Layers with FATE's keys can depend on their order, which canonical JSON would lose.
   const layers = Array.isArray(job.nn_define) ? job.nn_define : Object.entries(job.nn_define);
   const search = job.search && orderedSearch(job.search);
-  return JSON.parse(canonicalJson({ ...Object.fromEntries(fixed), nn_define: layers, search })) as JsonObject;
+  const identity = withoutDefaults({ ...Object.fromEntries(fixed), nn_define: layers, search });
+  return JSON.parse(canonicalJson(identity)) as JsonObject;
 }
 
 /** Names a job in a party's policy. */
