@@ -11,6 +11,7 @@ import { IdentitySigner, UNSIGNED } from './secure/signer.js';
 import { StateFolder } from './state/state-folder.js';
 import { PartyTracking } from './tracking/tracking.js';
 
+/** What a party is left with once a run has completed. */
 export interface ClientResult {
   readonly party: string;
   /** The folder with this run's final and best models; undefined if the run ended before they came. */

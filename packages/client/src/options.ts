@@ -4,6 +4,7 @@ import type { Target } from './dialer/dialer.js';
 import type { WorkerTarget } from './pipeline/contacts.js';
 import type { Policy } from './policy.js';
 
+/** What `runClient` takes. */
 export interface ClientOptions extends TrackingOptions {
   /** An invite file or, without TLS, the server's address and this party's name. */
   readonly target: Target;

@@ -18,6 +18,7 @@ const EXIT_CODES = {
   failed: 1,
 } as const;
 
+/** The kind of an `EntenteError`. A code keeps its meaning in every release; a message may be reworded. */
 export type ErrorCode = keyof typeof EXIT_CODES;
 
 export function isErrorCode(code: string): code is ErrorCode {

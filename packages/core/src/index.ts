@@ -1,7 +1,6 @@
-export { readCheckpoint, writeCheckpoint } from './checkpoint.js';
 export { EntenteError, type ErrorCode } from './errors.js';
-export { openModel, type OpenedModel } from './files/model-folder.js';
-export { parseJob, type Job, type JobInput, type NetDefine } from './job/job.js';
+export { openModel, type ModelChoice, type OpenedModel } from './files/model-folder.js';
+export type { Job, JobInput, NetDefine } from './job/job.js';
 export { readJob } from './job/read.js';
 export type { Json, JsonObject } from './json.js';
 export { createLogger, type LogFields, type Logger, type LogLevel, type LogOptions } from './log.js';
@@ -12,7 +11,7 @@ export { readSafetensors, writeSafetensors } from './safetensors.js';
 export type * from './schema.js';
 export type { Leaderboard, LeaderboardEntry } from './search/leaderboard.js';
 export { floatsOf, floatTensor, sizeOf, zeros } from './tensor.js';
-export type { DataType, Shape, Tensor, Tensors, TensorSpec } from './tensor.js';
+export type { ArrayOf, DataType, Shape, Tensor, Tensors, TensorSpec } from './tensor.js';
 export { defineTracker } from './tracking/tracker.js';
 export type * from './tracking/tracker.js';
 export type { TrackerChoices, TrackingOptions } from './tracking/trackers.js';

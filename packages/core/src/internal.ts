@@ -25,6 +25,7 @@ export * as wire from './generated/entente/v1/federation.js';
 export * from './compression.js';
 export * from './files/lock.js';
 export * from './files/owned-folder.js';
+export * from './job/defaults.js';
 export * from './job/identity.js';
 export * from './round-state.js';
 export * from './wire/link.js';

@@ -1,7 +1,9 @@
 import { createHash } from 'node:crypto';
 
+/** A value that JSON can hold. */
 export type Json = null | boolean | number | string | readonly Json[] | JsonObject;
 
+/** An object that JSON can hold. A key whose value is undefined counts as absent. */
 export interface JsonObject {
   readonly [key: string]: Json | undefined;
 }

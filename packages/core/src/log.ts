@@ -2,6 +2,7 @@ import type { Writable } from 'node:stream';
 import winston from 'winston';
 import { printable } from './text.js';
 
+/** Facts that go with a log entry, for programs that read the log. */
 export type LogFields = Readonly<Record<string, unknown>>;
 
 /** Where Entente says what it is doing. A winston logger and `console` both fit. */
@@ -12,8 +13,10 @@ export interface Logger {
   debug(message: string, fields?: LogFields): unknown;
 }
 
+/** How much a log entry matters. */
 export type LogLevel = keyof Logger;
 
+/** What `createLogger` writes, how and where. */
 export interface LogOptions {
   /** `info` by default. */
   readonly level?: LogLevel;
@@ -40,6 +43,7 @@ const FORMATS = {
   json: combine(timestamp(), json()),
 };
 
+/** A logger that writes text to standard error, unless the options say otherwise. */
 export function createLogger({ level = 'info', format = 'text', stream = process.stderr }: LogOptions = {}): Logger {
   const logger = winston.createLogger({
     level,

@@ -1,24 +1,22 @@
 import { createHash } from 'node:crypto';
 
-type Label = string | number;
-
 /**
  * Seeded random numbers (xoshiro128**, Blackman and Vigna), the same on every machine.
  * The server knows the seed, so nothing secret may come from here.
  */
 export class Random {
-  readonly #labels: readonly Label[];
+  readonly #labels: readonly (string | number)[];
   readonly #state: Int32Array;
 
   /** Equal labels give equal numbers: `new Random(seed, party, round)`. */
-  constructor(...labels: readonly Label[]) {
+  constructor(...labels: readonly (string | number)[]) {
     const digest = createHash('sha256').update(JSON.stringify(labels)).digest();
     this.#labels = labels;
     this.#state = Int32Array.from([0, 4, 8, 12], (offset) => digest.readInt32LE(offset));
   }
 
   /** An independent generator that does not depend on how many numbers this one has given. */
-  derive(...labels: readonly Label[]): Random {
+  derive(...labels: readonly (string | number)[]): Random {
     return new Random(...this.#labels, ...labels);
   }
 

@@ -17,6 +17,7 @@ export interface Plugin<Kind extends string = string, Settings = unknown> {
   readonly settings: z.ZodType<Settings>;
 }
 
+/** Names a plugin that a job or a model needs. */
 export type PluginVersion = Pick<Plugin, 'kind' | 'name' | 'version'>;
 
 export function isPlugin(value: unknown): value is Plugin {

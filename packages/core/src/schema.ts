@@ -1,7 +1,9 @@
 import type { Shape } from './tensor.js';
 
+/** What a model predicts: one of two classes, one of several, or numbers. */
 export type Task = 'binary' | 'multi' | 'regression';
 
+/** A feature whose values are numbers. */
 export interface NumberColumn {
   readonly kind: 'number';
   readonly name: string;
@@ -11,6 +13,7 @@ export interface NumberColumn {
   readonly deviation: number;
 }
 
+/** A feature whose values are names. */
 export interface CategoryColumn {
   readonly kind: 'category';
   readonly name: string;
@@ -18,6 +21,7 @@ export interface CategoryColumn {
   readonly categories: readonly string[];
 }
 
+/** One feature of the agreed schema. */
 export type Column = NumberColumn | CategoryColumn;
 
 /** How every party turns its rows into the net's input. It is fixed once per run and saved in each checkpoint. */
@@ -39,6 +43,7 @@ export interface DataSchema {
   readonly perPixel?: boolean | undefined;
 }
 
+/** A feature as one party has it. */
 export interface DescribedColumn {
   readonly name: string;
   /** `empty`: every cell at this party is empty, so the other parties decide. */

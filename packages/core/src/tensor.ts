@@ -8,9 +8,11 @@ const ARRAY_TYPES = {
   uint8: Uint8Array,
 } as const;
 
+/** The type of a tensor's elements. */
 export type DataType = keyof typeof ARRAY_TYPES;
 
-interface ArrayOf {
+/** The typed array that holds each `DataType`. */
+export interface ArrayOf {
   float32: Float32Array;
   float64: Float64Array;
   int32: Int32Array;
@@ -18,6 +20,7 @@ interface ArrayOf {
   uint8: Uint8Array;
 }
 
+/** The length of each axis. */
 export type Shape = readonly number[];
 
 /** Numbers in row-major order. Whoever is handed a tensor reads it and never changes it. */
@@ -35,6 +38,7 @@ export interface TensorSpec {
   readonly shape: Shape;
 }
 
+/** How many elements a tensor of this shape has. */
 export function sizeOf(shape: Shape): number {
   return shape.reduce((size, length) => size * length, 1);
 }
@@ -55,6 +59,7 @@ export function formatShape(shape: Shape): string {
   return `[${shape.join(', ')}]`;
 }
 
+/** A new tensor that is 0 throughout. */
 export function zeros<T extends DataType>(dtype: T, shape: Shape): Tensor<T> {
   return { dtype, shape, data: new ARRAY_TYPES[dtype](sizeOf(shape)) } as Tensor<T>;
 }

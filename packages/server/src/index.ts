@@ -1,6 +1,9 @@
 export { serveDashboard, type Dashboard, type DashboardOptions } from './dashboard/dashboard.js';
 export type { RoundRecord } from './folder/history.js';
-export { inviteParty, revokeParty } from './identity/federation.js';
+export type { Manifest, ModelEntry } from './folder/manifest.js';
+export type { AuthorityFiles } from './identity/authority.js';
+export { inviteParty, revokeParty, type FederationOptions } from './identity/federation.js';
+export type { IssuedInvite } from './identity/invites.js';
 export type { Security } from './listener/listener.js';
 export type { RunResult } from './run/run.js';
 export { startServer, type RunningServer, type ServerOptions } from './server.js';

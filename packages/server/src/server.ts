@@ -9,6 +9,7 @@ import {
   messageOf,
   parseJob,
   wire,
+  withoutDefaults,
   type JobInput,
   type Logger,
   type Plugin,
@@ -32,6 +33,7 @@ import { publishStatus, restoreActivity, statusOf, type ServerStatus } from './s
 import { serverTrackers, Tracking } from './tracking/tracking.js';
 import { UploadStore } from './updates/upload-store.js';
 
+/** What `startServer` takes. */
 export interface ServerOptions extends TrackingOptions {
   readonly job: JobInput;
   /** The run folder. If it holds an unfinished run of this job, that run resumes. */
@@ -59,6 +61,7 @@ export interface ServerOptions extends TrackingOptions {
   readonly signal?: AbortSignal | undefined;
 }
 
+/** A server that parties can connect to. */
 export interface RunningServer {
   /** With the real port. */
   readonly address: string;
@@ -154,7 +157,7 @@ async function assemble(options: ServerOptions, hosting: Hosting, cleanup: Clean
   const { run_id: runId, warm_start: warm } = folder.run;
   const terms = {
     runId,
-    jobJson: JSON.stringify(offered),
+    jobJson: JSON.stringify(withoutDefaults(offered)),
     earlierSearch,
     plugins: [...plan.partyPlugins],
     heartbeatSeconds: options.heartbeat ?? 10,

@@ -75,6 +75,7 @@ export async function publishStatus(folder: string, status: () => ServerStatus):
   };
 }
 
+/** How the run in a folder stands, whether or not its server is running. */
 export interface RunStatus
   extends
     Partial<ServerStatus>,

@@ -37,6 +37,7 @@ const memberSchema = z.object({
 type Member = z.output<typeof memberSchema>;
 const rosterFile = new JsonFormat(1, z.object({ members: z.array(memberSchema) }));
 
+/** Who may use a worker with mutual TLS. */
 export interface RosterOptions {
   /** The worker's folder: its key, who has enrolled, and the invites. */
   readonly state: string;

@@ -21,6 +21,7 @@ import { Roster, type RosterOptions } from './roster.js';
 
 const MOST_STAGES = 64;
 
+/** What `startWorker` takes. */
 export interface WorkerOptions extends RuntimeOptions {
   /** `HOST:PORT`. Port 0 picks a free one. */
   readonly listen: string;
@@ -36,6 +37,7 @@ export interface WorkerOptions extends RuntimeOptions {
   readonly log?: Logger | undefined;
 }
 
+/** A pipeline worker that parties can connect to. */
 export interface RunningWorker {
   /** With the real port. */
   readonly address: string;

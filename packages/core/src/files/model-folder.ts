@@ -41,6 +41,7 @@ export function partyRunFolder(stateFolder: string, runId: string): string {
   return join(stateFolder, 'runs', runId);
 }
 
+/** The checkpoint that `openModel` found. */
 export interface OpenedModel {
   /** The checkpoint file that was read. */
   readonly path: string;
@@ -49,6 +50,7 @@ export interface OpenedModel {
   readonly warning?: string | undefined;
 }
 
+/** Which of a folder's models to take. */
 export interface ModelChoice {
   /** Take a folder's best round instead of its last. */
   readonly best?: boolean | undefined;

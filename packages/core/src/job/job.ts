@@ -22,7 +22,8 @@ const named = (name: string) => z.object({ name: z.string().default(name) }).cat
 const optimizer = z.object({ optimizer: z.string() }).catchall(setting);
 const seconds = z.number().positive().max(2_000_000);
 
-const jobSchema = z.strictObject({
+/** A default, once released, never changes: folders, digests and offers leave out the keys that have theirs. */
+export const jobSchema = z.strictObject({
   model_name: z
     .string()
     .trim()

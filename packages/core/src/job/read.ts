@@ -32,7 +32,9 @@ export async function readJobFile(path: string, log: Logger): Promise<JobFile> {
   }
   const fate = FATE_KEYS.some((key) => key in value) ? await import('./fate/convert.js') : undefined;
   const conversion = fate && within(() => fate.convertConf(value, keysAt));
-  const job = within(() => parseJob(conversion?.job ?? value));
+  // `$schema` is for the editor.
+  const own = Object.fromEntries(Object.entries(value).filter(([key]) => key !== '$schema'));
+  const job = within(() => parseJob(conversion?.job ?? own));
   for (const { level, message } of conversion?.remarks ?? []) log[level](`${path}: ${message}`);
   const weights = job.initial_weights && { initial_weights: resolve(dirname(path), job.initial_weights) };
   const search = within(

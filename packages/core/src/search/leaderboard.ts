@@ -69,6 +69,7 @@ const leaderboardSchema = z.object({
 
 /** `leaderboard.json`: how a search stands. Each configuration's curve is the `history.jsonl` in its folder. */
 export type Leaderboard = z.output<typeof leaderboardSchema>;
+/** How one configuration of a search stands. */
 export type LeaderboardEntry = z.output<typeof entrySchema>;
 
 export const leaderboardFile = new JsonFormat(1, leaderboardSchema);

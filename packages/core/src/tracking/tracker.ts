@@ -42,6 +42,7 @@ export interface TrackedRun {
   readonly revision: number;
 }
 
+/** One of a run's files, for a tracker to keep. */
 export interface TrackedFile {
   /** Its path in the run folder. */
   readonly name: string;
@@ -51,6 +52,7 @@ export interface TrackedFile {
   read(): Readable;
 }
 
+/** How a tracked run ended. */
 export interface TrackedEnding {
   readonly status: 'completed' | 'stopped' | 'failed';
   readonly reason?: string | undefined;
@@ -71,6 +73,7 @@ export interface TrackerSession {
   end?(ending: TrackedEnding): Promise<void> | void;
 }
 
+/** A place that runs are reported to. */
 export interface Tracker {
   /** What messages call it. */
   readonly label?: string;
@@ -81,12 +84,14 @@ export interface Tracker {
   open(run: TrackedRun): Promise<TrackerSession> | TrackerSession;
 }
 
+/** What a tracker is created with, beside its settings. */
 export interface TrackerContext {
   readonly log: Logger;
   /** Aborts when Entente has stopped waiting. Whatever the tracker still does should end then. */
   readonly signal: AbortSignal;
 }
 
+/** What `defineTracker` makes. */
 export interface TrackerPlugin<Settings = unknown> extends Plugin<'tracker', Settings> {
   /** It writes only into the run's own folder, so it may hold what differential privacy keeps secret. */
   readonly local?: boolean;

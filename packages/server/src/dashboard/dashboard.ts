@@ -15,6 +15,7 @@ const MOST_CONNECTIONS = 128;
 /** How long a page gets to take its last update, or a download to end. */
 const CLOSING_MS = 2000;
 
+/** What `serveDashboard` shows, and where. */
 export interface DashboardOptions {
   /** A run folder. Its run may be over, under way in any process, or yet to start. */
   readonly folder: string;
@@ -26,6 +27,7 @@ export interface DashboardOptions {
   readonly log?: Logger | undefined;
 }
 
+/** A dashboard that is being served. */
 export interface Dashboard {
   /** With the real port. */
   readonly url: string;

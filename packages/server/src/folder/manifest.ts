@@ -62,6 +62,7 @@ const manifestSchema = z.object({
 
 /** `train_result.json`: how the run stands, for other programs. Its paths are relative to the run folder. */
 export type Manifest = z.output<typeof manifestSchema>;
+/** One of the models that a `Manifest` names. */
 export type ModelEntry = z.output<typeof modelEntry>;
 export type Ending = Pick<Manifest, 'status' | 'reason' | 'end_time'>;
 

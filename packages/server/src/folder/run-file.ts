@@ -1,12 +1,21 @@
 import { z } from 'zod';
-import { canonicalJson, CHANGEABLE_KEYS, EntenteError, isRecord, JsonFormat, listOf, runIdSchema } from '#core';
+import {
+  canonicalJson,
+  CHANGEABLE_KEYS,
+  EntenteError,
+  isRecord,
+  JsonFormat,
+  listOf,
+  runIdSchema,
+  withDefaults,
+} from '#core';
 
 export const RUN_FILE = 'run.json';
 
 const runSchema = z.object({
   run_id: runIdSchema,
   start_time: z.string(),
-  /** The job without the keys that may change. */
+  /** The job without the keys that may change, or that have their defaults. */
   job: z.record(z.string(), z.unknown()),
   plugins: z.array(z.object({ kind: z.string(), name: z.string(), version: z.string() })),
   /** The fingerprint of the server's own validation data. */
@@ -31,7 +40,7 @@ export function changeBetween(saved: Binding, wanted: Binding): string | undefin
   const versions = ({ plugins }: Binding): unknown =>
     Object.fromEntries(plugins.map(({ kind, name, version }) => [`the ${kind} plugin ${name}'s version`, version]));
   return (
-    firstChange(saved.job, wanted.job, '') ??
+    firstChange(withDefaults(saved.job), withDefaults(wanted.job), '') ??
     firstChange(versions(saved), versions(wanted), '') ??
     validationChange(saved.validation, wanted.validation)
   );

@@ -28,6 +28,7 @@ export interface Updates {
   singles(): readonly SingleUpdate[];
 }
 
+/** One round, as a strategy gets it. */
 export interface StrategyRound {
   /** From 1. */
   readonly round: number;
@@ -39,6 +40,7 @@ export interface StrategyRound {
   readonly random: Random;
 }
 
+/** A round whose updates have arrived. */
 export interface MergingRound extends StrategyRound {
   readonly updates: Updates;
   /** The tensors that callbacks froze for this round. They stay as they were, and so should any state for them. */
@@ -52,6 +54,7 @@ export interface Instruction {
   readonly extra?: ExtraData;
 }
 
+/** What a strategy makes of a round's updates. */
 export interface Aggregate {
   /** New values for any of the model's tensors. Those left out become the parties' mean. */
   readonly weights?: Tensors;
@@ -68,6 +71,7 @@ export interface Strategy {
   aggregate(round: MergingRound): Aggregate | Promise<Aggregate>;
 }
 
+/** What `defineStrategy` makes. */
 export interface StrategyPlugin<Settings = unknown> extends Plugin<'strategy', Settings> {
   readonly needs?: readonly Need[];
   /** The fewest updates that it can merge. `reason` ends the sentence "It needs 5 parties in each round ...". */

@@ -8,6 +8,7 @@ export interface Watch {
   readonly mode?: 'min' | 'max' | undefined;
 }
 
+/** What `defineCallback` makes. */
 export interface CallbackPlugin<Settings = unknown> extends Plugin<'callback', Settings> {
   /** A job that cannot give these is refused. In the trainer, a validation measure has each epoch validated. */
   watches?(settings: Settings): readonly Watch[];

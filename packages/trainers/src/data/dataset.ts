@@ -78,6 +78,7 @@ export interface DataSource {
   split?(share: number, random: Random): SplitSource | Promise<SplitSource>;
 }
 
+/** A party's data, with some rows held out for validation. */
 export interface SplitSource {
   readonly train: DataSource;
   readonly validation: DataSource;
@@ -91,6 +92,7 @@ export interface CategoryLimits {
   readonly minCategoryRows?: number | undefined;
 }
 
+/** What a data set is asked to open, and for what. */
 export interface OpenRequest<Settings> {
   readonly path: string;
   readonly settings: Settings;
@@ -111,6 +113,7 @@ export interface OpenRequest<Settings> {
   readonly log: Logger;
 }
 
+/** What `defineDataset` makes. */
 export interface DatasetPlugin<Settings = unknown> extends Plugin<'dataset', Settings> {
   open(request: OpenRequest<Settings>): Promise<DataSource>;
   /** What a program without Entente must do to turn raw data into the ONNX file's `input`, for the inference config. */

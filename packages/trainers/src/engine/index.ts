@@ -2,13 +2,13 @@ export { z } from 'zod';
 export { concat, mapValues, stack, where, withGradient } from './graph/functions.js';
 export { gradients } from './graph/gradients.js';
 export { Graph } from './graph/graph.js';
+export type { ElementType } from './graph/node.js';
 export type { Operand, Value, Values } from './graph/value.js';
 export { defineLayer, type Initial, type LayerContext, type LayerPlugin, type Signal } from './layers/plugin.js';
 export type { BatchLoss } from './losses/loss.js';
 export { defineLoss, type LossContext, type LossPlugin, type WeightedTerms } from './losses/plugin.js';
 export { batchTensors, type Batch } from './net/batch.js';
-export { exportOnnx } from './net/export.js';
-export { Model, type ForwardOptions, type Pass } from './net/model.js';
+export type { ForwardOptions, Model, Pass } from './net/model.js';
 export { Predictor, type Prediction } from './net/predictor.js';
 export type { LayerSummary } from './net/survey.js';
 export type { ModelTensor } from './net/trace.js';
@@ -22,11 +22,19 @@ export {
 } from './optimizers/plugin.js';
 export { defineSchedule, type ScheduleContext, type SchedulePlugin } from './optimizers/schedules.js';
 export type { Program } from './runtime/program.js';
-export { Runtime, type RuntimeOptions } from './runtime/runtime.js';
+export type { Runtime, RuntimeOptions } from './runtime/runtime.js';
 export type { Batches } from './training/batches.js';
-export type { Callback, CallbackSetup, Decision, EpochEnd, Moment, RoundEnd } from './training/callback.js';
-export type { CourseResult, EpochWork } from './training/course.js';
-export { Epochs, type Epoch } from './training/epochs.js';
+export type {
+  Callback,
+  CallbackAnswer,
+  CallbackSetup,
+  Decision,
+  EpochEnd,
+  Moment,
+  RoundEnd,
+} from './training/callback.js';
+export type { CourseResult, EpochTerms, EpochUnderWay, EpochWork } from './training/course.js';
+export { Epochs, type Epoch, type StepWork } from './training/epochs.js';
 export { TrainingLoop, type LoopOptions, type LoopResult } from './training/loop.js';
 export { defineTrainer } from './training/plugin.js';
 export type {

@@ -6,4 +6,6 @@ export { ENGINE_PLUGINS } from './plugins.js';
 export type { Charge } from './privacy/guard.js';
 export type { EpochReport, StepsReport, TrainingObserver } from './training/observer.js';
 export { checkDefines, openTrainer, parseTrainer, type OpenTrainer, type TrainerOptions } from './training/open.js';
-export { onnxFrame, type OnnxFrame } from './net/export.js';
+export { exportOnnx, onnxFrame, type OnnxFrame } from './net/export.js';
+export { Model } from './net/model.js';
+export { Runtime } from './runtime/runtime.js';

@@ -9,6 +9,7 @@ import { Evaluator } from './evaluator.js';
 import { outcomeOf, valueOf, type RowPrediction } from './prediction.js';
 import { Scorer, type ModelSetup } from './scorer.js';
 
+/** Which model `TrainedModel.load` takes, and how it runs. */
 export interface LoadOptions {
   /** Take a folder's best round instead of its last. */
   readonly best?: boolean | undefined;
@@ -24,16 +25,19 @@ export interface LoadOptions {
   readonly log?: Logger | undefined;
 }
 
+/** How a `TrainedModel` reads a data file. */
 export interface DataOptions {
   /** How the file is written, where that cannot be told from it: `{ decimal: 'comma' }`. */
   readonly format?: Readonly<Record<string, string>> | undefined;
 }
 
+/** What `TrainedModel.predict` takes beside the path. */
 export interface PredictOptions extends DataOptions {
   /** Columns whose text each prediction carries along. */
   readonly keep?: readonly string[] | undefined;
 }
 
+/** What `TrainedModel.predictScenes` takes beside the paths. */
 export interface SceneOptions extends DataOptions {
   /** Is called for each file that will be written, before any is. It can throw to protect one. */
   readonly approve?: ((file: string, inputs: readonly string[]) => Promise<void>) | undefined;

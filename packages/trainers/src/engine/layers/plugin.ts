@@ -32,6 +32,7 @@ export interface LayerContext<Settings> {
   readonly inner: (input: Signal) => Signal;
 }
 
+/** What `defineLayer` makes. */
 export interface LayerPlugin<Settings = unknown> extends Plugin<'layer', Settings> {
   /** The forward pass, in PyTorch's shapes. Gradients and the ONNX export are derived from it. */
   forward(input: Value, layer: LayerContext<Settings>): Signal;

@@ -1,6 +1,7 @@
 import type { Plugin } from '#core';
 import type { Value } from '../graph/value.js';
 
+/** What a loss's `forward` gets beside the output and the target. */
 export interface LossContext<Settings> {
   readonly settings: Settings;
   /** Whether the target comes from class labels, so that it holds only 0 and 1. */
@@ -14,6 +15,7 @@ export interface WeightedTerms {
   readonly weights: Value;
 }
 
+/** What `defineLoss` makes. */
 export interface LossPlugin<Settings = unknown> extends Plugin<'loss', Settings> {
   /** How labels are read when the job leaves `task` open. */
   readonly labels: 'classes' | 'values';

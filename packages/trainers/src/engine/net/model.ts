@@ -23,6 +23,7 @@ import { expectProbabilities } from './output-range.js';
 import { survey, type LayerSummary, type Survey } from './survey.js';
 import { trace, valuesOf, type ModelTensor } from './trace.js';
 
+/** What `Model.forward` runs with. */
 export interface ForwardOptions {
   /** A value for each tensor of the layers that run. They can be any values: inputs, or results of a step. */
   readonly weights: Values;
@@ -58,7 +59,7 @@ export class Model {
   readonly layers: readonly LayerSummary[];
   /** By name, in order. */
   readonly frozenLayers: readonly string[];
-  /** Whether a warm start draws any layer afresh. The earlier run's optimizers and other state then do not apply. */
+  /** @internal Whether a warm start draws any layer afresh. The earlier run's optimizers and other state then do not apply. */
   readonly reinitializes: boolean;
   /** @internal */
   readonly fittedLoss: Loss;
@@ -70,11 +71,11 @@ export class Model {
   readonly #withNet: (net: readonly Layer[]) => Model;
   readonly #variants = new Map<string, Model>();
 
-  /** Throws if the layers do not fit each other, the data or the loss. */
+  /** @internal Throws if the layers do not fit each other, the data or the loss. */
   constructor(
     { nnDefine, loss, schema }: Pick<ModelMeta, 'nnDefine' | 'loss' | 'schema'>,
     registry: Registry,
-    /** @internal */ net: readonly Layer[] = parseNet(nnDefine, registry),
+    net: readonly Layer[] = parseNet(nnDefine, registry),
   ) {
     this.net = net;
     this.#withNet = (other) => new Model({ nnDefine, loss, schema }, registry, other);
@@ -148,7 +149,7 @@ export class Model {
     return new Map(this.tensors.map((spec) => [spec.name, this.#draw(spec, random)]));
   }
 
-  /** The first weights of a warm start: those given, but for layers with `reinitialize`, which are drawn. */
+  /** @internal The first weights of a warm start: those given, but for layers with `reinitialize`, which are drawn. */
   warmWeights(given: Tensors, random: Random): Tensors {
     const kept = [...given].filter(([name]) => !this.isRedrawn(name));
     const drawn = this.tensors
@@ -157,12 +158,12 @@ export class Model {
     return this.#fit(new Map([...kept, ...drawn]), NEW_LAYER);
   }
 
-  /** Whether a warm start ignores a tensor of this name, because its layer has `reinitialize`. */
+  /** @internal Whether a warm start ignores a tensor of this name, because its layer has `reinitialize`. */
   isRedrawn(name: string): boolean {
     return this.#redrawn.some((prefix) => name.startsWith(prefix));
   }
 
-  /** Someone's weights for this net, checked and in order. A counter that is absent starts at 0. */
+  /** @internal Someone's weights for this net, checked and in order. A counter that is absent starts at 0. */
   fitWeights(given: Tensors): Tensors {
     return this.#fit(given, '');
   }

@@ -7,6 +7,7 @@ import type { Runtime } from '../runtime/runtime.js';
 import { batchTensors } from './batch.js';
 import type { Model } from './model.js';
 
+/** What a `Predictor` gives for some rows. */
 export interface Prediction {
   /** The net's own, `[rows, ...outputShape]`. */
   readonly outputs: Tensor<'float32'>;

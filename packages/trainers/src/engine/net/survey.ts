@@ -7,6 +7,7 @@ import type { Layer } from './define.js';
 import { eachValue, type Fill } from './initializers.js';
 import { trace, valuesOf, type ModelTensor } from './trace.js';
 
+/** One layer of a `Model`. */
 export interface LayerSummary {
   readonly name: string;
   readonly type: string;

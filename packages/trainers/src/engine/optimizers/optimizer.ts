@@ -33,7 +33,7 @@ export class Optimizer {
   readonly #maximize: boolean;
   readonly #coefficients: readonly Coefficient[];
 
-  /** `clocks` are the parameters that may sit steps out. Each counts its own, as `0.weight.step`. */
+  /** @internal `clocks` are the parameters that may sit steps out. Each counts its own, as `0.weight.step`. */
   constructor(
     private readonly define: Job['optimizer'],
     private readonly registry: Registry,
@@ -61,7 +61,7 @@ export class Optimizer {
     return this.#step(weights, gradients);
   }
 
-  /** This optimizer, with a clock for each parameter that sat steps out in `saved`, as in the run before a warm start. */
+  /** @internal This optimizer, with a clock for each parameter that sat steps out in `saved`, as in the run before a warm start. */
   resuming(parameters: readonly TensorSpec[], saved: Tensors): Optimizer {
     const held = holdersOf(saved);
     if (this.#coefficients.length === 0 || held.size === 0) return this;

@@ -1,6 +1,7 @@
 import type { Plugin } from '#core';
 import type { Value } from '../graph/value.js';
 
+/** What an optimizer's rule is built from. */
 export interface OptimizerContext<Settings> {
   readonly settings: Settings;
   /** The round's learning rate. It is an input, so a schedule changes it without recompiling. */
@@ -20,6 +21,7 @@ export interface ParameterStep {
   readonly state: (name: string, next: (previous: Value) => Value, initial?: number) => Value;
 }
 
+/** What `defineOptimizer` makes. */
 export interface OptimizerPlugin<Settings extends { readonly lr: number } = { readonly lr: number }> extends Plugin<
   'optimizer',
   Settings

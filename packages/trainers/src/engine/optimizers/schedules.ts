@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { BUILT_IN, EntenteError, parseSettings, quote, within, type Job, type Plugin, type Registry } from '#core';
 import { count, nonNegative } from '../arguments.js';
 
+/** What a round's learning rate is worked out from. */
 export interface ScheduleContext<Settings> {
   readonly settings: Settings;
   /** The optimizer's own. */
@@ -12,6 +13,7 @@ export interface ScheduleContext<Settings> {
   readonly rounds: number;
 }
 
+/** What `defineSchedule` makes. */
 export interface SchedulePlugin<Settings = unknown> extends Plugin<'schedule', Settings> {
   /** The learning rate for a round. */
   rate(schedule: ScheduleContext<Settings>): number;

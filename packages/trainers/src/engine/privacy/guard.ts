@@ -4,7 +4,9 @@ import type { Dataset } from '../../data/dataset.js';
 import { misfit } from '../graph/shapes.js';
 import type { Model } from '../net/model.js';
 import type { Runtime } from '../runtime/runtime.js';
-import type { Round, TrainerSetup, TrainResult } from '../training/plugin.js';
+import type { EpochSteering } from '../training/course.js';
+import type { TrainingObserver } from '../training/observer.js';
+import type { TrainerSetup, TrainResult } from '../training/plugin.js';
 import type { LoopSettings } from '../training/settings.js';
 import type { StepHooks } from '../training/step.js';
 import { Clipping } from './clipping.js';
@@ -17,7 +19,10 @@ import { PrivateLoop } from './private-loop.js';
 export type Charge = (cost: PrivacyCost, inputs: string) => Promise<Uint8Array>;
 
 /** Whoever hears of a round's epochs. They come from the guard, since a trainer could put its own in a round. */
-export type Audience = Pick<Round, 'observer' | 'steering'>;
+export interface Audience {
+  readonly observer?: TrainingObserver | undefined;
+  readonly steering?: EpochSteering | undefined;
+}
 
 /** What the private loop has and its trainer has not. */
 export interface Vault {

@@ -33,7 +33,7 @@ export class Runtime {
     this.#sessions = parent ? parent.#sessions : new SharedSessions();
   }
 
-  /** Loads ONNX Runtime, and refuses a device that it cannot use. */
+  /** @internal Loads ONNX Runtime, and refuses a device that it cannot use. */
   static async open({ device = 'cpu', threads = 1 }: RuntimeOptions = {}): Promise<Runtime> {
     if (!Number.isInteger(threads) || threads < 1 || threads > MOST_THREADS) {
       throw new EntenteError('usage', `--threads must be a whole number from 1 to ${MOST_THREADS}, not ${threads}.`);
@@ -79,14 +79,14 @@ export class Runtime {
     return this.#compile(() => encodeLoop(step, this));
   }
 
-  /** A runtime on the same device whose programs can be freed together. It closes with this one at the latest. */
-  scope(/** @internal */ profile = this.profile): Runtime {
+  /** @internal A runtime on the same device whose programs can be freed together. It closes with this one at the latest. */
+  scope(profile = this.profile): Runtime {
     const scope = new Runtime(this.library, this.options, this, profile);
     this.#scopes.add(scope);
     return scope;
   }
 
-  /** Frees every program. */
+  /** @internal Frees every program. */
   async close(): Promise<void> {
     if (this.parent) this.parent.#scopes.delete(this);
     for (const scope of this.#scopes) await scope.close();

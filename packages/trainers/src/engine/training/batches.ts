@@ -9,7 +9,7 @@ export interface Batches {
   readonly size: number;
 }
 
-/** Which rows make which steps, as the loop's settings have it. */
+/** @internal Which rows make which steps, as the loop's settings have it. */
 export class BatchPlan {
   readonly batchSize: number;
   /** In each epoch. */

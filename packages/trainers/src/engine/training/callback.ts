@@ -33,6 +33,7 @@ export interface Moment {
   readonly weights: () => Tensors | Promise<Tensors>;
 }
 
+/** What a callback is told after an epoch. */
 export interface EpochEnd extends Moment {
   /** `train_loss`, unless privacy withholds it, and the validation's measures if it ran. They can be NaN. */
   readonly measures: Measures;
@@ -64,10 +65,11 @@ export interface Decision {
 
 /** Each hook is a pure function of its moment. The server calls those for rounds, the trainer those for epochs. */
 export interface Callback {
-  beforeRound?(moment: Moment): Answer;
-  afterRound?(moment: RoundEnd): Answer;
-  beforeEpoch?(moment: Moment): Answer;
-  afterEpoch?(moment: EpochEnd): Answer;
+  beforeRound?(moment: Moment): CallbackAnswer;
+  afterRound?(moment: RoundEnd): CallbackAnswer;
+  beforeEpoch?(moment: Moment): CallbackAnswer;
+  afterEpoch?(moment: EpochEnd): CallbackAnswer;
 }
 
-type Answer = Decision | undefined | Promise<Decision | undefined>;
+/** What a callback's hook returns. Undefined changes nothing. */
+export type CallbackAnswer = Decision | undefined | Promise<Decision | undefined>;

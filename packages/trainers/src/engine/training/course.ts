@@ -43,6 +43,7 @@ export interface EpochWork<Epoch> {
   weights(): Tensors | Promise<Tensors>;
 }
 
+/** What a round's epochs came to. */
 export interface CourseResult {
   /** Over the rows of the last epoch. */
   readonly loss: number;

@@ -16,6 +16,7 @@ export interface Epoch extends EpochUnderWay {
   readonly augment: Random;
 }
 
+/** What a trainer gives `Epochs.run`. */
 export interface StepWork extends EpochWork<Epoch> {
   /**
    * The numbers of rows in which a batch is computed. Giving it lets a job's `dump` show single steps, for which `train`

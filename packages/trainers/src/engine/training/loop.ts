@@ -15,6 +15,7 @@ import type { Round, TrainerSetup, TrainResult } from './plugin.js';
 import type { LoopSettings } from './settings.js';
 import { buildStep, fedTensors, LOSS_OUTPUT, type Feeds, type StepHooks } from './step.js';
 
+/** What a trainer can change in one round of a `TrainingLoop`. */
 export interface LoopOptions<Feed extends string = string> {
   /** Tensors for the hooks, which find them in `step.feeds`. */
   readonly feeds?: Readonly<Record<Feed, Tensors>>;
@@ -22,6 +23,7 @@ export interface LoopOptions<Feed extends string = string> {
   readonly epochs?: readonly (readonly Batches[])[];
 }
 
+/** One round's result from a `TrainingLoop`. A trainer can return it as it is. */
 export interface LoopResult extends TrainResult, CourseResult {
   readonly optimizerState: Tensors;
 }

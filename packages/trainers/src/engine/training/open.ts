@@ -1,6 +1,8 @@
 import { EntenteError, formatShape, isRecord, parseSettings, quote, Random, sameShape, sizeOf, within } from '#core';
 import type { Job, Logger, PrivacyCost, Registry, Tensor, Tensors, TensorSpec } from '#core';
 import type { Dataset } from '../../data/dataset.js';
+import type { Profile } from '../../debug/profile.js';
+import type { StageWorkers } from '../../pipeline/link.js';
 import { misfit } from '../graph/shapes.js';
 import { parseLoss } from '../losses/loss.js';
 import { parseNet } from '../net/define.js';
@@ -10,10 +12,13 @@ import { parseSchedule } from '../optimizers/schedules.js';
 import { checkPrivateJob } from '../privacy/coverage.js';
 import { PrivacyGuard, type Charge } from '../privacy/guard.js';
 import type { Runtime } from '../runtime/runtime.js';
-import type { ExtraSpec, Round, TrainerPlugin, TrainerSetup, TrainRequest, TrainResult } from './plugin.js';
+import type { EpochSteering } from './course.js';
+import type { ExtraSpec, TrainerPlugin, TrainRequest, TrainResult } from './plugin.js';
 import { checkRoundLength } from './settings.js';
 
-export interface TrainerOptions extends Pick<TrainerSetup, 'profile' | 'workers'> {
+export interface TrainerOptions {
+  readonly profile?: Profile | undefined;
+  readonly workers?: StageWorkers | undefined;
   /** As this party runs it. */
   readonly job: Job;
   readonly model: Model;
@@ -28,7 +33,12 @@ export interface TrainerOptions extends Pick<TrainerSetup, 'profile' | 'workers'
 }
 
 /** What callbacks and `local_steps` add to a request. `lrFactor` is the server's. */
-type Steered = Partial<Pick<Round, 'frozen' | 'turn' | 'steering'>> & { readonly lrFactor?: number };
+interface Steered {
+  readonly frozen?: readonly string[];
+  readonly turn?: number;
+  readonly steering?: EpochSteering | undefined;
+  readonly lrFactor?: number;
+}
 
 /** A job's trainer, ready for rounds. */
 export interface OpenTrainer {

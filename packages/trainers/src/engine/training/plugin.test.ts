@@ -11,7 +11,7 @@ import {
   Predictor,
   Runtime,
   TrainingLoop,
-} from '../index.js';
+} from '../internal.js';
 import fedprox from '../../../../../examples/plugins/fedprox.js';
 import snakeAndFocal from '../../../../../examples/plugins/snake-and-focal.js';
 import { expectClose, labelsOf, normal, runOnnx, runtime, trainerOf } from '../testing/engine.js';

@@ -43,12 +43,13 @@ export interface TrainerSetup<Settings = unknown> {
   readonly party: string;
   /** Stays at the party. */
   readonly log: Logger;
-  /** Set under `--profile`, which already shows reading, compiling and running. */
+  /** @internal Set under `--profile`, which already shows reading, compiling and running. */
   readonly profile?: Profile | undefined;
   /** @internal A trainer uses them through `openPipeline`. */
   readonly workers?: StageWorkers | undefined;
 }
 
+/** What one round of training starts from. */
 export interface TrainRequest {
   /** From 1. */
   readonly round: number;
@@ -84,6 +85,7 @@ export interface Round extends TrainRequest {
   readonly random: Random;
 }
 
+/** What a trainer returns from a round. */
 export interface TrainResult {
   /** At least every tensor that is not frozen. */
   readonly weights: Tensors;
@@ -98,12 +100,14 @@ export interface TrainResult {
   readonly summary?: JsonObject | undefined;
 }
 
+/** Does one party's training for a whole run. */
 export interface Trainer {
   /** A pure function of the round: it keeps nothing but compiled graphs, and changes no tensor that it is given. */
   train(round: Round): Promise<TrainResult>;
   close?(): void | Promise<void>;
 }
 
+/** What a trainer's own `predict` is asked to score. */
 export interface PredictRequest<Settings> {
   readonly model: Model;
   readonly runtime: Runtime;
@@ -114,11 +118,12 @@ export interface PredictRequest<Settings> {
   readonly rows: Rows;
 }
 
+/** What `defineTrainer` makes. */
 export interface TrainerPlugin<Settings = unknown> extends Plugin<'trainer', Settings> {
   readonly needs?: readonly Need[];
   /** The strategy that it must be paired with. */
   readonly strategy?: string;
-  /** Throws if it cannot run this job. It is asked before any data is read, at the server too. */
+  /** @internal Throws if it cannot run this job. It is asked before any data is read, at the server too. */
   check?(job: Job, settings: Settings, registry: Registry): void;
   /** The tensors that it sends beside the weights. */
   extras?(model: Model, settings: Settings): readonly ExtraSpec[];

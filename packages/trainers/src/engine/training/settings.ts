@@ -23,6 +23,7 @@ export const loopSettings = z.strictObject({
   callbacks: z.array(z.unknown()).optional(),
 });
 
+/** The values of `loopSettings`, with the defaults filled in. */
 export type LoopSettings = z.output<typeof loopSettings>;
 
 /** `given` is the section as written, since the parsed one always has `local_epochs`. */
