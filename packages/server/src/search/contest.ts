@@ -5,36 +5,33 @@ import { leaderboardFile, MANIFEST_FILE, messageOf, writeAtomic, type DataSchema
 import { manifestFile, type Ending } from '../folder/manifest.js';
 import type { RunContext, ServerContext } from '../run/context.js';
 import { deliver, owed } from '../run/delivery.js';
-import { validatorsOf } from '../run/party-validation.js';
-import type { RunInputs, RunResult } from '../run/run.js';
-import { prepare } from '../run/setup.js';
+import type { CourseProgress, RunInputs, RunResult } from '../run/run.js';
 import { carryOver } from './carry.js';
 import { Clock } from './clock.js';
 import { Coach } from './coach.js';
 import { contextOf } from './configuration-context.js';
+import { announce, failMisfits } from './entry.js';
 import { Federated } from './federated.js';
 import { TrialFolders } from './folders.js';
 import { Hopping } from './hopping.js';
 import { leaderboardOf, saveLeaderboard } from './leaderboard.js';
 import type { Mode, SearchParts } from './mode.js';
 import type { SearchOrigin } from './origin.js';
-import type { SearchPlan } from './plan.js';
 import { Yardstick } from './scores.js';
 import { RESTING_FOLDER, WINNER_JOB } from './search-file.js';
-import { isSameEnding, ownFault, Standings } from './standings.js';
+import { isSameEnding, Standings } from './standings.js';
 import { DROPPED, Trial } from './trial.js';
 
 const REFRESH_MS = 500;
 
 export interface ContestInputs extends RunInputs {
-  readonly plan: SearchPlan;
   readonly origin: SearchOrigin;
   readonly schema: DataSchema;
 }
 
 /** A search from the moment that its data is agreed on. */
 export class Contest {
-  readonly standings: Standings;
+  private readonly standings: Standings;
   readonly #yardstick: Yardstick;
   readonly #parts: SearchParts;
   /** What each configuration's manifest says, or is about to. */
@@ -48,7 +45,8 @@ export class Contest {
     private readonly inputs: ContestInputs,
     private readonly clock: Clock,
   ) {
-    const { plan, origin, schema, validation } = inputs;
+    const { origin, schema, validation } = inputs;
+    const { plan } = origin;
     const { folder, attendance, log } = context;
     const { path } = folder;
     const { brackets, search } = plan;
@@ -106,11 +104,22 @@ export class Contest {
     return new Contest(context, inputs, new Clock(earlier?.summary));
   }
 
+  progress(): CourseProgress {
+    const { trained, planned } = this.standings.progress();
+    const stage = this.#mode?.stage?.();
+    return { round: trained, rounds: planned, ...(stage !== undefined && { stage }) };
+  }
+
   async play(): Promise<RunResult> {
-    const { folders } = this.#parts;
+    const { folders, standings } = this.#parts;
+    const { origin } = this.inputs;
     try {
-      if (!this.inputs.origin.record) await this.#enter();
-      if (!this.standings.record.carried) await this.#carry();
+      if (!origin.record) {
+        announce(this.#parts, { measure: this.#yardstick.measure, lossVaries: origin.plan.lossVaries });
+        await standings.save({});
+        await failMisfits(this.#parts);
+      }
+      if (!standings.record.carried) await standings.save({ carried: await carryOver(this.#parts, origin) });
       await this.#takeStock();
       const trained = await this.#train();
       return await this.#crown(trained);
@@ -122,63 +131,6 @@ export class Contest {
     } finally {
       await folders.closeAll();
     }
-  }
-
-  /** Finds what is wrong with the job, and which configurations do not fit, before any of them trains. */
-  async #enter(): Promise<void> {
-    const { context, standings } = this;
-    const { coach, contextOf: own, serverValidates } = this.#parts;
-    const hopping = hops(context.plan.job);
-    const { measure } = this.#yardstick;
-    const validated = serverValidates || validatorsOf(context).length > 0;
-    context.log.info(
-      `Searching ${counted(standings.trials.length, 'configuration')}, ranked by ${validated ? measure : 'train_loss'}.`,
-    );
-    if (!validated && measure !== 'train_loss') {
-      const doubt = this.inputs.plan.lossVaries
-        ? 'does not compare between different losses'
-        : 'favours models that overfit';
-      context.log.warn(
-        `Nothing is validated, so the training loss ranks the configurations, and it ${doubt}. Set validation.share, or give --validate.`,
-      );
-    }
-    await standings.save({});
-    for (const trial of standings.trials) {
-      const misfit = await coach.misfit(trial, { hopping });
-      if (misfit !== undefined) await standings.fail(trial, 1, misfit);
-      // Federated rounds prepare the parties each time.
-      else if (hopping) {
-        await prepare(own(trial), trial.meta, serverValidates).catch((error: unknown) => {
-          const fault = ownFault(error, 1);
-          if (fault === undefined) throw error;
-          return standings.fail(trial, 1, fault);
-        });
-      }
-      trial.dropModel();
-    }
-  }
-
-  async #carry(): Promise<void> {
-    const { origin, plan } = this.inputs;
-    const { standings } = this;
-    const path = plan.search.warm_start;
-    const earlier = path === undefined ? undefined : new Map(origin.sources).get(path)?.search;
-    if (path !== undefined && !earlier)
-      throw new EntenteError('folder', `search.warm_start: ${path} is gone. Put it back.`);
-    const carried: number[] = [];
-    for (const trial of standings.trials) {
-      const configuration = earlier?.keys.indexOf(origin.keys[trial.number]!) ?? -1;
-      const isKept = configuration >= 0 && !trial.failure;
-      carried.push(isKept ? await carryOver(trial, { path: path!, configuration }, this.#parts.folders) : 0);
-    }
-    await standings.save({ carried });
-    if (path === undefined) return;
-    const kept = carried.filter((rounds) => rounds > 0).length;
-    if (kept > 0) this.context.log.info(`${counted(kept, 'configuration goes', 'configurations go')} on from ${path}.`);
-    else
-      this.context.log.warn(
-        `No configuration has the same settings, data set and seed as one in ${path}, so all begin anew.`,
-      );
   }
 
   /** Learns how far each configuration is. Only those that may still train need their folders opened and mended. */
@@ -275,7 +227,7 @@ export class Contest {
     const { context, standings, clock } = this;
     return leaderboardOf({
       context,
-      plan: this.inputs.plan,
+      plan: this.inputs.origin.plan,
       standings,
       yardstick: this.#yardstick,
       clock,

@@ -3,7 +3,6 @@ import { prepare } from '../run/setup.js';
 import { Training } from '../run/training.js';
 import type { OpenTrial } from './folders.js';
 import type { Mode, SearchParts } from './mode.js';
-import { ownFault } from './standings.js';
 import type { Trial } from './trial.js';
 
 /** Ordinary rounds. Each keeps all parties busy, so the configurations take turns. */
@@ -22,11 +21,7 @@ export class Federated implements Mode {
       const trial = this.#current;
       await folders
         .use(trial, (open) => this.#stint(trial, open))
-        .catch(async (error: unknown) => {
-          const fault = ownFault(error, trial.round + 1);
-          if (fault === undefined) throw error;
-          await standings.fail(trial, trial.round + 1, fault);
-        });
+        .catch((error: unknown) => standings.failIfOwnFault(trial, trial.round + 1, error));
       await dropHeldRound(trial.path);
       review();
     }

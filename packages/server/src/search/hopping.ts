@@ -1,10 +1,9 @@
 import { join } from 'node:path';
-import { checkpointName, EntenteError, readCheckpoint, widenHeap } from '#core';
+import { checkpointName, EntenteError, listOf, readCheckpoint, widenHeap } from '#core';
 import { arrival, departure, onward, visit } from './journey.js';
 import type { Mode, SearchParts } from './mode.js';
 import { RestingModels, type Traveller } from './resting.js';
 import { HopSchedule, type Hop, type HopEvent } from './schedule.js';
-import { ownFault } from './standings.js';
 import type { Trial } from './trial.js';
 
 /** How many rounds a model may be ahead of its validation, unless callbacks need that to steer it. */
@@ -37,6 +36,14 @@ export class Hopping implements Mode {
       lead: candidate.job.callbacks?.length ? 0 : LEAD,
     }));
     return new Hopping(parts, resting, new HopSchedule(roster, models));
+  }
+
+  stage(): string | undefined {
+    const { away, closing } = this.schedule.underWay();
+    const named = (numbers: readonly number[]): string =>
+      `${numbers.length > 1 ? 'configurations' : 'configuration'} ${listOf(numbers.map(String))}`;
+    if (away.length > 0) return `Training ${named(away)}`;
+    return closing.length > 0 ? `Validating ${named(closing)}` : undefined;
   }
 
   placeOf({ number }: Trial): { active: boolean; party: string | undefined } {
@@ -120,9 +127,7 @@ export class Hopping implements Mode {
   }
 
   async #fail(trial: Trial, round: number, error: unknown): Promise<undefined> {
-    const fault = ownFault(error, round);
-    if (fault === undefined) throw error;
-    await this.parts.standings.fail(trial, round, fault);
+    await this.parts.standings.failIfOwnFault(trial, round, error);
     this.#review();
     return undefined;
   }

@@ -49,7 +49,7 @@ export function visit(
   const stage = { $case: 'train', value: { round, stateRound, keepRounds, steering } } as const;
   const question = {
     ...attendance.training([party], []),
-    label: `Round ${round} at ${party}`,
+    label: `Round ${round}`,
     assign: () => ({ meta: trial.meta, weights, optimizerState, stage }),
     expects(announced: readonly TensorSpec[]): readonly TensorSpec[] {
       const state = announced.slice(shared.length).filter(({ name }) => name.startsWith(STATE_PREFIX));

@@ -82,7 +82,7 @@ function entryOf(
 }
 
 /** One row for each configuration. No cell can run as a formula in a spreadsheet. */
-export function leaderboardCsv({ configurations }: Leaderboard): string {
+function leaderboardCsv({ configurations }: Leaderboard): string {
   const rows = configurations.map(({ settings, training, validation, ...entry }) => {
     const prefixed = (prefix: string, measures = {}): [string, unknown][] =>
       Object.entries(measures).map(([name, value]) => [`${prefix}.${name}`, value]);

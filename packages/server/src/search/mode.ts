@@ -19,6 +19,8 @@ export interface SearchParts {
 /** A way to train a search's configurations, each as far as the standings let it go. */
 export interface Mode {
   train(): Promise<void>;
+  /** What is under way, if that is more than the one open question says. */
+  stage?(): string | undefined;
   /** Whether it is being worked on, and the party that it is at or needs next. */
   placeOf(trial: Trial): { readonly active: boolean; readonly party?: string | undefined };
 }

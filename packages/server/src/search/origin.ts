@@ -17,6 +17,8 @@ interface Source {
   readonly schema?: DataSchema | undefined;
   readonly from?: RunFile['warm_start'];
   readonly search?: SearchRecord;
+  /** The fingerprint of an earlier search's `--validate`. */
+  readonly validation?: string | undefined;
 }
 
 /** Where a search starts from. */
@@ -49,6 +51,7 @@ export async function openSearchOrigin(
       record = await recordIn(path);
       if (!record) checkPartySettings(job);
       sources = await readSources(job, (index) => record?.sources[index]);
+      checkSameValidation(sources, validation);
       const binding = {
         job: jobIdentity(withPaths(job, tokenOf)),
         plugins: [...plan.partyPlugins, ...plan.serverPlugins],
@@ -141,7 +144,16 @@ async function readSearch(path: string, job: Job): Promise<Source> {
       `${path} was searched in the mode ${search.mode}. Give this search the same search.mode.`,
     );
   }
-  return { token: run.run_id, schema: search.schema, search };
+  return { token: run.run_id, schema: search.schema, search, validation: run.validation };
+}
+
+/** A kept configuration brings its scores along, and its best round and its callbacks go by them. */
+function checkSameValidation(sources: SearchOrigin['sources'], validation: string | undefined): void {
+  const [path, earlier] = sources.find(([, { search }]) => search) ?? [];
+  if (!earlier || earlier.validation === validation) return;
+  const advice = earlier.validation ? 'Give the server the same --validate' : "Leave the server's --validate out";
+  const message = `search.warm_start: ${path!} was validated on other rows, so its scores would not compare with new ones. ${advice}, or remove warm_start.`;
+  throw new EntenteError('job', message);
 }
 
 /** What an ordinary run may change, but a search has built on. */

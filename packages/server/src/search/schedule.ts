@@ -36,7 +36,7 @@ export type HopEffect =
   /** The model has been to every party: validate it, and make the round count. */
   | { readonly type: 'close'; readonly configuration: number; readonly round: number };
 
-interface Traveller {
+interface Itinerary {
   readonly configuration: number;
   readonly route: readonly string[];
   readonly group: number;
@@ -54,7 +54,7 @@ interface Traveller {
  * never its result. It has no sockets, disk or clock: events go in, and effects come out.
  */
 export class HopSchedule {
-  readonly #models: Traveller[];
+  readonly #models: Itinerary[];
   readonly #tasks: Map<string, number>;
 
   /** `roster` is in name order. Nothing moves until it is `allowed` to. */
@@ -83,6 +83,13 @@ export class HopSchedule {
   partyOf(configuration: number): string | undefined {
     const model = this.#models[configuration]!;
     return roundOf(model) <= model.limit ? nextParty(model) : undefined;
+  }
+
+  /** The configurations that are with a party, and those that have a round being closed. */
+  underWay(): { away: number[]; closing: number[] } {
+    const numbers = (flag: 'away' | 'closing'): number[] =>
+      this.#models.filter((model) => model[flag]).map(({ configuration }) => configuration);
+    return { away: numbers('away'), closing: numbers('closing') };
   }
 
   isUnderWay(configuration: number): boolean {
@@ -134,24 +141,24 @@ export class HopSchedule {
 }
 
 /** The round of its next visit. */
-function roundOf({ hops, route }: Traveller): number {
+function roundOf({ hops, route }: Itinerary): number {
   return Math.floor(hops / route.length) + 1;
 }
 
-function nextParty({ hops, route }: Traveller): string {
+function nextParty({ hops, route }: Itinerary): string {
   return route[hops % route.length]!;
 }
 
-function isReady(model: Traveller): boolean {
+function isReady(model: Itinerary): boolean {
   return !model.away && roundOf(model) <= Math.min(model.limit, model.closed + 1 + model.lead);
 }
 
 /** The longest way to go comes first, so that no slow model is left to finish alone. */
-function byUrgency(a: Traveller, b: Traveller): number {
+function byUrgency(a: Itinerary, b: Itinerary): number {
   return a.group - b.group || secondsLeft(b) - secondsLeft(a) || a.hops - b.hops;
 }
 
 /** One that has not been timed yet may be the slowest. */
-function secondsLeft({ limit, route, hops, timed }: Traveller): number {
+function secondsLeft({ limit, route, hops, timed }: Itinerary): number {
   return timed.hops === 0 ? Number.MAX_VALUE : ((limit * route.length - hops) * timed.seconds) / timed.hops;
 }

@@ -1,6 +1,6 @@
 import { listOf, type DataSchema } from '#core';
 import type { ServerContext } from '../run/context.js';
-import type { Course, RunInputs, RunResult } from '../run/run.js';
+import type { Course, CourseProgress, RunInputs, RunResult } from '../run/run.js';
 import { agreeOnData } from '../run/setup.js';
 import { Contest } from './contest.js';
 import type { SearchOrigin } from './origin.js';
@@ -18,9 +18,8 @@ export class Search implements Course {
     this.schema = origin.schema;
   }
 
-  progress(): { round: number; rounds: number } | undefined {
-    const progress = this.#contest?.standings.progress();
-    return progress && { round: progress.trained, rounds: progress.planned };
+  progress(): CourseProgress | undefined {
+    return this.#contest?.progress();
   }
 
   async play(): Promise<RunResult> {
@@ -30,7 +29,7 @@ export class Search implements Course {
       context.log.info(`Waiting for ${listOf(roster)} to join.`, { event: 'waiting', parties: roster });
       this.schema = await agreeOnData(context, inputs.agreement, (draft) => (this.schema = draft));
     }
-    this.#contest = await Contest.open(context, { ...inputs, plan: origin.plan, origin, schema: this.schema });
+    this.#contest = await Contest.open(context, { ...inputs, origin, schema: this.schema });
     return this.#contest.play();
   }
 }

@@ -49,6 +49,13 @@ export class Standings {
     });
   }
 
+  /** Fails the configuration if the error is its own and would come again. Any other is thrown, and stops the search. */
+  async failIfOwnFault(trial: Trial, round: number, error: unknown): Promise<void> {
+    const fault = ownFault(error, round);
+    if (fault === undefined) throw error;
+    await this.fail(trial, round, fault);
+  }
+
   save(change: Partial<SearchRecord>): Promise<void> {
     const record = (this.record = { ...this.record, ...change });
     return (this.#saving = this.#saving.then(() => searchFile.write(join(this.options.path, SEARCH_FILE), record)));
@@ -73,15 +80,15 @@ export class Standings {
     const carried = sum(this.record.carried ?? []);
     const trained = sum(this.trials.map(({ round }) => round)) - carried;
     const left = brackets.map(({ first, count, rungs }) => {
-      const open = this.trials.slice(first, first + count).filter(({ ending }) => !ending);
-      const places = (round: number): number => rungs.findLast((rung) => rung.round < round)?.keep ?? count;
       const members = this.trials.slice(first, first + count);
+      const open = members.filter(({ ending }) => !ending).sort((a, b) => b.round - a.round);
+      const places = (round: number): number => rungs.findLast((rung) => rung.round < round)?.keep ?? count;
       const stages = [...rungs.map(({ round }) => round), rounds];
       return sum(
         stages.map((end, i) => {
           const start = stages[i - 1] ?? 0;
           const through = members.filter((trial) => trial.ending && trial.verdict.limit >= end).length;
-          const ahead = open.toSorted((a, b) => b.round - a.round).slice(0, Math.max(0, places(end) - through));
+          const ahead = open.slice(0, Math.max(0, places(end) - through));
           return sum(ahead.map(({ round }) => Math.max(0, end - Math.max(start, round))));
         }),
       );
@@ -90,8 +97,7 @@ export class Standings {
   }
 }
 
-/** Why a configuration cannot go on, if the error is its own and would come again. Any other stops the search. */
-export function ownFault(error: unknown, round: number): string | undefined {
+function ownFault(error: unknown, round: number): string | undefined {
   if (error instanceof EntenteError && error.code === 'diverged') return `In round ${round}: ${error.message}`;
   if (!(error instanceof QuorumError)) return undefined;
   const rejection = error.rejections.find(({ code }) => code === 'diverged' || code === 'job');

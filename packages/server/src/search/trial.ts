@@ -93,16 +93,18 @@ export class Trial implements Contender {
   /** Starts again from its folder's history. */
   async readHistory(): Promise<void> {
     [this.#scores, this.last, this.measured] = [[], undefined, undefined];
-    const path = join(this.path, RUN_FILES.history);
-    const text = await readFile(path, 'utf8').catch((error: unknown) => {
-      if (systemCode(error) === 'ENOENT') return '';
-      throw fileError('folder', path, error);
-    });
-    for (const line of text.split('\n')) {
-      const record = recordOn(line);
-      if (record) this.note(record);
-    }
+    for (const record of await recordsIn(this.path)) this.note(record);
   }
+}
+
+/** The history in a run folder that need not be open. */
+export async function recordsIn(folder: string): Promise<RoundRecord[]> {
+  const path = join(folder, RUN_FILES.history);
+  const text = await readFile(path, 'utf8').catch((error: unknown) => {
+    if (systemCode(error) === 'ENOENT') return '';
+    throw fileError('folder', path, error);
+  });
+  return text.split('\n').flatMap((line) => recordOn(line) ?? []);
 }
 
 /** Undefined for a line that a crash has torn, which opening the folder mends. */
