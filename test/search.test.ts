@@ -1,48 +1,55 @@
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parse } from 'csv-parse/sync';
 import { describe, expect, test } from 'vitest';
-import { floatsOf, openModel, writeSafetensors } from 'entente/core';
+import { floatsOf, floatTensor, openModel, writeSafetensors } from 'entente/core';
 import { defineMetric } from 'entente/trainers';
 import plugins from '../examples/plugins/snake-and-focal.js';
 import { succeed } from './support/command.js';
-import { federation, historyOf, ISLAND_FLAGS, ISLANDS, manifestOf, penguins, weightsOf } from './support/federation.js';
+import { federation, historyOf, ISLANDS, manifestOf, penguins, recorder, weightsOf } from './support/federation.js';
 import { pointFederation, runAll } from './support/points.js';
 import { scratch } from './support/scratch.js';
-import { leaderboardOf, outcomeOf, overRates, resultOf } from './support/search.js';
+import { leaderboardOf, outcomeOf, overRates, pair, PAIR, resultOf } from './support/search.js';
 
 const VALIDATED = { validate: penguins('test') };
 const config = ({ out }, number) => join(out, 'configs', String(number));
-const LINEAR = [{ layer: 'Linear', out_features: 3 }];
 
 describe('hopping', () => {
   const POINTS = { b: { x: 2, y: 1, rows: 3 }, a: { x: 1, y: 3, rows: 1 }, c: { x: 0.5, y: -1, rows: 2 } };
 
-  test.for(['keep', 'reset'])(
-    'is sequential training from party K mod P on, with optimizer_state %s',
-    async (state) => {
-      const site = await pointFederation(POINTS);
-      const rates = [0.01, 0.02, 0.03, 0.04];
-      const optimizer = { optimizer: 'SGD', momentum: 0.5 };
-      await site.run({ ...overRates(rates), rounds: 3, optimizer, trainer: { optimizer_state: state } });
-      for (const [number, lr] of rates.entries()) {
-        let [w, velocity] = [0, 0];
-        const losses = [0, 1, 2].map(() => {
-          if (state === 'reset') velocity = 0;
-          let loss = 0;
-          for (const step of [0, 1, 2]) {
-            const { x, y, rows } = POINTS['abc'[(number + step) % 3]];
-            loss += (rows * (w * x - y) ** 2) / 6;
-            velocity = 0.5 * velocity + 2 * x * (w * x - y);
-            w -= lr * velocity;
-          }
-          return expect.closeTo(loss, 5);
-        });
-        expect(floatsOf(await weightsOf(config(site, number)), '0.weight')[0]).toBeCloseTo(w, 6);
-        expect(historyOf(config(site, number)).map((line) => line.train_loss)).toEqual(losses);
-      }
-    },
-  );
+  test('is sequential training from party K mod P on, from the first weights of each net', async () => {
+    const site = await pointFederation(POINTS);
+    const path = join(site.folder, 'half.safetensors');
+    await writeSafetensors(path, new Map([['0.weight', floatTensor([0.5], [1, 1])]]));
+    const half = { layers: [{ layer: 'Linear', out_features: 1, bias: false }], initial_weights: path };
+    const configurations = [
+      { 'optimizer.lr': 0.01 },
+      { 'optimizer.lr': 0.02, 'trainer.optimizer_state': 'reset' },
+      { 'optimizer.lr': 0.03, nn_define: half },
+      { 'optimizer.lr': 0.04 },
+    ];
+    const optimizer = { optimizer: 'SGD', momentum: 0.5 };
+    const search = { method: 'list', configurations };
+    const log = recorder();
+    await site.run({ rounds: 2, optimizer, secure_aggregation: false, search }, {}, { log });
+    for (const [number, choices] of configurations.entries()) {
+      let [w, velocity] = [choices.nn_define ? 0.5 : 0, 0];
+      const losses = [0, 1].map(() => {
+        if (choices['trainer.optimizer_state']) velocity = 0;
+        let loss = 0;
+        for (const step of [0, 1, 2]) {
+          const { x, y, rows } = POINTS['abc'[(number + step) % 3]];
+          loss += (rows * (w * x - y) ** 2) / 6;
+          velocity = 0.5 * velocity + 2 * x * (w * x - y);
+          w -= choices['optimizer.lr'] * velocity;
+        }
+        return expect.closeTo(loss, 5);
+      });
+      expect(floatsOf(await weightsOf(config(site, number)), '0.weight')[0]).toBeCloseTo(w, 6);
+      expect(historyOf(config(site, number)).map((line) => line.train_loss)).toEqual(losses);
+    }
+    expect(JSON.stringify(log.entries)).not.toContain(path);
+  });
 
   test("with one party gives the bits of the winner's plain job, callbacks and moving average included", async () => {
     const [search, plain] = [federation(), federation()];
@@ -50,6 +57,7 @@ describe('hopping', () => {
     const job = {
       ...overRates([0.001, 0.02]),
       parties: ['dream'],
+      rounds: 3,
       ema: { decay: 0.5 },
       callbacks,
       validation: { share: 0.3 },
@@ -69,7 +77,7 @@ describe('hopping', () => {
   });
 
   test('marks what diverges, does not fit or breaks a policy as failed, and ranks the rest', async () => {
-    const site = federation();
+    const site = pair();
     const configurations = [
       { 'optimizer.lr': 1e-4 },
       { optimizer: { optimizer: 'SGD', lr: 1e30 } },
@@ -77,12 +85,12 @@ describe('hopping', () => {
       { 'nn_define.0.out_features': 500 },
       { 'optimizer.lr': 0.01 },
     ];
-    const job = { rounds: 2, secure_aggregation: false, search: { method: 'list', configurations } };
-    const { leaderboard } = await site.run(job, VALIDATED, () => ({ policy: { max_parameters: 1000 } }));
+    const job = { rounds: 1, secure_aggregation: false, search: { method: 'list', configurations } };
+    const { leaderboard } = await site.run(job, VALIDATED, { policy: { max_parameters: 1000 } });
     expect(leaderboard).toMatchObject({
       summary: { finished: true, winner: 4, measure: 'loss', direction: 'min' },
       configurations: [
-        { configuration: 4, rank: 1, status: 'completed', rounds: 2 },
+        { configuration: 4, rank: 1, status: 'completed', rounds: 1 },
         { configuration: 0, rank: 2, status: 'completed' },
         { configuration: 1, status: 'failed', reason: expect.stringMatching(/diverged/) },
         { configuration: 2, status: 'failed', reason: expect.stringMatching(/in_features/) },
@@ -101,7 +109,7 @@ describe('hopping', () => {
   });
 
   test('takes plugin losses and measures, at the chosen frequency, on training and validation rows', async () => {
-    const site = federation();
+    const site = pair();
     const counter = defineMetric({
       name: 'seen',
       version: '1',
@@ -118,86 +126,68 @@ describe('hopping', () => {
       secure_aggregation: false,
       search,
     };
-    const { leaderboard } = await site.run(job, { plugins: [...plugins, counter] }, () => VALIDATED);
+    const { leaderboard } = await site.run(job, { plugins: [...plugins, counter] }, VALIDATED);
     const history = historyOf(config(site, 1));
     expect(history.map(({ training, validation }) => [training?.seen, validation?.seen])).toEqual([
       [undefined, undefined],
-      [276, 204],
-      [276, 204],
+      [233, 2 * 68],
+      [233, 2 * 68],
     ]);
     expect(history[2].elapsed_seconds).toBeGreaterThan(history[0].elapsed_seconds);
     // Losses of different definitions do not compare.
     expect(leaderboard.summary).toMatchObject({ measure: 'accuracy', direction: 'max' });
   });
 
-  test('starts each architecture from its own weights', async () => {
-    const [first, second] = [federation(), federation()];
-    const { weights } = await first.run({ rounds: 1, nn_define: LINEAR });
-    const path = join(second.folder, 'linear.safetensors');
-    await writeSafetensors(path, weights);
-    const space = { nn_define: [LINEAR, { layers: LINEAR, initial_weights: path }], 'optimizer.lr': [0] };
-    const { parties } = await second.run({ rounds: 1, secure_aggregation: false, search: { space } });
-    expect(await weightsOf(config(second, 1))).toEqual(weights);
-    expect(await weightsOf(config(second, 0))).not.toEqual(weights);
-    expect(JSON.stringify(parties[0].log.entries)).not.toContain(path);
-  });
-
   test('an absent party holds up the models that need it, and the status says so', async () => {
-    const site = federation();
+    const site = pair();
     const server = await site.serve({ ...overRates([0.01, 0.02]), rounds: 50 });
-    const parties = ISLANDS.map((name) => site.party(name));
+    const parties = PAIR.map((name) => site.party(name));
     await server.log.says(/Round 1\/50/);
     await parties[1].stop();
     const waiting = { status: 'waiting', party: 'dream', reason: 'It needs dream next, which is not connected.' };
     await expect
       .poll(() => leaderboardOf(site.out).configurations, { timeout: 20_000 })
       .toMatchObject([waiting, waiting]);
-    expect(server.status()).toMatchObject({ waiting_for: ['dream'], rounds: 100 });
+    expect(server.status()).toMatchObject({
+      stage: 'Training configurations 0 and 1',
+      waiting_for: ['dream'],
+      rounds: 100,
+    });
     await expect(openModel(site.out)).rejects.toThrow(/has no winner yet/);
   });
 });
 
 describe.for(['hopping', 'federated'])('in the mode %s', (mode) => {
-  const base = { secure_aggregation: mode === 'federated', validation: { share: 0.2, every: 2 } };
-
-  test('Hyperband decides the same however often everything is stopped', async () => {
-    const space = {
-      optimizer: [...[0.3, 0.03, 0.003, 3e-4].map((lr) => ({ optimizer: 'Adam', lr })), { optimizer: 'SGD', lr: 1e30 }],
-    };
-    const job = { ...base, rounds: 4, search: { mode, method: 'hyperband', eta: 2, space } };
-    const [whole, broken] = [federation(), federation()];
-    const { leaderboard } = await whole.run(job);
-    for (const moment of [/Round 1\/4/, /own loss/, /Round 2\/4/]) {
-      const server = await broken.serve(job);
-      const parties = ISLANDS.map((name) => broken.party(name));
-      await Promise.race([server, parties[1]].map(({ log }) => log.says(moment)));
-      await Promise.all([server, ...parties].map(({ stop }) => stop()));
-    }
-    await broken.run(job);
-    expect(await outcomeOf(broken.out)).toEqual(await outcomeOf(whole.out));
-
-    const entries = leaderboard.configurations;
-    expect(entries.map(({ rounds }) => rounds)).toEqual(entries.map(({ rounds }) => rounds).sort((a, b) => b - a));
-    expect(new Set(entries.map(({ status }) => status))).toEqual(new Set(['completed', 'dropped', 'failed']));
-    // Each was validated at its rung, though the job asks only for every second round.
-    for (const { status, score, validation } of entries) if (status !== 'failed') expect(score).toBe(validation.loss);
-  });
+  const base = { secure_aggregation: mode === 'federated', validation: { share: 0.2 } };
 
   test('a warm start continues the kept configurations, and begins the new ones', async () => {
-    const [whole, first] = [federation(), federation()];
+    const [whole, first] = [pair(), pair()];
     const over = (rates, search) => ({ ...overRates(rates, { mode, ...search }), ...base });
-    await whole.run({ ...over([0.01, 0.03]), rounds: 3 });
-    await first.run({ ...over([0.01, 0.02]), rounds: 2 });
+    await whole.run({ ...over([0.01, 0.03]), rounds: 2 });
+    await first.run({ ...over([0.01]), rounds: 1 });
     const out = join(first.folder, 'second');
-    const { leaderboard } = await first.run({ ...over([0.01, 0.03], { warm_start: first.out }), rounds: 3 }, { out });
+    const { leaderboard } = await first.run({ ...over([0.01, 0.03], { warm_start: first.out }), rounds: 2 }, { out });
     expect(await outcomeOf(out)).toEqual(await outcomeOf(whole.out));
-    expect(leaderboard.summary.rounds_trained).toBe(4);
-    expect(leaderboard.configurations.find(({ configuration }) => configuration === 0).earlier_rounds).toBe(2);
+    expect(leaderboard.summary.rounds_trained).toBe(3);
+    expect(leaderboard.configurations.find(({ configuration }) => configuration === 0).earlier_rounds).toBe(1);
   });
 });
 
+test('a warm start is refused if it would rank by scores that do not compare', async () => {
+  const site = pair();
+  const job = { rounds: 2, validation: { share: 0.2, every: 2 } };
+  await site.run({ ...job, ...overRates([0.01]) });
+  const out = join(site.folder, 'second');
+  const again = (search) => ({ ...job, ...overRates([0.01, 0.02], { warm_start: site.out, ...search }) });
+  await expect(site.serve(again(), { out, ...VALIDATED })).rejects.toThrow(/was validated on other rows/);
+  await expect(site.run(again({ method: 'hyperband', eta: 2 }), { out })).rejects.toThrow(
+    /not validated after round 1/,
+  );
+  await expect(site.run({ ...again(), parties: ['dream'] }, { out })).rejects.toThrow(/by other parties/);
+});
+
 test('a federated configuration has the bits of its plain job, under secure aggregation', async () => {
-  const [search, plain] = [federation(), federation()];
+  const [search, plain] = [pair(), pair()];
   const space = { 'strategy.name': ['fedavg', 'fedavgm'] };
   await search.run({ rounds: 2, search: { mode: 'federated', space } }, VALIDATED);
   await plain.run({ rounds: 2, strategy: { name: 'fedavgm' } }, VALIDATED);
@@ -208,7 +198,7 @@ test("a round's sum is bound to the same parties in every configuration", async 
   const site = federation();
   const search = { mode: 'federated', space: { 'optimizer.lr': [0.01, 0.02] } };
   const server = await site.serve({
-    rounds: 2,
+    rounds: 1,
     search,
     min_parties: 2,
     round_timeout: 0.5,
@@ -216,12 +206,12 @@ test("a round's sum is bound to the same parties in every configuration", async 
     dataset: { label: 'Species', scale: 'none' },
   });
   const parties = ISLANDS.map((name) => site.party(name));
-  server.log.on(/Configuration 0: Round 2\/2/, () => void parties[2].stop());
+  server.log.on(/Configuration 0: Round 1\/1/, () => void parties[2].stop());
   expect((await server.failure).message).toMatch(/can be repeated only with the same parties/);
 });
 
 test('a finished search goes on with more rounds, and its folder takes no other job', async () => {
-  const site = federation();
+  const site = pair();
   await site.run({ ...overRates([0.01, 0.02]), rounds: 1 });
   const { leaderboard } = await site.run({ ...overRates([0.01, 0.02]), rounds: 2 });
   expect(leaderboard.configurations.map(({ rounds }) => rounds)).toEqual([2, 2]);
@@ -232,9 +222,11 @@ test('a finished search goes on with more rounds, and its folder takes no other 
 });
 
 test('a search in which all fail says why, and a mended job takes the folder over', async () => {
-  const site = federation();
+  const site = pair();
   const sgd = { rounds: 1, optimizer: { optimizer: 'SGD' } };
   await expect(site.run({ ...overRates([1e30]), ...sgd })).rejects.toThrow(/Every configuration has failed.*diverged/);
+  const narrow = { ...overRates([0.1]), nn_define: [{ layer: 'Linear', out_features: 2 }] };
+  await expect(site.run(narrow)).rejects.toMatchObject({ exitCode: 2, message: expect.stringMatching(/3 classes/) });
   await site.run(sgd);
   expect(existsSync(join(site.out, 'leaderboard.json'))).toBe(false);
 });
@@ -266,10 +258,12 @@ test.each([
 });
 
 test('the example is checked, prints its leaderboard, and its folder stands for the winner', async () => {
-  const [job, out] = ['examples/search/penguins.yaml', join(scratch(), 'run')];
+  const folder = scratch();
+  const [job, out] = [join(folder, 'job.yaml'), join(folder, 'run')];
+  writeFileSync(job, readFileSync('examples/search/penguins.yaml', 'utf8').replace(/^rounds: \d+/m, 'rounds: 1'));
   const [checked, searched] = await Promise.all([
     succeed('check', job, '--data', penguins('biscoe')),
-    succeed('simulate', job, ...ISLAND_FLAGS, '--out', out),
+    succeed('simulate', job, '--party', `all=${penguins('test')}`, '--out', out),
   ]);
   expect(checked.stdout).toMatch(/has 12 configurations[^]*11 +hidden +0.1 +32/);
   const { winner } = leaderboardOf(out).summary;

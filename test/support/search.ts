@@ -1,6 +1,19 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { historyOf, weightsOf } from './federation.js';
+import { federation, historyOf, penguins, weightsOf } from './federation.js';
+import { runAll } from './points.js';
+
+export const PAIR = ['biscoe', 'dream'];
+
+/** Like `federation`, but with two islands: a search pays for each party once for every configuration. */
+export function pair() {
+  const site = federation();
+  return {
+    ...site,
+    serve: (job, options) => site.serve({ parties: PAIR, ...job }, options),
+    run: (job, options, partyOptions) => runAll(site, { parties: PAIR, ...job }, penguins, options, partyOptions),
+  };
+}
 
 export const leaderboardOf = (out) => JSON.parse(readFileSync(join(out, 'leaderboard.json'), 'utf8'));
 
