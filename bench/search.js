@@ -10,7 +10,7 @@ import { ENTENTE, inScratch, median, printTable } from './support.js';
 
 const JOB = parse(readFileSync(new URL('../examples/search/fashion-mnist.yaml', import.meta.url), 'utf8'));
 const PENGUINS = fileURLToPath(new URL('../examples/penguins/test.csv', import.meta.url));
-const REPEATS = Number(process.env.REPEATS ?? 2);
+const REPEATS = Number(process.env.REPEATS ?? 1);
 const ROUNDS = Number(process.env.ROUNDS ?? JOB.rounds);
 
 /** A simulation's own process is its server, and its parties are killed before they can say this. */
@@ -88,5 +88,5 @@ export default async function run() {
     row('Grid, hopping', grid),
     row('Hyperband, hopping', hyperband),
   ]);
-  printTable([await memory(16), await memory(96)]);
+  printTable([await memory(16), await memory(64)]);
 }
