@@ -1,4 +1,4 @@
-import { EntenteError, messageOf, type Logger, type LogLevel, type Plugin } from '#core';
+import { allowWiderHeap, EntenteError, messageOf, type Logger, type LogLevel, type Plugin } from '#core';
 import { loadPlugins } from './plugins.js';
 import { openTerminal } from './terminal.js';
 
@@ -18,6 +18,7 @@ export interface Context {
 
 /** Runs a command, and turns its failure into one message and an exit code. */
 export async function withContext(options: GlobalOptions, run: (context: Context) => Promise<void>): Promise<void> {
+  allowWiderHeap();
   const terminal = openTerminal(options);
   const { log, print } = terminal;
   try {

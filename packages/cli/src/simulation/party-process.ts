@@ -1,10 +1,11 @@
 // The entry point of a process that `simulate` starts, for parties or a worker. Its arguments are the --plugin modules.
 import { runParty, startWorker } from '#client';
-import { EntenteError, loggerFrom, messageOf, SILENT } from '#core';
+import { allowWiderHeap, EntenteError, loggerFrom, messageOf, SILENT } from '#core';
 import type { Span } from '#trainers';
 import { loadPlugins } from '../plugins.js';
 import type { Order, Report } from './messages.js';
 
+allowWiderHeap();
 const plugins = loadPlugins(process.argv.slice(2));
 // Each order reports the failure.
 plugins.catch(() => undefined);

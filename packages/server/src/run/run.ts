@@ -34,12 +34,18 @@ export interface RunResult {
   readonly leaderboard?: Leaderboard;
 }
 
+/** What a course says of itself in the server's status, in place of the job's rounds and the open questions. */
+export interface CourseProgress {
+  readonly round: number;
+  readonly rounds: number;
+  readonly stage?: string;
+}
+
 /** What a server plays through: a run, or a search. */
 export interface Course {
   /** Set from the moment that the parties' data has been used. */
   readonly schema: DataSchema | undefined;
-  /** The rounds that are finished and planned, if they are not the job's. */
-  progress?(): { round: number; rounds: number } | undefined;
+  progress?(): CourseProgress | undefined;
   play(): Promise<RunResult>;
 }
 
