@@ -3,6 +3,7 @@ import { createRequire } from 'node:module';
 import { Command, Option } from 'commander';
 import { declareFederationCommands } from './declare/federation.js';
 import { repeated } from './declare/flags.js';
+import { arrangeHelp } from './declare/help.js';
 import { declareIdentityCommands } from './declare/identity.js';
 import { declareJobCommands } from './declare/jobs.js';
 import { declareModelCommands } from './declare/models.js';
@@ -28,6 +29,7 @@ declareFederationCommands(program);
 declareWorkerCommand(program);
 declareIdentityCommands(program);
 declareModelCommands(program);
+arrangeHelp(program);
 
 // As with `entente inspect MODEL | head`.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {

@@ -1,15 +1,16 @@
 import { existsSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import { EntenteError, isPlugin, messageOf, systemCode, type Plugin } from '#core';
+import { EntenteError, isPlugin, isRecord, messageOf, systemCode, type Plugin } from '#core';
 
 /** Loads each module named by `--plugin`. Whatever it exports that is a plugin, or a list of them, counts. */
 export async function loadPlugins(modules: readonly string[]): Promise<Plugin[]> {
   const plugins: Plugin[] = [];
   for (const name of modules) {
-    const found = Object.values(await importModule(name))
-      .flat()
-      .filter(isPlugin);
+    const exported = await importModule(name);
+    // CommonJS, which tsc writes unless the package has "type": "module", holds its exports under `default`.
+    const inner = isRecord(exported.default) && !isPlugin(exported.default) ? exported.default : {};
+    const found = [...Object.values(exported), ...Object.values(inner)].flat().filter(isPlugin);
     if (found.length === 0) {
       const message = `--plugin ${name} exports no plugin. Export what defineTrainer or another define function returns, with a name, a version and settings.`;
       throw new EntenteError('plugin', message);
@@ -19,15 +20,19 @@ export async function loadPlugins(modules: readonly string[]): Promise<Plugin[]>
   return plugins;
 }
 
+const ADVICE: Readonly<Record<string, string>> = {
+  ERR_UNKNOWN_FILE_EXTENSION:
+    'Use Node 22.18 or later, or compile it with `tsc --module nodenext` and name the .js file.',
+  ERR_PACKAGE_PATH_NOT_EXPORTED:
+    'Entente\'s parts are "entente/trainers", "entente/server", "entente/client" and "entente/core".',
+};
+
 async function importModule(name: string): Promise<Record<string, unknown>> {
   const url = await locate(name);
   try {
     return (await import(url)) as Record<string, unknown>;
   } catch (cause) {
-    const uncompiled = systemCode(cause) === 'ERR_UNKNOWN_FILE_EXTENSION';
-    const advice = uncompiled
-      ? 'Compile it with tsc, and name the .js file.'
-      : `Running \`node ${name}\` may show more.`;
+    const advice = ADVICE[systemCode(cause) ?? ''] ?? `Running \`node ${name}\` may show more.`;
     throw new EntenteError('plugin', `--plugin ${name} cannot be loaded: ${messageOf(cause)}. ${advice}`, { cause });
   }
 }

@@ -23,8 +23,8 @@ export function nextSteps({ model, data = 'FILE', plugin = [], dataset }: NextSt
       : 'predictions.csv';
   const commands = [
     ['predict', model, '--data', data, '--out', predictions, ...plugins],
-    ['export', model, '--format', 'onnx', '--out', 'model.onnx', ...plugins],
-    ['inspect', model, ...plugins],
+    ['export', model, '--out', 'model.onnx', ...plugins],
+    ['inspect', model],
   ];
   return [`The model is in ${model}. Next:`, ...commands.map((words) => `  ${commandLine(...words)}`)].join('\n');
 }

@@ -5,10 +5,14 @@ import { counted, EntenteError, fileError, printable, verifyAudit } from '#core'
 import type { Context } from '../context.js';
 
 /** `entente audit verify`. */
-export async function run([path = '']: readonly string[], { ca }: { ca?: string }, { print }: Context): Promise<void> {
+export async function run(
+  [path = '']: readonly string[],
+  { caCert: ca }: { caCert?: string },
+  { print }: Context,
+): Promise<void> {
   const folder = basename(path) === 'audit.jsonl' ? dirname(path) : path;
   const { entries, hash, holder } = await verifyAudit(folder, ca === undefined ? undefined : await readCertificate(ca));
-  const vouched = ca === undefined ? 'Give --ca to check that it is yours.' : 'It is the one in --ca.';
+  const vouched = ca === undefined ? 'Give --ca-cert to check that it is yours.' : 'It is the one in --ca-cert.';
   const lines = [
     `The log is whole: ${counted(entries.length, 'entry', 'entries')}, from ${entries[0]!.time} to ${entries.at(-1)!.time}.`,
     holder

@@ -58,6 +58,6 @@ function targetOf({ invite, server, name, insecure }: Options): Target {
   }
   throw new EntenteError(
     'usage',
-    'Give --invite FILE or, without TLS, all of --insecure, --server HOST:PORT and --name NAME.',
+    'Give --invite FILE, also when you resume. Without TLS, give all of --insecure, --server HOST:PORT and --name NAME.',
   );
 }

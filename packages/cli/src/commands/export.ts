@@ -1,12 +1,13 @@
 import { resolve } from 'node:path';
 import { EntenteError, modelTitle, openModel, quote, writeAtomic, writeSafetensors } from '#core';
 import type { ModelChoice, OpenedModel } from '#core';
-import type { TrainerPlugin } from '#trainers';
 import type { Context } from '../context.js';
 import { prepareOutput } from './output.js';
 
+type Format = 'onnx' | 'safetensors';
+
 interface Options extends ModelChoice {
-  readonly format: 'onnx' | 'safetensors';
+  readonly format?: Format;
   readonly out: string;
   readonly inferenceConfig?: string;
   readonly force?: boolean;
@@ -14,30 +15,50 @@ interface Options extends ModelChoice {
 
 /** `entente export`. */
 export async function run([path = '']: readonly string[], options: Options, context: Context): Promise<void> {
-  checkOutputs(options);
+  const format = formatOf(options);
+  checkOutputs(format, options);
   const opened = await openModel(path, options);
   if (opened.warning) context.log.warn(opened.warning);
   const { weights, meta } = opened.checkpoint;
   await prepareOutput(options, [opened.path]);
   await prepareOutput({ ...options, out: options.inferenceConfig }, [opened.path], '--inference-config');
-  if (options.format === 'onnx') {
+  if (format === 'onnx') {
     await writeOnnx(opened, options, context);
   } else {
     const metadata = { format: 'pt', nn_define: JSON.stringify(meta.nnDefine), schema: JSON.stringify(meta.schema) };
     await writeSafetensors(options.out, weights, metadata);
+    const scaling = meta.schema.bytes
+      ? 'divide its inputs by 255'
+      : meta.schema.standardised && 'standardise its inputs';
+    if (scaling) {
+      context.log.warn(
+        `The file holds the layers alone, so whoever runs them must first ${scaling}. An ONNX export does that itself.`,
+      );
+    }
   }
   const title = modelTitle(opened.checkpoint);
-  context.log.info(`Wrote ${title} to ${options.out}. \`entente inspect\` shows its inputs and classes.`);
+  context.log.info(
+    `Wrote ${title} to ${options.out}. \`entente inspect\` shows its inputs, their scaling and its classes.`,
+  );
 }
 
-function checkOutputs({ format, out, inferenceConfig }: Options): void {
-  const suffix = /\.(onnx|safetensors)$/i.exec(out)?.[1]?.toLowerCase() ?? format;
-  if (suffix !== format) {
+function formatOf({ format, out }: Options): Format {
+  const suffix = /\.(onnx|safetensors)$/i.exec(out)?.[1]?.toLowerCase() as Format | undefined;
+  if (suffix && format && suffix !== format) {
     throw new EntenteError('usage', `--format is ${format}, but --out ends in .${suffix}. Change either.`);
   }
+  const chosen = format ?? suffix;
+  if (chosen) return chosen;
+  throw new EntenteError(
+    'usage',
+    'End --out in .onnx or, for PyTorch, in .safetensors. For another name, give --format.',
+  );
+}
+
+function checkOutputs(format: Format, { out, inferenceConfig }: Options): void {
   if (inferenceConfig === undefined) return;
   if (format !== 'onnx')
-    throw new EntenteError('usage', '--inference-config describes an ONNX file. Give --format onnx.');
+    throw new EntenteError('usage', '--inference-config describes an ONNX file. End --out in .onnx.');
   if (resolve(inferenceConfig) === resolve(out)) {
     throw new EntenteError('usage', '--inference-config and --out are the same file. Change either.');
   }
@@ -50,8 +71,7 @@ async function writeOnnx(opened: OpenedModel, options: Options, { plugins, log }
   const registry = trainers.createRegistry(plugins);
   const { model, weights } = trainers.rebuild(opened, registry, configPath === undefined ? [] : ['dataset']);
   trainers.requirePersonalLayers(opened, model);
-  const trainer = registry.find<TrainerPlugin>('trainer', meta.trainer.name);
-  if (!trainer || 'predict' in trainer) {
+  if (trainers.trainerMayPredict(opened.checkpoint, registry)) {
     const name = quote(meta.trainer.name);
     log.warn(`The file holds the net alone. Any predict that the trainer ${name} has of its own is not in it.`);
   }

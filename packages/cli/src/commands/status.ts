@@ -9,7 +9,10 @@ import {
   leaderboardFile,
   listOf,
   PARTY_FILE,
+  partyFile,
+  partyRunFolder,
   printable,
+  savedRounds,
   type Leaderboard,
 } from '#core';
 import { readStatus, type RunStatus } from '#server';
@@ -25,7 +28,9 @@ export async function run(
 ): Promise<void> {
   if (existsSync(join(folder!, PARTY_FILE))) {
     const statement = await (await import('#client')).readPrivacyStatement(folder!);
-    print(json ? JSON.stringify(statement, null, 2) : describeLedger(statement));
+    print(
+      json ? JSON.stringify(statement, null, 2) : sections(await describeParty(folder!), describeLedger(statement)),
+    );
     return;
   }
   const status = await readStatus(folder!);
@@ -33,8 +38,17 @@ export async function run(
   print(json ? JSON.stringify({ ...status, search }, null, 2) : describe(status, search));
 }
 
+async function describeParty(folder: string): Promise<string> {
+  const { name, latest_run: run } = (await partyFile.read(join(folder, PARTY_FILE))) ?? {};
+  if (name === undefined || run === undefined) return 'This is the state folder of a party that has not trained yet.';
+  const [round] = await savedRounds(partyRunFolder(folder, run));
+  const model =
+    round === undefined ? 'no model yet, which comes when the run completes' : `the model of round ${round}`;
+  return `This is the state folder of ${printable(name)}. Of its last run, ${run}, it holds ${model}.`;
+}
+
 function describeLedger({ epsilon, delta, runs }: PrivacyStatement): string {
-  if (runs.length === 0) return "This is a party's state folder, and its privacy ledger has no charges.";
+  if (runs.length === 0) return 'Its privacy ledger has no charges.';
   const rows = runs.map((run) =>
     [
       run.run,

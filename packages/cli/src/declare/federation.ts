@@ -1,7 +1,15 @@
 import { Option, type Command } from 'commander';
 import { action } from '../action.js';
 import { declareDashboardCommand, withDashboardFlags } from './dashboard.js';
-import { pairs, seconds, wholeNumber, withCategoryFlags, withFormatFlag, withRuntimeFlags } from './flags.js';
+import {
+  pairs,
+  partyPaths,
+  seconds,
+  wholeNumber,
+  withCategoryFlags,
+  withFormatFlag,
+  withRuntimeFlags,
+} from './flags.js';
 import { withAuthorityFlags } from './identity.js';
 import {
   declareTrack,
@@ -21,17 +29,17 @@ export function declareFederationCommands(program: Command): void {
   declareTrack(program);
   program
     .command('status')
-    .description('say how a run stands and whom it waits for, or what privacy a party has spent')
+    .description('say how a run stands and whom it waits for, or what a party holds and has spent')
     .argument('<dir>', "the server's run folder, or a party's state folder")
     .option('--json', 'print JSON')
     .action(action(() => import('../commands/status.js')));
   program
     .command('audit')
     .description("check a server's or a party's audit log")
-    .command('verify')
+    .command('verify', { isDefault: true })
     .description('find entries that were edited, removed or reordered')
     .argument('<dir>', "a run folder or a party's state folder")
-    .option('--ca <file>', "the federation's CA certificate, which must vouch for the signer")
+    .option('--ca-cert <file>', "the federation's CA certificate, which must vouch for the signer")
     .action(action(() => import('../commands/audit.js')));
 }
 
@@ -54,7 +62,11 @@ function working(command: Command): Command {
 
 function declareSimulate(program: Command): void {
   const command = hosting(program.command('simulate').description('run a server and its parties on this machine'))
-    .option('--party <name=path>', 'a party and its data (repeatable)', pairs)
+    .option(
+      '--party <name=path>',
+      'a party and its data; north.csv is short for north=north.csv (repeatable)',
+      partyPaths,
+    )
     .option('--party-validate <name=path>', "a party's own validation data (repeatable)", pairs)
     .addOption(new Option('--data <path>', 'one data set to deal out among the parties').conflicts('party'))
     .addOption(

@@ -1,3 +1,4 @@
+import { basename } from 'node:path';
 import { InvalidArgumentError, type Command } from 'commander';
 
 export function wholeNumber(text: string): number {
@@ -46,6 +47,11 @@ export function pairs(text: string, earlier: Pairs = {}): Pairs {
   if (name === undefined || value === undefined) throw new InvalidArgumentError('Give it as NAME=VALUE.');
   if (Object.hasOwn(earlier, name)) throw new InvalidArgumentError(`${name} is given twice.`);
   return { ...earlier, [name]: value };
+}
+
+/** Like `pairs`, but a path alone names its party: `data/north.csv` is north. */
+export function partyPaths(text: string, earlier?: Pairs): Pairs {
+  return pairs(text.includes('=') ? text : `${basename(text).replace(/\..*/s, '')}=${text}`, earlier);
 }
 
 export interface FormatFlags {

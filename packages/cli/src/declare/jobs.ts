@@ -10,6 +10,7 @@ export function declareJobCommands(program: Command): void {
     .description('write a commented job for a table, a folder of pictures or a GeoTIFF')
     .argument('<data>', "data like the parties' own")
     .option('--label <column>', "a table's column to predict")
+    .option('--party <name>', 'a party that may join the server (repeatable; default: north and south)', repeated)
     .addOption(new Option('--task <task>', 'if the label misleads').choices(['binary', 'multi', 'regression']))
     .option('--class <name>', 'name every class, if this data lacks some (repeatable)', repeated);
   withOutputFlags(withFormatFlag(init)).action(action(() => import('../commands/init.js')));

@@ -30,8 +30,10 @@ export function declareModelCommands(program: Command): void {
     .action(action(() => import('../commands/evaluate.js')));
 
   declare('export', 'write a model for other programs')
-    .addOption(new Option('--format <format>', 'what to write').choices(['onnx', 'safetensors']).makeOptionMandatory())
-    .requiredOption('--out <file>', 'the file to write')
+    .addOption(
+      new Option('--format <format>', 'what to write, if --out does not end in it').choices(['onnx', 'safetensors']),
+    )
+    .requiredOption('--out <file>', 'the file to write: NAME.onnx or, for PyTorch, NAME.safetensors')
     .option('--inference-config <file>', 'with onnx, also write what serving it needs, as JSON')
     .option('--force', 'replace those files if they exist')
     .action(action(() => import('../commands/export.js')));

@@ -25,7 +25,11 @@ export interface Simulation extends Pick<
 export async function simulate(simulation: Simulation): Promise<RunResult> {
   const { cast, settings, pool, out, log, inJob } = simulation;
   const job = { ...simulation.job, parties: cast.map(({ name }) => name) };
-  const casualty = new AbortController();
+  const halt = new AbortController();
+  const told = new EntenteError('stopped', 'The simulation was told to stop. Run the same command again to resume.');
+  const stop = (): void => halt.abort(told);
+  if (simulation.signal.aborted) stop();
+  simulation.signal.addEventListener('abort', stop);
   const server = await hostServer(
     {
       ...simulation,
@@ -35,7 +39,7 @@ export async function simulate(simulation: Simulation): Promise<RunResult> {
       threads: settings.threads,
       listen: '127.0.0.1:0',
       security: { insecure: true },
-      signal: AbortSignal.any([simulation.signal, casualty.signal]),
+      signal: halt.signal,
       // A party's own message says more, and is the one that is shown.
       log: loggerFrom((level, message, fields) => {
         if (!['declined', 'refused', 'left', 'listening', 'unsigned'].includes(String(fields?.event)))
@@ -52,12 +56,14 @@ export async function simulate(simulation: Simulation): Promise<RunResult> {
     await pool.run(job, { ...settings, ...rows, ...folders, target }, own).catch((error: unknown) => {
       // Nobody is there to mend a party and start it again, so its failure ends the run.
       firstFailure ??= placed(name, error);
-      casualty.abort(new EntenteError('failed', `The party ${name} could not go on. The command's error says why.`));
+      halt.abort(new EntenteError('failed', `The party ${name} could not go on. The command's error says why.`));
     });
   });
-  const result = await server.finished.catch((error: unknown) => {
-    throw casualty.signal.aborted && error === casualty.signal.reason ? firstFailure : error;
-  });
+  const result = await server.finished
+    .catch((error: unknown) => {
+      throw error !== told && error === halt.signal.reason ? firstFailure : error;
+    })
+    .finally(() => simulation.signal.removeEventListener('abort', stop));
   await Promise.all(parties);
   return result;
 }

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { EntenteError, isRecord, listOf, parseSettings, printable, quote, within } from '#core';
+import { EntenteError, isRecord, listOf, messageOf, parseSettings, printable, quote, within } from '#core';
 import type { Job, Json, Logger, Measures } from '#core';
 import type { Callback, Decision, Model } from '../engine/index.js';
 import type { PlannedCallback, Side } from './entries.js';
@@ -97,7 +97,11 @@ export class Panel {
         frozen: [...now.frozen],
       };
       const hooks = member.hooks as Partial<Record<Hook, (moment: unknown) => unknown>>;
-      const answer = await hooks[hook]?.(moment);
+      const answer = await Promise.resolve()
+        .then(() => hooks[hook]?.(moment))
+        .catch((error: unknown) => {
+          throw crashOf(member, hook, error);
+        });
       if (answer === undefined) continue;
       const [next, action] = within(`${member.place}, ${hook}`, () => {
         const decision = parseSettings(DECISIONS[hook], answer, '', 'plugin') as Decision;
@@ -191,6 +195,15 @@ function start(
   if (isRecord(hooks) && wanted.some((hook) => typeof hooks[hook] === 'function')) return hooks;
   const advice = `A callback for ${side === 'server' ? 'epochs goes under trainer.callbacks' : 'rounds goes under callbacks'}.`;
   throw new EntenteError('job', `it has neither ${wanted.join(' nor ')}, so it would never run here. ${advice}`);
+}
+
+/** A crash stays an unexpected error: its stack is shown, and its text, which may quote data, is not sent on. */
+function crashOf({ name }: PlannedCallback, hook: Hook, error: unknown): Error {
+  if (error instanceof EntenteError) return error;
+  const message = `The callback ${quote(name)} failed in ${hook}: ${messageOf(error)}`;
+  const crash = new Error(message, { cause: error });
+  if (error instanceof Error) crash.stack = `${message}\n${error.stack ?? ''}`;
+  return crash;
 }
 
 function without(layers: readonly string[], others: readonly string[]): string[] | undefined {
