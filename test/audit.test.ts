@@ -45,7 +45,7 @@ test('server and parties record joins, refusals and the same digests, under thei
     { event: 'merged', round: 4, parties: ISLANDS, model },
   ]);
   holds(local, [{ event: 'declined' }, { event: 'connected', job }, { event: 'kept', round: 4, model }]);
-  expect((await succeed('audit', 'verify', site.out, '--ca', ca)).stdout).toMatch(
+  expect((await succeed('audit', 'verify', site.out, '--ca-cert', ca)).stdout).toMatch(
     /is whole[^]*signed by Entente server/,
   );
 

@@ -148,7 +148,7 @@ describe('bad input gets one message, exit 2 and no training', () => {
   test('a plugin that is not there, and a wrong command line', async () => {
     await expectRefusal(['status', '.', '--plugin', 'no-such-plugin'], /no-such-plugin is neither/);
     await expectRefusal(['client', '--data', 'a', '--state', 'b', '--server', 'c:1'], /--invite FILE/);
-    await expectRefusal(['simulate', 'job.json', '--party', 'a'], /NAME=VALUE/);
+    await expectRefusal(['simulate', 'job.json', '--party', 'a='], /NAME=VALUE/);
   });
 });
 

@@ -36,6 +36,14 @@ export function nearest(name: string, known: Iterable<string>): string | undefin
   return best?.name;
 }
 
+/** The nearest name, if it is near enough to be what a slip of the hand meant. */
+export function lookalike(name: string, known: Iterable<string>): string | undefined {
+  const guess = nearest(name, known);
+  if (guess === undefined) return undefined;
+  const [a, b] = [name.slice(0, 200).toLowerCase(), guess.toLowerCase()];
+  return b.includes(a) || distance(a, b) <= Math.max(a.length, b.length) / 2 ? guess : undefined;
+}
+
 /** Orders text by code point, the same in every locale. */
 export function byCodePoint(a: string, b: string): number {
   for (let i = 0; i < a.length && i < b.length; i++) {
@@ -48,13 +56,13 @@ export function byCodePoint(a: string, b: string): number {
 /** "loss 0.1234, accuracy 0.9853". */
 export function formatMeasures(measures: Readonly<Record<string, number>>): string {
   return Object.entries(measures)
-    .map(([name, value]) => `${printable(name)} ${formatMeasure(value)}`)
+    .map(([name, value]) => `${printable(name)} ${name === 'rows' ? value : formatMeasure(value)}`)
     .join(', ');
 }
 
 export function formatMeasure(value: number): string {
   const ordinary = value === 0 || (Math.abs(value) >= 1e-3 && Math.abs(value) < 1e9);
-  return ordinary ? value.toFixed(4) : value.toExponential(3);
+  return ordinary ? value.toFixed(Math.abs(value) < 1e4 ? 4 : 0) : value.toExponential(3);
 }
 
 /** A command as the user can paste it. */

@@ -1,4 +1,4 @@
-import { commandLine, EntenteError, quote, type Logger, type Task } from '#core';
+import { commandLine, EntenteError, parseSettings, partyName, quote, type Logger, type Task } from '#core';
 import { createRegistry, starterForPictures, starterJob, studyTable } from '#trainers';
 import type { Context } from '../context.js';
 import type { FormatFlags } from '../declare/flags.js';
@@ -7,6 +7,7 @@ import { prepareOutput, writeOutput } from './output.js';
 
 interface Options extends FormatFlags, OutputFlags {
   readonly label?: string;
+  readonly party?: readonly string[];
   readonly task?: Task;
   readonly class?: readonly string[];
 }
@@ -25,14 +26,15 @@ export async function run([data = '']: readonly string[], options: Options, { lo
   await writeOutput(options, text);
   if (out === undefined) return;
   log.info(`Wrote a ${kind} job to ${out}. Try it on three parts of the data:`);
-  const trial = ['simulate', out, '--data', data, '--parties', '3', '--partition', 'iid', '--out', 'runs/first'];
+  const trial = ['simulate', out, '--data', data, '--parties', '3', '--out', 'runs/first'];
   const format = Object.entries(options.format ?? {}).flatMap((pair) => ['--format', pair.join('=')]);
   log.info(`  ${commandLine(...trial, ...format)}`);
 }
 
 async function starterFor(data: string, options: Options, log: Logger): Promise<{ text: string; kind: string }> {
   const { label } = options;
-  const request = { ...options, classes: options.class, registry: createRegistry(), log };
+  const parties = options.party?.map((name) => parseSettings(partyName, name, `--party ${quote(name)}`, 'usage'));
+  const request = { ...options, parties, classes: options.class, registry: createRegistry(), log };
   const job = await starterForPictures(data, request);
   if (job) return job;
   if (label === undefined) {
@@ -41,5 +43,5 @@ async function starterFor(data: string, options: Options, log: Logger): Promise<
   }
   const study = await studyTable(data, { ...request, label });
   for (const [name, reason] of study.ignored) log.info(`The job does not learn from ${quote(name)}: ${reason}.`);
-  return { text: starterJob(study), kind: study.schema.task };
+  return { text: starterJob(study, parties), kind: study.schema.task };
 }

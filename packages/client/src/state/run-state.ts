@@ -26,10 +26,13 @@ const CONFIGURATION_STATES = 'config-states';
 const recordSchema = z.object({
   /** Of the data that the party has worked with. */
   fingerprint: z.string(),
+  /** Of its own validation file, if it has one. */
+  validation: z.string().optional(),
   /** `delivered`: it has the final model, but has not yet heard the server end the run. */
   phase: z.enum(['working', 'delivered', 'ended']),
 });
 type RunRecord = z.output<typeof recordSchema>;
+const RECORD_KEYS = recordSchema.keyof().options;
 const recordFile = new JsonFormat(1, recordSchema);
 
 /** What a party stores about one run: the states that rounds start from, and the models that it is given. */
@@ -48,7 +51,7 @@ export class RunState {
   }
 
   async note(record: RunRecord): Promise<void> {
-    if (record.phase === this.record?.phase && record.fingerprint === this.record.fingerprint) return;
+    if (RECORD_KEYS.every((key) => record[key] === this.record?.[key])) return;
     for (const folder of [STATES, CHECKPOINTS]) await makeFolder(join(this.path, folder));
     await recordFile.write(join(this.path, RECORD_FILE), record);
     this.record = record;

@@ -13,7 +13,7 @@ import {
   type JsonObject,
   type wire,
 } from '#core';
-import { Model, type TrainerPlugin } from '#trainers';
+import { Model, type TrainerPlugin, predictionNote } from '#trainers';
 import { Candidates, sitOutIfMisfit, type Subject } from '../search/candidates.js';
 import { hop } from '../search/hop.js';
 import { measureTraining } from '../search/training-measures.js';
@@ -53,9 +53,13 @@ export class Engagement {
   async perform(work: Work, signal: AbortSignal): Promise<Reply> {
     const { party, terms } = this;
     const { stage } = work;
-    const { run, fingerprint, offer, configurations } = terms;
+    const { run, fingerprint, fileFingerprint: validation, offer, configurations } = terms;
     party.audit.check();
-    await run.note({ fingerprint, phase: stage.$case === 'deliver' ? (run.record?.phase ?? 'working') : 'working' });
+    await run.note({
+      fingerprint,
+      validation,
+      phase: stage.$case === 'deliver' ? (run.record?.phase ?? 'working') : 'working',
+    });
     await party.state.noteWork(party.name, offer.runId);
     if (stage.$case === 'moments') return this.#release(work, () => this.#moments(stage.value));
     if (stage.$case === 'secure') return this.#masker.perform(stage.value);
@@ -175,7 +179,7 @@ export class Engagement {
 
   async #keep({ terms, states }: Subject, task: wire.DeliverTask, { meta: given, weights }: Work): Promise<Reply> {
     const meta = ownMeta(terms, present(given, 'model'));
-    const { run, fingerprint, offer } = this.terms;
+    const { run, fingerprint, fileFingerprint: validation, offer } = this.terms;
     const { stateRound, final, ...facts } = task;
     const { optimizerState, extra, personal, summary } = await states.after(
       stateRound,
@@ -190,14 +194,14 @@ export class Engagement {
       weights: new Map([...weights, ...personal]),
       optimizerState,
       extra,
-      notes: { summary },
+      notes: { summary, ...predictionNote(meta, this.party.registry) },
     });
     const fields = { event: 'kept', run: offer.runId, round: task.round, model: tensorsDigest(weights) };
     this.party.log.debug(`Kept the model of round ${task.round}.`, fields);
     if (!final) return {};
     this.summary = summary;
     if (this.terms.configurations) await run.dropModelsAfter(task.round);
-    await run.note({ fingerprint, phase: 'delivered' });
+    await run.note({ fingerprint, validation, phase: 'delivered' });
     return {};
   }
 }

@@ -74,6 +74,7 @@ export async function consider(party: Party, offer: wire.Offer): Promise<Terms> 
     }
     log.warn(`${options.data} has changed since this run began. The run keeps its columns, classes and scaling.`);
   }
+  if (offer.started && run.record) checkValidationFile(party, run.record.validation, sides.fileFingerprint);
   if (job.secure_aggregation && party.signer === UNSIGNED) {
     log.warn(
       "Without TLS the peers' keys are unsigned, so this party's updates stay secret only if the server keeps to the protocol.",
@@ -85,6 +86,19 @@ export async function consider(party: Party, offer: wire.Offer): Promise<Terms> 
   const budget =
     privacy && (await Budget.open(state.path, { run: offer.runId, job: digest, privacy, limit: policy.privacy, log }));
   return { offer, job, sharesMeasures, digest, configurations, ...sides, run, budget };
+}
+
+/** Measures on other rows cannot be compared with the earlier rounds', which chose the best round and steered the run. */
+function checkValidationFile({ options, log }: Party, before: string | undefined, now: string | undefined): void {
+  if (before === now) return;
+  const change =
+    options.validate === undefined
+      ? 'This party has validated on a file of its own in this run, and is now given none'
+      : `${options.validate} is not the validation data that this run began with`;
+  if (before !== undefined && !options.acceptDataChange) {
+    throw new EntenteError('data', `${change}. Give the earlier file again, or pass --accept-data-change.`);
+  }
+  log.warn(`${change}, so the measures from here on do not compare with the earlier rounds'.`);
 }
 
 export async function openValidation(

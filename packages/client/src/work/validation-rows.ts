@@ -12,6 +12,8 @@ export interface Sides {
   readonly validates: boolean;
   /** Changes with the data, and if other rows of it would be trained on. It never leaves the party. */
   readonly fingerprint: string;
+  /** The same for its validation file, if it has one. */
+  readonly fileFingerprint?: string | undefined;
 }
 
 /** A party's own validation `file` goes before the job's share. With neither, `rounds: 0` measures all of its data. */
@@ -47,7 +49,13 @@ export async function takeSides(
       `This job has the party tally all ${counted(whole.rows, 'row')} of ${options.data}. --validate names other rows, and a policy with tallies: false refuses such jobs.`,
     );
   }
-  return { source: whole, ownRows, validates: !withholds && (file ?? ownRows) !== undefined, fingerprint };
+  return {
+    source: whole,
+    ownRows,
+    validates: !withholds && (file ?? ownRows) !== undefined,
+    fingerprint,
+    fileFingerprint: await file?.fingerprint(),
+  };
 }
 
 function groupsInBoth(training: DataSource, validation: DataSource): number {

@@ -67,6 +67,9 @@ export async function openModel(path: string, { best, ema }: ModelChoice = {}): 
     throw fileError('model', path, error);
   });
   if (!stats.isDirectory()) {
+    if (/\.(onnx|safetensors)$/i.test(path)) {
+      throw new EntenteError('model', `${path} is an export, for other programs. Name the run folder or a checkpoint.`);
+    }
     const checkpoint = await readCheckpoint(path);
     if (best && checkpoint.bestRound !== checkpoint.round) {
       const message = `${path} holds round ${checkpoint.round}, and the best is round ${checkpoint.bestRound}. With --best, name the folder instead.`;

@@ -214,8 +214,9 @@ export class Dispatcher implements Questions {
     else if (effect.type === 'close') this.#close(question).resolve(effect.answers);
     else if (effect.type === 'fail') this.#close(question).reject(quorumError(question, effect));
     else if (effect.type === 'ask') this.#guarded(() => this.#send(question, effect.party));
-    else {
-      if (!this.#stopped) this.log.info(`${question.label} goes on without ${effect.party}.`, { party: effect.party });
+    // The parties of a run that has stopped are about to hear that instead.
+    else if (!this.#stopped) {
+      this.log.info(`${question.label} goes on without ${effect.party}.`, { party: effect.party });
       this.#sessions.get(effect.party)?.cancel(question.taskId);
     }
   }

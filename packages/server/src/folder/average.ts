@@ -36,5 +36,7 @@ function moveToward(values: Float32Array, target: Float32Array, share: number): 
 
 /** The average as a model of its own, which whatever takes a checkpoint can use. */
 export function averageCheckpoint(round: Checkpoint, { weights, ...ema }: Average): Checkpoint {
-  return { ...round, weights, optimizerState: new Map(), extra: NO_EXTRA_DATA, notes: { ema } };
+  const { trainer_predicts: predicts } = round.notes;
+  const notes = { ema, ...(predicts !== undefined && { trainer_predicts: predicts }) };
+  return { ...round, weights, optimizerState: new Map(), extra: NO_EXTRA_DATA, notes };
 }

@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
 import { checkpointName, claimFolder, EntenteError, MANIFEST_FILE, quote, writeAtomic } from '#core';
+import { predictionNote } from '#trainers';
 import type { Checkpoint, Logger, Tensors } from '#core';
 import { nextAverage, type Average } from './average.js';
 import { Checkpoints, type SaveOptions } from './checkpoints.js';
@@ -108,7 +109,8 @@ export class RunFolder {
   /** Makes a round count. */
   async commit(checkpoint: Checkpoint, progress: Progress, options?: SaveOptions): Promise<void> {
     await this.parts.history.flushed;
-    await this.checkpoints.save(checkpoint, options);
+    const note = predictionNote(checkpoint.meta, this.parts.options.registry, this.run.trainer_predicts);
+    await this.checkpoints.save({ ...checkpoint, notes: { ...checkpoint.notes, ...note } }, options);
     [this.progress, this.#completion] = [progress, undefined];
     try {
       await this.parts.history.append(progress.record);

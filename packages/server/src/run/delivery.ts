@@ -38,7 +38,7 @@ function hand(
   return dispatcher.ask(
     {
       ...attendance.delivery(parties),
-      label: 'Handing over the model',
+      label: 'The handover of the model',
       assign: (party) => {
         const stateRound = (states.get(party) ?? NO_STATES)[final ? 'last' : 'best'];
         return { meta, weights, stage: { $case: 'deliver', value: { ...facts, stateRound } } };

@@ -53,7 +53,7 @@ async function agreeOnStatistics(context: RunContext, draft: DataSchema): Promis
   }
   const moments = async (schema: DataSchema, power: 1 | 2): Promise<Float64Array> => {
     const stage = { $case: 'moments', value: { schema: encodeSchema(schema), power } } as const;
-    const question = { ...context.attendance.setup(), label: 'Agreeing on the scaling', assign: () => ({ stage }) };
+    const question = { ...context.attendance.setup(), label: 'The scaling', assign: () => ({ stage }) };
     return (await askForSum(context, question, { length }))!.sums;
   };
   const centred = withMeans(draft, await moments(draft, 1));
@@ -69,7 +69,7 @@ export async function prepare(
   const declarations = await dispatcher.ask(
     {
       ...attendance.setup(),
-      label: 'Preparing',
+      label: 'The start',
       assign: () => ({ meta, stage: { $case: 'prepare', value: {} } }),
       check: (_, { details }) => (details?.$case === 'prepared' ? undefined : 'it does not describe its trainer'),
     },

@@ -21,3 +21,4 @@ export { evaluationOfTally, tallyLength, useMetrics, type Evaluation } from './t
 export { rebuild, requirePersonalLayers } from './trained-model.js';
 
 export const INFERENCE_PLUGINS: readonly Plugin[] = [loss, classification, ranking, regression, iou];
+export { predictionNote, trainerMayPredict } from './own-predict.js';

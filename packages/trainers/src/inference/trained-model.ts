@@ -6,6 +6,7 @@ import { classKeyOf } from '../data/names.js';
 import { openData } from '../data/open.js';
 import { Model, Runtime } from '../engine/internal.js';
 import { Evaluator } from './evaluator.js';
+import { trainerMayPredict } from './own-predict.js';
 import { outcomeOf, valueOf, type RowPrediction } from './prediction.js';
 import { Scorer, type ModelSetup } from './scorer.js';
 
@@ -91,8 +92,8 @@ export class TrainedModel {
     const registry = (await import('../built-ins.js')).createRegistry(plugins);
     const opened = await openModel(path, { best, ema });
     if (opened.warning) log.warn(opened.warning);
-    // A trainer may have a predict of its own.
-    const { model, weights } = rebuild(opened, registry, ['dataset', 'trainer']);
+    const kinds = trainerMayPredict(opened.checkpoint, registry) ? ['dataset', 'trainer'] : ['dataset'];
+    const { model, weights } = rebuild(opened, registry, kinds);
     requirePersonalLayers(opened, model);
     const runtime = await Runtime.open({ device, threads });
     return new TrainedModel(opened, { meta: opened.checkpoint.meta, model, runtime, registry }, weights, log);

@@ -1,4 +1,4 @@
-import { nearest, quote } from '#core';
+import { lookalike, quote } from '#core';
 import { dataError } from '../bytes.js';
 import { keyOf, quotedList } from '../names.js';
 import type { Sheet } from './body.js';
@@ -43,8 +43,8 @@ export class ColumnNames {
   lacking(names: readonly string[], purpose: string): Error {
     const { grid, header } = this.sheet;
     const present = header.names.filter((name) => name !== '');
-    const guess =
-      names.length === 1 && present.length > 1 ? ` The nearest is ${quote(nearest(names[0]!, present)!)}.` : '';
+    const meant = names.length === 1 && present.length > 1 ? lookalike(names[0]!, present) : undefined;
+    const guess = meant === undefined ? '' : ` The nearest is ${quote(meant)}.`;
     const keys = [formatAdvice('header', 'LINE'), ...(grid.delimited ? [formatAdvice('separator', 'NAME')] : [])];
     const misread = grid.names ? '' : ` If those are not its column names, set ${keys.join(' or ')}.`;
     return dataError(

@@ -21,11 +21,11 @@ export function reasonToIgnore(column: ColumnProfile, rows: number): string | un
   if (kind === 'empty') return 'it is empty';
   const varied = distinct > DEFAULT_MAX_CATEGORIES || (distinct > FEW_VALUES && distinct > (rows - missing) / 2);
   const values = `${counted(distinct, 'distinct value')} in ${counted(rows, 'row')}`;
-  if (kind === 'category' && varied) return `it looks like an identifier or free text, with ${values}`;
   const isCode = endsIn(name, CODE_WORDS) && (varied || allDistinct);
   const isNumbering = endsIn(name, NUMBERING_WORDS) && allDistinct && distinct > FEW_VALUES;
   if ((wholeNumbers || kind === 'category') && (isCode || isNumbering))
     return `it looks like an identifier, with ${values}`;
+  if (kind === 'category' && varied) return `it looks like an identifier or free text, with ${values}`;
   return fault && `it cannot be read as it is (${fault})`;
 }
 

@@ -65,8 +65,15 @@ function datasetLines({ schema, id, ignored, categorical, declaredClasses, missi
   ];
 }
 
+export function partyLines(parties: readonly string[] = ['north', 'south']): string[] {
+  return [
+    '# Who may join `entente server`, which writes an invite for each. `entente simulate` takes them from its flags.',
+    `parties: [${[...new Set(parties)].map(text).join(', ')}]`,
+  ];
+}
+
 /** A commented job in YAML that should train well on the table. */
-export function starterJob(study: Study): string {
+export function starterJob(study: Study, parties?: readonly string[]): string {
   const { rows, schema, spread } = study;
   const { rounds, epochs, batch, lr, decay } = scheduleFor(rows);
   // Adam's usual eps would drown the gradients of labels that hardly vary.
@@ -76,8 +83,7 @@ export function starterJob(study: Study): string {
   const lines = [
     `# Predicts ${quote(schema.label)}, ${kind}. The sizes suit about ${counted(rows, 'row')} at each party.`,
     '',
-    '# Who may join `entente server`. `entente simulate` takes them from its flags.',
-    'parties: [alice, bob]',
+    ...partyLines(parties),
     `rounds: ${rounds} # In each, every party trains, and the server averages their models.`,
     ...(schema.task === 'multi' && schema.classes.length === 2 ? ['task: multi'] : []),
     '',

@@ -8,9 +8,13 @@ import { FILE_COLUMNS, imageSettings, PICTURE_SUFFIXES } from '../../data/image/
 import { classKeyOf, sortedUnion } from '../../data/names.js';
 import { openData } from '../../data/open.js';
 import { listFolder } from '../../data/streaming/folder.js';
+import { partyLines } from './job-text.js';
 import { labelUseOf, type StudyOptions } from './study.js';
 
-type Options = Omit<StudyOptions, 'label'> & { readonly label?: string | undefined };
+type Options = Omit<StudyOptions, 'label'> & {
+  readonly label?: string | undefined;
+  readonly parties?: readonly string[] | undefined;
+};
 
 export interface PictureJob {
   readonly text: string;
@@ -98,13 +102,18 @@ const convolution = (channels: number, more = 'kernel_size: 3, padding: 1'): str
   '  - { layer: ReLU }',
 ];
 
-function jobText(purpose: string, { rows }: DataSource, dataset: readonly string[], net: readonly string[]): string {
+function jobText(
+  purpose: string,
+  { rows }: DataSource,
+  dataset: readonly string[],
+  net: readonly string[],
+  { parties }: Options,
+): string {
   const batch = rows < 2000 ? 8 : 32;
   const lines = [
     `# ${purpose}`,
     '',
-    '# Who may join `entente server`. `entente simulate` takes them from its flags.',
-    'parties: [alice, bob]',
+    ...partyLines(parties),
     'rounds: 20 # In each, every party trains, and the server averages their models.',
     '',
     'dataset:',
@@ -159,7 +168,7 @@ async function imageJob(
   const pooling = Math.min(...sides) >= 4 ? ['  - { layer: MaxPool2d, kernel_size: 2 }'] : [];
   const net = [...stages.flatMap((width) => [...convolution(width), ...pooling]), '  - { layer: Flatten }', ...last];
   const purpose = `${labels === 'classes' ? 'Sorts pictures into classes' : 'Predicts a number for each picture'}. The sizes suit about ${counted(source.rows, 'picture')} at each party.`;
-  return { kind: 'picture', text: jobText(purpose, source, dataset, net) };
+  return { kind: 'picture', text: jobText(purpose, source, dataset, net, options) };
 }
 
 async function rasterJob(path: string, scene: string, options: Options): Promise<PictureJob> {
@@ -195,5 +204,5 @@ async function rasterJob(path: string, scene: string, options: Options): Promise
         ...convolution(16),
       ];
   const purpose = `${labelled ? 'Labels each pixel of' : 'An autoencoder for'} scenes of ${counted(bands, 'band')}. The sizes suit about ${counted(source.rows, 'chunk')} at each party.`;
-  return { kind: 'raster', text: jobText(purpose, source, dataset, [...body, ...last]) };
+  return { kind: 'raster', text: jobText(purpose, source, dataset, [...body, ...last], options) };
 }

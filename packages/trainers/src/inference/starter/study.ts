@@ -53,6 +53,11 @@ export async function studyTable(path: string, options: StudyOptions): Promise<S
       return reason === undefined ? [] : [[column.name, reason] as const];
     }),
   );
+  for (const { name, distinct, missing } of others) {
+    if (distinct === 1 && missing === 0 && !ignored.has(name)) {
+      log.info(`${quote(name)} is the same in every row. If it only names this party, list it under dataset.ignore.`);
+    }
+  }
   const categorical = others
     .filter((column) => !ignored.has(column.name) && holdsCodes(column))
     .map(({ name }) => name);
