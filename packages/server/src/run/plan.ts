@@ -11,6 +11,7 @@ import {
   type Registry,
 } from '#core';
 import {
+  checkCombination,
   checkDataset,
   checkDefines,
   checkTrainerCallbacks,
@@ -23,7 +24,6 @@ import {
   type TrainerPlugin,
 } from '#trainers';
 import { rankingOf } from '../folder/ranking.js';
-import { checkCombination } from '../strategies/combination.js';
 import { STRATEGIES } from '../strategies/built-ins.js';
 import { checkEnoughParties } from '../strategies/open.js';
 import type { StrategyPlugin } from '../strategies/strategy.js';
@@ -69,7 +69,7 @@ export function planJob(job: Job, plugins: readonly Plugin[]): Plan {
   const { name: strategyName, ...given } = job.strategy;
   const strategy = within('strategy.name', () => registry.get<StrategyPlugin>('strategy', strategyName));
   const strategySettings = parseSettings(strategy.settings, given, 'strategy');
-  checkCombination(job, { trainer: trainer ?? {}, strategy });
+  checkCombination(job, registry);
   checkEnoughParties({ job, strategy, strategySettings });
   rankingOf({ job, registry });
   planCallbacks(job, 'server', registry);

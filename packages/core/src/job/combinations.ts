@@ -1,0 +1,123 @@
+import { EntenteError } from '../errors.js';
+import { MOST_SECURE_PARTIES } from '../secure/index.js';
+import type { Job } from './job.js';
+
+/** All that a job can have and that rules something else out: what it is called, and how to do without it. */
+export const FEATURES = {
+  secure: ['secure aggregation', "set secure_aggregation: false, which shows the server each party's update"],
+  hopping: ['a hopping search', 'set search.mode to federated'],
+  search: ['a search', 'remove search'],
+  privacy: ['differential privacy', 'remove privacy'],
+  evaluation: ['a run of 0 rounds', 'raise rounds'],
+  compression: ['compression', 'remove compression'],
+  ema: ['a moving average', 'remove ema'],
+  serverValidation: ["the server's --validate", 'give the validation data to the parties instead'],
+  baselines: ['--baselines', 'drop --baselines'],
+
+  loneParty: ['a round of one party alone', 'have at least two in every round'],
+  crowd: [`more than ${MOST_SECURE_PARTIES} parties`, 'list fewer'],
+  absences: ['rounds without some parties', 'remove fraction and min_parties'],
+  ownOptimizer: ["a party's own optimizer", 'remove it from party_settings'],
+  fixedSetting: ["a party's own value for a searched setting", 'remove it from party_settings'],
+
+  strategy: ['a strategy or its settings', 'remove strategy'],
+  otherStrategy: ['any other strategy', 'set strategy.name to that one'],
+  otherOptimizer: ['any other optimizer', 'use SGD without momentum'],
+  singleUpdates: ['an algorithm that needs single updates', 'choose one that works on sums'],
+  everyParty: ['an algorithm that needs every party', 'choose another algorithm'],
+  robustStrategy: ['a strategy that needs single updates', 'choose a strategy that averages, such as fedavg'],
+  averaging: ['a trainer that relies on a mean over all parties', 'choose another trainer'],
+  plainSgd: ['a trainer that needs plain SGD', 'choose another trainer'],
+  pairedTrainer: ['a trainer that names its strategy', 'choose another trainer'],
+  extras: ['a trainer that sends extra tensors', 'choose another trainer'],
+  pipeline: ['a pipeline', 'use the trainer fedavg'],
+  microbatches: ["a pipeline's micro-batches", 'set trainer.microbatches to 1'],
+  fileOrder: ['batches in file order', 'remove shuffle'],
+
+  trainerCallbacks: ["a trainer's or a layer's callback", 'list callbacks at the server only'],
+  watchedLoss: ['a callback that watches train_loss', "have one at the server watch the server's --validate file"],
+  personal: ['personal layers', 'remove personal from the layers'],
+  reinitialize: ['a layer with reinitialize', 'remove reinitialize'],
+  batchNorm: ['BatchNorm', 'use GroupNorm or LayerNorm, or freeze the layer'],
+  unclippable: [
+    'weights outside Linear, Conv1d, Conv2d, Embedding, LayerNorm and GroupNorm',
+    'use those layers, or freeze this one',
+  ],
+  weightedMean: [
+    'a mean loss with class weights, sample weights, ignore_index or pixels without data',
+    'set loss.reduction to sum and divide optimizer.lr by the batch size',
+  ],
+  overlap: ['raster chunks that overlap', 'remove dataset.overlap or dataset.stride'],
+} as const satisfies Record<string, readonly [name: string, remedy: string]>;
+
+export type Feature = keyof typeof FEATURES;
+
+/**
+ * For each feature, those that it rules out, and why. Any other two combine. Where a job breaks several rules, it hears
+ * of the first. docs/combinations.md is made from this.
+ */
+export const CONFLICTS = {
+  search: {
+    privacy: 'every configuration would spend the privacy budget again',
+    evaluation: 'it would train nothing to compare',
+    fixedSetting: "that party would never try the search's values",
+    baselines: "they compare one model, such as that of the search's winner.job.json",
+  },
+  hopping: {
+    secure: "hopping shows each party's trained weights to the server and to the next party",
+    absences: 'a hopping model visits every party in every round',
+    compression: 'a hopping model travels exactly',
+    strategy: 'hopping averages nothing, so it has no use for a strategy',
+    ownOptimizer: "the optimizer's state travels with a hopping model",
+    extras: 'they are for a strategy to merge, and a hopping model is at one party at a time',
+    trainerCallbacks: "it votes together with other parties', and a hopping model is at one party at a time",
+    personal: 'they stay at their party, and a hopping model travels whole',
+  },
+  secure: {
+    singleUpdates: 'the server sees only their sum',
+    loneParty: 'it has no others to hide among',
+    crowd: 'a secret cannot be split into more shares',
+    compression: 'masks cannot carry compressed updates',
+  },
+  privacy: {
+    pipeline: "it cannot clip each row's gradient across its stages",
+    batchNorm: "privacy cannot cover a layer that mixes a batch's rows and keeps their statistics",
+    unclippable: 'privacy cannot clip their gradients row by row',
+    fileOrder: 'each batch must be a secret random sample of the rows',
+    weightedMean: "it divides by a total over the batch, so one row's loss depends on the others",
+    overlap: 'one pixel is in several rows, and epsilon would not cover it',
+    watchedLoss: 'the loss has no noise, so it is withheld under privacy',
+    evaluation: "it collects the parties' measures, which have no noise, so privacy forbids them to leave",
+    baselines: "they would train on each party's rows a second time, beyond the budget",
+  },
+  evaluation: {
+    ema: 'it trains no models to average',
+    reinitialize: 'it would measure a layer that was drawn anew',
+    baselines: 'they train each party alone, and this run trains nothing',
+  },
+  personal: {
+    ema: 'the server keeps the average, and never has the personal layers',
+    serverValidation: 'the server never has the personal layers',
+  },
+  microbatches: { batchNorm: 'it would normalise each micro-batch by itself, and train another model than fedavg' },
+  robustStrategy: { averaging: 'that mean would carry in the updates which the strategy keeps apart' },
+  absences: { everyParty: 'some would not be asked, or not waited for' },
+  plainSgd: { otherOptimizer: 'the trainer takes each step to be the rate times the gradient' },
+  pairedTrainer: { otherStrategy: 'no other knows what to do with what the trainer sends' },
+} as const satisfies { [F in Feature]?: { [Other in Feature]?: string } };
+
+type Conflicts = typeof CONFLICTS;
+
+/** The refusal of two features that `CONFLICTS` lists. Whoever throws it puts the second one's place in front. */
+export function conflict<F extends keyof Conflicts>(feature: F, other: keyof Conflicts[F] & Feature): EntenteError {
+  const [[name, remedy], [otherName, otherRemedy]] = [FEATURES[feature], FEATURES[other]];
+  const advice = `${otherRemedy[0]!.toUpperCase()}${otherRemedy.slice(1)}, or ${remedy}.`;
+  const reason = CONFLICTS[feature][other] as string;
+  return new EntenteError('job', `${otherName} cannot be combined with ${name}: ${reason}. ${advice}`);
+}
+
+/** How many parties train in each round. */
+export function sampleSize({ parties, fraction, min_parties: fewest = 1 }: Job): number {
+  // 0.07 x 100 is a hair above 7.
+  return Math.max(fewest, Math.ceil(fraction * parties.length - 1e-9));
+}

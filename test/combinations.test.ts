@@ -1,0 +1,127 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { format, resolveConfig } from 'prettier';
+import { expect, test } from 'vitest';
+import { defineLayer, z } from 'entente/trainers';
+import { conflict, CONFLICTS, FEATURES, parseJob } from '#core';
+import { planAny } from '#server';
+import { checkPartyJob, createRegistry, SharedMean } from '#trainers';
+import { STRATEGIES } from '../packages/server/src/strategies/built-ins.js';
+import { ROOT } from './support/command.js';
+import { federation, historyOf, PENGUIN_JOB } from './support/federation.js';
+import { PROBE, probe } from './support/trainers.js';
+
+const RULES = Object.entries(CONFLICTS).flatMap(([feature, others]) =>
+  Object.keys(others).map((other) => [feature, other]),
+);
+
+const withLayer = (layer) => ({ nn_define: [layer, ...PENGUIN_JOB.nn_define] });
+const dense = { layer: 'Linear', out_features: 4 };
+const searching = (mode, space = { 'trainer.batch_size': [8, 16] }) => ({ search: { mode, space } });
+const PLUGINS = [
+  probe(undefined, { name: 'punctual', needs: ['every-party'] }),
+  probe(undefined, { name: 'paired', strategy: 'fedavgm' }),
+  defineLayer({ name: 'Steering', version: '1', settings: z.object({}), forward: (x) => x, callback: () => ({}) }),
+];
+const BASE = { ...PENGUIN_JOB, optimizer: { optimizer: 'SGD' }, secure_aggregation: false };
+
+/** What gives `BASE` each feature. */
+const EXAMPLES = {
+  secure: { secure_aggregation: true },
+  hopping: searching('hopping'),
+  search: searching('federated'),
+  privacy: { privacy: { epsilon: 3 } },
+  evaluation: { rounds: 0, initial_weights: 'model' },
+  compression: { compression: 'fp16' },
+  ema: { ema: { decay: 0.9 } },
+  loneParty: { min_parties: 1 },
+  crowd: { parties: Array.from({ length: 256 }, (_, i) => `p${i}`) },
+  absences: { fraction: 0.6 },
+  ownOptimizer: { party_settings: { dream: { trainer: { optimizer_state: 'reset' } } } },
+  fixedSetting: { party_settings: { dream: { trainer: { batch_size: 4 } } } },
+  strategy: { strategy: { weighted: false } },
+  otherStrategy: {},
+  otherOptimizer: { party_settings: { dream: { optimizer: { optimizer: 'Adam' } } } },
+  singleUpdates: { strategy: { name: 'median' } },
+  everyParty: { trainer: { name: 'punctual' } },
+  robustStrategy: { strategy: { name: 'median' } },
+  averaging: { trainer: { name: 'scaffold' } },
+  plainSgd: { trainer: { name: 'scaffold' } },
+  pairedTrainer: { trainer: { name: 'paired' } },
+  extras: { trainer: { name: 'scaffold' } },
+  pipeline: { trainer: { name: 'pipeline' } },
+  microbatches: { trainer: { name: 'pipeline' } },
+  fileOrder: { trainer: { shuffle: false } },
+  trainerCallbacks: withLayer({ layer: 'Steering' }),
+  watchedLoss: { trainer: { callbacks: [{ name: 'convergence', rule: 'abs' }] } },
+  personal: withLayer({ ...dense, personal: true }),
+  reinitialize: withLayer({ ...dense, reinitialize: true }),
+  batchNorm: withLayer({ layer: 'BatchNorm1d' }),
+  unclippable: withLayer({ layer: 'PReLU' }),
+};
+/** These take data or flags. The tests of rasters, privacy, personal layers and validation have them. */
+const BEYOND_THE_JOB = ['overlap', 'weightedMean', 'serverValidation', 'baselines'];
+
+test.each(RULES.filter(([, other]) => !BEYOND_THE_JOB.includes(other)))(
+  'the server and check refuse %s with %s, and take each alone',
+  (...features) => {
+    const jobWith = (...some) => parseJob(Object.assign({ ...BASE }, ...some.map((feature) => EXAMPLES[feature])));
+    const { message } = conflict(...features);
+    expect(() => planAny(jobWith(...features), PLUGINS)).toThrow(message);
+    expect(() => checkPartyJob(jobWith(...features), createRegistry([...STRATEGIES, ...PLUGINS]))).toThrow(message);
+    // That trainer alone already has another strategy.
+    for (const feature of features.filter((one) => one !== 'pairedTrainer')) planAny(jobWith(feature), PLUGINS);
+  },
+);
+
+test('a refusal names the configuration, the place, the reason and both ways out', () => {
+  const job = parseJob({ ...BASE, ...searching('hopping', { 'strategy.name': ['fedavg', 'fedavgm'] }) });
+  expect(() => planAny(job, [])).toThrow(
+    'search: configuration 1: strategy: a strategy or its settings cannot be combined with a hopping search: hopping averages nothing, so it has no use for a strategy. Remove strategy, or set search.mode to federated.',
+  );
+});
+
+test('a party refuses what the server cannot know', async () => {
+  const site = federation();
+  await site.serve({ trainer: { ...PROBE.trainer, version: '1' } });
+  const plugins = [probe(undefined, { needs: ['plain-sgd'] })];
+  await expect(site.party('dream', { plugins }).finished).rejects.toThrow(/needs plain SGD/);
+});
+
+test('a shared mean is refused beside a robust strategy even if its trainer declares no need', async () => {
+  const site = federation();
+  const plugins = [probe(undefined, { extras: (model) => new SharedMean(model.shared).extras })];
+  const running = site.run({ ...BASE, ...PROBE, ...EXAMPLES.robustStrategy }, { plugins });
+  await expect(running).rejects.toThrow(conflict('robustStrategy', 'averaging').message);
+  expect(historyOf(site.out)).toEqual([]);
+});
+
+const NEEDS = {
+  singleUpdates: 'single-updates',
+  robustStrategy: 'single-updates',
+  everyParty: 'every-party',
+  averaging: 'averaging',
+  plainSgd: 'plain-sgd',
+};
+
+/** With the built-in algorithms that have it. */
+function nameOf(feature) {
+  const has = ({ needs, extras }) => (feature === 'extras' ? extras : needs?.includes(NEEDS[feature]));
+  const names = [...createRegistry().all('trainer'), ...STRATEGIES].filter(has).map(({ name }) => `\`${name}\``);
+  return `${FEATURES[feature][0]}${names.length > 0 ? ` (${names.join(', ')})` : ''}`;
+}
+
+// npx vitest run test/combinations.test.ts --update
+test("the manual's table is made from the rules", async () => {
+  const path = join(ROOT, 'docs/combinations.md');
+  const rows = RULES.map(([feature, other], i) => [
+    RULES[i - 1]?.[0] === feature ? ' ' : nameOf(feature),
+    nameOf(other),
+    CONFLICTS[feature][other],
+  ]);
+  const table = [['This', 'Rules out', 'Because'], ['-', '-', '-'], ...rows]
+    .map((row) => `| ${row.map((text) => text[0].toUpperCase() + text.slice(1)).join(' | ')} |\n`)
+    .join('');
+  const page = readFileSync(path, 'utf8').replace(/(^\|.*\n)+/m, () => table);
+  await expect(await format(page, { ...(await resolveConfig(path)), filepath: path })).toMatchFileSnapshot(path);
+});
