@@ -184,7 +184,7 @@ describe('best_by', () => {
   test.each([
     [{ best_by: 'acuracy' }, /best_by: .*"acuracy".*"accuracy"/],
     [{ best_by: 'rmse' }, /best_by: .*"rmse"/],
-    [{ rounds: 0, initial_weights: 'model', ema: { decay: 0.5 } }, /ema: rounds: 0/],
+    [{ rounds: 0, initial_weights: 'model', ema: { decay: 0.5 } }, /ema: .* 0 rounds/],
     [{ ema: { decay: 1 } }, /ema\.decay/],
   ])('refuses %j before it listens', async (job, message) => {
     const site = federation();

@@ -249,7 +249,7 @@ test.each([
   [{ search: { space: { 'optimizer.lrr': [1] } } }, /configuration 0: optimizer: unknown key "lrr"/],
   [
     { optimizer: { optimizer: 'SGD' }, search: { space: { 'trainer.name': ['fedavg', 'scaffold'] } } },
-    /configuration 1: the trainer "scaffold" sends tensors/,
+    /configuration 1: trainer "scaffold": .* sends extra tensors/,
   ],
   [{ search: { space: { 'loss.loss_fn': ['MSELoss'] } } }, /takes the labels as values/],
   [{ search: { mode: 'federated', space: { 'strategy.name': ['median'] } } }, /counts the parties equally/],

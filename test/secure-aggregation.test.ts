@@ -295,9 +295,9 @@ describe('a job', () => {
   test.each([
     [{ parties: ['dream'] }, /one party alone/],
     [{ min_parties: 1 }, /min_parties/],
-    [{ fraction: 0.3 }, /fraction samples one party/],
+    [{ fraction: 0.3 }, /fraction: a round of one party/],
     [{ compression: 'int8' }, /cannot carry compressed/],
-    [{ strategy: { name: 'each' } }, /"each" needs single updates/],
+    [{ strategy: { name: 'each' } }, /"each": .* needs single updates/],
   ])('with %j is refused, with the advice', async (changes, reason) => {
     const error = await federation()
       .serve(changes, { plugins: [median] })

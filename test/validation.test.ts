@@ -340,7 +340,7 @@ describe('rounds: 0', () => {
       { layer: 'ReLU' },
       { layer: 'Linear', out_features: 3, reinitialize: true },
     ];
-    await expect(federation().run({ ...given, nn_define: redrawn })).rejects.toThrow(/reinitialize has drawn anew/);
+    await expect(federation().run({ ...given, nn_define: redrawn })).rejects.toThrow(/a layer that was drawn anew/);
   });
 });
 
@@ -358,7 +358,7 @@ describe('the command', () => {
     const { stdout } = await succeed('simulate', job, ...flags, '--out', join(trained.folder, 'evaluation'));
     expect(stdout).toMatch(/Evaluated the given model at 2 parties.*all parties +34 .*the server's data +68 /s);
     const compared = await entente('simulate', job, ...flags, '--baselines', '--out', join(trained.folder, 'alone'));
-    expect(compared).toMatchObject({ code: 2, stderr: expect.stringMatching(/rounds: 0 trains nothing/) });
+    expect(compared).toMatchObject({ code: 2, stderr: expect.stringMatching(/this run trains nothing/) });
   });
 
   test("check holds a job against a party's policy", async () => {

@@ -8,6 +8,7 @@ export * from './files/json-file.js';
 export * from './files/model-folder.js';
 export * from './files/tensor-file.js';
 export * from './identity/index.js';
+export * from './job/combinations.js';
 export * from './job/job.js';
 export * from './job/read.js';
 export * from './json.js';

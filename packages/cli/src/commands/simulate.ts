@@ -1,4 +1,4 @@
-import { EntenteError, readJobFile } from '#core';
+import { conflict, EntenteError, readJobFile } from '#core';
 import type { Context, GlobalOptions } from '../context.js';
 import { withDashboard } from '../dashboard.js';
 import type { DashboardFlags } from '../declare/dashboard.js';
@@ -30,21 +30,9 @@ export async function run(
   }
   const parties = castNames(options).length;
   const { job, within: inJob } = await readJobFile(path!, log);
-  if (baselines && job.privacy) {
-    throw new EntenteError(
-      'usage',
-      "--baselines would train on each party's rows a second time, beyond the job's privacy. Remove either.",
-    );
-  }
-  if (baselines && job.search) {
-    throw new EntenteError('usage', "--baselines compares one model. Give it the search's winner.job.json afterwards.");
-  }
-  if (baselines && job.rounds === 0) {
-    throw new EntenteError(
-      'usage',
-      '--baselines trains each party alone, and rounds: 0 trains nothing. Remove either.',
-    );
-  }
+  if (baselines && job.privacy) throw conflict('privacy', 'baselines');
+  if (baselines && job.search) throw conflict('search', 'baselines');
+  if (baselines && job.rounds === 0) throw conflict('evaluation', 'baselines');
   const steps = { model: out, data: validate, plugin, dataset: job.dataset.name };
   const trace =
     options.profile === undefined ? undefined : new (await import('#client')).TraceFile(options.profile, log);

@@ -1,5 +1,4 @@
 import {
-  checkSearch,
   decodeJsonObject,
   decodeSchema,
   EntenteError,
@@ -13,7 +12,7 @@ import {
   type Job,
   type wire,
 } from '#core';
-import { checkDefines, labelUse, openData, type DataSource, type OpenRequest } from '#trainers';
+import { checkCombination, checkDefines, labelUse, openData, type DataSource, type OpenRequest } from '#trainers';
 import { checkColumns, checkJob } from '../policy.js';
 import { Budget } from '../privacy/budget.js';
 import { UNSIGNED } from '../secure/signer.js';
@@ -47,7 +46,6 @@ export async function consider(party: Party, offer: wire.Offer): Promise<Terms> 
     parseJob(decodeJsonObject(offer.jobJson, 'job')),
   );
   const configurations = common.search && expandSearch(common, common.search).configurations;
-  if (configurations) checkSearch(common, configurations);
   checkJob(
     policy,
     common,
@@ -56,6 +54,7 @@ export async function consider(party: Party, offer: wire.Offer): Promise<Terms> 
   registry.require(offer.plugins, 'The job');
   const job = jobForParty(common, party.name);
   checkDefines(job, registry);
+  checkCombination(common, registry, { configurations });
 
   const schema = offer.schema && decodeSchema(offer.schema);
   const whole = await openOwn(party, job, { path: options.data, purpose: 'train', share: options.share, schema });

@@ -2,7 +2,6 @@ import { describe, expect, test } from 'vitest';
 import { jobDigest } from '../job/identity.js';
 import { parseJob } from '../job/job.js';
 import { configurationKeys, expandSearch } from './configurations.js';
-import { checkSearch } from './conflicts.js';
 
 const JOB = {
   parties: ['a', 'b'],
@@ -20,9 +19,7 @@ const RANGE = { 'optimizer.lr': { log_uniform: [1e-4, 1] } };
 
 function expand(search, changes = {}) {
   const job = parseJob({ ...JOB, ...changes, search });
-  const expansion = expandSearch(job, job.search);
-  checkSearch(job, expansion.configurations);
-  return expansion;
+  return expandSearch(job, job.search);
 }
 const settingsOf = (search, changes) => expand(search, changes).configurations.map(({ settings }) => settings);
 
@@ -129,17 +126,6 @@ test.each([
   ],
   [{ method: 'hyperband', space: RATES }, { rounds: 2 }, /can stop nothing early/],
   [{ method: 'hyperband', space: RANGE, samples: 18 }, {}, /brackets hold 17/],
-  [{ space: RATES }, { secure_aggregation: true }, /hopping shows each party's trained weights/],
-  [{ space: RATES }, { min_parties: 1 }, /visits every party/],
-  [{ space: RATES }, { compression: 'int8' }, /travels exactly/],
-  [{ space: { 'strategy.name': ['fedavg', 'median'] } }, {}, /no use for a strategy/],
-  [{ space: RATES }, { party_settings: { a: { optimizer: { optimizer: 'Adam' } } } }, /no party can have its own/],
-  [
-    { space: { 'trainer.batch_size': [1] } },
-    { party_settings: { a: { trainer: { batch_size: 2 } } } },
-    /party_settings fixes for a/,
-  ],
-  [{ mode: 'federated', space: RATES }, { privacy: { epsilon: 3, delta: 1e-5 } }, /spend the privacy budget again/],
 ])('%j is refused with %j', (search, changes, message) => {
   expect(() => expand(search, changes)).toThrow(message);
 });

@@ -1,6 +1,5 @@
-import { byCodePoint, Random, type Job } from '#core';
+import { byCodePoint, Random, sampleSize, type Job } from '#core';
 import type { Poll } from '../coordination/coordinator.js';
-import { sampleSize } from '../strategies/combination.js';
 
 /** How long a party that is not needed gets to come back, unless `round_timeout` is shorter. */
 const GRACE_MS = 15_000;

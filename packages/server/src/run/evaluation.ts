@@ -16,17 +16,10 @@ export interface GivenModel {
   readonly measure: Measurer | undefined;
 }
 
-/** Refuses a job with `rounds: 0` that could measure nothing, as far as the job alone shows it. */
-export function checkEvaluation({ rounds, initial_weights: given, privacy, ema }: Job): void {
-  if (rounds > 0) return;
-  if (given === undefined) {
-    throw new EntenteError('job', 'rounds: 0 evaluates a given model. Name it under initial_weights, or raise rounds.');
-  }
-  if (ema) throw new EntenteError('job', 'ema: rounds: 0 trains no models to average. Remove it.');
-  if (privacy) {
-    const message = `rounds: 0 collects the parties' measures, which have no noise, so privacy forbids them to leave. Remove privacy, or have each party run \`entente evaluate\`.`;
-    throw new EntenteError('job', message);
-  }
+/** Refuses a job with `rounds: 0` that has nothing to measure. */
+export function checkEvaluation({ rounds, initial_weights: given }: Job): void {
+  if (rounds > 0 || given !== undefined) return;
+  throw new EntenteError('job', 'rounds: 0 evaluates a given model. Name it under initial_weights, or raise rounds.');
 }
 
 /** All of a run with `rounds: 0`. It measures the given model at every party, and saves it as round 0. */
@@ -85,9 +78,6 @@ export async function evaluateGiven(context: RunContext, given: GivenModel): Pro
 }
 
 function checkGiven({ plan: { job }, folder, log }: RunContext, { model }: GivenModel): void {
-  if (model.reinitializes) {
-    throw new EntenteError('job', 'rounds: 0 would measure a layer that reinitialize has drawn anew. Remove either.');
-  }
   if (!folder.run.warm_start && model.schema.standardised && job.dataset.scaling === undefined) {
     log.warn(
       "initial_weights holds no scaling, so it is taken from these parties' rows. If the model was trained on others, declare theirs under dataset.scaling, or name a checkpoint.",

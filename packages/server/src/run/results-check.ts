@@ -3,13 +3,9 @@ import type { Model } from '#trainers';
 import { rankingOf } from '../folder/ranking.js';
 import type { RunContext } from './context.js';
 
-/** Refuses an `ema` or a `best_by` that this run cannot give. Call it once the parties have come, before training. */
+/** Refuses a `best_by` that this run cannot give. Call it once the parties have come, before training. */
 export function checkResults(context: RunContext, model: Model, serverValidates: boolean): void {
   const { plan, folder, log } = context;
-  if (plan.job.ema && model.tensors.some(({ personal, frozen }) => personal && !frozen)) {
-    const message = 'ema: the server keeps the moving average, and it never has the personal layers. Remove either.';
-    throw new EntenteError('job', message);
-  }
   const { measure } = rankingOf(plan, model.schema);
   const lack = serverValidates || ['loss', 'train_loss'].includes(measure) ? undefined : lackOfMeasures(context);
   if (!lack) return;

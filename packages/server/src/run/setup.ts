@@ -9,8 +9,7 @@ import {
   type ModelMeta,
   type wire,
 } from '#core';
-import { withDeviations, withMeans, type Agreement } from '#trainers';
-import { checkCombination } from '../strategies/combination.js';
+import { checkCombination, SHARED, withDeviations, withMeans, type Agreement } from '#trainers';
 import type { Extras } from '../updates/update-layout.js';
 import type { RunContext } from './context.js';
 import { askForSum } from './summing.js';
@@ -87,7 +86,11 @@ export async function prepare(
     throw new EntenteError('plugin', message);
   }
   if (!plan.registry.find('trainer', name)) await folder.noteTrainer(declared);
-  const needs = [...declared.needs, ...(declared.individualExtras.length > 0 ? ['single-updates'] : [])];
-  checkCombination(plan.job, { trainer: { ...declared, needs }, strategy: plan.strategy });
-  return { summed: decodeSpecs(declared.summedExtras), individual: decodeSpecs(declared.individualExtras) };
+  const [summed, individual] = [decodeSpecs(declared.summedExtras), decodeSpecs(declared.individualExtras)];
+  // Its extra tensors show what a trainer needs, whether or not it says so.
+  const needs = [...declared.needs];
+  if (individual.length > 0) needs.push('single-updates');
+  if (summed.some((extra) => extra.name === SHARED.tally)) needs.push('averaging');
+  checkCombination(plan.job, plan.registry, { trainer: { needs, strategy: declared.strategy } });
+  return { summed, individual };
 }

@@ -1,4 +1,4 @@
-import { EntenteError, SILENT } from '#core';
+import { conflict, EntenteError, SILENT } from '#core';
 import type { Cleanup, DataSchema, Job, Logger, Measures, ModelMeta, Tensors } from '#core';
 import { Evaluator, openData, Runtime, Sampler } from '#trainers';
 import type { Dataset, DataSource, Evaluation, Model, OpenRequest, RuntimeOptions } from '#trainers';
@@ -88,14 +88,7 @@ export class ServerValidation {
 
   /** All models have one schema. */
   async measurer(meta: ModelMeta, model: Model, { cleanup, onSampler }: MeasurerOptions = {}): Promise<Measurer> {
-    if (model.tensors.some(({ personal }) => personal)) {
-      const advice =
-        'Give validation data to the parties instead: `client --validate`, or `simulate --party-validate`.';
-      throw new EntenteError(
-        'job',
-        `The server never has the personal layers, so it cannot validate the model. ${advice}`,
-      );
-    }
+    if (model.tensors.some(({ personal }) => personal)) throw conflict('personal', 'serverValidation');
     const data = await (this.#data ??= this.#read(meta.schema, SILENT).then((source) => source.encode(meta.schema)));
     const runtime = this.runtime.scope();
     cleanup?.add(() => runtime.close());

@@ -12,7 +12,6 @@ import { readWarmStart, type WarmStart } from '../run/warm-start.js';
 import type { Clock } from './clock.js';
 import { TrialFolders, type OpenTrial } from './folders.js';
 import type { SearchOrigin } from './origin.js';
-import { cannotHop } from './plan.js';
 import { measureTraining } from './training-measures.js';
 import type { Trial } from './trial.js';
 
@@ -33,7 +32,7 @@ export class Coach {
   constructor(private readonly options: CoachOptions) {}
 
   /** Why the configuration does not fit the data or its first weights. What is wrong with the job itself is thrown. */
-  async misfit(trial: Trial, { hopping }: { hopping: boolean }): Promise<string | undefined> {
+  async misfit(trial: Trial): Promise<string | undefined> {
     const context = { ...this.options.contextOf(trial), log: SILENT };
     const warm = await this.#warmStart(trial);
     try {
@@ -44,10 +43,6 @@ export class Coach {
       throw error;
     }
     const { model } = trial;
-    if (hopping && model.tensors.some(({ personal }) => personal))
-      throw cannotHop('search: personal layers stay at their party');
-    if (hopping && reachOf(context.plan.job, model).tallied)
-      throw cannotHop("search: a layer's callback votes together with other parties'");
     this.#callbacks(context, trial);
     checkResults(context, model, this.options.validation !== undefined);
     return undefined;

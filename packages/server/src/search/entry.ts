@@ -24,7 +24,7 @@ export async function failMisfits(parts: SearchParts): Promise<void> {
   const hopping = hops(context.plan.job);
   const misfits: string[] = [];
   for (const trial of standings.trials) {
-    const misfit = await coach.misfit(trial, { hopping });
+    const misfit = await coach.misfit(trial);
     if (misfit !== undefined) {
       misfits.push(misfit);
       await standings.fail(trial, 1, misfit);

@@ -1,6 +1,6 @@
-import { canonicalJson, checkSearch, EntenteError, expandSearch, hops, isRecord, quote, within } from '#core';
+import { canonicalJson, EntenteError, expandSearch, hops, isRecord, quote, within } from '#core';
 import type { Bracket, Configuration, Job, Plugin, PluginVersion, SearchSettings } from '#core';
-import { allTrainerEntries, parseTrainer, type TrainerPlugin } from '#trainers';
+import { checkCombination, parseTrainer } from '#trainers';
 import { planJob, type Plan } from '../run/plan.js';
 
 export interface Candidate extends Configuration {
@@ -24,13 +24,13 @@ export function planAny(job: Job, plugins: readonly Plugin[]): Plan | SearchPlan
 
 function planSearch(job: Job, search: SearchSettings, plugins: readonly Plugin[]): SearchPlan {
   const { configurations, brackets } = expandSearch(job, search);
-  checkSearch(job, configurations);
   const whole = planJob(job, plugins);
+  checkCombination(job, whole.registry, { configurations });
   const candidates = configurations.map((configuration) =>
     within(`search: configuration ${configuration.number}`, () => {
       const plan = planJob(configuration.job, plugins);
       checkAlike(plan, whole);
-      if (hops(job)) checkTrainerHops(plan);
+      if (hops(job)) requireTrainer(plan);
       const { settings } = hops(job) ? parseTrainer(plan.job.trainer, plan.registry) : {};
       return { ...configuration, plan, resetsOptimizer: isRecord(settings) && settings.optimizer_state === 'reset' };
     }),
@@ -60,20 +60,10 @@ function checkAlike(plan: Plan, whole: Plan): void {
   }
 }
 
-function checkTrainerHops({ job, registry }: Plan): void {
-  const trainer = registry.find<TrainerPlugin>('trainer', job.trainer.name);
-  const name = quote(job.trainer.name);
-  if (!trainer)
-    throw new EntenteError('plugin', `hopping needs the trainer ${name} at the server too. Load it with --plugin.`);
-  if (trainer.extras) throw cannotHop(`the trainer ${name} sends tensors for a strategy to merge`);
-  if (allTrainerEntries(job).length > 0) throw cannotHop("the trainer's callbacks vote together with other parties'");
-}
-
-export function cannotHop(fault: string): EntenteError {
-  return new EntenteError(
-    'job',
-    `${fault}, and a hopping model is at one party at a time. Set search.mode to federated.`,
-  );
+function requireTrainer({ job: { trainer }, registry }: Plan): void {
+  if (registry.find('trainer', trainer.name)) return;
+  const message = `hopping needs the trainer ${quote(trainer.name)} at the server too. Load it with --plugin.`;
+  throw new EntenteError('plugin', message);
 }
 
 function union(lists: readonly (readonly PluginVersion[])[]): PluginVersion[] {

@@ -1,6 +1,5 @@
-import { counted, EntenteError, quote, type Job, type TensorSpec } from '#core';
+import { counted, EntenteError, quote, sampleSize, type Job, type TensorSpec } from '#core';
 import { SHARED, type Model } from '#trainers';
-import { sampleSize } from './combination.js';
 import { withSharedMean } from './shared-mean.js';
 import type { Strategy, StrategyPlugin } from './strategy.js';
 
@@ -24,10 +23,6 @@ export function openStrategy(planned: PlannedStrategy, model: Model, summed: rea
   const { job, strategy: plugin, strategySettings: settings } = planned;
   const strategy = guarded(plugin.create({ settings, model, job }), planned);
   if (!summed.some(({ name }) => name === SHARED.tally)) return strategy;
-  if (plugin.needs?.includes('single-updates')) {
-    const message = `The trainer ${quote(job.trainer.name)} relies on a mean over all parties, which would carry in the updates that the strategy ${quote(plugin.name)} keeps apart. Choose a strategy that averages, such as fedavg, or another trainer.`;
-    throw new EntenteError('job', message);
-  }
   const names = summed.map(({ name }) => name).filter((name) => name.startsWith(SHARED.prefix));
   return withSharedMean(strategy, { names, roster: job.parties });
 }

@@ -103,7 +103,7 @@ test.each([
   [{ name: 'krum' }, { fraction: 0.5 }, /needs 5 parties .*fraction samples 4/],
   [{ name: 'trimmed_mean', trim: 0.5 }, {}, /strategy.trim: must be below 0.5/],
   [{ name: 'median', weighted: true }, {}, /strategy.weighted: must be false/],
-  [{ name: 'median' }, { secure_aggregation: true }, /Set secure_aggregation: false/],
+  [{ name: 'median' }, { secure_aggregation: true }, /set secure_aggregation: false/],
   [{ name: 'fedadam', betas: [0.9] }, {}, /strategy.betas.*: .*(two numbers|missing)/],
   [{ name: 'fedyogi', betas: [0.9, 1] }, {}, /strategy.betas\[1\]: must be below 1/],
 ])('%j with %j is refused up front', (strategy, changes, message) => {

@@ -10,7 +10,7 @@ export const scaffold = defineTrainer({
   name: 'scaffold',
   version: BUILT_IN,
   settings: loopSettings,
-  needs: ['plain-sgd'],
+  needs: ['plain-sgd', 'averaging'],
   extras: (model) => controlsOf(model).extras,
   create(setup) {
     const controls = controlsOf(setup.model);

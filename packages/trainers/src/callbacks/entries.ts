@@ -1,5 +1,14 @@
 import { z } from 'zod';
-import { EntenteError, jobForParty, parseSettings, within, type DataSchema, type Job, type Registry } from '#core';
+import {
+  conflict,
+  EntenteError,
+  jobForParty,
+  parseSettings,
+  within,
+  type DataSchema,
+  type Job,
+  type Registry,
+} from '#core';
 import { directionOf, directionsFor, type Directions } from '../inference/metrics/directions.js';
 import type { Direction } from '../inference/metrics/metric.js';
 import type { CallbackPlugin, Watch } from './plugin.js';
@@ -64,10 +73,7 @@ export function planCallbacks(job: Job, side: Side, registry: Registry, schema?:
 }
 
 function resolve({ measure, mode }: Watch, directions: Directions): Watched {
-  if (measure === 'train_loss' && !directions.has(measure)) {
-    const advice = "Have a callback at the server watch a measure of the server's --validate file, or remove it.";
-    throw new EntenteError('job', `it watches train_loss, which is withheld under privacy. ${advice}`);
-  }
+  if (measure === 'train_loss' && !directions.has(measure)) throw conflict('privacy', 'watchedLoss');
   const chosen = mode && (mode === 'min' ? 'lower' : 'higher');
   if (chosen && !directions.has(measure)) return { direction: chosen, source: 'plugin' };
   const direction = chosen ?? directionOf(measure, directions);

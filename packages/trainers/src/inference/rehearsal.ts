@@ -1,7 +1,8 @@
-import { EntenteError, jobForParty, Random, sizeOf } from '#core';
+import { EntenteError, expandSearch, jobForParty, Random, sizeOf } from '#core';
 import type { DataSchema, Job, Logger, Registry, Tensors } from '#core';
 import { checkTrainerCallbacks } from '../callbacks/check.js';
 import { openSteeredTrainer } from '../callbacks/steered-trainer.js';
+import { checkCombination } from '../combination.js';
 import { schemaAlone } from '../data/agreement.js';
 import type { DataSource, OpenRequest } from '../data/dataset.js';
 import { holdOut } from '../data/hold-out.js';
@@ -38,6 +39,7 @@ export function checkPartyJob(job: Job, registry: Registry): void {
   parseTrainer(job.trainer, registry);
   checkTrainerCallbacks(job, registry);
   for (const party of Object.keys(job.party_settings)) parseTrainer(jobForParty(job, party).trainer, registry);
+  checkCombination(job, registry, { configurations: job.search && expandSearch(job, job.search).configurations });
 }
 
 /** Does all that a party does before the first round, but alone and without sending anything. */

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { BUILT_IN, counted, EntenteError, within, type Job } from '#core';
+import { conflict, placed, BUILT_IN, counted, EntenteError, within, type Job } from '#core';
 import { count } from '../engine/arguments.js';
 import { Graph } from '../engine/graph/graph.js';
 import { isAscending } from '../engine/graph/layout.js';
@@ -32,17 +32,11 @@ export function usesWorkers({ cuts }: PipelineSettings): boolean {
   return cuts === 'auto' || cuts.length > 0;
 }
 
-const ONE_AT_A_TIME = 'or set trainer.microbatches to 1.';
-
 /** Refuses what is known not to go with a pipeline before any data is. */
 export function checkPipelineNet(job: Job, settings: PipelineSettings, net: readonly Layer[]): void {
   const { cuts, microbatches } = settings;
   if (!usesWorkers(settings)) return;
-  if (job.privacy) {
-    throw misfit(
-      "privacy: a pipeline cannot clip each row's gradient across its stages. Use the trainer fedavg, or remove privacy.",
-    );
-  }
+  if (job.privacy) throw placed('trainer', conflict('privacy', 'pipeline'));
   const beyond = cuts === 'auto' ? undefined : cuts.find((cut) => cut >= net.length);
   if (beyond !== undefined) {
     throw misfit(
@@ -52,11 +46,7 @@ export function checkPipelineNet(job: Job, settings: PipelineSettings, net: read
   const mixing = allLayers(net).find(
     ({ frozen, plugin }) => !frozen && plugin.version === BUILT_IN && plugin.name.includes('BatchNorm'),
   );
-  if (mixing && microbatches > 1) {
-    throw misfit(
-      `${mixing.place}: it would normalise each micro-batch by itself, and train another model than fedavg does. Use GroupNorm, freeze the layer, ${ONE_AT_A_TIME}`,
-    );
-  }
+  if (mixing && microbatches > 1) throw placed(mixing.place, conflict('microbatches', 'batchNorm'));
 }
 
 /** Refuses what shows only once the net has its shapes. */
@@ -71,7 +61,7 @@ export function checkPipelineModel(model: Model, { cuts, microbatches }: Pipelin
     if (statistic !== undefined) throw misfit(`${statistic} would be updated for each micro-batch.`);
   } catch (error) {
     if (!(error instanceof EntenteError)) throw error;
-    const advice = `Use a layer that treats each row by itself, such as GroupNorm, ${ONE_AT_A_TIME}`;
+    const advice = 'Use a layer that treats each row by itself, such as GroupNorm, or set trainer.microbatches to 1.';
     throw misfit(`trainer.microbatches: the net cannot be trained in parts of a batch: ${error.message} ${advice}`);
   }
 }

@@ -1,4 +1,4 @@
-import { within, type Job, type Registry } from '#core';
+import { conflict, placed, within, type Job, type Registry } from '#core';
 import type { Rows } from '../../data/dataset.js';
 import { gradients } from '../graph/gradients.js';
 import { Graph } from '../graph/graph.js';
@@ -134,9 +134,7 @@ export class Clipping {
     const { sums, counts } = this.model.fittedLoss.perRow(output, batch);
     if (!this.averages) return sums;
     if (typeof counts === 'number') return sums.div(counts);
-    throw misfit(
-      "loss: with class weights, sample weights, ignore_index or pixels without data, its mean divides by a total over the batch, so one row's loss depends on the others, which privacy cannot cover. Set loss.reduction to sum, and divide optimizer.lr by the batch size.",
-    );
+    throw placed('loss', conflict('privacy', 'weightedMean'));
   }
 
   #partsOf({ layer, input, output }: Met, gradient: Value, weights: Values): Part[] {

@@ -1,4 +1,4 @@
-import { jsonDigest, quote, type EntenteError } from '#core';
+import { conflict, jsonDigest, quote, type EntenteError } from '#core';
 import type { Job, Logger, PrivacyCost, PrivacySettings, Registry } from '#core';
 import type { Dataset } from '../../data/dataset.js';
 import { misfit } from '../graph/shapes.js';
@@ -68,11 +68,7 @@ export class PrivacyGuard {
   /** Throws if privacy does not cover the data, the net or the loss. */
   static async open(options: GuardOptions): Promise<PrivacyGuard> {
     const { model, data } = options;
-    if (data.overlaps) {
-      throw misfit(
-        'privacy: the chunks overlap, so one pixel is in several rows and epsilon would not cover it. Remove dataset.overlap or dataset.stride.',
-      );
-    }
+    if (data.overlaps) throw conflict('privacy', 'overlap');
     new Clipping(model, options).step({ rows: 2, like: await data.read(new Uint32Array(1)), bound: 1 });
     return new PrivacyGuard(options);
   }

@@ -336,14 +336,13 @@ describe('privacy refuses', () => {
     [net({ layer: 'PReLU' }), /PReLU.*row by row/],
     [net({ layer: 'GRU', hidden_size: 2, batch_first: true }), /GRU.*row by row/],
     [net({ layer: 'ConvTranspose2d', out_channels: 1, kernel_size: 2 }), /ConvTranspose2d.*row by row/],
-    [{ trainer: { shuffle: false } }, /trainer.shuffle/],
     [{ privacy: {} }, /privacy: give either epsilon/],
     [{ privacy: { epsilon: 1, noise_multiplier: 1 } }, /privacy: give either epsilon/],
     [{ privacy: { noise_multiplier: 0 } }, /privacy.noise_multiplier: must be at least 0.01/],
   ])('%j before there is any data', (changes, message) => expect(check(changes)).toThrow(message));
 
   test.each([
-    ['has weights', (x, { parameter }) => x.mul(parameter('gain', [1], 1)), /\(Own\): privacy cannot clip/],
+    ['has weights', (x, { parameter }) => x.mul(parameter('gain', [1], 1)), /\(Own\): .*privacy cannot clip/],
     ['mixes rows in training', (x, { training }) => (training ? x.sub(x.mean(0, true)) : x), /mix the rows/],
   ])("a user's layer that %s", async (_, forward, message) => {
     const plugins = [defineLayer({ name: 'Own', version: '1', settings: z.object({}), forward })];

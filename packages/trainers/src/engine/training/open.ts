@@ -3,13 +3,12 @@ import type { Job, Logger, PrivacyCost, Registry, Tensor, Tensors, TensorSpec } 
 import type { Dataset } from '../../data/dataset.js';
 import type { Profile } from '../../debug/profile.js';
 import type { StageWorkers } from '../../pipeline/link.js';
-import { misfit } from '../graph/shapes.js';
 import { parseLoss } from '../losses/loss.js';
 import { parseNet } from '../net/define.js';
 import type { Model } from '../net/model.js';
 import { Optimizer } from '../optimizers/optimizer.js';
 import { parseSchedule } from '../optimizers/schedules.js';
-import { checkPrivateJob } from '../privacy/coverage.js';
+import { checkPrivateNet } from '../privacy/coverage.js';
 import { PrivacyGuard, type Charge } from '../privacy/guard.js';
 import type { Runtime } from '../runtime/runtime.js';
 import type { EpochSteering } from './course.js';
@@ -52,14 +51,14 @@ export interface OpenTrainer {
 
 /** Checks all that can be checked about the net, loss, optimizers and schedule before any data is known. */
 export function checkDefines(job: Job, registry: Registry): void {
-  parseNet(job.nn_define, registry);
+  const net = parseNet(job.nn_define, registry);
   parseLoss(job.loss, registry);
   new Optimizer(job.optimizer, registry);
   for (const [party, { optimizer }] of Object.entries(job.party_settings)) {
     if (optimizer) within(`party_settings.${party}`, () => new Optimizer(optimizer, registry));
   }
   parseSchedule(job, registry);
-  if (job.privacy) checkPrivateJob(job, registry);
+  if (job.privacy) checkPrivateNet(net);
   const trainer = registry.find<TrainerPlugin>('trainer', job.trainer.name);
   trainer?.check?.(job, parseTrainer(job.trainer, registry).settings, registry);
 }
@@ -92,9 +91,6 @@ export async function openTrainer({
   const { plugin, settings } = parseTrainer(job.trainer, registry);
   const optimizer = new Optimizer(job.optimizer, registry, o.clocks);
   const schedule = parseSchedule(job, registry);
-  if (plugin.needs?.includes('plain-sgd') && !optimizer.isPlainSgd) {
-    throw misfit(`optimizer: the trainer ${quote(plugin.name)} needs plain SGD. Use SGD without momentum.`);
-  }
   const extras = plugin.extras?.(model, settings) ?? [];
   const resets = isRecord(settings) && settings.optimizer_state === 'reset';
   const runtime = o.runtime.scope();

@@ -87,7 +87,6 @@ test('SCAFFOLD corrects its gradients, keeps its control and sends it', async ()
     received: { tensors: scalar(-2.6), values: {} },
   });
   expectClose([weightOf(second), ...floatsOf(second.extras, '0.weight')], [2.18, -1.9]);
-  await expect(line(scaffold, {}, { optimizer: { optimizer: 'Adam' } })).rejects.toThrow('needs plain SGD');
 });
 
 test("a loss hook can run the net on other weights and read a layer's output, and train_loss leaves its term out", async () => {

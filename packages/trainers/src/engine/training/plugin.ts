@@ -22,7 +22,7 @@ import type { EpochSteering } from './course.js';
 import type { TrainingObserver } from './observer.js';
 
 /** What an algorithm depends on. A job that cannot give it is refused before training. */
-export type Need = 'single-updates' | 'every-party' | 'plain-sgd';
+export type Need = 'single-updates' | 'every-party' | 'plain-sgd' | 'averaging';
 
 /** A tensor that travels beside the weights. The server may see only the sum of one that is declared `sum`. */
 export interface ExtraSpec extends TensorSpec {
