@@ -33,7 +33,7 @@ export function locate(folder: string, manifest: Manifest, path: string): string
   return named.some(([, name]) => name === path) ? fileInside(folder, path)?.real : undefined;
 }
 
-export function fileInside(folder: string, path: string): { real: string; bytes: number } | undefined {
+function fileInside(folder: string, path: string): { real: string; bytes: number } | undefined {
   try {
     const real = realpathSync.native(join(folder, path));
     const stats = statSync(real);

@@ -1,0 +1,109 @@
+import { isAbsolute, relative, resolve } from 'node:path';
+import {
+  AuditLog,
+  type Cleanup,
+  createLogger,
+  encodeSchema,
+  EntenteError,
+  jobDigest,
+  parseJob,
+  type wire,
+  withoutDefaults,
+} from '#core';
+import { Agreement } from '#trainers';
+import { Dispatcher } from '../coordination/dispatcher.js';
+import { Lobby } from '../coordination/lobby.js';
+import type { Hosting, ServerOptions } from '../options.js';
+import { Attendance } from '../run/attendance.js';
+import type { ServerContext } from '../run/context.js';
+import { openOrigin } from '../run/origin.js';
+import { Run, type Course } from '../run/run.js';
+import { refuseIdleSettings, ServerValidation } from '../run/validation.js';
+import { openSearchOrigin } from '../search/origin.js';
+import { planAny } from '../search/plan.js';
+import { Search } from '../search/search.js';
+import { serverTrackers, Tracking } from '../tracking/tracking.js';
+import { UploadStore } from '../updates/upload-store.js';
+import { endingOf } from './ending.js';
+
+export interface Assembly {
+  readonly context: ServerContext;
+  readonly run: Course;
+  /** Of the job as it is offered. */
+  readonly digest: string;
+}
+
+/** Checks the job, opens the files, and connects the parts. */
+export async function assemble(options: ServerOptions, hosting: Hosting, cleanup: Cleanup): Promise<Assembly> {
+  const { simulated = false, inJob = <T>(action: () => T): T => action() } = hosting;
+  const outerLog = options.log ?? createLogger();
+  const plan = inJob(() => planAny(parseJob(options.job), options.plugins ?? []));
+  const { job, registry, labels } = plan;
+  checkFederationFolder(options);
+  if (options.validate === undefined && !simulated) refuseIdleSettings(options);
+  const trackers = serverTrackers(options.trackers);
+  const tracking = await Tracking.open({ ...options, trackers, folder: options.out }, outerLog);
+  const { validate: path, format, device, threads } = options;
+  const validation =
+    path === undefined ? undefined : await ServerValidation.open(plan, { path, format, device, threads }, outerLog);
+  cleanup.add(() => validation?.close());
+  const origin =
+    'search' in plan
+      ? await openSearchOrigin(plan, options.out, outerLog, validation?.fingerprint)
+      : await openOrigin(plan, options.out, outerLog, validation?.fingerprint);
+  const { folder, offered, schema, inherited, earlierSearch } = origin;
+  cleanup.add(() => folder.close());
+  // From here on the manifest says that the run is under way, so a failure must be put there too.
+  const recorded = async <T>(step: () => T | Promise<T>): Promise<T> => {
+    try {
+      return await step();
+    } catch (error) {
+      await folder.conclude(endingOf(error));
+      throw error;
+    }
+  };
+  const audit = await recorded(() => AuditLog.open(options.out));
+  cleanup.add(() => audit.close());
+
+  const log = audit.tap(folder.log);
+  if (folder.wasInterrupted) {
+    log.info(`The last server of this run was interrupted. ${folder.lastGoodModel() ?? 'No round had finished.'}`);
+  }
+  const agreement = await recorded(() =>
+    inJob(() => new Agreement({ dataset: job.dataset, task: job.task, labels, registry, inherited })),
+  );
+  const attendance = new Attendance(job, simulated);
+  const uploads = new UploadStore(options.out);
+  cleanup.add(() => uploads.close());
+  const dispatcher = new Dispatcher(uploads, log);
+  const { run_id: runId, warm_start: warm } = folder.run;
+  const terms = {
+    runId,
+    jobJson: JSON.stringify(withoutDefaults(offered)),
+    earlierSearch,
+    plugins: [...plan.partyPlugins],
+    heartbeatSeconds: options.heartbeat ?? 10,
+    weighted: plan.weighted,
+    warmStart: warm && { runId: warm.run_id, round: warm.round },
+  };
+  const offer = (): Omit<wire.Offer, 'protocol'> => {
+    const schema = run.schema ?? inherited;
+    return { ...terms, schema: schema && encodeSchema(schema), started: run.schema !== undefined };
+  };
+  const lobby = new Lobby({ roster: attendance.roster, agreement, schema, offer, dispatcher, log });
+  const context = { plan, attendance, lobby, dispatcher, folder, tracking, audit, log };
+  const inputs = { agreement, validation, inJob, deliverToAll: simulated };
+  const run: Course = 'plan' in origin ? new Search(context, inputs, origin) : new Run(context, inputs, origin);
+  await recorded(() => tracking.follow(folder));
+  cleanup.add(async () => (await tracking.close()).forEach((notice) => log.warn(notice)));
+  return { context, run, digest: jobDigest(offered) };
+}
+
+function checkFederationFolder({ security = {}, out }: ServerOptions): void {
+  if (security.insecure) return;
+  const federation = security.federation ?? 'federation';
+  const path = relative(resolve(out), resolve(federation));
+  if (/^\.\.($|[\\/])/.test(path) || isAbsolute(path)) return;
+  const message = `The federation folder ${federation} lies inside the run folder, and people share run folders. Give --federation a place outside ${out}.`;
+  throw new EntenteError('usage', message);
+}
