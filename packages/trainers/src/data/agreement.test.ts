@@ -81,6 +81,18 @@ test('a warm start inherits the schema whole', async () => {
   expect(await refusal(agree(files('n,c,y\n1,u,a\n'), {}, { inherited, labels: 'values' }), 'job')).toContain('binary');
 });
 
+test.each([
+  ['classes', ['a', 'b'], ['b', 'a']],
+  ['features', ['n', 'c'], ['n']],
+  ['categories', { c: ['u', 'V'] }, { c: ['u', 'v', 'w'] }],
+  ['scaling', { n: { mean: 2, deviation: 1 } }, { n: { mean: 0, deviation: 1 } }],
+])("a warm start refuses declared %s that are not its model's", async (key, same, other) => {
+  const paths = files('n,c,y\n1,u,a\n3,v,b\n');
+  const { schema: inherited } = await agree(paths);
+  expect((await agree(paths, { [key]: same }, { inherited })).schema).toEqual(inherited);
+  expect(await refusal(agree(paths, { [key]: other }, { inherited }), 'job')).toContain(`Remove dataset.${key}`);
+});
+
 describe('a party that does not fit', () => {
   test('is shown the difference', async () => {
     const [first, other, coded] = await Promise.all(

@@ -13,7 +13,7 @@ import {
   type Task,
 } from '#core';
 import type { DataSource } from './dataset.js';
-import { byColumn, declarationsSchema, strayDeclaration, type Declarations } from './declarations.js';
+import { byColumn, checkInherited, declarationsSchema, strayDeclaration, type Declarations } from './declarations.js';
 import { MAX_INPUTS } from './limits.js';
 import { classMisfit, columnMisfit, kindMisfit, layoutMisfit, misfitWithSchema } from './misfit.js';
 import { byName, classKeyOf, keyOf, quotedList, sortedUnion } from './names.js';
@@ -25,7 +25,7 @@ export interface AgreementOptions {
   readonly task: Job['task'];
   readonly labels: 'classes' | 'values';
   readonly registry: Registry;
-  /** A warm start's schema. Classes that the job declares must be its own. */
+  /** A warm start's schema. What the job declares must agree with it. */
   readonly inherited?: DataSchema | undefined;
 }
 
@@ -47,7 +47,7 @@ export class Agreement {
     this.#declared = parseSettings(declarationsSchema, settings ?? {}, 'dataset');
     this.needsReference = !options.inherited && !this.#declared.features;
     this.#checkTask();
-    this.#checkInheritedClasses();
+    if (options.inherited) checkInherited(this.#declared, options.inherited);
   }
 
   /** Why a party with this data cannot join, if it cannot. */
@@ -106,17 +106,6 @@ export class Agreement {
       throw new EntenteError('job', 'dataset.classes: a regression has no classes. Remove them, or change the loss.');
     }
     this.#task(this.#declared.classes);
-  }
-
-  /** Their order counts too, since it gives each output its class. */
-  #checkInheritedClasses(): void {
-    const [theirs, declared] = [this.#options.inherited?.classes, this.#declared.classes];
-    if (!theirs || !declared) return;
-    if (theirs.length === declared.length && theirs.every((name, i) => classKeyOf(name) === classKeyOf(declared[i]!)))
-      return;
-    const held = theirs.length === 0 ? 'no classes' : `the classes ${quotedList(theirs)}, in this order`;
-    const message = `dataset.classes: the model in initial_weights has ${held}, and a checkpoint fixes them. Remove dataset.classes, or export the weights as safetensors and start from those.`;
-    throw new EntenteError('job', message);
   }
 
   /** Parties that each fit the first can still differ from one another, where its column is empty. */

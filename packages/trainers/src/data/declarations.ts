@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { quote } from '#core';
-import { classKeyOf, isPlainNumber, keyOf, notAmong, spellNumber } from './names.js';
+import { EntenteError, quote, type DataSchema } from '#core';
+import { byName, classKeyOf, isPlainNumber, keyOf, notAmong, quotedList, spellNumber } from './names.js';
 
 /** YAML reads an unquoted `2024` or `true` as something other than text. */
 export const nameSetting = z.union([z.string(), z.number(), z.boolean()]).transform(String);
@@ -59,4 +59,39 @@ export function strayDeclaration(
     if (stray !== undefined) return `dataset.${key} names ${quote(stray)}, which is not a feature. Check its spelling.`;
   }
   return undefined;
+}
+
+/** Refuses a declaration that a warm start's schema would overrule. Order counts, since it places inputs and outputs. */
+export function checkInherited(declared: Declarations, { classes, columns }: DataSchema): void {
+  const refuse = (key: string, held: string): never => {
+    const message = `dataset.${key}: the model in initial_weights has ${held}, which a warm start keeps. Remove dataset.${key}, or export the weights as safetensors and start from those.`;
+    throw new EntenteError('job', message);
+  };
+  const compare = (
+    key: string,
+    own: readonly string[] | undefined,
+    held: readonly string[],
+    spell = keyOf,
+    of = '',
+  ): void => {
+    if (!own || (own.length === held.length && own.every((name, i) => spell(name) === spell(held[i]!)))) return;
+    refuse(key, held.length === 0 ? `no ${key}${of}` : `the ${key} ${quotedList(held)}${of}, in this order`);
+  };
+  compare('classes', declared.classes, classes, classKeyOf);
+  compare(
+    'features',
+    declared.features,
+    columns.map(({ name }) => name),
+  );
+  const held = byName(columns);
+  for (const [name, own] of Object.entries(declared.categories ?? {})) {
+    const column = held.get(keyOf(name));
+    compare('categories', own, column?.kind === 'category' ? column.categories : [], keyOf, ` in ${quote(name)}`);
+  }
+  for (const [name, { mean, deviation }] of Object.entries(declared.scaling ?? {})) {
+    const column = held.get(keyOf(name));
+    if (column?.kind !== 'number') refuse('scaling', `no number column ${quote(name)}`);
+    else if (column.mean !== mean || column.deviation !== deviation)
+      refuse('scaling', `the mean ${column.mean} and the deviation ${column.deviation} in ${quote(name)}`);
+  }
 }
