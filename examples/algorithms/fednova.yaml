@@ -1,8 +1,4 @@
 # The penguins, where the smallest island trains ten times as long as the others.
-#
-#   entente simulate examples/algorithms/fednova.yaml --plugin examples/algorithms/fednova.js \
-#     --party biscoe=examples/penguins/biscoe.csv --party dream=examples/penguins/dream.csv \
-#     --party torgersen=examples/penguins/torgersen.csv --validate examples/penguins/test.csv --out runs/fednova
 rounds: 20
 nn_define:
   - { layer: Linear, out_features: 16 }

@@ -1,4 +1,4 @@
-# The penguins, with the three plugins in this folder. docs/plugins.md has the command.
+# The penguins, with a trainer, a layer and a loss from this folder. README.md has the command.
 rounds: 20
 nn_define:
   - { layer: Linear, out_features: 16 }

@@ -1,0 +1,43 @@
+import { expect, test } from 'vitest';
+import { historyOf } from './support/federation.js';
+import { filesUnder, runExample, textOf } from './support/manual.js';
+import { leaderboardOf } from './support/search.js';
+
+const accuracyOf = ({ out }) => historyOf(out).at(-1).validation.accuracy;
+
+// Examples that show one feature at depth are run beside that feature's other tests.
+test("every example that needs no download is run from its README's commands", () => {
+  const tests = filesUnder('test', '.test.ts').map(textOf).join();
+  const jobs = filesUnder('examples', '.yaml')
+    .map((path) => path.slice('examples/'.length))
+    .filter((job) => !/fashion-mnist|landsat/.test(job));
+  const demo = 'penguins/job.yaml';
+  expect(jobs.filter((job) => !tests.includes(`runExample('${job}')`))).toEqual([demo]);
+  expect(JSON.parse(textOf('package.json')).scripts.demo).toContain(demo);
+});
+
+test('a trainer, a layer and a loss from plugins learn the penguins', async () => {
+  expect(accuracyOf(await runExample('plugins/job.yaml'))).toBeGreaterThan(0.9);
+});
+
+test('a data set from a plugin trains and predicts', async () => {
+  const run = await runExample('recordings/job.yaml');
+  expect(accuracyOf(run)).toBeGreaterThan(0.9);
+  expect(run.stdout).toContain('predict_result');
+});
+
+test('FedNova learns the penguins', async () => {
+  expect(accuracyOf(await runExample('algorithms/fednova.yaml'))).toBeGreaterThan(0.9);
+});
+
+test('one poisoning party wrecks fedavg, and not median', async () => {
+  expect(accuracyOf(await runExample('poisoning/fedavg.yaml'))).toBeLessThan(0.5);
+  expect(accuracyOf(await runExample('poisoning/median.yaml'))).toBeGreaterThan(0.93);
+});
+
+test('Hyperband under secure aggregation drops most configurations and finds a good one', async () => {
+  const { summary, configurations } = leaderboardOf((await runExample('search/penguins-federated.yaml')).out);
+  expect(summary).toMatchObject({ finished: true, mode: 'federated' });
+  expect(configurations.filter(({ status }) => status === 'dropped').length).toBeGreaterThan(configurations.length / 2);
+  expect(configurations[0].validation.accuracy).toBeGreaterThan(0.9);
+});
