@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { readdirSync, readFileSync, symlinkSync } from 'node:fs';
+import { cpSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect } from 'vitest';
 import { ROOT, start } from './command.js';
@@ -54,15 +54,21 @@ export async function runCommands(commands, cwd) {
 
 /**
  * Runs the block of an example's README that names `job`, in a folder that stands in for the checkout.
- * `out` is the job's run folder, and `at` gives any other path that the commands name.
+ * `out` is the job's run folder, and `at` gives any other path that the commands name. `rounds` shortens a
+ * costly job, which must then load no plugin: a copy of one would not find Entente.
  */
-export async function runExample(job) {
+export async function runExample(job, { rounds } = {}) {
   const path = `examples/${job}`;
   const block = blocksOf(`${dirname(path)}/README.md`).find((commands) => commands.join().includes(path));
   expect(block, `the commands for ${path}`).toBeDefined();
   const root = scratch();
-  symlinkSync(join(ROOT, 'examples'), join(root, 'examples'), 'junction');
   const at = (name) => join(root, name);
+  if (rounds) {
+    cpSync(join(ROOT, 'examples'), at('examples'), { recursive: true });
+    writeFileSync(at(path), textOf(path).replace(/^rounds: \d+/m, `rounds: ${rounds}`));
+  } else {
+    symlinkSync(join(ROOT, 'examples'), at('examples'), 'junction');
+  }
   const [, out] = /--out (\S+)/.exec(block.find((command) => command.includes(`simulate ${path}`)));
   return { ...(await runCommands(block, root)), out: at(out), at };
 }
