@@ -7,9 +7,9 @@ import { Model } from '#trainers';
 import { createRegistry } from '#trainers';
 import * as fednova from '../examples/algorithms/fednova.js';
 import * as ifca from '../examples/algorithms/ifca.js';
-import poisoner from '../examples/poisoning/poisoner.js';
 import { ROOT } from './support/command.js';
-import { federation, ISLANDS, penguins, recorder } from './support/federation.js';
+import { federation, historyOf, recorder } from './support/federation.js';
+import { runExample } from './support/manual.js';
 import { pointFederation, runAll } from './support/points.js';
 
 const example = (path) => join(ROOT, 'examples', path);
@@ -48,12 +48,6 @@ describe('FedNova', () => {
     expect(Math.abs(nova.w)).toBeLessThan(0.05);
     expect(plain.w).toBeGreaterThan(0.5);
   });
-
-  test('its job learns the penguins', async () => {
-    const job = await jobOf('algorithms/fednova.yaml', ISLANDS);
-    const { last } = await runAll(federation(), job, penguins, { plugins, validate: penguins('test') });
-    expect(last.validation.accuracy).toBeGreaterThan(0.9);
-  });
 });
 
 describe('IFCA', () => {
@@ -78,28 +72,17 @@ describe('IFCA', () => {
   });
 
   test('its job finds the two kinds of clinic, which one model cannot serve', async () => {
-    const [site, job] = [federation(), await jobOf('algorithms/ifca.yaml', ['a', 'b', 'c', 'd'])];
+    const job = await jobOf('algorithms/ifca.yaml', ['a', 'b', 'c', 'd']);
     const fileOf = (name) => example(`algorithms/doses/${name}.csv`);
-    const { last } = await runAll(site, job, fileOf, { plugins });
+    const { out } = await runExample('algorithms/ifca.yaml');
+    const last = historyOf(out).at(-1);
     expect(last.measures).toEqual({ cluster_0: 2, cluster_1: 2 });
     for (const [party, like] of ['ab', 'cd']) {
-      const model = await TrainedModel.load(site.stateOf(party), { plugins });
+      const model = await TrainedModel.load(join(out, 'parties', party), { plugins });
       expect((await model.evaluate(fileOf(like))).rmse).toBeLessThan(0.2);
       await model.close();
     }
     const one = await runAll(federation(), { ...job, trainer: { batch_size: 5 }, strategy: {} }, fileOf);
     expect(one.last.train_loss).toBeGreaterThan(20 * last.train_loss);
   });
-});
-
-test('one poisoning party wrecks fedavg, and not median', async () => {
-  const accuracy = async (strategy, changes = {}) => {
-    const job = { ...(await jobOf(`poisoning/${strategy}.yaml`, ['east', 'north', 'south'])), ...changes };
-    const fileOf = (name) => example(`wdbc/${name}.csv`);
-    const { last } = await runAll(federation(), job, fileOf, { plugins: [poisoner], validate: fileOf('test') });
-    return last.validation.accuracy;
-  };
-  expect(await accuracy('fedavg', { party_settings: {} })).toBeGreaterThan(0.93);
-  expect(await accuracy('fedavg')).toBeLessThan(0.5);
-  expect(await accuracy('median')).toBeGreaterThan(0.93);
 });

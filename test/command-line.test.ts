@@ -16,6 +16,7 @@ import {
   weightsOf,
   writeJob,
 } from './support/federation.js';
+import { runExample } from './support/manual.js';
 import { scratch } from './support/scratch.js';
 
 const wdbc = (name) => join(ROOT, 'examples/wdbc', name);
@@ -66,14 +67,7 @@ test("a server and three client processes train on WDBC, and plain onnxruntime g
     1e-5,
   );
 
-  const simulated = join(folder, 'simulated');
-  await succeed(
-    'simulate',
-    wdbc('job.yaml'),
-    ...['east', 'north', 'south'].flatMap((name) => ['--party', `${name}=${wdbc(`${name}.csv`)}`]),
-    '--out',
-    simulated,
-  );
+  const { out: simulated } = await runExample('wdbc/job.yaml');
   expect(await weightsOf(simulated)).toEqual(await weightsOf(out));
 });
 

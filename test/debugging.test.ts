@@ -5,8 +5,8 @@ import { startWorker } from 'entente/client';
 import { floatsOf } from 'entente/core';
 import { defineTrainer, z } from 'entente/trainers';
 import { expectClose } from './support/close.js';
-import { succeed } from './support/command.js';
 import { federation, historyOf, recorder } from './support/federation.js';
+import { runExample } from './support/manual.js';
 import { scratch } from './support/scratch.js';
 
 /** The arrays of an uncompressed `.npz` file, each as a flat list. */
@@ -202,10 +202,8 @@ describe('--profile', () => {
   });
 
   test("shows each stage's work and waiting in the example, whose workers simulate starts", async () => {
-    const [out, profile] = ['run', 'trace.json'].map((name) => join(scratch(), name));
-    const parties = ['north', 'south'].flatMap((name) => ['--party', `${name}=examples/wdbc/${name}.csv`]);
-    const flags = ['--validate', 'examples/wdbc/test.csv', '--out', out, '--profile', profile];
-    await succeed('simulate', 'examples/pipeline/job.yaml', ...parties, ...flags);
+    const { out, at } = await runExample('pipeline/job.yaml');
+    const profile = at('trace.json');
     expect(historyOf(out).at(-1).validation.accuracy).toBeGreaterThan(0.9);
     const stages = Object.entries(lanesOf(profile)).filter(([lane]) => lane.startsWith('north/stage'));
     expect(stages.map(([lane]) => lane.replace(/\d+$/, 'N')).sort()).toEqual([
@@ -217,6 +215,6 @@ describe('--profile', () => {
       expect(namesOf(spans)).toEqual(expect.arrayContaining(['forward', 'backward', 'step', 'wait']));
     expect(own.slice(0, 5).map(({ args }) => args.microbatch)).toEqual([1, 2, 3, 4, 1]);
     expect(remote).toHaveLength(own.length);
-    expect(readdirSync(out, { recursive: true }).filter((name) => name.endsWith('.npz'))).toHaveLength(10);
+    expect(readdirSync(out, { recursive: true }).filter((name) => name.endsWith('.npz'))).toHaveLength(15);
   });
 });

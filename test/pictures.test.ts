@@ -1,4 +1,3 @@
-import { execFileSync } from 'node:child_process';
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fromFile } from 'geotiff';
@@ -9,10 +8,9 @@ import { Random } from 'entente/core';
 import { TrainedModel } from 'entente/trainers';
 import { SILENT } from '#core';
 import { createRegistry, starterForPictures } from '#trainers';
-import recordings from '../examples/recordings/recordings.js';
 import { idx } from '../packages/trainers/src/data/testing/open.js';
 import { planes, writePicture, writeScene } from '../packages/trainers/src/data/testing/pictures.js';
-import { entente, ROOT, succeed } from './support/command.js';
+import { entente, succeed } from './support/command.js';
 import { federation, historyOf } from './support/federation.js';
 import { scratch } from './support/scratch.js';
 
@@ -221,16 +219,4 @@ describe('scenes', () => {
     const { stdout } = await succeed('check', job, '--data', path);
     expect(stdout).toMatch(/21 by 27 pixels and 2 bands of float32. It is in EPSG:31985[^]*Class +Pixels/);
   });
-});
-
-it("the example's data set plugin trains", async () => {
-  const folder = scratch();
-  execFileSync(process.execPath, [join(ROOT, 'examples/recordings/make-tones.js'), folder]);
-  const [job, plugins] = [parse(readFileSync(join(ROOT, 'examples/recordings/job.yaml'), 'utf8')), [recordings]];
-  const data = { a: join(folder, 'train'), b: join(folder, 'train') };
-  const { history } = await train(job, data, {
-    server: { plugins, validate: join(folder, 'test') },
-    party: { plugins },
-  });
-  expect(history.at(-1).validation.accuracy).toBeGreaterThan(0.9);
 });

@@ -1,4 +1,4 @@
-import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parse } from 'csv-parse/sync';
 import { describe, expect, test } from 'vitest';
@@ -7,8 +7,8 @@ import { defineMetric } from 'entente/trainers';
 import plugins from '../examples/plugins/snake-and-focal.js';
 import { succeed } from './support/command.js';
 import { federation, historyOf, ISLANDS, manifestOf, penguins, recorder, weightsOf } from './support/federation.js';
+import { runExample } from './support/manual.js';
 import { pointFederation, runAll } from './support/points.js';
-import { scratch } from './support/scratch.js';
 import { leaderboardOf, outcomeOf, overRates, pair, PAIR, resultOf } from './support/search.js';
 
 const VALIDATED = { validate: penguins('test') };
@@ -258,13 +258,8 @@ test.each([
 });
 
 test('the example is checked, prints its leaderboard, and its folder stands for the winner', async () => {
-  const folder = scratch();
-  const [job, out] = [join(folder, 'job.yaml'), join(folder, 'run')];
-  writeFileSync(job, readFileSync('examples/search/penguins.yaml', 'utf8').replace(/^rounds: \d+/m, 'rounds: 1'));
-  const [checked, searched] = await Promise.all([
-    succeed('check', job, '--data', penguins('biscoe')),
-    succeed('simulate', job, '--party', `all=${penguins('test')}`, '--out', out),
-  ]);
+  const checked = await succeed('check', 'examples/search/penguins.yaml', '--data', penguins('biscoe'));
+  const { out, ...searched } = await runExample('search/penguins.yaml', { rounds: 1 });
   expect(checked.stdout).toMatch(/has 12 configurations[^]*11 +hidden +0.1 +32/);
   const { winner } = leaderboardOf(out).summary;
   expect(searched.stdout).toMatch(new RegExp(`^1 +${winner} .*completed$`, 'm'));

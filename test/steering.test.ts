@@ -5,10 +5,10 @@ import { checkpointName, readCheckpoint, readJob, SILENT } from '#core';
 import { defineCallback, z } from 'entente/trainers';
 import * as fednova from '../examples/algorithms/fednova.js';
 import thawOnPlateau from '../examples/plugins/thaw-on-plateau.js';
-import { runSummary } from '../packages/cli/src/summary.js';
 import { Session } from '../packages/server/src/coordination/session.js';
 import { ROOT } from './support/command.js';
-import { federation, historyOf, ISLANDS, manifestOf, PENGUIN_JOB, penguins } from './support/federation.js';
+import { federation, historyOf, ISLANDS, manifestOf, PENGUIN_JOB, penguins, weightsOf } from './support/federation.js';
+import { runExample } from './support/manual.js';
 import { pointFederation } from './support/points.js';
 import { probe, PROBE } from './support/trainers.js';
 
@@ -19,12 +19,11 @@ const VALIDATED = { validate: penguins('test') };
 const checkpointOf = ({ out }, round) => readCheckpoint(join(out, checkpointName(round)));
 
 test('the example thaws layer by layer and stops, with the same bits after a restart in mid-wait', async () => {
-  const job = { ...(await readJob(join(ROOT, 'examples/plugins/steering.yaml'), SILENT)), parties: ISLANDS, ...CLEAR };
+  const job = { ...(await readJob(join(ROOT, 'examples/plugins/steering.yaml'), SILENT)), parties: ISLANDS };
   // The parties need not have the server's callbacks.
   const run = (fed, changes) =>
     fed.run({ ...job, ...changes }, { ...VALIDATED, plugins: [thawOnPlateau] }, () => ({ plugins: [] }));
-  const [whole, resumed] = [federation(), federation()];
-  const result = await run(whole);
+  const [whole, resumed] = [await runExample('plugins/steering.yaml'), federation()];
   const history = historyOf(whole.out);
   const thawing = history.filter(({ callbacks }) => callbacks?.[0].unfreeze);
   expect(thawing).toMatchObject([
@@ -34,13 +33,11 @@ test('the example thaws layer by layer and stops, with the same bits after a res
   const reason = 'loss has levelled off with every layer training (thaw_on_plateau)';
   expect(history.at(-1).stop_reason).toBe(reason);
   expect(manifestOf(whole.out)).toMatchObject({ status: 'completed', reason });
-  expect(result.server.log.text()).toMatch(
-    /After round \d+, thaw_on_plateau sets its factor .* to 0.8 and unfreezes layer 2/,
-  );
-  for (const text of [result.server.log.text(), runSummary(result)]) expect(text).toContain(reason);
+  expect(whole.stderr).toMatch(/After round \d+, thaw_on_plateau sets its factor .* to 0.8 and unfreezes layer 2/);
+  for (const text of [whole.stderr, whole.stdout]) expect(text).toContain(reason);
 
   await run(resumed, { rounds: thawing[1].round - 1 });
-  expect((await run(resumed)).weights).toEqual(result.weights);
+  expect((await run(resumed)).weights).toEqual(await weightsOf(whole.out));
   expect(historyOf(resumed.out)).toEqual(history);
 });
 
