@@ -1,6 +1,7 @@
 import { closeSync, openSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
+import { setTimeout } from 'node:timers/promises';
 import { EntenteError, fileError, systemCode } from '../errors.js';
 
 export const LOCK_FILE = 'lock';
@@ -28,7 +29,7 @@ export async function lockFolder(folder: string): Promise<() => void> {
   // `isLocked` holds the lock for an instant, and a process that was just killed takes a moment to go.
   for (let attempt = 0; attempt < 40; attempt++) {
     if (tryLock(descriptor, false)) return () => closeSync(descriptor);
-    await new Promise((resolve) => setTimeout(resolve, 50));
+    await setTimeout(50);
   }
   closeSync(descriptor);
   throw new EntenteError('folder', `Another running process is using ${folder}. Stop it, or name another folder.`);
