@@ -55,3 +55,9 @@ export async function readCheckpoint(path: string): Promise<Checkpoint> {
 export function isDamage(error: unknown): error is EntenteError {
   return error instanceof EntenteError && error.cause instanceof DamagedFile;
 }
+
+/** For `catch`: a damaged file counts as absent, and any other failure is thrown again. */
+export function unlessDamage(error: unknown): undefined {
+  if (isDamage(error)) return undefined;
+  throw error;
+}

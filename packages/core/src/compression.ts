@@ -1,3 +1,4 @@
+import { smallFloat } from './small-float.js';
 import { sizeOf, zeros, type Tensor, type TensorSpec } from './tensor.js';
 
 // A compressed upload carries how far each weight has moved, in blocks. Each block is divided by its largest
@@ -28,10 +29,7 @@ function encodeHalf(value: number): number {
 }
 
 function decodeHalf(code: number): number {
-  const bits = code & 0x7fff;
-  if (bits > HALF_ONE) return NaN;
-  const magnitude = bits < 1024 ? bits * 2 ** -24 : (1024 + (bits & 1023)) * 2 ** ((bits >> 10) - 25);
-  return code === bits ? magnitude : -magnitude;
+  return (code & 0x7fff) > HALF_ONE ? NaN : smallFloat(code, 10);
 }
 
 const CODES: Record<Compression, () => Code> = {

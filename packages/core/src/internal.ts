@@ -6,6 +6,7 @@ export * from './errors.js';
 export * from './files/atomic.js';
 export * from './files/json-file.js';
 export * from './files/model-folder.js';
+export * from './files/read.js';
 export * from './files/tensor-file.js';
 export * from './identity/index.js';
 export * from './job/combinations.js';

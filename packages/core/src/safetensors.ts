@@ -4,6 +4,7 @@ import { EntenteError, fileError } from './errors.js';
 import { readAll, writeAtomic } from './files/atomic.js';
 import { DamagedFile, inPieces } from './files/tensor-file.js';
 import { isRecord } from './json.js';
+import { smallFloat } from './small-float.js';
 import { bytesOf, bytesPerValue, sizeOf, zeros, type DataType, type Tensor, type Tensors } from './tensor.js';
 import { listOf, quote } from './text.js';
 
@@ -42,16 +43,6 @@ const TYPE_NAMES: Record<DataType, string> = {
   int64: 'I64',
   uint8: 'U8',
 };
-
-/** The value of a 16-bit float that has this many fraction bits. */
-function smallFloat(bits: number, fractionBits: number): number {
-  const top = 0x7fff >> fractionBits;
-  const exponent = (bits >> fractionBits) & top;
-  const fraction = (bits & ((1 << fractionBits) - 1)) / (1 << fractionBits);
-  const sign = bits & 0x8000 ? -1 : 1;
-  if (exponent === top) return fraction === 0 ? sign * Infinity : NaN;
-  return sign * (exponent === 0 ? 2 * fraction : 1 + fraction) * 2 ** (exponent - (top >> 1));
-}
 
 const count = z.int().min(0);
 const entrySchema = z.object({ dtype: z.string(), shape: z.array(count), data_offsets: z.tuple([count, count]) });

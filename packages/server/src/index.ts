@@ -1,12 +1,14 @@
 export { serveDashboard, type Dashboard, type DashboardOptions } from './dashboard/dashboard.js';
 export type { RoundRecord } from './folder/history.js';
 export type { Manifest, ModelEntry } from './folder/manifest.js';
+export type { RunningServer } from './hosting/expose.js';
 export type { AuthorityFiles } from './identity/authority.js';
 export { inviteParty, revokeParty, type FederationOptions } from './identity/federation.js';
 export type { IssuedInvite } from './identity/invites.js';
 export type { Security } from './listener/listener.js';
+export type { ServerOptions } from './options.js';
 export type { RunResult } from './run/run.js';
-export { startServer, type RunningServer, type ServerOptions } from './server.js';
+export { startServer } from './server.js';
 export { readStatus, type RunStatus, type ServerStatus } from './status.js';
 export { defineStrategy } from './strategies/strategy.js';
 export type * from './strategies/strategy.js';

@@ -4,8 +4,6 @@ import { conclude, playToEnd } from './hosting/ending.js';
 import { expose, type RunningServer } from './hosting/expose.js';
 import type { Hosting, ServerOptions } from './options.js';
 
-export type { RunningServer, ServerOptions };
-
 /** Starts a federation's server for one job, and returns once parties can connect. */
 export function startServer(options: ServerOptions): Promise<RunningServer> {
   return hostServer(options, {});

@@ -1,7 +1,6 @@
-import { open, readFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { z } from 'zod';
-import { counted, EntenteError, fileError, JsonFormat, systemCode, wholeLines, writeAll } from '#core';
+import { appendLine, counted, EntenteError, JsonFormat, OWNER_ONLY_FILE, readLines, wholeLines } from '#core';
 
 const LEDGER_FILE = 'privacy-ledger.jsonl';
 const FORMAT_VERSION = 1;
@@ -56,18 +55,9 @@ export class Ledger {
   /** Returns once the entry is on the disk. */
   async append(charge: Omit<LedgerEntry, 'number' | 'time'>): Promise<void> {
     const entry = { number: this.saved.length + 1, time: new Date().toISOString(), ...charge };
-    try {
-      const file = await open(this.path, 'a');
-      try {
-        await file.chmod(0o600);
-        await writeAll(file.fd, Buffer.from(`${JSON.stringify({ format_version: FORMAT_VERSION, ...entry })}\n`));
-        await file.datasync();
-      } finally {
-        await file.close();
-      }
-    } catch (error) {
-      throw fileError('folder', this.path, error);
-    }
+    await appendLine(this.path, JSON.stringify({ format_version: FORMAT_VERSION, ...entry }), {
+      mode: OWNER_ONLY_FILE,
+    });
     this.saved.push(entry);
     await countFile.write(join(dirname(this.path), COUNT_FILE), { charges: entry.number });
   }
@@ -76,11 +66,7 @@ export class Ledger {
 /** The entries as they stand. It changes nothing, so the party can be running. */
 export async function readLedger(stateFolder: string): Promise<LedgerEntry[]> {
   const path = join(stateFolder, LEDGER_FILE);
-  const text = await readFile(path, 'utf8').catch((error: unknown) => {
-    if (systemCode(error) === 'ENOENT') return '';
-    throw fileError('folder', path, error);
-  });
-  return parseEntries(text.split('\n').slice(0, -1), path);
+  return parseEntries(await readLines(path), path);
 }
 
 function parseEntries(lines: readonly string[], path: string): LedgerEntry[] {

@@ -1,7 +1,6 @@
-import { open } from 'node:fs/promises';
 import { join } from 'node:path';
 import { z } from 'zod';
-import { EntenteError, fileError, wholeLines, writeAll } from '#core';
+import { appendLine, EntenteError, wholeLines } from '#core';
 
 const FILE = 'survivors.jsonl';
 const entrySchema = z.object({
@@ -47,14 +46,7 @@ export class Survivors {
   /** Returns once the list is on the disk. */
   async save(entry: Entry): Promise<void> {
     if (this.#digests.has(keyOf(entry))) return;
-    try {
-      const file = await open(this.path, 'a');
-      await writeAll(file.fd, Buffer.from(`${JSON.stringify(entry)}\n`))
-        .then(() => file.datasync())
-        .finally(() => file.close());
-    } catch (error) {
-      throw fileError('folder', this.path, error);
-    }
+    await appendLine(this.path, JSON.stringify(entry));
     this.#remember(entry);
   }
 

@@ -1,4 +1,4 @@
-import { EntenteError, isDamage, SILENT, type RoundState } from '#core';
+import { EntenteError, SILENT, unlessDamage, type RoundState } from '#core';
 import type { Model } from '#trainers';
 import { NEW_STATE, warmState } from '../state/warm-state.js';
 import type { Party } from './party.js';
@@ -33,10 +33,7 @@ export class RoundStates {
         log: job.rounds > 0 ? log : SILENT,
       }));
     }
-    const saved = await run.load(round).catch((error: unknown) => {
-      if (isDamage(error)) return undefined;
-      throw error;
-    });
+    const saved = await run.load(round).catch(unlessDamage);
     if (saved) {
       budget?.checkPaid(round);
       return saved;

@@ -1,9 +1,10 @@
-import { createHash, randomBytes } from 'node:crypto';
+import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
 import { z } from 'zod';
 import {
   authorityCertificate,
   claimFolder,
+  credentialDigest,
   DAY_MS,
   issueCertificate,
   JsonFormat,
@@ -48,10 +49,6 @@ export interface RosterOptions {
 }
 
 export type Admission = { readonly party: string } | { readonly refusal: string };
-
-function digestOf(credential: string): string {
-  return createHash('sha256').update(credential).digest('hex');
-}
 
 /**
  * Whom a worker serves. The worker is its own certificate authority, which its invites name. An invite enrols one key,
@@ -104,7 +101,7 @@ export class Roster {
 
   /** Decides on a caller whose key TLS has proved, and enrols it if it brings an unused invite. One at a time. */
   admit(key: string, credential: string, log: Logger): Promise<Admission> {
-    const admission = this.#saved.then(() => this.#admit(key, digestOf(credential), log));
+    const admission = this.#saved.then(() => this.#admit(key, credentialDigest(credential), log));
     this.#saved = admission.catch(() => undefined);
     return admission;
   }
@@ -138,7 +135,7 @@ export class Roster {
     const kept = await readInvite(path, 'worker').catch(() => undefined);
     if (
       kept &&
-      member?.invite?.digest === digestOf(kept.credential) &&
+      member?.invite?.digest === credentialDigest(kept.credential) &&
       Date.now() < Date.parse(member.invite.expires)
     ) {
       // The address may have been corrected. A copy that has been sent stays valid.
@@ -149,7 +146,7 @@ export class Roster {
       randomBytes(32).toString('base64url'),
       new Date(Date.now() + INVITE_MS).toISOString(),
     ];
-    await this.#save({ party, invite: { digest: digestOf(credential), expires } });
+    await this.#save({ party, invite: { digest: credentialDigest(credential), expires } });
     await writeInvite(path, { party, server, authority: this.authority.certificate, credential, expires }, 'worker');
   }
 

@@ -1,9 +1,9 @@
-import { readFile } from 'node:fs/promises';
 import type { z } from 'zod';
-import { EntenteError, fileError, messageOf, systemCode } from '../errors.js';
+import { EntenteError, messageOf } from '../errors.js';
 import { isRecord } from '../json.js';
 import { parseSettings } from '../settings.js';
 import { writeAtomic, type WriteOptions } from './atomic.js';
+import { readIfPresent } from './read.js';
 
 /** A kind of JSON file that Entente stores. Each carries a `format_version`. */
 export class JsonFormat<T extends object> {
@@ -14,14 +14,8 @@ export class JsonFormat<T extends object> {
 
   /** Returns undefined if there is no such file. */
   async read(path: string): Promise<T | undefined> {
-    let text: string;
-    try {
-      text = await readFile(path, 'utf8');
-    } catch (error) {
-      if (systemCode(error) === 'ENOENT') return undefined;
-      throw fileError('folder', path, error);
-    }
-    return this.parse(text, path);
+    const bytes = await readIfPresent('folder', path);
+    return bytes && this.parse(bytes.toString(), path);
   }
 
   parse(text: string, path: string): T {

@@ -3,8 +3,9 @@ import { formatAddress, parseAddress, type Address } from '../address.js';
 import { EntenteError } from '../errors.js';
 import { writeAtomic } from '../files/atomic.js';
 import { newerFormat } from '../files/json-file.js';
+import { readIfPresent } from '../files/read.js';
 import { partyName } from '../job/job.js';
-import { OWNER_ONLY_FILE, readIfPresent } from './keys.js';
+import { OWNER_ONLY_FILE } from './keys.js';
 
 const FORMAT_VERSION = 1;
 
@@ -17,6 +18,11 @@ export interface Invite {
   readonly credential: string;
   /** An ISO date, for people. The server keeps its own. */
   readonly expires: string;
+}
+
+/** The form in which a credential is stored and compared. */
+export function credentialDigest(credential: string): string {
+  return createHash('sha256').update(credential).digest('hex');
 }
 
 /** What an invite lets its holder into. */
@@ -97,7 +103,7 @@ export function parseInvite(text: string, path: string, kind: InviteKind = 'fede
 
 /** Reads an invite, or returns undefined if there is no such file. */
 export async function readInvite(path: string, kind?: InviteKind): Promise<Invite | undefined> {
-  const bytes = await readIfPresent(path);
+  const bytes = await readIfPresent('identity', path);
   if (!bytes) return undefined;
   // Windows PowerShell and Notepad can save text as UTF-16.
   return parseInvite(bytes.toString(bytes[0] === 0xff && bytes[1] === 0xfe ? 'utf16le' : 'utf8'), path, kind);

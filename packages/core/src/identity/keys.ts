@@ -1,7 +1,8 @@
 import { createHash, createPrivateKey, createPublicKey, generateKeyPairSync, type KeyObject } from 'node:crypto';
-import { chmod, readFile, stat } from 'node:fs/promises';
-import { EntenteError, fileError, systemCode } from '../errors.js';
+import { chmod, stat } from 'node:fs/promises';
+import { EntenteError, fileError } from '../errors.js';
 import { writeAtomic } from '../files/atomic.js';
+import { readIfPresent } from '../files/read.js';
 
 /** The mode of a file that holds a secret. */
 export const OWNER_ONLY_FILE = 0o600;
@@ -34,19 +35,9 @@ export function keyFingerprint(key: KeyObject): string {
   return createHash('sha256').update(publicBytes(key)).digest('hex');
 }
 
-/** A file's bytes, or undefined if there is no such file. */
-export async function readIfPresent(path: string): Promise<Buffer | undefined> {
-  try {
-    return await readFile(path);
-  } catch (error) {
-    if (systemCode(error) === 'ENOENT') return undefined;
-    throw fileError('identity', path, error);
-  }
-}
-
 /** Reads a PEM private key, or returns undefined if there is no such file. */
 export async function readKey(path: string): Promise<KeyObject | undefined> {
-  const bytes = await readIfPresent(path);
+  const bytes = await readIfPresent('identity', path);
   if (!bytes) return undefined;
   if (bytes.includes('ENCRYPTED')) {
     throw new EntenteError('identity', `${path} has a passphrase. Give a copy without one, made by "openssl pkey".`);

@@ -4,10 +4,10 @@ import {
   checkpointName,
   CHECKPOINTS,
   EntenteError,
-  isDamage,
   makeFolder,
   readCheckpoint,
   removeScraps,
+  unlessDamage,
   savedRounds,
   writeCheckpoint,
   type Checkpoint,
@@ -99,9 +99,4 @@ export class Checkpoints {
   #path(round: number, which?: typeof EMA): string {
     return join(this.folder, checkpointName(round, which));
   }
-}
-
-function unlessDamage(error: unknown): undefined {
-  if (isDamage(error)) return undefined;
-  throw error;
 }

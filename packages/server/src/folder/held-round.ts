@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { z } from 'zod';
-import { canonicalJson, isDamage, parseSettings, readCheckpoint, VERSION, writeCheckpoint } from '#core';
+import { canonicalJson, parseSettings, readCheckpoint, unlessDamage, VERSION, writeCheckpoint } from '#core';
 import type { Checkpoint, ExtraData, Measures, Tensors } from '#core';
 
 const FILE = 'unvalidated.entente';
@@ -66,10 +66,7 @@ export async function holdRound(folder: string, place: Place, trained: TrainedRo
 export async function heldRound(folder: string, place: Place): Promise<TrainedRound | undefined> {
   const path = join(folder, FILE);
   if (!existsSync(path)) return undefined;
-  const held = await readCheckpoint(path).catch((error: unknown) => {
-    if (isDamage(error)) return undefined;
-    throw error;
-  });
+  const held = await readCheckpoint(path).catch(unlessDamage);
   if (held?.runId !== place.runId || held.round !== place.round) return undefined;
   if (canonicalJson(held.meta.schema) !== canonicalJson(place.meta.schema)) return undefined;
   const {

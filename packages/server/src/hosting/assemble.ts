@@ -1,10 +1,8 @@
-import { isAbsolute, relative, resolve } from 'node:path';
 import {
   AuditLog,
   type Cleanup,
   createLogger,
   encodeSchema,
-  EntenteError,
   jobDigest,
   parseJob,
   type wire,
@@ -13,6 +11,7 @@ import {
 import { Agreement } from '#trainers';
 import { Dispatcher } from '../coordination/dispatcher.js';
 import { Lobby } from '../coordination/lobby.js';
+import { refuseFederationInside } from '../identity/federation.js';
 import type { Hosting, ServerOptions } from '../options.js';
 import { Attendance } from '../run/attendance.js';
 import type { ServerContext } from '../run/context.js';
@@ -39,7 +38,7 @@ export async function assemble(options: ServerOptions, hosting: Hosting, cleanup
   const outerLog = options.log ?? createLogger();
   const plan = inJob(() => planAny(parseJob(options.job), options.plugins ?? []));
   const { job, registry, labels } = plan;
-  checkFederationFolder(options);
+  if (!options.security?.insecure) refuseFederationInside(options.out, options.security);
   if (options.validate === undefined && !simulated) refuseIdleSettings(options);
   const trackers = serverTrackers(options.trackers);
   const tracking = await Tracking.open({ ...options, trackers, folder: options.out }, outerLog);
@@ -97,13 +96,4 @@ export async function assemble(options: ServerOptions, hosting: Hosting, cleanup
   await recorded(() => tracking.follow(folder));
   cleanup.add(async () => (await tracking.close()).forEach((notice) => log.warn(notice)));
   return { context, run, digest: jobDigest(offered) };
-}
-
-function checkFederationFolder({ security = {}, out }: ServerOptions): void {
-  if (security.insecure) return;
-  const federation = security.federation ?? 'federation';
-  const path = relative(resolve(out), resolve(federation));
-  if (/^\.\.($|[\\/])/.test(path) || isAbsolute(path)) return;
-  const message = `The federation folder ${federation} lies inside the run folder, and people share run folders. Give --federation a place outside ${out}.`;
-  throw new EntenteError('usage', message);
 }

@@ -42,7 +42,7 @@ function fault(message: string): EntenteError {
 }
 
 async function readChain(path: string): Promise<Chain | undefined> {
-  const text = (await readIfPresent(path))?.toString();
+  const text = (await readIfPresent('identity', path))?.toString();
   if (text === undefined) return undefined;
   const [first = '', ...rest] = text.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? [];
   try {

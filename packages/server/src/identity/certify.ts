@@ -1,4 +1,5 @@
 import {
+  credentialDigest,
   issueCertificate,
   keyFingerprint,
   partyName,
@@ -8,7 +9,7 @@ import {
   type Logger,
 } from '#core';
 import type { Federation } from './federation.js';
-import { digestOf, enrolled, judge, newcomer, type Member, type Refusal } from './member.js';
+import { enrolled, judge, newcomer, type Member, type Refusal } from './member.js';
 
 /** Enrols a key or renews its certificate. Only the holder of a good invite can make it lock or write anything. */
 export async function certify(
@@ -19,7 +20,7 @@ export async function certify(
   const { party } = request;
   const key = partyName.safeParse(party).success ? provenKey(request, authority.certificate) : undefined;
   if (!key) return 'unknown';
-  const caller = { key: keyFingerprint(key), digest: digestOf(request.credential), now: Date.now() };
+  const caller = { key: keyFingerprint(key), digest: credentialDigest(request.credential), now: Date.now() };
   const record = (): Member => register.read(party) ?? newcomer(party);
 
   let verdict = judge(record(), caller);

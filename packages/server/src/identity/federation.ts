@@ -1,6 +1,6 @@
 import type { X509Certificate } from 'node:crypto';
 import { hostname } from 'node:os';
-import { join } from 'node:path';
+import { isAbsolute, join, relative, resolve } from 'node:path';
 import { z } from 'zod';
 import {
   DAY_MS,
@@ -91,6 +91,14 @@ async function announce(folder: string, server: Address, log: Logger): Promise<s
     log.warn(`This server has moved from ${before.address} to ${address}. ${advice}`);
   }
   return hosts;
+}
+
+/** Refuses a federation whose folder lies in the run folder `out`. */
+export function refuseFederationInside(out: string, { federation = DEFAULT_FOLDER }: FederationOptions = {}): void {
+  const path = relative(resolve(out), resolve(federation));
+  if (/^\.\.($|[\\/])/.test(path) || isAbsolute(path)) return;
+  const message = `The federation folder ${federation} lies inside the run folder, and people share run folders. Give --federation a place outside ${out}.`;
+  throw new EntenteError('usage', message);
 }
 
 /** Opens a federation's folder for a server that listens at `listening`, and makes whatever it lacks. */

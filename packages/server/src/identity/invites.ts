@@ -1,6 +1,7 @@
 import { randomBytes, type X509Certificate } from 'node:crypto';
 import { dirname, join } from 'node:path';
 import {
+  credentialDigest,
   EntenteError,
   formatInvite,
   listOf,
@@ -12,7 +13,7 @@ import {
   type Invite,
   type Logger,
 } from '#core';
-import { digestOf, invited, newcomer, type Member } from './member.js';
+import { invited, newcomer, type Member } from './member.js';
 import type { Register } from './register.js';
 
 /** Invites written at the same time share the disk's flushes. */
@@ -53,7 +54,7 @@ export async function issueInvite(member: Member, terms: InviteTerms): Promise<I
     credential,
     expires,
   });
-  await terms.register.write(invited(member, { digest: digestOf(credential), expires }));
+  await terms.register.write(invited(member, { digest: credentialDigest(credential), expires }));
   return { path, expires };
 }
 
@@ -87,7 +88,7 @@ async function prepareInvite(party: string, terms: InviteTerms, log: Logger): Pr
       );
       return undefined;
     }
-    if (digestOf(file.credential) === member.invite.digest) return path;
+    if (credentialDigest(file.credential) === member.invite.digest) return path;
   }
   if (member.invite)
     log.warn(`The invite for ${party} was no longer good, so ${path} is a new one. Send it again.`, { party });

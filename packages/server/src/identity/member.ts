@@ -1,4 +1,3 @@
-import { createHash } from 'node:crypto';
 import { z } from 'zod';
 
 // What a federation knows of one party, and how that changes. Nothing here touches the disk or the clock.
@@ -17,11 +16,6 @@ export const memberSchema = z.object({
 });
 
 export type Member = z.infer<typeof memberSchema>;
-
-/** The form in which a credential is stored and compared. */
-export function digestOf(credential: string): string {
-  return createHash('sha256').update(credential).digest('hex');
-}
 
 /** A party that has had no invite. */
 export function newcomer(party: string): Member {

@@ -1,5 +1,4 @@
 import { readFileSync } from 'node:fs';
-import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import {
   EntenteError,
@@ -7,6 +6,7 @@ import {
   JsonFormat,
   lockFolder,
   makeFolder,
+  namesIn,
   OWNER_ONLY_FOLDER,
   quote,
   systemCode,
@@ -50,10 +50,7 @@ export class Register {
   }
 
   async parties(): Promise<string[]> {
-    const files = await readdir(this.#members).catch((error: unknown) => {
-      if (systemCode(error) === 'ENOENT') return [];
-      throw fileError('folder', this.#members, error);
-    });
+    const files = await namesIn(this.#members);
     return files.flatMap((file) => /^(.+)\.json$/.exec(file)?.[1] ?? []);
   }
 

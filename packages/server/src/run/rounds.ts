@@ -74,7 +74,7 @@ export async function playRound(
 }
 
 /** The server's own part of a round's end: its validation, the callbacks, and the checkpoint that makes it count. */
-export async function closeRound(
+async function closeRound(
   context: RunContext,
   { meta, measure, callbacks, annotate }: Omit<RoundTools, 'training'>,
   before: Position,

@@ -1,8 +1,8 @@
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { z } from 'zod';
-import { EntenteError, isDamage, makeFolder, namesIn, NO_EXTRA_DATA, parseSettings, readCheckpoint } from '#core';
-import { removeScraps, systemCode, VERSION, writeCheckpoint, type ModelMeta, type Tensors } from '#core';
+import { EntenteError, makeFolder, namesIn, NO_EXTRA_DATA, parseSettings, readCheckpoint } from '#core';
+import { removeScraps, systemCode, unlessDamage, VERSION, writeCheckpoint, type ModelMeta, type Tensors } from '#core';
 import { RESTING_FOLDER } from './search-file.js';
 
 const measures = z.record(z.string(), z.number());
@@ -117,9 +117,4 @@ export class RestingModels {
   #path({ configuration, round }: Place): string {
     return join(this.folder, `configuration-${configuration}-round-${round}.entente`);
   }
-}
-
-function unlessDamage(error: unknown): undefined {
-  if (isDamage(error)) return undefined;
-  throw error;
 }

@@ -1,6 +1,5 @@
-import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { configurationFolder, fileError, systemCode, type DataSchema, type ModelMeta } from '#core';
+import { configurationFolder, readIfPresent, type DataSchema, type ModelMeta } from '#core';
 import { Model } from '#trainers';
 import { roundRecord, type RoundRecord } from '../folder/history.js';
 import { RUN_FILES, type Ending } from '../folder/manifest.js';
@@ -99,11 +98,7 @@ export class Trial implements Contender {
 
 /** The history in a run folder that need not be open. */
 export async function recordsIn(folder: string): Promise<RoundRecord[]> {
-  const path = join(folder, RUN_FILES.history);
-  const text = await readFile(path, 'utf8').catch((error: unknown) => {
-    if (systemCode(error) === 'ENOENT') return '';
-    throw fileError('folder', path, error);
-  });
+  const text = (await readIfPresent('folder', join(folder, RUN_FILES.history)))?.toString() ?? '';
   return text.split('\n').flatMap((line) => recordOn(line) ?? []);
 }
 
