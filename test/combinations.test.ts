@@ -8,7 +8,7 @@ import { planAny } from '#server';
 import { checkPartyJob, createRegistry, SharedMean } from '#trainers';
 import { STRATEGIES } from '../packages/server/src/strategies/built-ins.js';
 import { ROOT } from './support/command.js';
-import { federation, historyOf, PENGUIN_JOB } from './support/federation.js';
+import { federation, historyOf, PENGUIN_JOB, penguins } from './support/federation.js';
 import { PROBE, probe } from './support/trainers.js';
 
 const RULES = Object.entries(CONFLICTS).flatMap(([feature, others]) =>
@@ -78,6 +78,13 @@ test('a refusal names the configuration, the place, the reason and both ways out
   const job = parseJob({ ...BASE, ...searching('hopping', { 'strategy.name': ['fedavg', 'fedavgm'] }) });
   expect(() => planAny(job, [])).toThrow(
     'search: configuration 1: strategy: a strategy or its settings cannot be combined with a hopping search: hopping averages nothing, so it has no use for a strategy. Remove strategy, or set search.mode to federated.',
+  );
+});
+
+test("the server's validation is refused at once if any configuration has personal layers", async () => {
+  const job = searching('federated', { 'nn_define.2.personal': [false, true] });
+  await expect(federation().serve(job, { validate: penguins('test') })).rejects.toThrow(
+    /configuration 1: .*never has the personal layers/,
   );
 });
 

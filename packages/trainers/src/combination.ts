@@ -20,6 +20,7 @@ interface Facts {
   readonly layers: readonly Layer[];
   readonly trainer: Declaration | undefined;
   readonly strategy: Declaration | undefined;
+  readonly serverValidates: boolean;
   /** The paths that a search varies. */
   readonly varied: readonly string[];
 }
@@ -46,6 +47,7 @@ const FINDERS: Partial<Record<Feature, Finder>> = {
   evaluation: ({ job }) => job.rounds === 0 && 'rounds',
   compression: ({ job }) => job.compression !== 'none' && 'compression',
   ema: ({ job }) => job.ema && 'ema',
+  serverValidation: ({ serverValidates }) => serverValidates && '--validate',
 
   loneParty: ({ job }) =>
     (job.parties.length === 1 && 'parties') ||
@@ -98,6 +100,7 @@ function ownSetting({ party_settings: settings }: Job, matches: (key: string) =>
 export interface CombinationOptions {
   /** Those of the job's search. */
   readonly configurations?: readonly Configuration[] | undefined;
+  readonly serverValidates?: boolean | undefined;
   /** What the parties report of their trainer. It takes the place of the plugin's declaration. */
   readonly trainer?: Declaration | undefined;
 }
@@ -111,6 +114,7 @@ export function checkCombination(job: Job, registry: Registry, options: Combinat
     const facts = {
       registry,
       varied,
+      serverValidates: options.serverValidates ?? false,
       layers: allLayers(parseNet(common.nn_define, registry)),
       trainer: options.trainer ?? registry.find<TrainerPlugin>('trainer', common.trainer.name),
       strategy: registry.find<Plugin & Declaration>('strategy', common.strategy.name),

@@ -11,7 +11,10 @@ export const FEATURES = {
   evaluation: ['a run of 0 rounds', 'raise rounds'],
   compression: ['compression', 'remove compression'],
   ema: ['a moving average', 'remove ema'],
-  serverValidation: ["the server's --validate", 'give the validation data to the parties instead'],
+  serverValidation: [
+    "the server's --validate",
+    'give the data to the parties instead, with `client --validate` or `simulate --party-validate`',
+  ],
   baselines: ['--baselines', 'drop --baselines'],
 
   loneParty: ['a round of one party alone', 'have at least two in every round'],
