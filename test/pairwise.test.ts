@@ -114,8 +114,8 @@ const [FIRST, MIDDLE, LAST] = ['0.weight', '2.weight', '3.weight'];
 
 function jobOf(chosen) {
   const { trainer, strategy, data, search, dropout, callbacks } = chosen;
-  // Krum needs three updates.
-  const parties = strategy === 'krum' && dropout ? ['a', 'b', 'c', 'd'] : ['a', 'b', 'c'];
+  // A robust strategy needs three updates to differ from the mean.
+  const parties = ['a', 'b', 'c', 'd'].slice(0, (ROBUST.includes(strategy) ? 3 : 2) + Number(dropout));
   const { net, dataset } = DATA[data];
   const freezing = (side) => (callbacks === side ? [{ name: 'freeze', layers: [0], after: 1 }] : undefined);
   return {
@@ -157,7 +157,7 @@ async function equip({ data, trainer }, parties) {
     const rows = Array.from({ length: ROWS }, (_, i) => [0, 1, 2, 3].map(() => 100 * (i % 2) + random.below(150)));
     options[name] = { data: await DATA[data].write(join(folder, name), rows) };
   }
-  // The first is interrupted and the last drops out. The others run the whole net.
+  // The first is interrupted and the last drops out. Any others run the whole net.
   for (const name of worker ? [parties[0], parties.at(-1)] : [])
     options[name].workers = [{ address: worker.address, insecure: true }];
   return { options, workerLog: log };
