@@ -1,6 +1,6 @@
-import { conflict, EntenteError, SILENT } from '#core';
+import { EntenteError, expandSearch, SILENT } from '#core';
 import type { Cleanup, DataSchema, Job, Logger, Measures, ModelMeta, Tensors } from '#core';
-import { Evaluator, openData, Runtime, Sampler } from '#trainers';
+import { checkCombination, Evaluator, openData, Runtime, Sampler } from '#trainers';
 import type { Dataset, DataSource, Evaluation, Model, OpenRequest, RuntimeOptions } from '#trainers';
 import type { RoundDiagnostics } from '../folder/diagnostics.js';
 import type { PartyValidation, Subject } from './party-validation.js';
@@ -81,6 +81,9 @@ export class ServerValidation {
   /** Reads the file once without a schema, so that a fault in it shows before any party joins. */
   static async open(plan: Plan, given: ValidationFile & RuntimeOptions, log: Logger): Promise<ServerValidation> {
     const { path, format, device, threads } = given;
+    const { job, registry } = plan;
+    const configurations = job.search && expandSearch(job, job.search).configurations;
+    checkCombination(job, registry, { configurations, serverValidates: true });
     const validation = new ServerValidation(plan, { path, format }, await Runtime.open({ device, threads }));
     validation.fingerprint = await (await validation.#read(undefined, log)).fingerprint();
     return validation;
@@ -88,7 +91,6 @@ export class ServerValidation {
 
   /** All models have one schema. */
   async measurer(meta: ModelMeta, model: Model, { cleanup, onSampler }: MeasurerOptions = {}): Promise<Measurer> {
-    if (model.tensors.some(({ personal }) => personal)) throw conflict('personal', 'serverValidation');
     const data = await (this.#data ??= this.#read(meta.schema, SILENT).then((source) => source.encode(meta.schema)));
     const runtime = this.runtime.scope();
     cleanup?.add(() => runtime.close());
