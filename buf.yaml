@@ -6,4 +6,5 @@ lint:
     - STANDARD
 breaking:
   use:
-    - WIRE_JSON
+    # The wire rules alone would let a call or a message be removed.
+    - FILE

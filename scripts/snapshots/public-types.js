@@ -57,19 +57,34 @@ export function readPublicApi(root) {
   const api = entries.map(({ entry, members }) => ({
     entry,
     members: members.map(({ name, isValue, symbol }) => {
-      if (!symbol.declarations?.every(isOwn)) return { name, isValue, text: `export { ${name} };` };
+      if (!symbol.declarations?.every(isOwn))
+        return {
+          name,
+          isValue,
+          summary: "A dependency's export, in the version that Entente uses.",
+          text: `export { ${name} };`,
+        };
       const place = relative(join(root, 'dist'), symbol.declarations[0].getSourceFile().fileName);
-      if (symbol.getDocumentationComment(checker).length === 0) {
+      const comment = ts.displayPartsToString(symbol.getDocumentationComment(checker)).replace(/\s+/g, ' ');
+      if (comment === '') {
         faults.add(`${name} has no doc comment (packages/${place.replace('.d.ts', '.ts')}).`);
       }
       const note = !isValue && symbol.flags & ts.SymbolFlags.Value ? '// Only its type is exported.\n' : '';
-      return { name, isValue, text: note + describe(symbol, name) };
+      return { name, isValue, summary: comment.split(/(?<=\.) (?=[A-Z`])/)[0], text: note + describe(symbol, name) };
     }),
   }));
   return { api, faults: [...faults] };
 }
 
-const printer = ts.createPrinter({ removeComments: true });
+const byText = (nodes) => nodes.toSorted((a, b) => (a.getText() < b.getText() ? -1 : 1));
+
+/** The compiler writes an inferred type's parts in the order in which it met them, which any other file can change. */
+function substituteNode(_, node) {
+  if (ts.isUnionTypeNode(node)) return ts.factory.createUnionTypeNode(byText(node.types));
+  return ts.isTypeLiteralNode(node) ? ts.factory.createTypeLiteralNode(byText(node.members)) : node;
+}
+
+const printer = ts.createPrinter({ removeComments: true }, { substituteNode });
 
 function print(declaration) {
   const node = ts.isVariableDeclaration(declaration) ? declaration.parent.parent : declaration;

@@ -18,6 +18,16 @@ export class JsonFormat<T extends object> {
     return bytes && this.parse(bytes.toString(), path);
   }
 
+  /** For a file that can be made again. A newer one is still refused, so that it is not written over. */
+  async readIfSound(path: string): Promise<T | undefined> {
+    try {
+      return await this.read(path);
+    } catch (error) {
+      if (isNewerFormat(error)) throw error;
+      return undefined;
+    }
+  }
+
   parse(text: string, path: string): T {
     try {
       const stored: unknown = JSON.parse(text.replace(/^\uFEFF/, ''));
@@ -26,7 +36,7 @@ export class JsonFormat<T extends object> {
       if (version > this.version) throw newerFormat(path, version, this.version);
       return parseSettings(this.schema, content, '');
     } catch (error) {
-      if (error instanceof EntenteError && error.code === 'version') throw error;
+      if (isNewerFormat(error)) throw error;
       const message = `${path} is damaged, or is not a file of Entente's (${messageOf(error)}). Restore it from a copy.`;
       throw new EntenteError('folder', message, { cause: error });
     }
@@ -39,6 +49,10 @@ export class JsonFormat<T extends object> {
   async write(path: string, content: T, options?: WriteOptions): Promise<void> {
     await writeAtomic(path, this.text(content), options);
   }
+}
+
+function isNewerFormat(error: unknown): boolean {
+  return error instanceof EntenteError && error.code === 'version';
 }
 
 export function newerFormat(path: string, found: number, known: number): EntenteError {

@@ -76,6 +76,8 @@ export interface Offer {
   warmStart:
     | WarmStart
     | undefined;
+  /** The server's release, for the message of a party that does not understand the job. */
+  ententeVersion: string;
   /** The run of the search whose configurations this one continues, so that a party can find its states for them. */
   earlierSearch?: string | undefined;
 }
@@ -578,6 +580,7 @@ function createBaseOffer(): Offer {
     heartbeatSeconds: 0,
     weighted: false,
     warmStart: undefined,
+    ententeVersion: "",
     earlierSearch: undefined,
   };
 }
@@ -610,6 +613,9 @@ export const Offer: MessageFns<Offer> = {
     }
     if (message.warmStart !== undefined) {
       WarmStart.encode(message.warmStart, writer.uint32(74).fork()).join();
+    }
+    if (message.ententeVersion !== "") {
+      writer.uint32(82).string(message.ententeVersion);
     }
     if (message.earlierSearch !== undefined) {
       writer.uint32(162).string(message.earlierSearch);
@@ -700,6 +706,14 @@ export const Offer: MessageFns<Offer> = {
             }
 
             message.warmStart = WarmStart.decode(reader, reader.uint32());
+            continue;
+          }
+          case 10: {
+            if (tag !== 82) {
+              break;
+            }
+
+            message.ententeVersion = reader.string();
             continue;
           }
           case 20: {

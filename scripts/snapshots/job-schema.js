@@ -1,0 +1,104 @@
+// The job's JSON Schema, for editors. It follows from the zod schemas of the job and of the built-in plugins.
+import { z } from 'zod';
+import { jobSchema } from '../../dist/core/src/internal.js';
+import { STRATEGIES } from '../../dist/server/src/strategies/built-ins.js';
+import { createRegistry } from '../../dist/trainers/src/internal.js';
+
+const convert = (schema) =>
+  z.toJSONSchema(schema, { target: 'draft-7', io: 'input', unrepresentable: 'any', override });
+const ref = (kind) => ({ $ref: `#/definitions/${kind}` });
+
+/** zod spells out the safe integers' range, and that keys are text. */
+function override({ jsonSchema: schema }) {
+  if (schema.maximum === Number.MAX_SAFE_INTEGER) delete schema.maximum;
+  if (schema.minimum === Number.MIN_SAFE_INTEGER) delete schema.minimum;
+  if (JSON.stringify(schema.propertyNames) === '{"type":"string"}') delete schema.propertyNames;
+}
+
+const [text, flag] = [{ type: 'string' }, { type: 'boolean' }];
+
+/**
+ * For each kind of plugin: the key that names one, and the keys that Entente reads before the plugin gets the rest.
+ * PyTorch's arguments may be null, as FATE writes unset ones.
+ */
+const KINDS = {
+  layer: {
+    key: 'layer',
+    common: { op: text, initializer: { type: 'object' }, frozen: flag, personal: flag, reinitialize: flag },
+    takesNull: true,
+  },
+  loss: {
+    key: 'loss_fn',
+    common: { reduction: { enum: ['mean', 'sum', 'batchmean'] }, ignore_index: { type: 'integer' } },
+    takesNull: true,
+  },
+  optimizer: { key: 'optimizer', common: { maximize: flag, config_type: { const: 'pytorch' } }, takesNull: true },
+  schedule: { key: 'name' },
+  trainer: { key: 'name', common: { version: text } },
+  dataset: { key: 'name' },
+  strategy: { key: 'name' },
+  callback: { key: 'name', common: { layers: { type: 'array', items: { type: ['string', 'number'] } } } },
+};
+
+/** The settings that hold further plugins. */
+const NESTED = { layer: { layers: ref('net') }, trainer: { callbacks: { type: 'array', items: ref('callback') } } };
+
+function orNull({ default: fallback, ...schema }) {
+  const either = typeof schema.type === 'string' && !schema.enum && !('const' in schema);
+  const nullable = either ? { ...schema, type: [schema.type, 'null'] } : { anyOf: [schema, { type: 'null' }] };
+  return { ...nullable, default: fallback };
+}
+
+const mapValues = (object, change) =>
+  Object.fromEntries(Object.entries(object).map(([key, value]) => [key, change(value, key)]));
+
+/** A name that is not built in may be a user's plugin, and takes any settings. None is required: a search may give it. */
+function section(kind, plugins, fallback) {
+  const { key, common = {}, takesNull } = KINDS[kind];
+  const loosened = (properties) => (takesNull ? mapValues(properties, orNull) : properties);
+  const cases = plugins.map(({ name, settings }) => {
+    const own = mapValues(convert(settings).properties, (schema, key) => NESTED[kind]?.[key] ?? schema);
+    return {
+      if: { properties: { [key]: { const: name } }, ...(name !== fallback && { required: [key] }) },
+      then: {
+        properties: { [key]: true, ...mapValues(common, () => true), ...loosened(own) },
+        additionalProperties: false,
+      },
+    };
+  });
+  const names = { anyOf: [{ enum: plugins.map(({ name }) => name) }, text], default: fallback };
+  return { type: 'object', properties: { [key]: names, ...loosened(common) }, allOf: cases };
+}
+
+export function jobJsonSchema() {
+  const registry = createRegistry(STRATEGIES);
+  const { $schema, properties: own, required, ...rest } = convert(jobSchema);
+  const sections = mapValues(KINDS, (_, kind) =>
+    section(kind, registry.all(kind), own[kind]?.properties.name?.default),
+  );
+  own.party_settings.additionalProperties.properties.optimizer = ref('optimizer');
+  // Not every validator reads the Unicode classes in these patterns, and one that does not would refuse good names.
+  delete own.model_name.pattern;
+  delete own.parties.items.pattern;
+  delete own.party_settings.propertyNames;
+  return {
+    $schema,
+    title: 'An Entente job',
+    ...rest,
+    properties: {
+      $schema: text,
+      ...own,
+      ...Object.fromEntries(['loss', 'optimizer', 'trainer', 'dataset', 'strategy'].map((kind) => [kind, ref(kind)])),
+      nn_define: ref('net'),
+      lr_schedule: ref('schedule'),
+      callbacks: NESTED.trainer.callbacks,
+    },
+    if: { required: ['search'] },
+    then: { required: ['rounds'] },
+    else: { required },
+    definitions: {
+      net: { type: ['array', 'object'], items: ref('layer'), additionalProperties: ref('layer') },
+      ...sections,
+    },
+  };
+}
