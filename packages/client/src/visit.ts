@@ -1,5 +1,6 @@
 import { setImmediate, setTimeout as delay } from 'node:timers/promises';
 import {
+  blamingRelease,
   bytesOf,
   decodeExtra,
   decodeMeta,
@@ -157,7 +158,9 @@ export class Visit {
       );
     }
     if (offer.heartbeatSeconds > 0) this.#link.beatEvery(offer.heartbeatSeconds);
-    const { terms } = await this.desk.accept(offer);
+    const { terms } = await this.desk.accept(offer).catch((error: unknown) => {
+      throw blamingRelease(error, 'The job', offer.ententeVersion);
+    });
     if (this.#link.closed) return;
     this.#joined = true;
     const description = encodeDescription(terms.source.description);

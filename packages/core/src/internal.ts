@@ -19,6 +19,7 @@ export * from './registry.js';
 export * from './settings.js';
 export * from './tensor.js';
 export * from './text.js';
+export * from './version.js';
 export * from './wire/data-codec.js';
 export * from './wire/model-codec.js';
 export * from './wire/tensor-codec.js';

@@ -52,7 +52,7 @@ export function statusOf({ plan, attendance, lobby, dispatcher, folder }: Server
 
 /** Takes up the counts of the server that ran here before. They are only for show, so a damaged file is passed over. */
 export async function restoreActivity(folder: string, activity: Activity): Promise<void> {
-  const earlier = await statusFile.read(join(folder, STATUS_FILE)).catch(() => undefined);
+  const earlier = await statusFile.readIfSound(join(folder, STATUS_FILE));
   if (earlier) activity.restore(earlier);
 }
 

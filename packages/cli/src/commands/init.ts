@@ -3,6 +3,7 @@ import { createRegistry, starterForPictures, starterJob, studyTable } from '#tra
 import type { Context } from '../context.js';
 import type { FormatFlags } from '../declare/flags.js';
 import type { OutputFlags } from '../declare/output-flags.js';
+import { schemaComment } from '../schema-comment.js';
 import { prepareOutput, writeOutput } from './output.js';
 
 interface Options extends FormatFlags, OutputFlags {
@@ -23,7 +24,7 @@ export async function run([data = '']: readonly string[], options: Options, { lo
   }
   await prepareOutput(options, [data]);
   const { text, kind } = await starterFor(data, options, log);
-  await writeOutput(options, text);
+  await writeOutput(options, schemaComment(out) + text);
   if (out === undefined) return;
   log.info(`Wrote a ${kind} job to ${out}. Try it on three parts of the data:`);
   const trial = ['simulate', out, '--data', data, '--parties', '3', '--out', 'runs/first'];

@@ -42,9 +42,7 @@ export async function consider(party: Party, offer: wire.Offer): Promise<Terms> 
   const { options, policy, registry, state, log } = party;
   if (!runIdSchema.safeParse(offer.runId).success)
     throw new EntenteError('protocol', "The server's run has no valid id.");
-  const common = within("The server's job (its Entente may be newer)", () =>
-    parseJob(decodeJsonObject(offer.jobJson, 'job')),
-  );
+  const common = within("The server's job", () => parseJob(decodeJsonObject(offer.jobJson, 'job')));
   const configurations = common.search && expandSearch(common, common.search).configurations;
   checkJob(
     policy,

@@ -47,7 +47,11 @@ export interface Head {
 
 export const NO_ENTRIES: Head = { number: 0, hash: '' };
 
-export const headFile = new JsonFormat(1, z.object({ number: z.int(), hash: z.string(), signature: z.base64() }));
+/** It has the log's version, and is read first, so a newer log is neither added to nor taken for an edited one. */
+export const headFile = new JsonFormat(
+  AUDIT_VERSION,
+  z.object({ number: z.int(), hash: z.string(), signature: z.base64() }),
+);
 
 export function headStatement({ number, hash }: Head): Buffer {
   return Buffer.from(`entente audit head 1\n${number}\n${hash}\n`);

@@ -168,7 +168,7 @@ export class RunFolder {
 
   async #takeOver(finished: boolean): Promise<void> {
     // It follows from the checkpoints, so a damaged one is just written again.
-    const found = await manifestFile.read(join(this.path, MANIFEST_FILE)).catch(() => undefined);
+    const found = await manifestFile.readIfSound(join(this.path, MANIFEST_FILE));
     const earlier = found?.run_id === this.run.run_id ? found : undefined;
     this.wasInterrupted = earlier?.status === 'running';
     if (finished && earlier?.status === 'completed') this.#completion = earlier;

@@ -5,6 +5,7 @@ import {
   encodeSchema,
   jobDigest,
   parseJob,
+  VERSION,
   type wire,
   withoutDefaults,
 } from '#core';
@@ -78,6 +79,7 @@ export async function assemble(options: ServerOptions, hosting: Hosting, cleanup
   const { run_id: runId, warm_start: warm } = folder.run;
   const terms = {
     runId,
+    ententeVersion: VERSION,
     jobJson: JSON.stringify(withoutDefaults(offered)),
     earlierSearch,
     plugins: [...plan.partyPlugins],

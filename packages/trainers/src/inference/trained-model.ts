@@ -1,4 +1,4 @@
-import { BUILT_IN, createLogger, EntenteError, openModel, within } from '#core';
+import { blamingRelease, BUILT_IN, createLogger, EntenteError, openModel, placed } from '#core';
 import type { Checkpoint, Logger, Measures, OpenedModel, Plugin, Registry, Tensor, Tensors } from '#core';
 import type { DataSource, OpenRequest, Rows } from '../data/dataset.js';
 import { spellClasses } from '../data/declarations.js';
@@ -46,16 +46,18 @@ export interface SceneOptions extends DataOptions {
 
 /** Rebuilds a saved net, once the user's plugins of these kinds are there in the versions that it was trained with. */
 export function rebuild(
-  { path, checkpoint: { meta, weights } }: OpenedModel,
+  { path, checkpoint: { meta, weights, ententeVersion } }: OpenedModel,
   registry: Registry,
   kinds: readonly string[] = [],
 ): { model: Model; weights: Tensors } {
   const needed = meta.plugins.filter(({ kind }) => ['layer', 'loss', ...kinds].includes(kind));
   registry.require(needed, 'The model');
-  return within(path, () => {
+  try {
     const model = new Model(meta, registry);
     return { model, weights: model.fitWeights(weights) };
-  });
+  } catch (error) {
+    throw blamingRelease(placed(path, error), 'The model', ententeVersion);
+  }
 }
 
 /** The server's copy of a model with personal layers has them untrained, so its scores would mean nothing. */
