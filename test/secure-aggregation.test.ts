@@ -383,7 +383,7 @@ describe('validation', () => {
   test("by a party that returns without its file does not show the other's measures", async () => {
     const site = federation();
     const { server } = await loseDream(site, {}, (name) => (name === 'torgersen' ? {} : validating));
-    site.party('dream');
+    site.party('dream', { acceptDataChange: true });
     await server.finished;
     expect(historyOf(site.out).map(({ validation }) => validation?.rows)).toEqual([2 * 68, undefined]);
   });
