@@ -1,18 +1,18 @@
 // LeNet on Fashion-MNIST as folders of PNG files, beside the same pictures from their IDX arrays.
-import { spawnSync } from 'node:child_process';
+import { execFile } from 'node:child_process';
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { promisify } from 'node:util';
 import { crc32, deflateSync, gunzipSync } from 'node:zlib';
-import { parse } from 'yaml';
-import { TEST, TRAIN } from './fashion-mnist.js';
-import { ENTENTE, inScratch, median, printTable } from './support.js';
+import { simulateLeNet, TEST, TRAIN } from './fashion-mnist.js';
+import { ENTENTE, inScratch, printTable } from './support.js';
+import { inTurns } from './turns.js';
 
 const PICTURES = Number(process.env.PICTURES ?? 60_000);
-const ROUNDS = 5;
-const RUNS = 2;
+const ROUNDS = 7;
 const SIDE = 28;
 const [IMAGES_HEADER, LABELS_HEADER] = [16, 8];
-const LENET_JOB = parse(readFileSync(new URL('../examples/fashion-mnist/job.yaml', import.meta.url), 'utf8'));
+const run = promisify(execFile);
 
 function words(...values) {
   return Buffer.from(Uint32Array.from(values).buffer).swap32();
@@ -52,43 +52,38 @@ function writeOut(source, folder) {
 }
 
 /** One party, one epoch a round. The test set is scored afterwards, so that a round's time is its epoch's. */
-function simulate(name, { train, test }) {
-  return inScratch((folder) => {
-    const [job, out] = [join(folder, 'job.json'), join(folder, 'run')];
-    const trainer = { ...LENET_JOB.trainer, local_epochs: 1 };
-    const changes = { rounds: ROUNDS, trainer, dataset: { name }, secure_aggregation: false };
-    writeFileSync(job, JSON.stringify({ ...LENET_JOB, ...changes }));
-    const began = performance.now();
-    const { stderr } = entente('simulate', job, '--party', `only=${train[name]}`, '--out', out, '--log-format', 'json');
-    const seconds = (performance.now() - began) / 1000;
-    const entries = stderr.split('\n').flatMap((line) => (line ? [JSON.parse(line)] : []));
-    const rounds = entries.filter(({ event }) => event === 'round').map((entry) => entry.seconds);
-    const { accuracy, loss } = JSON.parse(entente('evaluate', out, '--data', test[name], '--json').stdout);
-    return { epochs: rounds.slice(1), rest: seconds - rounds.reduce((sum, time) => sum + time), accuracy, loss };
+function train(name, data, side) {
+  return inScratch(async (folder) => {
+    const changes = { rounds: ROUNDS, trainer: { local_epochs: 1 }, dataset: { name }, secure_aggregation: false };
+    const ends = [];
+    const onRound = () => ends.push(side.now() / 1000);
+    await simulateLeNet(folder, { changes, parties: ['--party', `only=${data.train[name]}`], side, onRound });
+    const { stdout } = await run(process.execPath, [
+      ENTENTE,
+      'evaluate',
+      join(folder, 'run'),
+      '--data',
+      data.test[name],
+      '--json',
+    ]);
+    return { first: ends[0], epoch: (ends.at(-1) - ends[0]) / (ROUNDS - 1), ...JSON.parse(stdout) };
   });
-}
-
-function entente(...args) {
-  const result = spawnSync(process.execPath, [ENTENTE, ...args], { encoding: 'utf8' });
-  if (result.status !== 0) throw new Error(result.stderr);
-  return result;
 }
 
 export default async function images() {
   if (!existsSync(TRAIN)) throw new Error(`${TRAIN} is missing. Set FASHION_MNIST to the folder with the IDX files.`);
   await inScratch(async (folder) => {
     const data = { train: writeOut(TRAIN, join(folder, 'train')), test: writeOut(TEST, join(folder, 'test')) };
-    const runs = { array: [], image: [] };
-    for (let i = 0; i < RUNS; i++) for (const name in runs) runs[name].push(await simulate(name, data));
-    const epochOf = (name) => median(runs[name].flatMap(({ epochs }) => epochs));
+    const names = ['array', 'image'];
+    const results = await inTurns(names.map((name) => (side) => train(name, data, side)));
     printTable(
-      Object.entries(runs).map(([name, own]) => ({
-        'Data set': `\`${name}\``,
-        'Test accuracy, %': (100 * own[0].accuracy).toFixed(2),
-        'Test loss': own[0].loss.toFixed(6),
-        'Epoch, s': epochOf(name).toFixed(2),
-        'Times the arrays': (epochOf(name) / epochOf('array')).toFixed(2),
-        'Outside the rounds, s': median(own.map(({ rest }) => rest)).toFixed(1),
+      results.map(({ accuracy, loss, epoch, first }, i) => ({
+        'Data set': `\`${names[i]}\``,
+        'Test accuracy, %': (100 * accuracy).toFixed(2),
+        'Test loss': loss.toFixed(6),
+        'Cached epoch, s': epoch.toFixed(2),
+        'Times the arrays': (epoch / results[0].epoch).toFixed(2),
+        'Start and first epoch, s': first.toFixed(1),
       })),
     );
   });

@@ -1,26 +1,19 @@
 // What the manifest, the exports, TensorBoard and MLflow add to a round. Linux only, and it needs `mlflow`.
-// TRACKING_REPEATS=1 is a quick check.
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { startMlflow } from '../scripts/mlflow-server.js';
 import { simulateLeNet } from './fashion-mnist.js';
 import { measure } from './federation/measure.js';
-import { inScratch, median, printTable } from './support.js';
+import { inScratch, printTable } from './support.js';
+import { inTurns } from './turns.js';
 
-const REPEATS = Number(process.env.TRACKING_REPEATS ?? 2);
-const LENET_ROUNDS = 5;
+const LENET_ROUNDS = 13;
 const STRIPPED = { bare: 'without-results.js', untracked: 'without-trackers.js', full: undefined };
 
-/** Runs `action` so that the servers which it starts are those of one side. */
-async function onSide(side, mlflow, action) {
-  const before = process.env;
-  const strip = STRIPPED[side] && `--import ${new URL(`tracking/${STRIPPED[side]}`, import.meta.url)}`;
-  process.env = { ...before, MLFLOW_TRACKING_URI: mlflow.url, ...(strip && { NODE_OPTIONS: strip }) };
-  try {
-    return await action();
-  } finally {
-    process.env = before;
-  }
+/** The environment in which a server is that of one variant. */
+function environmentOf(variant, mlflow) {
+  const strip = STRIPPED[variant] && `--import ${new URL(`tracking/${STRIPPED[variant]}`, import.meta.url)}`;
+  return { ...process.env, MLFLOW_TRACKING_URI: mlflow.url, ...(strip && { NODE_OPTIONS: strip }) };
 }
 
 /** In milliseconds. Linux counts in hundredths of a second, and includes threads that have ended. */
@@ -35,43 +28,35 @@ function timeWithChildren(pid) {
 }
 
 /** Means from the end of the first round to the end of the last, so that work in the background counts. */
-async function leNet(side, mlflow) {
+async function leNet(variant, mlflow, side) {
   const marks = [];
   const onRound = (_, pid) =>
     marks.push({
-      round: performance.now(),
+      round: side.now(),
       server: ownTime(pid),
       parties: timeWithChildren(pid) - ownTime(pid),
       mlflow: timeWithChildren(mlflow.pid),
     });
   await inScratch(async (folder) => {
     const changes = { rounds: LENET_ROUNDS, trainer: { local_epochs: 1 } };
-    await onSide(side, mlflow, () => simulateLeNet(folder, { changes, onRound }));
+    await simulateLeNet(folder, { changes, env: environmentOf(variant, mlflow), side, onRound });
     const wrong = ['exports', 'tensorboard'].find(
-      (name) => existsSync(join(folder, 'run', name)) !== (side === 'full'),
+      (name) => existsSync(join(folder, 'run', name)) !== (variant === 'full'),
     );
-    if (wrong) throw new Error(`The ${side} side is not what it should be: look at ${wrong}/.`);
+    if (wrong) throw new Error(`The ${variant} variant is not what it should be: look at ${wrong}/.`);
   });
   const [first, last] = [marks[0], marks.at(-1)];
   const perRound = Object.keys(first).map((key) => [key, (last[key] - first[key]) / (marks.length - 1)]);
-  return { ...Object.fromEntries(perRound), ending: performance.now() - last.round };
+  return { ...Object.fromEntries(perRound), ending: side.now() - last.round };
 }
 
-async function withoutTraining(side, mlflow, settings) {
-  const { ends } = await onSide(side, mlflow, () => measure('entente', settings));
+/** Milliseconds a round. */
+async function withoutTraining(variant, mlflow, settings) {
+  const before = process.env;
+  process.env = environmentOf(variant, mlflow);
+  const { ends } = await measure('entente', settings).finally(() => (process.env = before));
   const counted = ends.slice(Math.floor(ends.length / 5));
-  return { round: (counted.at(-1) - counted[0]) / (counted.length - 1) };
-}
-
-/** Runs the sides in turn, in an order that flips, and returns each side's medians. */
-async function compare(sides, repeats, run) {
-  const results = Object.fromEntries(sides.map((side) => [side, []]));
-  for (let repeat = 0; repeat < repeats; repeat++) {
-    for (const side of repeat % 2 ? sides.toReversed() : sides) results[side].push(await run(side));
-  }
-  const medians = (runs) =>
-    Object.fromEntries(Object.keys(runs[0]).map((key) => [key, median(runs.map((r) => r[key]))]));
-  return sides.map((side) => ({ ...medians(results[side]), rounds: results[side].map(({ round }) => round) }));
+  return (counted.at(-1) - counted[0]) / (counted.length - 1);
 }
 
 const percent = (part, whole) => `${((100 * part) / whole).toFixed(1)} %`;
@@ -81,7 +66,7 @@ export default async function tracking() {
   try {
     // MLflow loads much of itself on its first requests.
     await withoutTraining('full', mlflow, { parties: 2, size: '4 kB', rounds: 5 });
-    const [bare, full] = await compare(['bare', 'full'], REPEATS, (side) => leNet(side, mlflow));
+    const [bare, full] = await inTurns(['bare', 'full'].map((variant) => (side) => leNet(variant, mlflow, side)));
     const work = bare.server + bare.parties;
     const row = (name, key, whole) => ({
       'LeNet, ms': name,
@@ -89,13 +74,11 @@ export default async function tracking() {
       With: full[key].toFixed(0),
       'Added, of a round': whole ? percent(full[key] - bare[key], whole) : '',
     });
-    const spread = ({ rounds }) => `${Math.min(...rounds).toFixed(0)} to ${Math.max(...rounds).toFixed(0)}`;
     printTable([
       row('A round', 'round', bare.round),
-      { ...row('Its range over the runs', 'round'), Without: spread(bare), With: spread(full) },
       row("The parties' processor time in it", 'parties'),
       row("The server's", 'server', work),
-      row("MLflow's", 'mlflow', work),
+      { ...row("MLflow's", 'mlflow'), Without: '', 'Added, of a round': percent(full.mlflow, work) },
       row('From the last round to the exit', 'ending'),
     ]);
 
@@ -104,8 +87,9 @@ export default async function tracking() {
       { parties: 10, size: '4 kB', rounds: 500 },
       { parties: 2, size: '100 MB', rounds: 3 },
     ]) {
-      const sides = await compare(Object.keys(STRIPPED), 1, (side) => withoutTraining(side, mlflow, settings));
-      const [none, untracked, all] = sides.map(({ round }) => round.toPrecision(4));
+      const times = [];
+      for (const variant of Object.keys(STRIPPED)) times.push(await withoutTraining(variant, mlflow, settings));
+      const [none, untracked, all] = times.map((time) => time.toPrecision(4));
       rows.push({
         'No training': `${settings.parties} parties, ${settings.size}`,
         'Without, ms': none,
