@@ -130,7 +130,7 @@ function withValue(section: Json | undefined, [key, ...rest]: readonly string[],
   if (section !== undefined && !isRecord(section)) {
     throw new EntenteError('job', `${quote(path)} leads nowhere: the job has no ${quote(key)} there. Check the path.`);
   }
-  const own = (section ?? {}) as JsonObject;
+  const own: JsonObject = section ?? {};
   if (value === null && rest.length === 0) return Object.fromEntries(Object.entries(own).filter(([k]) => k !== key));
   return { ...own, [key]: withValue(Object.hasOwn(own, key) ? own[key] : undefined, rest, value, path) };
 }

@@ -21,7 +21,7 @@ export class Feed {
   readonly #texts = new WeakMap<object, string>();
   #reading: Promise<unknown> = Promise.resolve();
   #queued: Promise<View> | undefined;
-  #timer: NodeJS.Timeout | undefined;
+  #refreshing = false;
 
   constructor(private readonly reader: RunReader) {}
 
@@ -42,7 +42,9 @@ export class Feed {
     response.on('close', () => this.#viewers.delete(viewer));
     response.writeHead(200, { 'content-type': 'text/event-stream', 'x-accel-buffering': 'no', connection: 'close' });
     this.#tell(viewer, await this.current());
-    this.#timer ??= setTimeout(() => void this.#refresh(), REFRESH_MS).unref();
+    if (this.#refreshing) return;
+    this.#refreshing = true;
+    setTimeout(() => void this.#refresh(), REFRESH_MS).unref();
   }
 
   /** Tells every page how things stand in the end. */
@@ -58,7 +60,7 @@ export class Feed {
 
   async #refresh(): Promise<void> {
     if (this.#viewers.size === 0) {
-      this.#timer = undefined;
+      this.#refreshing = false;
       return;
     }
     const began = performance.now();
@@ -66,7 +68,7 @@ export class Feed {
     // A slow page skips updates, and they do not pile up here.
     for (const viewer of this.#viewers) if (!viewer.response.writableNeedDrain) this.#tell(viewer, view);
     const pause = Math.min(HEARTBEAT_MS, Math.max(REFRESH_MS, REST * (performance.now() - began)));
-    this.#timer = setTimeout(() => void this.#refresh(), pause).unref();
+    setTimeout(() => void this.#refresh(), pause).unref();
   }
 
   #tell(viewer: Viewer, view: View, last = false): void {
