@@ -72,8 +72,10 @@ export class RunState {
     }
   }
 
-  saveModel(checkpoint: Checkpoint): Promise<void> {
-    return writeCheckpoint(join(this.path, checkpointName(checkpoint.round)), checkpoint);
+  async saveModel(checkpoint: Checkpoint): Promise<void> {
+    // A copy of the state folder may have dropped empty folders.
+    await makeFolder(join(this.path, CHECKPOINTS));
+    await writeCheckpoint(join(this.path, checkpointName(checkpoint.round)), checkpoint);
   }
 
   /** A search that goes on can find another winner, which has had fewer rounds. */
