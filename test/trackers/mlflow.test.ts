@@ -127,7 +127,8 @@ test('more rounds continue the run, replace its models, and show the changed set
 test('a round that runs again is logged again only where its result differs', async () => {
   const site = federation();
   const job = { rounds: 3, secure_aggregation: false };
-  const validatingOn = (file) => site.run(job, { ...tracked(), validate: undefined }, () => ({ validate: file }));
+  const validatingOn = (file) =>
+    site.run(job, { ...tracked(), validate: undefined }, () => ({ validate: file, acceptDataChange: true }));
   await validatingOn(validate);
   const before = curvesOf(site.out);
   truncateSync(join(site.out, 'checkpoints/round-000003.entente'), 100);

@@ -60,7 +60,8 @@ test('kills and torn records leave each round and each step there once', async (
 
 test.each(['true', 'false'])('a running TensorBoard follows a tear and a repeated round (fast: %s)', async (fast) => {
   const site = federation();
-  const run = (rounds, file) => site.run({ rounds, secure_aggregation: false }, {}, () => ({ validate: file }));
+  const run = (rounds, file) =>
+    site.run({ rounds, secure_aggregation: false }, {}, () => ({ validate: file, acceptDataChange: true }));
   await run(3, validate);
   const flags = ['--host', '127.0.0.1', '--port', '0', '--reload_interval', '1', `--load_fast=${fast}`];
   const server = spawn(program('tensorboard'), ['--logdir', join(site.out, 'tensorboard'), ...flags], {
