@@ -1,12 +1,12 @@
 // One party with a real server, alone (fedavg) and with a worker over mutual TLS. Each computes on one thread. Linux only.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { readFileSync, writeFileSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { floatTensor, Random, sizeOf } from '#core';
 import { encodeNpz } from '#trainers';
-import { ENTENTE, inScratch, median, printTable } from './support.js';
+import { ENTENTE, inScratch, median, printTable, processorMilliseconds } from './support.js';
 
 const QUICK = process.env.QUICK !== undefined;
 const ROUNDS = QUICK ? 2 : 4;
@@ -77,12 +77,6 @@ function start(args, onEntry = () => {}) {
   return { child, ended, listening };
 }
 
-/** Of all threads of a process, in user and in system mode. */
-function processorSeconds({ pid }) {
-  const fields = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ')[1].split(' ');
-  return (Number(fields[11]) + Number(fields[12])) / 100;
-}
-
 /** What each round but the first, which compiles, took from the end of the one before. */
 function measure(net, { cut, batch = net.batch }) {
   return inScratch(async (folder) => {
@@ -110,8 +104,8 @@ function measure(net, { cut, batch = net.batch }) {
         if (event !== 'round') return;
         marks.push({
           wall: performance.now() / 1000,
-          party: processorSeconds(party.child),
-          worker: processorSeconds(worker.child),
+          party: processorMilliseconds(party.child.pid) / 1000,
+          worker: processorMilliseconds(worker.child.pid) / 1000,
         });
       };
       const identity = ['--insecure', '--server', address, '--name', 'party', '--state', at('party')];

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { startMlflow } from '../scripts/mlflow-server.js';
 import { simulateLeNet } from './fashion-mnist.js';
 import { measure } from './federation/measure.js';
-import { inScratch, printTable } from './support.js';
+import { inScratch, printTable, processorMilliseconds } from './support.js';
 import { inTurns } from './turns.js';
 
 const LENET_ROUNDS = 13;
@@ -16,15 +16,9 @@ function environmentOf(variant, mlflow) {
   return { ...process.env, MLFLOW_TRACKING_URI: mlflow.url, ...(strip && { NODE_OPTIONS: strip }) };
 }
 
-/** In milliseconds. Linux counts in hundredths of a second, and includes threads that have ended. */
-function ownTime(pid) {
-  const fields = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ').at(-1).split(' ');
-  return 10 * (Number(fields[11]) + Number(fields[12]));
-}
-
 function timeWithChildren(pid) {
   const children = readFileSync(`/proc/${pid}/task/${pid}/children`, 'utf8').split(' ').filter(Boolean);
-  return children.reduce((sum, child) => sum + timeWithChildren(child), ownTime(pid));
+  return children.reduce((sum, child) => sum + timeWithChildren(child), processorMilliseconds(pid));
 }
 
 /** Means from the end of the first round to the end of the last, so that work in the background counts. */
@@ -33,8 +27,8 @@ async function leNet(variant, mlflow, side) {
   const onRound = (_, pid) =>
     marks.push({
       round: side.now(),
-      server: ownTime(pid),
-      parties: timeWithChildren(pid) - ownTime(pid),
+      server: processorMilliseconds(pid),
+      parties: timeWithChildren(pid) - processorMilliseconds(pid),
       mlflow: timeWithChildren(mlflow.pid),
     });
   await inScratch(async (folder) => {
