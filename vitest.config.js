@@ -5,6 +5,8 @@ const packages = fileURLToPath(new URL('packages', import.meta.url));
 
 // A developer's own MLflow server must not get the tests' runs.
 for (const name of Object.keys(process.env)) if (name.startsWith('MLFLOW_')) delete process.env[name];
+// Tests stay on loopback, and with this set every process that they start first spends 0.1 s reading certificates.
+delete process.env.NODE_EXTRA_CA_CERTS;
 
 /** These need more than Node, so each is a folder under test/ with a command of its own: `npm run test:NAME`. */
 const APART = ['browser', 'trackers'];
@@ -22,6 +24,10 @@ export default defineConfig({
     testTimeout: 120_000,
     hookTimeout: 120_000,
     maxWorkers: 2,
+    // Loading the source anew for each file would take a fifth of the time. These undo what a test may leave behind.
+    isolate: false,
+    restoreMocks: true,
+    unstubEnvs: true,
     projects: [
       { name: 'node', include: ['packages/*/src/**/*.test.ts', 'test/**/*.test.ts'], exclude: APART.map(testsOf) },
       ...APART.map((name) => ({ name, include: [testsOf(name)] })),

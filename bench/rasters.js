@@ -3,8 +3,8 @@ import { execFile } from 'node:child_process';
 import { statSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { startServer } from '../dist/server/src/index.js';
-import { createLogger } from '../dist/core/src/index.js';
+import { startServer } from 'entente/server';
+import { createLogger } from 'entente/core';
 import { BANDS, writeScene } from './rasters/scene.js';
 import { ENTENTE, inScratch, printTable } from './support.js';
 

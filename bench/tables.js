@@ -3,7 +3,7 @@ import { execFileSync } from 'node:child_process';
 import { appendFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { Random } from '../dist/core/src/index.js';
+import { Random } from 'entente/core';
 import { inScratch, median, printTable, PYTHON } from './support.js';
 
 const COLUMNS = 30;

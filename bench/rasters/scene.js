@@ -1,8 +1,8 @@
 // Writes large GeoTIFFs in seconds, by repeating a few blocks of noise.
 import { closeSync, openSync, writeSync } from 'node:fs';
 import { deflateSync } from 'node:zlib';
-import { Random } from '../../dist/core/src/index.js';
-import { TAG } from '../../dist/trainers/src/data/raster/tags.js';
+import { Random } from 'entente/core';
+import { TAG } from '#trainers';
 
 export const BANDS = 8;
 const TILE = 256;

@@ -2,8 +2,8 @@
 import { createReadStream } from 'node:fs';
 import { finished } from 'node:stream/promises';
 import { parse } from 'csv-parse';
-import { Registry, SILENT } from '../../dist/core/src/internal.js';
-import { DATA_PLUGINS, openData, schemaAlone } from '../../dist/trainers/src/data/internal.js';
+import { Registry, SILENT } from '#core';
+import { DATA_PLUGINS, openData, schemaAlone } from '#trainers';
 
 const [reader, path] = process.argv.slice(2);
 const start = performance.now();

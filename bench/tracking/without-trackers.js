@@ -1,5 +1,5 @@
 // Loaded with --import. It takes the trackers out of a server that is started with them.
-import { Tracking } from '../../dist/server/src/tracking/tracking.js';
+import { Tracking } from '#server';
 
 if (!Tracking.prototype.follow) throw new Error('This benchmark no longer fits the server.');
 Tracking.prototype.follow = async () => undefined;

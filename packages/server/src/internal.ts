@@ -8,3 +8,8 @@ export { searchAsOffered } from './search/origin.js';
 export { planAny } from './search/plan.js';
 export { checkPartySettings, planJob } from './run/plan.js';
 export { trackRun } from './tracking/tracking.js';
+
+// For scripts/ and bench/.
+export { Publisher } from './folder/publisher.js';
+export { STRATEGIES } from './strategies/built-ins.js';
+export { Tracking } from './tracking/tracking.js';

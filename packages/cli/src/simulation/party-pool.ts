@@ -1,7 +1,7 @@
 import { fork, type ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
 import { availableParallelism } from 'node:os';
-import { EntenteError, jobForParty, type Job, type Logger } from '#core';
+import { EntenteError, jobForParty, packagePath, type Job, type Logger } from '#core';
 import type { Profile } from '#trainers';
 import type { Order, PartyOptions, Report } from './messages.js';
 
@@ -78,7 +78,7 @@ export class PartyPool {
 
   #fork(): ChildProcess {
     // What a plugin prints must not mix with the results on standard output.
-    const child = fork(new URL('party-process.js', import.meta.url), this.pluginModules, {
+    const child = fork(packagePath('dist/cli/src/simulation/party-process.js'), this.pluginModules, {
       stdio: ['ignore', 2, 2, 'ipc'],
     });
     child.on('message', (report: Report) => this.#hear(report));

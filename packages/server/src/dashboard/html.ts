@@ -1,8 +1,6 @@
 import { createHash } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
-import { createRequire } from 'node:module';
-import { dirname, join } from 'node:path';
-import { EntenteError, messageOf } from '#core';
+import { EntenteError, messageOf, packagePath } from '#core';
 import type { Start } from './view.js';
 
 /** The page's bundled code, with the policy that lets nothing else run or load. */
@@ -20,8 +18,7 @@ export async function loadPage(): Promise<Page> {
 }
 
 async function readAsset(name: string): Promise<string> {
-  const root = dirname(createRequire(import.meta.url).resolve('entente/package.json'));
-  return readFile(join(root, 'dist/server/page', name), 'utf8').catch((error: unknown) => {
+  return readFile(packagePath('dist/server/page', name), 'utf8').catch((error: unknown) => {
     const message = `The dashboard's page is missing (${messageOf(error)}). Run npm run build, or install Entente again.`;
     throw new EntenteError('failed', message, { cause: error });
   });

@@ -1,10 +1,7 @@
 import { resolve } from 'node:path';
-import { fileURLToPath } from 'node:url';
 import protobuf from 'protobufjs';
 import descriptor from 'protobufjs/ext/descriptor.js';
-
-// The same from the source and from the build.
-const PROTO_FOLDER = fileURLToPath(new URL('../../../../proto', import.meta.url));
+import { packagePath } from '#core';
 
 interface MessageDescriptor {
   name: string;
@@ -27,7 +24,7 @@ function nameMapEntries(message: MessageDescriptor): void {
 /** Encoded `FileDescriptorProto`s for these files, whose paths are absolute or under proto/, and for their imports. */
 export function describeFiles(paths: readonly string[]): Uint8Array[] {
   const root = new protobuf.Root();
-  root.resolvePath = (_, path) => resolve(PROTO_FOLDER, path);
+  root.resolvePath = (_, path) => resolve(packagePath('proto'), path);
   root.loadSync([...paths], { keepCase: true }).resolveAll();
   const { file: files } = root.toDescriptor('proto3') as unknown as { file: { messageType: MessageDescriptor[] }[] };
   return files.map((file) => {

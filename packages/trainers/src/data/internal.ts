@@ -12,6 +12,7 @@ export { misfitWithSchema } from './misfit.js';
 export { keyOf } from './names.js';
 export { checkDataset, openData } from './open.js';
 export { parsePartition } from './partition.js';
+export { TAG } from './raster/tags.js';
 export { warnOfOddColumns, withDeviations, withMeans } from './statistics.js';
 export { profileTable, type ColumnProfile } from './table/profile.js';
 

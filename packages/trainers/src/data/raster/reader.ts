@@ -1,17 +1,11 @@
-import { createRequire } from 'node:module';
 import { tmpdir } from 'node:os';
-import { dirname, join } from 'node:path';
 import { Worker } from 'node:worker_threads';
-import { EntenteError, fileError, placed } from '#core';
+import { EntenteError, fileError, packagePath, placed } from '#core';
 import { damaged } from '../bytes.js';
 import type { Scene } from './layout.js';
 import type { Answers, Fault, Question, Reply } from './worker/main.js';
 
-/** A thread can only run the build, even where this file is run from its source. */
-const WORKER = join(
-  dirname(createRequire(import.meta.url).resolve('entente/package.json')),
-  'dist/trainers/src/data/raster/worker/main.js',
-);
+const WORKER = packagePath('dist/trainers/src/data/raster/worker/main.js');
 
 /** The process's one decoding thread. It keeps the process alive only while a question is open. */
 class Thread {

@@ -1,7 +1,5 @@
-import { createRequire } from 'node:module';
-import { dirname, join } from 'node:path';
 import { Worker } from 'node:worker_threads';
-import { EntenteError } from '#core';
+import { EntenteError, packagePath } from '#core';
 import type { Values } from '../graph/value.js';
 import { encodeGraph } from '../onnx/encode.js';
 import { explained } from './program.js';
@@ -28,8 +26,7 @@ export class ComputeThread {
 
   constructor({ options }: Runtime) {
     free([{ data: new Uint8Array(LARGE_BLOCK_BYTES) }]);
-    // Found through the package, so that it is the built file wherever this one runs from.
-    const entry = join(dirname(createRequire(import.meta.url).resolve('#trainers')), 'engine/runtime/thread-main.js');
+    const entry = packagePath('dist/trainers/src/engine/runtime/thread-main.js');
     const workerData: ThreadData = { options, closing: this.#closing };
     this.#worker = new Worker(entry, { workerData, execArgv: [] });
     this.#worker.on('message', (reply: ThreadReply) => {
