@@ -1,5 +1,5 @@
 // Whole shuffled epochs through the real trainer, in turns with PyTorch, each on one thread.
-// NETS=lenet,cnn chooses nets, and TURNS the number of timed epochs.
+// NETS=lenet,cnn chooses nets, and TURNS the number of timed epochs. PROFILE=1 gives the operators' shares instead.
 import { spawn } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -9,9 +9,11 @@ import { NO_EXTRA_DATA, parseJob, Random, SILENT, sizeOf } from '#core';
 import { createRegistry, Model, openData, openTrainer, Runtime, schemaAlone } from '#trainers';
 import { inScratch, median, printTable, PYTHON } from './support.js';
 import { NETS } from './training/nets.js';
+import { profileInto, sharesIn } from './training/profile.js';
 
 const SGD = { lr: 0.01, momentum: 0.9 };
 const WARM_UP_TURNS = 2;
+const PROFILED_STEPS = 40;
 const TURNS = Number(process.env.TURNS ?? 9);
 
 function startPeer() {
@@ -131,13 +133,27 @@ async function compare(net, peer) {
   };
 }
 
+/** The profiler keeps every node's every run, so the epoch is a short one. */
+function profile(net) {
+  return inScratch(async (folder) => {
+    const runtime = await Runtime.open({ threads: 1 });
+    profileInto(folder, runtime);
+    const epoch = await ententeEpochs({ ...net, rows: PROFILED_STEPS * net.batch }, runtime);
+    await epoch(1);
+    await runtime.close();
+    if (process.env.KEEP) (await import('node:fs')).cpSync(folder, process.env.KEEP, {recursive:true});
+    return { Net: net.title, 'Where the time goes': sharesIn(folder) };
+  });
+}
+
 export default async function training() {
-  const peer = startPeer();
+  const nets = (process.env.NETS?.split(',') ?? Object.keys(NETS)).map((name) => NETS[name]);
+  const peer = process.env.PROFILE ? undefined : startPeer();
   const rows = [];
   try {
-    for (const name of process.env.NETS?.split(',') ?? Object.keys(NETS)) rows.push(await compare(NETS[name], peer));
+    for (const net of nets) rows.push(await (peer ? compare(net, peer) : profile(net)));
   } finally {
-    peer.stop();
+    peer?.stop();
   }
   printTable(rows);
 }
