@@ -109,7 +109,7 @@ test('bytes and other types mix neither among parties nor with a model', async (
 });
 
 test.each([
-  ['a missing array', () => [npz, { x: 'images' }], /no array "images", only "x".*--format x=/],
+  ['a missing array', () => [npz, { x: 'images' }], /no array "images", only "x".*--data-format x=/],
   ['pickled objects', () => [npz, { y: 'objects' }], /the type "\|O"/],
   ['text as inputs', () => [npz, { x: 'names' }], /holds text/],
   ['one-hot classes', () => [npz, { y: 'targets' }], /argmax/],

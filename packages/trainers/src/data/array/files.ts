@@ -64,7 +64,7 @@ async function pairInZip(entries: readonly ZipEntry[], zipBytes: number, options
         Math.min(entry.size, zipBytes * BEST_COMPRESSION),
       );
     throw dataError(
-      `it has no array ${quote(options[key])}, only ${quotedList(entries.map(nameOf))}. Choose one with --format ${key}=NAME (or dataset.${key} in the job).`,
+      `it has no array ${quote(options[key])}, only ${quotedList(entries.map(nameOf))}. Choose one with --data-format ${key}=NAME (or dataset.${key} in the job).`,
     );
   };
   return { x: await open('x'), y: options.needsLabels || find(options.y) ? await open('y') : undefined };

@@ -47,7 +47,7 @@ export interface RawArrays {
 export const MOST_CHANNELS = 4;
 
 export function readArrays(request: ArrayRequest): Promise<RawArrays> {
-  const format = parseSettings(z.strictObject(formatKeys), request.format ?? {}, '--format', 'usage');
+  const format = parseSettings(z.strictObject(formatKeys), request.format ?? {}, '--data-format', 'usage');
   const settings = { ...request.settings, ...format };
   const options = { x: settings.x ?? 'x', y: settings.y ?? 'y', needsLabels: request.purpose !== 'predict' };
   return withArrays(request.path, options, (pair) => readPair(pair, { ...request, settings }));

@@ -41,7 +41,7 @@ export async function readCatalogue(request: ImageRequest): Promise<Catalogue> {
   if (key !== undefined) {
     throw new EntenteError(
       'usage',
-      `--format ${key} is for a table of file names. For pictures alone, there is only --format cache.`,
+      `--data-format ${key} is for a table of file names. For pictures alone, there is only --data-format cache.`,
     );
   }
   const label = labelName(request);

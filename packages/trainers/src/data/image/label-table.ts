@@ -12,7 +12,7 @@ import { openSheet } from '../table/sheet.js';
 import { labelName, type Catalogue } from './catalogue.js';
 import { FILE_COLUMNS, type ImageRequest } from './settings.js';
 
-/** A table of any format that names pictures in its own folder, or in `--format folder=PATH`, and their labels. */
+/** A table of any format that names pictures in its own folder, or in `--data-format folder=PATH`, and their labels. */
 export async function readLabelTable(request: ImageRequest, fileColumns = [...FILE_COLUMNS, 'id']): Promise<Catalogue> {
   const { path, settings, purpose, schema } = request;
   const { folder: root = dirname(path), ...format } = request.format ?? {};
@@ -101,7 +101,7 @@ function findFiles(names: readonly string[], present: readonly string[], root: s
   const absent = names.filter((_, row) => matches[row]!.length === 0);
   if (absent.length > 0) {
     throw dataError(
-      `${root} lacks ${counted(absent.length, 'picture')} that the table names: ${listOf(absent.map(quote), 3)}. Correct the names, or give their folder with --format folder=PATH.`,
+      `${root} lacks ${counted(absent.length, 'picture')} that the table names: ${listOf(absent.map(quote), 3)}. Correct the names, or give their folder with --data-format folder=PATH.`,
     );
   }
   const seen = new Set<string>();

@@ -22,7 +22,7 @@ const CHANNELS = { 1: ['grey'], 3: ['red', 'green', 'blue'] } as Readonly<Record
 export async function openPictures(request: ImageRequest): Promise<DataSource> {
   const { path, settings, schema, purpose, log } = request;
   const { cache, ...format } = request.format ?? {};
-  const { cache: cacheBytes } = parseSettings(z.object({ cache: cacheSetting }), { cache }, '--format', 'usage');
+  const { cache: cacheBytes } = parseSettings(z.object({ cache: cacheSetting }), { cache }, '--data-format', 'usage');
   const catalogue = ownPart(await readCatalogue({ ...request, format }), request);
   for (const note of catalogue.notes) log.info(`${path}: ${note}`);
   const paths = catalogue.files.map((file) => join(catalogue.root, file));
@@ -167,7 +167,7 @@ class ImageSource implements DataSource {
       `The net gets ${rowShape[0] === 1 ? 'grey' : 'colour'} pictures of the shape ${formatShape(rowShape)}, from ${deep ? 16 : 8} bits a value.`,
       room === this.rows
         ? 'All fit in the cache.'
-        : `The cache holds ${counted(room, 'picture')}. To hold more, give --format cache=MEGABYTES.`,
+        : `The cache holds ${counted(room, 'picture')}. To hold more, give --data-format cache=MEGABYTES.`,
     ];
     return { notes, columns: [], classCounts: this.#tally };
   }

@@ -117,7 +117,7 @@ async function readLabels(scene: Header, settings: OwnSettings): Promise<Header>
   const file = labelPathOf(path, settings.labels);
   if (!existsSync(file) || file === resolve(path)) {
     throw dataError(
-      `${path} has no label raster at ${file}. Put it there, or say where it is with dataset.labels or --format labels=PATH. For an autoencoder, set dataset.target to input.`,
+      `${path} has no label raster at ${file}. Put it there, or say where it is with dataset.labels or --data-format labels=PATH. For an autoencoder, set dataset.target to input.`,
     );
   }
   const header = await readWithSidecars(file);

@@ -26,7 +26,7 @@ export const rasterSettings = z
       .string()
       .refine(
         (path) => path !== '' && !/^[/\\]|^\w:|(?:^|[/\\])\.\.(?:[/\\]|$)/.test(path),
-        "give a path within the scene's folder. For another place, each party can give --format labels=PATH.",
+        "give a path within the scene's folder. For another place, each party can give --data-format labels=PATH.",
       )
       .optional(),
     bands: bandList.optional(),
@@ -75,9 +75,9 @@ const formatSchema = z.strictObject({
   cache: cacheSetting,
 });
 
-/** The job's settings under this party's `--format` flags, with its cache's size in bytes. */
+/** The job's settings under this party's `--data-format` flags, with its cache's size in bytes. */
 export type OwnSettings = RasterSettings & { readonly cache: number };
 
 export function ownSettings({ settings, format }: Pick<RasterRequest, 'settings' | 'format'>): OwnSettings {
-  return { ...settings, ...parseSettings(formatSchema, format ?? {}, '--format', 'usage') };
+  return { ...settings, ...parseSettings(formatSchema, format ?? {}, '--data-format', 'usage') };
 }

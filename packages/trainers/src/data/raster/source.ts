@@ -60,7 +60,7 @@ export async function openScenes(request: RasterRequest): Promise<DataSource> {
   const source = within(path, () => new RasterSource({ request, settings, found, reader }, parts, purpose));
   if (purpose === 'train' && settings.cache < source.workingBytes) {
     log.warn(
-      `${path}: with so small a cache, the same blocks are decoded many times. Give --format cache=${Math.ceil(source.workingBytes / MEGABYTE) + 1} or more.`,
+      `${path}: with so small a cache, the same blocks are decoded many times. Give --data-format cache=${Math.ceil(source.workingBytes / MEGABYTE) + 1} or more.`,
     );
   }
   return source;

@@ -3,7 +3,7 @@ import { z } from 'zod';
 export const MEGABYTE = 2 ** 20;
 const DEFAULT_CACHE_MEGABYTES = 128;
 
-/** `--format cache=MEGABYTES`, in bytes. No job has this key: the memory is the party's. */
+/** `--data-format cache=MEGABYTES`, in bytes. No job has this key: the memory is the party's. */
 export const cacheSetting = z
   .string()
   .regex(/^\d{1,7}$/, 'give a whole number of megabytes, such as 512.')

@@ -128,7 +128,7 @@ describe('cells', () => {
   test('other encodings are read when named', async () => {
     const path = file(Buffer.from('x,y\n1,\xe4\xe0\n2,\xed\xe5\xf2\n', 'latin1'));
     expect((await load(path, {}, { format: { encoding: 'windows-1251' } })).schema.classes).toEqual(['да', 'нет']);
-    expect(await refusal(open(path, { encoding: 'utf-8' }))).toMatch(/not valid utf-8.*--format encoding=/);
+    expect(await refusal(open(path, { encoding: 'utf-8' }))).toMatch(/not valid utf-8.*--data-format encoding=/);
   });
 });
 
@@ -145,7 +145,7 @@ describe('1,234', () => {
 
   test('is not settled by a code', async () => {
     const message = await refusal(open(file('a;b;y\n1,234;250.1;0\n3;9;1\n'), { categorical: ['b'] }));
-    expect(message).toMatch(/data\.csv: line 2, column "a": "1,234" may be.*--format decimal=point.*dataset\.decimal/);
+    expect(message).toMatch(/data\.csv: line 2, column "a": "1,234" may be.*--data-format decimal=point.*dataset\.decimal/);
   });
 
   test("is settled by the job, and the party's flag wins", async () => {
@@ -183,7 +183,7 @@ describe('formats with types', () => {
 
   test('a workbook with two likely sheets needs one named', async () => {
     const path = fixture('years.xlsx');
-    expect(await refusal(open(path))).toMatch(/"2023" and "2024".*--format sheet=/);
+    expect(await refusal(open(path))).toMatch(/"2023" and "2024".*--data-format sheet=/);
     expect((await load(path, { sheet: 2023 })).x).toEqual([1, 1, 2.5]);
     expect((await load(path, { sheet: 1 })).x).toEqual([1, 1, 2.5]);
     expect(await refusal(open(path, { sheet: 2024 }))).toContain('row 4, column "x": "n.d." is not a number');

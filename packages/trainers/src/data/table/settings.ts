@@ -19,7 +19,7 @@ function isEncoding(label: string): boolean {
   }
 }
 
-/** How a file is written. A job gives these for all parties, and a party's own `--format` overrides them. */
+/** How a file is written. A job gives these for all parties, and a party's own `--data-format` overrides them. */
 export const formatKeys = {
   separator: z
     .string()
@@ -40,14 +40,14 @@ const formatSchema = z.strictObject(formatKeys);
 
 export type Format = z.output<typeof formatSchema>;
 
-/** Reads a party's `--format KEY=VALUE` flags. */
+/** Reads a party's `--data-format KEY=VALUE` flags. */
 export function parseFormat({ header, missing, ...rest }: Readonly<Record<string, string>> = {}): Format {
   const given = {
     ...rest,
     ...(header !== undefined && { header: /^\d+$/.test(header) ? Number(header) : header }),
     ...(missing !== undefined && { missing: missing.split(',') }),
   };
-  return parseSettings(formatSchema, given, '--format', 'usage');
+  return parseSettings(formatSchema, given, '--data-format', 'usage');
 }
 
 /** A party's flags win over the job, but its spellings of an empty cell add to the job's. */
@@ -56,9 +56,9 @@ export function formatOf(job: Format, flags: Readonly<Record<string, string>> | 
   return { ...job, ...own, missing: [...(job.missing ?? []), ...(own.missing ?? [])] };
 }
 
-/** Names both ways to give a format key: "--format decimal=comma (or dataset.decimal in the job)". */
+/** Names both ways to give a format key: "--data-format decimal=comma (or dataset.decimal in the job)". */
 export function formatAdvice(key: keyof Format, ...values: string[]): string {
-  return `${values.map((value) => `--format ${key}=${value}`).join(' or ')} (or dataset.${key} in the job)`;
+  return `${values.map((value) => `--data-format ${key}=${value}`).join(' or ')} (or dataset.${key} in the job)`;
 }
 
 export const tableSettings = z

@@ -56,7 +56,7 @@ export async function predictScenes(request: ScenesRequest): Promise<string[]> {
   const [bands, wanted] = [scenes[0]!.scene.input.bands.length, meta.schema.rowShape[0]!];
   if (bands !== wanted) {
     throw dataError(
-      `${path}: it has ${counted(bands, 'band')}, but the model takes ${wanted}. Choose them with --format bands=1,2,3.`,
+      `${path}: it has ${counted(bands, 'band')}, but the model takes ${wanted}. Choose them with --data-format bands=1,2,3.`,
     );
   }
   const files = scenes.map(({ name }) => (isFolder ? join(out, name) : out));

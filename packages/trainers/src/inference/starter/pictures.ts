@@ -189,7 +189,7 @@ async function rasterJob(path: string, scene: string, options: Options): Promise
   const dataset = [
     '  name: raster',
     labelled
-      ? "  target: labels # Each scene's are in NAME_labels.tif beside it, or where --format labels=PATH says."
+      ? "  target: labels # Each scene's are in NAME_labels.tif beside it, or where --data-format labels=PATH says."
       : '  target: input # No NAME_labels.tif lies beside the scene, so the net learns to restore its input.',
     `  chunk: ${CHUNK} # The net sees squares of so many pixels.`,
     ...declared,

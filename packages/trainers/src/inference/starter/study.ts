@@ -46,7 +46,7 @@ export async function studyTable(path: string, options: StudyOptions): Promise<S
   const others = columns.filter((column) => column !== label);
   const files = others.find(({ name }) => FILE_COLUMNS.includes(keyOf(name)));
   if (files)
-    log.info(`If ${quote(files.name)} names pictures to learn from, give their folder with --format folder=PATH.`);
+    log.info(`If ${quote(files.name)} names pictures to learn from, give their folder with --data-format folder=PATH.`);
   const ignored = new Map(
     others.flatMap((column) => {
       const reason = reasonToIgnore(column, rows);
