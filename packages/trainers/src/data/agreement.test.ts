@@ -9,7 +9,7 @@ import {
   withDeviations,
   withMeans,
 } from './internal.js';
-import { file, load, open, penguins, refusal, warningLog } from './testing/open.js';
+import { file, load, open, penguins, refusal, registry, warningLog } from './testing/open.js';
 
 /** Runs the whole agreement between parties named a, b, c and so on. They are listed last first, to show that order is by name. */
 async function agree(paths, settings = {}, more = {}) {
@@ -86,11 +86,41 @@ test.each([
   ['features', ['n', 'c'], ['n']],
   ['categories', { c: ['u', 'V'] }, { c: ['u', 'v', 'w'] }],
   ['scaling', { n: { mean: 2, deviation: 1 } }, { n: { mean: 0, deviation: 1 } }],
+  ['scale', 'standard', 'none'],
 ])("a warm start refuses declared %s that are not its model's", async (key, same, other) => {
   const paths = files('n,c,y\n1,u,a\n3,v,b\n');
   const { schema: inherited } = await agree(paths);
   expect((await agree(paths, { [key]: same }, { inherited })).schema).toEqual(inherited);
   expect(await refusal(agree(paths, { [key]: other }, { inherited }), 'job')).toContain(`Remove dataset.${key}`);
+});
+
+describe('a warm start holds the job against its model', () => {
+  const inherited = {
+    task: 'binary',
+    classes: ['10', '2'],
+    columns: [{ kind: 'number', name: 'n', mean: 2, deviation: 1 }],
+    standardised: false,
+  };
+  const start = (dataset) => () => new Agreement({ dataset, task: 'auto', labels: 'classes', registry, inherited });
+
+  test.each([
+    [{ name: 'table' }],
+    [{ name: 'table', ignore: ['other'], categorical: ['y'] }],
+    [{ name: 'image' }],
+    [{ name: 'image', class_order: 'text', group: 'n' }],
+  ])('and takes %j, whatever the defaults', (dataset) => {
+    expect(start(dataset)).not.toThrow();
+  });
+
+  test.each([
+    ['table', 'scale', 'standard', 'scale: none'],
+    ['image', 'class_order', 'natural', 'the classes "10" and "2", in this order'],
+    ['table', 'categorical', ['N'], 'numbers in "N"'],
+    ['table', 'ignore', ['n'], 'the column "n" as an input'],
+    ...['label', 'id', 'weight', 'group'].map((key) => ['table', key, 'n', 'the column "n" as an input']),
+  ])("and refuses the %s data set's %s %j", (name, key, value, held) => {
+    expect(start({ name, [key]: value })).toThrow(`dataset.${key}: the model in initial_weights has ${held}`);
+  });
 });
 
 describe('a party that does not fit', () => {

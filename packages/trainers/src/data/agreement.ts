@@ -13,10 +13,11 @@ import {
   type Task,
 } from '#core';
 import type { DataSource } from './dataset.js';
-import { byColumn, checkInherited, declarationsSchema, strayDeclaration, type Declarations } from './declarations.js';
+import { byColumn, declarationsSchema, orderedClasses, strayDeclaration, type Declarations } from './declarations.js';
+import { checkInherited } from './inherited.js';
 import { MAX_INPUTS } from './limits.js';
 import { classMisfit, columnMisfit, kindMisfit, layoutMisfit, misfitWithSchema } from './misfit.js';
-import { byName, classKeyOf, keyOf, quotedList, sortedUnion } from './names.js';
+import { byName, keyOf, quotedList, sortedUnion } from './names.js';
 import { resolveDataset } from './open.js';
 import { withDeviations, withMeans } from './statistics.js';
 
@@ -47,7 +48,7 @@ export class Agreement {
     this.#declared = parseSettings(declarationsSchema, settings ?? {}, 'dataset');
     this.needsReference = !options.inherited && !this.#declared.features;
     this.#checkTask();
-    if (options.inherited) checkInherited(this.#declared, options.inherited);
+    if (options.inherited) checkInherited(options.dataset, this.#declared, options.inherited);
   }
 
   /** Why a party with this data cannot join, if it cannot. */
@@ -75,8 +76,7 @@ export class Agreement {
     const { label, labelShape, rowShape, bytes, perPixel } = all[0]!;
     const columns = this.#columns(all);
     const reported = all.flatMap((description) => description.classes);
-    const union = sortedUnion(reported, classKeyOf);
-    if (this.#declared.class_order === 'text') union.sort(byCodePoint);
+    const union = orderedClasses(reported, this.#declared.class_order);
     const classes = labels === 'values' ? [] : (this.#declared.classes ?? union);
     const schema: DataSchema = {
       task: this.#task(classes),

@@ -1,6 +1,7 @@
 import { z } from 'zod';
-import { EntenteError, quote, type DataSchema } from '#core';
-import { byName, classKeyOf, isPlainNumber, keyOf, notAmong, quotedList, spellNumber } from './names.js';
+import { byCodePoint, quote } from '#core';
+import type { OpenRequest } from './dataset.js';
+import { classKeyOf, isPlainNumber, keyOf, notAmong, sortedUnion, spellNumber } from './names.js';
 
 /** YAML reads an unquoted `2024` or `true` as something other than text. */
 export const nameSetting = z.union([z.string(), z.number(), z.boolean()]).transform(String);
@@ -19,16 +20,32 @@ export const nameList = distinctList(keyOf);
 
 /** The keys of `dataset` that settle in advance what the parties would otherwise agree on. */
 export const declarationKeys = {
-  features: nameList.min(1, 'name at least one column, or leave the key out.').optional(),
-  classes: distinctList(classKeyOf).min(2, 'list at least two classes, or leave the key out.').optional(),
-  categories: z.record(z.string(), nameList).optional(),
-  scaling: z.record(z.string(), z.strictObject({ mean: z.number(), deviation: z.number().positive() })).optional(),
+  features: nameList
+    .min(1, 'name at least one column, or leave the key out.')
+    .optional()
+    .describe('The columns that the net gets, in this order. By default, all others.'),
+  classes: distinctList(classKeyOf)
+    .min(2, 'list at least two classes, or leave the key out.')
+    .optional()
+    .describe('The classes, in this order. Of two, the second is the positive one.'),
+  categories: z
+    .record(z.string(), nameList)
+    .optional()
+    .describe('For each column, its categories. Any other value counts as empty.'),
+  scaling: z
+    .record(z.string(), z.strictObject({ mean: z.number(), deviation: z.number().positive() }))
+    .optional()
+    .describe("For each number column, a mean and a deviation in place of the parties' own."),
 };
 
-export const scaleSetting = z.enum(['standard', 'none']);
+export const scaleSetting = z
+  .enum(['standard', 'none'])
+  .describe('standard turns a number into (value - mean) / deviation.');
 
-/** `text` sorts classes by code point even if they are numbers, as FATE and torchvision number class folders. */
-export const classOrderSetting = z.enum(['natural', 'text']).default('natural');
+export const classOrderSetting = z
+  .enum(['natural', 'text'])
+  .default('natural')
+  .describe('text sorts classes by code point even if they are numbers, as FATE and torchvision do.');
 
 /** Picks the declarations out of any data set's settings. */
 export const declarationsSchema = z.object({
@@ -38,6 +55,17 @@ export const declarationsSchema = z.object({
 });
 
 export type Declarations = z.output<typeof declarationsSchema>;
+
+/** A schema that is already fixed decides, since a job that warm-starts need not repeat `scale`. */
+export function isStandardised({ schema, settings }: OpenRequest<Pick<Declarations, 'scale'>>): boolean {
+  return schema?.standardised ?? settings.scale === 'standard';
+}
+
+/** Each class once, in the order that `class_order` names. */
+export function orderedClasses(classes: readonly string[], order: Declarations['class_order']): string[] {
+  const union = sortedUnion(classes, classKeyOf);
+  return order === 'text' ? union.sort(byCodePoint) : union;
+}
 
 /** Spells declared classes as the readers spell labels, so that `"1.0"` in a job is the class `1`. */
 export function spellClasses(classes: readonly string[]): string[] {
@@ -59,39 +87,4 @@ export function strayDeclaration(
     if (stray !== undefined) return `dataset.${key} names ${quote(stray)}, which is not a feature. Check its spelling.`;
   }
   return undefined;
-}
-
-/** Refuses a declaration that a warm start's schema would overrule. Order counts, since it places inputs and outputs. */
-export function checkInherited(declared: Declarations, { classes, columns }: DataSchema): void {
-  const refuse = (key: string, held: string): never => {
-    const message = `dataset.${key}: the model in initial_weights has ${held}, which a warm start keeps. Remove dataset.${key}, or export the weights as safetensors and start from those.`;
-    throw new EntenteError('job', message);
-  };
-  const compare = (
-    key: string,
-    own: readonly string[] | undefined,
-    held: readonly string[],
-    spell = keyOf,
-    of = '',
-  ): void => {
-    if (!own || (own.length === held.length && own.every((name, i) => spell(name) === spell(held[i]!)))) return;
-    refuse(key, held.length === 0 ? `no ${key}${of}` : `the ${key} ${quotedList(held)}${of}, in this order`);
-  };
-  compare('classes', declared.classes, classes, classKeyOf);
-  compare(
-    'features',
-    declared.features,
-    columns.map(({ name }) => name),
-  );
-  const held = byName(columns);
-  for (const [name, own] of Object.entries(declared.categories ?? {})) {
-    const column = held.get(keyOf(name));
-    compare('categories', own, column?.kind === 'category' ? column.categories : [], keyOf, ` in ${quote(name)}`);
-  }
-  for (const [name, { mean, deviation }] of Object.entries(declared.scaling ?? {})) {
-    const column = held.get(keyOf(name));
-    if (column?.kind !== 'number') refuse('scaling', `no number column ${quote(name)}`);
-    else if (column.mean !== mean || column.deviation !== deviation)
-      refuse('scaling', `the mean ${column.mean} and the deviation ${column.deviation} in ${quote(name)}`);
-  }
 }

@@ -78,8 +78,6 @@ test("a table's groups ignore case and a trailing .0, count in its fingerprint, 
   await expect(openTable(table(1, '', ''))).rejects.toThrow(/is empty in 2 rows, first in row 2/);
   await expect(openTable(['x,y', '1,0'])).rejects.toThrow(/"patient".*dataset.group/);
   await expect(openTable(table(1), { features: ['patient'] })).rejects.toThrow('under both features and group');
-  const schema = { columns: [{ kind: 'number', name: 'Patient' }], label: 'y', classes: ['0', '1'] };
-  await expect(openTable(table(1), {}, { schema })).rejects.toThrow('as an input, so it cannot be dataset.group');
 });
 
 test.each(['iid', 'dirichlet:0.5', 'labels:1'])('a simulation by %s deals each group to one party', async (rule) => {

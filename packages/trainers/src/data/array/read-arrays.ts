@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { counted, formatShape, parseSettings, sizeOf, type Shape } from '#core';
 import { dataError } from '../bytes.js';
 import type { OpenRequest } from '../dataset.js';
-import { declarationKeys, scaleSetting, spellClasses } from '../declarations.js';
+import { declarationKeys, isStandardised, scaleSetting, spellClasses } from '../declarations.js';
 import { gather } from '../gather.js';
 import { MAX_MAGNITUDE } from '../limits.js';
 import { shareRows } from '../partition.js';
@@ -12,15 +12,15 @@ import { readClassLabels, readLabelTexts, readValueLabels, type Labels } from '.
 import { readNumbers, transposed, type Values } from './values.js';
 
 const formatKeys = {
-  x: z.string().optional(),
-  y: z.string().optional(),
-  channels: z.enum(['first', 'last']).optional(),
+  x: z.string().optional().describe('The name of the inputs in an .npz.'),
+  y: z.string().optional().describe('The name of the labels in an .npz.'),
+  channels: z.enum(['first', 'last']).optional().describe('Which axis of a saved row holds its channels.'),
 };
 
 export const arraySettings = z
   .strictObject({
     ...formatKeys,
-    shape: z.array(z.int().min(1)).min(1).optional(),
+    shape: z.array(z.int().min(1)).min(1).optional().describe('The shape in which the net gets a row.'),
     classes: declarationKeys.classes.transform((classes) => classes && spellClasses(classes)),
     scale: scaleSetting.default('none'),
     scaling: declarationKeys.scaling,
@@ -54,7 +54,7 @@ export function readArrays(request: ArrayRequest): Promise<RawArrays> {
 }
 
 async function readPair({ x, y }: ArrayPair, request: ArrayRequest): Promise<RawArrays> {
-  const { settings, schema, share, purpose } = request;
+  const { settings, share, purpose } = request;
   const allRows = x.shape[0]!;
   if (y && y.shape[0] !== allRows) {
     throw dataError(
@@ -66,7 +66,7 @@ async function readPair({ x, y }: ArrayPair, request: ArrayRequest): Promise<Raw
   const texts = y && request.keep?.length ? await readLabelTexts(y) : undefined;
   const own = share && shareRows(share, allRows, labels?.classes && labels.values);
   const rows = own?.length ?? allRows;
-  const standardised = schema?.standardised ?? settings.scale === 'standard';
+  const standardised = isStandardised(request);
 
   const stored = await readNumbers(x, own);
   checkInputs(x, stored, { own, gapsAreFilled: standardised });

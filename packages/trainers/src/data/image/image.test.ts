@@ -27,6 +27,12 @@ async function album(names, folder = scratch()) {
   return folder;
 }
 
+it("scales as a warm start's schema says, if the job is silent", async () => {
+  const folder = await album(['a/1.png', 'b/2.png']);
+  const { schema, x } = await load(folder, { ...IMAGE, scale: 'standard' });
+  expect((await load(folder, { ...IMAGE, scale: undefined }, { schema })).x).toEqual(x);
+});
+
 describe('decoding', () => {
   it.each(Object.keys(PILLOW))('reads %s as Pillow does', async (name) => {
     const { x, schema } = await load(folderOf(name), { ...CLASSES, mode: 'rgb' });

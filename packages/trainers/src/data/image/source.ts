@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { counted, formatShape, jsonDigest, parseSettings, within, type DataDescription, type DataSchema } from '#core';
 import { dataError } from '../bytes.js';
 import type { Dataset, DataSource, DataSummary, Rows } from '../dataset.js';
-import { spellClasses } from '../declarations.js';
+import { isStandardised, spellClasses } from '../declarations.js';
 import { checkClasses, reportedClasses, tallyOf, type Tally } from '../disclosure.js';
 import { gatherRows } from '../gather.js';
 import { numberGroups, shareGroups } from '../groups.js';
@@ -95,7 +95,7 @@ class ImageSource implements DataSource {
     this.#tally = this.#classes && tallyOf(this.#classes);
     const known = schema?.classes ?? settings.classes;
     if (known) checkClasses(this.#tally, known);
-    const scaled = settings.scale === 'standard' ? CHANNELS[album.rowShape[0]]! : [];
+    const scaled = isStandardised(request) ? CHANNELS[album.rowShape[0]]! : [];
     this.description = {
       columns: scaled.map((name) => ({ name, kind: 'number', categories: [] })),
       rowShape: album.rowShape,

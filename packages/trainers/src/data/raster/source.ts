@@ -10,6 +10,7 @@ import {
 } from '#core';
 import { dataError } from '../bytes.js';
 import type { Dataset, DataSource, DataSummary, SplitSource } from '../dataset.js';
+import { isStandardised } from '../declarations.js';
 import { checkClasses, reportedClasses, type Tally } from '../disclosure.js';
 import { misfitWithSchema } from '../misfit.js';
 import { numberColumns } from '../statistics.js';
@@ -112,7 +113,7 @@ class RasterSource implements DataSource {
     const label = target === 'input' ? 'input' : 'label';
     const depth = this.#tally ? [] : [target === 'input' ? bands : 1];
     this.description = {
-      columns: Array.from({ length: settings.scale === 'standard' ? bands : 0 }, (_, i) => ({
+      columns: Array.from({ length: isStandardised(request) ? bands : 0 }, (_, i) => ({
         name: `band${i + 1}`,
         kind: 'number',
         categories: [],

@@ -145,7 +145,9 @@ describe('1,234', () => {
 
   test('is not settled by a code', async () => {
     const message = await refusal(open(file('a;b;y\n1,234;250.1;0\n3;9;1\n'), { categorical: ['b'] }));
-    expect(message).toMatch(/data\.csv: line 2, column "a": "1,234" may be.*--data-format decimal=point.*dataset\.decimal/);
+    expect(message).toMatch(
+      /data\.csv: line 2, column "a": "1,234" may be.*--data-format decimal=point.*dataset\.decimal/,
+    );
   });
 
   test("is settled by the job, and the party's flag wins", async () => {

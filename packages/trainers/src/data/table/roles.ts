@@ -1,4 +1,3 @@
-import { quote } from '#core';
 import { dataError } from '../bytes.js';
 import type { OpenRequest } from '../dataset.js';
 import { byColumn } from '../declarations.js';
@@ -61,7 +60,7 @@ export function assignRoles(sheet: Sheet, request: TableRequest): Roles {
   const label = names.find(...labelNames(request));
   const weight = purpose === 'predict' || settings.weight === undefined ? undefined : names.find(settings.weight);
   const id = findId(names, request);
-  const group = findGroup(names, request);
+  const group = settings.group === undefined ? undefined : names.find(settings.group);
   const others = [...header.keys()].filter((cell) => ![label, weight, id, group].includes(cell));
   const wanted = wantedFeatures(request);
   const offered = others.filter((cell) => !isIndex(header[cell]!, cell)).map((cell) => header[cell]!);
@@ -87,18 +86,6 @@ function findId(names: ColumnNames, request: TableRequest): number | undefined {
   const taken = [...(wantedFeatures(request) ?? []), ...labelNames(request), weight];
   const index = names.sheet.header.names.findIndex(isIndex);
   return names.find(...(id === undefined ? notAmong(DEFAULT_IDS, taken) : [id])) ?? (index < 0 ? undefined : index);
-}
-
-/** Only training data must have the column. */
-function findGroup(names: ColumnNames, request: TableRequest): number | undefined {
-  const { group } = request.settings;
-  if (group === undefined) return undefined;
-  if (notAmong([group], wantedFeatures(request) ?? []).length === 0) {
-    throw dataError(
-      `the model has the column ${quote(group)} as an input, so it cannot be dataset.group. Name another.`,
-    );
-  }
-  return names.find(group);
 }
 
 function labelPlan(name: string, cell: number, { labels, schema, settings }: TableRequest): ColumnPlan {

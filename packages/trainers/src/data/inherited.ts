@@ -1,0 +1,66 @@
+import { EntenteError, quote, type DataSchema, type Job } from '#core';
+import { orderedClasses, type Declarations } from './declarations.js';
+import { byName, classKeyOf, keyOf, quotedList } from './names.js';
+import { tableSettings, type TableSettings } from './table/settings.js';
+
+/**
+ * Refuses a key of `dataset` that a warm start's schema would overrule. `written` is the section as the job has it,
+ * since a default says nothing of what the user wants.
+ */
+export function checkInherited(written: Job['dataset'], declared: Declarations, schema: DataSchema): void {
+  const { classes, columns, standardised } = schema;
+  compare('classes', declared.classes, classes, classKeyOf);
+  if (written.class_order !== undefined && !declared.classes) {
+    const ordered = orderedClasses(classes, declared.class_order);
+    if (!isSameList(ordered, classes)) refuse('class_order', `the classes ${quotedList(classes)}, in this order`);
+  }
+  const scale = standardised ? 'standard' : 'none';
+  if (written.scale !== undefined && declared.scale !== scale) refuse('scale', `scale: ${scale}`);
+  const names = columns.map(({ name }) => name);
+  compare('features', declared.features, names);
+  const held = byName(columns);
+  for (const [name, own] of Object.entries(declared.categories ?? {})) {
+    const column = held.get(keyOf(name));
+    compare('categories', own, column?.kind === 'category' ? column.categories : [], keyOf, ` in ${quote(name)}`);
+  }
+  for (const [name, { mean, deviation }] of Object.entries(declared.scaling ?? {})) {
+    const column = held.get(keyOf(name));
+    if (column?.kind !== 'number') refuse('scaling', `no number column ${quote(name)}`);
+    if (column.mean !== mean || column.deviation !== deviation)
+      refuse('scaling', `the mean ${column.mean} and the deviation ${column.deviation} in ${quote(name)}`);
+  }
+  const { name, ...settings } = written;
+  if (name === 'table') checkRoles(tableSettings.parse(settings), schema);
+}
+
+/** The model's inputs stay inputs, and of their kind. */
+function checkRoles(settings: TableSettings, { columns }: DataSchema): void {
+  const held = byName(columns);
+  for (const key of ['label', 'id', 'weight', 'group', 'ignore'] as const) {
+    const input = [settings[key] ?? []].flat().find((name) => held.has(keyOf(name)));
+    if (input !== undefined) refuse(key, `the column ${quote(input)} as an input`, `Remove it from dataset.${key}`);
+  }
+  const number = settings.categorical.find((name) => held.get(keyOf(name))?.kind === 'number');
+  if (number !== undefined) refuse('categorical', `numbers in ${quote(number)}`, 'Remove it from dataset.categorical');
+}
+
+/** Order counts, since it places inputs and outputs. */
+function compare(
+  key: string,
+  own: readonly string[] | undefined,
+  held: readonly string[],
+  spell = keyOf,
+  of = '',
+): void {
+  if (!own || isSameList(own, held, spell)) return;
+  refuse(key, held.length === 0 ? `no ${key}${of}` : `the ${key} ${quotedList(held)}${of}, in this order`);
+}
+
+function isSameList(own: readonly string[], held: readonly string[], spell = keyOf): boolean {
+  return own.length === held.length && own.every((name, i) => spell(name) === spell(held[i]!));
+}
+
+function refuse(key: string, held: string, remedy = `Remove dataset.${key}`): never {
+  const message = `dataset.${key}: the model in initial_weights has ${held}, which a warm start keeps. ${remedy}, or export the weights as safetensors and start from those.`;
+  throw new EntenteError('job', message);
+}
