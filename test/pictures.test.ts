@@ -5,7 +5,7 @@ import sharp from 'sharp';
 import { describe, expect, it } from 'vitest';
 import { parse } from 'yaml';
 import { Random } from 'entente/core';
-import { TrainedModel } from 'entente/trainers';
+import { TrainedModel, TrainingLoop } from 'entente/trainers';
 import { SILENT } from '#core';
 import { createRegistry, starterForPictures } from '#trainers';
 import { idx } from '../packages/trainers/src/data/testing/open.js';
@@ -13,6 +13,7 @@ import { planes, writePicture, writeScene } from '../packages/trainers/src/data/
 import { entente, succeed } from './support/command.js';
 import { federation, historyOf } from './support/federation.js';
 import { scratch } from './support/scratch.js';
+import { gate, probe } from './support/trainers.js';
 
 const json = (...path) => JSON.parse(readFileSync(join(...path), 'utf8'));
 
@@ -95,6 +96,43 @@ describe('pictures', () => {
         return [...labels];
       });
     expect([await labelsIn(held.png), await labelsIn(join(held.png, '..'))]).toEqual([['0', '1'], [undefined]]);
+  });
+
+  it('resume to the same bits under augmentation, if all are stopped in the middle of a round', async () => {
+    const data = { a: (await pictures(1)).png, b: (await pictures(2)).png };
+    const job = {
+      ...JOB,
+      rounds: 2,
+      trainer: { name: 'probe', batch_size: 4, local_epochs: 2 },
+      dataset: { name: 'image', augment: { flip: 'both', turn: true, crop: 1, brightness: 0.1 } },
+    };
+    const plain = { server: { plugins: [probe()] }, party: { plugins: [probe()] } };
+    const whole = await train(job, data, plain);
+
+    const [{ serve, party, folder, out }, midway] = [federation(), gate()];
+    const server = await serve({ ...job, parties: ['a', 'b'] }, plain.server);
+    const interrupted = probe(undefined, {
+      create(setup) {
+        const loop = new TrainingLoop(setup);
+        const stop = (done) => done === 3 && midway.open(running.map((process) => process.stop()));
+        return { train: (round) => loop.train(round.round === 2 ? { ...round, progress: stop } : round) };
+      },
+    });
+    const running = [
+      server,
+      party('a', { data: data.a, plugins: [interrupted] }),
+      party('b', { data: data.b, ...plain.party }),
+    ];
+    await Promise.all(await midway.opened);
+    expect(historyOf(out)).toHaveLength(1);
+    expect((await train(job, data, { ...plain, folder })).weights).toEqual(whole.weights);
+  });
+
+  it('get a job from init that follows --task', async () => {
+    const { png } = await pictures(1);
+    const starter = (options) => starterForPictures(png, { registry: createRegistry(), log: SILENT, ...options });
+    expect(parse((await starter({ task: 'multi' })).text).task).toBe('multi');
+    await expect(starter({ task: 'binary', classes: ['0', '1', '2'] })).rejects.toThrow('there are 3 classes');
   });
 
   it('get a job from init for a table that lists them, unless they are not there', async () => {

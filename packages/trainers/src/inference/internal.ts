@@ -1,6 +1,6 @@
 import type { Plugin } from '#core';
 import { classification } from './metrics/classes.js';
-import { iou } from './iou.js';
+import { iou } from './metrics/iou.js';
 import { loss } from './metrics/loss.js';
 import { ranking } from './metrics/ranking.js';
 import { regression } from './metrics/regression.js';
@@ -11,6 +11,7 @@ export { countsLength } from './metrics/score-bins.js';
 export { directionOf, directionsFor, isBetter, type Directions } from './metrics/directions.js';
 export { Evaluator } from './evaluator.js';
 export { coarseInputWarning, inferenceConfig, labelDict } from './inference-config.js';
+export { predictionNote, trainerMayPredict } from './own-predict.js';
 export { csvCell, predictionsAsCsv } from './prediction-csv.js';
 export { checkPartyJob, rehearse, type Rehearsal, type RehearsalOptions } from './rehearsal.js';
 export { Sampler, samplesSchema, type Samples } from './samples.js';
@@ -21,4 +22,3 @@ export { evaluationOfTally, tallyLength, useMetrics, type Evaluation } from './t
 export { rebuild, requirePersonalLayers } from './trained-model.js';
 
 export const INFERENCE_PLUGINS: readonly Plugin[] = [loss, classification, ranking, regression, iou];
-export { predictionNote, trainerMayPredict } from './own-predict.js';

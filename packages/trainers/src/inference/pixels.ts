@@ -36,11 +36,3 @@ export function measuredRows(batch: Scored, { perPixel }: DataSchema): Scored {
     scores: { dtype: 'float32', shape: [count, scoreDepth], data: keptScores.subarray(0, count * scoreDepth) },
   };
 }
-
-/** The class of one pixel, from planes of scores that lie `pitch` apart. It is the rule of `predictedClass`. */
-export function classAt(scores: Float32Array, at: number, depth: number, pitch: number): number {
-  if (depth === 1) return scores[at]! > 0.5 ? 1 : 0;
-  let best = 0;
-  for (let i = 1; i < depth; i++) if (scores[at + i * pitch]! > scores[at + best * pitch]!) best = i;
-  return best;
-}

@@ -4,9 +4,9 @@ import type { Dataset, Rows } from '../data/dataset.js';
 import { numberColumns } from '../data/statistics.js';
 import type { Size } from '../data/streaming/size.js';
 import { colourOf, paintBands, paintClasses, rangesOf, type Range } from './painting.js';
-import { classAt } from './pixels.js';
 import { outcomeOf, valueOf } from './prediction.js';
 import { Scorer, type ModelSetup } from './scorer.js';
+import { classAt } from './scores.js';
 
 /** How many rows are shown and their longest side, which keep the pictures to a few hundred kilobytes. */
 const SHOWN = { pictures: { count: 18, side: 80 }, maps: { count: 6, side: 96 } };

@@ -4,7 +4,7 @@ import type { FoundScene } from '../../data/raster/scenes.js';
 import { TiffWriter, TILE } from '../../data/raster/tiff-writer.js';
 import type { Size } from '../../data/streaming/size.js';
 import { paintBands, paintClasses } from '../painting.js';
-import { classAt } from '../pixels.js';
+import { classAt } from '../scores.js';
 import type { Canvas } from './blend.js';
 
 const PREVIEW_SIDE = 1024;

@@ -2,7 +2,7 @@ import { counted, listOf, printable, quote } from '#core';
 import type { Study } from './study.js';
 
 /** JSON's strings are also YAML's. */
-const text = (value: string): string => printable(JSON.stringify(value));
+export const yamlText = (value: string): string => printable(JSON.stringify(value));
 
 /** Enough optimizer steps for a small table, and few enough for a large one. */
 function scheduleFor(rows: number): { rounds: number; epochs: number; batch: number; lr: number; decay: number } {
@@ -54,13 +54,17 @@ function datasetLines({ schema, id, ignored, categorical, declaredClasses, missi
   return [
     'dataset:',
     '  name: table',
-    `  label: ${text(schema.label)}`,
-    ...(declaredClasses ? [`  classes: [${schema.classes.map(text).join(', ')}]`] : []),
-    ...(id === undefined ? [] : [`  id: ${text(id)} # It names the rows in predictions, and is not a feature.`]),
+    `  label: ${yamlText(schema.label)}`,
+    ...(declaredClasses ? [`  classes: [${schema.classes.map(yamlText).join(', ')}]`] : []),
+    ...(id === undefined ? [] : [`  id: ${yamlText(id)} # It names the rows in predictions, and is not a feature.`]),
     ...(ignore.length > 0 ? ['  ignore: # Every other column is a feature.'] : []),
-    ...ignore.map(([name, reason]) => `    - ${text(name)} # Because ${printable(reason)}.`),
-    ...(categorical.length > 0 ? [`  categorical: [${categorical.map(text).join(', ')}] # Codes, not amounts.`] : []),
-    ...(missing.length > 0 ? [`  missing: [${missing.map(text).join(', ')}] # These stand for an empty cell.`] : []),
+    ...ignore.map(([name, reason]) => `    - ${yamlText(name)} # Because ${printable(reason)}.`),
+    ...(categorical.length > 0
+      ? [`  categorical: [${categorical.map(yamlText).join(', ')}] # Codes, not amounts.`]
+      : []),
+    ...(missing.length > 0
+      ? [`  missing: [${missing.map(yamlText).join(', ')}] # These stand for an empty cell.`]
+      : []),
     "  scale: standard # With the federation's mean and deviation of each column.",
   ];
 }
@@ -68,7 +72,7 @@ function datasetLines({ schema, id, ignored, categorical, declaredClasses, missi
 export function partyLines(parties: readonly string[] = ['north', 'south']): string[] {
   return [
     '# Who may join `entente server`, which writes an invite for each. `entente simulate` takes them from its flags.',
-    `parties: [${[...new Set(parties)].map(text).join(', ')}]`,
+    `parties: [${[...new Set(parties)].map(yamlText).join(', ')}]`,
   ];
 }
 

@@ -1,6 +1,6 @@
 import { BUILT_IN } from '#core';
-import { defineMetric } from './metrics/metric.js';
-import { predictedClass } from './scores.js';
+import { predictedClass } from '../scores.js';
+import { defineMetric } from './metric.js';
 
 /** With more classes than this, only their mean is reported. */
 const MOST_NAMED_CLASSES = 20;
