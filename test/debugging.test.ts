@@ -192,6 +192,8 @@ describe('--profile', () => {
     expect(lanes['north/tasks'].filter(({ name }) => name === 'train').map(({ args }) => args.round)).toEqual([1, 2]);
     expect(namesOf(lanes['north/tasks'])).toContain('wait for the server');
     expect(namesOf(lanes['north/data'])).toEqual(['read']);
+    const runs = lanes['north/runtime'].filter(({ name }) => name === 'run');
+    expect(lanes['north/data'].length).toBeGreaterThanOrEqual(runs.length);
     expect(namesOf(lanes['north/runtime'])).toEqual(['compile', 'run']);
     expect(weights).toEqual((await run({})).weights);
   });

@@ -43,7 +43,10 @@ export class Graph {
   /** @internal */
   scalar(number: number, dtype: DataType): Value {
     const tensor = zeros(dtype, []);
-    tensor.data[0] = dtype === 'int64' ? BigInt(number) : number;
+    tensor.data[0] = dtype === 'int64' ? BigInt(Number.isInteger(number) ? number : 0) : number;
+    if (!dtype.startsWith('float') && Number(tensor.data[0]) !== number) {
+      throw misfit(`${dtype} cannot hold the number ${number}. Cast the value to float32 first.`);
+    }
     return this.constant(tensor);
   }
 

@@ -94,3 +94,11 @@ test('whatever the layout and the rewrites, a chain of operations gives what pla
   });
   await fc.assert(property, { seed: 1, numRuns: 150 });
 });
+
+test('whole numbers refuse an operand that they would cut off', () => {
+  const graph = new Graph();
+  const [labels, counter] = [graph.input('y', [4], 'int32'), graph.input('n', [], 'int64')];
+  for (const misuse of [() => labels.mean(), () => labels.less(0.5), () => counter.mul(0.1)])
+    expect(misuse).toThrow(/cannot hold the number 0\.\d+\. Cast the value to float32/);
+  expect(labels.greater(-1).dtype).toBe('float32');
+});

@@ -2,10 +2,10 @@ import { z } from 'zod';
 import { sizeOf } from '#core';
 import { count, onlyDefault } from '../arguments.js';
 import { kernel } from '../graph/functions.js';
-
 import { holdsRows, misfit, range } from '../graph/shapes.js';
 import type { Value } from '../graph/value.js';
 import { Convolution } from '../spatial/convolve.js';
+import { convolve } from '../spatial/convolved.js';
 import {
   coverOf,
   paddingAfter,
@@ -16,7 +16,6 @@ import {
   windowAttributes,
   type Sweep,
 } from '../spatial/window.js';
-import { convolve } from '../spatial/convolved.js';
 import { expectAxes, inputSize, perAxis, perChannel, SPATIAL_AXES, uniformByFanIn, type Rank } from './checks.js';
 import { builtInLayer, withLazyForm, type LayerPlugin } from './plugin.js';
 

@@ -18,6 +18,7 @@ import { where } from '../graph/functions.js';
 import { producerOf } from '../graph/node.js';
 import { misfit, range, showShape } from '../graph/shapes.js';
 import { Value } from '../graph/value.js';
+import { perChannel } from '../layers/checks.js';
 import type { Batch } from '../net/batch.js';
 import { asFault } from '../net/trace.js';
 import type { LossPlugin } from './plugin.js';
@@ -123,8 +124,8 @@ export class Loss {
     if (this.schema.task === 'regression') return shaped;
     const scores = this.#probabilities(shaped);
     if (!this.#outputs.includes(-1)) return scores;
-    const columns =
-      this.#width > 1 ? scores : scores.mul(scores.graph.constant([-1, 1])).add(scores.graph.constant([1, 0]));
+    const pair = (...numbers: number[]): Value => perChannel(scores.graph.constant(numbers), scores);
+    const columns = this.#width > 1 ? scores : scores.mul(pair(-1, 1)).add(pair(1, 0));
     return columns.take(1, this.#outputs);
   }
 

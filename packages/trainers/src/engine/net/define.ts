@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { isRecord, parseSettings, printable, quote, within, type NetDefine, type Registry } from '#core';
+import { parseSettings, printable, quote, within, type NetDefine, type Registry } from '#core';
 import { parseArguments } from '../arguments.js';
 import { misfit } from '../graph/shapes.js';
 import type { LayerPlugin } from '../layers/plugin.js';
@@ -15,19 +15,18 @@ export interface Layer {
   readonly settings: unknown;
   readonly frozen: boolean;
   readonly personal: boolean;
-  /** Whether a warm start draws its tensors afresh, and those of the layers inside it. */
+  /** Whether a warm start draws its tensors afresh. */
   readonly reinitialize: boolean;
   readonly initializers: Initializers;
   readonly children: readonly Layer[];
 }
 
+/** These hold for all the layers inside a container too. */
+type Flag = 'frozen' | 'personal' | 'reinitialize';
+
 const DEEPEST = 32;
 
-export function parseNet(
-  define: NetDefine,
-  registry: Registry,
-  parent?: Pick<Layer, 'name' | 'frozen' | 'personal'>,
-): Layer[] {
+export function parseNet(define: NetDefine, registry: Registry, parent?: Pick<Layer, 'name' | Flag>): Layer[] {
   const entries = orderedEntries(define);
   if (entries.length === 0 && !parent) throw misfit('nn_define has no layers. List at least one.');
   return entries.map(([key, entry]) => {
@@ -45,9 +44,9 @@ export function parseNet(
     const own = within(place, () => ({
       name,
       settings: parseArguments(plugin, given, ''),
-      frozen: parseSettings(z.boolean(), frozen ?? false, 'frozen') || (parent?.frozen ?? false),
-      personal: parseSettings(z.boolean(), personal ?? false, 'personal') || (parent?.personal ?? false),
-      reinitialize: parseSettings(z.boolean(), reinitialize ?? false, 'reinitialize'),
+      frozen: parseFlag('frozen', frozen, parent),
+      personal: parseFlag('personal', personal, parent),
+      reinitialize: parseFlag('reinitialize', reinitialize, parent),
       initializers: parseInitializers(initializer),
     }));
     return {
@@ -57,6 +56,13 @@ export function parseNet(
       children: plugin.children ? parseNet(plugin.children(own.settings), registry, own) : [],
     };
   });
+}
+
+function parseFlag(key: Flag, given: unknown, container: Pick<Layer, Flag> | undefined): boolean {
+  const inherited = container?.[key] ?? false;
+  const own = parseSettings(z.boolean(), given ?? inherited, key);
+  if (own || !inherited) return own;
+  throw misfit(`${key}: it is false here, but true for a container around it. Set it on the single layers instead.`);
 }
 
 /** The net with exactly the named layers frozen, or unfrozen. What lies inside one must be named too. */
@@ -77,6 +83,13 @@ export function allLayers(layers: readonly Layer[]): Layer[] {
 function orderedEntries(define: NetDefine): [string, Record<string, unknown>][] {
   const entries = Object.entries<Record<string, unknown>>(define as Record<string, Record<string, unknown>>);
   const position = (key: string): number => (/^\d+(-|$)/.test(key) ? parseInt(key, 10) : NaN);
-  if (!isRecord(define) || entries.some(([key]) => Number.isNaN(position(key)))) return entries;
-  return entries.sort(([a], [b]) => position(a) - position(b));
+  const keys = entries.map(([key]) => key);
+  const word = keys.find((key) => Number.isNaN(position(key)));
+  if (word === undefined) return entries.sort(([a], [b]) => position(a) - position(b));
+  // An object lists such keys first, wherever the job has them.
+  const number = keys.find((key) => /^(0|[1-9]\d*)$/.test(key));
+  if (number === undefined) return entries;
+  throw misfit(
+    `nn_define: the order of the layers ${quote(number)} and ${quote(word)} is unclear. Number every key or none, or use a list.`,
+  );
 }

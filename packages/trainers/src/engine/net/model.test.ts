@@ -21,6 +21,11 @@ test.each([
   [[dense(3, { biass: true })], 'layer 0 (Linear): unknown key "biass". The nearest known key is "bias"'],
   [[{ out_features: 3 }], 'layer 0: it does not say what it is'],
   [[], 'has no layers'],
+  [{ first: dense(4), 1: { layer: 'ReLU' }, last: dense(3) }, 'the order of the layers "1" and "first" is unclear'],
+  [
+    [{ layer: 'Sequential', frozen: true, layers: [dense(3, { frozen: false })] }],
+    'layer 0.0 (Linear): frozen: it is false here, but true for a container',
+  ],
   [[dense(3, { op: 'ReLU' })], 'layer 0: its "layer" and its "op" differ'],
   [[sequence, { layer: 'Upsample', scale_factor: 1.1, mode: 'linear' }], /length of 2 into 2.*Give size/],
   [[sequence, { layer: 'Upsample', scale_factor: 2.1 }], /length of 2 into 4.*Give size/],
@@ -145,6 +150,11 @@ test('BCELoss takes only endings that stay from 0 to 1', () => {
   };
   for (const layers of [['Tanh'], ['ReLU', 'Flatten'], ['BatchNorm1d'], ['Sigmoid', 'Dropout'], ['Own', 'Tanh']])
     expect(ending(...layers)).toThrow(/outside 0 to 1.*Sigmoid/);
+  const picture = ['Sigmoid', { layer: 'Reshape', shape: [-1, 1, 1, 1] }, { layer: 'Upsample', size: 2 }];
+  const pool = (divisor_override) => ({ layer: 'AvgPool2d', kernel_size: 2, divisor_override });
+  expect(ending(...picture, pool(4))).not.toThrow();
+  for (const layers of [[pool(3)], [{ layer: 'Upsample', size: 1, mode: 'bicubic' }]])
+    expect(ending(...picture, ...layers)).toThrow(/outside 0 to 1/);
   const nested = { layer: 'Sequential', layers: [{ layer: 'Sigmoid' }] };
   for (const layers of [[nested, 'Flatten'], ['ReLU', 'Tanh'], [{ layer: 'Hardtanh', min_val: 0 }], ['Own']])
     expect(ending(...layers)).not.toThrow();
@@ -232,6 +242,14 @@ describe('scores', () => {
       loss: { loss_fn: 'CrossEntropyLoss', ignore_index: 255 },
     });
     expectClose((await new Predictor(model, runtime).run(new Map(), { x })).scores.data, [1 - p, p, 0]);
+  });
+
+  test('spread a single output over two classes and an ignored one, for each pixel', async () => {
+    const schema = { ...schemaOf([1, 1, 2], [0, 1, 255]), labelShape: [1, 2], perPixel: true };
+    const loss = { loss_fn: 'BCEWithLogitsLoss', ignore_index: 255 };
+    const model = new Model({ nnDefine: [{ layer: 'Identity' }], loss, schema }, registryWith());
+    const { scores } = await new Predictor(model, runtime).run(new Map(), { x: { ...x, shape: [1, 1, 1, 2] } });
+    expectClose(scores.data, [0.5, 1 - p, 0.5, p, 0, 0]);
   });
 
   test('come for any number of rows, in groups if they are many', async () => {

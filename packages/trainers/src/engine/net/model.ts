@@ -82,7 +82,7 @@ export class Model {
     this.frozenLayers = allLayers(net).flatMap(({ name, frozen }) => (frozen ? name : []));
     const { output, ...facts } = survey(this.net, schema.rowShape);
     checkLookups(output, facts.layers, schema);
-    this.#redrawn = redrawnPrefixes(this.net);
+    this.#redrawn = allLayers(net).flatMap(({ name, reinitialize }) => (reinitialize ? `${name}.` : []));
     this.reinitializes = this.#redrawn.length > 0;
     this.#survey = facts;
     this.schema = schema;
@@ -184,10 +184,6 @@ export class Model {
     const which = `${counted(strangers.length, 'tensor')} that the net lacks: ${listOf(strangers, 6)}`;
     throw new EntenteError('model', `the weights have ${which}. Make nn_define the net that they were saved from.`);
   }
-}
-
-function redrawnPrefixes(layers: readonly Layer[]): string[] {
-  return layers.flatMap(({ name, reinitialize, children }) => (reinitialize ? `${name}.` : redrawnPrefixes(children)));
 }
 
 /** Positions that come straight from the data must reach their table as whole numbers. */

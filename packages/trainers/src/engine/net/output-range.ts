@@ -1,4 +1,4 @@
-import { BUILT_IN } from '#core';
+import { BUILT_IN, sizeOf } from '#core';
 import { misfit } from '../graph/shapes.js';
 import type { Layer } from './define.js';
 
@@ -10,6 +10,10 @@ const ANY: Range = [-Infinity, Infinity];
 /** Layers that pick, move or average their input, and so keep it from 0 to 1 if it was. */
 const PASSING =
   /^(Identity|Flatten|Unflatten|Reshape|Index|Select|Squeeze|Unsqueeze|Astype|ZeroPad2d|Upsample|\w+Pool\dd)$/;
+/** A cubic has negative weights, and a divisor can be less than the window. */
+const overshoots = (given: Readonly<Record<string, unknown>>): boolean =>
+  given.mode === 'bicubic' ||
+  (typeof given.divisor_override === 'number' && given.divisor_override < sizeOf(given.kernel_size as number[]));
 const PROBABILITIES = /^(Sigmoid|Hardsigmoid|Softmax|Softmax2d|Softmin)$/;
 
 const clamp = (x: number, low: number, high: number): number => Math.min(high, Math.max(low, x));
@@ -40,6 +44,7 @@ function rangeAfter(range: Range | undefined, { plugin, settings, children }: La
   if (version !== BUILT_IN) return undefined;
   if (name === 'Sequential') return children.reduce(rangeAfter, range);
   if (PROBABILITIES.test(name)) return [0, 1];
+  if (overshoots(given)) return range && ANY;
   if (PASSING.test(name) || (name.startsWith('Dropout') && given.p === 0)) return range;
   const [rise, [low, high]] = [RISING[name], range ?? ANY];
   return rise ? [rise(low, given), rise(high, given)] : ANY;

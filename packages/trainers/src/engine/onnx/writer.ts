@@ -43,7 +43,8 @@ export class Writer {
     return name;
   }
 
-  constant(tensor: Tensor, name = this.freshName()): string {
+  constant(tensor: Tensor): string {
+    const name = this.freshName();
     this.initializers.push(tensorProto(name, tensor));
     return name;
   }
