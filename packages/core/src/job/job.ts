@@ -19,7 +19,9 @@ export const partyName = z
 const setting = z.custom<Json | undefined>();
 const section = z.record(z.string(), setting);
 const named = (name: string) => z.object({ name: z.string().default(name) }).catchall(setting);
-const optimizer = z.object({ optimizer: z.string() }).catchall(setting);
+const optimizer = z
+  .object({ optimizer: z.string().describe("An optimizer of PyTorch's, with its arguments.") })
+  .catchall(setting);
 const seconds = z.number().positive().max(2_000_000);
 
 /** A default, once released, never changes: folders, digests and offers leave out the keys that have theirs. */
@@ -30,40 +32,73 @@ export const jobSchema = z.strictObject({
     .min(1)
     .max(200)
     .regex(/^\P{Cc}*$/u, 'give one line of text.')
-    .optional(),
-  description: z.string().max(5000).optional(),
-  parties: z.array(partyName).default([]),
-  rounds: z.int().min(0).max(10_000_000),
-  seed: z.int().min(0).default(100),
-  task: z.enum(['auto', 'binary', 'multi', 'regression']).default('auto'),
-  nn_define: z.union([z.array(section), z.record(z.string(), section)]),
-  loss: z.object({ loss_fn: z.string() }).catchall(setting),
+    .optional()
+    .describe("What the run is called. By default, the run folder's name."),
+  description: z.string().max(5000).optional().describe('Free text about the run. Parties see it.'),
+  parties: z.array(partyName).default([]).describe('Who may join. simulate takes the names from its flags instead.'),
+  rounds: z
+    .int()
+    .min(0)
+    .max(10_000_000)
+    .describe('How many times the model goes out and comes back. 0 only evaluates.'),
+  seed: z.int().min(0).default(100).describe('First weights, row order, dropout and sampling follow from it.'),
+  task: z
+    .enum(['auto', 'binary', 'multi', 'regression'])
+    .default('auto')
+    .describe("auto decides from the loss and all parties' classes."),
+  nn_define: z
+    .union([z.array(section), z.record(z.string(), section)])
+    .describe("The net's layers, with PyTorch's names and arguments."),
+  loss: z
+    .object({ loss_fn: z.string() })
+    .catchall(setting)
+    .describe("A loss of PyTorch's under loss_fn, with its arguments."),
   optimizer,
-  lr_schedule: z.object({ name: z.string() }).catchall(setting).optional(),
-  trainer: named('fedavg').extend({ version: z.string().optional() }).prefault({}),
-  dataset: named('table').prefault({}),
-  strategy: named('fedavg').prefault({}),
+  lr_schedule: z
+    .object({ name: z.string() })
+    .catchall(setting)
+    .optional()
+    .describe('Changes the learning rate from round to round.'),
+  trainer: named('fedavg')
+    .extend({ version: z.string().optional() })
+    .prefault({})
+    .describe('What a party does in a round.'),
+  dataset: named('table').prefault({}).describe("How each party's data is read."),
+  strategy: named('fedavg').prefault({}).describe("How the server merges the parties' updates."),
   party_settings: z
     .record(partyName, z.strictObject({ optimizer: optimizer.optional(), trainer: section.optional() }))
-    .default({}),
-  initial_weights: z.string().min(1).optional(),
-  callbacks: z.array(z.object({ name: z.string() }).catchall(setting)).optional(),
+    .default({})
+    .describe("By party: an optimizer in place of the job's, and trainer keys that override the job's."),
+  initial_weights: z.string().min(1).optional().describe('A checkpoint, run folder or safetensors file to start from.'),
+  callbacks: z
+    .array(z.object({ name: z.string() }).catchall(setting))
+    .optional()
+    .describe('What the server does around each round, such as early stopping.'),
   validation: z
     .strictObject({ every: z.int().min(1).default(1), share: z.number().gt(0).lt(1).optional() })
-    .prefault({}),
-  best_by: z.string().min(1).default('loss'),
-  ema: z.strictObject({ decay: z.number().gt(0).lt(1) }).optional(),
-  keep_last: z.int().min(1).default(5),
-  secure_aggregation: z.boolean().default(true),
-  privacy: privacySettings.optional(),
-  search: searchSettings.optional(),
-  dump: dumpSettings.optional(),
-  party_measures: z.boolean().default(false),
-  compression: z.enum(['none', 'fp16', 'int8']).default('none'),
-  min_parties: z.int().min(1).optional(),
-  fraction: z.number().positive().max(1).default(1),
-  round_timeout: seconds.default(86_400),
-  quorum_timeout: seconds.default(3_600),
+    .prefault({})
+    .describe("Validates every so many rounds, and can hold out a share of each party's rows."),
+  best_by: z.string().min(1).default('loss').describe('The measure that picks the best round.'),
+  ema: z
+    .strictObject({ decay: z.number().gt(0).lt(1) })
+    .optional()
+    .describe('Keeps a moving average of the model.'),
+  keep_last: z.int().min(1).default(5).describe('How many of the newest rounds are kept.'),
+  secure_aggregation: z.boolean().default(true).describe('The server learns only sums over the parties.'),
+  privacy: privacySettings.optional().describe('Trains with differential privacy.'),
+  search: searchSettings.optional().describe('Trains many configurations and ranks them.'),
+  dump: dumpSettings.optional().describe("Writes layers' outputs and gradients at each party."),
+  party_measures: z.boolean().default(false).describe('Asks each party for its own loss and measures as well.'),
+  compression: z
+    .enum(['none', 'fp16', 'int8'])
+    .default('none')
+    .describe('Shrinks uploads. It needs secure_aggregation: false.'),
+  min_parties: z.int().min(1).optional().describe('The fewest parties with which a round may close. By default, all.'),
+  fraction: z.number().positive().max(1).default(1).describe('The share of the parties that trains in each round.'),
+  round_timeout: seconds.default(86_400).describe('Seconds after which a round closes without its stragglers.'),
+  quorum_timeout: seconds
+    .default(3_600)
+    .describe('Seconds that the run may stay short of min_parties before it stops.'),
 });
 
 /** A job as a user writes it. */

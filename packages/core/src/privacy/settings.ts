@@ -9,13 +9,19 @@ export const guarantee = { epsilon: z.number().positive(), delta: z.number().pos
 /** A job's `privacy` section. */
 export const privacySettings = z
   .strictObject({
-    epsilon: guarantee.epsilon.optional(),
-    delta: guarantee.delta,
-    noise_multiplier: z.number().min(NOISE_RANGE.least).max(NOISE_RANGE.most).optional(),
-    /** The largest L2 norm of one row's gradient. */
-    max_grad_norm: z.number().min(1e-6).max(1e6).default(1),
-    /** Whether the columns' exact means and deviations may leave the parties. */
-    public_scaling: z.boolean().default(false),
+    epsilon: guarantee.epsilon.optional().describe('The most that the whole run may cost. The noise follows from it.'),
+    delta: guarantee.delta.describe("The guarantee's delta."),
+    noise_multiplier: z
+      .number()
+      .min(NOISE_RANGE.least)
+      .max(NOISE_RANGE.most)
+      .optional()
+      .describe("In place of epsilon: the noise's deviation over max_grad_norm."),
+    max_grad_norm: z.number().min(1e-6).max(1e6).default(1).describe("The largest L2 norm of one row's gradient."),
+    public_scaling: z
+      .boolean()
+      .default(false)
+      .describe("Whether the columns' exact means and deviations may leave the parties."),
   })
   .refine(
     ({ epsilon, noise_multiplier: noise }) => (epsilon === undefined) !== (noise === undefined),

@@ -6,7 +6,9 @@ import { defineTrainer, loopSettings, mapValues, TrainingLoop } from '../engine/
 export const fedprox = defineTrainer({
   name: 'fedprox',
   version: BUILT_IN,
-  settings: loopSettings.extend({ mu: z.number().min(0).default(0.01) }),
+  settings: loopSettings.extend({
+    mu: z.number().min(0).default(0.01).describe('How hard the weights are pulled toward the global model.'),
+  }),
   create(setup) {
     const { mu } = setup.settings;
     const shared = new Set(setup.model.shared.map(({ name }) => name));

@@ -1,8 +1,8 @@
 import { BUILT_IN } from '#core';
 import { defineTrainer } from '../engine/index.js';
 import { parseNet } from '../engine/net/define.js';
-import { openPipeline, pipelineSettings } from './index.js';
-import { checkPipelineNet } from './settings.js';
+import { openPipeline } from './loop.js';
+import { checkPipelineNet, pipelineSettings } from './settings.js';
 
 /** FedAvg with the net's later layers on other machines. */
 export const pipeline = defineTrainer({

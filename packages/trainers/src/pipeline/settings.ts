@@ -13,7 +13,6 @@ const CUTS = 'must be "auto", or the rising positions of the later stages\' firs
 
 /** `loopSettings` with `cuts` and `microbatches`. */
 export const pipelineSettings = loopSettings.extend({
-  /** Each is the position of a stage's first layer, counted from 0. None: the party runs the whole net. */
   cuts: z
     .custom<'auto' | number[]>(
       (cuts) =>
@@ -21,8 +20,9 @@ export const pipelineSettings = loopSettings.extend({
         (Array.isArray(cuts) && cuts.every((cut) => Number.isInteger(cut) && cut > 0) && isAscending(cuts as number[])),
       CUTS,
     )
-    .default('auto'),
-  microbatches: count.default(4),
+    .default('auto')
+    .describe("The position of each later stage's first layer, from 0, or auto."),
+  microbatches: count.default(4).describe('The parts of each batch.'),
 });
 
 /** What `pipelineSettings` gives. */

@@ -29,14 +29,22 @@ const fateKeys = {
 
 export const imageSettings = z
   .strictObject({
-    file: nameSetting.optional(),
-    label: nameSetting.optional(),
-    group: nameSetting.optional(),
-    file_suffix: z.union([suffix.transform((one) => [one]), z.array(suffix).min(1)]).default(PICTURE_SUFFIXES),
-    mode: z.enum(['grey', 'gray', 'rgb']).optional(),
-    background: z.enum(['black', 'white']).default('black'),
-    resize: sidesSetting.optional(),
-    center_crop: z.union([z.boolean(), sidesSetting]).optional(),
+    file: nameSetting.optional().describe("A table's column of file names."),
+    label: nameSetting.optional().describe("A table's column of labels."),
+    group: nameSetting.optional().describe("A table's column whose equal values keep their pictures together."),
+    file_suffix: z
+      .union([suffix.transform((one) => [one]), z.array(suffix).min(1)])
+      .default(PICTURE_SUFFIXES)
+      .describe('Files with other suffixes are skipped.'),
+    mode: z.enum(['grey', 'gray', 'rgb']).optional().describe('By default grey if every picture is, otherwise rgb.'),
+    background: z.enum(['black', 'white']).default('black').describe('What shows through a transparent pixel.'),
+    resize: sidesSetting
+      .optional()
+      .describe('A number scales the shorter side and keeps the middle square. [height, width] stretches.'),
+    center_crop: z
+      .union([z.boolean(), sidesSetting])
+      .optional()
+      .describe('The size that is cut from the middle, after resize.'),
     augment: augmentSetting.optional(),
     classes: declarationKeys.classes,
     class_order: classOrderSetting,

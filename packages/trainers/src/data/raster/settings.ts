@@ -17,10 +17,13 @@ const noData = z.union([z.number(), z.literal('none')], 'give a number, or none.
 
 export const rasterSettings = z
   .strictObject({
-    chunk: sidesSetting.default(64),
-    stride: sidesSetting.optional(),
-    overlap: z.int().min(0).optional(),
-    target: z.enum(['labels', 'input']).default('labels'),
+    chunk: sidesSetting.default(64).describe('The side of the pieces that the net sees, or [height, width].'),
+    stride: sidesSetting.optional().describe('How far apart training chunks begin. By default, chunk.'),
+    overlap: z.int().min(0).optional().describe('In place of stride: chunk minus stride.'),
+    target: z
+      .enum(['labels', 'input'])
+      .default('labels')
+      .describe('labels reads a label raster, and input makes an autoencoder.'),
     // The server writes the job, so it may not lead a party out of the folder that the party has named.
     labels: z
       .string()
@@ -28,10 +31,11 @@ export const rasterSettings = z
         (path) => path !== '' && !/^[/\\]|^\w:|(?:^|[/\\])\.\.(?:[/\\]|$)/.test(path),
         "give a path within the scene's folder. For another place, each party can give --data-format labels=PATH.",
       )
-      .optional(),
-    bands: bandList.optional(),
-    nodata: noData.optional(),
-    label_nodata: noData.optional(),
+      .optional()
+      .describe("The label raster. {name} is the scene's name without its suffix."),
+    bands: bandList.optional().describe('The bands that the net gets, from 1, in this order.'),
+    nodata: noData.optional().describe("The value that marks no data. By default, the file's."),
+    label_nodata: noData.optional().describe('The same as nodata, for the label raster.'),
     augment: augmentSetting.optional(),
     classes: declarationKeys.classes.transform((classes) => classes && spellClasses(classes)),
     scale: scaleSetting.default('standard'),

@@ -3,10 +3,13 @@ import type { Random } from '#core';
 import type { Size } from './size.js';
 
 export const augmentSetting = z.strictObject({
-  flip: z.enum(['horizontal', 'vertical', 'both']).optional(),
-  turn: z.boolean().default(false),
-  crop: z.int().min(0).default(0),
-  brightness: z.number().min(0).max(1).default(0),
+  flip: z
+    .enum(['horizontal', 'vertical', 'both'])
+    .optional()
+    .describe('Mirrors half of the rows along each of these axes.'),
+  turn: z.boolean().default(false).describe('Turns each row by some quarters.'),
+  crop: z.int().min(0).default(0).describe('How many pixels the crop may move from the middle.'),
+  brightness: z.number().min(0).max(1).default(0).describe('Multiplies each row by 1 plus or minus up to this.'),
 });
 
 export type Augmentation = z.output<typeof augmentSetting>;

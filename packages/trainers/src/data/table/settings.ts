@@ -25,15 +25,21 @@ export const formatKeys = {
     .string()
     .transform((name) => separators.get(name) ?? name)
     .refine((text) => /^[\t ,;:|^~!#@]$/.test(text), 'give comma, semicolon, tab, pipe, space or one of : ^ ~ ! # @.')
-    .optional(),
+    .optional()
+    .describe("What stands between a text file's cells."),
   decimal: z
     .enum(['point', 'comma', '.', ','])
     .transform((mark) => (mark === 'point' || mark === '.' ? 'point' : 'comma'))
-    .optional(),
-  encoding: z.string().refine(isEncoding, 'give an encoding such as utf-8, windows-1252 or shift_jis.').optional(),
-  header: z.int().min(1).optional(),
-  sheet: nameSetting.optional(),
-  missing: z.array(nameSetting).optional(),
+    .optional()
+    .describe('The decimal mark.'),
+  encoding: z
+    .string()
+    .refine(isEncoding, 'give an encoding such as utf-8, windows-1252 or shift_jis.')
+    .optional()
+    .describe("A text file's encoding, such as windows-1251."),
+  header: z.int().min(1).optional().describe('The line or sheet row that holds the column names, from 1.'),
+  sheet: nameSetting.optional().describe("A workbook's sheet, by name or by position from 1."),
+  missing: z.array(nameSetting).optional().describe('More spellings of an empty cell.'),
 };
 
 const formatSchema = z.strictObject(formatKeys);
@@ -63,12 +69,12 @@ export function formatAdvice(key: keyof Format, ...values: string[]): string {
 
 export const tableSettings = z
   .strictObject({
-    label: nameSetting.optional(),
-    id: nameSetting.optional(),
-    weight: nameSetting.optional(),
-    group: nameSetting.optional(),
-    ignore: nameList.default([]),
-    categorical: nameList.default([]),
+    label: nameSetting.optional().describe('The column to predict. By default y, label or target.'),
+    id: nameSetting.optional().describe('The column that names the rows. By default id or sid.'),
+    weight: nameSetting.optional().describe('A column of sample weights.'),
+    group: nameSetting.optional().describe('A column whose equal values keep their rows together.'),
+    ignore: nameList.default([]).describe('Columns to leave out.'),
+    categorical: nameList.default([]).describe('Columns to read as text even where they hold numbers.'),
     scale: scaleSetting.default('standard'),
     ...declarationKeys,
     ...formatKeys,
