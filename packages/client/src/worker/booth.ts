@@ -6,6 +6,7 @@ import {
   EntenteError,
   layoutFault,
   messageOf,
+  NO_BYTES,
   present,
   quote,
   VERSION,
@@ -96,7 +97,7 @@ export class Booth {
       log.warn(`The stage for ${this.party ?? 'a caller'} has ended: ${messageOf(error)}`);
       // Anything unexpected came from the connection, or may not happen again.
       const failure = { code: error instanceof EntenteError ? error.code : 'network', text: messageOf(error) };
-      this.call.write({ message: { $case: 'failure', value: failure }, more: false, payload: new Uint8Array() });
+      this.call.write({ message: { $case: 'failure', value: failure }, more: false, payload: NO_BYTES });
     }
     this.call.end();
     if (!this.#stage) return;

@@ -42,9 +42,7 @@ export class Door {
     tls.on('tlsClientError', (_, socket) => socket.destroy());
     tls.on('secureConnection', (socket: TLSSocket) => {
       const key = socket.on('error', () => socket.destroy()).getPeerX509Certificate()?.publicKey;
-      door.#serve(socket, async (credential) =>
-        key ? roster.admit(keyFingerprint(key), credential, workshop.log) : NEEDS_KEY,
-      );
+      door.#serve(socket, async (credential) => (key ? roster.admit(keyFingerprint(key), credential) : NEEDS_KEY));
     });
     return door;
   }

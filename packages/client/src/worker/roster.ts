@@ -1,30 +1,32 @@
-import { randomBytes } from 'node:crypto';
-import { join } from 'node:path';
+import { existsSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { z } from 'zod';
 import {
   authorityCertificate,
   claimFolder,
   credentialDigest,
   DAY_MS,
+  invitePath,
   issueCertificate,
   JsonFormat,
   keyFingerprint,
   keyText,
-  makeFolder,
   newKey,
   OWNER_ONLY_FILE,
   OWNER_ONLY_FOLDER,
+  pendingInviteSchema,
   readInvite,
   readSavedKey,
+  removeScraps,
   saveNewKey,
   WORKER_HOST,
   writeInvite,
+  writeNewInvite,
 } from '#core';
 import type { Address, Authority, Logger } from '#core';
 
 const ROSTER_FILE = 'worker.json';
 const KEY_FILE = 'ca.key';
-const INVITES = 'invites';
 const INVITE_MS = 7 * DAY_MS;
 const LIFETIME_MS = 20 * 365 * DAY_MS;
 
@@ -32,8 +34,7 @@ const memberSchema = z.object({
   party: z.string(),
   /** The fingerprint of the key that has enrolled. */
   key: z.string().optional(),
-  /** An unused invite, by the SHA-256 of its credential. */
-  invite: z.object({ digest: z.string(), expires: z.iso.datetime() }).optional(),
+  invite: pendingInviteSchema.optional(),
 });
 type Member = z.output<typeof memberSchema>;
 const rosterFile = new JsonFormat(1, z.object({ members: z.array(memberSchema) }));
@@ -53,6 +54,9 @@ export type Admission = { readonly party: string } | { readonly refusal: string 
 /**
  * Whom a worker serves. The worker is its own certificate authority, which its invites name. An invite enrols one key,
  * whose holder TLS then proves at each connection, so no private key ever travels.
+ *
+ * Unlike a federation, it certifies no party: only its holder reads this list, and nobody else has to verify a party's
+ * signature. So it needs no renewals, no record of former keys, and no register that another process may change.
  */
 export class Roster {
   /** The invite files of the parties that have yet to enrol. */
@@ -63,11 +67,12 @@ export class Roster {
     private readonly options: RosterOptions,
     private readonly authority: Authority,
     private members: readonly Member[],
+    private readonly log: Logger,
     readonly close: () => void,
   ) {}
 
   /** `address` is what the invites say. */
-  static async open(options: RosterOptions, address: Address): Promise<Roster> {
+  static async open(options: RosterOptions, address: Address, log: Logger): Promise<Roster> {
     const { state } = options;
     const unlock = await claimFolder(state, {
       marker: ROSTER_FILE,
@@ -76,15 +81,15 @@ export class Roster {
     });
     try {
       const stored = await rosterFile.read(join(state, ROSTER_FILE));
-      if (!stored) await rosterFile.write(join(state, ROSTER_FILE), { members: [] }, { mode: OWNER_ONLY_FILE });
       const savedKey = await readSavedKey(join(state, KEY_FILE));
+      // Nobody trusts a new key, so all need a new invite, even if a kill comes right after the key is saved.
+      const members = savedKey && stored?.members;
+      if (!members) await rosterFile.write(join(state, ROSTER_FILE), { members: [] }, { mode: OWNER_ONLY_FILE });
       const key = savedKey ?? (await saveNewKey(join(state, KEY_FILE)));
       // The same name and key make the same authority, so its certificate need not be kept.
       const name = `Entente worker ${keyFingerprint(key).slice(0, 16)}`;
       const certificate = await authorityCertificate({ name, key, lifetimeMs: LIFETIME_MS });
-      // Nobody trusts a new key, so all need a new invite.
-      const roster = new Roster(options, { key, certificate }, (savedKey && stored?.members) ?? [], unlock);
-      await makeFolder(join(state, INVITES), OWNER_ONLY_FOLDER);
+      const roster = new Roster(options, { key, certificate }, members ?? [], log, unlock);
       for (const party of options.parties) await roster.#invite(party, address);
       return roster;
     } catch (error) {
@@ -100,13 +105,13 @@ export class Roster {
   }
 
   /** Decides on a caller whose key TLS has proved, and enrols it if it brings an unused invite. One at a time. */
-  admit(key: string, credential: string, log: Logger): Promise<Admission> {
-    const admission = this.#saved.then(() => this.#admit(key, credentialDigest(credential), log));
+  admit(key: string, credential: string): Promise<Admission> {
+    const admission = this.#saved.then(() => this.#admit(key, credentialDigest(credential)));
     this.#saved = admission.catch(() => undefined);
     return admission;
   }
 
-  async #admit(key: string, digest: string, log: Logger): Promise<Admission> {
+  async #admit(key: string, digest: string): Promise<Admission> {
     const listed = this.members.filter(({ party }) => this.options.parties.includes(party));
     const known = listed.find((member) => member.key === key);
     if (known) return { party: known.party };
@@ -123,31 +128,29 @@ export class Roster {
     await this.#save({ party, key });
     // The file stays, with its credential spent: the party needs the address and the authority in it at every start.
     this.invites.delete(party);
-    log.info(`${party} has enrolled, with the key ${key}.`);
+    this.log.info(`${party} has enrolled, with the key ${key}.`);
     return { party };
   }
 
   async #invite(party: string, server: Address): Promise<void> {
     const member = this.options.reinvite?.includes(party) ? undefined : this.members.find((one) => one.party === party);
     if (member?.key !== undefined) return;
-    const path = join(this.options.state, INVITES, `${party}.invite`);
+    const path = invitePath(this.options.state, party);
+    await removeScraps(dirname(path));
+    const pending = member?.invite && Date.now() < Date.parse(member.invite.expires) ? member.invite : undefined;
+    if (pending && !existsSync(path)) {
+      this.log.info(`The invite for ${party} is still good, but no longer in ${path}. --reinvite replaces it.`);
+      return;
+    }
     this.invites.set(party, path);
     const kept = await readInvite(path, 'worker').catch(() => undefined);
-    if (
-      kept &&
-      member?.invite?.digest === credentialDigest(kept.credential) &&
-      Date.now() < Date.parse(member.invite.expires)
-    ) {
+    if (kept && pending?.digest === credentialDigest(kept.credential)) {
       // The address may have been corrected. A copy that has been sent stays valid.
       await writeInvite(path, { ...kept, server }, 'worker');
       return;
     }
-    const [credential, expires] = [
-      randomBytes(32).toString('base64url'),
-      new Date(Date.now() + INVITE_MS).toISOString(),
-    ];
-    await this.#save({ party, invite: { digest: credentialDigest(credential), expires } });
-    await writeInvite(path, { party, server, authority: this.authority.certificate, credential, expires }, 'worker');
+    const terms = { party, server, authority: this.authority.certificate, lifetimeMs: INVITE_MS };
+    await this.#save({ party, invite: await writeNewInvite(path, terms, 'worker') });
   }
 
   async #save(member: Member): Promise<void> {

@@ -1,4 +1,4 @@
-import { copyFileSync, cpSync, readFileSync, writeFileSync } from 'node:fs';
+import { copyFileSync, cpSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { DAY_MS, readInvite, SILENT } from '#core';
@@ -84,7 +84,17 @@ test('an unused invite follows a corrected --public-host, and the copy that was 
   expect(await knock({ invite: sent, address })).toMatch(ADMITTED);
 });
 
+test('an invite that was sent and deleted outlasts a restart', async () => {
+  const { state, restart, sendInvite } = await workerOf();
+  const invite = sendInvite();
+  rmSync(join(state, 'invites', 'north.invite'));
+  await restart();
+  expect(await knock({ invite })).toMatch(ADMITTED);
+});
+
 test.each([
+  [{ publicHost: '0.0.0.0' }, /No party can dial "0.0.0.0".* this worker/],
+  [{ publicHost: 'localhost:0' }, /No party can dial/],
   [{ parties: [] }, /Name each party/],
   [{ parties: ['north', 'North'] }, /names a party twice/],
   [{ parties: ['../north'] }, /--party/],

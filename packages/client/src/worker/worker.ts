@@ -1,17 +1,16 @@
 import { once } from 'node:events';
 import { createServer, type AddressInfo, type Socket } from 'node:net';
-import { hostname } from 'node:os';
 import {
   Cleanup,
   createLogger,
   EntenteError,
   formatAddress,
   isLoopback,
-  isWildcard,
   listenError,
   parseAddress,
   parseSettings,
   partyName,
+  publicAddress,
   quote,
 } from '#core';
 import type { Address, Logger, Plugin } from '#core';
@@ -68,7 +67,7 @@ export async function startWorker(options: WorkerOptions): Promise<RunningWorker
     const listening = { host: wanted.host, port: (tcp.address() as AddressInfo).port };
     const roster = security.insecure
       ? undefined
-      : await Roster.open(security, publicAddress(listening, security.publicHost));
+      : await Roster.open(security, publicAddress('worker', { listening, publicHost: security.publicHost, log }), log);
     cleanup.add(() => roster?.close());
     const opened = await Door.open({ registry, runtime, log, maxStages, stages: new Set() }, roster);
     door = opened;
@@ -105,8 +104,4 @@ function checkSecurity(security: WorkerOptions['security'], { host }: Address): 
   const stranger = reinvite.find((party) => !parties.includes(party));
   if (stranger !== undefined)
     throw new EntenteError('usage', `--reinvite: ${quote(stranger)} is not given as --party. Add it.`);
-}
-
-function publicAddress({ host, port }: Address, publicHost: string | undefined): Address {
-  return publicHost === undefined && !isWildcard(host) ? { host, port } : parseAddress(publicHost ?? hostname(), port);
 }
