@@ -1,6 +1,6 @@
-import { closeSync, mkdirSync, openSync, writeSync } from 'node:fs';
+import { closeSync, mkdirSync, openSync, readSync, statSync, writeSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { fileError, messageOf, type Logger } from '#core';
+import { EntenteError, fileError, messageOf, type Logger } from '#core';
 import type { Profile, Span } from '#trainers';
 
 /** About 100 MB, which a browser still opens. */
@@ -27,13 +27,14 @@ export class TraceFile {
   #position = 0;
   #events = 0;
 
-  /** Throws if the file cannot be written. */
+  /** Throws if the file cannot be written, or is there and is no profile. */
   constructor(
     private readonly path: string,
     private readonly log: Logger,
   ) {
     try {
       mkdirSync(dirname(path), { recursive: true });
+      checkReplaceable(path);
       this.#descriptor = openSync(path, 'w');
     } catch (error) {
       clearInterval(this.#timer);
@@ -95,4 +96,18 @@ export class TraceFile {
       this.log.warn(`The profile ${this.path} is cut short: ${messageOf(error)}`);
     }
   }
+}
+
+/** The command that resumes a run names the same profile, so that is replaced. Any other file may be the user's data. */
+function checkReplaceable(path: string): void {
+  const existing = statSync(path, { throwIfNoEntry: false });
+  if (!existing?.isFile() || existing.size === 0) return;
+  const [head, file] = [Buffer.alloc(OPENING.length), openSync(path, 'r')];
+  try {
+    readSync(file, head);
+  } finally {
+    closeSync(file);
+  }
+  if (head.toString() !== OPENING)
+    throw new EntenteError('usage', `${path} already exists, and is not a profile. Give --profile another file.`);
 }
