@@ -1,4 +1,4 @@
-import { counted, EntenteError, expandSearch, sizeOf, type Job, type Logger } from '#core';
+import { counted, EntenteError, expandSearch, type Job, type Logger } from '#core';
 import type { Rehearsal } from '#trainers';
 import { checkColumns, checkJob, checkSize, type Policy } from './policy.js';
 
@@ -24,8 +24,5 @@ export function checkPolicyOnJob(policy: Policy, job: Job, log: Logger): void {
 /** The same, once the data is read and the net is built. */
 export function checkPolicyOnData(policy: Policy, job: Job, { source, model }: Rehearsal, log: Logger): void {
   checkColumns(policy, job, source.description, log);
-  checkSize(
-    policy,
-    model.tensors.reduce((values, { shape }) => values + sizeOf(shape), 0),
-  );
+  checkSize(policy, model.tensors);
 }

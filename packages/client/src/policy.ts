@@ -10,11 +10,12 @@ import {
   partyName,
   quote,
   readSettingsFile,
+  sizeOf,
   type DataDescription,
   type Job,
   type Logger,
+  type TensorSpec,
 } from '#core';
-
 import { keyOf, reachOf, type Model } from '#trainers';
 
 const sha256 = z.string().regex(/^[0-9a-f]{64}$/i, 'must be 64 hexadecimal digits.');
@@ -103,9 +104,10 @@ export function checkColumns({ columns }: Policy, job: Job, description: DataDes
   throw refusal('columns', `it uses ${counted(outside.length, 'column')} that the party has not allowed`);
 }
 
-/** `values` is the size of the net, or of what the server is about to send. */
-export function checkSize({ max_parameters: most }: Policy, values: number): void {
-  if (most === undefined || values <= most) return;
+/** `tensors` are the net's, or those that the server is about to send. */
+export function checkSize({ max_parameters: most = Infinity }: Policy, tensors: readonly TensorSpec[]): void {
+  const values = tensors.reduce((sum, { shape }) => sum + sizeOf(shape), 0);
+  if (values <= most) return;
   throw refusal('max_parameters', `its model holds ${counted(values, 'value')}, and the limit is ${most}`);
 }
 

@@ -16,7 +16,6 @@ import {
   present,
   printable,
   PROTOCOL,
-  sizeOf,
   specsOf,
   VERSION,
   type ErrorCode,
@@ -224,10 +223,7 @@ export class Visit {
   }
 
   #allocate(specs: readonly TensorSpec[], spent?: Tensors): Tensors {
-    checkSize(
-      this.party.policy,
-      specs.reduce((values, { shape }) => values + sizeOf(shape), 0),
-    );
+    checkSize(this.party.policy, specs);
     return new Map(specs.map((spec) => [spec.name, spaceFor(spec, spent?.get(spec.name))]));
   }
 

@@ -13,6 +13,7 @@ import {
   partyName,
   readInvite,
   readSavedKey,
+  removeScraps,
   saveNewKey,
   writeAtomic,
   type Credentials,
@@ -82,6 +83,7 @@ export class Identity {
     }
     if (!invite) log.info(`There is no invite at ${path}, and none is needed: ${membership.party} has enrolled.`);
     await makeFolder(folder, OWNER_ONLY_FOLDER);
+    await removeScraps(folder);
     const keyPath = join(folder, FILES.key);
     return new Identity(folder, membership, (await readSavedKey(keyPath)) ?? (await saveNewKey(keyPath)));
   }

@@ -14,6 +14,7 @@ import {
   quote,
   readInvite,
   readSavedKey,
+  removeScraps,
   saveNewKey,
   WORKER_HOST,
 } from '#core';
@@ -63,6 +64,7 @@ function localAddress(text: string): Address {
  */
 async function ownIdentity(folder: string, credential: string): Promise<{ key: string; cert: string }> {
   await makeFolder(folder, OWNER_ONLY_FOLDER);
+  await removeScraps(folder);
   const path = join(folder, `${jsonDigest([KEYS_FOLDER, credential]).slice(0, 16)}.key`);
   const key = (await readSavedKey(path)) ?? (await saveNewKey(path));
   const subject = { name: 'Entente party', key, lifetimeMs: 3650 * DAY_MS };

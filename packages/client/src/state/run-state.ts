@@ -52,7 +52,7 @@ export class RunState {
 
   async note(record: RunRecord): Promise<void> {
     if (RECORD_KEYS.every((key) => record[key] === this.record?.[key])) return;
-    for (const folder of [STATES, CHECKPOINTS]) await makeFolder(join(this.path, folder));
+    await makeFolder(this.path);
     await recordFile.write(join(this.path, RECORD_FILE), record);
     this.record = record;
   }
@@ -73,7 +73,6 @@ export class RunState {
   }
 
   async saveModel(checkpoint: Checkpoint): Promise<void> {
-    // A copy of the state folder may have dropped empty folders.
     await makeFolder(join(this.path, CHECKPOINTS));
     await writeCheckpoint(join(this.path, checkpointName(checkpoint.round)), checkpoint);
   }

@@ -34,7 +34,7 @@ export class PartyTracking {
     }
     const trackers = await Trackers.open(setup, log);
     if (trackers.isEmpty && (every > 1 || setup.trackPrivate)) {
-      const message = `${every > 1 ? '--track-every' : '--track-private'} is for a party's own trackers, and it has none. Name one, as with \`client --tensorboard\` or \`simulate --party-tracker tensorboard\`.`;
+      const message = `${every > 1 ? '--track-every' : '--track-private'} is for a party's own trackers, and it has none. Name one, such as --tensorboard.`;
       throw new EntenteError('usage', message);
     }
     return new PartyTracking(trackers, every, log);

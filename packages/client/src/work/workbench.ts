@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { canonicalJson, configurationFolder, EntenteError, sizeOf, type DataSchema, type ModelMeta } from '#core';
+import { canonicalJson, configurationFolder, EntenteError, type DataSchema, type ModelMeta } from '#core';
 import {
   Evaluator,
   Model,
@@ -56,26 +56,20 @@ export async function openMaterials(
   return { data, validation, runtime, close: () => runtime.close() };
 }
 
-/** Without `shared` materials it opens its own, and closes them with itself. */
 export async function openWorkbench(
   party: Party,
   terms: Terms,
   meta: ModelMeta,
-  shared?: Materials,
+  materials: Materials,
 ): Promise<Workbench> {
   const { registry, profile } = party;
   const { budget } = terms;
   const model = new Model(meta, registry);
   checkOwnFreezing(party.policy, terms.job, model);
-  checkSize(
-    party.policy,
-    model.tensors.reduce((values, { shape }) => values + sizeOf(shape), 0),
-  );
-  const materials = shared ?? (await openMaterials(party, terms, meta.schema));
+  checkSize(party.policy, model.tensors);
   const { validation } = materials;
   const data = profile ? timedData(materials.data, profile) : materials.data;
   const runtime = materials.runtime.scope(profile);
-  const release = (): Promise<void> => (shared ? runtime : materials).close();
   try {
     const trainer = await openOwnTrainer(party, terms, { meta, model, data, validation, runtime });
     if (trainer.plannedCost) budget?.announce(trainer.plannedCost, data.rows);
@@ -84,10 +78,10 @@ export async function openWorkbench(
       rows: data.rows,
       trainer,
       validation: validation && { data: validation, evaluator: new Evaluator({ meta, model, runtime, registry }) },
-      close: () => trainer.close().finally(release),
+      close: () => trainer.close().finally(() => runtime.close()),
     };
   } catch (error) {
-    await release();
+    await runtime.close();
     throw error;
   }
 }
