@@ -36,7 +36,7 @@ test('check needs neither the roster nor the strategy, and shows what would leav
 
 test('init writes the spellings of an empty cell into the job, and no YAML into a .json', async () => {
   const at = folderWith({ rows: ROWS });
-  const init = ['init', at('rows'), '--label', 'y', '--format', 'missing=-999'];
+  const init = ['init', at('rows'), '--label', 'y', '--data-format', 'missing=-999'];
   expect(parse((await succeed(...init)).stdout).dataset.missing).toEqual(['-999']);
   expect((await entente(...init, '--out', at('job.json'))).code).toBe(2);
 });

@@ -15,7 +15,7 @@ async function setUp(changes) {
 
 test('predict writes a table that a spreadsheet shows as text, and counts unseen categories', async () => {
   const { at, data, model } = await setUp();
-  const flags = ['--data', data, '--keep', 'type', '--format', 'decimal=comma', '--out', at('new/out.csv')];
+  const flags = ['--data', data, '--keep', 'type', '--data-format', 'decimal=comma', '--out', at('new/out.csv')];
   const { stdout, stderr } = await succeed('predict', model, ...flags);
   // The last digits of a float32 sigmoid depend on the processor.
   expect(

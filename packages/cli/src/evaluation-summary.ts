@@ -1,6 +1,6 @@
 import { counted, listOf, type Measures } from '#core';
 import type { RunResult } from '#server';
-import { aligned, rounded, sections } from './commands/report.js';
+import { aligned, rounded, sections } from './layout.js';
 
 /** What a run with `rounds: 0` found. */
 export function evaluationSummary({ parties, validation, party_validation, by_party = {} }: RunResult['last']): string {

@@ -1,9 +1,9 @@
 import type { ClientOptions, Policy } from '#client';
-import type { CategoryFlags, FormatFlags, RuntimeFlags } from './declare/flags.js';
+import type { CategoryFlags, DataFormatFlags, RuntimeFlags } from './declare/flags.js';
 import type { PartyTrackerFlags } from './declare/tracking.js';
 
 /** The flags that `client` and `simulate` share. */
-export interface PartyFlags extends RuntimeFlags, CategoryFlags, FormatFlags, PartyTrackerFlags {
+export interface PartyFlags extends RuntimeFlags, CategoryFlags, DataFormatFlags, PartyTrackerFlags {
   readonly acceptDataChange?: boolean;
   readonly acceptStateLoss?: boolean;
 }
@@ -24,7 +24,7 @@ export type PartySettings = Pick<
 
 /** A flag goes before the policy file's key of the same name. */
 export function partySettings(flags: PartyFlags, policy: Policy = {}): PartySettings {
-  const { device, threads, format, acceptDataChange, acceptStateLoss, trackEvery, trackPrivate } = flags;
+  const { device, threads, dataFormat: format, acceptDataChange, acceptStateLoss, trackEvery, trackPrivate } = flags;
   const limits = {
     max_categories: flags.maxCategories ?? policy.max_categories,
     min_category_rows: flags.minCategoryRows ?? policy.min_category_rows,

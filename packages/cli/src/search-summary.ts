@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { counted, formatMeasure, listOf, printable, type Json, type Leaderboard, type LeaderboardEntry } from '#core';
-import { aligned, sections } from './commands/report.js';
+import { aligned, sections } from './layout.js';
 
 const MOST_ROWS = 20;
 const MOST_FAILURES = 5;

@@ -1,19 +1,20 @@
 import { commandLine, counted, formatEpsilon, formatMeasure, type Measures } from '#core';
 import type { RunResult } from '#server';
-import { aligned, sections } from './commands/report.js';
+import { aligned, sections } from './layout.js';
+import { dataFormatWords, type DataFormatFlags } from './declare/flags.js';
 import { evaluationSummary } from './evaluation-summary.js';
 
-export interface NextSteps {
+export interface NextSteps extends DataFormatFlags {
   /** A run folder or a state folder. */
   readonly model: string;
-  /** A file to suggest as `--data`. */
+  /** A file to suggest as `--data`, which `dataFormat` describes. */
   readonly data?: string | undefined;
   readonly plugin?: readonly string[] | undefined;
   /** The job's data set, where it is known. */
   readonly dataset?: string | undefined;
 }
 
-export function nextSteps({ model, data = 'FILE', plugin = [], dataset }: NextSteps): string {
+export function nextSteps({ model, data = 'FILE', dataFormat, plugin = [], dataset }: NextSteps): string {
   const plugins = plugin.flatMap((name) => ['--plugin', name]);
   // A scene gives a GeoTIFF, and a folder of scenes a folder.
   const predictions = /\.tiff?$/i.test(data)
@@ -22,7 +23,7 @@ export function nextSteps({ model, data = 'FILE', plugin = [], dataset }: NextSt
       ? 'predictions'
       : 'predictions.csv';
   const commands = [
-    ['predict', model, '--data', data, '--out', predictions, ...plugins],
+    ['predict', model, '--data', data, ...dataFormatWords(dataFormat), '--out', predictions, ...plugins],
     ['export', model, '--out', 'model.onnx', ...plugins],
     ['inspect', model],
   ];

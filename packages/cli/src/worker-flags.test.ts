@@ -14,3 +14,9 @@ test('workers are paired with their invites in order, and go without TLS only wh
   expect(() => workerTargets({ worker })).toThrow(/0 invites for 2 workers/);
   expect(() => workerTargets({ worker, workerInvite: ['a'], insecure: true })).toThrow(/1 invite for 2 workers/);
 });
+
+test('flags about workers are refused without any', () => {
+  expect(workerTargets({ insecure: true })).toEqual([]);
+  expect(() => workerTargets({ workerTimeout: 5 })).toThrow(/--worker-timeout is for a party's workers/);
+  expect(() => workerTargets({ insecureWorkers: true })).toThrow(/--insecure-workers is for a party's workers/);
+});

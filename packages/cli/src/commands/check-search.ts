@@ -1,7 +1,7 @@
 import { canonicalJson, counted, EntenteError, expandSearch, hops, type Job, type SearchSettings } from '#core';
 import type { Rehearsal } from '#trainers';
 import { settingText } from '../search-summary.js';
-import { aligned } from './report.js';
+import { aligned } from '../layout.js';
 
 const MOST_ROWS = 30;
 

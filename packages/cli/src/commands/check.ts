@@ -13,11 +13,11 @@ import {
   type RehearsalOptions,
 } from '#trainers';
 import type { Context } from '../context.js';
-import type { CategoryFlags, FormatFlags } from '../declare/flags.js';
+import type { CategoryFlags, DataFormatFlags } from '../declare/flags.js';
 import { rehearseSearch } from './check-search.js';
-import { aligned, layerTable, sections } from './report.js';
+import { aligned, layerTable, sections } from '../layout.js';
 
-interface Options extends CategoryFlags, FormatFlags {
+interface Options extends CategoryFlags, DataFormatFlags {
   readonly data: string;
   readonly name?: string;
   readonly policy?: string;
@@ -29,7 +29,7 @@ export async function run(
   options: Options,
   { plugins, log, print }: Context,
 ): Promise<void> {
-  const { data, name: party, format } = options;
+  const { data, name: party, dataFormat: format } = options;
   const { job, within } = await readJobFile(path, log);
   const registry = createRegistry(plugins);
   within(() => checkPartyJob(job, registry));

@@ -1,11 +1,12 @@
 import { readPolicy, runClient, type Target } from '#client';
 import { EntenteError, parseSettings, partyName } from '#core';
 import type { Context, GlobalOptions } from '../context.js';
-import { trackingOf, type TrackerFlags } from '../declare/tracking.js';
+import type { TrackerFlags } from '../declare/tracking.js';
 import type { WorkerFlags } from '../declare/worker.js';
 import { partySettings, type PartyFlags } from '../party-flags.js';
 import { untilStopped } from '../signals.js';
 import { nextSteps } from '../summary.js';
+import { trackingOf } from '../tracker-flags.js';
 import { workerTargets } from '../worker-flags.js';
 
 interface Options extends GlobalOptions, PartyFlags, TrackerFlags, WorkerFlags {
@@ -23,7 +24,7 @@ interface Options extends GlobalOptions, PartyFlags, TrackerFlags, WorkerFlags {
 }
 
 export async function run(_: readonly string[], options: Options, { plugins, log, print }: Context): Promise<void> {
-  const { data, validate, state, follow, connectTimeout, plugin } = options;
+  const { data, validate, state, follow, connectTimeout, dataFormat, plugin } = options;
   const target = targetOf(options);
   const own = { workers: workerTargets(options), workerTimeout: options.workerTimeout, profile: options.profile };
   const settings = partySettings(options, options.policy === undefined ? {} : await readPolicy(options.policy, log));
@@ -47,7 +48,7 @@ export async function run(_: readonly string[], options: Options, { plugins, log
   print(
     models === undefined
       ? "The run is complete, but its model did not reach this party. It comes if the server's command is run again."
-      : `The run is complete.\n${nextSteps({ model: state, data: validate ?? data, plugin })}`,
+      : `The run is complete.\n${nextSteps({ model: state, data: validate ?? data, dataFormat, plugin })}`,
   );
 }
 

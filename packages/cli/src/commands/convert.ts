@@ -3,7 +3,7 @@ import { EntenteError, listOf, quote, readJobFile, type JsonObject } from '#core
 import { checkPartyJob, createRegistry } from '#trainers';
 import type { Context } from '../context.js';
 import type { OutputFlags } from '../declare/output-flags.js';
-import { prepareOutput, writeOutput } from './output.js';
+import { prepareOutput, writeOutput } from '../output.js';
 
 /** `entente convert`. */
 export async function run(

@@ -1,19 +1,18 @@
+import type { ModelChoice } from '#core';
 import { TrainedModel } from '#trainers';
 import type { Context } from '../context.js';
-import type { RuntimeFlags, FormatFlags } from '../declare/flags.js';
-import { aligned, rounded } from './report.js';
+import type { RuntimeFlags, DataFormatFlags } from '../declare/flags.js';
+import { aligned, rounded } from '../layout.js';
 
-interface Options extends RuntimeFlags, FormatFlags {
+interface Options extends ModelChoice, RuntimeFlags, DataFormatFlags {
   readonly data: string;
-  readonly best?: boolean;
-  readonly ema?: boolean;
   readonly json?: boolean;
 }
 
 /** `entente evaluate`. */
 export async function run([path = '']: readonly string[], options: Options, context: Context): Promise<void> {
   const model = await TrainedModel.load(path, { ...options, ...context });
-  const measures = await model.evaluate(options.data, options).finally(() => model.close());
+  const measures = await model.evaluate(options.data, { format: options.dataFormat }).finally(() => model.close());
   const { task } = model.checkpoint.meta.schema;
   if (task === 'binary' && !('auc' in measures)) context.log.warn('There is no auc or ks: all rows have one class.');
   if (task === 'regression' && !('r2' in measures)) context.log.warn('There is no r2: the label never varies.');

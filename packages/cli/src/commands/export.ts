@@ -2,7 +2,7 @@ import { resolve } from 'node:path';
 import { EntenteError, modelTitle, openModel, quote, writeAtomic, writeSafetensors } from '#core';
 import type { ModelChoice, OpenedModel } from '#core';
 import type { Context } from '../context.js';
-import { prepareOutput } from './output.js';
+import { prepareOutput } from '../output.js';
 
 type Format = 'onnx' | 'safetensors';
 

@@ -1,12 +1,12 @@
 import { commandLine, EntenteError, parseSettings, partyName, quote, type Logger, type Task } from '#core';
 import { createRegistry, starterForPictures, starterJob, studyTable } from '#trainers';
 import type { Context } from '../context.js';
-import type { FormatFlags } from '../declare/flags.js';
+import { dataFormatWords, type DataFormatFlags } from '../declare/flags.js';
 import type { OutputFlags } from '../declare/output-flags.js';
 import { schemaComment } from '../schema-comment.js';
-import { prepareOutput, writeOutput } from './output.js';
+import { prepareOutput, writeOutput } from '../output.js';
 
-interface Options extends FormatFlags, OutputFlags {
+interface Options extends DataFormatFlags, OutputFlags {
   readonly label?: string;
   readonly party?: readonly string[];
   readonly task?: Task;
@@ -28,14 +28,13 @@ export async function run([data = '']: readonly string[], options: Options, { lo
   if (out === undefined) return;
   log.info(`Wrote a ${kind} job to ${out}. Try it on three parts of the data:`);
   const trial = ['simulate', out, '--data', data, '--parties', '3', '--out', 'runs/first'];
-  const format = Object.entries(options.format ?? {}).flatMap((pair) => ['--format', pair.join('=')]);
-  log.info(`  ${commandLine(...trial, ...format)}`);
+  log.info(`  ${commandLine(...trial, ...dataFormatWords(options.dataFormat))}`);
 }
 
 async function starterFor(data: string, options: Options, log: Logger): Promise<{ text: string; kind: string }> {
-  const { label } = options;
+  const { label, dataFormat: format } = options;
   const parties = options.party?.map((name) => parseSettings(partyName, name, `--party ${quote(name)}`, 'usage'));
-  const request = { ...options, parties, classes: options.class, registry: createRegistry(), log };
+  const request = { ...options, format, parties, classes: options.class, registry: createRegistry(), log };
   const job = await starterForPictures(data, request);
   if (job) return job;
   if (label === undefined) {

@@ -2,7 +2,7 @@ import { counted, EntenteError, formatShape, isRecord, listOf, openModel, quote,
 import type { Column, ModelChoice, NumberColumn, OpenedModel } from '#core';
 import { createRegistry, rebuild, type Model } from '#trainers';
 import type { Context } from '../context.js';
-import { aligned, layerTable, rounded, sections } from './report.js';
+import { aligned, layerTable, rounded, sections } from '../layout.js';
 
 /** `entente inspect`. */
 export async function run(

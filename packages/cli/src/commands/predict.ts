@@ -1,14 +1,12 @@
-import { EntenteError, modelTitle } from '#core';
+import { EntenteError, modelTitle, type ModelChoice } from '#core';
 import { predictionsAsCsv, TrainedModel } from '#trainers';
 import type { Context } from '../context.js';
 import type { OutputFlags } from '../declare/output-flags.js';
-import type { RuntimeFlags, FormatFlags } from '../declare/flags.js';
-import { prepareOutput, writeOutput } from './output.js';
+import type { RuntimeFlags, DataFormatFlags } from '../declare/flags.js';
+import { prepareOutput, writeOutput } from '../output.js';
 
-interface Options extends RuntimeFlags, FormatFlags, OutputFlags {
+interface Options extends ModelChoice, RuntimeFlags, DataFormatFlags, OutputFlags {
   readonly data: string;
-  readonly best?: boolean;
-  readonly ema?: boolean;
   readonly keep?: readonly string[];
 }
 
@@ -23,7 +21,7 @@ export async function run([path = '']: readonly string[], options: Options, cont
 }
 
 async function writeRows(model: TrainedModel, options: Options): Promise<void> {
-  const { data, out, format, keep = [] } = options;
+  const { data, out, dataFormat: format, keep = [] } = options;
   if (out !== undefined && /\.(xlsx?|parquet|jsonl?|tsv|gz|tiff?|png)$/i.test(out)) {
     throw new EntenteError('usage', `Predictions are written as CSV, which ${out} would hide. End --out in .csv.`);
   }
@@ -31,7 +29,10 @@ async function writeRows(model: TrainedModel, options: Options): Promise<void> {
   await writeOutput(options, predictionsAsCsv(model.predict(data, { format, keep }), keep));
 }
 
-async function writeScenes(model: TrainedModel, { data, out, force, format, keep }: Options): Promise<void> {
+async function writeScenes(
+  model: TrainedModel,
+  { data, out, force, dataFormat: format, keep }: Options,
+): Promise<void> {
   if (keep) throw new EntenteError('usage', 'A scene has no columns to keep. Leave out --keep.');
   if (!out) throw new EntenteError('usage', 'This model predicts a GeoTIFF. Name the file with --out.');
   const approve = (file: string, inputs: readonly string[]) => prepareOutput({ out: file, force }, inputs);

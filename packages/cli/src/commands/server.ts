@@ -3,14 +3,15 @@ import { hostServer } from '#server';
 import type { Context, GlobalOptions } from '../context.js';
 import { withDashboard } from '../dashboard.js';
 import type { DashboardFlags } from '../declare/dashboard.js';
-import type { FormatFlags, RuntimeFlags } from '../declare/flags.js';
+import type { DataFormatFlags, RuntimeFlags } from '../declare/flags.js';
 import type { AuthorityFlags } from '../declare/identity.js';
-import { trackingOf, type TrackerFlags } from '../declare/tracking.js';
+import type { TrackerFlags } from '../declare/tracking.js';
 import { searchSummary } from '../search-summary.js';
 import { nextSteps, runSummary } from '../summary.js';
+import { trackingOf } from '../tracker-flags.js';
 import { sayingWhatIsKept } from '../unfinished.js';
 
-interface Options extends GlobalOptions, DashboardFlags, FormatFlags, RuntimeFlags, AuthorityFlags, TrackerFlags {
+interface Options extends GlobalOptions, DashboardFlags, DataFormatFlags, RuntimeFlags, AuthorityFlags, TrackerFlags {
   readonly out: string;
   readonly listen: string;
   readonly validate?: string;
@@ -22,20 +23,20 @@ interface Options extends GlobalOptions, DashboardFlags, FormatFlags, RuntimeFla
 }
 
 export async function run(
-  [path]: readonly string[],
+  [path = '']: readonly string[],
   options: Options,
   { plugins, log, print }: Context,
 ): Promise<void> {
-  const { out, listen, validate, format, metrics, heartbeat, insecure, federation, publicHost } = options;
-  const { job, within } = await readJobFile(path!, log);
+  const { out, listen, validate, dataFormat, metrics, heartbeat, insecure, federation, publicHost } = options;
+  const { job, within } = await readJobFile(path, log);
   const { caCert, caKey, inviteDays, certificateDays } = options;
   const authority = caCert === undefined ? undefined : { certificate: caCert, key: caKey! };
   const security = insecure ? { insecure } : { federation, publicHost, authority, inviteDays, certificateDays };
-  const steps = { model: out, data: validate, plugin: options.plugin, dataset: job.dataset.name };
+  const steps = { model: out, data: validate, dataFormat, plugin: options.plugin, dataset: job.dataset.name };
   const result = await withDashboard(options, log, async (signal) => {
-    const settings = { job, out, listen, security, validate, format, metrics, heartbeat, plugins, log, signal };
-    const { device, threads } = options;
-    const { finished } = await hostServer({ ...settings, device, threads, ...trackingOf(options) }, { inJob: within });
+    const settings = { job, out, listen, security, validate, metrics, heartbeat, plugins, log, signal };
+    const scoring = { format: dataFormat, device: options.device, threads: options.threads };
+    const { finished } = await hostServer({ ...settings, ...scoring, ...trackingOf(options) }, { inJob: within });
     return sayingWhatIsKept(steps, { print }, () => finished);
   });
   const summary = result.leaderboard ? searchSummary(result.leaderboard, out) : runSummary(result);

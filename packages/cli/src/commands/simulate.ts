@@ -2,12 +2,13 @@ import { conflict, EntenteError, readJobFile } from '#core';
 import type { Context, GlobalOptions } from '../context.js';
 import { withDashboard } from '../dashboard.js';
 import type { DashboardFlags } from '../declare/dashboard.js';
-import { simulatedTrackingOf, trackingOf, type TrackerFlags } from '../declare/tracking.js';
+import type { TrackerFlags } from '../declare/tracking.js';
 import { partySettings, type PartyFlags } from '../party-flags.js';
 import { searchSummary } from '../search-summary.js';
-import { castNames, castOf, type CastFlags } from '../simulation/cast.js';
+import { castNames, castOf, cutsTheNet, type CastFlags } from '../simulation/cast.js';
 import { PartyPool } from '../simulation/party-pool.js';
 import { nextSteps, runSummary } from '../summary.js';
+import { simulatedTrackingOf, trackingOf } from '../tracker-flags.js';
 import { sayingWhatIsKept } from '../unfinished.js';
 
 interface Options extends GlobalOptions, DashboardFlags, PartyFlags, CastFlags, TrackerFlags {
@@ -20,23 +21,30 @@ interface Options extends GlobalOptions, DashboardFlags, PartyFlags, CastFlags, 
 }
 
 export async function run(
-  [path]: readonly string[],
+  [path = '']: readonly string[],
   options: Options,
   { plugins, log, print }: Context,
 ): Promise<void> {
-  const { out, validate, metrics, baselines, plugin = [] } = options;
+  const { out, validate, metrics, baselines, dataFormat, plugin = [] } = options;
   if (baselines && validate === undefined) {
     throw new EntenteError('usage', '--baselines compares the models on one file. Give it as --validate PATH.');
   }
-  const parties = castNames(options).length;
-  const { job, within: inJob } = await readJobFile(path!, log);
+  const names = castNames(options);
+  const tracking = trackingOf(options);
+  const settings = { ...partySettings(options), ...simulatedTrackingOf(options) };
+  const { job, within: inJob } = await readJobFile(path, log);
   if (baselines && job.privacy) throw conflict('privacy', 'baselines');
   if (baselines && job.search) throw conflict('search', 'baselines');
   if (baselines && job.rounds === 0) throw conflict('evaluation', 'baselines');
-  const steps = { model: out, data: validate, plugin, dataset: job.dataset.name };
+  if (options.workers !== undefined && !names.some((name) => cutsTheNet(job, name))) {
+    const message =
+      "--workers is for a pipeline, and no party's trainer cuts the net. Leave it out, or set trainer.name to pipeline.";
+    throw new EntenteError('usage', message);
+  }
+  const steps = { model: out, data: validate, dataFormat, plugin, dataset: job.dataset.name };
   const trace =
     options.profile === undefined ? undefined : new (await import('#client')).TraceFile(options.profile, log);
-  const pool = new PartyPool(parties, plugin, { workers: options.workers, trace });
+  const pool = new PartyPool(names.length, plugin, { workers: options.workers, trace });
   try {
     const summary = await withDashboard(options, log, async (signal) => {
       const cast = await castOf(options, job.seed);
@@ -44,8 +52,8 @@ export async function run(
         job,
         inJob,
         cast,
-        settings: { ...partySettings(options), ...simulatedTrackingOf(options) },
-        ...trackingOf(options),
+        settings,
+        ...tracking,
         pool,
         out,
         validate,

@@ -19,22 +19,20 @@ import { readStatus, type RunStatus } from '#server';
 import type { Context } from '../context.js';
 import { searchStatus } from '../search-summary.js';
 import { privacyText } from '../summary.js';
-import { aligned, sections } from './report.js';
+import { aligned, sections } from '../layout.js';
 
 export async function run(
-  [folder]: readonly string[],
+  [folder = '']: readonly string[],
   { json }: { json?: boolean },
   { print }: Context,
 ): Promise<void> {
-  if (existsSync(join(folder!, PARTY_FILE))) {
-    const statement = await (await import('#client')).readPrivacyStatement(folder!);
-    print(
-      json ? JSON.stringify(statement, null, 2) : sections(await describeParty(folder!), describeLedger(statement)),
-    );
+  if (existsSync(join(folder, PARTY_FILE))) {
+    const statement = await (await import('#client')).readPrivacyStatement(folder);
+    print(json ? JSON.stringify(statement, null, 2) : sections(await describeParty(folder), describeLedger(statement)));
     return;
   }
-  const status = await readStatus(folder!);
-  const search = await leaderboardFile.read(join(folder!, LEADERBOARD_FILE));
+  const status = await readStatus(folder);
+  const search = await leaderboardFile.read(join(folder, LEADERBOARD_FILE));
   print(json ? JSON.stringify({ ...status, search }, null, 2) : describe(status, search));
 }
 

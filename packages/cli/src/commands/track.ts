@@ -2,18 +2,18 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { EntenteError, PARTY_FILE } from '#core';
 import type { Context } from '../context.js';
-import { trackingOf, type PartyTrackerFlags, type TrackerFlags } from '../declare/tracking.js';
+import type { PartyTrackerFlags, TrackerFlags } from '../declare/tracking.js';
 import { untilStopped } from '../signals.js';
+import { trackingOf } from '../tracker-flags.js';
 
 /** Nothing else is waiting, and a tracker that is down is given up on long before. */
 const WAIT_SECONDS = 86_400;
 
 export async function run(
-  [path]: readonly string[],
+  [folder = '']: readonly string[],
   flags: TrackerFlags & PartyTrackerFlags,
   { plugins, log, print }: Context,
 ): Promise<void> {
-  const folder = path!;
   const { trackers = {}, trackerWait = WAIT_SECONDS } = trackingOf(flags);
   if (!Object.values(trackers).some(Boolean)) {
     throw new EntenteError('usage', 'Say where the run is to go: --mlflow, --tensorboard or --tracker NAME.');

@@ -7,7 +7,7 @@ import {
   seconds,
   wholeNumber,
   withCategoryFlags,
-  withFormatFlag,
+  withDataFormatFlag,
   withRuntimeFlags,
 } from './flags.js';
 import { withAuthorityFlags } from './identity.js';
@@ -54,7 +54,7 @@ function hosting(command: Command): Command {
 
 /** The flags of whatever runs a party. */
 function working(command: Command): Command {
-  return withStepFlags(withFormatFlag(withCategoryFlags(withRuntimeFlags(command))))
+  return withStepFlags(withDataFormatFlag(withCategoryFlags(withRuntimeFlags(command))))
     .option('--profile <file>', 'write a Chrome trace of where the time goes')
     .option('--accept-data-change', 'go on with data that has changed since the run began')
     .option('--accept-state-loss', 'go on with a new optimizer if the saved state is gone');
@@ -93,7 +93,9 @@ function declareServer(program: Command): void {
     .option('--insecure', 'no TLS: anyone who reaches the port can read the model and pose as a party')
     .option('--heartbeat <seconds>', 'time between heartbeats; a peer that misses six is gone (default: 10)', seconds);
   withServerTrackerFlags(withRuntimeFlags(command));
-  withFormatFlag(withAuthorityFlags(withDashboardFlags(command))).action(action(() => import('../commands/server.js')));
+  withDataFormatFlag(withAuthorityFlags(withDashboardFlags(command))).action(
+    action(() => import('../commands/server.js')),
+  );
 }
 
 function declareClient(program: Command): void {
@@ -109,6 +111,10 @@ function declareClient(program: Command): void {
     .option('--insecure', 'no TLS and no invite')
     .option('--policy <file>', 'what jobs this party accepts, as JSON or YAML')
     .option('--follow', "stay up for the federation's next jobs")
-    .option('--connect-timeout <seconds>', 'how long to try an unreachable server (default: 3600)', seconds);
+    .option(
+      '--connect-timeout <seconds>',
+      'how long to try an unreachable server (default: 3600, or for ever with --follow)',
+      seconds,
+    );
   working(withWorkerFlags(withOwnTrackerFlags(command))).action(action(() => import('../commands/client.js')));
 }

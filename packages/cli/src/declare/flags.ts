@@ -54,14 +54,19 @@ export function partyPaths(text: string, earlier?: Pairs): Pairs {
   return pairs(text.includes('=') ? text : `${basename(text).replace(/\..*/s, '')}=${text}`, earlier);
 }
 
-export interface FormatFlags {
-  readonly format?: Pairs;
+export interface DataFormatFlags {
+  readonly dataFormat?: Pairs;
 }
 
-export function withFormatFlag(command: Command): Command {
+export function withDataFormatFlag(command: Command): Command {
   return command.option(
-    '--format <key=value>',
+    '--data-format <key=value>',
     'how the data is read, such as decimal=comma, sheet=2 or cache=512 (repeatable)',
     pairs,
   );
+}
+
+/** The flag as it was typed, for a command that Entente suggests. */
+export function dataFormatWords(format: Pairs = {}): string[] {
+  return Object.entries(format).flatMap((pair) => ['--data-format', pair.join('=')]);
 }

@@ -8,7 +8,7 @@ const COMMAND_GROUPS: Readonly<Record<string, readonly string[]>> = {
 };
 
 const FLAG_GROUPS: Readonly<Record<string, RegExp>> = {
-  'Reading data:': /^--(format|max-categories|min-category-rows)$/,
+  'Reading data:': /^--(data-format|max-categories|min-category-rows)$/,
   'Resuming after a change:': /^--accept-/,
   'Certificates:': /^--(ca-|invite-days|certificate-days)/,
   'Pipelines:': /worker/,

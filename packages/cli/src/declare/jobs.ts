@@ -1,6 +1,6 @@
 import { Option, type Command } from 'commander';
 import { action } from '../action.js';
-import { repeated, withCategoryFlags, withFormatFlag } from './flags.js';
+import { repeated, withCategoryFlags, withDataFormatFlag } from './flags.js';
 import { withOutputFlags } from './output-flags.js';
 
 /** Adds `entente init`, `check` and `convert`. */
@@ -13,16 +13,16 @@ export function declareJobCommands(program: Command): void {
     .option('--party <name>', 'a party that may join the server (repeatable; default: north and south)', repeated)
     .addOption(new Option('--task <task>', 'if the label misleads').choices(['binary', 'multi', 'regression']))
     .option('--class <name>', 'name every class, if this data lacks some (repeatable)', repeated);
-  withOutputFlags(withFormatFlag(init)).action(action(() => import('../commands/init.js')));
+  withOutputFlags(withDataFormatFlag(init)).action(action(() => import('../commands/init.js')));
 
   const check = program
     .command('check')
     .description("test a party's data against a job, alone, and show what was understood")
     .argument('<job>', 'a job or a FATE conf')
     .requiredOption('--data <path>', "the party's data")
-    .option('--name <party>', "the party's name, if the job has party_settings for it")
+    .option('--name <name>', "the party's name, if the job has party_settings for it")
     .option('--policy <file>', "the party's policy, to see whether it allows the job");
-  withCategoryFlags(withFormatFlag(check)).action(action(() => import('../commands/check.js')));
+  withCategoryFlags(withDataFormatFlag(check)).action(action(() => import('../commands/check.js')));
 
   const convert = program
     .command('convert')

@@ -1,6 +1,6 @@
 import { Option, type Command } from 'commander';
 import { action } from '../action.js';
-import { repeated, withRuntimeFlags, withFormatFlag } from './flags.js';
+import { repeated, withRuntimeFlags, withDataFormatFlag } from './flags.js';
 import { withOutputFlags } from './output-flags.js';
 
 /** Adds `entente predict`, `evaluate`, `export` and `inspect`. */
@@ -13,7 +13,7 @@ export function declareModelCommands(program: Command): void {
       .option('--best', "take the folder's best round instead of its last")
       .option('--ema', "take the moving average as of that round, which the job's ema keeps");
   const declareScoring = (name: string, description: string, data: string): Command =>
-    withRuntimeFlags(withFormatFlag(declare(name, description).requiredOption('--data <path>', data)));
+    withRuntimeFlags(withDataFormatFlag(declare(name, description).requiredOption('--data <path>', data)));
 
   withOutputFlags(
     declareScoring(

@@ -1,5 +1,5 @@
 import { InvalidArgumentError, type Command } from 'commander';
-import type { JsonObject, TrackerChoices, TrackingOptions } from '#core';
+import type { JsonObject, TrackerChoices } from '#core';
 import { action } from '../action.js';
 import { seconds, wholeNumber } from './flags.js';
 
@@ -21,6 +21,7 @@ export interface PartyTrackerFlags {
 /** For a repeatable `NAME` or `NAME={"key": "value"}`. */
 function tracker(text: string, earlier: TrackerChoices = {}): TrackerChoices {
   const [, name, settings] = /^([^=]+)(?:=(\{.*\}))?$/s.exec(text) ?? [];
+  if (name !== undefined && Object.hasOwn(earlier, name)) throw new InvalidArgumentError(`${name} is given twice.`);
   try {
     if (name !== undefined) return { ...earlier, [name]: settings ? (JSON.parse(settings) as JsonObject) : true };
   } catch {
@@ -68,24 +69,4 @@ export function declareTrack(program: Command): void {
   withOwnTrackerFlags(command)
     .option('--track-private', PRIVATE_HELP)
     .action(action(() => import('../commands/track.js')));
-}
-
-/** Naming an experiment asks for MLflow too. */
-export function trackingOf(flags: TrackerFlags): TrackingOptions {
-  const { tensorboard, mlflow, mlflowExperiment: experiment, tracker: named = {}, trackerWait } = flags;
-  const given = mlflow === false ? false : mlflow !== undefined || experiment !== undefined || named.mlflow;
-  const settings = {
-    ...(typeof named.mlflow === 'object' && named.mlflow),
-    ...(typeof mlflow === 'string' && { uri: mlflow }),
-    ...(experiment !== undefined && { experiment }),
-  };
-  const trackers = { ...named, tensorboard: tensorboard ?? named.tensorboard, mlflow: given && settings };
-  return { trackers, trackerWait };
-}
-
-/** A simulation's parties have only the trackers that are named for them. MLflow is by default the server's. */
-export function simulatedTrackingOf(flags: TrackerFlags & PartyTrackerFlags): TrackingOptions {
-  const { partyTracker: named = {}, trackerWait } = flags;
-  const servers = trackingOf(flags).trackers?.mlflow;
-  return { trackers: { ...named, ...(named.mlflow === true && servers && { mlflow: servers }) }, trackerWait };
 }

@@ -16,14 +16,15 @@ export async function trainAlone(federated: Simulation, result: RunResult): Prom
   const strategy = planned.strategy.fewestParties ? { name: 'fedavg' } : federated.job.strategy;
   const queue = cast.values();
   const work = async (): Promise<void> => {
-    for (const { name, data, share } of queue) {
+    for (const member of queue) {
+      const { name } = member;
       const job = { ...jobAlone(federated.job, name, schema), strategy };
       const out = join(federated.out, 'baselines', name);
       const { last } = await simulate({
         ...federated,
         job,
         out,
-        cast: [{ name, data, share }],
+        cast: [member],
         metrics: undefined,
         trackers: { tensorboard: false, mlflow: false },
         settings: { ...federated.settings, trackers: {}, trackEvery: undefined, trackPrivate: undefined },

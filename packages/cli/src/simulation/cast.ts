@@ -1,4 +1,4 @@
-import { EntenteError, parseSettings, partyName, quote } from '#core';
+import { EntenteError, jobForParty, parseSettings, partyName, quote, type Job } from '#core';
 import type { Pairs } from '../declare/flags.js';
 import type { PartyOptions } from './messages.js';
 
@@ -41,4 +41,10 @@ export async function castOf(flags: CastFlags, seed: number): Promise<Member[]> 
     validate: validation.get(name),
     share: partition && { partition, parties: names.length, index, seed },
   }));
+}
+
+/** Whether a party needs workers. A plugin's trainer may be built on `openPipeline`, and then has `cuts`. */
+export function cutsTheNet(job: Job, party: string): boolean {
+  const { name, cuts } = jobForParty(job, party).trainer;
+  return name === 'pipeline' || cuts !== undefined;
 }

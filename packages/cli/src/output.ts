@@ -2,7 +2,7 @@ import { lstat, stat } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { EntenteError, fileError, makeFolder, systemCode, writeAtomic } from '#core';
-import type { OutputFlags } from '../declare/output-flags.js';
+import type { OutputFlags } from './declare/output-flags.js';
 
 /** Makes sure that writing `--out` destroys nothing unasked, and never one of the command's `inputs`. */
 export async function prepareOutput(
