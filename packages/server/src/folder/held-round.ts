@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { z } from 'zod';
 import { canonicalJson, parseSettings, readCheckpoint, unlessDamage, VERSION, writeCheckpoint } from '#core';
 import type { Checkpoint, ExtraData, Measures, Tensors } from '#core';
+import { lossOrWithheld } from './history.js';
 
 const FILE = 'unvalidated.entente';
 
@@ -28,7 +29,7 @@ type Place = Pick<Checkpoint, 'runId' | 'round' | 'meta'>;
 // JSON turns a strategy's NaN into null, and the history leaves both out.
 const measures = z.record(z.string(), z.number().catch(NaN));
 const notesSchema = z.object({
-  loss: z.number(),
+  loss: lossOrWithheld,
   measures,
   saved_state: z.array(z.tuple([z.string(), z.boolean()])),
   own: z.array(z.tuple([z.string(), measures])),

@@ -6,7 +6,7 @@ import { callbackAction } from '#trainers';
 const measures = z.record(z.string(), z.number());
 
 /** NaN if the parties withhold it. JSON has that as null. */
-const lossOrWithheld = z.union([z.number(), z.nan(), z.null().transform(() => NaN)]);
+export const lossOrWithheld = z.union([z.number(), z.nan(), z.null().transform(() => NaN)]);
 
 export const roundRecord = z.object({
   round: z.int(),

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { checkpointName, loggerFrom, NO_EXTRA_DATA, parseJob, Random, SILENT, tensorsDigest } from '#core';
 import { createRegistry, defineDataset, exportOnnx, Model, z } from '#trainers';
+import { heldRound, holdRound } from './held-round.js';
 import { advance } from './progress.js';
 import { Pruner } from './pruner.js';
 import { RunFolder } from './run-folder.js';
@@ -75,7 +76,17 @@ async function open({ path = scratch(), width = 3, plugins = [], exportsAtEnd, .
   };
   const published = (holds) =>
     new Promise((resolve) => folder.watch({ published: (manifest) => holds(manifest) && resolve(manifest) }));
-  return { folder, path, model, warnings, commit, published, close, read: (name) => readFileSync(join(path, name)) };
+  return {
+    folder,
+    path,
+    meta,
+    model,
+    warnings,
+    commit,
+    published,
+    close,
+    read: (name) => readFileSync(join(path, name)),
+  };
 }
 
 test('an export is pending, and then in the background becomes the file that `entente export` writes', async () => {
@@ -224,4 +235,19 @@ test('a round that a manifest named outlasts it by two seconds, and one that non
   release();
   await vi.advanceTimersByTimeAsync(0);
   expect(removed).toEqual([2, 3, 4, 1]);
+});
+
+test('a round whose loss privacy withholds is taken up again after a restart during its validation', async () => {
+  const { path, meta, model } = await open();
+  const place = { runId: 'run', round: 1, meta };
+  const trained = {
+    weights: model.initialWeights(new Random(1)),
+    extra: NO_EXTRA_DATA,
+    loss: NaN,
+    measures: {},
+    savedState: new Map([['ada', true]]),
+    own: new Map([['ada', { epsilon: 0.5 }]]),
+  };
+  await holdRound(path, place, trained);
+  expect(await heldRound(path, place)).toEqual(trained);
 });
