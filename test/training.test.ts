@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { floatsOf, floatTensor, openModel } from 'entente/core';
@@ -7,6 +7,7 @@ import { TrainedModel, z } from 'entente/trainers';
 import { writeSafetensors } from '#core';
 import { expectClose } from './support/close.js';
 import { federation, historyOf, ISLANDS, manifestOf, penguins, weightsOf } from './support/federation.js';
+import { pointFederation } from './support/points.js';
 import { probe, PROBE } from './support/trainers.js';
 
 const ROWS = { biscoe: 134, dream: 99, torgersen: 43 };
@@ -166,6 +167,15 @@ describe('a warm start', () => {
     const dream = site.party('dream');
     expect((await server.finished).checkpoint.meta.schema).toEqual(first.checkpoint.meta.schema);
     expect(dream.log.text()).toMatch(/optimizer has changed/);
+  });
+
+  test('does not fall back to random weights when round 1 has to run again and its file is gone', async () => {
+    const site = await pointFederation({ ada: { x: 1, y: 1, rows: 2 } });
+    const job = { rounds: 1, secure_aggregation: false };
+    await site.run(job);
+    rmSync(join(site.folder, 'start.safetensors'));
+    truncateSync(join(site.out, 'checkpoints/round-000001.entente'), 100);
+    await expect(site.run(job)).rejects.toThrow(/round 1 has to run again, and .*start\.safetensors is gone/);
   });
 
   test('names the tensor whose shape does not fit', async () => {

@@ -1,4 +1,12 @@
-import { counted, listOf, type Checkpoint, type DataSchema, type Leaderboard, type ModelMeta } from '#core';
+import {
+  counted,
+  EntenteError,
+  listOf,
+  type Checkpoint,
+  type DataSchema,
+  type Leaderboard,
+  type ModelMeta,
+} from '#core';
 import { Model, type Agreement } from '#trainers';
 import { saveNet } from '../dashboard/net-file.js';
 import { keepSamples } from '../dashboard/samples-file.js';
@@ -89,6 +97,11 @@ export class Run implements Course {
   async #train(): Promise<void> {
     const { context } = this;
     const { plan, attendance, folder, log } = context;
+    // The folder had a round, so the file was not asked for; and then that round's checkpoint proved damaged.
+    if (!this.#last && !this.#warmStart && plan.job.initial_weights !== undefined) {
+      const message = `initial_weights: round 1 has to run again, and ${plan.job.initial_weights} is gone. Put it back.`;
+      throw new EntenteError('model', message);
+    }
     log.info(`Waiting for ${listOf(attendance.roster)} to join.`, { event: 'waiting', parties: attendance.roster });
     const meta = this.#last?.meta ?? metaOf(plan, await this.#agree());
     const model = this.#modelOf(meta);
