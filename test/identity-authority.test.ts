@@ -1,6 +1,6 @@
 import 'reflect-metadata';
 import { KeyObject, webcrypto } from 'node:crypto';
-import { existsSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as x509 from '@peculiar/x509';
 import { expect, test } from 'vitest';
@@ -71,6 +71,23 @@ test('an authority near its end is warned of, and can be renewed with the same k
   );
   const renewed = await serve({ federation, authority: filesOf(await authority({ keys: first.keys })) });
   expect(await (await party(renewed.invite('ada'), ada.state)).visit()).toBe('ada');
+});
+
+test('a federation that has members gets no new authority in place of a lost one', async () => {
+  const server = await serve();
+  const ada = await enrol(server, 'ada');
+  await server.close();
+  const { federation } = server;
+  const keyFile = join(federation, 'ca.key');
+  const key = readFileSync(keyFile);
+  for (const name of ['ca.key', 'ca.crt']) rmSync(join(federation, name));
+  await expect(serve({ federation })).rejects.toMatchObject(refusal('identity', /no ca\.key.*new --federation folder/));
+  expect(existsSync(keyFile)).toBe(false);
+
+  writeFileSync(keyFile, key, { mode: 0o600 });
+  const restored = await serve({ federation });
+  expect(restored.lines.join()).toMatch(/warn: .*ca\.crt was missing/);
+  expect(await (await party(restored.invite('ada'), ada.state)).visit()).toBe('ada');
 });
 
 test('an authority that cannot serve is refused with the reason', async () => {

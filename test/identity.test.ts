@@ -246,6 +246,14 @@ describe('after a kill', () => {
     expect(readFileSync(join(server.federation, 'ca.key'))).toEqual(key);
   });
 
+  test('half-written files are removed at the next start', async () => {
+    const server = await serve();
+    for (const name of ['ca.key', 'members/ada.json', 'invites/ada.invite'])
+      writeFileSync(join(server.federation, `${name}.0.unfinished`), '');
+    await restart(server);
+    expect(readdirSync(server.federation, { recursive: true }).filter((name) => /unfinished/.test(name))).toEqual([]);
+  });
+
   test('an invite whose record was not written is replaced at the next start', async () => {
     const server = await serve();
     const record = join(server.federation, 'members/ada.json');

@@ -83,11 +83,16 @@ async function operatorsAuthority(files: AuthorityFiles): Promise<FederationAuth
 }
 
 /** The key is saved first and names the authority, so a certificate that is missing can always be made again. */
-async function foldersAuthority(folder: string, stored: Chain | undefined): Promise<FederationAuthority> {
+async function foldersAuthority(
+  folder: string,
+  stored: Chain | undefined,
+  hasMembers: boolean,
+): Promise<FederationAuthority> {
   const path = join(folder, KEY_FILE);
   const saved = await readSavedKey(path);
-  if (stored && !saved) {
-    const advice = 'Give --ca-cert and --ca-key if the authority is your own, or else restore the file from a copy.';
+  if (!saved && (stored || hasMembers)) {
+    const advice =
+      'Give --ca-cert and --ca-key if the authority is your own, or else restore the file from a copy. If it is lost, name a new --federation folder: parties then need the new invites, and must delete the folder "identity" in their --state.';
     throw fault(`The federation in ${folder} has no ${KEY_FILE}. ${advice}`);
   }
   const key = saved ?? (await saveNewKey(path));
@@ -96,21 +101,23 @@ async function foldersAuthority(folder: string, stored: Chain | undefined): Prom
   return within(join(folder, CERTIFICATE_FILE), () => checked(key, chain));
 }
 
-/** Opens the federation's authority, which is made if there is none. The caller holds the folder's lock. */
+/** Opens the federation's authority, which is made if the federation is new. The caller holds the folder's lock. */
 export async function openAuthority(
   folder: string,
-  { files, log }: { files?: AuthorityFiles; log: Logger },
+  { files, hasMembers, log }: { files?: AuthorityFiles; hasMembers: boolean; log: Logger },
 ): Promise<FederationAuthority> {
   const path = join(folder, CERTIFICATE_FILE);
   const stored = await readChain(path);
-  const authority = await (files ? operatorsAuthority(files) : foldersAuthority(folder, stored));
+  const authority = await (files ? operatorsAuthority(files) : foldersAuthority(folder, stored, hasMembers));
   if (stored && !stored[0].checkPrivateKey(authority.key)) {
     const advice = 'Give that authority, or start a new federation with another --federation folder.';
     throw fault(`The parties of the federation in ${folder} trust another certificate authority. ${advice}`);
   }
   const text = authority.chain.join('');
   if (stored?.join('') !== text) await writeAtomic(path, text);
-  if (!stored) log.info(`Started a new federation in ${folder}. Keep this folder private, and back it up.`);
+  if (!stored && hasMembers)
+    log.warn(`${path} was missing, and is written again. Only parties that enrolled under this authority can join.`);
+  else if (!stored) log.info(`Started a new federation in ${folder}. Keep this folder private, and back it up.`);
   const expiry = Math.min(...authority.chain.map(expiryOf));
   if (expiry - Date.now() < WARNING_MS) {
     const advice = 'Renew it with the same key, and send each party its invite again.';

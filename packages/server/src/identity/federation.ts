@@ -16,13 +16,14 @@ import {
   parseSettings,
   partyName,
   quote,
+  removeScraps,
   type Address,
   type Logger,
 } from '#core';
 import { openAuthority, readAuthorityCertificate, type AuthorityFiles, type FederationAuthority } from './authority.js';
-import { issueInvite, prepareInvites, type IssuedInvite } from './invites.js';
+import { INVITES, issueInvite, prepareInvites, type IssuedInvite } from './invites.js';
 import { newcomer, revoked } from './member.js';
-import { Register } from './register.js';
+import { MEMBERS, Register } from './register.js';
 
 const DEFAULT_FOLDER = 'federation';
 const SERVER_FILE = 'server.json';
@@ -113,7 +114,9 @@ export async function openFederation(
   const terms = { folder, register, server, lifetimeMs: inviteLifetimeMs(options.inviteDays) };
   await makeFolder(folder, OWNER_ONLY_FOLDER);
   return register.locked(async () => {
-    const authority = await openAuthority(folder, { files: options.authority, log });
+    for (const part of ['.', MEMBERS, INVITES]) await removeScraps(join(folder, part));
+    const hasMembers = (await register.parties()).length > 0;
+    const authority = await openAuthority(folder, { files: options.authority, hasMembers, log });
     const hosts = await announce(folder, server, log);
     const invites = await prepareInvites(parties, { ...terms, authority: authority.certificate }, log);
     return { authority, register, hosts, certificateLifetimeMs, invites };

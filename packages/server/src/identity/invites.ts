@@ -16,6 +16,8 @@ import {
 import { invited, newcomer, type Member } from './member.js';
 import type { Register } from './register.js';
 
+export const INVITES = 'invites';
+
 /** Invites written at the same time share the disk's flushes. */
 const WRITTEN_TOGETHER = 32;
 
@@ -36,7 +38,7 @@ export interface IssuedInvite {
 }
 
 function invitePath(folder: string, party: string): string {
-  return join(folder, 'invites', `${party}.invite`);
+  return join(folder, INVITES, `${party}.invite`);
 }
 
 /** Writes a party a new invite. The caller holds the register's lock. */

@@ -13,6 +13,8 @@ import {
 } from '#core';
 import { memberSchema, type Member } from './member.js';
 
+export const MEMBERS = 'members';
+
 const memberFile = new JsonFormat(1, memberSchema);
 const LOCK_WAIT_MS = 60_000;
 
@@ -24,7 +26,7 @@ export class Register {
   #lock: Promise<() => void> | undefined;
 
   constructor(private readonly folder: string) {
-    this.#members = join(folder, 'members');
+    this.#members = join(folder, MEMBERS);
   }
 
   /** Needs no lock. It is synchronous so that nothing can happen between checking a caller and admitting it. */
