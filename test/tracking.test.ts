@@ -1,4 +1,13 @@
-import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  symlinkSync,
+  truncateSync,
+  writeFileSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { z } from 'zod';
@@ -154,11 +163,13 @@ test('entente track sends a finished run, and no file from outside it', async ()
   expect(readFileSync(join(site.out, table), 'utf8')).toBe('1,3\n2,3\n');
 
   writeFileSync(join(site.folder, 'outside.txt'), '');
-  const manifest = { ...manifestOf(site.out), report: '../outside.txt' };
+  const manifest = { ...manifestOf(site.out), report: '../outside.txt', train_log: 'linked/outside.txt' };
+  symlinkSync(site.folder, join(site.out, 'linked'), 'junction');
   writeFileSync(join(site.out, 'train_result.json'), JSON.stringify(manifest));
   await trackRun(withTracker(tracker, { folder: site.out }), SILENT);
   expect(tracker.run().files).toContain('job.json');
   expect(tracker.run().files).not.toContain(manifest.report);
+  expect(tracker.run().files).not.toContain(manifest.train_log);
 
   const { code, stderr } = await entente(
     'track',

@@ -1,5 +1,4 @@
-import { realpathSync, statSync } from 'node:fs';
-import { join, sep } from 'node:path';
+import { fileInside } from '../folder/inside.js';
 import type { Manifest, ModelEntry } from '../folder/manifest.js';
 import { LEADERBOARD_CSV, WINNER_JOB } from '../search/search-file.js';
 import type { Download, Downloads } from './view.js';
@@ -27,23 +26,10 @@ function filesOfRun(manifest: Manifest): Named {
   ];
 }
 
-/** Where a file lies, if the page offers it. Run folders are passed around, so none may lead out of itself. */
+/** Where a file lies, if the page offers it. */
 export function locate(folder: string, manifest: Manifest, path: string): string | undefined {
   const named = [filesOfRun(manifest), ...Object.values(manifest.models).map(filesOfModel)].flat();
   return named.some(([, name]) => name === path) ? fileInside(folder, path)?.real : undefined;
-}
-
-function fileInside(folder: string, path: string): { real: string; bytes: number } | undefined {
-  try {
-    const real = realpathSync.native(join(folder, path));
-    const stats = statSync(real);
-    return real.startsWith(realpathSync.native(folder) + sep) && stats.isFile()
-      ? { real, bytes: stats.size }
-      : undefined;
-  } catch {
-    // It has been pruned since, or was left out of a copy.
-    return undefined;
-  }
 }
 
 export function downloadsOf(folder: string, manifest: Manifest): Downloads {

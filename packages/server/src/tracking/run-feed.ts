@@ -14,13 +14,14 @@ import {
   type TrackedFile,
   type TrackedRun,
 } from '#core';
+import { fileInside } from '../folder/inside.js';
 import { LATER_FILES, MANIFEST_FILE, manifestFile, RUN_FILES, type Manifest } from '../folder/manifest.js';
 import type { RunFolder } from '../folder/run-folder.js';
+import { LEADERBOARD_CSV, WINNER_JOB } from '../search/search-file.js';
 import { mendFromHistory } from './points.js';
 
 /** Of the manifest's models, those that a tracker is given. */
 const MODELS = ['best', 'last_1', 'ema'];
-const SEARCH_FILES = ['leaderboard.csv', 'winner.job.json'];
 
 /** A run folder as its trackers see it. */
 export class RunFeed implements Feed {
@@ -86,9 +87,12 @@ export class RunFeed implements Feed {
     try {
       const keys = Object.keys({ ...RUN_FILES, ...LATER_FILES }) as (keyof typeof RUN_FILES)[];
       const ofModels = models.flatMap(([, model]) => [model.checkpoint, model.onnx, model.inference_config, model.ema]);
-      const names = [...keys.map((key) => manifest[key]), ...SEARCH_FILES, ...ofModels];
+      const names = [...keys.map((key) => manifest[key]), LEADERBOARD_CSV, WINNER_JOB, ...ofModels];
       const shortened = { ...manifest, tensorboard_log: null, models: Object.fromEntries(models) };
-      const files = filesOnDisk(this.path, names.filter(isInside));
+      const files = filesOnDisk(
+        this.path,
+        names.filter(isPlainPath).filter((name) => fileInside(this.path, name)),
+      );
       await use([...files, fileInMemory(MANIFEST_FILE, Buffer.from(manifestFile.text(shortened)))]);
     } finally {
       this.#holds.delete(release);
@@ -103,7 +107,7 @@ export class RunFeed implements Feed {
   }
 }
 
-/** A run folder may have come from someone else, and its manifest must not make this machine upload other files. */
-function isInside(name: string | null | undefined): name is string {
+/** A tracker stores a file under its name, which therefore must not climb. */
+function isPlainPath(name: string | null | undefined): name is string {
   return typeof name === 'string' && !name.split(/[\\/]/).includes('..');
 }
