@@ -58,7 +58,7 @@ export function refuseIdleSettings({
   const given = {
     '--device': device !== 'cpu',
     '--threads': threads !== 1,
-    '--format': Object.keys(format).length > 0,
+    '--data-format': Object.keys(format).length > 0,
   };
   const flag = Object.entries(given).find(([, isGiven]) => isGiven)?.[0];
   if (flag === undefined) return;
