@@ -12,8 +12,9 @@ import {
   type wire,
 } from '#core';
 import type { Upload, UploadStore } from '../updates/upload-store.js';
-import { Coordinator, type Effect, type Event, type Poll } from './coordinator.js';
+import { Coordinator, type Effect, type Event } from './coordinator.js';
 import { measuresFault, quorumError, type Rejection } from './faults.js';
+import type { Rules } from './rules.js';
 import type { Assignment, Session } from './session.js';
 
 const FIRST_REMINDER_MS = 5000;
@@ -31,7 +32,7 @@ export interface Answer {
   readonly upload: Upload;
 }
 
-export interface Question extends Omit<Poll, 'id'> {
+export interface Question extends Rules {
   /** Starts a sentence: "Round 3". */
   readonly label: string;
   /** Without one, a party answers by being there. */

@@ -1,5 +1,7 @@
-import { counted, EntenteError, listOf, quote, type ErrorCode, type Measures } from '#core';
-import type { Effect, Poll } from './coordinator.js';
+import { counted, EntenteError, listOf, quote, type ErrorCode, type Measures, type wire } from '#core';
+import { MOST_ROWS } from '../updates/round-updates.js';
+import type { Effect } from './coordinator.js';
+import type { Rules } from './rules.js';
 
 const MOST_MEASURES = 100;
 const LONGEST_MEASURE_NAME = 100;
@@ -28,13 +30,14 @@ export class QuorumError extends EntenteError {
 }
 
 export function quorumError(
-  question: Poll & { readonly label: string; readonly rejections: ReadonlyMap<string, Rejection> },
+  question: Rules & { readonly label: string; readonly rejections: ReadonlyMap<string, Rejection> },
   { cause, parties }: Extract<Effect<never>, { type: 'fail' }>,
 ): QuorumError {
   const need = `${question.label} needs ${counted(question.quorum, 'party', 'parties')}`;
+  const fewer = question.mayNeedFewer?.() ?? false;
   if (cause === 'missing') {
     const waited = counted(question.patience / 1000, 'second');
-    const advice = 'Run the same command again to resume; min_parties and quorum_timeout may be changed first.';
+    const advice = `Run the same command again to resume; ${fewer ? 'min_parties and ' : ''}quorum_timeout may be changed first.`;
     return new QuorumError(
       'stopped',
       `${need}, and waited ${waited} in vain for ${listOf(parties)}. ${advice}`,
@@ -44,9 +47,17 @@ export function quorumError(
   }
   const rejections = parties.map((party) => ({ party, ...question.rejections.get(party)! }));
   const reasons = rejections.map(({ party, reason }) => `${party} does not count, because ${reason}`);
-  const advice = 'Mend the cause and run the same command again, or set min_parties to go on without.';
+  const advice = `Mend the cause and run the same command again${fewer ? ', or set min_parties to go on without' : ''}.`;
   const mayPass = rejections.some(({ code }) => code === 'network');
   return new QuorumError('failed', `${need}, but ${listOf(reasons, 1)}. ${advice}`, parties, mayPass, rejections);
+}
+
+/** What is wrong with a party's account of its training, as the end of a sentence about it. */
+export function trainingFault(details: wire.Result['details']): string | undefined {
+  if (details?.$case !== 'trained') return 'it does not give its rows and loss';
+  const { rows, loss, measures } = details.value;
+  if (rows < 1 || rows > MOST_ROWS) return `it claims ${rows} rows`;
+  return Number.isFinite(loss) ? measuresFault(measures) : `its loss is ${loss}`;
 }
 
 /** What is wrong with measures that a party sent, as the end of a sentence about it. */

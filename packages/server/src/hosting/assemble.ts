@@ -72,7 +72,7 @@ export async function assemble(options: ServerOptions, hosting: Hosting, cleanup
   const agreement = await recorded(() =>
     inJob(() => new Agreement({ dataset: job.dataset, task: job.task, labels, registry, inherited })),
   );
-  const attendance = new Attendance(job, simulated);
+  const attendance = new Attendance(plan, simulated);
   const uploads = new UploadStore(options.out);
   cleanup.add(() => uploads.close());
   const dispatcher = new Dispatcher(uploads, log);

@@ -1,10 +1,10 @@
 import { listOf, type DataSchema, type ModelMeta } from '#core';
 import { countsLength, evaluationOfTally, tallyLength, type Evaluation } from '#trainers';
 import { QuorumError } from '../coordination/faults.js';
+import type { Rules } from '../coordination/rules.js';
 import type { Assignment } from '../coordination/session.js';
 import type { TrainedRound } from '../folder/held-round.js';
 import { BoundSumError } from '../secure/secure-sum.js';
-import type { Rules } from './attendance.js';
 import type { RunContext } from './context.js';
 import { askForSum, type Totals } from './summing.js';
 

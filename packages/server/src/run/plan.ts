@@ -80,6 +80,19 @@ export function planJob(job: Job, plugins: readonly Plugin[]): Plan {
   return { job, registry, labels, partyPlugins, serverPlugins, lr, strategy, strategySettings, weighted };
 }
 
+/** Whether the job would still be accepted with a `min_parties` that does without one more party. */
+export function allowsLowerQuorum(plan: Plan): boolean {
+  const job = { ...plan.job, min_parties: (plan.job.min_parties ?? plan.job.parties.length) - 1 };
+  try {
+    checkCombination(job, plan.registry);
+    checkEnoughParties({ ...plan, job });
+    return job.min_parties > 0;
+  } catch (error) {
+    if (error instanceof EntenteError) return false;
+    throw error;
+  }
+}
+
 function checkRoster({ parties, min_parties: fewest = 1 }: Job): void {
   if (parties.length === 0) throw new EntenteError('job', 'parties: is missing. List the names of those who may join.');
   if (fewest > parties.length) {

@@ -15,17 +15,17 @@ import {
 } from '#core';
 import { liesIn, reachOf, STEERING_TALLY, tensorsOf, type Model, type Reach, type Steering } from '#trainers';
 import type { Answer, Question } from '../coordination/dispatcher.js';
-import { measuresFault } from '../coordination/faults.js';
+import { trainingFault } from '../coordination/faults.js';
+import type { Rules } from '../coordination/rules.js';
 import type { Assignment } from '../coordination/session.js';
 import type { TrainedRound } from '../folder/held-round.js';
 import { NO_STATES, roundsToKeep } from '../folder/progress.js';
 import { sumSecurely, type Contributor, type SumRequest } from '../secure/secure-sum.js';
 import { openStrategy } from '../strategies/open.js';
 import type { Aggregate, Instruction, SingleUpdate, Strategy, StrategyRound } from '../strategies/strategy.js';
-import { MOST_ROWS, RoundUpdates, type RoundResult } from '../updates/round-updates.js';
+import { RoundUpdates, type RoundResult } from '../updates/round-updates.js';
 import { SummedUpdates, updateSegments } from '../updates/summed-updates.js';
 import { UpdateLayout, type Extras, type UpdateReader } from '../updates/update-layout.js';
-import type { Rules } from './attendance.js';
 import type { RunContext } from './context.js';
 import { keepingFrozen, readingFrozen } from './frozen-updates.js';
 import { ownMeasuresOf } from './summing.js';
@@ -186,14 +186,12 @@ export class Training {
   }
 
   #faultOf({ details }: Answer, layout: UpdateLayout, read: UpdateReader): string | undefined {
-    if (details?.$case !== 'trained') return 'it does not give its rows and loss';
-    const { rows, loss, measures } = details.value;
-    if (rows < 1 || rows > MOST_ROWS) return `it claims ${rows} rows`;
-    if (!Number.isFinite(loss)) return `its loss is ${loss}`;
+    const fault = trainingFault(details);
+    if (fault !== undefined) return fault;
     const tally = this.#reach.tallied ? (read(STEERING_TALLY).data as Float64Array) : [];
     if (!tally.every((count) => count === 0 || count === 1)) return 'it casts another number of votes than 0 or 1';
     const notFinite = layout.findNotFinite(read);
-    return notFinite ? `its tensor ${quote(notFinite)} holds NaN or an infinity` : measuresFault(measures);
+    return notFinite ? `its tensor ${quote(notFinite)} holds NaN or an infinity` : undefined;
   }
 
   #single(party: string, answer: Answer, read: UpdateReader): SingleUpdate {

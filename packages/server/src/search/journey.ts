@@ -2,12 +2,12 @@ import { isPlausibleState, NO_EXTRA_DATA, STATE_PREFIX } from '#core';
 import type { Checkpoint, Tensor, Tensors, TensorSpec, wire } from '#core';
 import { reachOf, type Steering } from '#trainers';
 import type { Answer } from '../coordination/dispatcher.js';
-import { measuresFault } from '../coordination/faults.js';
+import { trainingFault } from '../coordination/faults.js';
 import type { TrainedRound } from '../folder/held-round.js';
 import { progressOf, roundsToKeep } from '../folder/progress.js';
 import type { RunContext } from '../run/context.js';
 import type { Position } from '../run/rounds.js';
-import { meanOverRows, measuresOverRows, MOST_ROWS } from '../updates/round-updates.js';
+import { meanOverRows, measuresOverRows } from '../updates/round-updates.js';
 import type { Traveller } from './resting.js';
 import type { Hop } from './schedule.js';
 import type { Trial } from './trial.js';
@@ -55,7 +55,7 @@ export function visit(
       const state = announced.slice(shared.length).filter(({ name }) => name.startsWith(STATE_PREFIX));
       return [...shared, ...(isPlausibleState(state, trial.model.tensors) ? state : [])];
     },
-    check: (_: string, answer: Answer) => faultOf(answer),
+    check: (_: string, { details }: Answer) => trainingFault(details),
   };
   return dispatcher.ask(question, (answers) => {
     const { specs, upload, details, ownMeasures: own, seconds } = answers.get(party)!;
@@ -76,13 +76,6 @@ export function visit(
     };
     return { model: trained, seconds };
   });
-}
-
-function faultOf({ details }: Answer): string | undefined {
-  if (details?.$case !== 'trained') return 'it does not give its rows and loss';
-  const { rows, loss, measures } = details.value;
-  if (rows < 1 || rows > MOST_ROWS) return `it claims ${rows} rows`;
-  return Number.isFinite(loss) ? measuresFault(measures) : `its loss is ${loss}`;
 }
 
 /** A model that has been to every party, as a trained round. `roster` is in name order. */

@@ -113,11 +113,12 @@ function questionOf(
   quorum: number,
   stageFor: (party: string) => Stage,
 ): Question {
-  const { label, timeout, grace } = question;
+  const { label, timeout, grace, mayNeedFewer } = question;
   return {
     label,
     timeout,
     grace,
+    mayNeedFewer,
     parties,
     quorum,
     reserves: [],

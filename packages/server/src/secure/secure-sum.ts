@@ -96,7 +96,7 @@ async function advertise(
     const gone = confirmed.filter((party) => !context.attendance.roster.includes(party));
     if (gone.length > 0) throw new BoundSumError(question.label, `${listOf(gone)} must be on the roster again`);
     const label = `${question.label}, which can be repeated only with the same parties,`;
-    asked = { ...question, label, parties: confirmed, reserves: [], quorum: confirmed.length };
+    asked = { ...question, label, parties: confirmed, reserves: [], quorum: confirmed.length, mayNeedFewer: undefined };
   }
 }
 
