@@ -1,9 +1,9 @@
 import type { VNode } from 'preact';
 import { useMemo } from 'preact/hooks';
 import { percent, whole } from '../format.js';
-import { Card, Scroller } from '../ui/card.js';
+import { Card } from '../ui/card.js';
 import { Meter } from '../ui/marks.js';
-import { usePages } from '../ui/pages.js';
+import { PagedTable } from '../ui/paged-table.js';
 import type { Confusion } from '../view.js';
 
 const PAGE = 10;
@@ -11,42 +11,31 @@ const PAGE = 10;
 /** An average can hide a class that the model never finds, so the weakest comes first. */
 export function ClassesPanel({ confusion, note }: { confusion: Confusion; note: string }): VNode {
   const ranked = useMemo(() => weakestFirst(confusion), [confusion]);
-  const { shown, pager } = usePages(ranked, PAGE);
   return (
     <Card title="Classes, weakest first" note={note}>
-      <Scroller label="The measures of each class">
-        <table class="classes">
-          <thead>
-            <tr>
-              <th>Class</th>
-              {['Count', 'Precision', 'Recall', 'F1'].map((name) => (
-                <th key={name} class="number">
-                  {name}
-                </th>
-              ))}
-            </tr>
-          </thead>
-          <tbody>
-            {shown.map(({ name, actual, precision, recall, f1 }) => (
-              <tr key={name}>
-                <th scope="row" title={name}>
-                  {name}
-                </th>
-                <td class="number">{whole(actual)}</td>
-                <td class="number">{percent(precision)}</td>
-                <td class="number">{percent(recall)}</td>
-                <td class="number">
-                  <span class="gauge">
-                    <Meter share={f1} />
-                    <span>{percent(f1)}</span>
-                  </span>
-                </td>
-              </tr>
-            ))}
-          </tbody>
-        </table>
-      </Scroller>
-      {pager}
+      <PagedTable
+        label="The measures of each class"
+        class="classes"
+        columns={['Class', ...['Count', 'Precision', 'Recall', 'F1'].map((number) => ({ number }))]}
+        items={ranked}
+        pageSize={PAGE}
+        row={({ name, actual, precision, recall, f1 }) => (
+          <tr key={name}>
+            <th scope="row" title={name}>
+              {name}
+            </th>
+            <td class="number">{whole(actual)}</td>
+            <td class="number">{percent(precision)}</td>
+            <td class="number">{percent(recall)}</td>
+            <td class="number">
+              <span class="gauge">
+                <Meter share={f1} />
+                <span>{percent(f1)}</span>
+              </span>
+            </td>
+          </tr>
+        )}
+      />
     </Card>
   );
 }

@@ -1,8 +1,8 @@
 import type { VNode } from 'preact';
 import { capitalised, measure, measureName, NONE, whole } from '../format.js';
-import { Card, Scroller } from '../ui/card.js';
+import { Card } from '../ui/card.js';
 import { Badge, Swatch, type Tone } from '../ui/marks.js';
-import { usePages } from '../ui/pages.js';
+import { PagedTable } from '../ui/paged-table.js';
 import type { Configuration, Run, Search } from '../view.js';
 
 const PAGE = 12;
@@ -29,53 +29,47 @@ interface Props {
 }
 
 export function Leaderboard({ search, run, picked, onPick }: Props): VNode {
-  const { shown, pager } = usePages(search.configurations, PAGE);
   const uneven = !search.finished || search.configurations.some(({ status }) => status === 'dropped');
   return (
     <Card title="Leaderboard" note={uneven && 'Those that have come furthest rank first.'} wide>
-      <Scroller label="The configurations, best first">
-        <table class="leaderboard">
-          <thead>
-            <tr>
-              <th class="number">Rank</th>
-              <th>Config</th>
-              <th class="number">{measureName(search.measure)}</th>
-              {search.settings.map((setting) => (
-                <th key={setting}>{setting}</th>
-              ))}
-              <th class="number">Rounds</th>
-              <th>State</th>
-            </tr>
-          </thead>
-          <tbody>
-            {shown.map((entry) => (
-              <tr key={entry.id} class={entry.id === search.winner ? 'winner' : undefined}>
-                <td class="number">{entry.rank ?? NONE}</td>
-                <th scope="row">
-                  <button
-                    title="Show its curve"
-                    aria-pressed={entry.id === picked}
-                    onClick={() => onPick(entry.id === picked ? undefined : entry.id)}
-                  >
-                    <Swatch colour={colourOf(entry, picked)} />#{entry.id}
-                  </button>
-                </th>
-                <td class="number score">{measure(entry.score)}</td>
-                {entry.values.map((value, i) => (
-                  <td key={i} class="setting" title={value}>
-                    {value || NONE}
-                  </td>
-                ))}
-                <td class="number">{whole(entry.rounds)}</td>
-                <td class="state">
-                  <State entry={entry} running={run.status === 'running'} />
-                </td>
-              </tr>
+      <PagedTable
+        label="The configurations, best first"
+        class="leaderboard"
+        columns={[
+          { number: 'Rank' },
+          'Config',
+          { number: measureName(search.measure) },
+          ...search.settings,
+          { number: 'Rounds' },
+          'State',
+        ]}
+        items={search.configurations}
+        pageSize={PAGE}
+        row={(entry) => (
+          <tr key={entry.id} class={entry.id === search.winner ? 'winner' : undefined}>
+            <td class="number">{entry.rank ?? NONE}</td>
+            <th scope="row">
+              <button
+                title="Show its curve"
+                aria-pressed={entry.id === picked}
+                onClick={() => onPick(entry.id === picked ? undefined : entry.id)}
+              >
+                <Swatch colour={colourOf(entry, picked)} />#{entry.id}
+              </button>
+            </th>
+            <td class="number score">{measure(entry.score)}</td>
+            {entry.values.map((value, i) => (
+              <td key={i} class="setting" title={value}>
+                {value || NONE}
+              </td>
             ))}
-          </tbody>
-        </table>
-      </Scroller>
-      {pager}
+            <td class="number">{whole(entry.rounds)}</td>
+            <td class="state">
+              <State entry={entry} running={run.status === 'running'} />
+            </td>
+          </tr>
+        )}
+      />
     </Card>
   );
 }
