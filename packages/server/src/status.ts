@@ -95,7 +95,8 @@ export async function readStatus(folder: string): Promise<RunStatus> {
     throw new EntenteError('folder', `${folder} holds no run. Name the folder that the server has as --out.`);
   const { run_id, model_name, description, status, reason, start_time, end_time, best_by, models } = manifest;
   const { best, last_1: last } = models;
-  const interrupted = status === 'running' && !alive;
+  // The lock is tried before the manifest and after it, or a run that starts in between would seem to have died.
+  const interrupted = status === 'running' && !alive && !isLocked(folder);
   // A killed server's checkpoints can be a moment ahead of its manifest and its status.
   const [round] = interrupted ? await savedRounds(folder) : [];
   return {

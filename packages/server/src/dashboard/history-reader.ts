@@ -10,7 +10,7 @@ const NEWLINE = 10;
 const MOST_POINTS = { line: 1000, all: 40_000 };
 
 /** What is kept of a history's lines: every measure's values, and not the parties' names over and over. */
-export class Digest {
+class Digest {
   /** Of the last line. */
   round = 0;
   readonly #lines = new Map<string, Map<Source, { x: number[]; y: number[] }>>();

@@ -13,8 +13,6 @@ import { changeBetween, changedJobError, RUN_FILE, runFile, type Binding, type R
 import { openRunLog, type RunLog } from './run-log.js';
 import type { FolderWatcher } from './watcher.js';
 
-export type { Ending };
-
 export interface RunFolderOptions extends Pick<PublisherOptions, 'path' | 'job' | 'registry' | 'exportsAtEnd'> {
   /** What the run is bound to, given what the folder says of an earlier start. */
   readonly bind: (saved: RunFile | undefined) => Promise<Binding>;

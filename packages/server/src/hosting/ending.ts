@@ -1,5 +1,5 @@
 import { EntenteError, messageOf, wire } from '#core';
-import type { Ending } from '../folder/run-folder.js';
+import type { Ending } from '../folder/manifest.js';
 import type { ServerContext } from '../run/context.js';
 import type { Course, RunResult } from '../run/run.js';
 
