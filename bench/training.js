@@ -141,7 +141,6 @@ function profile(net) {
     const epoch = await ententeEpochs({ ...net, rows: PROFILED_STEPS * net.batch }, runtime);
     await epoch(1);
     await runtime.close();
-    if (process.env.KEEP) (await import('node:fs')).cpSync(folder, process.env.KEEP, {recursive:true});
     return { Net: net.title, 'Where the time goes': sharesIn(folder) };
   });
 }

@@ -19,12 +19,14 @@ export function sharesIn(folder) {
     for (const { cat, name, dur, args } of JSON.parse(readFileSync(join(folder, file), 'utf8'))) {
       // The Scan's time is that of the nodes inside it.
       if (cat !== 'Node' || !name.endsWith('_kernel_time') || args.op_name === 'Scan') continue;
-      if (!nodes.has(name)) nodes.set(name, { op: PRODUCTS.includes(args.op_name) ? 'products' : args.op_name, times: [] });
+      if (!nodes.has(name))
+        nodes.set(name, { op: PRODUCTS.includes(args.op_name) ? 'products' : args.op_name, times: [] });
       nodes.get(name).times.push(dur);
     }
     // The profiler adds some microseconds to each node, which are nearly all that the quickest one shows.
     const overhead = Math.min(...Array.from(nodes.values(), ({ times }) => median(times)));
-    for (const { op, times } of nodes.values()) totals[op] = (totals[op] ?? 0) + (median(times) - overhead) * times.length;
+    for (const { op, times } of nodes.values())
+      totals[op] = (totals[op] ?? 0) + (median(times) - overhead) * times.length;
   }
   const whole = Object.values(totals).reduce((sum, time) => sum + time);
   return Object.entries(totals)

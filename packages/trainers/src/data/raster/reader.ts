@@ -1,4 +1,5 @@
 import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { Worker } from 'node:worker_threads';
 import { EntenteError, fileError, packagePath, placed } from '#core';
 import { damaged } from '../bytes.js';
