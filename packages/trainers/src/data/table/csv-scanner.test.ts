@@ -49,3 +49,9 @@ test('reads a number to the same bits as Number()', async () => {
   });
   await fc.assert(property, { seed: 2, numRuns: 300 });
 });
+
+test('a row that is wider than those before it comes whole', async () => {
+  const rows = [3, 10_000, 2].map((length) => Array.from({ length }, (_, i) => i));
+  const read = (row) => Array.from({ length: row.length }, (_, i) => row.number(i, 0));
+  expect(await scan(rows.join('\n'), { chunkBytes: 5000, read })).toEqual(rows);
+});

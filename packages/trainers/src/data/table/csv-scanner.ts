@@ -19,6 +19,9 @@ const INCOMPLETE = -1;
 const EXACT_DIGITS = 15;
 const POWERS_OF_TEN = Float64Array.from({ length: EXACT_DIGITS + 1 }, (_, power) => Number(`1e${power}`));
 
+/** In cells. A file is scanned several times to find its form, so room for the widest row would be costly. */
+const FIRST_ROOM = 1024;
+
 /**
  * Splits UTF-8 into rows as RFC 4180 does, with any line end. It is the current row too: cells are ranges of its
  * buffer, and numbers are read from there. General parsers make a string of every cell, which takes most of their time.
@@ -32,12 +35,12 @@ export class CsvScanner implements Row {
   #ended = false;
   /** Line ends inside the current row's quotes. */
   #innerLines = 0;
-  readonly #starts = new Int32Array(MAX_COLUMNS);
-  readonly #ends = new Int32Array(MAX_COLUMNS);
-  readonly #quoted = new Uint8Array(MAX_COLUMNS);
+  #starts = new Int32Array(FIRST_ROOM);
+  #ends = new Int32Array(FIRST_ROOM);
+  #quoted = new Uint8Array(FIRST_ROOM);
   /** For each cell that is a bare number, its value and the decimal mark in it. */
-  readonly #values = new Float64Array(MAX_COLUMNS);
-  readonly #marks = new Uint8Array(MAX_COLUMNS);
+  #values = new Float64Array(FIRST_ROOM);
+  #marks = new Uint8Array(FIRST_ROOM);
 
   constructor(separator: string) {
     this.#separator = separator.charCodeAt(0);
@@ -92,11 +95,12 @@ export class CsvScanner implements Row {
   }
 
   /** Finds the cells of the row that starts at `at`, and returns where the next one starts. */
-  #split(at: number): number {
+  #split(rowStart: number): number {
     const bytes = this.#bytes;
     const separator = this.#separator;
+    const room = this.#starts.length;
     this.#innerLines = 0;
-    for (let cell = 0; cell < MAX_COLUMNS; cell++, at++) {
+    for (let cell = 0, at = rowStart; cell < room; cell++, at++) {
       while (bytes[at] === SPACE) at++;
       const quoted = bytes[at] === QUOTE;
       const start = quoted ? at + 1 : at;
@@ -117,7 +121,17 @@ export class CsvScanner implements Row {
       if (at + 1 >= this.#filled && !this.#ended) return INCOMPLETE;
       return bytes[at] === CR && bytes[at + 1] === LF ? at + 2 : at + 1;
     }
-    throw this.#fault(`has more than ${counted(MAX_COLUMNS, 'column')}. Use fewer, or the array data set.`);
+    this.#widen(Math.min(8 * room, MAX_COLUMNS));
+    return this.#split(rowStart);
+  }
+
+  #widen(room: number): void {
+    if (room === this.#starts.length) {
+      throw this.#fault(`has more than ${counted(MAX_COLUMNS, 'column')}. Use fewer, or the array data set.`);
+    }
+    [this.#starts, this.#ends] = [new Int32Array(room), new Int32Array(room)];
+    [this.#quoted, this.#marks] = [new Uint8Array(room), new Uint8Array(room)];
+    this.#values = new Float64Array(room);
   }
 
   /** Reads as much of the cell as is a number, so that its bytes are passed only once. Returns where that ends. */

@@ -24,6 +24,7 @@ export interface Layer {
 /** These hold for all the layers inside a container too. */
 type Flag = 'frozen' | 'personal' | 'reinitialize';
 
+const flagSetting = z.boolean();
 const DEEPEST = 32;
 
 export function parseNet(define: NetDefine, registry: Registry, parent?: Pick<Layer, 'name' | Flag>): Layer[] {
@@ -60,7 +61,7 @@ export function parseNet(define: NetDefine, registry: Registry, parent?: Pick<La
 
 function parseFlag(key: Flag, given: unknown, container: Pick<Layer, Flag> | undefined): boolean {
   const inherited = container?.[key] ?? false;
-  const own = parseSettings(z.boolean(), given ?? inherited, key);
+  const own = parseSettings(flagSetting, given ?? inherited, key);
   if (own || !inherited) return own;
   throw misfit(`${key}: it is false here, but true for a container around it. Set it on the single layers instead.`);
 }

@@ -149,8 +149,10 @@ const choice = z
   })
   .nullish();
 
+const choices = z.strictObject({ weight: choice, bias: choice });
+
 export function parseInitializers(given: unknown): Initializers {
-  const chosen = parseSettings(z.strictObject({ weight: choice, bias: choice }), given ?? {}, 'initializer');
+  const chosen = parseSettings(choices, given ?? {}, 'initializer');
   const entries = Object.entries(chosen).flatMap(([role, entry]) =>
     entry ? [[role, INITIALIZERS[entry.init_func](entry.param ?? {}, `initializer.${role}`)] as const] : [],
   );
