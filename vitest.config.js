@@ -1,3 +1,4 @@
+import { existsSync, statfsSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { defineConfig } from 'vitest/config';
 
@@ -7,6 +8,11 @@ const packages = fileURLToPath(new URL('packages', import.meta.url));
 for (const name of Object.keys(process.env)) if (name.startsWith('MLFLOW_')) delete process.env[name];
 // Tests stay on loopback, and with this set every process that they start first spends 0.1 s reading certificates.
 delete process.env.NODE_EXTRA_CA_CERTS;
+
+// Every round makes files and forces them to the disk, which no test can observe. TMPDIR chooses a disk all the same.
+const MEMORY = '/dev/shm';
+const freeBytes = ({ bavail, bsize }) => bavail * bsize;
+if (existsSync(MEMORY) && freeBytes(statfsSync(MEMORY)) > 2 ** 30) process.env.TMPDIR ??= MEMORY;
 
 /** These need more than Node, so each is a folder under test/ with a command of its own: `npm run test:NAME`. */
 const APART = ['browser', 'trackers'];
@@ -23,7 +29,9 @@ export default defineConfig({
   test: {
     testTimeout: 120_000,
     hookTimeout: 120_000,
-    maxWorkers: 2,
+    // One more than a small machine has cores, since tests of timeouts and reconnecting mostly wait.
+    maxWorkers: 3,
+    execArgv: ['--max-semi-space-size=64'],
     // Loading the source anew for each file would take a fifth of the time. These undo what a test may leave behind.
     isolate: false,
     restoreMocks: true,

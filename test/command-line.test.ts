@@ -20,6 +20,8 @@ import { runExample } from './support/manual.js';
 import { scratch } from './support/scratch.js';
 
 const wdbc = (name) => join(ROOT, 'examples/wdbc', name);
+/** Each party is a process, and these two have all three species. */
+const TWO_ISLANDS = ISLAND_FLAGS.slice(0, 4);
 const readCsv = (path) => parse(readFileSync(path), { columns: true, bom: true });
 
 test('the demo trains a model that no island reaches alone', async () => {
@@ -118,7 +120,7 @@ describe('bad input gets one message, exit 2 and no training', () => {
     ['a missing label column', { dataset: { label: 'Speices' } }, /\.csv.*"Speices".*"Species"/],
   ])('%s', async (_, changes, reason) => {
     const folder = scratch();
-    await expectRefusal(['simulate', writeJob(folder, changes), ...ISLAND_FLAGS, '--out', join(folder, 'run')], reason);
+    await expectRefusal(['simulate', writeJob(folder, changes), ...TWO_ISLANDS, '--out', join(folder, 'run')], reason);
   });
 
   test('a port in use', async () => {
@@ -133,7 +135,7 @@ describe('bad input gets one message, exit 2 and no training', () => {
     mkdirSync(join(folder, 'run'));
     writeFileSync(join(folder, 'run', 'job.json'), 'mine');
     await expectRefusal(
-      ['simulate', writeJob(folder), ...ISLAND_FLAGS, '--out', join(folder, 'run')],
+      ['simulate', writeJob(folder), ...TWO_ISLANDS, '--out', join(folder, 'run')],
       /already holds "job.json"/,
     );
     expect(readdirSync(join(folder, 'run'))).toEqual(['job.json']);
@@ -150,7 +152,7 @@ describe.skipIf(process.platform === 'win32')('a simulation', () => {
   test.each(['SIGINT', 'SIGTERM'])('stops cleanly on %s, and status says so', async (signal) => {
     const folder = scratch();
     const out = join(folder, 'run');
-    const run = start(['simulate', writeJob(folder, { rounds: 1e6 }), ...ISLAND_FLAGS, '--out', out]);
+    const run = start(['simulate', writeJob(folder, { rounds: 1e6 }), ...TWO_ISLANDS, '--out', out]);
     await run.says(/^Round 3/m);
     run.child.kill(signal);
     expect(await run.ended).toMatchObject({ code: 1, stderr: expect.stringMatching(/error: .*again to resume\.\n$/) });

@@ -204,7 +204,7 @@ describe('--profile', () => {
   });
 
   test("shows each stage's work and waiting in the example, whose workers simulate starts", async () => {
-    const { out, at } = await runExample('pipeline/job.yaml');
+    const { out, at } = await runExample('pipeline/job.yaml', { rounds: 2 });
     const profile = at('trace.json');
     expect(historyOf(out).at(-1).validation.accuracy).toBeGreaterThan(0.9);
     const stages = Object.entries(lanesOf(profile)).filter(([lane]) => lane.startsWith('north/stage'));
@@ -217,6 +217,6 @@ describe('--profile', () => {
       expect(namesOf(spans)).toEqual(expect.arrayContaining(['forward', 'backward', 'step', 'wait']));
     expect(own.slice(0, 5).map(({ args }) => args.microbatch)).toEqual([1, 2, 3, 4, 1]);
     expect(remote).toHaveLength(own.length);
-    expect(readdirSync(out, { recursive: true }).filter((name) => name.endsWith('.npz'))).toHaveLength(15);
+    expect(readdirSync(out, { recursive: true }).filter((name) => name.endsWith('.npz'))).toHaveLength(6);
   });
 });

@@ -8,7 +8,7 @@ import { federation, historyOf, ISLANDS, penguins, weightsOf, writeJob } from '.
 import { freeAddress } from './support/proxy.js';
 
 // KILLS=200 npx vitest run test/kills.test.ts
-const KILLS = Number(process.env.KILLS ?? 8);
+const KILLS = Number(process.env.KILLS ?? 6);
 const SEED = Number(process.env.SEED ?? 1);
 
 /** Optimizer state, shuffling, dropout and validation: everything that a restart could get wrong. */

@@ -99,9 +99,12 @@ describe("a policy's tallies: false", () => {
   });
 });
 
-test.each([{ device: 'cuda' }, { threads: 2 }, { format: { decimal: 'comma' } }])(
-  'a server without validation data refuses %j',
-  (option) => expect(federation().serve({}, option)).rejects.toThrow(`remove --${Object.keys(option)[0]}.`),
+test.each([
+  ['--device', { device: 'cuda' }],
+  ['--threads', { threads: 2 }],
+  ['--data-format', { format: { decimal: 'comma' } }],
+])('a server without validation data refuses %s', (flag, option) =>
+  expect(federation().serve({}, option)).rejects.toThrow(`remove ${flag}.`),
 );
 
 describe('validation.share', () => {

@@ -58,7 +58,11 @@ test('a later release with new keys gives an old job the same digest, and offers
   });
   vi.resetModules();
   vi.doMock('./job.js', () => ({ jobSchema: later }));
-  onTestFinished(() => vi.doUnmock('./job.js'));
+  onTestFinished(() => {
+    vi.doUnmock('./job.js');
+    // Test files share their modules.
+    vi.resetModules();
+  });
   const release = { ...(await import('./identity.js')), ...(await import('./defaults.js')) };
 
   const job = later.parse(JOB);
