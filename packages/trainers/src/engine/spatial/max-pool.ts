@@ -19,6 +19,8 @@ import {
 
 /** Inputs times outputs. */
 const MOST_FUSED_FILTERS = 256;
+/** With more, as in a second layer, the zeros cost more than they save: the input's gradient is multiplied by them too. */
+const MOST_FUSED_INPUTS = 4;
 /** With more, gathering the windows once for each tap of the pool costs less than multiplying by zeros. */
 const MOST_OUTPUTS_AN_INPUT = 16;
 
@@ -71,6 +73,7 @@ function paysToFuse({ sweeps, weight }: Recipe, pool: readonly Sweep[]): boolean
       (axis) => axis.dilation === 1 && axis.before === 0 && paddingAfter(axis) === 0 && axis.stride >= axis.taps,
     ) &&
     countOf(widened(sweeps, pool), 'taps') <= 2 * countOf(sweeps, 'taps') &&
+    weight.shape[1]! <= MOST_FUSED_INPUTS &&
     weight.shape[0]! * weight.shape[1]! <= MOST_FUSED_FILTERS
   );
 }
