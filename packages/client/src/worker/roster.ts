@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { join } from 'node:path';
 import { z } from 'zod';
 import {
   authorityCertificate,
@@ -7,6 +7,7 @@ import {
   credentialDigest,
   DAY_MS,
   invitePath,
+  INVITES,
   issueCertificate,
   JsonFormat,
   keyFingerprint,
@@ -90,6 +91,7 @@ export class Roster {
       const name = `Entente worker ${keyFingerprint(key).slice(0, 16)}`;
       const certificate = await authorityCertificate({ name, key, lifetimeMs: LIFETIME_MS });
       const roster = new Roster(options, { key, certificate }, members ?? [], log, unlock);
+      await removeScraps(join(state, INVITES));
       for (const party of options.parties) await roster.#invite(party, address);
       return roster;
     } catch (error) {
@@ -136,7 +138,6 @@ export class Roster {
     const member = this.options.reinvite?.includes(party) ? undefined : this.members.find((one) => one.party === party);
     if (member?.key !== undefined) return;
     const path = invitePath(this.options.state, party);
-    await removeScraps(dirname(path));
     const pending = member?.invite && Date.now() < Date.parse(member.invite.expires) ? member.invite : undefined;
     if (pending && !existsSync(path)) {
       this.log.info(`The invite for ${party} is still good, but no longer in ${path}. --reinvite replaces it.`);

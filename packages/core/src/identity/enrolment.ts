@@ -11,12 +11,14 @@ import { quote } from '../text.js';
 import { credentialDigest, writeInvite, type Invite, type InviteKind } from './invite.js';
 import { OWNER_ONLY_FOLDER } from './keys.js';
 
+export const INVITES = 'invites';
+
 /** What its issuer keeps of an invite that can still be spent. It is no secret. */
 export const pendingInviteSchema = z.object({ digest: z.string(), expires: z.iso.datetime() });
 
 /** Where a federation's or a worker's folder holds a party's invite. */
 export function invitePath(folder: string, party: string): string {
-  return join(folder, 'invites', `${party}.invite`);
+  return join(folder, INVITES, `${party}.invite`);
 }
 
 /**

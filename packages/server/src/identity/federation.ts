@@ -1,12 +1,11 @@
 import type { X509Certificate } from 'node:crypto';
-import { hostname } from 'node:os';
 import { isAbsolute, join, relative, resolve } from 'node:path';
 import { z } from 'zod';
 import {
   DAY_MS,
   EntenteError,
   formatAddress,
-  isWildcard,
+  INVITES,
   JsonFormat,
   listOf,
   makeFolder,
@@ -15,13 +14,14 @@ import {
   parseAddress,
   parseSettings,
   partyName,
+  publicAddress,
   quote,
   removeScraps,
   type Address,
   type Logger,
 } from '#core';
 import { openAuthority, readAuthorityCertificate, type AuthorityFiles, type FederationAuthority } from './authority.js';
-import { INVITES, issueInvite, prepareInvites, type IssuedInvite } from './invites.js';
+import { issueInvite, prepareInvites, type IssuedInvite } from './invites.js';
 import { newcomer, revoked } from './member.js';
 import { MEMBERS, Register } from './register.js';
 
@@ -63,23 +63,6 @@ function inviteLifetimeMs(days = 7): number {
   return lifetimeMs(days, 'an invite');
 }
 
-function publicAddress(publicHost: string | undefined, listening: Address, log: Logger): Address {
-  if (publicHost !== undefined) {
-    const address = parseAddress(publicHost, listening.port);
-    if (!isWildcard(address.host) && address.port !== 0) return address;
-    throw new EntenteError(
-      'address',
-      `No party can dial ${quote(publicHost)}. Give the name by which they reach this server.`,
-    );
-  }
-  if (!isWildcard(listening.host)) return listening;
-  const address = parseAddress(hostname(), listening.port);
-  log.warn(
-    `Invites say that this server is at ${formatAddress(address)}. If parties know it by another name, give --public-host.`,
-  );
-  return address;
-}
-
 /** Notes where the server is. Earlier hosts stay in its certificate, since invites that name them may be in use. */
 async function announce(folder: string, server: Address, log: Logger): Promise<string[]> {
   const path = join(folder, SERVER_FILE);
@@ -110,7 +93,7 @@ export async function openFederation(
   const { federation: folder = DEFAULT_FOLDER, certificateDays = 30 } = options;
   const certificateLifetimeMs = lifetimeMs(certificateDays, 'a certificate');
   const register = new Register(folder);
-  const server = publicAddress(options.publicHost, listening, log);
+  const server = publicAddress('server', { listening, publicHost: options.publicHost, log });
   const terms = { folder, register, server, lifetimeMs: inviteLifetimeMs(options.inviteDays) };
   await makeFolder(folder, OWNER_ONLY_FOLDER);
   return register.locked(async () => {

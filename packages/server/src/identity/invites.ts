@@ -1,22 +1,19 @@
-import { randomBytes, type X509Certificate } from 'node:crypto';
-import { dirname, join } from 'node:path';
+import type { X509Certificate } from 'node:crypto';
 import {
   credentialDigest,
   EntenteError,
   formatInvite,
+  invitePath,
   listOf,
-  makeFolder,
-  OWNER_ONLY_FOLDER,
   readInvite,
   writeInvite,
+  writeNewInvite,
   type Address,
   type Invite,
   type Logger,
 } from '#core';
 import { invited, newcomer, type Member } from './member.js';
 import type { Register } from './register.js';
-
-export const INVITES = 'invites';
 
 /** Invites written at the same time share the disk's flushes. */
 const WRITTEN_TOGETHER = 32;
@@ -37,27 +34,13 @@ export interface IssuedInvite {
   readonly expires: string;
 }
 
-function invitePath(folder: string, party: string): string {
-  return join(folder, INVITES, `${party}.invite`);
-}
-
 /** Writes a party a new invite. The caller holds the register's lock. */
 export async function issueInvite(member: Member, terms: InviteTerms): Promise<IssuedInvite> {
-  const path = invitePath(terms.folder, member.party);
-  const credential = randomBytes(24).toString('hex');
-  const expires = new Date(Date.now() + terms.lifetimeMs).toISOString();
-  await makeFolder(dirname(path), OWNER_ONLY_FOLDER);
-  // The file comes first. After a kill it then shows that the invite is unfinished, whereas no file would look the
-  // same as an invite that the operator has sent and deleted.
-  await writeInvite(path, {
-    party: member.party,
-    server: terms.server,
-    authority: terms.authority,
-    credential,
-    expires,
-  });
-  await terms.register.write(invited(member, { digest: credentialDigest(credential), expires }));
-  return { path, expires };
+  const { folder, register, ...common } = terms;
+  const path = invitePath(folder, member.party);
+  const pending = await writeNewInvite(path, { ...common, party: member.party });
+  await register.write(invited(member, pending));
+  return { path, expires: pending.expires };
 }
 
 /** Gives an invite the server's present address and certificate. Its credential stays, so copies go on working. */

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { pendingInviteSchema } from '#core';
 
 // What a federation knows of one party, and how that changes. Nothing here touches the disk or the clock.
 
@@ -10,7 +11,7 @@ export const memberSchema = z.object({
   /** The one key that speaks for the party. */
   key: z.string().optional(),
   /** The one invite that can still be spent. */
-  invite: z.object({ digest: z.string(), expires: z.iso.datetime() }).optional(),
+  invite: pendingInviteSchema.optional(),
   former_keys: z.record(z.string(), z.enum(['revoked', 'replaced'])),
   former_invites: z.record(z.string(), z.enum(['revoked', 'replaced', 'spent'])),
 });
