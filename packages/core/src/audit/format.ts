@@ -21,14 +21,14 @@ export const auditFacts = z.object({
 });
 
 /** Opens each process's entries: the key that signs from here on and, with TLS, who holds it. All are base64 of DER. */
-export const auditSigner = z.object({
+const auditSigner = z.object({
   format_version: z.int(),
   key: z.base64(),
   certificate: z.base64().optional(),
   authority: z.base64().optional(),
 });
 
-export const auditEntry = auditFacts.extend({
+const auditEntry = auditFacts.extend({
   number: z.int(),
   time: z.string(),
   /** The SHA-256 of the line before. */

@@ -5,15 +5,13 @@ import { rasterDataset } from './raster/raster.js';
 import { tableDataset } from './table/table.js';
 
 export * from './index.js';
-export { Agreement, declareClasses, schemaAlone, type AgreementOptions } from './agreement.js';
+export { Agreement, declareClasses, schemaAlone } from './agreement.js';
 export { holdOut } from './hold-out.js';
-export { DEFAULT_MAX_CATEGORIES } from './limits.js';
 export { misfitWithSchema } from './misfit.js';
 export { keyOf } from './names.js';
 export { checkDataset, openData } from './open.js';
 export { parsePartition } from './partition.js';
 export { TAG } from './raster/tags.js';
 export { warnOfOddColumns, withDeviations, withMeans } from './statistics.js';
-export { profileTable, type ColumnProfile } from './table/profile.js';
 
 export const DATA_PLUGINS: readonly Plugin[] = [tableDataset, arrayDataset, imageDataset, rasterDataset];

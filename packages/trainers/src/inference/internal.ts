@@ -8,7 +8,7 @@ import { regression } from './metrics/regression.js';
 export * from './index.js';
 export { diagnosticsSchema, type Diagnostics } from './metrics/diagnostics.js';
 export { countsLength } from './metrics/score-bins.js';
-export { directionOf, directionsFor, isBetter, type Directions } from './metrics/directions.js';
+export { directionOf, directionsFor, isBetter } from './metrics/directions.js';
 export { Evaluator } from './evaluator.js';
 export { coarseInputWarning, inferenceConfig, labelDict } from './inference-config.js';
 export { predictionNote, trainerMayPredict } from './own-predict.js';

@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { SILENT } from '#core';
-import { Agreement, checkDataset, profileTable } from '../internal.js';
+import { Agreement, checkDataset } from '../internal.js';
+import { profileTable } from './profile.js';
 import { file, fixture, load, open, penguins, refusal, registry } from '../testing/open.js';
 
 const lines = (count, line) => Array.from({ length: count }, (_, i) => `${line(i)}\n`).join('');
