@@ -1,6 +1,6 @@
 import { fileInside } from '../folder/inside.js';
 import type { Manifest, ModelEntry } from '../folder/manifest.js';
-import { LEADERBOARD_CSV, WINNER_JOB } from '../search/search-file.js';
+import { LEADERBOARD_CSV, WINNER_JOB } from '../folder/search-file.js';
 import type { Download, Downloads } from './view.js';
 
 type Named = readonly (readonly [label: string, path: string | null | undefined])[];

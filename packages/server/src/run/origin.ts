@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { jobIdentity, placed, type Checkpoint, type DataSchema, type Job, type Logger } from '#core';
 import { changeBetween, changedJobError, RUN_FILE, runFile, type Binding, type RunFile } from '../folder/run-file.js';
 import { RunFolder } from '../folder/run-folder.js';
-import { clearSearch, holdsSearchRounds } from '../search/search-file.js';
+import { clearSearch, holdsSearchRounds } from '../folder/search-file.js';
 import { checkPartySettings, type Plan } from './plan.js';
 import { readWarmStart, type WarmStart } from './warm-start.js';
 

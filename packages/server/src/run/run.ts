@@ -8,10 +8,10 @@ import {
   type ModelMeta,
 } from '#core';
 import { Model, type Agreement } from '#trainers';
-import { saveNet } from '../dashboard/net-file.js';
-import { keepSamples } from '../dashboard/samples-file.js';
 import { dropHeldRound, heldRound } from '../folder/held-round.js';
 import type { RoundRecord } from '../folder/history.js';
+import { saveNet } from '../folder/net-file.js';
+import { keepSamples } from '../folder/samples-file.js';
 import { RoundCallbacks } from './callbacks.js';
 import type { RunContext } from './context.js';
 import { deliver, owed } from './delivery.js';

@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { configurationFolder, counted, EntenteError, expandSearch, hops, LEADERBOARD_FILE } from '#core';
 import { leaderboardFile, MANIFEST_FILE, messageOf, writeAtomic, type DataSchema, type Leaderboard } from '#core';
 import { manifestFile, type Ending } from '../folder/manifest.js';
+import { RESTING_FOLDER, WINNER_JOB } from '../folder/search-file.js';
 import type { RunContext, ServerContext } from '../run/context.js';
 import { deliver, owed } from '../run/delivery.js';
 import type { CourseProgress, RunInputs, RunResult } from '../run/run.js';
@@ -18,7 +19,6 @@ import { leaderboardOf, saveLeaderboard } from './leaderboard.js';
 import type { Mode, SearchParts } from './mode.js';
 import type { SearchOrigin } from './origin.js';
 import { Yardstick } from './scores.js';
-import { RESTING_FOLDER, WINNER_JOB } from './search-file.js';
 import { isSameEnding, Standings } from './standings.js';
 import { DROPPED, Trial } from './trial.js';
 

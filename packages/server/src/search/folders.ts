@@ -1,6 +1,6 @@
 import { Cleanup, EntenteError, jobIdentity, type Checkpoint, type Job } from '#core';
-import { saveNet } from '../dashboard/net-file.js';
 import type { Ending } from '../folder/manifest.js';
+import { saveNet } from '../folder/net-file.js';
 import { RunFolder } from '../folder/run-folder.js';
 import type { RunContext } from '../run/context.js';
 import type { Trial } from './trial.js';

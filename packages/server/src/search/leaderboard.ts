@@ -2,12 +2,12 @@ import { join } from 'node:path';
 import { configurationFolder, LEADERBOARD_FILE, leaderboardFile, writeAtomic } from '#core';
 import type { Leaderboard, LeaderboardEntry } from '#core';
 import { csvCell } from '#trainers';
+import { LEADERBOARD_CSV, WINNER_JOB } from '../folder/search-file.js';
 import type { RunContext } from '../run/context.js';
 import type { Clock } from './clock.js';
 import type { Mode } from './mode.js';
 import type { SearchPlan } from './plan.js';
 import type { Yardstick } from './scores.js';
-import { LEADERBOARD_CSV, WINNER_JOB } from './search-file.js';
 import type { Standings } from './standings.js';
 import type { Trial } from './trial.js';
 

@@ -4,11 +4,11 @@ import { canonicalJson, configurationKeys, EntenteError, expandSearch, hops, job
 import { mapArchitectures, placed, type DataSchema, type Job, type Logger } from '#core';
 import { RUN_FILE, runFile, type RunFile } from '../folder/run-file.js';
 import { RunFolder } from '../folder/run-folder.js';
+import { holdsSearchRounds, SEARCH_FILE, searchFile, type SearchRecord } from '../folder/search-file.js';
 import { keepingSearch, type Origin } from '../run/origin.js';
 import { checkPartySettings } from '../run/plan.js';
 import { readWarmStart } from '../run/warm-start.js';
 import type { SearchPlan } from './plan.js';
-import { holdsSearchRounds, SEARCH_FILE, searchFile, type SearchRecord } from './search-file.js';
 
 /** What a file that the job names holds. */
 interface Source {

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { z } from 'zod';
 import { EntenteError, makeFolder, namesIn, NO_EXTRA_DATA, parseSettings, readCheckpoint } from '#core';
 import { removeScraps, systemCode, unlessDamage, VERSION, writeCheckpoint, type ModelMeta, type Tensors } from '#core';
-import { RESTING_FOLDER } from './search-file.js';
+import { RESTING_FOLDER } from '../folder/search-file.js';
 
 const measures = z.record(z.string(), z.number());
 

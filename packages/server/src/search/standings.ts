@@ -2,9 +2,9 @@ import { join } from 'node:path';
 import { EntenteError, type Bracket, type Logger } from '#core';
 import { QuorumError } from '../coordination/faults.js';
 import type { Ending } from '../folder/manifest.js';
+import { SEARCH_FILE, searchFile, type SearchRecord } from '../folder/search-file.js';
 import { judge } from './rungs.js';
 import { byScore } from './scores.js';
-import { SEARCH_FILE, searchFile, type SearchRecord } from './search-file.js';
 import type { Trial } from './trial.js';
 
 export interface StandingsOptions {

@@ -3,11 +3,11 @@ import { configurationFolder, readIfPresent, type DataSchema, type ModelMeta } f
 import { Model } from '#trainers';
 import { roundRecord, type RoundRecord } from '../folder/history.js';
 import { RUN_FILES, type Ending } from '../folder/manifest.js';
+import type { Failure } from '../folder/search-file.js';
 import { metaOf } from '../run/start.js';
 import type { Candidate } from './plan.js';
 import type { Contender, Verdict } from './rungs.js';
 import { byScore, type Score, type Yardstick } from './scores.js';
-import type { Failure } from './search-file.js';
 
 export const DROPPED = 'Hyperband dropped it';
 

@@ -17,7 +17,7 @@ import {
 import { fileInside } from '../folder/inside.js';
 import { LATER_FILES, MANIFEST_FILE, manifestFile, RUN_FILES, type Manifest } from '../folder/manifest.js';
 import type { RunFolder } from '../folder/run-folder.js';
-import { LEADERBOARD_CSV, WINNER_JOB } from '../search/search-file.js';
+import { LEADERBOARD_CSV, WINNER_JOB } from '../folder/search-file.js';
 import { mendFromHistory } from './points.js';
 
 /** Of the manifest's models, those that a tracker is given. */

@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { z } from 'zod';
 import { JsonFormat, messageOf, type Checkpoint, type Logger } from '#core';
 import { samplesSchema, type Sampler } from '#trainers';
-import type { RunFolder } from '../folder/run-folder.js';
+import type { RunFolder } from './run-folder.js';
 
 export const SAMPLES_FILE = 'samples.json';
 
