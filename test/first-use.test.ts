@@ -2,6 +2,7 @@ import { copyFileSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
+import { startWorker } from 'entente/client';
 import { defineCallback, TrainedModel, z } from 'entente/trainers';
 import { entente, succeed } from './support/command.js';
 import { federation, ISLANDS, manifestOf, PENGUIN_JOB, penguins } from './support/federation.js';
@@ -20,6 +21,16 @@ test("a party's validation file is bound to the run", async () => {
   expect((await site.party('dream').failure).message).toMatch(/is now given none/);
   for (const name of ISLANDS) site.party(name, { validate, acceptDataChange: true });
   expect((await server.finished).checkpoint.round).toBe(2);
+});
+
+test("the library refuses numbers that the command's flags would", async () => {
+  const site = federation();
+  const refusal = (start) => ({ code: 'usage', message: expect.stringContaining(start) });
+  await expect(site.serve({}, { heartbeat: 0 })).rejects.toMatchObject(refusal('heartbeat: must be above 0'));
+  for (const key of ['connectTimeout', 'workerTimeout'])
+    expect(await site.party('dream', { [key]: NaN }).failure).toMatchObject(refusal(`${key}: must be a number`));
+  const worker = startWorker({ listen: '127.0.0.1:0', security: { insecure: true }, maxStages: 0 });
+  await expect(worker).rejects.toMatchObject(refusal('maxStages: must be at least 1'));
 });
 
 test('a warm start refuses other classes, or another order of them', async () => {

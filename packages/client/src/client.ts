@@ -1,5 +1,15 @@
 import { stat } from 'node:fs/promises';
-import { AuditLog, Cleanup, createLogger, EntenteError, fileError, type JsonObject } from '#core';
+import { z } from 'zod';
+import {
+  AuditLog,
+  Cleanup,
+  createLogger,
+  EntenteError,
+  fileError,
+  parseSettings,
+  seconds,
+  type JsonObject,
+} from '#core';
 import { createRegistry, Runtime } from '#trainers';
 import { Attendant } from './attendant.js';
 import { TraceFile } from './debug/trace-file.js';
@@ -79,6 +89,10 @@ export async function runParty(options: ClientOptions & Simulated): Promise<Clie
 
 /** What can be wrong before the server is even up should not wait for it. */
 async function checkLocally(options: ClientOptions): Promise<void> {
+  const { connectTimeout, workerTimeout } = options;
+  if (connectTimeout !== Infinity)
+    parseSettings(z.number().min(0).optional(), connectTimeout, 'connectTimeout', 'usage');
+  parseSettings(seconds.optional(), workerTimeout, 'workerTimeout', 'usage');
   for (const path of [options.data, ...(options.validate === undefined ? [] : [options.validate])]) {
     await stat(path).catch((error: unknown) => {
       throw fileError('data', path, error);

@@ -5,6 +5,9 @@ import { listOf, nearest, quote } from './text.js';
 
 type Issue = z.core.$ZodIssue;
 
+/** A wait, no longer than a timer can hold. */
+export const seconds = z.number().positive().max(2_000_000);
+
 /**
  * Checks what a user wrote against a schema and fills in the defaults. `section` is the path to `value`, such as
  * `trainer`. The error names the key; with `z.strictObject` it names the nearest known key for an unknown one.

@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { createServer, type AddressInfo, type Socket } from 'node:net';
+import { z } from 'zod';
 import {
   Cleanup,
   createLogger,
@@ -51,6 +52,7 @@ export async function startWorker(options: WorkerOptions): Promise<RunningWorker
   const { security, maxStages = MOST_STAGES, log = createLogger() } = options;
   const wanted = parseAddress(options.listen);
   checkSecurity(security, wanted);
+  parseSettings(z.int().min(1), maxStages, 'maxStages', 'usage');
   const registry = createRegistry(options.plugins);
   const cleanup = new Cleanup();
   try {

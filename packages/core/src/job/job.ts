@@ -3,7 +3,7 @@ import { EntenteError } from '../errors.js';
 import type { Json, JsonObject } from '../json.js';
 import { privacySettings } from '../privacy/settings.js';
 import { searchSettings, withSearchedSections } from '../search/settings.js';
-import { parseSettings } from '../settings.js';
+import { parseSettings, seconds } from '../settings.js';
 import { quote } from '../text.js';
 import { dumpSettings } from './dump.js';
 
@@ -22,7 +22,6 @@ const named = (name: string) => z.object({ name: z.string().default(name) }).cat
 const optimizer = z
   .object({ optimizer: z.string().describe("An optimizer of PyTorch's, with its arguments.") })
   .catchall(setting);
-const seconds = z.number().positive().max(2_000_000);
 
 /** A default, once released, never changes: folders, digests and offers leave out the keys that have theirs. */
 export const jobSchema = z.strictObject({

@@ -5,6 +5,8 @@ import {
   encodeSchema,
   jobDigest,
   parseJob,
+  parseSettings,
+  seconds,
   VERSION,
   type wire,
   withoutDefaults,
@@ -37,6 +39,7 @@ export interface Assembly {
 export async function assemble(options: ServerOptions, hosting: Hosting, cleanup: Cleanup): Promise<Assembly> {
   const { simulated = false, inJob = <T>(action: () => T): T => action() } = hosting;
   const outerLog = options.log ?? createLogger();
+  const heartbeatSeconds = parseSettings(seconds.default(10), options.heartbeat, 'heartbeat', 'usage');
   const plan = inJob(() => planAny(parseJob(options.job), options.plugins ?? []));
   const { job, registry, labels } = plan;
   if (!options.security?.insecure) refuseFederationInside(options.out, options.security);
@@ -83,7 +86,7 @@ export async function assemble(options: ServerOptions, hosting: Hosting, cleanup
     jobJson: JSON.stringify(withoutDefaults(offered)),
     earlierSearch,
     plugins: [...plan.partyPlugins],
-    heartbeatSeconds: options.heartbeat ?? 10,
+    heartbeatSeconds,
     weighted: plan.weighted,
     warmStart: warm && { runId: warm.run_id, round: warm.round },
   };
