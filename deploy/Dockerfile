@@ -8,7 +8,7 @@ COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts
 COPY tsconfig.json ./
 COPY packages packages
-COPY scripts/build-page.js scripts/
+COPY scripts scripts
 RUN npm run build \
   && npm prune --omit=dev --ignore-scripts \
   && rm -rf node_modules/onnxruntime-node/bin/*/darwin node_modules/onnxruntime-node/bin/*/win32 \
@@ -21,6 +21,8 @@ COPY --from=build /opt/entente/dist /opt/entente/dist
 COPY proto /opt/entente/proto
 COPY examples /opt/entente/examples
 COPY deploy/health.js job.schema.json LICENSE /opt/entente/
+# Node looks for packages in each folder above a module, so a plugin that is mounted anywhere can import Entente.
+RUN mkdir /node_modules && ln -s /opt/entente /node_modules/entente
 # A new volume takes its owner and mode from the folder that it is mounted on.
 RUN ln -s /opt/entente/dist/cli/src/main.js /usr/local/bin/entente \
   && install -d -o 1000 -g 1000 -m 700 /federation /federation/invites /state \
