@@ -112,3 +112,13 @@ test('a plugin may be the CommonJS that tsc writes', async () => {
   );
   expect(await entente('inspect', await saveModel(at('model')), '--plugin', at('mine.cjs'))).toMatchObject({ code: 0 });
 });
+
+test('a plugin that Node cannot load is told where to lie and how to be named', async () => {
+  const source = "import { z } from 'entente/trainers';";
+  const at = folderWith({ 'package.json': { type: 'commonjs' }, 'mine.js': source, 'mine.mjs': source });
+  const [misnamed, astray] = await Promise.all(
+    ['mine.js', 'mine.mjs'].map((name) => entente('inspect', at('model'), '--plugin', at(name))),
+  );
+  expect(misnamed).toMatchObject({ code: 2, stderr: expect.stringContaining('End its name in .mjs') });
+  expect(astray).toMatchObject({ code: 2, stderr: expect.stringContaining('where Entente is installed') });
+});

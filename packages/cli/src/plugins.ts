@@ -20,19 +20,30 @@ export async function loadPlugins(modules: readonly string[]): Promise<Plugin[]>
   return plugins;
 }
 
-const ADVICE: Readonly<Record<string, string>> = {
-  ERR_UNKNOWN_FILE_EXTENSION:
+/** By Node's error code or, where that is absent or too broad, its message. */
+const ADVICE: readonly (readonly [RegExp, string])[] = [
+  [
+    /^ERR_UNKNOWN_FILE_EXTENSION/,
     'Use Node 22.18 or later, or compile it with `tsc --module nodenext` and name the .js file.',
-  ERR_PACKAGE_PATH_NOT_EXPORTED:
+  ],
+  [
+    /^ERR_PACKAGE_PATH_NOT_EXPORTED/,
     'Entente\'s parts are "entente/trainers", "entente/server", "entente/client" and "entente/core".',
-};
+  ],
+  [/Cannot find (package|module) 'entente[/']/, 'Move it into the folder where Entente is installed, or below that.'],
+  [
+    /Cannot use import statement outside a module|Unexpected token 'export'/,
+    'End its name in .mjs, or set "type": "module" in its package.json.',
+  ],
+];
 
 async function importModule(name: string): Promise<Record<string, unknown>> {
   const url = await locate(name);
   try {
     return (await import(url)) as Record<string, unknown>;
   } catch (cause) {
-    const advice = ADVICE[systemCode(cause) ?? ''] ?? `Running \`node ${name}\` may show more.`;
+    const fault = `${systemCode(cause) ?? ''} ${messageOf(cause)}`;
+    const advice = ADVICE.find(([pattern]) => pattern.test(fault))?.[1] ?? `Running \`node ${name}\` may show more.`;
     throw new EntenteError('plugin', `--plugin ${name} cannot be loaded: ${messageOf(cause)}. ${advice}`, { cause });
   }
 }
