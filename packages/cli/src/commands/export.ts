@@ -1,5 +1,5 @@
 import { resolve } from 'node:path';
-import { EntenteError, modelTitle, openModel, quote, writeAtomic, writeSafetensors } from '#core';
+import { commandLine, EntenteError, modelTitle, openModel, quote, writeAtomic, writeSafetensors } from '#core';
 import type { ModelChoice, OpenedModel } from '#core';
 import type { Context } from '../context.js';
 import { prepareOutput } from '../output.js';
@@ -37,9 +37,8 @@ export async function run([path = '']: readonly string[], options: Options, cont
     }
   }
   const title = modelTitle(opened.checkpoint);
-  context.log.info(
-    `Wrote ${title} to ${options.out}. \`entente inspect\` shows its inputs, their scaling and its classes.`,
-  );
+  const inspect = commandLine('inspect', path);
+  context.log.info(`Wrote ${title} to ${options.out}. \`${inspect}\` shows its inputs, their scaling and its classes.`);
 }
 
 function formatOf({ format, out }: Options): Format {
