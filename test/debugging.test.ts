@@ -205,7 +205,7 @@ describe('--profile', () => {
 
   test("shows each stage's work and waiting in the example, whose workers simulate starts", async () => {
     const { out, at } = await runExample('pipeline/job.yaml', { rounds: 2 });
-    const profile = at('trace.json');
+    const profile = at('runs/trace.json');
     expect(historyOf(out).at(-1).validation.accuracy).toBeGreaterThan(0.9);
     const stages = Object.entries(lanesOf(profile)).filter(([lane]) => lane.startsWith('north/stage'));
     expect(stages.map(([lane]) => lane.replace(/\d+$/, 'N')).sort()).toEqual([
