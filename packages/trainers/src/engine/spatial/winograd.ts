@@ -14,7 +14,7 @@ const POINTS = [0, 1, -1, 2, -0.5, 0.5, -2];
 /** Below this many multiplications in a batch, the direct way is fast enough and rounds less. */
 const FEWEST_PRODUCTS = 2 ** 26;
 /** The transforms cost in proportion to inputs + outputs, and the saving to inputs x outputs x taps. */
-const LEAST_SAVING = 128;
+const LEAST_SAVING = 160;
 
 type Matrix = readonly (readonly number[])[];
 
