@@ -29,7 +29,7 @@ for label in range(10):
     ends = (np.cumsum(shares / shares.sum()) * len(rows)).astype(int)[:-1]
     owner[rows] = np.searchsorted(ends, np.arange(len(rows)), side="right")
 
-out.mkdir(exist_ok=True)
+out.mkdir(parents=True, exist_ok=True)
 for party in range(PARTIES):
     np.savez(out / f"party-{party}.npz", x=x[owner == party], y=y[owner == party])
     print(f"party-{party}", np.bincount(y[owner == party], minlength=10))
