@@ -1,4 +1,5 @@
-"""The same federation in plain PyTorch, on the files that flower-split.py writes. It prints a line for each round.
+"""The same federation in plain PyTorch, on the files that flower-split.py writes. It saves its first weights beside
+them, and prints a line for each round.
 
     python pytorch-peer.py IDX_FOLDER SPLIT_FOLDER
 """
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from safetensors.torch import save_file
 from torch import nn
 from torch.nn.functional import cross_entropy
 
@@ -35,6 +37,7 @@ net = nn.Sequential(
 ).to(memory_format=torch.channels_last)
 
 shared = {name: value.clone() for name, value in net.state_dict().items()}
+save_file({name: value.contiguous() for name, value in shared.items()}, split / "first.safetensors")
 for number in range(1, ROUNDS + 1):
     mean, train_loss = dict.fromkeys(shared, 0), 0
     for x, y in parties:
