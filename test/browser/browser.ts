@@ -1,21 +1,22 @@
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import { afterAll, expect, onTestFinished } from 'vitest';
+import { expect, onTestFinished } from 'vitest';
 import { launchChromium } from './chromium.js';
 
 const PATIENCE_MS = 30_000;
-
-let launched;
-afterAll(async () => (await launched)?.close());
 
 /**
  * Opens a page. The test fails if the page throws, breaks its own policy, or asks for anything from elsewhere. With
  * SCREENSHOTS set to a folder, `page.picture(name)` saves one there.
  */
 export async function visit(url, options = {}) {
-  launched ??= launchChromium();
-  const page = await (await launched).newPage({ viewport: { width: 1280, height: 800 }, ...options });
+  const browser = await launchChromium();
   const faults = [];
+  onTestFinished(async () => {
+    await browser.close();
+    expect(faults).toEqual([]);
+  });
+  const page = await browser.newPage({ viewport: { width: 1280, height: 800 }, ...options });
   page.on('pageerror', (error) => faults.push(error.stack));
   // A server that is down, or wants its token, is reported on the console too.
   page.on('console', (entry) => {
@@ -23,10 +24,6 @@ export async function visit(url, options = {}) {
       faults.push(entry.text());
   });
   page.on('request', (sent) => sent.url().startsWith(url) || sent.url().startsWith('data:') || faults.push(sent.url()));
-  onTestFinished(async () => {
-    await page.close();
-    expect(faults).toEqual([]);
-  });
   page.setDefaultTimeout(PATIENCE_MS);
   await page.goto(url);
   return Object.assign(page, {

@@ -1,14 +1,12 @@
 import * as ort from 'onnxruntime-node';
-import { afterAll, beforeAll, onTestFinished } from 'vitest';
+import { onTestFinished } from 'vitest';
 import { floatTensor, NO_EXTRA_DATA, parseJob, Random, Registry, SILENT, sizeOf } from '#core';
 import { gatherRows } from '../../data/gather.js';
 import { ENGINE_PLUGINS, Model, openTrainer, Runtime } from '../internal.js';
 
 export { expectClose } from '../../../../../test/support/close.js';
 
-export let runtime;
-beforeAll(async () => void (runtime = await Runtime.open()));
-afterAll(() => runtime.close());
+export const runtime = await Runtime.open();
 
 export const registryWith = (...plugins) => new Registry([...ENGINE_PLUGINS, ...plugins]);
 
