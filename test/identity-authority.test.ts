@@ -44,7 +44,7 @@ test.each([P384, RSA, { name: 'Ed25519' }])(
   "an operator's $name authority serves, and its key is not copied",
   async (algorithm) => {
     const server = await serve({ authority: filesOf(await authority({ algorithm, parent: await authority() })) });
-    await inviteParty('eve', server);
+    await inviteParty('eve', { federation: server.federation });
     expect(await (await party(server.invite('eve'))).visit()).toBe('eve');
     expect(existsSync(join(server.federation, 'ca.key'))).toBe(false);
   },

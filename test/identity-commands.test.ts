@@ -56,7 +56,7 @@ test('three commands train over mutual TLS, and a party is revoked and invited b
 test('a refused party exits 2 and is shown why', async () => {
   const [server, other] = [await serve({ parties: ['ada', 'bob', 'cy', 'di'] }), await serve()];
   await enrol(server, 'ada');
-  await revokeParty('bob', server);
+  await revokeParty('bob', { federation: server.federation });
   await succeed('invite', 'cy', '--federation', server.federation, '--invite-days', '0.00000001');
   const cut = join(scratch(), 'cut.invite');
   writeFileSync(cut, readFileSync(server.invite('di')).subarray(0, -200));

@@ -54,7 +54,7 @@ describe('who gets in', () => {
   test('only a member reaches a session or reflection; everyone reaches health', async () => {
     const [server, other] = [await serve(), await serve()];
     const [ada, bob] = [await enrol(server, 'ada'), await enrol(server, 'bob')];
-    await revokeParty('bob', server);
+    await revokeParty('bob', { federation: server.federation });
     const key = await readKey(ada.file('party.key'));
     server.admitted.length = 0;
 
@@ -92,7 +92,7 @@ describe('who gets in', () => {
     vi.setSystemTime(Date.now() + 31 * DAY_MS);
     await expect(ping(client.session())).rejects.toMatchObject({ code: status.UNAUTHENTICATED });
     vi.useRealTimers();
-    await revokeParty('ada', server);
+    await revokeParty('ada', { federation: server.federation });
     await expect(ping(client.session())).rejects.toMatchObject({ code: status.PERMISSION_DENIED });
     expect(server.admitted).toEqual(['ada']);
   });

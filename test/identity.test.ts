@@ -83,7 +83,7 @@ describe('enrolling', () => {
     advanceDate(0.5);
     await expect(late.visit()).rejects.toMatchObject(refusal('identity', /has expired/));
     vi.useRealTimers();
-    await inviteParty('bob', { ...server, inviteDays: 1e-9 });
+    await inviteParty('bob', { federation: server.federation, inviteDays: 1e-9 });
     const stale = await party(server.invite('bob'));
     const again = await restart(server);
     await expect(stale.visit()).rejects.toMatchObject(refusal('identity', /replaced by a newer/));
@@ -129,13 +129,13 @@ describe('on a running server', () => {
     const oldInvite = join(thief, 'ada.invite');
     copyFileSync(server.invite('ada'), oldInvite);
 
-    await revokeParty('ada', server);
+    await revokeParty('ada', { federation: server.federation });
     await expect(ada.visit()).rejects.toMatchObject(refusal('identity', /has revoked this party/));
     await new Promise((resolve) => adasCall.once('status', resolve));
     expect(server.revoked).toEqual(['ada']);
     expect(await ping(bobsCall)).toBe('bob');
 
-    await inviteParty('ada', server);
+    await inviteParty('ada', { federation: server.federation });
     const oldKey = papersOf(ada).key;
     expect(await (await party(server.invite('ada'), ada.state)).visit()).toBe('ada');
     expect(papersOf(ada).key).not.toEqual(oldKey);
@@ -147,7 +147,7 @@ describe('on a running server', () => {
 
   test('revoking voids an unused invite, and a restart does not write another', async () => {
     const server = await serve();
-    await revokeParty('bob', server);
+    await revokeParty('bob', { federation: server.federation });
     const again = await restart(server);
     expect([...again.invites.keys()]).toEqual(['ada']);
     await expect((await party(again.invite('bob'))).visit()).rejects.toMatchObject(refusal('identity', /has revoked/));
@@ -156,7 +156,7 @@ describe('on a running server', () => {
   test('a party that lost its state gets a new invite, which retires the old key once it is used', async () => {
     const server = await serve();
     const lost = await enrol(server, 'ada');
-    expect(await inviteParty('ada', server)).toMatchObject({ enrolled: true });
+    expect(await inviteParty('ada', { federation: server.federation })).toMatchObject({ enrolled: true });
     await ping(await lost.dial());
     expect(await (await party(server.invite('ada'))).visit()).toBe('ada');
     expect(server.revoked).toEqual(['ada']);
@@ -168,7 +168,7 @@ describe('on a running server', () => {
     const server = await serve();
     const ada = await enrol(server, 'ada');
     const { key } = papersOf(ada);
-    await inviteParty('ada', server);
+    await inviteParty('ada', { federation: server.federation });
     expect(await (await party(server.invite('ada'), ada.state)).visit()).toBe('ada');
     expect(papersOf(ada).key).toEqual(key);
     await expect((await party(server.invite('ada'))).visit()).rejects.toThrow(/already been used/);
@@ -187,8 +187,12 @@ describe('on a running server', () => {
 
   test("the operator's slips are named", async () => {
     const server = await serve();
-    await expect(revokeParty('adda', server)).rejects.toMatchObject(refusal('usage', /nearest is "ada"/));
-    await expect(inviteParty('../ca', server)).rejects.toMatchObject(refusal('usage', /a party's name/));
+    await expect(revokeParty('adda', { federation: server.federation })).rejects.toMatchObject(
+      refusal('usage', /nearest is "ada"/),
+    );
+    await expect(inviteParty('../ca', { federation: server.federation })).rejects.toMatchObject(
+      refusal('usage', /a party's name/),
+    );
     await expect(inviteParty('ada', { federation: scratch() })).rejects.toMatchObject(
       refusal('folder', /no federation/),
     );
@@ -258,7 +262,7 @@ describe('after a kill', () => {
     const server = await serve();
     const record = join(server.federation, 'members/ada.json');
     const before = readFileSync(record);
-    await inviteParty('ada', server);
+    await inviteParty('ada', { federation: server.federation });
     writeFileSync(record, before);
     expect(await (await party((await restart(server)).invite('ada'))).visit()).toBe('ada');
   });

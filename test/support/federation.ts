@@ -4,6 +4,7 @@ import { onTestFinished } from 'vitest';
 import { runClient } from 'entente/client';
 import { openModel } from 'entente/core';
 import { startServer } from 'entente/server';
+import { runParty } from '#client';
 import { ROOT } from './command.js';
 import { scratch } from './scratch.js';
 
@@ -95,7 +96,9 @@ export function federation(folder = scratch()) {
   const party = (name, { server = address, ...options } = {}) => {
     const log = recorder();
     const settings = { target: { server, name, insecure: true }, data: penguins(name), state: stateOf(name), log };
-    return stoppable((signal) => runClient({ ...settings, signal, ...options }), log).handle;
+    // A shared profile, which lets a test watch the steps, is not a public option.
+    const start = options.sharedProfile ? runParty : runClient;
+    return stoppable((signal) => start({ ...settings, signal, ...options }), log).handle;
   };
 
   /** Runs a job to its end with all three islands. */

@@ -12,6 +12,7 @@ import {
 } from '#core';
 import { createRegistry, Runtime } from '#trainers';
 import { Attendant } from './attendant.js';
+import { checkClientOptions } from './check-options.js';
 import { TraceFile } from './debug/trace-file.js';
 import { openDialer } from './dialer/dialer.js';
 import type { ClientOptions, Simulated } from './options.js';
@@ -34,7 +35,8 @@ export interface ClientResult {
  * Takes part in a federation until the run completes, reconnecting as need be. It rejects if the run stops or fails,
  * or if the party cannot take part.
  */
-export function runClient(options: ClientOptions): Promise<ClientResult> {
+export async function runClient(options: ClientOptions): Promise<ClientResult> {
+  checkClientOptions(options);
   return runParty(options);
 }
 

@@ -15,6 +15,7 @@ export * from './job/read.js';
 export * from './json.js';
 export * from './log.js';
 export * from './model.js';
+export * from './options.js';
 export * from './package-path.js';
 export * from './registry.js';
 export * from './settings.js';

@@ -1,5 +1,7 @@
 import type { Writable } from 'node:stream';
 import winston from 'winston';
+import { z } from 'zod';
+import { checkOptions, OPTIONAL } from './options.js';
 import { printable } from './text.js';
 
 /** Facts that go with a log entry, for programs that read the log. */
@@ -44,7 +46,13 @@ const FORMATS = {
 };
 
 /** A logger that writes text to standard error, unless the options say otherwise. */
-export function createLogger({ level = 'info', format = 'text', stream = process.stderr }: LogOptions = {}): Logger {
+export function createLogger(options: LogOptions = {}): Logger {
+  checkOptions('createLogger', options, {
+    level: z.enum(['error', 'warn', 'info', 'debug']).optional(),
+    format: z.enum(Object.keys(FORMATS)).optional(),
+    stream: OPTIONAL.other,
+  });
+  const { level = 'info', format = 'text', stream = process.stderr } = options;
   const logger = winston.createLogger({
     level,
     format: FORMATS[format],

@@ -1,11 +1,13 @@
 import { Cleanup } from '#core';
+import { checkServerOptions } from './check-options.js';
 import { assemble } from './hosting/assemble.js';
 import { conclude, playToEnd } from './hosting/ending.js';
 import { expose, type RunningServer } from './hosting/expose.js';
 import type { Hosting, ServerOptions } from './options.js';
 
 /** Starts a federation's server for one job, and returns once parties can connect. */
-export function startServer(options: ServerOptions): Promise<RunningServer> {
+export async function startServer(options: ServerOptions): Promise<RunningServer> {
+  checkServerOptions(options);
   return hostServer(options, {});
 }
 

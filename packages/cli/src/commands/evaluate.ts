@@ -11,7 +11,15 @@ interface Options extends ModelChoice, RuntimeFlags, DataFormatFlags {
 
 /** `entente evaluate`. */
 export async function run([path = '']: readonly string[], options: Options, context: Context): Promise<void> {
-  const model = await TrainedModel.load(path, { ...options, ...context });
+  const { best, ema, device, threads } = options;
+  const model = await TrainedModel.load(path, {
+    best,
+    ema,
+    device,
+    threads,
+    plugins: context.plugins,
+    log: context.log,
+  });
   const measures = await model.evaluate(options.data, { format: options.dataFormat }).finally(() => model.close());
   const { task } = model.checkpoint.meta.schema;
   if (task === 'binary' && !('auc' in measures)) context.log.warn('There is no auc or ks: all rows have one class.');

@@ -4,10 +4,10 @@ import type { Context } from '../context.js';
 /** `entente invite`. */
 export async function run(
   [party = '']: readonly string[],
-  options: { readonly federation: string; readonly inviteDays?: number },
+  { federation, inviteDays }: { readonly federation: string; readonly inviteDays?: number },
   { log, print }: Context,
 ): Promise<void> {
-  const { path, expires, enrolled } = await inviteParty(party, options);
+  const { path, expires, enrolled } = await inviteParty(party, { federation, inviteDays });
   log.info(`Send this file to ${party}, privately. It enrols one key, until ${expires}, and voids any unused invite.`);
   if (enrolled) {
     log.warn(

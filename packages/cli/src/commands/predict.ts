@@ -12,7 +12,15 @@ interface Options extends ModelChoice, RuntimeFlags, DataFormatFlags, OutputFlag
 
 /** `entente predict`. */
 export async function run([path = '']: readonly string[], options: Options, context: Context): Promise<void> {
-  const model = await TrainedModel.load(path, { ...options, ...context });
+  const { best, ema, device, threads } = options;
+  const model = await TrainedModel.load(path, {
+    best,
+    ema,
+    device,
+    threads,
+    plugins: context.plugins,
+    log: context.log,
+  });
   const isRaster = model.checkpoint.meta.dataset.name === 'raster';
   await (isRaster ? writeScenes : writeRows)(model, options).finally(() => model.close());
   if (options.out === undefined) return;

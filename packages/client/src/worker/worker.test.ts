@@ -11,8 +11,10 @@ import { startWorker } from './worker.js';
 /** A worker for the party `north`, which `restart` starts again with other settings. */
 async function workerOf(first = {}) {
   const [state, address] = [join(scratch(), 'worker'), await freeAddress()];
-  const begin = (more) =>
-    startWorker({ listen: address, security: { state, parties: ['north'], ...more }, log: SILENT });
+  const begin = (more) => {
+    const security = more?.insecure ? more : { state, parties: ['north'], ...more };
+    return startWorker({ listen: address, security, log: SILENT });
+  };
   let worker = await begin(first);
   onTestFinished(() => worker.close());
   const restart = async (more) => {

@@ -1,41 +1,12 @@
 import { once } from 'node:events';
 import { createServer, type AddressInfo, type Socket } from 'node:net';
-import { z } from 'zod';
-import {
-  Cleanup,
-  createLogger,
-  EntenteError,
-  formatAddress,
-  isLoopback,
-  listenError,
-  parseAddress,
-  parseSettings,
-  partyName,
-  publicAddress,
-  quote,
-} from '#core';
-import type { Address, Logger, Plugin } from '#core';
-import { createRegistry, Runtime, type RuntimeOptions } from '#trainers';
+import { Cleanup, createLogger, formatAddress, listenError, parseAddress, publicAddress } from '#core';
+import { createRegistry, Runtime } from '#trainers';
 import { Door } from './door.js';
-import { Roster, type RosterOptions } from './roster.js';
+import { checkWorkerOptions, type WorkerOptions } from './options.js';
+import { Roster } from './roster.js';
 
 const MOST_STAGES = 64;
-
-/** What `startWorker` takes. */
-export interface WorkerOptions extends RuntimeOptions {
-  /** `HOST:PORT`. Port 0 picks a free one. */
-  readonly listen: string;
-  /** Mutual TLS or, on loopback, none. `publicHost` is the name or `NAME:PORT` that the invites give. */
-  readonly security:
-    | { readonly insecure: true }
-    | (RosterOptions & { readonly insecure?: false; readonly publicHost?: string | undefined });
-  /** How many stages it runs at once, 64 by default. A party that finds it full waits. */
-  readonly maxStages?: number | undefined;
-  /** The layers, losses and optimizers that the parties' nets may use beside the built-in ones. */
-  readonly plugins?: readonly Plugin[] | undefined;
-  /** Standard error by default. */
-  readonly log?: Logger | undefined;
-}
 
 /** A pipeline worker that parties can connect to. */
 export interface RunningWorker {
@@ -49,10 +20,9 @@ export interface RunningWorker {
 
 /** Serves stages of parties' pipelines until it is closed. It keeps nothing of them on its disk. */
 export async function startWorker(options: WorkerOptions): Promise<RunningWorker> {
+  checkWorkerOptions(options);
   const { security, maxStages = MOST_STAGES, log = createLogger() } = options;
   const wanted = parseAddress(options.listen);
-  checkSecurity(security, wanted);
-  parseSettings(z.int().min(1), maxStages, 'maxStages', 'usage');
   const registry = createRegistry(options.plugins);
   const cleanup = new Cleanup();
   try {
@@ -83,27 +53,4 @@ export async function startWorker(options: WorkerOptions): Promise<RunningWorker
     await cleanup.run();
     throw error;
   }
-}
-
-function checkSecurity(security: WorkerOptions['security'], { host }: Address): void {
-  if (security.insecure) {
-    if (isLoopback(host)) return;
-    throw new EntenteError(
-      'usage',
-      `Without TLS a worker listens on loopback only, not on ${host}: activations can reveal a party's rows. Give --listen 127.0.0.1:PORT, or --party NAME in place of --insecure.`,
-    );
-  }
-  const { parties, reinvite = [] } = security;
-  if (parties.length === 0)
-    throw new EntenteError(
-      'usage',
-      'Name each party that may use this worker, as --party NAME. For a trial on this machine, give --insecure.',
-    );
-  for (const party of parties) parseSettings(partyName, party, '--party', 'usage');
-  // Their invites would collide where file names ignore case.
-  if (new Set(parties.map((party) => party.toLowerCase())).size < parties.length)
-    throw new EntenteError('usage', '--party names a party twice. Give each its own name.');
-  const stranger = reinvite.find((party) => !parties.includes(party));
-  if (stranger !== undefined)
-    throw new EntenteError('usage', `--reinvite: ${quote(stranger)} is not given as --party. Add it.`);
 }

@@ -5,6 +5,7 @@ import { z } from 'zod';
 import { readCheckpoint } from '../checkpoint.js';
 import { EntenteError, fileError } from '../errors.js';
 import type { Checkpoint } from '../model.js';
+import { checkOptions, OPTIONAL } from '../options.js';
 import { configurationFolder, LEADERBOARD_FILE, leaderboardFile, type Leaderboard } from '../search/leaderboard.js';
 import { JsonFormat } from './json-file.js';
 import { namesIn } from './owned-folder.js';
@@ -62,7 +63,9 @@ export interface ModelChoice {
  * Opens a checkpoint file, or the last (or best) model in a run folder or a party's state folder. A search's folder
  * stands for its winner.
  */
-export async function openModel(path: string, { best, ema }: ModelChoice = {}): Promise<OpenedModel> {
+export async function openModel(path: string, choice: ModelChoice = {}): Promise<OpenedModel> {
+  checkOptions('openModel', choice, { best: OPTIONAL.flag, ema: OPTIONAL.flag });
+  const { best, ema } = choice;
   const stats = await stat(path).catch((error: unknown) => {
     throw fileError('model', path, error);
   });

@@ -1,8 +1,9 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
+import { z } from 'zod';
 import { createLogger, formatAddress, isLoopback, isWildcard, listenError, messageOf, parseAddress } from '#core';
-import { systemCode, type Logger } from '#core';
+import { checkOptions, OPTIONAL, systemCode, type Logger } from '#core';
 import { Access } from './access.js';
 import { Feed } from './feed.js';
 import { loadPage } from './html.js';
@@ -37,6 +38,8 @@ export interface Dashboard {
 
 /** Serves a live page about a run folder. It only reads the folder, and needs none of the job's plugins. */
 export async function serveDashboard(options: DashboardOptions): Promise<Dashboard> {
+  const { text, other } = OPTIONAL;
+  checkOptions('serveDashboard', options, { folder: z.string(), listen: text, token: text, log: other });
   const { folder, listen, token, log = createLogger() } = options;
   const address = parseAddress(listen ?? '127.0.0.1', DEFAULT_PORT);
   const access = new Access(address, token);

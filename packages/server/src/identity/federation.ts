@@ -2,6 +2,7 @@ import type { X509Certificate } from 'node:crypto';
 import { isAbsolute, join, relative, resolve } from 'node:path';
 import { z } from 'zod';
 import {
+  checkOptions,
   DAY_MS,
   EntenteError,
   formatAddress,
@@ -10,6 +11,7 @@ import {
   listOf,
   makeFolder,
   nearest,
+  OPTIONAL,
   OWNER_ONLY_FOLDER,
   parseAddress,
   parseSettings,
@@ -118,8 +120,10 @@ async function existing(folder: string): Promise<{ register: Register; authority
 /** Writes a party a new invite, which a running server honours at once. `enrolled` says that it already has a key. */
 export async function inviteParty(
   party: string,
-  { federation: folder = DEFAULT_FOLDER, inviteDays }: Pick<FederationOptions, 'federation' | 'inviteDays'> = {},
+  options: Pick<FederationOptions, 'federation' | 'inviteDays'> = {},
 ): Promise<IssuedInvite & { readonly enrolled: boolean }> {
+  checkOptions('inviteParty', options, { federation: OPTIONAL.text, inviteDays: OPTIONAL.other });
+  const { federation: folder = DEFAULT_FOLDER, inviteDays } = options;
   parseSettings(partyName, party, quote(party), 'usage');
   const terms = { folder, lifetimeMs: inviteLifetimeMs(inviteDays), ...(await existing(folder)) };
   return terms.register.locked(async () => {
@@ -129,10 +133,9 @@ export async function inviteParty(
 }
 
 /** Voids a party's key and invite for good. A running server ends its session within a second. */
-export async function revokeParty(
-  party: string,
-  { federation: folder = DEFAULT_FOLDER }: Pick<FederationOptions, 'federation'> = {},
-): Promise<void> {
+export async function revokeParty(party: string, options: Pick<FederationOptions, 'federation'> = {}): Promise<void> {
+  checkOptions('revokeParty', options, { federation: OPTIONAL.text });
+  const { federation: folder = DEFAULT_FOLDER } = options;
   const { register } = await existing(folder);
   await register.locked(async () => {
     const parties = await register.parties();

@@ -1,4 +1,4 @@
-import { blamingRelease, BUILT_IN, createLogger, EntenteError, openModel, placed } from '#core';
+import { blamingRelease, BUILT_IN, checkOptions, createLogger, EntenteError, openModel, OPTIONAL, placed } from '#core';
 import type { Checkpoint, Logger, Measures, OpenedModel, Plugin, Registry, Tensor, Tensors } from '#core';
 import type { DataSource, OpenRequest, Rows } from '../data/dataset.js';
 import { spellClasses } from '../data/declarations.js';
@@ -89,6 +89,9 @@ export class TrainedModel {
 
   /** Opens a checkpoint file, a run folder or a party's state folder. */
   static async load(path: string, options: LoadOptions = {}): Promise<TrainedModel> {
+    const { flag, list, text, other } = OPTIONAL;
+    const checks = { best: flag, ema: flag, plugins: list, device: text, threads: other, log: other };
+    checkOptions('TrainedModel.load', options, checks);
     const { best, ema, plugins, device, threads, log = createLogger({ level: 'warn' }) } = options;
     // The list of built-in plugins imports this folder.
     const registry = (await import('../built-ins.js')).createRegistry(plugins);
@@ -102,8 +105,9 @@ export class TrainedModel {
   }
 
   /** The measures of the model's task on a labelled file, with `loss` and `rows`. */
-  async evaluate(path: string, { format }: DataOptions = {}): Promise<Measures> {
-    const source = await this.#open({ path, format, purpose: 'evaluate' });
+  async evaluate(path: string, options: DataOptions = {}): Promise<Measures> {
+    checkOptions('evaluate', options, { format: OPTIONAL.textByKey });
+    const source = await this.#open({ path, format: options.format, purpose: 'evaluate' });
     const data = await source.encode(this.checkpoint.meta.schema);
     const measures = await this.#evaluator.measure(this.weights, data, this.checkpoint.extra);
     if (Object.keys(measures).length === 1) throw overflow(`${path}: for some rows`);
@@ -111,7 +115,9 @@ export class TrainedModel {
   }
 
   /** One prediction for each row of a file, in its order. The file needs no labels. */
-  async *predict(path: string, { format, keep = [] }: PredictOptions = {}): AsyncGenerator<RowPrediction> {
+  async *predict(path: string, options: PredictOptions = {}): AsyncGenerator<RowPrediction> {
+    checkOptions('predict', options, { format: OPTIONAL.textByKey, keep: OPTIONAL.texts });
+    const { format, keep = [] } = options;
     const { meta, extra } = this.checkpoint;
     const { schema } = meta;
     if (schema.perPixel) {
@@ -141,6 +147,7 @@ export class TrainedModel {
    * scenes, `out` is a folder. Returns the GeoTIFFs' paths.
    */
   async predictScenes(path: string, out: string, options: SceneOptions = {}): Promise<string[]> {
+    checkOptions('predictScenes', options, { format: OPTIONAL.textByKey, approve: OPTIONAL.other });
     const { meta, extra } = this.checkpoint;
     if (meta.dataset.name !== 'raster') {
       throw new EntenteError('usage', 'This model was not trained on rasters. Call predict.');
