@@ -1,7 +1,7 @@
 import type { ModelChoice } from '#core';
-import { TrainedModel } from '#trainers';
 import type { Context } from '../context.js';
 import type { RuntimeFlags, DataFormatFlags } from '../declare/flags.js';
+import { loadModel } from '../load-model.js';
 import { aligned, rounded } from '../layout.js';
 
 interface Options extends ModelChoice, RuntimeFlags, DataFormatFlags {
@@ -11,15 +11,7 @@ interface Options extends ModelChoice, RuntimeFlags, DataFormatFlags {
 
 /** `entente evaluate`. */
 export async function run([path = '']: readonly string[], options: Options, context: Context): Promise<void> {
-  const { best, ema, device, threads } = options;
-  const model = await TrainedModel.load(path, {
-    best,
-    ema,
-    device,
-    threads,
-    plugins: context.plugins,
-    log: context.log,
-  });
+  const model = await loadModel(path, options, context);
   const measures = await model.evaluate(options.data, { format: options.dataFormat }).finally(() => model.close());
   const { task } = model.checkpoint.meta.schema;
   if (task === 'binary' && !('auc' in measures)) context.log.warn('There is no auc or ks: all rows have one class.');

@@ -1,8 +1,9 @@
 import { EntenteError, modelTitle, type ModelChoice } from '#core';
-import { predictionsAsCsv, TrainedModel } from '#trainers';
+import { predictionsAsCsv, type TrainedModel } from '#trainers';
 import type { Context } from '../context.js';
 import type { OutputFlags } from '../declare/output-flags.js';
 import type { RuntimeFlags, DataFormatFlags } from '../declare/flags.js';
+import { loadModel } from '../load-model.js';
 import { prepareOutput, writeOutput } from '../output.js';
 
 interface Options extends ModelChoice, RuntimeFlags, DataFormatFlags, OutputFlags {
@@ -12,15 +13,7 @@ interface Options extends ModelChoice, RuntimeFlags, DataFormatFlags, OutputFlag
 
 /** `entente predict`. */
 export async function run([path = '']: readonly string[], options: Options, context: Context): Promise<void> {
-  const { best, ema, device, threads } = options;
-  const model = await TrainedModel.load(path, {
-    best,
-    ema,
-    device,
-    threads,
-    plugins: context.plugins,
-    log: context.log,
-  });
+  const model = await loadModel(path, options, context);
   const isRaster = model.checkpoint.meta.dataset.name === 'raster';
   await (isRaster ? writeScenes : writeRows)(model, options).finally(() => model.close());
   if (options.out === undefined) return;

@@ -1,0 +1,14 @@
+import type { ModelChoice } from '#core';
+import { TrainedModel } from '#trainers';
+import type { Context } from './context.js';
+import type { RuntimeFlags } from './declare/flags.js';
+
+/** The model that a command's argument and flags name. */
+export function loadModel(
+  path: string,
+  flags: ModelChoice & RuntimeFlags,
+  { plugins, log }: Context,
+): Promise<TrainedModel> {
+  const { best, ema, device, threads } = flags;
+  return TrainedModel.load(path, { best, ema, device, threads, plugins, log });
+}
