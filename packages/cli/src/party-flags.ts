@@ -23,12 +23,17 @@ export type PartySettings = Pick<
 >;
 
 /** A flag goes before the policy file's key of the same name. */
-export function partySettings(flags: PartyFlags, policy: Policy = {}): PartySettings {
-  const { device, threads, dataFormat: format, acceptDataChange, acceptStateLoss, trackEvery, trackPrivate } = flags;
-  const limits = {
+export function withLimits(policy: Policy, flags: CategoryFlags): Policy {
+  return {
+    ...policy,
     max_categories: flags.maxCategories ?? policy.max_categories,
     min_category_rows: flags.minCategoryRows ?? policy.min_category_rows,
+    smallest_cell: flags.smallestCell ?? policy.smallest_cell,
   };
+}
+
+export function partySettings(flags: PartyFlags, policy: Policy = {}): PartySettings {
+  const { device, threads, dataFormat: format, acceptDataChange, acceptStateLoss, trackEvery, trackPrivate } = flags;
   return {
     device,
     threads,
@@ -37,6 +42,6 @@ export function partySettings(flags: PartyFlags, policy: Policy = {}): PartySett
     acceptStateLoss,
     trackEvery,
     trackPrivate,
-    policy: { ...policy, ...limits },
+    policy: withLimits(policy, flags),
   };
 }

@@ -1,7 +1,7 @@
 export * from './index.js';
 export { runParty } from './client.js';
 export type { Simulated } from './options.js';
-export { readPolicy } from './policy.js';
+export { limitsOf, readPolicy } from './policy.js';
 export { readPrivacyStatement, type PrivacyStatement } from './privacy/statement.js';
 export { trackParty } from './tracking/tracking.js';
 export { TraceFile } from './debug/trace-file.js';

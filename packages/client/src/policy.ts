@@ -16,7 +16,7 @@ import {
   type Logger,
   type TensorSpec,
 } from '#core';
-import { keyOf, reachOf, type Model } from '#trainers';
+import { keyOf, reachOf, type CategoryLimits, type Model } from '#trainers';
 
 const sha256 = z.string().regex(/^[0-9a-f]{64}$/i, 'must be 64 hexadecimal digits.');
 
@@ -40,6 +40,8 @@ const policySchema = z.strictObject({
   max_dump_megabytes: z.number().positive().optional(),
   max_categories: z.int().min(1).optional(),
   min_category_rows: z.int().min(1).optional(),
+  /** The fewest rows, or people, that the party tells anything about: 10 by default. */
+  smallest_cell: z.int().min(1).optional(),
 });
 
 /** What a party allows a job to do. A key that is left out sets no limit. */
@@ -53,6 +55,12 @@ export function parsePolicy(input: unknown): Policy {
 export async function readPolicy(path: string, log: Logger): Promise<Policy> {
   const { value, within } = await readSettingsFile(path, log);
   return within(() => parsePolicy(value));
+}
+
+/** How much of its data a party with this policy describes. */
+export function limitsOf(policy: Policy): CategoryLimits {
+  const { max_categories: maxCategories, min_category_rows: minCategoryRows, smallest_cell: smallestCell } = policy;
+  return { maxCategories, minCategoryRows, smallestCell };
 }
 
 /** `trained` are the jobs that the party would train: a search's configurations, or else the job itself. */

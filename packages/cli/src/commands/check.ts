@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { checkPolicyOnData, checkPolicyOnJob, readPolicy } from '#client';
+import { checkPolicyOnData, checkPolicyOnJob, limitsOf, readPolicy } from '#client';
 import { counted, EntenteError, listOf, messageOf, MOST_SECURE_PARTIES, printable, quote } from '#core';
 import { readJobFile, UnknownPluginError } from '#core';
 import type { DataDescription, Job, Logger, Plugin } from '#core';
@@ -16,6 +16,7 @@ import type { Context } from '../context.js';
 import type { CategoryFlags, DataFormatFlags } from '../declare/flags.js';
 import { rehearseSearch } from './check-search.js';
 import { aligned, layerTable, sections } from '../layout.js';
+import { withLimits } from '../party-flags.js';
 
 interface Options extends CategoryFlags, DataFormatFlags {
   readonly data: string;
@@ -43,8 +44,7 @@ export async function run(
     ? await searchAsOffered(job)
     : { ...job, initial_weights: start?.digest ?? job.initial_weights };
   checkPolicyOnJob(policy, offered, log);
-  const { maxCategories = policy.max_categories, minCategoryRows = policy.min_category_rows } = options;
-  const limits = { maxCategories, minCategoryRows };
+  const limits = limitsOf(withLimits(policy, options));
   const tryOut = async (own: Job, earlier?: Rehearsal): Promise<Rehearsal> => {
     const from = own.initial_weights === job.initial_weights ? start : await startOf(own, log);
     const tried = await rehearse(own, {

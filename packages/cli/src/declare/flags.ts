@@ -25,12 +25,14 @@ export function withRuntimeFlags(command: Command): Command {
 export interface CategoryFlags {
   readonly maxCategories?: number;
   readonly minCategoryRows?: number;
+  readonly smallestCell?: number;
 }
 
 export function withCategoryFlags(command: Command): Command {
   return command
-    .option('--max-categories <count>', 'refuse to report a column with more distinct values than this', wholeNumber)
-    .option('--min-category-rows <count>', 'hold back categories seen in fewer rows than this', wholeNumber);
+    .option('--smallest-cell <count>', 'tell nothing about fewer rows or people than this (default: 10)', wholeNumber)
+    .option('--max-categories <count>', 'name no value of a column that has more than this (default: 20)', wholeNumber)
+    .option('--min-category-rows <count>', 'the smallest cell for naming a category or class', wholeNumber);
 }
 
 export function seconds(text: string): number {

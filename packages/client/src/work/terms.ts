@@ -13,7 +13,7 @@ import {
   type wire,
 } from '#core';
 import { checkCombination, checkDefines, labelUse, openData, type DataSource, type OpenRequest } from '#trainers';
-import { checkColumns, checkJob } from '../policy.js';
+import { checkColumns, checkJob, limitsOf } from '../policy.js';
 import { Budget } from '../privacy/budget.js';
 import { UNSIGNED } from '../secure/signer.js';
 import type { RunState } from '../state/run-state.js';
@@ -112,7 +112,7 @@ function openOwn(
   job: Job,
   request: Pick<OpenRequest<unknown>, 'path' | 'purpose' | 'share' | 'schema'>,
 ): Promise<DataSource> {
-  const limits = { maxCategories: policy.max_categories, minCategoryRows: policy.min_category_rows };
+  const limits = limitsOf(policy);
   const labels = labelUse(job.loss, job.task, registry);
   return openData(job.dataset, registry, { ...request, labels, limits, format: options.format, log });
 }

@@ -3,8 +3,11 @@ import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
 import { FederationServiceService, SessionRequest, SessionResponse } from '../generated/entente/v1/federation.js';
 import { StageRequest, StageResponse, WorkerServiceService } from '../generated/entente/v1/worker.js';
 
-/** The protocol versions that this release speaks. Two peers use the newest that they share. */
-export const PROTOCOL = { oldest: 1, newest: 1 } as const;
+/**
+ * The protocol versions that this release speaks. Two peers use the newest that they share. Version 1 let single
+ * validation rows out, so it is not spoken.
+ */
+export const PROTOCOL = { oldest: 2, newest: 2 } as const;
 
 /** Tensors travel in chunks, so this bounds only jobs, schemas and lists of names. */
 const LARGEST_MESSAGE_BYTES = 16 << 20;

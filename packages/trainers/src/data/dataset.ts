@@ -90,6 +90,8 @@ export interface CategoryLimits {
   readonly maxCategories?: number | undefined;
   /** A category seen in fewer rows is not reported. */
   readonly minCategoryRows?: number | undefined;
+  /** The fewest rows, or people, that anything is told about: 10 by default. `minCategoryRows` goes before it. */
+  readonly smallestCell?: number | undefined;
 }
 
 /** What a data set is asked to open, and for what. */
