@@ -50,7 +50,7 @@ describe('validation.every', () => {
     const job = { ...PLAIN, rounds: 9, callbacks, validation: { every: 5, share: 0.25 } };
     const site = federation();
     const { last } = await site.run(job, { validate: penguins('test'), threads: 2 });
-    expect(last).toMatchObject({ round: 2, validation: { rows: 68 }, party_validation: { rows: 70 } });
+    expect(last).toMatchObject({ round: 2, validation: { rows: 68 }, party_validation: { rows: 72 } });
     expect(validatedRounds(site.out)).toEqual([2]);
     expect(diagnosticsOf(site.out).last).toMatchObject({ round: 2, source: 'server', rows: 68 });
   });
@@ -122,7 +122,7 @@ describe('validation.share', () => {
       sides[party] = [header, ...lines.filter((_, i) => sum & (1 << i))];
       sides[`${party}-held`] = [header, ...lines.filter((_, i) => !(sum & (1 << i)))];
     }
-    expect(Object.values(sides).map((lines) => lines.length - 1)).toEqual([9, 3, 4, 1]);
+    expect(Object.values(sides).map((lines) => lines.length - 1)).toEqual([10, 2, 3, 2]);
 
     const [shared, cut] = [siteWith(tables), siteWith(sides)];
     const drawn = await runAll(shared, { ...LINE, ...SHARE }, shared.fileOf);
@@ -186,7 +186,7 @@ describe('validation.share', () => {
       dataset: { name: 'counting' },
     };
     const run = (honours) => runAll(federation(), job, () => penguins('test'), { plugins: [counting(honours)] });
-    expect((await run(true)).last.validation.rows).toBe(4);
+    expect((await run(true)).last.validation.rows).toBe(8);
     await expect(run(false)).rejects.toThrow(/"counting" ignores the positions/);
   });
 });
@@ -206,7 +206,7 @@ describe('dataset.group', () => {
     site.party('a', { server: relay, data: site.fileOf('a') });
     const own = site.party('b', { server: relay, data: site.fileOf('b'), validate: site.fileOf('test') });
     const { checkpoint, last } = await server.finished;
-    expect(last.party_validation.rows).toBe(14 + 14);
+    expect(last.party_validation.rows).toBe(28 + 14);
     expect(checkpoint.meta.schema.columns.map(({ name }) => name)).toEqual(['x']);
     expect(JSON.stringify(sent)).not.toMatch(/secret|patient/);
     expect(own.log.text()).toMatch(/have 1 group in common/);
@@ -359,7 +359,7 @@ describe('the command', () => {
     });
     const flags = ['--data', penguins('test'), '--parties', '2', '--validate', penguins('test')];
     const { stdout } = await succeed('simulate', job, ...flags, '--out', join(trained.folder, 'evaluation'));
-    expect(stdout).toMatch(/Evaluated the given model at 2 parties.*all parties +34 .*the server's data +68 /s);
+    expect(stdout).toMatch(/Evaluated the given model at 2 parties.*all parties +39 .*the server's data +68 /s);
     const compared = await entente('simulate', job, ...flags, '--baselines', '--out', join(trained.folder, 'alone'));
     expect(compared).toMatchObject({ code: 2, stderr: expect.stringMatching(/this run trains nothing/) });
   });
@@ -370,7 +370,7 @@ describe('the command', () => {
     const check = (policy) => entente('check', job, '--data', penguins('dream'), '--policy', path(policy));
     const [allowed, refused] = await Promise.all([check('loose.json'), check('tight.json')]);
     expect(allowed).toMatchObject({ code: 0, stderr: expect.stringMatching(/unless it has a plugin/) });
-    expect(allowed.stdout).toMatch(/holds 25 rows out.*the policy allows it/s);
+    expect(allowed.stdout).toMatch(/holds 24 rows out.*the policy allows it/s);
     expect(refused).toMatchObject({ code: 2, stderr: expect.stringMatching(/the policy's max_parameters/) });
   });
 });

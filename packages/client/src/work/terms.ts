@@ -60,7 +60,7 @@ export async function consider(party: Party, offer: wire.Offer): Promise<Terms> 
   // Read again once the schema is fixed. A fault in it should show now, while the others still wait.
   const file = await openValidation(party, job, schema);
 
-  const sides = await takeSides(party, job, { whole, file });
+  const sides = await takeSides(party, job, { offer, whole, file });
   const { fingerprint } = sides;
   const run = await state.run(offer.runId);
   if (offer.started && (run.record?.fingerprint ?? fingerprint) !== fingerprint) {

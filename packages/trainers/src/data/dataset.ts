@@ -69,14 +69,21 @@ export interface DataSource {
    * appearance. Undefined if rows have no groups. `fingerprint` must cover it.
    */
   groups?(): Uint32Array | undefined;
-  /** Each row's group by name, so that the party can be warned of groups that its validation file has too. */
+  /** Each row's group by name. It decides the group's side of `validation.share`, and shows groups that two files share. */
   groupNames?(): readonly string[] | undefined;
+  /**
+   * Each row's inputs and label in turn, in a form that depends on no other row. Its hash decides the row's side of
+   * `validation.share`; without it the row's position does. The same array may be filled again for the next row.
+   */
+  contents?(): Iterable<RowContent> | AsyncIterable<RowContent>;
   /**
    * Sets about this share of the data aside for validation, where rows drawn one by one would leak into each other.
    * Neither part's rows, statistics or labels draw on the other's records.
    */
   split?(share: number, random: Random): SplitSource | Promise<SplitSource>;
 }
+
+export type RowContent = string | Uint8Array;
 
 /** A party's data, with some rows held out for validation. */
 export interface SplitSource {

@@ -1,10 +1,12 @@
-import { writeFileSync } from 'node:fs';
+import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
+import sharp from 'sharp';
 import { expect, test } from 'vitest';
 import { SILENT } from '#core';
 import { scratch } from '../../../../test/support/scratch.js';
 import { createRegistry } from '../built-ins.js';
+import { arrayContents } from './array/contents.js';
 import { numberGroups } from './groups.js';
 import { holdOut } from './hold-out.js';
 import { openData } from './open.js';
@@ -12,16 +14,20 @@ import { parsePartition } from './partition.js';
 
 const jobWith = (share, seed = 1) => ({ seed, validation: { share }, dataset: { name: 'table' } });
 
-/** The positions on each side, for rows of these groups. */
-async function sidesOf(keys, job, { party = 'a', grouped = true } = {}) {
+/** The positions on each side, for rows of this content, or of these groups. */
+async function sidesOf(keys, job, { grouped = false, party = 'a' } = {}) {
+  const names = keys.map(String);
   const source = {
     rows: keys.length,
     ids: () => [...keys.keys()],
-    groups: () => (grouped ? numberGroups(keys) : undefined),
+    contents: () => names,
+    ...(grouped && { groupNames: () => names, groups: () => numberGroups(keys) }),
   };
-  const { train, validation } = await holdOut(source, job, party);
+  const { train, validation } = await holdOut(source, job, { party });
   return [train.ids(), validation.ids()];
 }
+
+const upTo = (count) => [...Array(count).keys()];
 
 function openTable(lines, settings, request) {
   const path = join(scratch(), 'rows.csv');
@@ -30,40 +36,100 @@ function openTable(lines, settings, request) {
   return openData({ name: 'table', group: 'patient', ...settings }, createRegistry(), { ...defaults, ...request });
 }
 
-test('every row is on one side, with its group, and the share is met within half a group', async () => {
-  const keys = fc
-    .array(fc.nat(30), { minLength: 2, maxLength: 200, size: 'max' })
-    .filter((all) => new Set(all).size > 1);
-  const property = fc.asyncProperty(keys, fc.integer({ min: 1, max: 99 }), fc.nat(), async (keys, percent, seed) => {
-    const [train, held] = await sidesOf(keys, jobWith(percent / 100, seed));
-    expect([...train, ...held].sort((a, b) => a - b)).toEqual([...keys.keys()]);
-    const [trained, validated] = [train, held].map((rows) => new Set(rows.map((row) => keys[row])));
-    expect([...trained].filter((key) => validated.has(key))).toEqual([]);
-    const fewest = Math.min(trained.size, validated.size);
-    expect(fewest).toBeGreaterThan(0);
-    const largest = Math.max(...keys.map((key) => keys.filter((other) => other === key).length));
-    if (fewest > 1)
-      expect(Math.abs(held.length - (keys.length * percent) / 100)).toBeLessThanOrEqual(largest / 2 + 1e-9);
+test.each([true, false])('one more row, in any order, moves no other across (groups: %s)', async (grouped) => {
+  const keys = fc.array(fc.nat(8), { maxLength: 200, size: 'max' }).map((some) => [...some, ...upTo(40)]);
+  const property = fc.asyncProperty(keys, fc.nat(60), fc.nat(), async (keys, added, seed) => {
+    const keysOn = async (all) =>
+      (await sidesOf(all, jobWith(0.4, seed), { grouped })).map((rows) => rows.map((row) => all[row]).sort());
+    const [train, held] = await keysOn(keys);
+    const withAdded = (side) => [...side, added].sort();
+    expect([
+      [withAdded(train), held],
+      [train, withAdded(held)],
+    ]).toContainEqual(await keysOn([added, ...keys.toReversed()]));
+    const together = (key) => grouped || keys.filter((other) => other === key).length <= 10;
+    expect(held.filter((key) => train.includes(key) && together(key))).toEqual([]);
   });
   await fc.assert(property, { seed: 1 });
 });
 
-test('the draw follows the seed and the party, and appended rows move few of the earlier ones', async () => {
-  const held = async (rows, seed, party) =>
-    (await sidesOf(Array(rows).fill(0), jobWith(0.2, seed), { party, grouped: false }))[1];
-  const first = await held(1000, 1, 'a');
-  const inFirst = (rows) => rows.filter((row) => first.includes(row)).length;
-  expect(first).toHaveLength(200);
-  expect(await held(1000, 1, 'a')).toEqual(first);
-  expect(inFirst(await held(1000, 2, 'a'))).toBeLessThan(70);
-  expect(inFirst(await held(1000, 1, 'b'))).toBeLessThan(70);
-  expect(inFirst(await held(1300, 1, 'a'))).toBeGreaterThan(180);
+test('the draw meets the share and follows the seed alone, even where most rows are equal', async () => {
+  const held = async (keys, seed, party) => (await sidesOf(keys, jobWith(0.2, seed), { party }))[1];
+  const first = await held(upTo(5000), 1, 'a');
+  expect(first.length / 5000).toBeCloseTo(0.2, 1.4);
+  expect(await held(upTo(5000), 1, 'b')).toEqual(first);
+  expect((await held(upTo(5000), 2, 'a')).filter((row) => first.includes(row)).length).toBeLessThan(260);
+  const twoKinds = await held(
+    upTo(10_000).map((row) => row % 2),
+    1,
+    'a',
+  );
+  for (const kind of [0, 1]) expect(twoKinds.filter((row) => row % 2 === kind).length / 5000).toBeCloseTo(0.2, 1);
 });
 
-test('data that cannot be split is refused, and a data set may split itself', async () => {
-  await expect(sidesOf([7], jobWith(0.5))).rejects.toThrow('it has only one row');
-  await expect(sidesOf([7, 7, 7], jobWith(0.5))).rejects.toThrow('its 3 rows are all of one group');
-  expect(await holdOut({ split: (share) => ({ share }) }, jobWith(0.3), 'a')).toEqual({ share: 0.3 });
+test('a side may come out empty, which only training cannot do with', async () => {
+  expect(await sidesOf([7, 8], jobWith(1e-6))).toEqual([[0, 1], []]);
+  await expect(sidesOf([7, 8], jobWith(1 - 1e-6))).rejects.toThrow(
+    'nothing to train on: it holds out all of its 2 rows',
+  );
+});
+
+test('a data set may split itself or go by position, but not under privacy', async () => {
+  const own = { split: (share) => ({ share }), contents: () => [] };
+  expect(await holdOut(own, jobWith(0.3), { party: 'a' })).toEqual({ share: 0.3 });
+  for (const source of [own, { rows: 50 }, { rows: 2, groups: () => [0, 1], contents: () => [] }]) {
+    const refused = holdOut(source, { ...jobWith(0.3), privacy: {} }, { party: 'a' });
+    await expect(refused).rejects.toThrow('one added row could move others across');
+  }
+});
+
+async function heldRows(source) {
+  const { validation } = await holdOut(
+    { rows: source.rows, ids: () => upTo(source.rows), contents: () => source.contents() },
+    jobWith(0.5),
+    { party: 'a' },
+  );
+  expect(validation.rows).toBeGreaterThan(3);
+  return validation.ids();
+}
+
+test("a table's sides do not depend on how it is saved, nor on its other rows", async () => {
+  const rows = upTo(40).map((i) => [i % 7 ? i / 4 : '', ['red', 'blue', 'green'][i % 3], i % 2]);
+  const open = (lines) => openTable(lines, { group: undefined, label: 'y' });
+  const plain = await heldRows(await open(['x,colour,y', ...rows.map(String)]));
+  const respelt = rows.map(([x, colour, y]) =>
+    `${y}.0;${colour.toUpperCase()};${String(x).replace('.', ',')}`.replace('.', ','),
+  );
+  const other = await heldRows(await open(['y;Colour;X', '1;amber;-1', ...respelt]));
+  expect(other.filter((row) => row > 0).map((row) => row - 1)).toEqual(plain);
+});
+
+test("a picture's side does not depend on its file's format or name", async () => {
+  const heldAs = async (format) => {
+    const path = scratch();
+    for (const i of upTo(20)) {
+      const folder = join(path, i < 10 ? 'cat' : 'dog');
+      mkdirSync(folder, { recursive: true });
+      const picture = sharp({ create: { width: 2, height: 2, channels: 3, background: { r: i, g: 9, b: 99 } } });
+      await picture.toFormat(format, { lossless: true }).toFile(join(folder, `${format}${i % 10}.${format}`));
+    }
+    const request = { path, labels: 'classes', purpose: 'train', log: SILENT };
+    return heldRows(await openData({ name: 'image' }, createRegistry(), request));
+  };
+  expect(await heldAs('webp')).toEqual(await heldAs('png'));
+});
+
+test("an array's sides do not depend on its type", async () => {
+  const heldAs = (inputs, unit) => {
+    const raw = { rows: 20, rowShape: [2], inputs, labels: { shape: [], values: new Int32Array(20), classes: ['a'] } };
+    return heldRows({ rows: 20, contents: () => arrayContents(raw, unit) });
+  };
+  expect(
+    await heldAs(
+      Float64Array.from(upTo(40), (i) => i / 255),
+      1,
+    ),
+  ).toEqual(await heldAs(Uint8Array.from(upTo(40)), 255));
 });
 
 test("a table's groups ignore case and a trailing .0, count in its fingerprint, and are no input", async () => {

@@ -1,51 +1,58 @@
 import { counted, EntenteError, quote, Random, type DataSchema, type Job } from '#core';
 import type { Dataset, DataSource, SplitSource } from './dataset.js';
-import { groupSizes } from './groups.js';
+import { numberGroups } from './groups.js';
 import { positionsFrom, someRows } from './order.js';
+import { heldByContent, heldByName, heldByPosition } from './sides.js';
 
-const POSITIONS = 2 ** 32;
+interface HoldOutOptions {
+  readonly party: string;
+  /** For a run that Entente 0.1.0 began, whose rows must stay on their sides. */
+  readonly byPosition?: boolean;
+}
 
-/** Sets the job's `validation.share` of a party's data aside. Undefined if the job has none. */
-export async function holdOut(source: DataSource, job: Job, party: string): Promise<SplitSource | undefined> {
+/** Sets the job's `validation.share` of a party's data aside, which may come to no row. Undefined if the job has none. */
+export async function holdOut(
+  source: DataSource,
+  job: Job,
+  { party, byPosition = false }: HoldOutOptions,
+): Promise<SplitSource | undefined> {
   const { share } = job.validation;
   if (share === undefined) return undefined;
+  if (job.privacy && !byPosition) checkIndependent(source, job);
   const random = new Random(job.seed, party, 'validation share');
   if (source.split) return source.split(share, random);
-  const groups = source.groups?.() ?? positionsFrom(0, source.rows);
-  const sizes = groupSizes(groups);
-  if (sizes.length < 2) {
-    const all = source.rows > 1 ? `its ${counted(source.rows, 'row')} are all of one group` : 'it has only one row';
-    const message = `validation.share cannot split this party's data: ${all}. Give the party more data, or its own --validate.`;
+  const all = positionsFrom(0, source.rows);
+  const held = byPosition
+    ? heldByPosition(source.groups?.() ?? all, share, random)
+    : await heldByHash(source, share, job.seed);
+  if (!held.includes(0)) {
+    const message = `validation.share leaves this party nothing to train on: it holds out all of its ${counted(source.rows, 'row')}. Lower the share, change the seed, or give the party more data or its own --validate.`;
     throw new EntenteError('data', message);
   }
-  const held = drawGroups(sizes, share * source.rows, random);
   const encode = encodingOnce(source);
   const side = (isHeld: number): DataSource => {
-    const positions = positionsFrom(0, source.rows).filter((row) => held[groups[row]!] === isHeld);
+    const positions = all.filter((row) => held[row] === isHeld);
     return partOf(source, positions, { encode, dataset: job.dataset.name });
   };
   return { train: side(0), validation: side(1) };
 }
 
-/**
- * 1 for each group that is held out: about `wanted` rows, and a group at least on each side. A group's turn depends on
- * neither its rows nor the groups after it, so rows that are appended later move hardly any of the others across.
- */
-function drawGroups(sizes: Uint32Array, wanted: number, random: Random): Uint8Array {
-  // A draw and a position in one number sort many times faster than pairs do.
-  const order = Float64Array.from(sizes, (_, group) => (random.uint32() >>> 11) * POSITIONS + group)
-    .sort()
-    .map((packed) => packed % POSITIONS);
-  const held = new Uint8Array(sizes.length);
-  let [rows, count] = [0, 0];
-  for (const group of order) {
-    if (rows + sizes[group]! / 2 > wanted || count === sizes.length - 1) continue;
-    held[group] = 1;
-    rows += sizes[group]!;
-    count++;
-  }
-  if (count === 0) held[order.reduce((smallest, group) => (sizes[group]! < sizes[smallest]! ? group : smallest))] = 1;
-  return held;
+/** The key leaves out the party's name, so a person whom two parties know by one name is on the same side at both. */
+function heldByHash(source: DataSource, share: number, seed: number): Promise<Uint8Array> {
+  const drawing = { rows: source.rows, share, key: `validation share ${seed}:` };
+  const names = source.groupNames?.();
+  if (names) return heldByName(names, drawing);
+  const groups = source.groups?.();
+  if (source.contents && !groups) return heldByContent(source.contents(), drawing);
+  return heldByName(Array.from(groups ?? positionsFrom(0, source.rows), String), drawing);
+}
+
+/** Epsilon covers one row more or less among those trained on, and not other rows that it would move across. */
+function checkIndependent(source: DataSource, { dataset }: Job): void {
+  const isHashed = source.groups?.() ? source.groupNames?.() !== undefined : source.contents !== undefined;
+  if (isHashed && !source.split) return;
+  const message = `validation.share cannot be used with privacy on the data set ${quote(dataset.name)}: it is split by place, so one added row could move others across, which epsilon does not cover. Remove validation.share, or give the party its own --validate.`;
+  throw new EntenteError('job', message);
 }
 
 type Encode = (schema: DataSchema) => Promise<Dataset>;
@@ -80,5 +87,9 @@ function partOf(
       return ids && pick(ids);
     },
     kept: (column) => pick(source.kept(column)),
+    groups() {
+      const groups = source.groups?.();
+      return groups && numberGroups(positions.map((row) => groups[row]!));
+    },
   };
 }

@@ -6,6 +6,7 @@ export type {
   DataSource,
   DataSummary,
   OpenRequest,
+  RowContent,
   Rows,
   SplitSource,
 } from './dataset.js';

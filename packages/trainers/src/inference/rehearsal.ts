@@ -58,7 +58,7 @@ export async function rehearse(job: Job, options: RehearsalOptions): Promise<Reh
   const isOpen = labels === 'classes' && !start?.schema && job.dataset.classes === undefined;
   const { classes } = source.description;
   const dataset = isOpen && classes.length < 2 ? { ...job.dataset, classes: padded(classes, 2) } : job.dataset;
-  const { train = source, validation: held } = (await holdOut(source, job, party)) ?? {};
+  const { train = source, validation: held } = (await holdOut(source, job, { party })) ?? {};
   const own = await schemaAlone(train, { dataset, task: job.task, labels, registry, inherited: start?.schema });
   const model = explainingCategories(job, own, () => {
     const schema = isOpen ? withClassForEachOutput(own, job, registry) : own;

@@ -1,7 +1,14 @@
 import { createHash } from 'node:crypto';
 import { BUILT_IN, counted, quote, sizeOf, within, type DataDescription, type DataSchema } from '#core';
 import { dataError, readingFile } from '../bytes.js';
-import { defineDataset, type Dataset, type DataSource, type DataSummary, type Rows } from '../dataset.js';
+import {
+  defineDataset,
+  type Dataset,
+  type DataSource,
+  type DataSummary,
+  type RowContent,
+  type Rows,
+} from '../dataset.js';
 import { checkClasses, reportedClasses, tallyOf, type Tally } from '../disclosure.js';
 import { gatherRows } from '../gather.js';
 import { HeldRows } from '../held-rows.js';
@@ -10,6 +17,7 @@ import { misfitWithSchema } from '../misfit.js';
 import { classKeyOf, keyOf, notAmong, positionsByKey } from '../names.js';
 import { positionsFrom } from '../order.js';
 import { Moments, numberColumns } from '../statistics.js';
+import { arrayContents } from './contents.js';
 import { arrayPreprocessing } from './preprocessing.js';
 import { arraySettings, readArrays, type ArrayRequest, type RawArrays } from './read-arrays.js';
 
@@ -78,6 +86,10 @@ class ArraySource implements DataSource {
 
   ids(): undefined {
     return undefined;
+  }
+
+  contents(): Iterable<RowContent> {
+    return arrayContents(this.#raw, this.#unit);
   }
 
   kept(): readonly string[] {

@@ -7,12 +7,14 @@ import { positionsFrom } from '../order.js';
 import { augmentationFault, changeOf, place } from '../streaming/augment.js';
 import type { Size } from '../streaming/size.js';
 import { ReadAhead } from '../streaming/read-ahead.js';
-import { decode, headerOf, newPixels, type Form, type Picture, type Pixels } from './decode.js';
+import { decode, digestOf, headerOf, newPixels, type Form, type Picture, type Pixels } from './decode.js';
 import type { ImageSettings } from './settings.js';
 
 const MAX_ROW_PIXELS = 2 ** 24;
 const VALUES_AT_ONCE = 2 ** 18;
 const ROWS_AT_ONCE = 256;
+/** Each is in memory at its full size. */
+const DIGESTS_AT_ONCE = 4;
 /** Below the longest typed array. */
 const MAX_CACHED_VALUES = 2 ** 32 - 1;
 
@@ -112,6 +114,13 @@ export class Album {
   /** Decodes every picture, and throws at the first that is damaged or does not fit. */
   async verify(): Promise<void> {
     await this.#forEach(undefined, () => undefined);
+  }
+
+  /** Of each picture in turn, as its file has it: the form that it gets here depends on the other pictures. */
+  async *digests(): AsyncGenerator<string> {
+    for (let start = 0; start < this.pictures.length; start += DIGESTS_AT_ONCE) {
+      yield* await Promise.all(this.pictures.slice(start, start + DIGESTS_AT_ONCE).map(digestOf));
+    }
   }
 
   /** For each channel, how often each stored value occurs in these pictures, or in all. */

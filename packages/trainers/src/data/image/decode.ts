@@ -1,3 +1,4 @@
+import { hash } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import type { Metadata, Sharp } from 'sharp';
 import { counted, EntenteError, messageOf, placed } from '#core';
@@ -50,6 +51,13 @@ async function reading<T>({ path, kind }: Picture, read: (picture: Sharp) => Pro
 
 export function headerOf(picture: Picture): Promise<Metadata> {
   return reading(picture, (image) => image.metadata());
+}
+
+/** Of its pixels, so it is the same in every lossless format. */
+export function digestOf(picture: Picture): Promise<string> {
+  return reading(picture, async (image) =>
+    hash('sha256', await image.removeAlpha().toColourspace('srgb').raw().toBuffer()),
+  );
 }
 
 /** Turns a picture upright, resizes it, and takes its middle. */

@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { z } from 'zod';
 import { counted, formatShape, jsonDigest, parseSettings, within, type DataDescription, type DataSchema } from '#core';
 import { dataError } from '../bytes.js';
-import type { Dataset, DataSource, DataSummary, Rows } from '../dataset.js';
+import type { Dataset, DataSource, DataSummary, RowContent, Rows } from '../dataset.js';
 import { isStandardised, spellClasses } from '../declarations.js';
 import { checkClasses, reportedClasses, tallyOf, type Tally } from '../disclosure.js';
 import { gatherRows } from '../gather.js';
@@ -158,6 +158,13 @@ class ImageSource implements DataSource {
 
   groupNames(): readonly string[] | undefined {
     return this.opened.catalogue.groups;
+  }
+
+  async *contents(): AsyncGenerator<RowContent> {
+    const { catalogue, album } = this.opened;
+    const labels = catalogue.values ?? this.#classes?.map(classKeyOf);
+    let row = 0;
+    for await (const digest of album.digests()) yield `${digest} ${labels?.[row++]}`;
   }
 
   summary(): DataSummary {

@@ -1,11 +1,12 @@
 import { createHash } from 'node:crypto';
 import { BUILT_IN, byCodePoint, within, type DataDescription, type DataSchema } from '#core';
 import { readingFile } from '../bytes.js';
-import { defineDataset, type Dataset, type DataSource, type DataSummary } from '../dataset.js';
+import { defineDataset, type Dataset, type DataSource, type DataSummary, type RowContent } from '../dataset.js';
 import { reportedCategories, reportedClasses } from '../disclosure.js';
 import { numberGroups } from '../groups.js';
 import { classKeyOf, keyOf, positionsByKey, sortedUnion } from '../names.js';
 import { Moments, numberColumns } from '../statistics.js';
+import { tableContents } from './contents.js';
 import { columnFinder, encodeTable } from './encode.js';
 import { tablePreprocessing } from './preprocessing.js';
 import { groupKeys } from './group-column.js';
@@ -90,6 +91,10 @@ class TableSource implements DataSource {
   groupNames(): readonly string[] | undefined {
     const { group } = this.#table.roles;
     return group === undefined ? undefined : groupKeys(this.#table.texts(group));
+  }
+
+  contents(): Iterable<RowContent> {
+    return tableContents(this.#table);
   }
 
   kept(column: string): readonly string[] {
