@@ -25,8 +25,9 @@ COPY deploy/health.js job.schema.json LICENSE /opt/entente/
 RUN mkdir /node_modules && ln -s /opt/entente /node_modules/entente
 # A new volume takes its owner and mode from the folder that it is mounted on.
 RUN ln -s /opt/entente/dist/cli/src/main.js /usr/local/bin/entente \
-  && install -d -o 1000 -g 1000 -m 700 /federation /federation/invites /state \
-  && install -d -o 1000 -g 1000 /runs
+  && install -d -o 1000 -g 1000 -m 700 /federation /federation/invites /runs /state
+# Entente sets this itself. Here it also covers any other program that is run in the image.
+ENV ORT_DISABLE_TELEMETRY=1
 USER 1000:1000
 EXPOSE 7443
 ENTRYPOINT ["entente"]

@@ -10,12 +10,16 @@ import argparse
 import csv
 import json
 import math
+import os
 import sys
 import unicodedata
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
+
+# The runtime reports to Microsoft unless this is set before it loads.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+import onnxruntime  # noqa: E402
 
 BATCH_ROWS = 1024
 

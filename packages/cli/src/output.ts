@@ -1,7 +1,7 @@
 import { lstat, stat } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { pipeline } from 'node:stream/promises';
-import { EntenteError, fileError, makeFolder, systemCode, writeAtomic } from '#core';
+import { BY_UMASK, EntenteError, fileError, makeFolder, systemCode, writeAtomic, type WriteOptions } from '#core';
 import type { OutputFlags } from './declare/output-flags.js';
 
 /** Makes sure that writing `--out` destroys nothing unasked, and never one of the command's `inputs`. */
@@ -15,7 +15,7 @@ export async function prepareOutput(
   const existing = await lstat(out, { bigint: true }).catch((error: unknown) => {
     if (systemCode(error) !== 'ENOENT') throw fileError('usage', out, error);
   });
-  if (!existing) return makeFolder(dirname(out));
+  if (!existing) return makeFolder(dirname(out), BY_UMASK.folder);
   const read = await Promise.all(inputs.map((input) => stat(input, { bigint: true }).catch(() => undefined)));
   if (read.some((input) => input?.ino === existing.ino && input.dev === existing.dev)) {
     throw new EntenteError('usage', `${out} is an input of this command. Give ${flag} another file.`);
@@ -24,9 +24,13 @@ export async function prepareOutput(
   if (!force) throw new EntenteError('usage', `${out} already exists. Give ${flag} another file, or add --force.`);
 }
 
-/** Writes `--out` whole or not at all, or else standard output. */
-export async function writeOutput({ out }: OutputFlags, text: string | AsyncIterable<string>): Promise<void> {
-  if (out !== undefined) return writeAtomic(out, text);
+/** Writes `--out` whole or not at all, or else standard output. The file is private, unless `options` say otherwise. */
+export async function writeOutput(
+  { out }: OutputFlags,
+  text: string | AsyncIterable<string>,
+  options?: WriteOptions,
+): Promise<void> {
+  if (out !== undefined) return writeAtomic(out, text, options);
   await pipeline(typeof text === 'string' ? [text] : text, process.stdout, { end: false }).catch((error: unknown) => {
     // A reader such as `head` has seen enough.
     if (systemCode(error) !== 'EPIPE') throw error;

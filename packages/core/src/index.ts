@@ -1,3 +1,5 @@
+import './telemetry.js';
+
 export { EntenteError, type ErrorCode } from './errors.js';
 export { openModel, type ModelChoice, type OpenedModel } from './files/model-folder.js';
 export type { Job, JobInput, NetDefine } from './job/job.js';

@@ -2,6 +2,7 @@ import { open, type FileHandle } from 'node:fs/promises';
 import { z } from 'zod';
 import { EntenteError, fileError } from './errors.js';
 import { readAll, writeAtomic } from './files/atomic.js';
+import { BY_UMASK } from './files/private.js';
 import { DamagedFile, inPieces } from './files/tensor-file.js';
 import { isRecord } from './json.js';
 import { smallFloat } from './small-float.js';
@@ -162,5 +163,7 @@ export async function writeSafetensors(
   const header = Buffer.alloc(PREFIX_BYTES + Math.ceil(json.length / 8) * 8, ' ');
   header.writeBigUInt64LE(BigInt(header.length - PREFIX_BYTES));
   json.copy(header, PREFIX_BYTES);
-  await writeAtomic(path, inPieces([header, ...stored.map(([, tensor]) => bytesOf(tensor))], PIECE_BYTES));
+  await writeAtomic(path, inPieces([header, ...stored.map(([, tensor]) => bytesOf(tensor))], PIECE_BYTES), {
+    mode: BY_UMASK.file,
+  });
 }

@@ -1,5 +1,5 @@
 import { Document, isCollection, visit } from 'yaml';
-import { EntenteError, listOf, quote, readJobFile, type JsonObject } from '#core';
+import { EntenteError, listOf, quote, readJobFile, type JsonObject, BY_UMASK } from '#core';
 import { checkPartyJob, createRegistry } from '#trainers';
 import type { Context } from '../context.js';
 import type { OutputFlags } from '../declare/output-flags.js';
@@ -23,7 +23,9 @@ export async function run(
   }
   await prepareOutput(options, [path]);
   const asJson = options.out?.toLowerCase().endsWith('.json');
-  await writeOutput(options, asJson ? `${JSON.stringify(conversion.job, null, 2)}\n` : asYaml(conversion.job));
+  await writeOutput(options, asJson ? `${JSON.stringify(conversion.job, null, 2)}\n` : asYaml(conversion.job), {
+    mode: BY_UMASK.file,
+  });
 }
 
 /** With each layer and each list on one line. */

@@ -1,5 +1,14 @@
 import { resolve } from 'node:path';
-import { commandLine, EntenteError, modelTitle, openModel, quote, writeAtomic, writeSafetensors } from '#core';
+import {
+  BY_UMASK,
+  commandLine,
+  EntenteError,
+  modelTitle,
+  openModel,
+  quote,
+  writeAtomic,
+  writeSafetensors,
+} from '#core';
 import type { ModelChoice, OpenedModel } from '#core';
 import type { Context } from '../context.js';
 import { prepareOutput } from '../output.js';
@@ -78,7 +87,7 @@ async function writeOnnx(opened: OpenedModel, options: Options, { plugins, log }
   if (coarse) log.warn(coarse);
   if (configPath !== undefined) {
     const config = trainers.inferenceConfig(meta, trainers.onnxFrame(model), registry);
-    await writeAtomic(configPath, `${JSON.stringify(config, null, 2)}\n`);
+    await writeAtomic(configPath, `${JSON.stringify(config, null, 2)}\n`, { mode: BY_UMASK.file });
   }
-  await writeAtomic(out, trainers.exportOnnx(model, weights));
+  await writeAtomic(out, trainers.exportOnnx(model, weights), { mode: BY_UMASK.file });
 }

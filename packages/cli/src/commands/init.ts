@@ -1,4 +1,4 @@
-import { commandLine, EntenteError, parseSettings, partyName, quote, type Logger, type Task } from '#core';
+import { BY_UMASK, commandLine, EntenteError, parseSettings, partyName, quote, type Logger, type Task } from '#core';
 import { createRegistry, starterForPictures, starterJob, studyTable } from '#trainers';
 import type { Context } from '../context.js';
 import { dataFormatWords, type DataFormatFlags } from '../declare/flags.js';
@@ -24,7 +24,7 @@ export async function run([data = '']: readonly string[], options: Options, { lo
   }
   await prepareOutput(options, [data]);
   const { text, kind } = await starterFor(data, options, log);
-  await writeOutput(options, schemaComment(out) + text);
+  await writeOutput(options, schemaComment(out) + text, { mode: BY_UMASK.file });
   if (out === undefined) return;
   log.info(`Wrote a ${kind} job to ${out}. Try it on three parts of the data:`);
   const trial = ['simulate', out, '--data', data, '--parties', '3', '--out', 'runs/first'];

@@ -1,6 +1,6 @@
-import { closeSync, mkdirSync, openSync, readSync, statSync, writeSync } from 'node:fs';
+import { closeSync, fchmodSync, mkdirSync, openSync, readSync, statSync, writeSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { EntenteError, fileError, messageOf, type Logger } from '#core';
+import { EntenteError, fileError, messageOf, type Logger, OWNER_ONLY_FILE, OWNER_ONLY_FOLDER } from '#core';
 import type { Profile, Span } from '#trainers';
 
 /** About 100 MB, which a browser still opens. */
@@ -33,9 +33,13 @@ export class TraceFile {
     private readonly log: Logger,
   ) {
     try {
-      mkdirSync(dirname(path), { recursive: true });
+      mkdirSync(dirname(path), { recursive: true, mode: OWNER_ONLY_FOLDER });
       checkReplaceable(path);
-      this.#descriptor = openSync(path, 'w');
+      this.#descriptor = openSync(path, 'w', OWNER_ONLY_FILE);
+      // An earlier trace keeps its mode.
+      const stats = statSync(path);
+      if (stats.isFile() && stats.mode & 0o077 && stats.uid === process.geteuid?.())
+        fchmodSync(this.#descriptor, OWNER_ONLY_FILE);
     } catch (error) {
       clearInterval(this.#timer);
       throw fileError('usage', path, error);

@@ -14,7 +14,7 @@ export class StateFolder {
   ) {}
 
   static async open(path: string): Promise<StateFolder> {
-    const unlock = await claimFolder(path, { marker: PARTY_FILE, noun: "a party's state folder", mode: 0o700 });
+    const unlock = await claimFolder(path, { marker: PARTY_FILE, noun: "a party's state folder" });
     try {
       const saved = await partyFile.read(join(path, PARTY_FILE));
       const folder = new StateFolder(path, saved ?? { id: randomBytes(16).toString('hex') }, unlock);

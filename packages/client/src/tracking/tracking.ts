@@ -4,6 +4,7 @@ import {
   configurationsIn,
   CUT_SHORT,
   EntenteError,
+  closeFolder,
   lockFolder,
   messageOf,
   namesIn,
@@ -134,6 +135,7 @@ export async function trackParty(setup: TrackersSetup, log: Logger): Promise<str
   const tracking = await PartyTracking.open(setup, log);
   const unlock = await lockFolder(setup.folder);
   try {
+    await closeFolder(setup.folder);
     await tracking.sendSaved(setup.folder);
     return await tracking.close();
   } finally {

@@ -14,7 +14,6 @@ import {
   keyText,
   newKey,
   OWNER_ONLY_FILE,
-  OWNER_ONLY_FOLDER,
   pendingInviteSchema,
   readInvite,
   readSavedKey,
@@ -78,7 +77,6 @@ export class Roster {
     const unlock = await claimFolder(state, {
       marker: ROSTER_FILE,
       noun: "a worker's folder",
-      mode: OWNER_ONLY_FOLDER,
     });
     try {
       const stored = await rosterFile.read(join(state, ROSTER_FILE));

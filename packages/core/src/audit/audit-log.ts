@@ -70,7 +70,7 @@ export class AuditLog {
     const lines = await wholeLines(path);
     const last = lines.at(-1);
     const sealed = await headFile.read(join(folder, AUDIT_HEAD_FILE));
-    const file = await open(path, 'a').catch((error: unknown) => {
+    const file = await open(path, 'a', 0o600).catch((error: unknown) => {
       throw fileError('folder', path, error);
     });
     const audit = new AuditLog(

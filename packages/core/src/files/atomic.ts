@@ -4,6 +4,7 @@ import { mkdir, rm, type FileHandle } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
 import { promisify } from 'node:util';
 import { fileError } from '../errors.js';
+import { OWNER_ONLY_FILE, OWNER_ONLY_FOLDER } from './private.js';
 
 /** The suffix of a file that is still being written. One that outlives its writer can be deleted. */
 export const UNFINISHED = '.unfinished';
@@ -15,7 +16,7 @@ const flushData = promisify(fdatasync);
 const flush = promisify(fsync);
 
 export interface WriteOptions {
-  /** Permission bits, such as 0o600 for a key. */
+  /** Permission bits. By default the file is its owner's alone. */
   readonly mode?: number;
   /** False for a file that can be made again from others: it is replaced whole, but not forced to the disk. */
   readonly durable?: boolean;
@@ -27,7 +28,7 @@ type Content = string | Uint8Array | Iterable<string | Uint8Array> | AsyncIterab
 
 /** Replaces `path` whole or not at all, and returns once the change would survive a power cut. */
 export async function writeAtomic(path: string, content: Content, options: WriteOptions = {}): Promise<void> {
-  const { mode = 0o666, durable = true } = options;
+  const { mode = OWNER_ONLY_FILE, durable = true } = options;
   const temporary = `${path}.${randomUUID().slice(0, 8)}${UNFINISHED}`;
   try {
     // Only what can take long goes to another thread: the trip there costs more than the other calls do.
@@ -71,7 +72,7 @@ export async function readAll(file: FileHandle, into: Uint8Array, position: numb
 }
 
 /** Makes a folder and its parents so that they survive a power cut. */
-export async function makeFolder(path: string, mode?: number): Promise<void> {
+export async function makeFolder(path: string, mode: number = OWNER_ONLY_FOLDER): Promise<void> {
   try {
     const first = await mkdir(path, { recursive: true, mode });
     if (first === undefined) return;

@@ -1,6 +1,7 @@
 import { open, truncate } from 'node:fs/promises';
 import { fileError } from '../errors.js';
 import { writeAll, writeAtomic } from './atomic.js';
+import { OWNER_ONLY_FILE } from './private.js';
 import { readIfPresent } from './read.js';
 
 // Files that are only ever appended to. A last line without its line break is unfinished, and does not count.
@@ -30,7 +31,7 @@ export async function wholeLines(path: string): Promise<string[]> {
 /** Returns once the line is on the disk. The file is given `mode` before it is given the line. */
 export async function appendLine(path: string, line: string, { mode }: { mode?: number } = {}): Promise<void> {
   try {
-    const file = await open(path, 'a');
+    const file = await open(path, 'a', OWNER_ONLY_FILE);
     try {
       if (mode !== undefined) await file.chmod(mode);
       await writeAll(file.fd, Buffer.from(`${line}\n`));

@@ -3,6 +3,7 @@ import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { EntenteError, fileError, systemCode } from '../errors.js';
+import { OWNER_ONLY_FILE } from './private.js';
 
 export const LOCK_FILE = 'lock';
 
@@ -22,7 +23,7 @@ function tryLock(descriptor: number, shared: boolean): boolean {
 export async function lockFolder(folder: string): Promise<() => void> {
   let descriptor: number;
   try {
-    descriptor = openSync(join(folder, LOCK_FILE), 'a+');
+    descriptor = openSync(join(folder, LOCK_FILE), 'a+', OWNER_ONLY_FILE);
   } catch (error) {
     throw fileError('folder', folder, error);
   }

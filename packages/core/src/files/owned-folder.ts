@@ -4,18 +4,18 @@ import { EntenteError, fileError, systemCode } from '../errors.js';
 import { listOf, quote } from '../text.js';
 import { makeFolder, UNFINISHED } from './atomic.js';
 import { LOCK_FILE, lockFolder } from './lock.js';
+import { closeFolder } from './private.js';
 
 export interface FolderKind {
   /** The file that shows the folder to be Entente's. */
   readonly marker: string;
   /** Says what the folder is for, as in "is not a run folder". */
   readonly noun: string;
-  readonly mode?: number;
 }
 
-/** Makes or reopens a folder of Entente's and locks it. One that holds other files is refused, so none is overwritten. */
-export async function claimFolder(path: string, { marker, noun, mode }: FolderKind): Promise<() => void> {
-  await makeFolder(path, mode);
+/** Makes or reopens a folder of Entente's, private and locked. One that holds other files is refused, so none is overwritten. */
+export async function claimFolder(path: string, { marker, noun }: FolderKind): Promise<() => void> {
+  await makeFolder(path);
   const names = await namesIn(path);
   // A fresh volume has lost+found, and file managers leave hidden files.
   const foreign = names.filter(
@@ -28,6 +28,8 @@ export async function claimFolder(path: string, { marker, noun, mode }: FolderKi
     );
   }
   const unlock = await lockFolder(path);
+  // One that holds only hidden files is somebody's for another purpose too.
+  if (names.includes(marker) || !names.some((name) => name[0] === '.')) await closeFolder(path);
   await removeScraps(path);
   return unlock;
 }

@@ -9,7 +9,6 @@ import { makeFolder } from '../files/atomic.js';
 import type { Logger } from '../log.js';
 import { quote } from '../text.js';
 import { credentialDigest, writeInvite, type Invite, type InviteKind } from './invite.js';
-import { OWNER_ONLY_FOLDER } from './keys.js';
 
 export const INVITES = 'invites';
 
@@ -32,7 +31,7 @@ export async function writeNewInvite(
 ): Promise<z.output<typeof pendingInviteSchema>> {
   const credential = randomBytes(24).toString('hex');
   const expires = new Date(Date.now() + lifetimeMs).toISOString();
-  await makeFolder(dirname(path), OWNER_ONLY_FOLDER);
+  await makeFolder(dirname(path));
   await writeInvite(path, { ...terms, credential, expires }, kind);
   return { digest: credentialDigest(credential), expires };
 }

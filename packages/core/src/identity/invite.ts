@@ -5,7 +5,6 @@ import { writeAtomic } from '../files/atomic.js';
 import { newerFormat } from '../files/json-file.js';
 import { readIfPresent } from '../files/read.js';
 import { partyName } from '../job/job.js';
-import { OWNER_ONLY_FILE } from './keys.js';
 
 const FORMAT_VERSION = 1;
 
@@ -111,5 +110,5 @@ export async function readInvite(path: string, kind?: InviteKind): Promise<Invit
 
 /** Stores an invite so that only its owner can read it. */
 export async function writeInvite(path: string, invite: Invite, kind?: InviteKind): Promise<void> {
-  await writeAtomic(path, formatInvite(invite, kind), { mode: OWNER_ONLY_FILE });
+  await writeAtomic(path, formatInvite(invite, kind));
 }

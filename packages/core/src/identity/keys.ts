@@ -2,12 +2,8 @@ import { createHash, createPrivateKey, createPublicKey, generateKeyPairSync, typ
 import { chmod, stat } from 'node:fs/promises';
 import { EntenteError, fileError } from '../errors.js';
 import { writeAtomic } from '../files/atomic.js';
+import { OWNER_ONLY_FILE } from '../files/private.js';
 import { readIfPresent } from '../files/read.js';
-
-/** The mode of a file that holds a secret. */
-export const OWNER_ONLY_FILE = 0o600;
-/** The mode of a folder of secrets. */
-export const OWNER_ONLY_FOLDER = 0o700;
 
 /** A new private key on P-256, which every TLS library and FIPS 186 allow. */
 export function newKey(): KeyObject {

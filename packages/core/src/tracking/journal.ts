@@ -4,6 +4,7 @@ import { dirname, join } from 'node:path';
 import { z } from 'zod';
 import { fileError, systemCode } from '../errors.js';
 import { makeFolder } from '../files/atomic.js';
+import { OWNER_ONLY_FILE } from '../files/private.js';
 import { JsonFormat } from '../files/json-file.js';
 import { removeScraps } from '../files/owned-folder.js';
 import type { TrackedPoint } from './tracker.js';
@@ -62,7 +63,7 @@ export class Journal<Point extends TrackedPoint = TrackedPoint> {
   append(points: readonly Point[]): void {
     const bytes = Buffer.from(points.map((point) => `${JSON.stringify(point)}\n`).join(''));
     try {
-      appendFileSync(this.#path, bytes);
+      appendFileSync(this.#path, bytes, { mode: OWNER_ONLY_FILE });
     } catch (error) {
       throw fileError('folder', this.#path, error);
     }
@@ -114,9 +115,9 @@ export class Journal<Point extends TrackedPoint = TrackedPoint> {
     const ours = saved?.run === this.run;
     const sound = ours && (await this.#scan(Infinity));
     // Until the header names this run, nothing in the file counts.
-    if (!ours) await (await open(this.#path, 'w')).close();
+    if (!ours) await (await open(this.#path, 'w', OWNER_ONLY_FILE)).close();
     if (!sound) await this.#revise();
-    appendFileSync(this.#path, '');
+    appendFileSync(this.#path, '', { mode: OWNER_ONLY_FILE });
     await truncate(this.#path, this.#end.offset);
   }
 

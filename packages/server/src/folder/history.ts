@@ -58,7 +58,7 @@ export class History {
         ...(last ? [JSON.stringify(last)] : []),
       ];
       if (wanted.join('\n') !== found.join('\n')) await writeAtomic(path, wanted.map((line) => `${line}\n`).join(''));
-      const history = new History(path, await open(path, 'a'));
+      const history = new History(path, await open(path, 'a', 0o600));
       history.#flush();
       return history;
     } catch (error) {

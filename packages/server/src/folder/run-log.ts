@@ -14,7 +14,7 @@ export interface RunLog {
 export function openRunLog(path: string, other: Logger): RunLog {
   let descriptor: number | undefined;
   try {
-    descriptor = openSync(path, 'a');
+    descriptor = openSync(path, 'a', 0o600);
   } catch (error) {
     throw fileError('folder', path, error);
   }

@@ -17,8 +17,8 @@ import {
   type Logger,
 } from '#core';
 
-const CERTIFICATE_FILE = 'ca.crt';
-const KEY_FILE = 'ca.key';
+export const CERTIFICATE_FILE = 'ca.crt';
+export const KEY_FILE = 'ca.key';
 const LIFETIME_MS = 20 * 365 * DAY_MS;
 const WARNING_MS = 60 * DAY_MS;
 

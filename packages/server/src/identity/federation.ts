@@ -3,16 +3,18 @@ import { isAbsolute, join, relative, resolve } from 'node:path';
 import { z } from 'zod';
 import {
   checkOptions,
+  closeFolder,
   DAY_MS,
   EntenteError,
   formatAddress,
   INVITES,
   JsonFormat,
   listOf,
+  LOCK_FILE,
   makeFolder,
+  namesIn,
   nearest,
   OPTIONAL,
-  OWNER_ONLY_FOLDER,
   parseAddress,
   parseSettings,
   partyName,
@@ -22,7 +24,14 @@ import {
   type Address,
   type Logger,
 } from '#core';
-import { openAuthority, readAuthorityCertificate, type AuthorityFiles, type FederationAuthority } from './authority.js';
+import {
+  CERTIFICATE_FILE,
+  KEY_FILE,
+  openAuthority,
+  readAuthorityCertificate,
+  type AuthorityFiles,
+  type FederationAuthority,
+} from './authority.js';
 import { issueInvite, prepareInvites, type IssuedInvite } from './invites.js';
 import { newcomer, revoked } from './member.js';
 import { MEMBERS, Register } from './register.js';
@@ -97,11 +106,14 @@ export async function openFederation(
   const register = new Register(folder);
   const server = publicAddress('server', { listening, publicHost: options.publicHost, log });
   const terms = { folder, register, server, lifetimeMs: inviteLifetimeMs(options.inviteDays) };
-  await makeFolder(folder, OWNER_ONLY_FOLDER);
+  await makeFolder(folder);
   return register.locked(async () => {
     for (const part of ['.', MEMBERS, INVITES]) await removeScraps(join(folder, part));
     const hasMembers = (await register.parties()).length > 0;
     const authority = await openAuthority(folder, { files: options.authority, hasMembers, log });
+    // The user may have named a folder that serves for other things too.
+    const own = [CERTIFICATE_FILE, KEY_FILE, SERVER_FILE, MEMBERS, INVITES, LOCK_FILE, 'lost+found'];
+    if ((await namesIn(folder)).every((name) => own.includes(name))) await closeFolder(folder);
     const hosts = await announce(folder, server, log);
     const invites = await prepareInvites(parties, { ...terms, authority: authority.certificate }, log);
     return { authority, register, hosts, certificateLifetimeMs, invites };

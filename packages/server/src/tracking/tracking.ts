@@ -5,6 +5,7 @@ import {
   EntenteError,
   hasHistograms,
   histogramsOf,
+  closeFolder,
   lockFolder,
   loggerFrom,
   messageOf,
@@ -140,6 +141,7 @@ export async function trackRun(setup: TrackersSetup, log: Logger): Promise<strin
   const tracking = await Tracking.open(setup, log);
   const unlock = await lockFolder(setup.folder);
   try {
+    await closeFolder(setup.folder);
     await tracking.adopt(setup.folder);
     return await tracking.close();
   } finally {

@@ -1,6 +1,7 @@
 import { appendFile, mkdir, readFile, truncate } from 'node:fs/promises';
 import { join } from 'node:path';
 import { fileError } from '../../errors.js';
+import { OWNER_ONLY_FILE, OWNER_ONLY_FOLDER } from '../../files/private.js';
 import { namesIn } from '../../files/owned-folder.js';
 import type { TrackedPoint, TrackedRun, Tracker, TrackerSession } from '../tracker.js';
 import { pointRecord, restartRecord, soundRecords, versionRecord } from './events.js';
@@ -38,13 +39,13 @@ class EventFiles implements TrackerSession {
   async add(points: readonly TrackedPoint[]): Promise<void> {
     if (this.#file.bytes >= FILE_BYTES) this.#file = { after: this.held, bytes: 0 };
     const bytes = Buffer.concat([...(this.#file.bytes === 0 ? this.#preamble : []), ...points.map(pointRecord)]);
-    await appendFile(this.#path, bytes).catch(this.#explain);
+    await appendFile(this.#path, bytes, { mode: OWNER_ONLY_FILE }).catch(this.#explain);
     this.#file.bytes += bytes.length;
     this.held += points.length;
   }
 
   async #recover(): Promise<void> {
-    await mkdir(this.folder, { recursive: true });
+    await mkdir(this.folder, { recursive: true, mode: OWNER_ONLY_FOLDER });
     const starts: number[] = [];
     for (const name of await namesIn(this.folder)) {
       const [, revision, after] = FILE_NAME.exec(name) ?? [];

@@ -1,5 +1,5 @@
 import type * as ort from 'onnxruntime-node';
-import { EntenteError, listOf, messageOf, quote } from '#core';
+import { disableTelemetry, EntenteError, listOf, messageOf, quote } from '#core';
 import { timed, type Profile } from '../../debug/profile.js';
 import { Graph } from '../graph/graph.js';
 import type { Values } from '../graph/value.js';
@@ -38,6 +38,7 @@ export class Runtime {
     if (!Number.isInteger(threads) || threads < 1 || threads > MOST_THREADS) {
       throw new EntenteError('usage', `--threads must be a whole number from 1 to ${MOST_THREADS}, not ${threads}.`);
     }
+    await disableTelemetry();
     const library = await import('onnxruntime-node');
     const runtime = new Runtime(library, {
       executionProviders: [providerFor(device, library)],
