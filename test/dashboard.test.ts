@@ -1,17 +1,30 @@
-import { cpSync, readFileSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import {
+  cpSync,
+  existsSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  statSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
 import { get } from 'node:http';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
 import { createInterface } from 'node:readline';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi, onTestFinished } from 'vitest';
 import { readStatus } from 'entente/server';
 import { entente, start } from './support/command.js';
-import { amend, dashboardOf, MARKUP, reportOf, TOKEN, viewIn } from './support/dashboard.js';
+import { amend, dashboardOf, MARKUP, reportOf, signedIn, TOKEN, viewIn } from './support/dashboard.js';
 import { federation, historyOf, ISLANDS, manifestOf, penguins, writeJob } from './support/federation.js';
 import { scratch } from './support/scratch.js';
 import { gate, hang, probe, PROBE } from './support/trainers.js';
 
-const request = (url, options = {}) => new Promise((resolve, reject) => get(url, options, resolve).on('error', reject));
-const viewAt = async (url, options) => viewIn(await (await fetch(url, options)).text());
+const BEARER = { headers: { authorization: `Bearer ${TOKEN}` } };
+const request = (url, options = {}) =>
+  new Promise((resolve, reject) => get(url, { ...BEARER, ...options }, resolve).on('error', reject));
+const viewAt = async (url) => viewIn(await (await fetch(url, BEARER)).text());
 
 /** Follows the stream as a page does. */
 async function follow(url) {
@@ -35,7 +48,7 @@ async function finishedRun(changes = {}) {
 
 test('a page follows a run from before its start, through a restart, to its end', async () => {
   const site = federation();
-  const dashboard = await dashboardOf(site.out);
+  const dashboard = await dashboardOf(site.out, { token: TOKEN });
   const page = await follow(dashboard.url);
   await page.shows({ run: null, problems: [] });
 
@@ -100,6 +113,19 @@ describe('a report', () => {
     expect(diagnostics.last).toMatchObject({ round: 2, source: 'server', rows: 68 });
   });
 
+  test('and its folder quote nothing of validation data that failed the run', async () => {
+    const site = federation();
+    const validate = join(site.folder, 'held.csv');
+    writeFileSync(validate, readFileSync(penguins('test'), 'utf8').replace(/Adelie/, 'Qzmarked'));
+    const server = await site.serve({}, { validate });
+    for (const name of ISLANDS) site.party(name);
+    expect((await server.failure).message).toMatch(/qzmarked/i);
+    expect(reportOf(site.out).run.status).toBe('failed');
+    const files = readdirSync(site.out, { recursive: true, withFileTypes: true }).filter((entry) => entry.isFile());
+    for (const { parentPath, name } of files)
+      expect(readFileSync(join(parentPath, name), 'latin1'), name).not.toMatch(/qzmarked/i);
+  });
+
   test('is left by a run that ends before its first round', async () => {
     const site = federation();
     const server = await site.serve({ quorum_timeout: 0.05 });
@@ -113,13 +139,13 @@ describe('a finished run', () => {
     const site = await finishedRun();
     const out = join(site.folder, 'moved');
     renameSync(site.out, out);
-    const { url } = await dashboardOf(out);
+    const { url } = await dashboardOf(out, { token: TOKEN });
     const { models, others } = (await viewAt(url)).downloads;
     const offered = [...models.flatMap(({ files }) => files), ...others];
     const { checkpoint, onnx } = manifestOf(out).models.best;
     expect(offered.map(({ path }) => path)).toEqual(expect.arrayContaining([checkpoint, onnx, 'report.html']));
     for (const { path } of offered) {
-      const response = await fetch(`${url}files/${path}`);
+      const response = await fetch(`${url}files/${path}`, BEARER);
       expect(response.headers.get('content-disposition')).toMatch(/^attachment/);
       expect(Buffer.from(await response.arrayBuffer()).equals(readFileSync(join(out, path)))).toBe(true);
     }
@@ -137,7 +163,7 @@ describe('a finished run', () => {
 
   test('shows what is sound beside a damaged file, and tells a dead server from a live one', async () => {
     const { out } = await finishedRun();
-    const { url } = await dashboardOf(out);
+    const { url } = await dashboardOf(out, { token: TOKEN });
     cpSync(join(out, 'net.json'), join(out, 'net.copy'));
     writeFileSync(join(out, 'net.json'), '{"format_version": 1');
     amend(out, 'train_result.json', { status: 'running', done_flag: false });
@@ -159,7 +185,7 @@ describe('a finished run', () => {
     await expect.poll(() => command.output.stdout, { timeout: 60_000 }).toMatch(/\n/);
     const url = command.output.stdout.trim();
     expect((await fetch(url)).status).toBe(401);
-    expect((await viewAt(url, { headers: { authorization: `Bearer ${TOKEN}` } })).run.status).toBe('completed');
+    expect((await viewAt(url)).run.status).toBe('completed');
     command.child.kill('SIGINT');
     expect(await command.ended).toMatchObject({ code: 0 });
 
@@ -170,34 +196,54 @@ describe('a finished run', () => {
 });
 
 describe('access', () => {
-  test('without a token is for this machine, under its own names', async () => {
+  test('needs a secret by default, which a command keeps out of its output and the run folder', async () => {
+    const site = federation();
+    const flags = ['--out', site.out, '--listen', '127.0.0.1:0', '--insecure', '--dashboard-listen', '127.0.0.1:0'];
+    const server = start(['server', writeJob(site.folder), ...flags]);
+    const [, url, link] = await server.says(/dashboard is at (\S+) .*(file:\S+)\n/);
+    const [, address] = await server.says(/Listening on (\S+)/);
+    const file = fileURLToPath(link);
+    expect([file, dirname(file)].map((path) => statSync(path).mode & 0o777)).toEqual([0o600, 0o700]);
+    const [, token] = /#token=(\w{32})"/.exec(readFileSync(file, 'utf8'));
+    for (const path of ['', 'view', 'events', 'files/job.json', 'passes/job.json'])
+      expect([path, (await fetch(url + path)).status]).toEqual([path, 401]);
+    expect((await signedIn({ url, token })('files/job.json')).status).toBe(200);
+
+    for (const name of ISLANDS) site.party(name, { server: address });
+    const { code, stdout, stderr } = await server.ended;
+    const stored = ['train.log', 'report.html'].map((name) => readFileSync(join(site.out, name), 'utf8'));
+    expect([stdout, stderr, ...stored].join()).not.toContain(token);
+    expect([code, existsSync(file)]).toEqual([0, false]);
+  });
+
+  test('shows nothing until the token is given, and sets no cookie', async () => {
     const folder = scratch();
-    const { url } = await dashboardOf(folder);
-    const statusAs = async (host, path = '') => (await request(url + path, { headers: { host } })).destroy().statusCode;
-    for (const host of ['localhost:8000', '127.0.0.1', '[::1]:7480']) expect(await statusAs(host)).toBe(200);
-    for (const host of ['example.org', '127.0.0.1.example.org:7480', 'localhost@example.org'])
-      for (const path of ['', 'events', 'files/job.json']) expect(await statusAs(host, path)).toBe(403);
-    expect((await fetch(url)).headers.get('content-security-policy')).toMatch(/frame-ancestors 'none'/);
-    expect((await fetch(url, { method: 'DELETE' })).status).toBe(405);
+    await expect(dashboardOf(folder, { token: 'short' })).rejects.toThrow(/must be 16 to 512/);
+    const [own, other] = [await dashboardOf(folder, { token: TOKEN }), await dashboardOf(folder)];
+    const { url } = own;
+    expect([new URL(url).hash, new URL(other.url).hash]).toEqual(['', `#token=${other.token}`]);
+    expect(viewIn(await (await fetch(url)).text())).toBeUndefined();
+    for (const given of ['', `${TOKEN}x`, other.token])
+      for (const path of ['', 'view', 'events', 'files/job.json'])
+        expect((await signedIn({ url, token: given })(path)).status).toBe(401);
+    const { status, headers } = await signedIn(own)();
+    expect([status, headers.get('set-cookie'), headers.get('referrer-policy')]).toEqual([200, null, 'no-referrer']);
+    expect(headers.get('content-security-policy')).toMatch(/frame-ancestors 'none'/);
+    expect((await signedIn(own)('', { method: 'DELETE' })).status).toBe(405);
     await expect(dashboardOf(folder, { listen: new URL(url).host })).rejects.toThrow(/the port is in use/);
   });
 
-  test('with a token shows nothing until it is given', async () => {
-    const folder = scratch();
-    await expect(dashboardOf(folder, { token: 'short' })).rejects.toThrow(/must be 16 to 512/);
-    const [{ url }, other] = [await dashboardOf(folder, { token: TOKEN }), await dashboardOf(folder, { token: TOKEN })];
-    expect(await viewAt(url)).toBeUndefined();
-    for (const headers of [{}, { authorization: `Bearer ${TOKEN}x` }, { authorization: 'Bearer' }, { cookie: TOKEN }])
-      for (const path of ['', 'events', 'session', 'files/job.json'])
-        expect((await fetch(url + path, { headers })).status).toBe(401);
-
-    const signIn = (body) => fetch(`${url}session`, { method: 'POST', body });
-    for (const wrong of ['', TOKEN.slice(1), TOKEN + ' '.repeat(2000)]) expect((await signIn(wrong)).status).toBe(401);
-    const [cookie, ...rules] = (await signIn(TOKEN)).headers.get('set-cookie').split('; ');
-    expect(rules).toEqual(['HttpOnly', 'SameSite=Strict']);
-    expect(cookie).not.toContain(TOKEN);
-    const headers = { cookie: `theme=dark; ${cookie}` };
-    expect([(await fetch(url, { headers })).status, (await fetch(other.url, { headers })).status]).toEqual([200, 401]);
+  test("by a download's pass is to one file, for a minute", async () => {
+    const dashboard = await dashboardOf((await finishedRun()).out);
+    const pass = await (await signedIn(dashboard)('passes/job.json')).text();
+    const statusOf = async (path, given = pass) =>
+      (await fetch(new URL(`${path}?pass=${given}`, dashboard.url))).status;
+    expect(await statusOf('files/job.json')).toBe(200);
+    for (const path of ['files/train.log', 'view', 'passes/job.json']) expect(await statusOf(path)).toBe(401);
+    expect(await statusOf('files/job.json', `9${pass}`)).toBe(401);
+    vi.useFakeTimers({ toFake: ['Date'], now: Date.now() + 61_000 });
+    onTestFinished(() => void vi.useRealTimers());
+    expect(await statusOf('files/job.json')).toBe(401);
   });
 
   test('from other machines is refused without a token, before the run starts', async () => {

@@ -9,7 +9,7 @@ const PATIENCE_MS = 30_000;
  * Opens a page. The test fails if the page throws, breaks its own policy, or asks for anything from elsewhere. With
  * SCREENSHOTS set to a folder, `page.picture(name)` saves one there.
  */
-export async function visit(url, options = {}) {
+export async function visit(url, { also = [], ...options } = {}) {
   const browser = await launchChromium();
   const faults = [];
   onTestFinished(async () => {
@@ -23,7 +23,8 @@ export async function visit(url, options = {}) {
     if (['error', 'warning'].includes(entry.type()) && !/^Failed to load resource/.test(entry.text()))
       faults.push(entry.text());
   });
-  page.on('request', (sent) => sent.url().startsWith(url) || sent.url().startsWith('data:') || faults.push(sent.url()));
+  const allowed = [url.split('#')[0], 'data:', ...also];
+  page.on('request', (sent) => allowed.some((start) => sent.url().startsWith(start)) || faults.push(sent.url()));
   page.setDefaultTimeout(PATIENCE_MS);
   await page.goto(url);
   return Object.assign(page, {

@@ -52,6 +52,30 @@ test('a party drops and returns', async () => {
   expect(readFileSync(await (await downloading).path()).equals(stored)).toBe(true);
 });
 
+test('the printed link signs in, and leaves the token in no address, referrer or cookie', async () => {
+  const site = federation();
+  await site.run({ rounds: 1 });
+  const command = start(['dashboard', site.out, '--listen', '127.0.0.1:0']);
+  const [, link] = await command.says(/Open (file:\S+)/);
+  const [, url, token] = /url=(.*)#token=(\w+)/.exec(readFileSync(new URL(link), 'utf8'));
+  const page = await visit(link, { also: [url] });
+  await page.getByRole('status').getByText('Completed').waitFor();
+  expect(page.url()).toBe(url);
+
+  const sent = [];
+  page.on('request', (request) => sent.push(request.url(), request.headers().referer));
+  await page.reload();
+  await shows(page.locator('.link'), /Connected/);
+  expect(sent).toContain(`${url}view`);
+  expect(sent.join()).not.toContain(token);
+  expect(await page.context().cookies()).toEqual([]);
+
+  const stranger = await visit(url);
+  await stranger.getByLabel('Token').waitFor();
+  await stranger.goto(`${url}#token=${token}`);
+  await stranger.getByRole('status').getByText('Completed').waitFor();
+});
+
 test('a page signs in, outlasts a killed server, and keeps the end of the run', async () => {
   const site = federation();
   const job = writeJob(site.folder);

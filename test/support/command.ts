@@ -5,9 +5,11 @@ import { onTestFinished } from 'vitest';
 export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 export const MAIN = `${ROOT}dist/cli/src/main.js`;
 
-/** Starts the built `entente` command. It is killed when the test ends. */
-export function start(args, options = {}) {
-  const child = spawn(process.execPath, [MAIN, ...args], { cwd: ROOT, stdio: ['ignore', 'pipe', 'pipe'], ...options });
+/** Starts the built `entente` command. It is killed when the test ends. `descriptors` limits its open files. */
+export function start(args, { descriptors, ...options } = {}) {
+  const limit = descriptors ? ['sh', '-c', `ulimit -n ${descriptors} && exec "$@"`, 'sh'] : [];
+  const [program, ...rest] = [...limit, process.execPath, MAIN, ...args];
+  const child = spawn(program, rest, { cwd: ROOT, stdio: ['ignore', 'pipe', 'pipe'], ...options });
   const output = { stdout: '', stderr: '' };
   for (const name of ['stdout', 'stderr']) child[name].setEncoding('utf8').on('data', (text) => (output[name] += text));
   const ended = new Promise((resolve) => child.on('close', (code, signal) => resolve({ code, signal, ...output })));

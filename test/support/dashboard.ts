@@ -16,6 +16,12 @@ export async function dashboardOf(folder, options = {}) {
   return dashboard;
 }
 
+/** `fetch` for a path of a dashboard, with its token. */
+export function signedIn({ url, token }) {
+  return (path = '', options = {}) =>
+    fetch(new URL(path, url), { headers: { authorization: `Bearer ${token}` }, ...options });
+}
+
 /** The view inside a page. */
 export function viewIn(html) {
   return JSON.parse(/<script id="start" type="application\/json">(.*?)<\/script>/s.exec(html)[1]).view;

@@ -1,39 +1,70 @@
-import { createReadStream } from 'node:fs';
-import { buffer } from 'node:stream/consumers';
-import { fileError, type Logger } from '#core';
-import { serveDashboard } from '#server';
+import { mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { Cleanup, fileError, writeAtomic, type Logger } from '#core';
+import { serveDashboard, type DashboardOptions, type ServerOptions } from '#server';
 import type { DashboardFlags } from './declare/dashboard.js';
 import { untilStopped } from './signals.js';
+import { readToken } from './token-file.js';
 
-/** More than any token. */
-const MOST_TOKEN_BYTES = 4096;
+interface Showing extends Pick<DashboardOptions, 'folder' | 'listen'> {
+  readonly tokenFile: string | undefined;
+  readonly log: Logger;
+  /** Where the address will be printed. */
+  readonly output: NodeJS.WriteStream;
+}
 
-/** Never a flag's own value, which every user of the machine could read in the process list. */
-export async function dashboardToken(file: string | undefined): Promise<string | undefined> {
-  if (file === undefined) return process.env.ENTENTE_DASHBOARD_TOKEN || undefined;
-  const bytes = await buffer(createReadStream(file, { end: MOST_TOKEN_BYTES })).catch((error: unknown) => {
-    throw fileError('usage', file, error);
-  });
-  // A token is ASCII, so this also reads the UTF-16 that PowerShell writes, and passes over a byte order mark.
-  return bytes
-    .toString('latin1')
-    .replace(/^(\xef\xbb\xbf|\xff\xfe|\xfe\xff)|\0/g, '')
-    .trim();
+/**
+ * Serves a dashboard while `action` runs, and gives it an address that is safe to print. Only a terminal is shown a
+ * token: other output may end in a log that others read, so there the link that signs in goes into a private file.
+ */
+export async function whileServing<T>(
+  { tokenFile, output, ...options }: Showing,
+  action: (url: string, signInFile: string | undefined) => Promise<T>,
+): Promise<T> {
+  const cleanup = new Cleanup();
+  try {
+    const dashboard = await serveDashboard({
+      ...options,
+      token: await readToken(tokenFile, 'ENTENTE_DASHBOARD_TOKEN'),
+    });
+    cleanup.add(() => dashboard.close());
+    const [address = '', secret] = dashboard.url.split('#');
+    if (secret === undefined || output.isTTY) return await action(dashboard.url, undefined);
+    const folder = await mkdtemp(join(tmpdir(), 'entente-')).catch((error: unknown) => {
+      throw fileError('folder', tmpdir(), error);
+    });
+    cleanup.add(() => rm(folder, { recursive: true, force: true }));
+    const path = join(folder, 'dashboard.html');
+    const page = `<!doctype html>\n<meta http-equiv="refresh" content="0; url=${dashboard.url}">\n`;
+    await writeAtomic(path, page, { durable: false });
+    return await action(address, pathToFileURL(path).href);
+  } finally {
+    await cleanup.run();
+  }
 }
 
 /** Like `untilStopped`, and serves the run's dashboard meanwhile if the flags ask for it. */
-export async function withDashboard<T>(
+export function withDashboard<T>(
   flags: DashboardFlags & { readonly out: string },
   log: Logger,
   action: (signal: AbortSignal) => Promise<T>,
 ): Promise<T> {
   if (!flags.dashboard) return untilStopped(action);
-  const token = await dashboardToken(flags.dashboardTokenFile);
-  const dashboard = await serveDashboard({ folder: flags.out, listen: flags.dashboardListen, token, log });
-  log.info(`The dashboard is at ${dashboard.url}`, { event: 'dashboard', url: dashboard.url });
-  try {
-    return await untilStopped(action);
-  } finally {
-    await dashboard.close();
-  }
+  const { out: folder, dashboardListen: listen, dashboardTokenFile: tokenFile } = flags;
+  return whileServing({ folder, listen, tokenFile, log, output: process.stderr }, (url, file) => {
+    const signIn = file === undefined ? '' : ` and this link signs in: ${file}`;
+    log.info(`The dashboard is at ${url}${signIn}`, { event: 'dashboard', url, ...(file && { sign_in: file }) });
+    return untilStopped(action);
+  });
+}
+
+/** What the flags let a server show of its run. */
+export async function monitoringOf(
+  flags: DashboardFlags,
+): Promise<Pick<ServerOptions, 'metrics' | 'metricsToken' | 'showSamples'>> {
+  const { metrics, metricsTokenFile: file, showSamples } = flags;
+  const isIdle = metrics === undefined && file === undefined;
+  return { metrics, metricsToken: isIdle ? undefined : await readToken(file, 'ENTENTE_METRICS_TOKEN'), showSamples };
 }

@@ -1,4 +1,5 @@
 import { useEffect, useState } from 'preact/hooks';
+import { ask } from './session.js';
 import type { Start, Update, View } from './view.js';
 
 const RETRY_MS = 1500;
@@ -42,38 +43,33 @@ export function useConnection({ mode, view, now }: Opened): Connection {
   return connection;
 }
 
-/** An EventSource gives up for good after a proxy's error page, and never notices silence, so this does the retrying. */
+/** Reads the server's events, again after each failure or silence. An EventSource could not send the token. */
 function follow(onUpdate: (update: Update) => void, onLoss: () => void): () => void {
-  let source: EventSource;
-  let timer: number | undefined;
-  const after = (delay: number, action: () => void): void => {
-    clearTimeout(timer);
-    timer = setTimeout(action, delay);
+  const stopped = new AbortController();
+  const listen = async (): Promise<void> => {
+    const silent = new AbortController();
+    const watch = (): number => setTimeout(() => silent.abort(), SILENCE_MS);
+    let timer = watch();
+    const response = await ask('events', AbortSignal.any([stopped.signal, silent.signal]));
+    // A server may come back with another token.
+    if (response.status === 401) location.reload();
+    if (!response.ok) return;
+    const reader = response.body!.pipeThrough(new TextDecoderStream()).getReader();
+    let rest = '';
+    for (let read = await reader.read(); !read.done; read = await reader.read()) {
+      clearTimeout(timer);
+      timer = watch();
+      const events = (rest + read.value).split('\n\n');
+      rest = events.pop()!;
+      for (const event of events) onUpdate(JSON.parse(event.slice('data: '.length)) as Update);
+    }
   };
-  const retry = (): void => {
-    source.close();
-    onLoss();
-    void askForTokenIfNeeded();
-    after(RETRY_MS, connect);
-  };
-  const connect = (): void => {
-    source = new EventSource('events');
-    source.onerror = retry;
-    source.onmessage = ({ data }: MessageEvent<string>) => {
-      after(SILENCE_MS, retry);
-      onUpdate(JSON.parse(data) as Update);
-    };
-    after(SILENCE_MS, retry);
-  };
-  connect();
-  return () => {
-    clearTimeout(timer);
-    source.close();
-  };
-}
-
-/** An EventSource does not tell a refusal from an outage, and a server may come back with another token. */
-async function askForTokenIfNeeded(): Promise<void> {
-  const response = await fetch('session').catch(() => undefined);
-  if (response?.status === 401) location.reload();
+  void (async () => {
+    while (!stopped.signal.aborted) {
+      await listen().catch(() => undefined);
+      onLoss();
+      await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+    }
+  })();
+  return () => stopped.abort();
 }

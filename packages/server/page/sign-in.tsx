@@ -2,13 +2,11 @@ import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import { Brand } from './ui/icons.js';
 
-export function SignIn(): VNode {
+export function SignIn({ signIn }: { signIn: (token: string) => Promise<string | undefined> }): VNode {
   const [fault, setFault] = useState('');
   const submit = async (form: HTMLFormElement): Promise<void> => {
     const { value } = form.elements.namedItem('token') as HTMLInputElement;
-    const response = await fetch('session', { method: 'POST', body: value }).catch(() => undefined);
-    if (response?.ok) location.reload();
-    else setFault(response?.status === 401 ? 'That is not the token.' : 'The server does not answer. Try again.');
+    setFault((await signIn(value.trim())) ?? '');
   };
   return (
     <main class="centred">
@@ -21,7 +19,7 @@ export function SignIn(): VNode {
       >
         <Brand />
         <h1>This dashboard is private</h1>
-        <p class="muted">Whoever started the server has its token.</p>
+        <p class="muted">Open the link that the command printed, or give its token.</p>
         <label for="token">Token</label>
         <input id="token" type="password" autocomplete="current-password" required autofocus />
         <p class="fault" role="alert">

@@ -1,26 +1,41 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
-import type { AddressInfo } from 'node:net';
+import type { AddressInfo, Socket } from 'node:net';
 import { Counter, Gauge, Registry } from 'prom-client';
 import { formatAddress, listenError, parseAddress } from '#core';
+import { BoundedSockets } from './listener/sockets.js';
 import type { ServerStatus } from './status.js';
+import { bears } from './token.js';
+
+const MOST_CONNECTIONS = 64;
 
 export interface MetricsServer {
   readonly address: string;
   close(): void;
 }
 
-/** Serves Prometheus metrics at /metrics. They name no party and no column. */
-export async function serveMetrics(listen: string, status: () => ServerStatus): Promise<MetricsServer> {
+/** Serves Prometheus metrics at /metrics. They name no party and no column, and only `token` shows any result. */
+export async function serveMetrics(
+  listen: string,
+  token: string | undefined,
+  status: () => ServerStatus,
+): Promise<MetricsServer> {
   const address = parseAddress(listen);
   const server = createServer((request, response) => {
     if (request.url?.split('?')[0] !== '/metrics') {
       response.writeHead(404).end();
       return;
     }
-    const registry = snapshot(status());
+    const isKnown = token !== undefined && bears(request, token);
+    if (token !== undefined && !isKnown) {
+      response.writeHead(401, { 'www-authenticate': 'Bearer' }).end();
+      return;
+    }
+    const registry = snapshot(status(), isKnown);
     void registry.metrics().then((text) => response.writeHead(200, { 'content-type': registry.contentType }).end(text));
   });
+  const sockets = new BoundedSockets(MOST_CONNECTIONS);
+  server.on('connection', (socket: Socket) => sockets.add(socket));
   await once(server.listen(address), 'listening').catch((error: unknown) => {
     throw listenError(address, error);
   });
@@ -30,7 +45,7 @@ export async function serveMetrics(listen: string, status: () => ServerStatus): 
   };
 }
 
-function snapshot(status: ServerStatus): Registry {
+function snapshot(status: ServerStatus, withResults: boolean): Registry {
   const registry = new Registry();
   const registers = [registry];
   const gauge = (name: string, help: string, value: number): void => new Gauge({ name, help, registers }).set(value);
@@ -48,7 +63,7 @@ function snapshot(status: ServerStatus): Registry {
   counter('entente_rejected_updates_total', 'Results that were rejected.', status.rejected_updates);
   gauge('process_resident_memory_bytes', 'Resident memory size in bytes.', process.memoryUsage.rss());
   counter('process_cpu_seconds_total', 'Total user and system CPU time spent in seconds.', (user + system) / 1e6);
-  if (status.last) {
+  if (withResults && status.last) {
     gauge('entente_train_loss', "The last round's training loss.", status.last.train_loss);
     const help = "The last round's validation measures.";
     const validation = new Gauge({ name: 'entente_validation', help, labelNames: ['measure'], registers });

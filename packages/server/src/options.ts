@@ -21,6 +21,10 @@ export interface ServerOptions extends TrackingOptions {
   readonly plugins?: readonly Plugin[] | undefined;
   /** `HOST:PORT` for Prometheus. */
   readonly metrics?: string | undefined;
+  /** What a scraper gives as a bearer token to see the loss and the measures too: at least 16 characters. */
+  readonly metricsToken?: string | undefined;
+  /** Puts thumbnails of a few `validate` pictures in the run folder, and so in the dashboard and the report. */
+  readonly showSamples?: boolean | undefined;
   /** Seconds between heartbeats; 10 by default. A peer that misses six is taken for gone. */
   readonly heartbeat?: number | undefined;
   /** Standard error by default. */

@@ -1,5 +1,5 @@
 import { Cleanup } from '#core';
-import { checkServerOptions } from './check-options.js';
+import { checkMonitoring, checkServerOptions } from './check-options.js';
 import { assemble } from './hosting/assemble.js';
 import { conclude, playToEnd } from './hosting/ending.js';
 import { expose, type RunningServer } from './hosting/expose.js';
@@ -12,6 +12,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
 }
 
 export async function hostServer(options: ServerOptions, hosting: Hosting): Promise<RunningServer> {
+  checkMonitoring(options);
   const cleanup = new Cleanup();
   try {
     const assembly = await assemble(options, hosting, cleanup);

@@ -2,9 +2,9 @@ import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { EntenteError } from '#core';
-import { LATER_FILES, MANIFEST_FILE, serveDashboard, writeReport } from '#server';
+import { LATER_FILES, MANIFEST_FILE, writeReport } from '#server';
 import type { Context } from '../context.js';
-import { dashboardToken } from '../dashboard.js';
+import { whileServing } from '../dashboard.js';
 import { untilStopped } from '../signals.js';
 
 interface Options {
@@ -27,11 +27,11 @@ export async function run(
     print(join(folder, LATER_FILES.report));
     return;
   }
-  const dashboard = await serveDashboard({ folder, listen, token: await dashboardToken(tokenFile), log });
-  await untilStopped((signal) => {
-    print(dashboard.url);
-    log.info('Open this address in a browser. Ctrl-C closes the dashboard.');
-    return once(signal, 'abort');
-  });
-  await dashboard.close();
+  await whileServing({ folder, listen, tokenFile, log, output: process.stdout }, (url, signInFile) =>
+    untilStopped((signal) => {
+      print(url);
+      log.info(`Open ${signInFile ?? 'this address'} in a browser. Ctrl-C closes the dashboard.`);
+      return once(signal, 'abort');
+    }),
+  );
 }

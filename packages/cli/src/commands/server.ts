@@ -1,7 +1,7 @@
 import { readJobFile } from '#core';
 import { hostServer } from '#server';
 import type { Context, GlobalOptions } from '../context.js';
-import { withDashboard } from '../dashboard.js';
+import { monitoringOf, withDashboard } from '../dashboard.js';
 import type { DashboardFlags } from '../declare/dashboard.js';
 import type { DataFormatFlags, RuntimeFlags } from '../declare/flags.js';
 import type { AuthorityFlags } from '../declare/identity.js';
@@ -15,7 +15,6 @@ interface Options extends GlobalOptions, DashboardFlags, DataFormatFlags, Runtim
   readonly out: string;
   readonly listen: string;
   readonly validate?: string;
-  readonly metrics?: string;
   readonly heartbeat?: number;
   readonly insecure?: boolean;
   readonly federation?: string;
@@ -27,14 +26,25 @@ export async function run(
   options: Options,
   { plugins, log, print }: Context,
 ): Promise<void> {
-  const { out, listen, validate, dataFormat, metrics, heartbeat, insecure, federation, publicHost } = options;
+  const { out, listen, validate, dataFormat, heartbeat, insecure, federation, publicHost } = options;
   const { job, within } = await readJobFile(path, log);
   const { caCert, caKey, inviteDays, certificateDays } = options;
   const authority = caCert === undefined ? undefined : { certificate: caCert, key: caKey! };
   const security = insecure ? { insecure } : { federation, publicHost, authority, inviteDays, certificateDays };
   const steps = { model: out, data: validate, dataFormat, plugin: options.plugin, dataset: job.dataset.name };
   const result = await withDashboard(options, log, async (signal) => {
-    const settings = { job, out, listen, security, validate, metrics, heartbeat, plugins, log, signal };
+    const settings = {
+      job,
+      out,
+      listen,
+      security,
+      validate,
+      ...(await monitoringOf(options)),
+      heartbeat,
+      plugins,
+      log,
+      signal,
+    };
     const scoring = { format: dataFormat, device: options.device, threads: options.threads };
     const { finished } = await hostServer({ ...settings, ...scoring, ...trackingOf(options) }, { inJob: within });
     return sayingWhatIsKept(steps, { print }, () => finished);

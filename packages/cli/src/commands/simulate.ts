@@ -1,6 +1,6 @@
 import { conflict, EntenteError, readJobFile } from '#core';
 import type { Context, GlobalOptions } from '../context.js';
-import { withDashboard } from '../dashboard.js';
+import { monitoringOf, withDashboard } from '../dashboard.js';
 import type { DashboardFlags } from '../declare/dashboard.js';
 import type { TrackerFlags } from '../declare/tracking.js';
 import { partySettings, type PartyFlags } from '../party-flags.js';
@@ -14,7 +14,6 @@ import { sayingWhatIsKept } from '../unfinished.js';
 interface Options extends GlobalOptions, DashboardFlags, PartyFlags, CastFlags, TrackerFlags {
   readonly out: string;
   readonly validate?: string;
-  readonly metrics?: string;
   readonly baselines?: boolean;
   readonly workers?: number;
   readonly profile?: string;
@@ -25,7 +24,7 @@ export async function run(
   options: Options,
   { plugins, log, print }: Context,
 ): Promise<void> {
-  const { out, validate, metrics, baselines, dataFormat, plugin = [] } = options;
+  const { out, validate, baselines, dataFormat, plugin = [] } = options;
   if (baselines && validate === undefined) {
     throw new EntenteError('usage', '--baselines compares the models on one file. Give it as --validate PATH.');
   }
@@ -57,7 +56,7 @@ export async function run(
         pool,
         out,
         validate,
-        metrics,
+        ...(await monitoringOf(options)),
         plugins,
         log,
         signal,

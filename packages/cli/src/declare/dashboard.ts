@@ -1,17 +1,25 @@
 import { Option, type Command } from 'commander';
 import { action } from '../action.js';
 
-const WHERE = 'where the page is served; beyond this machine it needs a token (default: 127.0.0.1:7480)';
-const TOKEN = 'a file with the token that visitors must give (default: $ENTENTE_DASHBOARD_TOKEN, if set)';
+const WHERE = 'where the page is served; beyond this machine it needs a token of your own (default: 127.0.0.1:7480)';
+const TOKEN = 'a file with the token that visitors must give (default: $ENTENTE_DASHBOARD_TOKEN, or a random one)';
 
 export interface DashboardFlags {
   readonly dashboard?: boolean;
   readonly dashboardListen?: string;
   readonly dashboardTokenFile?: string;
+  readonly showSamples?: boolean;
+  readonly metrics?: string;
+  readonly metricsTokenFile?: string;
 }
 
 export function withDashboardFlags(command: Command): Command {
   return command
+    .option(
+      '--metrics-token-file <file>',
+      'a token that lets a scraper see the loss and measures too (default: $ENTENTE_METRICS_TOKEN)',
+    )
+    .option('--show-samples', 'put thumbnails of the --validate pictures in the run folder, dashboard and report')
     .option('--dashboard', 'serve a live page about the run')
     .addOption(new Option('--dashboard-listen <host:port>', WHERE).implies({ dashboard: true }))
     .addOption(new Option('--dashboard-token-file <file>', TOKEN).implies({ dashboard: true }));

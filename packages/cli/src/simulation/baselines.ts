@@ -5,6 +5,8 @@ import { planJob, saveBaselines, writeReport, type RunResult } from '#server';
 import { declareClasses } from '#trainers';
 import { simulate, type Simulation } from './simulation.js';
 
+const UNWATCHED = { metrics: undefined, metricsToken: undefined, showSamples: false };
+
 /** Runs the job for each party alone, and stores and returns how each does on the server's validation data. */
 export async function trainAlone(federated: Simulation, result: RunResult): Promise<Map<string, Measures>> {
   const { schema } = result.checkpoint.meta;
@@ -25,7 +27,7 @@ export async function trainAlone(federated: Simulation, result: RunResult): Prom
         job,
         out,
         cast: [member],
-        metrics: undefined,
+        ...UNWATCHED,
         trackers: { tensorboard: false, mlflow: false },
         settings: { ...federated.settings, trackers: {}, trackEvery: undefined, trackPrivate: undefined },
         log: SILENT,

@@ -23,7 +23,8 @@ export type Target =
   | { readonly server: string; readonly name: string; readonly insecure: true };
 
 export interface DialerOptions {
-  readonly target: Target;
+  /** In a simulation it has the `pass` that the server asks for. */
+  readonly target: Target & { readonly pass?: string };
   /** The party's state folder, which the caller has locked. */
   readonly state: string;
   readonly log: Logger;
@@ -75,7 +76,11 @@ function dialerOf(party: string, address: Address, line: Line, certifier?: Certi
 export async function openDialer({ target, state, log }: DialerOptions): Promise<Dialer> {
   if (!('invite' in target)) {
     const address = serverAddress(target.server);
-    return dialerOf(parseSettings(partyName, target.name, quote(target.name), 'usage'), address, new Line(address));
+    return dialerOf(
+      parseSettings(partyName, target.name, quote(target.name), 'usage'),
+      address,
+      new Line(address, target.pass),
+    );
   }
   const override = target.server === undefined ? undefined : serverAddress(target.server);
   const identity = await Identity.open({ invite: target.invite, state, log });

@@ -1,9 +1,10 @@
 import type { EventEmitter } from 'node:events';
-import type { ClientDuplexStream } from '@grpc/grpc-js';
+import { Metadata, type ClientDuplexStream } from '@grpc/grpc-js';
 import {
   EntenteError,
   FEDERATION_SERVICE,
   IDENTITY_SERVICE,
+  SESSION_PASS,
   type Address,
   type CertifyRequest,
   type CertifyResponse,
@@ -25,13 +26,18 @@ export class Line {
   readonly #calls = new Set<Call>();
   #closed = false;
 
-  constructor(private readonly address: Address) {}
+  constructor(
+    private readonly address: Address,
+    private readonly pass?: string,
+  ) {}
 
   /** Resolves once the connection stands. From then on `signal` no longer affects the call. */
   session(trust: Trust | undefined, signal: AbortSignal): Promise<SessionCall> {
     const { path, requestSerialize, responseDeserialize } = FEDERATION_SERVICE.session;
+    const metadata = new Metadata();
+    if (this.pass !== undefined) metadata.set(SESSION_PASS, this.pass);
     return this.#attempt(trust, signal, (client, succeed, fail) => {
-      const call = client.makeBidiStreamRequest(path, requestSerialize, responseDeserialize);
+      const call = client.makeBidiStreamRequest(path, requestSerialize, responseDeserialize, metadata);
       whenConnected(client, () => succeed(call));
       return call.on('error', fail);
     });

@@ -85,3 +85,6 @@ export const WORKER_HOST = 'worker.entente.invalid';
 
 /** The name of the one tensor in a result that is a list of numbers to add up. */
 export const TOTALS = 'totals';
+
+/** The metadata in which a simulation's party shows that it is one. */
+export const SESSION_PASS = 'entente-pass';

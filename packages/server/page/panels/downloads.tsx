@@ -1,6 +1,7 @@
 import type { VNode } from 'preact';
 import type { Link } from '../connection.js';
 import { bytes, measure, measureName, whole } from '../format.js';
+import { download } from '../session.js';
 import { Card, Empty } from '../ui/card.js';
 import { Icon } from '../ui/icons.js';
 import { usePages } from '../ui/pages.js';
@@ -71,6 +72,11 @@ function FileLink({ file, of, link }: { file: Download; of: string; link: Link }
       class="button"
       href={places[link]}
       download
+      onClick={(event) => {
+        if (link !== 'open') return;
+        event.preventDefault();
+        void download(path);
+      }}
       title={`${file.path}, ${bytes(file.bytes)}`}
       aria-label={file.label + of}
     >

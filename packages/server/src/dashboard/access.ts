@@ -1,60 +1,36 @@
-import { createHash, createHmac, timingSafeEqual } from 'node:crypto';
+import { createHmac, randomBytes } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
-import { EntenteError, formatAddress, isLoopback, parseAddress, type Address } from '#core';
+import { EntenteError, formatAddress, isLoopback, type Address } from '#core';
+import { bears, checkToken, MAKE_A_TOKEN, sameSecret } from '../token.js';
 
-const SHORTEST_TOKEN = 16;
-const LONGEST_TOKEN = 512;
-const TOKEN_ADVICE = 'Set ENTENTE_DASHBOARD_TOKEN or --dashboard-token-file; `openssl rand -hex 16` makes a token.';
+const PASS_MS = 60_000;
 
-/** Decides who may see a dashboard: whoever has the token or, without one, this machine. */
+/** Decides who may see a dashboard: whoever has its token. There is no cookie, since a host's ports all share those. */
 export class Access {
-  readonly #token: string | undefined;
+  readonly token: string;
+  readonly #passKey = randomBytes(32);
 
+  /** Without a token it makes one up. Serving a network takes the operator's own. */
   constructor(address: Address, token: string | undefined) {
     if (token === undefined && !isLoopback(address.host)) {
-      const message = `Without a token the dashboard listens only on this machine, not on ${formatAddress(address)}. ${TOKEN_ADVICE}`;
+      const message = `Without a token of your own the dashboard listens only on this machine, not on ${formatAddress(address)}. Set ENTENTE_DASHBOARD_TOKEN or --dashboard-token-file; ${MAKE_A_TOKEN}`;
       throw new EntenteError('usage', message);
     }
-    if (token !== undefined && !new RegExp(`^[!-~]{${SHORTEST_TOKEN},${LONGEST_TOKEN}}$`).test(token)) {
-      const message = `The dashboard's token must be ${SHORTEST_TOKEN} to ${LONGEST_TOKEN} ASCII letters, digits or signs, without spaces. ${TOKEN_ADVICE}`;
-      throw new EntenteError('usage', message);
-    }
-    this.#token = token;
+    this.token = token ?? randomBytes(16).toString('hex');
+    checkToken(this.token, "The dashboard's token");
   }
 
-  /** `foreign`: another site's name has been pointed at this machine, so that its pages could read ours. */
-  judge(request: IncomingMessage): 'allowed' | 'anonymous' | 'foreign' {
-    const { host, authorization = '', cookie = '' } = request.headers;
-    if (this.#token === undefined) return namesThisMachine(host) ? 'allowed' : 'foreign';
-    const bearer = /^Bearer +(\S+)$/i.exec(authorization)?.[1] ?? '';
-    const session = this.#session(request, this.#token);
-    const known = same(bearer, this.#token) || cookie.split(';').some((pair) => same(pair.trim(), session));
-    return known ? 'allowed' : 'anonymous';
+  knows(request: IncomingMessage): boolean {
+    return bears(request, this.token);
   }
 
-  /** The `Set-Cookie` header for a browser that gave the right token. */
-  signIn(request: IncomingMessage, given: string): string | undefined {
-    if (this.#token === undefined || !same(given.trim(), this.#token)) return undefined;
-    const secure = request.headers['x-forwarded-proto'] === 'https' ? '; Secure' : '';
-    return `${this.#session(request, this.#token)}; HttpOnly; SameSite=Strict${secure}`;
+  /** A browser's download can send no header, so its address carries this. It is good for one file and one minute. */
+  passFor(file: string, until = Date.now() + PASS_MS): string {
+    return `${until}-${createHmac('sha256', this.#passKey).update(`${until} ${file}`).digest('hex')}`;
   }
 
-  /** It outlives a restart of the server. All ports of a host share their cookies, so it is good for this port alone. */
-  #session({ socket: { localPort = 0 } }: IncomingMessage, token: string): string {
-    return `entente-${localPort}=${createHmac('sha256', token).update(`session ${localPort}`).digest('hex')}`;
+  honours(pass: string, file: string): boolean {
+    const until = parseInt(pass);
+    return Date.now() <= until && sameSecret(pass, this.passFor(file, until));
   }
-}
-
-/** Any port will do: a tunnel has its own. */
-function namesThisMachine(host = ''): boolean {
-  try {
-    return isLoopback(parseAddress(host, 80).host);
-  } catch {
-    return false;
-  }
-}
-
-function same(a: string, b: string): boolean {
-  const digest = (text: string): Buffer => createHash('sha256').update(text).digest();
-  return timingSafeEqual(digest(a), digest(b));
 }

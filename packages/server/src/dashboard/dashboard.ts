@@ -1,9 +1,10 @@
 import { once } from 'node:events';
-import { createServer } from 'node:http';
-import type { AddressInfo } from 'node:net';
+import { createServer, type IncomingMessage } from 'node:http';
+import type { AddressInfo, Socket } from 'node:net';
 import { z } from 'zod';
 import { createLogger, formatAddress, isLoopback, isWildcard, listenError, messageOf, parseAddress } from '#core';
 import { checkOptions, OPTIONAL, systemCode, type Logger } from '#core';
+import { BoundedSockets } from '../listener/sockets.js';
 import { Access } from './access.js';
 import { Feed } from './feed.js';
 import { loadPage } from './html.js';
@@ -11,7 +12,7 @@ import { refuse, route } from './routes.js';
 import { RunReader } from './run-reader.js';
 
 const DEFAULT_PORT = 7480;
-/** So that visitors cannot use up the descriptors that the parties need. */
+/** Of strangers, and again of those who have signed in. The parties need descriptors too. */
 const MOST_CONNECTIONS = 128;
 /** How long a page gets to take its last update, or a download to end. */
 const CLOSING_MS = 2000;
@@ -22,7 +23,7 @@ export interface DashboardOptions {
   readonly folder: string;
   /** `HOST:PORT`. By default `127.0.0.1:7480`, or a free port if that is taken. Any other machine needs a `token`. */
   readonly listen?: string | undefined;
-  /** What a visitor must give: at least 16 characters. */
+  /** What a visitor must give: at least 16 characters. By default a random one, which `url` then carries. */
   readonly token?: string | undefined;
   /** Standard error by default. */
   readonly log?: Logger | undefined;
@@ -30,8 +31,10 @@ export interface DashboardOptions {
 
 /** A dashboard that is being served. */
 export interface Dashboard {
-  /** With the real port. */
+  /** With the real port. Unless a token was given, this link signs in, so keep it out of logs. */
   readonly url: string;
+  /** What a program sends as `Authorization: Bearer TOKEN`. */
+  readonly token: string;
   /** Sends open pages the last state of the run, and stops serving. */
   close(): Promise<void>;
 }
@@ -44,7 +47,12 @@ export async function serveDashboard(options: DashboardOptions): Promise<Dashboa
   const address = parseAddress(listen ?? '127.0.0.1', DEFAULT_PORT);
   const access = new Access(address, token);
   const feed = new Feed(new RunReader(folder));
-  const site = { folder, access, feed, page: await loadPage() };
+  const [strangers, visitors] = [new BoundedSockets(MOST_CONNECTIONS), new BoundedSockets(MOST_CONNECTIONS)];
+  const onAdmitted = ({ socket }: IncomingMessage): void => {
+    strangers.release(socket);
+    visitors.add(socket);
+  };
+  const site = { folder, access, feed, onAdmitted, page: await loadPage() };
   const server = createServer((request, response) => {
     route(site, request, response).catch((error: unknown) => {
       log.debug(`The dashboard could not answer: ${messageOf(error)}`);
@@ -52,7 +60,7 @@ export async function serveDashboard(options: DashboardOptions): Promise<Dashboa
       else refuse(response, 500, 'The run folder cannot be read just now. The page says why.');
     });
   });
-  server.maxConnections = MOST_CONNECTIONS;
+  server.on('connection', (socket: Socket) => strangers.add(socket));
   const listenOn = (port: number): Promise<unknown> => once(server.listen({ ...address, port }), 'listening');
   await listenOn(address.port)
     .catch((error: unknown) => {
@@ -64,7 +72,8 @@ export async function serveDashboard(options: DashboardOptions): Promise<Dashboa
     });
 
   const host = isWildcard(address.host) ? 'localhost' : address.host;
-  const url = `http://${formatAddress({ host, port: (server.address() as AddressInfo).port })}/`;
+  const signIn = token === undefined ? `#token=${access.token}` : '';
+  const url = `http://${formatAddress({ host, port: (server.address() as AddressInfo).port })}/${signIn}`;
   if (!isLoopback(address.host)) {
     log.warn(
       'The dashboard speaks plain HTTP. Unless you trust the network, put a TLS proxy or an SSH tunnel before it.',
@@ -73,9 +82,10 @@ export async function serveDashboard(options: DashboardOptions): Promise<Dashboa
   const close = async (): Promise<void> => {
     await feed.close();
     const closed = new Promise((resolve) => server.close(resolve));
+    for (const socket of strangers) socket.destroy();
     const impatience = setTimeout(() => server.closeAllConnections(), CLOSING_MS);
     await closed;
     clearTimeout(impatience);
   };
-  return { url, close };
+  return { url, token: access.token, close };
 }

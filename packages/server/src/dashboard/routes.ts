@@ -1,7 +1,6 @@
 import { open } from 'node:fs/promises';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { basename, join } from 'node:path';
-import { text as readText } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
 import { MANIFEST_FILE, manifestFile } from '../folder/manifest.js';
 import type { Access } from './access.js';
@@ -11,7 +10,7 @@ import type { Page } from './html.js';
 import type { Start } from './view.js';
 
 const FILES = '/files/';
-const LONGEST_SIGN_IN = 1024;
+const PASSES = '/passes/';
 
 const HEADERS = new Map([
   ['cache-control', 'no-store'],
@@ -26,27 +25,29 @@ export interface Site {
   readonly access: Access;
   readonly page: Page;
   readonly feed: Feed;
+  /** The request has shown the token, or a pass. */
+  readonly onAdmitted: (request: IncomingMessage) => void;
 }
 
 export async function route(site: Site, request: IncomingMessage, response: ServerResponse): Promise<void> {
   const { access, feed } = site;
-  const [path = ''] = (request.url ?? '').split('?');
-  const methods = path === '/session' ? ['GET', 'POST'] : ['GET'];
-  const visitor = access.judge(request);
+  const [path = '', query] = (request.url ?? '').split('?');
+  const file = path.startsWith(FILES) ? decoded(path.slice(FILES.length)) : undefined;
+  const pass = new URLSearchParams(query).get('pass') ?? '';
+  const admitted = access.knows(request) || (file !== undefined && access.honours(pass, file));
+  if (admitted) site.onAdmitted(request);
+  const live = async (): Promise<Start> => ({ mode: 'live', view: await feed.current(), now: Date.now() });
   response.setHeaders(HEADERS);
-  if (visitor === 'foreign') {
-    refuse(response, 403, 'Open the dashboard as localhost or 127.0.0.1. Under any other name it needs a token.');
-  } else if (!methods.includes(request.method ?? '')) {
-    refuse(response.setHeader('allow', methods.join(', ')), 405, `This takes only ${methods.join(' and ')}.`);
-  } else if (request.method === 'POST') await signIn(access, request, response);
-  else if (visitor === 'anonymous') {
+  if (request.method !== 'GET') refuse(response.setHeader('allow', 'GET'), 405, 'This takes only GET.');
+  else if (!admitted) {
     response.setHeader('www-authenticate', 'Bearer');
     if (path === '/') show(site, response, { mode: 'sign-in' });
     else refuse(response, 401, "Give the dashboard's token.");
-  } else if (path === '/') show(site, response, { mode: 'live', view: await feed.current(), now: Date.now() });
-  else if (path === '/session') response.writeHead(204).end();
+  } else if (path === '/') show(site, response, await live());
+  else if (path === '/view') send(response, 'application/json', JSON.stringify(await live()));
   else if (path === '/events') await feed.subscribe(response);
-  else if (path.startsWith(FILES)) await download(site.folder, path.slice(FILES.length), response);
+  else if (path.startsWith(PASSES)) send(response, 'text/plain', access.passFor(decoded(path.slice(PASSES.length))));
+  else if (file !== undefined) await download(site.folder, file, response);
   else refuse(response, 404, 'There is no such page.');
 }
 
@@ -60,17 +61,13 @@ function show({ page }: Site, response: ServerResponse, start: Start): void {
   response.end(page.html(start));
 }
 
-/** The token comes as the body, so that it is in no address bar, history or proxy's log. */
-async function signIn(access: Access, request: IncomingMessage, response: ServerResponse): Promise<void> {
-  const short = Number(request.headers['content-length']) <= LONGEST_SIGN_IN;
-  const cookie = short ? access.signIn(request, await readText(request)) : undefined;
-  if (cookie === undefined) refuse(response.setHeader('connection', 'close'), 401, 'That is not the token.');
-  else response.writeHead(204, { 'set-cookie': cookie }).end();
+function send(response: ServerResponse, type: string, body: string): void {
+  response.writeHead(200, { 'content-type': type }).end(body);
 }
 
-async function download(folder: string, encoded: string, response: ServerResponse): Promise<void> {
+async function download(folder: string, name: string, response: ServerResponse): Promise<void> {
   const manifest = await manifestFile.read(join(folder, MANIFEST_FILE));
-  const path = manifest && locate(folder, manifest, decoded(encoded));
+  const path = manifest && locate(folder, manifest, name);
   // Once it is open, pruning cannot cut it short.
   const file = path === undefined ? undefined : await open(path).catch(() => undefined);
   if (path === undefined || !file) {

@@ -2,6 +2,7 @@ import { EntenteError, messageOf, wire } from '#core';
 import type { Ending } from '../folder/manifest.js';
 import type { ServerContext } from '../run/context.js';
 import type { Course, RunResult } from '../run/run.js';
+import { ValidationDataError } from '../run/validation.js';
 
 export async function playToEnd(context: ServerContext, run: Course): Promise<RunResult> {
   let result: RunResult;
@@ -32,5 +33,10 @@ export async function conclude({ folder, lobby, log }: ServerContext, error: unk
 
 export function endingOf(error: unknown): Ending {
   const stopped = error instanceof EntenteError && (error.code === 'stopped' || error.code === 'disk');
-  return { status: stopped ? 'stopped' : 'failed', reason: messageOf(error) };
+  // The reason goes into the report and to trackers.
+  const reason =
+    error instanceof ValidationDataError
+      ? "The server's validation data could not be used. The command's error says why."
+      : messageOf(error);
+  return { status: stopped ? 'stopped' : 'failed', reason };
 }

@@ -44,7 +44,7 @@ export async function expose(
   const metrics =
     options.metrics === undefined
       ? undefined
-      : await (await import('../metrics.js')).serveMetrics(options.metrics, status);
+      : await (await import('../metrics.js')).serveMetrics(options.metrics, options.metricsToken, status);
   cleanup.add(() => metrics?.close());
   const listener = await listen({
     address: options.listen,

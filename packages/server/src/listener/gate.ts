@@ -1,8 +1,11 @@
 import type { Socket } from 'node:net';
-import type { ServerDuplexStream } from '@grpc/grpc-js';
-import { FEDERATION_SERVICE, type Credentials, type Logger, type wire } from '#core';
+import { status, type ServerDuplexStream } from '@grpc/grpc-js';
+import { FEDERATION_SERVICE, SESSION_PASS, type Credentials, type Logger, type wire } from '#core';
+import { sameSecret } from '../token.js';
 import { Endpoint } from './endpoint.js';
+import { MOST_STRANGERS } from './guests.js';
 import type { Operation } from './operation.js';
+import { BoundedSockets } from './sockets.js';
 
 /** A party's stream, at the server. */
 export type SessionCall = ServerDuplexStream<wire.SessionRequest, wire.SessionResponse>;
@@ -28,15 +31,31 @@ export interface Gate {
   drain(): Promise<void>;
 }
 
-/** Lets everyone do everything, without TLS. */
-export function insecureGate(host: Host, operation: Operation): Gate {
+/** Lets everyone do everything, without TLS. With a `pass`, only those who give it get a session. */
+export function insecureGate(host: Host, operation: Operation, pass: string | undefined): Gate {
   const endpoint = new Endpoint();
-  endpoint.grpc.addService(FEDERATION_SERVICE, { session: (call: SessionCall) => host.onSession(call, undefined) });
+  const strangers = new BoundedSockets(MOST_STRANGERS);
+  const session = (call: SessionCall): void => {
+    if (pass !== undefined && !sameSecret(String(call.metadata.get(SESSION_PASS)[0]), pass)) {
+      call.emit('error', { code: status.PERMISSION_DENIED, details: 'A simulation admits only its own parties.' });
+      return;
+    }
+    const peer = call.getPeer();
+    const socket = [...strangers].find(
+      ({ remoteAddress = '', remotePort = 0 }) => `${remoteAddress}:${remotePort}` === peer,
+    );
+    if (socket) strangers.release(socket);
+    host.onSession(call, undefined);
+  };
+  endpoint.grpc.addService(FEDERATION_SERVICE, { session });
   operation.addHealth(endpoint.grpc);
   operation.addReflection(endpoint.grpc);
   return {
     invites: new Map(),
-    admit: (socket) => endpoint.serve(socket),
+    admit(socket) {
+      strangers.add(socket);
+      endpoint.serve(socket);
+    },
     drain() {
       endpoint.drain();
       return Promise.resolve();

@@ -1,10 +1,11 @@
 import type { Socket } from 'node:net';
+import { withinDescriptors } from './sockets.js';
 
 /** A stranger has this long to shake hands and enrol, or to check health. */
 const STRANGER_MS = 20_000;
 const STRANGER_BYTES = 64 << 10;
 /** Enough for a large federation to reconnect at once. */
-const MOST_STRANGERS = 2048;
+export const MOST_STRANGERS = 2048;
 const MOST_CONNECTIONS_PER_PARTY = 16;
 /** How long a party whose key is void keeps its connection, so that it can be told why. */
 const PARTING_MS = 1000;
@@ -28,11 +29,12 @@ export class Guests {
   /** Each party's connections, oldest first, with the key that each showed. */
   readonly #parties = new Map<string, Map<Socket, string>>();
   readonly #parting = new Map<Socket, number>();
+  readonly #mostStrangers = withinDescriptors(MOST_STRANGERS);
 
   arrive(socket: Socket): void {
     // The oldest makes room, so that idle strangers cannot keep a party out.
     const [oldest] = this.#strangers;
-    if (oldest && this.#strangers.size >= MOST_STRANGERS) {
+    if (oldest && this.#strangers.size >= this.#mostStrangers) {
       oldest[1].socket.destroy();
       this.#strangers.delete(oldest[0]);
     }

@@ -18,7 +18,8 @@ export type Security = { readonly insecure: true } | ({ readonly insecure?: fals
 export interface ListenOptions extends Host {
   /** `HOST:PORT`. Port 0 picks a free one. */
   readonly address: string;
-  readonly security: Security;
+  /** A simulation's has the `pass` that its parties give. */
+  readonly security: Security & { readonly pass?: string };
   /** The parties to write invites for. */
   readonly parties: readonly string[];
 }
@@ -58,7 +59,7 @@ export async function listen(options: ListenOptions): Promise<Listener> {
 
   try {
     gate = security.insecure
-      ? insecureGate(options, operation)
+      ? insecureGate(options, operation, security.pass)
       : await SecureGate.open(await openFederation(security, { listening, parties, log }), options, operation);
   } catch (error) {
     tcp.close();

@@ -14,7 +14,7 @@ export type Measurer = (weights: Tensors) => Promise<Evaluation>;
 interface MeasurerOptions {
   /** Frees the model's graph, which otherwise lasts until `close`. */
   readonly cleanup?: Cleanup;
-  /** If the rows are pictures, it is given what predicts a few of them for the dashboard. */
+  /** If the rows are pictures that their owner chose to show, it is given what predicts a few of them for the dashboard. */
   readonly onSampler?: (sampler: Sampler) => void;
 }
 
@@ -66,6 +66,14 @@ export function refuseIdleSettings({
   throw new EntenteError('usage', message);
 }
 
+/** Its message can quote a cell or name a picture, so it is kept out of the run folder. */
+export class ValidationDataError extends EntenteError {}
+
+function blameData(error: unknown): never {
+  const isData = error instanceof EntenteError && error.code === 'data';
+  throw isData ? new ValidationDataError('data', error.message, { cause: error }) : error;
+}
+
 /** The server's own validation data. */
 export class ServerValidation {
   /** Changes if the rows do. */
@@ -76,28 +84,40 @@ export class ServerValidation {
     private readonly plan: Plan,
     private readonly file: ValidationFile,
     private readonly runtime: Runtime,
+    private readonly showsSamples: boolean,
   ) {}
 
   /** Reads the file once without a schema, so that a fault in it shows before any party joins. */
-  static async open(plan: Plan, given: ValidationFile & RuntimeOptions, log: Logger): Promise<ServerValidation> {
-    const { path, format, device, threads } = given;
+  static async open(
+    plan: Plan,
+    given: ValidationFile & RuntimeOptions & { readonly showSamples?: boolean | undefined },
+    log: Logger,
+  ): Promise<ServerValidation> {
+    const { path, format, device, threads, showSamples = true } = given;
     const { job, registry } = plan;
     const configurations = job.search && expandSearch(job, job.search).configurations;
     checkCombination(job, registry, { configurations, serverValidates: true });
-    const validation = new ServerValidation(plan, { path, format }, await Runtime.open({ device, threads }));
+    const validation = new ServerValidation(
+      plan,
+      { path, format },
+      await Runtime.open({ device, threads }),
+      showSamples,
+    );
     validation.fingerprint = await (await validation.#read(undefined, log)).fingerprint();
     return validation;
   }
 
   /** All models have one schema. */
   async measurer(meta: ModelMeta, model: Model, { cleanup, onSampler }: MeasurerOptions = {}): Promise<Measurer> {
-    const data = await (this.#data ??= this.#read(meta.schema, SILENT).then((source) => source.encode(meta.schema)));
+    const data = await (this.#data ??= this.#read(meta.schema, SILENT)
+      .then((source) => source.encode(meta.schema))
+      .catch(blameData));
     const runtime = this.runtime.scope();
     cleanup?.add(() => runtime.close());
     const setup = { meta, model, runtime, registry: this.plan.registry };
-    const [evaluator, sampler] = [new Evaluator(setup), onSampler && Sampler.of(setup, data)];
+    const [evaluator, sampler] = [new Evaluator(setup), this.showsSamples && onSampler && Sampler.of(setup, data)];
     if (sampler) onSampler?.(sampler);
-    return (weights) => evaluator.evaluate({ weights, data });
+    return (weights) => evaluator.evaluate({ weights, data }).catch(blameData);
   }
 
   close(): Promise<void> {
