@@ -12,6 +12,7 @@ const SUITES = [
   'compression',
   'secure',
   'search',
+  'validation',
   'tracking',
   'pipeline',
 ];

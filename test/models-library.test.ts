@@ -105,13 +105,12 @@ test('rows keep their order across batches, and tallies agree with the exact mea
     const [small, large] = [await count(trials[0]), await count(trials[1])];
     return small.map((sum, i) => sum + large[i]);
   };
-  const tallies = await sumOver(async (trial) => (await evaluator.tally(trial)).tally);
-  const recount = (cuts) => sumOver((trial) => evaluator.recount(trial, cuts));
-  const { measures: summed } = await evaluationOfTally(tallies, { schema: meta.schema, registry, recount });
+  const tallies = await sumOver(async (trial) => (await evaluator.tally(trial, 1)).tally);
+  const { measures: summed } = evaluationOfTally(tallies, { schema: meta.schema, registry });
   const exact = await evaluate(model, fileOf(lines));
   expect(Object.keys(summed)).toEqual(['loss', 'accuracy', 'precision', 'recall', 'f1', 'auc', 'ks', 'rows']);
   expectClose(Object.values(summed), Object.values(exact), 1e-3);
-  await expect(evaluator.tally(await trialOf(lines, AbortSignal.abort()))).rejects.toThrow('aborted');
+  await expect(evaluator.tally(await trialOf(lines, AbortSignal.abort()), 1)).rejects.toThrow('aborted');
 });
 
 test("a trainer's own predict gives the scores, from its settings and saved data", async () => {

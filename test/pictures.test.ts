@@ -220,7 +220,8 @@ describe('scenes', () => {
       validation: { share: 0.3 },
     };
     const data = { a: await scene(1), b: await scene(2) };
-    const { out, history } = await train(job, data);
+    // The region has only a few chunks.
+    const { out, history } = await train(job, data, { party: { policy: { smallest_cell: 1 } } });
     expect(history.at(-1).validation.loss).toBeLessThan(0.05);
     const restored = join(scratch(), 'restored.tif');
     await withModel(out, async (model) => {

@@ -61,7 +61,7 @@ describe('a run', () => {
     const halves = { biscoe: rows.slice(0, 20), dream: rows.slice(20) };
     const validate = (name) => {
       writeFileSync(join(site.folder, `${name}.csv`), [header, ...halves[name]].join('\n'));
-      return { validate: join(site.folder, `${name}.csv`) };
+      return { validate: join(site.folder, `${name}.csv`), policy: { smallest_cell: 1 } };
     };
     await site.run({}, { validate: penguins('test') }, (name) => (halves[name] ? validate(name) : {}));
     const history = historyOf(site.out);

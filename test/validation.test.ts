@@ -13,6 +13,7 @@ import { folderWith } from './support/saved-model.js';
 const diagnosticsOf = (out) => JSON.parse(readFileSync(join(out, 'diagnostics.json'), 'utf8'));
 const validatedRounds = (out) => historyOf(out).flatMap(({ round, validation }) => (validation ? [round] : []));
 const PLAIN = { secure_aggregation: false };
+const ANY_CELL = { policy: { smallest_cell: 1 } };
 const SHARE = { validation: { share: 0.25 } };
 
 /** A federation on generated tables: `{ party: ['x,y', ...lines] }`. */
@@ -68,7 +69,7 @@ test("a party's min_peers keeps its tally back where nobody else validates, even
 describe("a policy's tallies: false", () => {
   const job = { ...LINE, ...PLAIN, ...SHARE };
   const withheld = { policy: { tallies: false } };
-  const rows = ['x,y', ...Array.from({ length: 8 }, (_, i) => `${i},${i % 3}`)];
+  const rows = ['x,y', ...Array.from({ length: 80 }, (_, i) => `${i},${i % 3}`)];
 
   async function run(atB, up) {
     const site = siteWith({ a: rows, b: rows });
@@ -81,7 +82,7 @@ describe("a policy's tallies: false", () => {
 
   test('leaves its rows out of the measures, changes no weight, and refuses rounds: 0', async () => {
     const [open, closed] = [await run({}), await run(withheld)];
-    expect([open.last.validation.rows, closed.last.validation.rows]).toEqual([4, 2]);
+    expect(open.last.validation.rows).toBe(2 * closed.last.validation.rows);
     expect(closed.checkpoint.weights).toEqual(open.checkpoint.weights);
     expect(closed.said).toMatch(/lacks the rows of b, whose policy/);
     const site = federation();
@@ -94,7 +95,7 @@ describe("a policy's tallies: false", () => {
     const { last, said } = await run(withheld, ({ message }) => {
       if (message.value?.validates === false) message.value.validates = true;
     });
-    expect(last.validation.rows).toBe(2);
+    expect(last.validation.rows).toBe((await run(withheld)).last.validation.rows);
     expect(said).toMatch(/goes on without b/);
   });
 });
@@ -116,7 +117,13 @@ describe('validation.share', () => {
     const sides = {};
     for (const party of ['a', 'b']) {
       const alone = siteWith(tables);
-      const { checkpoint, last } = await runAll(alone, { ...LINE, ...PLAIN, ...SHARE, parties: [party] }, alone.fileOf);
+      const { checkpoint, last } = await runAll(
+        alone,
+        { ...LINE, ...PLAIN, ...SHARE, parties: [party] },
+        alone.fileOf,
+        {},
+        ANY_CELL,
+      );
       const [header, ...lines] = tables[party];
       const sum = Math.round(checkpoint.meta.schema.columns[0].mean * (lines.length - last.validation.rows));
       sides[party] = [header, ...lines.filter((_, i) => sum & (1 << i))];
@@ -125,10 +132,11 @@ describe('validation.share', () => {
     expect(Object.values(sides).map((lines) => lines.length - 1)).toEqual([10, 2, 3, 2]);
 
     const [shared, cut] = [siteWith(tables), siteWith(sides)];
-    const drawn = await runAll(shared, { ...LINE, ...SHARE }, shared.fileOf);
+    const drawn = await runAll(shared, { ...LINE, ...SHARE }, shared.fileOf, {}, ANY_CELL);
     // A party's own file goes before the share.
     const server = await cut.serve({ ...LINE, ...SHARE });
-    for (const name of LINE.parties) cut.party(name, { data: cut.fileOf(name), validate: cut.fileOf(`${name}-held`) });
+    for (const name of LINE.parties)
+      cut.party(name, { data: cut.fileOf(name), validate: cut.fileOf(`${name}-held`), ...ANY_CELL });
     const given = await server.finished;
     expect(drawn.checkpoint.weights).toEqual(given.checkpoint.weights);
     expect(drawn.checkpoint.meta.schema).toEqual(given.checkpoint.meta.schema);
@@ -185,7 +193,8 @@ describe('validation.share', () => {
       optimizer: { optimizer: 'SGD', lr: 0.001 },
       dataset: { name: 'counting' },
     };
-    const run = (honours) => runAll(federation(), job, () => penguins('test'), { plugins: [counting(honours)] });
+    const run = (honours) =>
+      runAll(federation(), job, () => penguins('test'), { plugins: [counting(honours)] }, ANY_CELL);
     expect((await run(true)).last.validation.rows).toBe(8);
     await expect(run(false)).rejects.toThrow(/"counting" ignores the positions/);
   });
@@ -199,27 +208,47 @@ describe('dataset.group', () => {
   const GROUPED = { ...LINE, ...SHARE, dataset: { group: 'patient' } };
 
   test('keeps each patient on one side, is no input, and never leaves the party', async () => {
-    const site = siteWith({ a: patients(0, 9), b: patients(9, 14), test: patients(13, 15) });
+    const site = siteWith({ a: patients(0, 60), b: patients(60, 65), test: patients(64, 74) });
     const server = await site.serve(GROUPED, { validate: site.fileOf('test') });
     const sent = [];
     const relay = await startRelay(server.address, { up: ({ message }) => void sent.push(message) });
-    site.party('a', { server: relay, data: site.fileOf('a') });
+    const first = site.party('a', { server: relay, data: site.fileOf('a') });
     const own = site.party('b', { server: relay, data: site.fileOf('b'), validate: site.fileOf('test') });
     const { checkpoint, last } = await server.finished;
-    expect(last.party_validation.rows).toBe(28 + 14);
+    const held = Number(/Holding (\d+) rows/.exec(first.log.text())[1]);
+    expect([held % 7, last.party_validation.rows]).toEqual([0, held + 70]);
     expect(checkpoint.meta.schema.columns.map(({ name }) => name)).toEqual(['x']);
     expect(JSON.stringify(sent)).not.toMatch(/secret|patient/);
     expect(own.log.text()).toMatch(/have 1 group in common/);
   });
+
+  test('counts people, not rows: a party with too few tells nothing of them, and the run goes on', async () => {
+    const nameless = patients(0, 20).map((line) => line.replace(/^.*?,/, ''));
+    const site = siteWith({ many: patients(0, 20), nine: patients(20, 29), ten: patients(30, 40), nameless });
+    const files = { a: ['many', 'ten'], b: ['many', 'ten'], c: ['nine', 'nine'], d: ['many', 'nameless'] };
+    const server = await site.serve({ ...GROUPED, parties: Object.keys(files), party_measures: true });
+    const [, , c, d] = Object.entries(files).map(([name, [data, validate]]) =>
+      site.party(name, { data: site.fileOf(data), validate: site.fileOf(validate), policy: { party_measures: true } }),
+    );
+    const { last } = await server.finished;
+    expect([last.parties, last.validation.rows]).toEqual([['a', 'b', 'c', 'd'], 140]);
+    expect(last.by_party.c.validation).toBeUndefined();
+    expect(last.by_party.d.validation).toBeUndefined();
+    expect(server.log.text()).toMatch(/lacks the rows of c and d, .*fewer than its smallest cell/);
+    expect(c.log.text()).toMatch(/tells nothing .* validates on 9 people, and its smallest cell is 10/);
+    expect(d.log.text()).toMatch(/tells nothing .* lacks the column that dataset.group names/);
+  });
 });
 
 describe('measures from sums', () => {
-  // The logits lie within a millionth of each other, so the first bins cannot order them.
-  const bunch = (from, rows) => [
+  const scored = (from, rows) => [
     'x,y',
-    ...Array.from({ length: rows }, (_, i) => `${(((from + i) * 37) % 101) * 1e-7},${Number((from + i) % 3 === 0)}`),
+    ...Array.from({ length: rows }, (_, i) => {
+      const rank = ((from + i) * 37) % 301;
+      return `${rank / 50 - 3},${Number(rank + ((rank * 7919) % 200) > 250)}`;
+    }),
   ];
-  const TABLES = { a: bunch(0, 40), b: bunch(40, 25), c: bunch(65, 30), all: bunch(0, 95) };
+  const TABLES = { a: scored(0, 120), b: scored(120, 85), c: scored(205, 90), all: scored(0, 295), few: scored(0, 9) };
 
   async function evaluation(changes) {
     const site = siteWith(TABLES);
@@ -243,37 +272,50 @@ describe('measures from sums', () => {
     };
     return { site, job, through };
   }
-  const isRecount = ({ stage }) => stage.$case === 'validate' && stage.value.scoreCuts.length > 0;
 
-  test.each([true, false])('equal those of the pooled rows after recounts (masked: %s)', async (masked) => {
-    const { site, job } = await evaluation({ secure_aggregation: masked });
-    const { last } = await runAll(site, job, site.fileOf);
-    const model = await TrainedModel.load(site.out);
-    const exact = await model.evaluate(site.fileOf('all')).finally(() => model.close());
-    expect(Object.keys(last.validation)).toEqual(Object.keys(exact));
-    expectClose(Object.values(last.validation), Object.values(exact), 5e-4);
-  });
+  test.each([true, false])(
+    'are those of the pooled rows, but for the order in a group (masked: %s)',
+    async (masked) => {
+      const { site, job } = await evaluation({ secure_aggregation: masked });
+      const { last } = await runAll(site, job, site.fileOf);
+      const model = await TrainedModel.load(site.out);
+      const exact = await model.evaluate(site.fileOf('all')).finally(() => model.close());
+      expect(Object.keys(last.validation)).toEqual(Object.keys(exact));
+      const others = ({ loss, accuracy, precision, recall, f1, rows }) => [loss, accuracy, precision, recall, f1, rows];
+      expectClose(others(last.validation), others(exact), 1e-6);
+      expectClose([last.validation.auc], [exact.auc], 0.03);
+      expectClose([last.validation.ks], [exact.ks], 0.1);
+    },
+  );
 
-  test.each([true, false])('leave AUC out if a party is lost before its recount (masked: %s)', async (masked) => {
-    const { through } = await evaluation({ secure_aggregation: masked, min_parties: 2 });
-    const { server } = await through(
-      (task, link) => !(link.party === 'c' && isRecount(task)) || link.fail(task, 'data'),
+  test("a party's own measures follow from its groups, and only its log has the exact ones", async () => {
+    const { site, job } = await evaluation({ party_measures: true });
+    const server = await site.serve(job);
+    // One group of all its rows, one of each row, and the usual.
+    const cells = { a: 120, b: 1, c: undefined };
+    const parties = Object.entries(cells).map(([name, cell]) =>
+      site.party(name, { data: site.fileOf(name), policy: { party_measures: true, smallest_cell: cell } }),
     );
-    const { last } = await server.finished;
-    expect(Object.keys(last.validation)).toEqual(['loss', 'accuracy', 'precision', 'recall', 'f1', 'rows']);
-    expect(last.validation.rows).toBe(95);
-    expect(server.log.text()).toMatch(/lost a party before its end/);
+    const { by_party: told } = (await server.finished).last;
+    const [a, b, c] = parties.map(({ log }) => log.entries.find(({ event }) => event === 'validation').measures);
+    expect(a.auc).toBeGreaterThan(0.8);
+    expect(told.a.validation).toMatchObject({ auc: 0.5, ks: 0, loss: a.loss });
+    expect(told.b.validation).toEqual(b);
+    expect(told.c.validation.auc).not.toBe(c.auc);
   });
 
-  test('a party refuses a recount over fewer parties than the first count', async () => {
-    const { through } = await evaluation({ min_parties: 2 });
-    let recounting = false;
-    const { parties } = await through((task, link) => {
-      recounting ||= isRecount(task);
-      const stage = task.stage.$case === 'secure' && task.stage.value.stage;
-      if (recounting && link.party === 'a' && stage.$case === 'confirm') stage.value.survivors = ['a', 'b'];
-    });
-    expect((await parties[0].failure).message).toMatch(/over other parties than this one has already confirmed/);
+  test('an evaluation goes on without a party of nine rows, unless that leaves a sum of one', async () => {
+    const [three, two] = [await evaluation(), await evaluation({ parties: ['a', 'c'] })];
+    const run = ({ site, job }) => runAll(site, job, (name) => site.fileOf(name === 'c' ? 'few' : name));
+    expect((await run(three)).last).toMatchObject({ parties: ['a', 'b'], validation: { rows: 205 } });
+    await expect(run(two)).rejects.toThrow(/Too few parties can be measured without c/);
+  });
+
+  test("a search's training measures leave out a party of nine rows", async () => {
+    const search = { mode: 'federated', training_measures: true, space: { 'optimizer.lr': [0.1] } };
+    const { site, job } = await evaluation({ rounds: 1, initial_weights: undefined, search });
+    const { last } = await runAll(site, job, (name) => site.fileOf(name === 'c' ? 'few' : name));
+    expect(last).toMatchObject({ parties: ['a', 'b', 'c'], training: { rows: 205 } });
   });
 
   test('an evaluation takes no sum without a party that it needs, and can be run again', async () => {
@@ -294,10 +336,12 @@ test('diagnostics.json follows the newest and the best round, and is mended on r
   const stored = diagnosticsOf(site.out);
   expect(checkpoint.bestRound).toBe(1);
   expect(stored).toMatchObject({ format_version: 1, last: { round: 3, source: 'parties' }, best: { round: 1 } });
-  const { classes, counts } = stored.last.confusion;
+  const { classes, counts, mixed = 0 } = stored.last.confusion;
   expect(classes).toEqual(checkpoint.meta.schema.classes);
-  expect(counts.flat().reduce((sum, count) => sum + count)).toBe(last.validation.rows);
-  expect(counts.reduce((sum, row, i) => sum + row[i], 0) / last.validation.rows).toBe(last.validation.accuracy);
+  expect(counts.flat().reduce((sum, count) => sum + count, mixed)).toBe(last.validation.rows);
+  const unseenHits =
+    Math.round(last.validation.rows * last.validation.accuracy) - counts.reduce((sum, row, i) => sum + row[i], 0);
+  expect(unseenHits).toSatisfy((hits) => hits >= 0 && hits <= mixed);
   rmSync(join(site.out, 'diagnostics.json'));
   await (
     await site.serve(job)

@@ -6,11 +6,16 @@ import { tallyRows } from '../work/validation.js';
 import { ownMeta, type Materials } from '../work/workbench.js';
 
 /** Measures a round's model on the party's training rows. */
-export function measureTraining(task: wire.ValidateTask, context: RoundWork, materials: Materials): Promise<Finding> {
+export async function measureTraining(
+  task: wire.ValidateTask,
+  context: RoundWork,
+  materials: Materials,
+): Promise<Finding> {
   const { party, terms, workbench, work } = context;
   const runtime = materials.runtime.scope();
   const meta = ownMeta(terms, work.meta!);
   const evaluator = new Evaluator({ meta, model: workbench.model, runtime, registry: party.registry });
-  const sum = `the training measures of round ${task.round}`;
-  return tallyRows(task, context, { data: materials.data, evaluator, sum }).finally(() => runtime.close());
+  const sum = `the training tally of round ${task.round}`;
+  const rows = { data: materials.data, people: terms.people.training, evaluator, sum };
+  return (await tallyRows(task, context, rows).finally(() => runtime.close())).finding;
 }

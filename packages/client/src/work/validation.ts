@@ -1,24 +1,45 @@
-import { EntenteError, formatMeasures, jsonDigest, tensorsDigest, type wire } from '#core';
-import type { TrainerPlugin } from '#trainers';
+import { EntenteError, formatMeasures, tensorsDigest, type Measures, type wire } from '#core';
+import { evaluationOfTally, type TrainerPlugin, type Trial } from '#trainers';
 import { NEW_STATE } from '../state/warm-state.js';
 import { totalsFinding, type Finding } from './reply.js';
 import { digestOfTask, type RoundWork } from './round.js';
 import { SitOut } from './sit-out.js';
+import { smallestCellOf } from './validation-rows.js';
 import type { Workbench } from './workbench.js';
 
+type Validation = NonNullable<Workbench['validation']>;
+
 export async function validate(task: wire.ValidateTask, context: RoundWork): Promise<Finding> {
-  const { party, terms, workbench } = context;
   const { round } = task;
-  // Zeros in its place would count as a peer, and show the other party's measures.
-  if (!workbench.validation) throw new SitOut('data', 'it has no validation data any more');
-  if (round === 0 && task.scoreCuts.length === 0) await checkGivenModel(context);
-  const finding = await tallyRows(task, context, { ...workbench.validation, sum: `the validation of round ${round}` });
-  if (task.scoreCuts.length > 0) return finding;
-  (await party.tracking.feedOf(party.name, terms))?.validated(round, finding.own);
-  const fields = { event: 'validation', round, measures: finding.own };
-  const lead = round === 0 ? "The given model on this party's rows:" : `Round ${round}: own validation`;
-  party.log.info(`${lead} ${formatMeasures(finding.own)}`, fields);
+  if (context.terms.job.privacy) {
+    await validateAlone(task, context);
+    return totalsFinding(new Float64Array(), { sum: '', given: () => '' });
+  }
+  const validation = validationOf(context);
+  if (round === 0) await checkGivenModel(context);
+  const rows = { ...validation, people: context.terms.people.validation, sum: `the tally of round ${round}` };
+  const { finding, measures } = await tallyRows(task, context, rows);
+  await noteOwn(round, measures, context);
   return finding;
+}
+
+/** For the party's own log alone. */
+export async function validateAlone(task: wire.ValidateTask, context: RoundWork): Promise<void> {
+  const { data, evaluator } = validationOf(context);
+  const { measures } = await evaluator.evaluate({ ...(await modelOf(task, context)), data });
+  await noteOwn(task.round, measures, context);
+}
+
+function validationOf({ workbench }: RoundWork): Validation {
+  // Zeros in its place would count as a peer, and show the other party's measures.
+  if (!workbench.validation) throw new SitOut('data', 'it has no validation data');
+  return workbench.validation;
+}
+
+async function noteOwn(round: number, measures: Measures, { party, terms }: RoundWork): Promise<void> {
+  (await party.tracking.feedOf(party.name, terms))?.validated(round, measures);
+  const lead = round === 0 ? "The given model on this party's rows:" : `Round ${round}: own validation`;
+  party.log.info(`${lead} ${formatMeasures(measures)}`, { event: 'validation', round, measures });
 }
 
 /** The server's copy of an earlier run's model lacks what stayed at the parties. */
@@ -34,20 +55,26 @@ async function checkGivenModel({ party, terms, workbench: { model }, states }: R
   }
 }
 
-/** The tally of these rows or, if the task has cuts, their recount. Both are parts of one sum, over the same parties. */
-export async function tallyRows(
-  { round, stateRound, scoreCuts }: wire.ValidateTask,
-  context: RoundWork,
-  { data, evaluator, sum }: NonNullable<Workbench['validation']> & { readonly sum: string },
-): Promise<Finding> {
-  const { workbench, states, work, signal } = context;
+async function modelOf(
+  { stateRound }: wire.ValidateTask,
+  { workbench, states, work, signal }: RoundWork,
+): Promise<Omit<Trial, 'data'>> {
   const { extra, personal } = await states.after(stateRound, workbench.model);
-  const trial = { weights: new Map([...work.weights, ...personal]), data, extra, signal };
-  const part = scoreCuts.length > 0 ? jsonDigest(scoreCuts) : undefined;
-  // Other cuts for one party would keep its counts apart in the sum.
-  const given = (): string => jsonDigest([digestOfTask(context, { round, model: tensorsDigest(work.weights) }), part]);
-  if (part) return totalsFinding(await evaluator.recount(trial, scoreCuts), { sum, part, given });
-  const { tally, measures } = await evaluator.tally(trial);
+  return { weights: new Map([...work.weights, ...personal]), extra, signal };
+}
+
+/** The exact `measures` stay at the party. Those in the finding tell no more than its tally does. */
+export async function tallyRows(
+  task: wire.ValidateTask,
+  context: RoundWork,
+  { data, people, evaluator, sum }: Validation & Pick<Trial, 'people'> & { readonly sum: string },
+): Promise<{ finding: Finding; measures: Measures }> {
+  const { party, workbench, work } = context;
+  const trial = { ...(await modelOf(task, context)), data, people };
+  const { tally, measures } = await evaluator.tally(trial, smallestCellOf(party));
+  if (!tally) throw new SitOut('policy', 'its rows are fewer than its smallest cell');
   if (!tally.every(Number.isFinite)) throw new SitOut('diverged', "the model's outputs on its rows are not finite");
-  return totalsFinding(tally, { sum, given, own: measures });
+  const given = (): string => digestOfTask(context, { round: task.round, model: tensorsDigest(work.weights) });
+  const own = evaluationOfTally(tally, { schema: workbench.model.schema, registry: party.registry }).measures;
+  return { finding: totalsFinding(tally, { sum, given, own }), measures };
 }

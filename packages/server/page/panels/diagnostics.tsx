@@ -71,8 +71,10 @@ function aucOf({ round }: Diagnostics, { history, search, searchCurves }: View):
 /** A row gives several predictions where each pixel has one, or the label is several numbers. */
 function noteOn({ round, rows, source, confusion, residuals }: Diagnostics): string {
   const counts = confusion?.counts.flat() ?? residuals?.histogram.map(({ count }) => count) ?? [];
-  const predictions = counts.reduce((sum, count) => sum + count, 0);
+  const mixed = confusion?.mixed ?? 0;
+  const predictions = counts.reduce((sum, count) => sum + count, mixed);
   const several = predictions > rows ? `${whole(predictions)} predictions ` : '';
   const whose = source === 'server' ? "the server's" : "the parties'";
-  return `Round ${whole(round)}, ${several}on ${whose} ${counted(rows, 'validation row')}`;
+  const lacking = mixed > 0 ? `, less ${whole(mixed)} that are grouped to hide rare predictions` : '';
+  return `Round ${whole(round)}, ${several}on ${whose} ${counted(rows, 'validation row')}${lacking}`;
 }

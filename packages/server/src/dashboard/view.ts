@@ -114,6 +114,8 @@ export interface Confusion {
   readonly classes: readonly string[];
   /** By actual class, then by predicted. */
   readonly counts: readonly (readonly number[])[];
+  /** How many rows the counts lack, since a party predicts their class for too few. */
+  readonly mixed?: number | undefined;
 }
 
 export interface Roc {

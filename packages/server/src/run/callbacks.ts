@@ -1,4 +1,4 @@
-import { parseSettings, printable, type JsonObject, type Measures, type Tensors } from '#core';
+import { parseSettings, printable, type JsonObject, type Measures, type Tensors, SMALLEST_CELL } from '#core';
 import { describeAction, lrFactorOf, Panel, panelState, parseSchedule, planCallbacks } from '#trainers';
 import { reachOf, refuseValidation, requireTrainable } from '#trainers';
 import type { CallbackAction, Model, PanelState, Reach, Steering, Verdict } from '#trainers';
@@ -119,5 +119,5 @@ function whyNoValidation({ plan: { job }, attendance, lobby }: RunContext): stri
   const able = attendance.roster.filter((party) => !lobby.descriptionOf(party) || lobby.habitsOf(party).validates);
   if (able.length >= (job.secure_aggregation && !job.party_measures ? 2 : 1)) return undefined;
   const fault = able.length === 0 ? 'nothing is validated' : "one party's own measures are not collected";
-  return `${fault}. Give the server a --validate file, set validation.share, or set measure to train_loss.`;
+  return `${fault}. Give the server a --validate file, set validation.share, or set measure to train_loss. A party needs ${SMALLEST_CELL} validation rows.`;
 }

@@ -1,5 +1,5 @@
-import { listOf, type DataSchema, type ModelMeta } from '#core';
-import { countsLength, evaluationOfTally, tallyLength, type Evaluation } from '#trainers';
+import { counted, EntenteError, listOf, SMALLEST_CELL, type DataSchema, type ModelMeta } from '#core';
+import { evaluationOfTally, tallyLength, type Evaluation } from '#trainers';
 import { QuorumError } from '../coordination/faults.js';
 import type { Rules } from '../coordination/rules.js';
 import type { Assignment } from '../coordination/session.js';
@@ -7,6 +7,11 @@ import type { TrainedRound } from '../folder/held-round.js';
 import { BoundSumError } from '../secure/secure-sum.js';
 import type { RunContext } from './context.js';
 import { askForSum, type Totals } from './summing.js';
+
+/** With fewer rows at each party, or for each of several classes, groups move the measures by more than about 0.002. */
+const FINE_ROWS = { binary: 500, multi: 5 * SMALLEST_CELL };
+
+const WITHHELD = 'whose policy lets no tally leave, or whose validation rows are fewer than its smallest cell';
 
 /** The model to validate. */
 export type Subject = Pick<TrainedRound, 'weights' | 'savedState'> & {
@@ -30,35 +35,52 @@ export function validatorsOf({ attendance, lobby }: RunContext): string[] {
  */
 export async function validateAtParties(context: RunContext, subject: Subject): Promise<PartyValidation | undefined> {
   const label = `Validation of round ${subject.round}`;
-  if (subject.round <= context.plan.job.validation.every) warnOfWithheld(context);
-  for (let validators = validatorsOf(context); validators.length > 0;) {
+  if (subject.round <= context.plan.job.validation.every && context.plan.job.validation.share !== undefined) {
+    warnOfWithheld(context);
+  }
+  return withThoseAble(context, { label, parties: validatorsOf(context) }, (validators) =>
+    validateAt(context, subject, { ...context.attendance.validation(validators), label }),
+  );
+}
+
+/** Tries again without the parties that sit it out, for as long as any are left. */
+export async function withThoseAble<T>(
+  { log }: RunContext,
+  { label, parties }: { label: string; parties: readonly string[] },
+  attempt: (parties: readonly string[]) => Promise<T | undefined>,
+): Promise<T | undefined> {
+  for (let able = parties; able.length > 0;) {
     try {
-      return await validateAt(context, subject, { ...context.attendance.validation(validators), label });
+      return await attempt(able);
     } catch (error) {
       if (error instanceof BoundSumError) {
-        context.log.warn(`${label} is left out: it can be repeated only with the same parties, and not all are here.`);
+        log.warn(`${label} is left out: it can be repeated only with the same parties, and not all are here.`);
         break;
       }
       if (!isSitOut(error)) throw error;
-      context.log.warn(`${label} goes on without ${listOf(error.parties)}.`);
-      validators = validators.filter((party) => !error.parties.includes(party));
+      log.warn(`${label} goes on without ${listOf(error.parties)}.`);
+      able = able.filter((party) => !error.parties.includes(party));
     }
   }
   return undefined;
 }
 
-/** With a share every party has validation rows, so one that does not validate has a policy against it. */
-function warnOfWithheld({ plan, attendance, lobby, log }: RunContext): void {
-  if (plan.job.validation.share === undefined) return;
+/** Where every party has validation rows: those that keep them to themselves. */
+function warnOfWithheld({ attendance, lobby, log }: RunContext): string[] {
   const parties = attendance.roster.filter((party) => lobby.descriptionOf(party) && !lobby.habitsOf(party).validates);
-  if (parties.length > 0)
-    log.warn(`Validation lacks the rows of ${listOf(parties)}, whose policy lets no tally leave.`);
+  if (parties.length > 0) log.warn(`Validation lacks the rows of ${listOf(parties)}, ${WITHHELD}.`);
+  return parties;
 }
 
-/** Where the measures are the run's result, the job's quorum holds: no sum is taken over fewer parties. */
+/** Where the measures are the run's result, the job's quorum holds among the parties that may tell of their rows. */
 export async function evaluateAtParties(context: RunContext, subject: Subject): Promise<PartyValidation> {
-  // A quorum has a party at least, and two under masks.
-  return (await validateAt(context, subject, { ...context.attendance.setup(), label: 'The evaluation' }))!;
+  const [rules, withheld] = [context.attendance.setup(), warnOfWithheld(context)];
+  const parties = rules.parties.filter((party) => !withheld.includes(party));
+  const question = { ...rules, parties, quorum: Math.min(rules.quorum, parties.length), label: 'The evaluation' };
+  const validated = parties.length > 0 ? await validateAt(context, subject, question) : undefined;
+  if (validated) return validated;
+  const message = `Too few parties can be measured without ${listOf(withheld)}, ${WITHHELD}. Give them more validation data, or have each run \`entente evaluate\` for itself.`;
+  throw new EntenteError('data', message);
 }
 
 function isSitOut(error: unknown): error is QuorumError {
@@ -70,19 +92,17 @@ async function validateAt(
   { round, meta, weights, savedState }: Subject,
   question: Rules & { readonly label: string },
 ): Promise<PartyValidation | undefined> {
-  const { plan, attendance, lobby, dispatcher, folder, log } = context;
-  const { parties: validators, label } = question;
+  const { plan, lobby, dispatcher, folder, log } = context;
+  const { parties: validators } = question;
   const states = new Map(folder.progress?.states);
-  const assigning =
-    (scoreCuts: readonly number[]) =>
-    (party: string): Assignment => {
-      const stateRound = savedState.get(party) ? round : (states.get(party)?.last ?? 0);
-      return { meta, weights, stage: { $case: 'validate', value: { round, stateRound, scoreCuts: [...scoreCuts] } } };
-    };
+  const assign = (party: string): Assignment => {
+    const stateRound = savedState.get(party) ? round : (states.get(party)?.last ?? 0);
+    return { meta, weights, stage: { $case: 'validate', value: { round, stateRound, scoreCuts: [] } } };
+  };
   const isFirst = round <= plan.job.validation.every;
   if (plan.job.privacy) {
     if (isFirst) log.info("Under privacy, the parties' validation measures stay in their own logs.");
-    return dispatcher.ask({ ...question, assign: assigning([]) }, () => undefined);
+    return dispatcher.ask({ ...question, assign }, () => undefined);
   }
   const masked = plan.job.secure_aggregation && validators.length > 1;
   if (plan.job.secure_aggregation && !masked && !lobby.habitsOf(validators[0]!).sharesMeasures) {
@@ -93,38 +113,27 @@ async function validateAt(
       );
     return undefined;
   }
-  const ask: AskForTallies = (scoreCuts, length, counted) => {
-    const rules = counted ? attendance.validation(counted) : question;
-    // A run that can do without a party does not wait long for it to be counted again.
-    const patience = counted && plan.job.min_parties !== undefined ? rules.grace : rules.patience;
-    return askForSum(context, { ...rules, patience, label, assign: assigning(scoreCuts) }, { length, masked });
-  };
-  return poolValidation(context, { schema: meta.schema, label, ask });
+  const validated = await poolTallies(context, { ...question, assign }, { schema: meta.schema, masked });
+  if (validated && isFirst && isCoarse(validated, meta.schema)) {
+    log.info(
+      `Scores leave a party in groups of ${SMALLEST_CELL} rows or more, so with ${counted(validated.measures.rows!, 'validation row')} at ${counted(validated.own.size, 'party', 'parties')}, ${meta.schema.task === 'binary' ? 'all measures but loss' : 'precision, recall and f1'} are approximate. Each party's log has its own exact measures.`,
+    );
+  }
+  return validated;
 }
 
-/** Sends a validation task with these cuts, and sums the answers. A recount goes only to those that `counted` before. */
-export type AskForTallies = (
-  scoreCuts: readonly number[],
-  length: number,
-  counted?: readonly string[],
-) => Promise<Totals | undefined>;
+function isCoarse({ measures: { rows = 0 }, own }: PartyValidation, { task, classes, perPixel }: DataSchema): boolean {
+  if (task === 'regression' || perPixel) return false;
+  return rows / own.size < (task === 'binary' ? FINE_ROWS.binary : FINE_ROWS.multi * classes.length);
+}
 
-/** Sums the parties' tallies, and has them count again for as long as AUC and KS need finer bins. */
-export async function poolValidation(
-  { plan: { registry }, log }: Pick<RunContext, 'plan' | 'log'>,
-  { schema, label, ask }: { schema: DataSchema; label: string; ask: AskForTallies },
+/** Asks for the parties' tallies, and reads their sum. */
+export async function poolTallies(
+  context: RunContext,
+  question: Parameters<typeof askForSum>[1],
+  { schema, masked }: { schema: DataSchema; masked: boolean },
 ): Promise<PartyValidation | undefined> {
-  const totals = await ask([], tallyLength(schema, registry));
-  if (!totals) return undefined;
-  const counted = [...totals.own.keys()];
-  const recount = async (cuts: readonly number[]): Promise<Float64Array | undefined> => {
-    const again = await ask(cuts, countsLength(cuts), counted).catch((error: unknown) => {
-      if (error instanceof BoundSumError || isSitOut(error)) return undefined;
-      throw error;
-    });
-    if (again?.own.size === counted.length) return again.sums;
-    log.warn(`${label} lost a party before its end, so auc and ks are left out unless they are already within 0.001.`);
-    return undefined;
-  };
-  return { ...(await evaluationOfTally(totals.sums, { schema, registry, recount })), own: totals.own };
+  const { registry } = context.plan;
+  const totals = await askForSum(context, question, { length: tallyLength(schema, registry), masked });
+  return totals && { ...evaluationOfTally(totals.sums, { schema, registry }), own: totals.own };
 }

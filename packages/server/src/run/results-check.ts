@@ -1,4 +1,4 @@
-import { EntenteError, quote } from '#core';
+import { EntenteError, quote, SMALLEST_CELL } from '#core';
 import type { Model } from '#trainers';
 import { rankingOf } from '../folder/ranking.js';
 import type { RunContext } from './context.js';
@@ -28,7 +28,7 @@ function lackOfMeasures({
   const [first, second] = attendance.roster.filter((party) => lobby.habitsOf(party).validates);
   const certain = attendance.roster.every((party) => lobby.descriptionOf(party) !== undefined);
   if (first === undefined) {
-    const advice = 'Give --validate to the server or to the parties, or set validation.share.';
+    const advice = `Give --validate to the server or to the parties, or set validation.share. A party needs ${SMALLEST_CELL} such rows.`;
     return { cause: `${certain ? 'nobody has' : 'nobody here so far has'} validation data. ${advice}`, certain };
   }
   if (second !== undefined || !job.secure_aggregation || lobby.habitsOf(first).sharesMeasures) return undefined;

@@ -1,26 +1,20 @@
 import type { Measures } from '#core';
-import { QuorumError } from '../coordination/faults.js';
 import type { RunContext } from '../run/context.js';
-import { poolValidation, type AskForTallies, type Subject } from '../run/party-validation.js';
-import { askForSum } from '../run/summing.js';
-import { BoundSumError } from '../secure/secure-sum.js';
+import { poolTallies, withThoseAble, type Subject } from '../run/party-validation.js';
 
-/** Measures a round's model on the rows of the parties that trained it. It never stops the search. */
-export async function measureTraining(context: RunContext, subject: Subject): Promise<Measures | undefined> {
+/** Measures a round's model on the rows of the parties that trained it, and can tell of them. It never stops the search. */
+export function measureTraining(context: RunContext, subject: Subject): Promise<Measures | undefined> {
   const { round, meta, weights, savedState } = subject;
-  const label = `The training measures of round ${round}`;
-  const ask: AskForTallies = (cuts, length, parties = [...savedState.keys()]) => {
-    const assign = (party: string) => {
-      const value = { round, stateRound: savedState.get(party) ? round : 0, scoreCuts: [...cuts], trainingRows: true };
-      return { meta, weights, stage: { $case: 'validate', value } } as const;
-    };
-    return askForSum(context, { ...context.attendance.validation(parties), label, assign }, { length });
+  const label = `Measuring the training rows of round ${round}`;
+  const masked = context.plan.job.secure_aggregation;
+  const assign = (party: string) => {
+    const value = { round, stateRound: savedState.get(party) ? round : 0, scoreCuts: [], trainingRows: true };
+    return { meta, weights, stage: { $case: 'validate', value } } as const;
   };
-  try {
-    return (await poolValidation(context, { schema: meta.schema, label, ask }))?.measures;
-  } catch (error) {
-    if (!(error instanceof BoundSumError || (error instanceof QuorumError && error.code === 'failed'))) throw error;
-    context.log.warn(`${label} are left out, since a party could not give its part.`);
-    return undefined;
-  }
+  return withThoseAble(context, { label, parties: [...savedState.keys()] }, async (parties) => {
+    // A sum of one would be that party's own.
+    if (masked && parties.length < 2) return undefined;
+    const question = { ...context.attendance.validation(parties), label, assign };
+    return (await poolTallies(context, question, { schema: meta.schema, masked }))?.measures;
+  });
 }

@@ -1,17 +1,20 @@
 import { EntenteError, isFiniteTensor, NO_EXTRA_DATA } from '#core';
 import type { DataSchema, ExtraData, Measures, Registry, Tensors } from '#core';
 import type { Dataset } from '../data/dataset.js';
-import type { Gauge, Meter, MetricPlugin, Recount, ScoredRows } from './metrics/metric.js';
-import { areCuts, countRows, countsLength } from './metrics/score-bins.js';
+import { positionsFrom } from '../data/order.js';
+import type { Gauge, MetricPlugin } from './metrics/metric.js';
+import { ranking } from './metrics/ranking.js';
+import { partyTally, type Feed } from './party-tally.js';
 import { measuredRows, measuredSchema } from './pixels.js';
 import { Scorer, type ModelSetup } from './scorer.js';
-import { BROKEN_BATCHES, evaluationOf, gaugesOn, measuresOf, metricsFor, ROWS } from './tally.js';
-import { tallyingGauge, tallyLength, type Evaluation } from './tally.js';
+import { BROKEN, evaluationOf, metricsFor, ROWS, tallyingGauge, type Evaluation } from './tally.js';
 
 /** A model, and the rows to measure it on. */
 export interface Trial {
   readonly weights: Tensors;
   readonly data: Dataset;
+  /** For each row a number that is equal within one person's. By default each row is a person. */
+  readonly people?: Uint32Array | undefined;
   /** What a trainer's own `predict` works from. */
   readonly extra?: ExtraData | undefined;
   readonly signal?: AbortSignal | undefined;
@@ -36,52 +39,53 @@ export class Evaluator {
 
   /** The same measures, and the diagnostics. */
   async evaluate(trial: Trial): Promise<Evaluation> {
-    const gauges = metricsFor(this.#schema, this.#registry).map(
-      (metric) => this.#exact(metric) ?? tallyingGauge(metric, this.#schema),
-    );
-    const recount: Recount = (cuts) => this.recount(trial, cuts);
-    return evaluationOf(gauges, await this.#feed(trial, gauges), recount);
+    const gauges = this.#gauges();
+    return evaluationOf(gauges, await this.#feed(trial, (rows) => gauges.forEach((gauge) => gauge.add(rows))));
   }
 
-  /** Numbers that add up over parties, for `evaluationOfTally`, and the measures of these rows alone. */
-  async tally(trial: Trial): Promise<{ tally: Float64Array; measures: Measures }> {
-    const tally = new Float64Array(tallyLength(this.#schema, this.#registry));
-    const tallying = gaugesOn(tally, this.#schema, this.#registry);
-    const own = Array.from(tallying, ([metric, gauge]) => this.#exact(metric) ?? gauge);
-    tally.set(await this.#feed(trial, [...new Set([...tallying.values(), ...own])]));
-    return { tally, measures: measuresOf(own, tally) };
+  /**
+   * A tally that adds up over parties, for `evaluationOfTally`, or none if there are fewer than `smallest` people.
+   * The exact `measures` must stay here: beside the tally, they would tell a group's rows apart.
+   */
+  async tally(trial: Trial, smallest: number): Promise<{ tally: Float64Array | undefined; measures: Measures }> {
+    const gauges = this.#gauges();
+    let head: Float64Array | undefined;
+    const feed: Feed = async (take) => {
+      if (head) return this.#feed(trial, take);
+      return (head = await this.#feed(trial, (rows, people) => {
+        for (const gauge of gauges) gauge.add(rows);
+        take(rows, people);
+      }));
+    };
+    const tally = await partyTally(feed, { schema: this.#schema, registry: this.#registry, smallest });
+    return { tally, measures: evaluationOf(gauges, head!).measures };
   }
 
-  /** How many rows of each class score between the cuts. These too add up over parties. */
-  async recount(trial: Trial, cuts: readonly number[]): Promise<Float64Array> {
-    if (this.#schema.task !== 'binary' || !areCuts(cuts)) {
-      throw new EntenteError('protocol', 'The server asks to count scores in bins that do not fit this model.');
-    }
-    const counts = new Float64Array(countsLength(cuts));
-    await this.#feed(trial, [{ add: (rows) => countRows(counts, cuts, rows) }]);
-    return counts;
-  }
-
-  /** An exact meter keeps every score, and a scene can have a billion pixels. */
-  #exact(metric: MetricPlugin): Gauge | undefined {
-    return this.#schema.perPixel ? undefined : metric.exact?.(this.#schema);
+  #gauges(): Gauge[] {
+    const schema = this.#schema;
+    // A plugin's exact meter may keep every score, and a scene can have a billion pixels.
+    const exact = (metric: MetricPlugin): Gauge | undefined =>
+      schema.perPixel && metric !== ranking ? undefined : metric.exact?.(schema);
+    return metricsFor(schema, this.#registry).map((metric) => exact(metric) ?? tallyingGauge(metric, schema));
   }
 
   /** Returns the head of a tally. */
-  async #feed(trial: Trial, meters: readonly Pick<Meter, 'add'>[]): Promise<Float64Array> {
+  async #feed(trial: Trial, take: Parameters<Feed>[0]): Promise<Float64Array> {
     const { weights, data, extra = NO_EXTRA_DATA, signal } = trial;
     const schema = measuredSchema(this.#schema);
     const head = Float64Array.of(0, 0);
-    for await (const { rows, scores, loss } of this.#scorer.score(weights, data, extra)) {
+    for await (const { start, rows, scores, loss } of this.#scorer.score(weights, data, extra)) {
       signal?.throwIfAborted();
       if (!rows.y || !loss) throw new EntenteError('data', 'The data has no labels to measure against. Add them.');
-      head[ROWS]! += rows.y.shape[0]!;
+      const end = start + rows.y.shape[0]!;
+      head[ROWS] = end;
       if (!isFiniteTensor(scores)) {
-        head[BROKEN_BATCHES]!++;
+        head[BROKEN] = 1;
         continue;
       }
-      const scored: ScoredRows = { schema, ...measuredRows({ labels: rows.y, scores }, this.#schema), loss };
-      for (const meter of meters) meter.add(scored);
+      const own = positionsFrom(start, end).map((row) => (trial.people ? trial.people[row]! : row));
+      const { people, ...scored } = measuredRows({ labels: rows.y, scores, people: own }, this.#schema);
+      take({ schema, ...scored, loss }, people);
     }
     return head;
   }

@@ -4,12 +4,12 @@ import { iou } from './metrics/iou.js';
 import { loss } from './metrics/loss.js';
 import { ranking } from './metrics/ranking.js';
 import { regression } from './metrics/regression.js';
+import { residualCharts } from './metrics/residuals.js';
 
 export * from './index.js';
 export { diagnosticsSchema, type Diagnostics } from './metrics/diagnostics.js';
-export { countsLength } from './metrics/score-bins.js';
 export { directionOf, directionsFor, isBetter } from './metrics/directions.js';
-export { Evaluator } from './evaluator.js';
+export { Evaluator, type Trial } from './evaluator.js';
 export { coarseInputWarning, inferenceConfig, labelDict } from './inference-config.js';
 export { predictionNote, trainerMayPredict } from './own-predict.js';
 export { csvCell, predictionsAsCsv } from './prediction-csv.js';
@@ -21,4 +21,4 @@ export { studyTable } from './starter/study.js';
 export { evaluationOfTally, tallyLength, useMetrics, type Evaluation } from './tally.js';
 export { rebuild, requirePersonalLayers } from './trained-model.js';
 
-export const INFERENCE_PLUGINS: readonly Plugin[] = [loss, classification, ranking, regression, iou];
+export const INFERENCE_PLUGINS: readonly Plugin[] = [loss, classification, ranking, regression, residualCharts, iou];

@@ -1,8 +1,13 @@
 import { sizeOf, type DataSchema, type Tensor } from '#core';
 
-interface Scored {
+export interface Scored {
   readonly labels: Tensor<'int32' | 'float32'>;
   readonly scores: Tensor<'float32'>;
+}
+
+interface Batch extends Scored {
+  /** For each row, a number that stands for its person. */
+  readonly people: Uint32Array;
 }
 
 /** The schema as metrics see it: under `perPixel`, a row is one pixel. */
@@ -12,13 +17,14 @@ export function measuredSchema(schema: DataSchema): DataSchema {
 }
 
 /** A batch as metrics see it: under `perPixel`, one row for each pixel that has a label. */
-export function measuredRows(batch: Scored, { perPixel }: DataSchema): Scored {
+export function measuredRows(batch: Batch, { perPixel }: DataSchema): Batch {
   if (!perPixel) return batch;
-  const { labels, scores } = batch;
+  const { labels, scores, people } = batch;
   const pixels = sizeOf(labels.shape.slice(-2));
   const labelDepth = sizeOf(labels.shape.slice(1, -2));
   const scoreDepth = scores.data.length / labels.shape[0]! / pixels;
   const [keptLabels, keptScores] = [labels.data.slice(), new Float32Array(scores.data.length)];
+  const keptPeople = new Uint32Array(people.length * pixels);
   const lowest = labels.dtype === 'int32' ? 0 : -Infinity;
   let count = 0;
   for (let row = 0; row < labels.shape[0]!; row++) {
@@ -27,12 +33,13 @@ export function measuredRows(batch: Scored, { perPixel }: DataSchema): Scored {
       if (!(labels.data[label]! >= lowest)) continue;
       for (let i = 0; i < labelDepth; i++) keptLabels[count * labelDepth + i] = labels.data[label + i * pixels]!;
       for (let i = 0; i < scoreDepth; i++) keptScores[count * scoreDepth + i] = scores.data[score + i * pixels]!;
-      count++;
+      keptPeople[count++] = people[row]!;
     }
   }
   const shape = [count, ...labels.shape.slice(1, -2)];
   return {
     labels: { dtype: labels.dtype, shape, data: keptLabels.subarray(0, count * labelDepth) } as Scored['labels'],
     scores: { dtype: 'float32', shape: [count, scoreDepth], data: keptScores.subarray(0, count * scoreDepth) },
+    people: keptPeople.subarray(0, count),
   };
 }

@@ -4,10 +4,11 @@ import { expect, test } from 'vitest';
 import { floatTensor, parseJob, Random, Registry } from '#core';
 import { createRegistry } from '../built-ins.js';
 import { defineMetric, directionOf, directionsFor, INFERENCE_PLUGINS, isBetter } from './internal.js';
-import { addExactly, EXACT_ONE, EXACT_SUM_SIZE, readExactSum } from './metrics/exact-sum.js';
+import { addExactly, carry, EXACT_ONE, EXACT_SUM_SIZE, readExactSum } from './metrics/exact-sum.js';
 import { ranking } from './metrics/ranking.js';
-import { areCuts, countRows, countsLength } from './metrics/score-bins.js';
-import { evaluationOfTally, gaugesOn, ROWS, tallyLength, useMetrics } from './tally.js';
+import { binsOf } from './metrics/score-bins.js';
+import { partyTally } from './party-tally.js';
+import { evaluationOfTally, partsOf, useMetrics } from './tally.js';
 
 const CASES = JSON.parse(readFileSync(new URL('fixtures/measures.json', import.meta.url), 'utf8'));
 const builtIn = new Registry(INFERENCE_PLUGINS);
@@ -25,29 +26,26 @@ function scored({ task, labels, scores, rows = 40 }, from = 0, to = rows) {
   };
 }
 
-/** The evaluation from the sums of three unequal parties. `recounted` is what they hold when they are asked again. */
-async function federated(data, { registry = builtIn, recounted = data } = {}) {
+/** One party's tally of a batch, whose rows are of these people. */
+function tallyOf(
+  batch,
+  { smallest = 10, registry = builtIn, people = Uint32Array.from({ length: batch.labels.shape[0] }, (_, i) => i) } = {},
+) {
+  const feed = async (take) => (take(batch, people), Float64Array.of(people.length, 0));
+  return partyTally(feed, { schema: batch.schema, registry, smallest });
+}
+
+/** The evaluation from the sums of three unequal parties, by default with groups as small as a row. */
+async function federated(data, { registry = builtIn, smallest = 1 } = {}) {
   const { schema, labels } = scored(data);
-  const ends = [0, 1, Math.ceil(labels.shape[0] / 3), labels.shape[0]];
-  const summed = (held, length, add) =>
-    [0, 1, 2]
-      .map((party) => {
-        const own = new Float64Array(length);
-        add(own, scored(held, ends[party], ends[party + 1]));
-        return own;
-      })
-      .reduce((sum, own) => sum.map((value, i) => value + own[i]));
-  const tally = summed(data, tallyLength(schema, registry), (own, rows) => {
-    own[ROWS] = rows.labels.shape[0];
-    for (const gauge of gaugesOn(own, schema, registry).values()) gauge.add(rows);
-  });
-  let recounts = 0;
-  const recount = async (cuts) => {
-    expect(areCuts(cuts)).toBe(true);
-    recounts++;
-    return recounted && summed(recounted, countsLength(cuts), (own, rows) => countRows(own, cuts, rows));
-  };
-  return { ...(await evaluationOfTally(tally, { schema, registry, recount })), recounts };
+  const ends = [0, smallest, Math.ceil(labels.shape[0] / 3), labels.shape[0]];
+  const tallies = await Promise.all(
+    [0, 1, 2].map((party) => tallyOf(scored(data, ends[party], ends[party + 1]), { smallest, registry })),
+  );
+  return evaluationOfTally(
+    tallies.reduce((sum, own) => sum.map((value, i) => value + own[i])),
+    { schema, registry },
+  );
 }
 
 function exactRanking(data) {
@@ -59,13 +57,19 @@ function exactRanking(data) {
 const areaUnder = (points) =>
   points.slice(1).reduce((area, [x, y], i) => area + ((x - points[i][0]) * (y + points[i][1])) / 2, 0);
 
-test.each(CASES)("summed tallies give scikit-learn's measures of the pooled rows: $name", async (data) => {
-  const near = ([name, value]) => [name, expect.closeTo(value, ['auc', 'ks'].includes(name) ? 3 : 9)];
-  const { measures, diagnostics } = await federated(data);
-  expect(measures).toEqual({ ...Object.fromEntries(Object.entries(data.expected).map(near)), loss: 40, rows: 40 });
-  expect(diagnostics.confusion?.counts).toEqual(data.confusion);
-  if (data.task === 'binary') expect(areaUnder(diagnostics.roc.points)).toBeCloseTo(data.expected.auc, 2);
-});
+test.each(CASES)(
+  "with a smallest cell of 1, summed tallies give scikit-learn's measures of the pooled rows: $name",
+  async (data) => {
+    const near = ([name, value]) => [name, expect.closeTo(value, ['auc', 'ks'].includes(name) ? 3 : 9)];
+    const { measures, diagnostics } = await federated(data);
+    // No fixed bins order scores that lie within a millionth.
+    const isLeftOut = (name) => data.name.includes('bunch') && ['auc', 'ks'].includes(name);
+    const expected = Object.entries(data.expected).filter(([name]) => !isLeftOut(name));
+    expect(measures).toEqual({ ...Object.fromEntries(expected.map(near)), loss: 40, rows: 40 });
+    expect(diagnostics.confusion?.counts).toEqual(data.confusion);
+    if ('auc' in measures) expect(areaUnder(diagnostics.roc.points)).toBeCloseTo(data.expected.auc, 2);
+  },
+);
 
 test.each(CASES.filter(({ task }) => task === 'binary'))('in one place AUC, KS and ROC are exact: $name', (data) => {
   const { auc, ks } = data.expected;
@@ -100,32 +104,126 @@ function generated(kind, { seed, rows, every }) {
   return { task: 'binary', labels, scores, rows };
 }
 
-test.each(Object.keys(SCORES))('AUC and KS from sums are within 5e-4 for scores that are %s', async (kind) => {
-  const sets = fc.record({ seed: fc.nat(), rows: fc.constantFrom(4, 30, 300, 3000), every: fc.constantFrom(3, 1000) });
+const partOf = (tally, schema, name) => partsOf(tally, schema, builtIn).find(([metric]) => metric.name === name)[1];
+
+test.each(Object.keys(SCORES))('scores that are %s leave in groups that the threshold does not split', async (kind) => {
+  const sets = fc.record({
+    seed: fc.nat(),
+    rows: fc.constantFrom(10, 19, 33, 300, 9000),
+    every: fc.constantFrom(3, 50),
+  });
   const property = fc.asyncProperty(sets, async (set) => {
     const data = generated(kind, set);
-    const [{ measures, diagnostics }, exact] = [await federated(data), exactRanking(data).values()];
-    expect(Math.abs(measures.auc - exact.auc)).toBeLessThanOrEqual(5e-4);
-    expect(Math.abs(measures.ks - exact.ks)).toBeLessThanOrEqual(5e-4);
-    expect(diagnostics.roc.points.length).toBeLessThan(410);
+    const { schema } = scored(data);
+    const tally = await tallyOf(scored(data));
+    const bins = binsOf(partOf(tally, schema, 'ranking'));
+    expect(Math.min(...bins.map(({ negatives, positives }) => negatives + positives))).toBeGreaterThanOrEqual(10);
+    const { measures, diagnostics } = evaluationOfTally(tally, { schema, registry: builtIn });
+    const sides = [bins.filter(({ from }) => from <= 0.5), bins.filter(({ from }) => from > 0.5)];
+    const counts = ['negatives', 'positives'].map((key) =>
+      sides.map((side) => side.reduce((sum, bin) => sum + bin[key], 0)),
+    );
+    expect(diagnostics.confusion.counts).toEqual(counts);
+
+    const above = data.scores.filter((score) => Math.fround(score) > 0.5).length;
+    if (Math.min(above, set.rows - above) >= 10) expect(counts[0][1] + counts[1][1]).toBe(above);
+    if (set.rows === 9000 && 'auc' in measures)
+      expect(Math.abs(measures.auc - exactRanking(data).values().auc)).toBeLessThan(0.006);
   });
-  await fc.assert(property, { seed: 1, numRuns: 8 });
+  await fc.assert(property, { seed: 1, numRuns: 12 });
 });
 
-test('AUC is left out, not guessed, if it needs a recount that fails or finds other scores', async () => {
-  const set = { seed: 2, rows: 300, every: 3 };
-  const data = generated('bunched', set);
-  expect(await federated(data)).toMatchObject({ measures: { auc: expect.any(Number) } });
-  for (const recounted of [null, generated('spread', set)]) {
-    const { measures, diagnostics, recounts } = await federated(data, { recounted });
-    expect(Object.keys(measures)).toEqual(['loss', 'accuracy', 'precision', 'recall', 'f1', 'rows']);
-    expect([Object.keys(diagnostics), recounts]).toEqual([['confusion'], 1]);
+test('AUC over parties is near the exact one, and is left out, not guessed, if the bins cannot order the groups', async () => {
+  const set = { seed: 2, rows: 3000, every: 3 };
+  for (const kind of ['spread', 'saturated', 'often tied', 'half constant']) {
+    const data = generated(kind, set);
+    expect((await federated(data, { smallest: 10 })).measures.auc).toBeCloseTo(exactRanking(data).values().auc, 2.5);
   }
+  const bunched = generated('spread', set);
+  bunched.scores = bunched.scores.map((score) => 0.3 + score * 1e-5);
+  const { measures, diagnostics } = await federated(bunched, { smallest: 10 });
+  expect(Object.keys(measures)).toEqual(['loss', 'accuracy', 'precision', 'recall', 'f1', 'rows']);
+  expect(Object.keys(diagnostics)).toEqual(['confusion']);
+  const pixels = ranking.exact({ ...scored(bunched).schema, perPixel: true });
+  pixels.add(scored(bunched));
+  expect(pixels.values().auc).toBeCloseTo(exactRanking(bunched).values().auc, 12);
 });
 
-test('scores that the first bins tell apart are not counted again', async () => {
-  const data = { task: 'binary', labels: [0, 1, 0, 1, 0, 1], scores: [0, 0, 0.4, 0.41, 1, 1], rows: 6 };
-  expect(await federated(data)).toMatchObject({ measures: { auc: 5 / 9 }, recounts: 0 });
+test('a group has ten people, however many rows or pixels each has, and fewer give no tally', async () => {
+  const scores = Array.from({ length: 20_000 }, (_, i) => (i + 0.5) / 20_000);
+  const batch = scored({ task: 'binary', scores, labels: scores.map((_, i) => i % 2), rows: 20_000 });
+  const withPeople = (count) => tallyOf(batch, { people: Uint32Array.from(scores, (score) => score * count) });
+  const sizes = binsOf(partOf(await withPeople(40), batch.schema, 'ranking')).map(
+    (bin) => bin.negatives + bin.positives,
+  );
+  expect(sizes).toHaveLength(4);
+  // Nine people's 500 rows each, unless the first and the last are shared with the neighbours.
+  expect(Math.min(...sizes)).toBeGreaterThan(4000);
+  expect(await withPeople(9)).toBeUndefined();
+  for (const data of CASES) expect(await tallyOf(scored(data, 0, 9))).toBeUndefined();
+});
+
+/** Rows of four classes, each given as its label and its prediction. */
+function confused(pairs) {
+  const scores = pairs.flatMap(([, predicted], row) =>
+    [0, 1, 2, 3].map((i) => (i === predicted ? 1 - 0.5 * 0.9 ** row : 0)),
+  );
+  return scored({ task: 'multi', labels: pairs.map(([label]) => label), scores, rows: pairs.length });
+}
+
+test('a column of the confusion matrix has ten rows or none, and accuracy stays exact', async () => {
+  const skewed = fc.constantFrom(0, 0, 0, 0, 0, 1, 1, 1, 2, 3);
+  const sets = fc.array(fc.tuple(skewed, skewed), { minLength: 10, maxLength: 120, size: 'max' });
+  const property = fc.asyncProperty(sets, async (pairs) => {
+    const batch = confused(pairs);
+    const { measures, diagnostics } = evaluationOfTally(await tallyOf(batch), {
+      schema: batch.schema,
+      registry: builtIn,
+    });
+    const { counts, mixed = 0 } = diagnostics.confusion;
+    const sizes = [mixed, ...counts.map((_, predicted) => counts.reduce((sum, row) => sum + row[predicted], 0))];
+    expect(sizes.filter((size) => size > 0 && size < 10)).toEqual([]);
+    expect(sizes.reduce((sum, size) => sum + size)).toBe(pairs.length);
+    expect(measures.accuracy).toBe(pairs.filter(([label, predicted]) => label === predicted).length / pairs.length);
+  });
+  await fc.assert(property, { seed: 1 });
+});
+
+test('the one row that is predicted as a class does not show its label, nor that it is there', async () => {
+  const others = Array.from({ length: 40 }, (_, i) => [i % 4, 0]);
+  // The first row of the others is the least confident, so it joins the odd one's group. The two trade their labels.
+  const [one, other] = await Promise.all([
+    tallyOf(confused([[1, 0], ...others, [2, 3]])),
+    tallyOf(confused([[2, 0], ...others, [1, 2]])),
+  ]);
+  expect(one).toEqual(other);
+});
+
+test("a regression's tally has no bin with fewer than ten rows, and no digit that holds one label", async () => {
+  const random = new Random(1);
+  const scores = Array.from({ length: 95 }, (_, i) => (i === 0 ? 500 : random.normal()));
+  const data = {
+    task: 'regression',
+    scores,
+    labels: scores.map((score, i) => score + (i === 1 ? 900 : random.normal())),
+    rows: 95,
+  };
+  const [{ schema }, tally] = [scored(data), await tallyOf(scored(data))];
+  const charts = partOf(tally, schema, 'residual_charts');
+  const counts = charts.filter((_, i) => i >= (charts.length * 4) / 5 || i % 4 === 0).filter((count) => count !== 0);
+  expect(counts.length).toBeGreaterThan(10);
+  expect(Math.min(...counts)).toBeGreaterThanOrEqual(10);
+  const { rmse, mae, r2 } = (await federated(data)).measures;
+  const near = { rmse: expect.closeTo(rmse, 9), mae: expect.closeTo(mae, 9), r2: expect.closeTo(r2, 9) };
+  expect(evaluationOfTally(tally, { schema, registry: builtIn }).measures).toMatchObject(near);
+
+  // Labels with the same sum and sum of squares.
+  const sumsOf = async (...some) => {
+    const labels = [...some, ...Array(7).fill(5)];
+    const batch = scored({ task: 'regression', labels, scores: labels, rows: 10 });
+    return partOf(await tallyOf(batch), batch.schema, 'regression');
+  };
+  expect(await sumsOf(0.75, 0.75, 3)).toEqual(await sumsOf(0, 2.25, 2.25));
 });
 
 test('residual bands hold the rows that lie in them, at least 5 each, at any offset and scale', async () => {
@@ -175,6 +273,7 @@ test('sums of float32 values and of their squares are exact', () => {
     const terms = values.flatMap((value) => [value, value * value]);
     const tally = new Float64Array(EXACT_SUM_SIZE);
     for (const term of terms) addExactly(tally, 0, term);
+    carry(tally, 0);
     expect(readExactSum(tally, 0)).toBe(terms.reduce((sum, term) => sum + BigInt(term * Number(EXACT_ONE)), 0n));
   });
   fc.assert(property, { seed: 1 });
@@ -196,6 +295,26 @@ test("a user's metric joins the tally once it is in use, and cannot take another
   expect((await federated(data, { registry })).measures).toMatchObject({ positives: 3, auc: 1 });
   await expect(federated(data, { registry: clashing })).rejects.toThrow('Two metrics give a measure named "auc"');
 });
+
+test.each(['binary', 'multi', 'regression'])(
+  "in a %s task a user's metric sees each group's mean scores, unless it only takes totals",
+  async (task) => {
+    const data = CASES.find((one) => one.task === task);
+    const seenBy = async (totalsOnly) => {
+      const seen = [];
+      const add = (_, { scores }) => seen.push(...scores.data);
+      const registry = new Registry([ownMetric('own', { tasks: [task], add, totalsOnly }), ...INFERENCE_PLUGINS]);
+      useMetrics(registry);
+      await tallyOf(scored(data), { registry });
+      return seen;
+    };
+    const [means, own] = [await seenBy(false), await seenBy(true)];
+    expect(own).toEqual([...scored(data).scores.data]);
+    for (const mean of means) expect(means.filter((other) => other === mean).length).toBeGreaterThanOrEqual(10);
+    const sum = (values) => values.reduce((total, value) => total + value);
+    expect(sum(means) / sum(own)).toBeCloseTo(1, 5);
+  },
+);
 
 test('a job can be ranked by the measures of its task, each in its own direction', () => {
   const directions = (changes, { plugins, schema } = {}) => {

@@ -1,13 +1,11 @@
 import { BUILT_IN, byCodePoint, EntenteError, quote, type DataSchema, type Measures, type Registry } from '#core';
 import { diagnosticsSchema, type Diagnostics } from './metrics/diagnostics.js';
-import type { ChartedMetric, Gauge, MetricPlugin, MetricValues, Recount } from './metrics/metric.js';
-import { ranking, rankingGauge } from './metrics/ranking.js';
+import type { Gauge, MetricPlugin, MetricValues, OwnMetric } from './metrics/metric.js';
 import { measuredSchema } from './pixels.js';
 
-// A tally starts with the number of rows, and the number of batches whose scores were not finite. Each metric's own
-// numbers follow.
+// A tally starts with the number of rows, and 1 if some scores were not finite. Each metric's own numbers follow.
 export const ROWS = 0;
-export const BROKEN_BATCHES = 1;
+export const BROKEN = 1;
 const HEAD = 2;
 
 /** How a model does on some rows. */
@@ -39,61 +37,49 @@ function layoutOf(schema: DataSchema, registry: Registry): { metric: MetricPlugi
     .map((metric) => ({ metric, start: end, end: (end += metric.size(measuredSchema(schema))) }));
 }
 
-/** How many numbers `Evaluator.tally` gives. */
+/** How many numbers a party's tally has. */
 export function tallyLength(schema: DataSchema, registry: Registry): number {
   return layoutOf(schema, registry).at(-1)?.end ?? HEAD;
 }
 
 /** A gauge that works on `tally`, or on one of its own. */
-export function tallyingGauge(metric: MetricPlugin, given: DataSchema, tally?: Float64Array): Gauge {
+export function tallyingGauge(metric: OwnMetric, given: DataSchema, tally?: Float64Array): Gauge {
   const schema = measuredSchema(given);
   const own = tally ?? new Float64Array(metric.size(schema));
-  if (metric === ranking) return rankingGauge(own, schema);
   return {
     add: (rows) => metric.add(own, rows),
     values: () => metric.values(own, schema),
-    diagnostics: () => (metric as Partial<ChartedMetric>).diagnostics?.(own, schema) ?? {},
+    diagnostics: () => metric.diagnostics?.(own, schema) ?? {},
   };
 }
 
-/** One gauge for each metric, working on its part of `tally`. */
-export function gaugesOn(tally: Float64Array, schema: DataSchema, registry: Registry): Map<MetricPlugin, Gauge> {
-  return new Map(
-    layoutOf(schema, registry).map(({ metric, start, end }) => [
-      metric,
-      tallyingGauge(metric, schema, tally.subarray(start, end)),
-    ]),
-  );
+/** Each metric, with its part of `tally`. */
+export function partsOf(tally: Float64Array, schema: DataSchema, registry: Registry): [OwnMetric, Float64Array][] {
+  return layoutOf(schema, registry).map(({ metric, start, end }) => [metric, tally.subarray(start, end)]);
 }
 
-/** Of all the rows whose tallies were added up to `summed`. `recount` must go over those same rows. */
+/** Of all the rows whose tallies were added up to `summed`. */
 export function evaluationOfTally(
   summed: Float64Array,
-  { schema, registry, recount }: { schema: DataSchema; registry: Registry; recount: Recount },
-): Promise<Evaluation> {
+  { schema, registry }: { schema: DataSchema; registry: Registry },
+): Evaluation {
   if (summed.length !== tallyLength(schema, registry) || !summed.every(Number.isFinite)) {
     throw new EntenteError('protocol', "The parties' validation sums do not fit this model's measures.");
   }
-  return evaluationOf([...gaugesOn(summed, schema, registry).values()], summed, recount);
+  const gauges = partsOf(summed, schema, registry).map(([metric, part]) => tallyingGauge(metric, schema, part));
+  return evaluationOf(gauges, summed);
 }
 
 /** `head` holds at least the start of a tally. */
-export async function evaluationOf(
-  gauges: readonly Gauge[],
-  head: Float64Array,
-  recount: Recount,
-): Promise<Evaluation> {
+export function evaluationOf(gauges: readonly Gauge[], head: Float64Array): Evaluation {
   let diagnostics: Diagnostics = {};
-  for (const gauge of head[BROKEN_BATCHES] === 0 ? gauges : []) {
-    await gauge.refine?.(recount);
-    diagnostics = { ...diagnostics, ...gauge.diagnostics?.() };
-  }
+  for (const gauge of head[BROKEN] === 0 ? gauges : []) diagnostics = { ...diagnostics, ...gauge.diagnostics?.() };
   // Sums that overflow must not reach a checkpoint's notes, where JSON would turn them into null.
   return { measures: measuresOf(gauges, head), diagnostics: diagnosticsSchema.safeParse(diagnostics).data ?? {} };
 }
 
-export function measuresOf(gauges: readonly Gauge[], head: Float64Array): Measures {
-  const all: MetricValues[] = head[BROKEN_BATCHES] === 0 ? gauges.map((gauge) => gauge.values()) : [];
+function measuresOf(gauges: readonly Gauge[], head: Float64Array): Measures {
+  const all: MetricValues[] = head[BROKEN] === 0 ? gauges.map((gauge) => gauge.values()) : [];
   const measures = new Map<string, number | undefined>();
   for (const [name, value] of [...all, { rows: Math.round(head[ROWS]!) }].flatMap((values) => Object.entries(values))) {
     if (measures.has(name)) {

@@ -1,4 +1,4 @@
-// A sum with no rounding, kept as digits in base 2^24. Digits are whole numbers that are never carried, so two such
+// A sum with no rounding, kept as digits in base 2^24. Digits are whole numbers that need not be carried, so two such
 // sums add up digit by digit, and a float64 holds a digit exactly for 2^29 terms.
 const DIGIT_BITS = 24;
 const FRACTION_DIGITS = 13;
@@ -18,6 +18,15 @@ export function addExactly(tally: Float64Array, start: number, value: number): v
     const digit = Math.trunc(rest / UNITS[i]!);
     tally[start + i]! += digit;
     rest -= digit * UNITS[i]!;
+  }
+}
+
+/** Leaves only the sum's value. Digits that were not carried show a term of another size than the rest by itself. */
+export function carry(tally: Float64Array, start: number): void {
+  for (let i = start; i < start + EXACT_SUM_SIZE - 1; i++) {
+    const over = Math.floor(tally[i]! / 2 ** DIGIT_BITS);
+    tally[i]! -= over * 2 ** DIGIT_BITS;
+    tally[i + 1]! += over;
   }
 }
 

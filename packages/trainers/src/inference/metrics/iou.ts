@@ -1,15 +1,21 @@
 import { BUILT_IN } from '#core';
 import { predictedClass } from '../scores.js';
-import { defineMetric } from './metric.js';
+import { rateOfRight } from './classes.js';
+import { defineMetric, type OwnMetric } from './metric.js';
 
 /** With more classes than this, only their mean is reported. */
 const MOST_NAMED_CLASSES = 20;
+
+function count(tally: Float64Array, label: number, predicted: number, pixels: number): void {
+  tally[2 * label + 1]! += pixels;
+  tally[label === predicted ? 2 * label : 2 * predicted + 1]! += pixels;
+}
 
 /**
  * Intersection over union, over all pixels at once. `iou` is the second class's of two, and otherwise the mean over the
  * classes that occur or are predicted, as scikit-learn's `jaccard_score` has them.
  */
-export const iou = defineMetric({
+const metric = defineMetric({
   name: 'iou',
   version: BUILT_IN,
   tasks: ['binary', 'multi'],
@@ -18,12 +24,8 @@ export const iou = defineMetric({
   // For each class: the intersection and the union.
   size: ({ classes }) => 2 * classes.length,
   add(tally, { labels, scores }) {
-    for (let pixel = 0; pixel < labels.data.length; pixel++) {
-      const label = labels.data[pixel]!;
-      const predicted = predictedClass(scores, pixel);
-      tally[2 * label + 1]!++;
-      tally[label === predicted ? 2 * label : 2 * predicted + 1]!++;
-    }
+    for (let pixel = 0; pixel < labels.data.length; pixel++)
+      count(tally, labels.data[pixel]!, predictedClass(scores, pixel), 1);
   },
   values(tally, { task, classes }) {
     const each = classes.map((_, i) => tally[2 * i]! / tally[2 * i + 1]!);
@@ -35,3 +37,21 @@ export const iou = defineMetric({
     return { iou: mean, ...Object.fromEntries(named) };
   },
 });
+
+export const iou: OwnMetric = {
+  ...metric,
+  addGroups(tally, { classes: groups = [] }) {
+    for (const group of groups) {
+      const { labels, outcome } = group;
+      if ('predicted' in outcome) {
+        for (const [label, pixels] of labels) count(tally, label, outcome.predicted, pixels);
+        continue;
+      }
+      const rate = rateOfRight(group, outcome.right);
+      for (const [label, pixels] of labels) {
+        tally[2 * label]! += pixels * rate;
+        tally[2 * label + 1]! += pixels * (2 - rate);
+      }
+    }
+  },
+};

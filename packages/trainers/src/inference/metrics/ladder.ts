@@ -28,8 +28,13 @@ export class Ladder {
     this.size = WIDTHS.length * BINS * this.#depth;
   }
 
-  /** Each of `terms` has a number for each value. */
-  add(tally: Float64Array, values: ArrayLike<number>, terms: readonly ArrayLike<number>[] = []): void {
+  /** Each of `terms` has a number for each value. A value stands for as many as `counts` says. */
+  add(
+    tally: Float64Array,
+    values: ArrayLike<number>,
+    terms: readonly ArrayLike<number>[] = [],
+    counts?: ArrayLike<number>,
+  ): void {
     if (values.length === 0) return;
     let [low, high] = [Infinity, -Infinity];
     for (let i = 0; i < values.length; i++) {
@@ -42,7 +47,7 @@ export class Ladder {
     const [first, sums] = [Math.floor(low / width), new Float64Array(BINS * depth)];
     for (let i = 0; i < values.length; i++) {
       const at = (Math.floor(bounded(values[i]!) / width) - first) * depth;
-      sums[at]!++;
+      sums[at]! += counts?.[i] ?? 1;
       for (let term = 1; term < depth; term++) sums[at + term]! += terms[term - 1]![i]!;
     }
     for (let rung = 0; rung <= last; rung++) {

@@ -1,11 +1,12 @@
 import { BUILT_IN } from '#core';
-import { defineMetric } from './metric.js';
+import { defineMetric, type OwnMetric } from './metric.js';
 
-export const loss = defineMetric({
+const metric = defineMetric({
   name: 'loss',
   version: BUILT_IN,
   tasks: ['binary', 'multi', 'regression'],
   better: { loss: 'lower' },
+  totalsOnly: true,
   // The sum, its weight, and the batches whose loss is not finite, which a tally could not carry under masks.
   size: () => 3,
   add(tally, { loss: { sum, weight } }) {
@@ -15,3 +16,11 @@ export const loss = defineMetric({
   },
   values: ([sum, weight, overflows]) => ({ loss: overflows === 0 ? sum! / weight! : undefined }),
 });
+
+export const loss: OwnMetric = {
+  ...metric,
+  close(tally) {
+    // The batches that are left could be a single row.
+    if (tally[2]! > 0) tally.set([0, 0, 1]);
+  },
+};

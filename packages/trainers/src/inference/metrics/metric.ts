@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import type { DataSchema, Plugin, Task, Tensor } from '#core';
+import type { Groups } from '../grouping/grouper.js';
 import type { Diagnostics } from './diagnostics.js';
 
 /** Some labelled rows, and what the model makes of them. The first axis of each tensor is the row. */
@@ -37,7 +38,12 @@ export interface MetricPlugin extends Plugin<'metric'> {
   readonly better?: Readonly<Record<string, Direction>>;
   /** How many numbers the tally has. */
   size(schema: DataSchema): number;
-  /** Adds rows to a tally that started as zeros. */
+  /**
+   * Promises that each number is a plain sum over all rows, such as of an error, and none a count by bin or threshold.
+   * A party then gives `add` the rows' own scores.
+   */
+  readonly totalsOnly?: boolean;
+  /** Adds rows to a tally that started as zeros. At a party, each row comes with the mean score of its group. */
   add(tally: Float64Array, rows: ScoredRows): void;
   values(tally: Float64Array, schema: DataSchema): MetricValues;
   /** If the tally only approximates: the exact way, used where all the rows are in one place. */
@@ -49,16 +55,16 @@ export function defineMetric(plugin: Omit<MetricPlugin, 'kind' | 'settings'>): M
   return { kind: 'metric', settings: z.strictObject({}), ...plugin };
 }
 
-/** Counts the same rows again, by class, between these places of their scores. Undefined if that cannot be done. */
-export type Recount = (cuts: readonly number[]) => Promise<Float64Array | undefined>;
-
-/** A meter, with what Entente's own can do besides. Both come after the last rows, and `refine` comes first. */
+/** A meter that can also give a chart, after the last rows. */
 export interface Gauge extends Meter {
-  refine?(recount: Recount): Promise<void>;
   diagnostics?(): Diagnostics;
 }
 
-/** One of Entente's own metrics, whose tally also gives a chart. */
-export interface ChartedMetric extends MetricPlugin {
-  diagnostics(tally: Float64Array, schema: DataSchema): Diagnostics;
+/** What Entente's own metrics can do besides. */
+export interface OwnMetric extends MetricPlugin {
+  /** At a party, in place of `add`. */
+  addGroups?(tally: Float64Array, groups: Groups, schema: DataSchema): void;
+  /** Under `totalsOnly`: wipes what shows more than the totals, before the tally leaves. */
+  close?(tally: Float64Array, schema: DataSchema): void;
+  diagnostics?(tally: Float64Array, schema: DataSchema): Diagnostics;
 }

@@ -1,26 +1,19 @@
 import { BUILT_IN, type DataSchema } from '#core';
+import { placeFromThreshold } from '../grouping/binary.js';
+import { Cells } from '../grouping/cells.js';
 import { positiveScore } from '../scores.js';
 import type { Diagnostics } from './diagnostics.js';
-import { defineMetric, type Gauge, type MetricValues } from './metric.js';
+import { defineMetric, type Gauge, type Meter, type OwnMetric } from './metric.js';
 import { rocPoints } from './roc.js';
-import {
-  binsOf,
-  countRows,
-  firstCuts,
-  MOST_BINS,
-  planSplit,
-  totalOf,
-  unorderedPairs,
-  withParts,
-} from './score-bins.js';
-import type { Bin, Tie } from './score-bins.js';
+import { binsOf, countAt, MOST_BINS, totalOf, type Tie } from './score-bins.js';
 
-/** The rows are counted again until neither measure can be further than this from its exact value. */
-const WANTED = 5e-4;
-/** If they cannot be, a measure that may be further off than this is left out. */
-const TOLERATED = 1e-3;
-/** Several times what the hardest known scores need. */
-const MOST_RECOUNTS = 32;
+// After the bins, a tally has the parties' pairs of a negative and a positive row, and how many of them the bins cost.
+const [PAIRS, LOST_PAIRS] = [2 * MOST_BINS, 2 * MOST_BINS + 1];
+
+/** The measures are left out if the bins move the AUC by more, as when a net puts all scores within a millionth. */
+const TOLERATED = 0.005;
+/** For the pixels of scenes that are all in one place. */
+const MOST_PIXEL_CELLS = 2 ** 16;
 
 interface Ranking {
   readonly auc: number;
@@ -40,50 +33,13 @@ function rankingOf(ties: readonly Tie[]): Ranking {
   return { auc: Math.min(1, orderedPairs / (all.negatives * all.positives)), ks };
 }
 
-/** How far each measure can be from its exact value: as far as it moves if, in every bin, the negatives come first. */
-function doubtOf(bins: readonly Bin[]): Ranking {
-  const ordered = bins.flatMap((bin): Tie[] =>
-    unorderedPairs(bin) > 0
-      ? [
-          { ...bin, positives: 0 },
-          { ...bin, negatives: 0 },
-        ]
-      : [bin],
-  );
-  const [estimate, highest] = [rankingOf(bins), rankingOf(ordered)];
-  return { auc: highest.auc - estimate.auc, ks: highest.ks - estimate.ks };
-}
-
-function valuesOf(bins: readonly Bin[]): MetricValues {
-  const [{ auc, ks }, doubt] = [rankingOf(bins), doubtOf(bins)];
-  return { auc: doubt.auc <= TOLERATED ? auc : undefined, ks: doubt.ks <= TOLERATED ? ks : undefined };
+function isBlurred(tally: Float64Array): boolean {
+  return tally[LOST_PAIRS]! > TOLERATED * tally[PAIRS]!;
 }
 
 function diagnosticsOf(ties: readonly Tie[], { classes }: DataSchema): Diagnostics {
   const { negatives, positives } = totalOf(ties);
   return negatives > 0 && positives > 0 ? { roc: { positive: classes[1]!, points: rocPoints(ties) } } : {};
-}
-
-/** Reads a tally, and can have its rows counted again. */
-export function rankingGauge(tally: Float64Array, schema: DataSchema): Gauge {
-  let read: Bin[] | undefined;
-  const bins = (): Bin[] => (read ??= binsOf(tally, firstCuts()));
-  return {
-    add: (rows) => countRows(tally, firstCuts(), rows),
-    async refine(recount) {
-      for (let recounts = 0; recounts < MOST_RECOUNTS; recounts++) {
-        const { auc, ks } = doubtOf(bins());
-        if (!(Math.max(auc, ks) > WANTED)) return;
-        const { split, cuts } = planSplit(bins());
-        const counts = await recount(cuts);
-        const finer = counts && withParts(bins(), split, binsOf(counts, cuts));
-        if (!finer) return;
-        read = finer;
-      }
-    },
-    values: () => valuesOf(bins()),
-    diagnostics: () => (valuesOf(bins()).auc === undefined ? {} : diagnosticsOf(bins(), schema)),
-  };
 }
 
 /** Neighbours of one class come as one, which changes neither the measures nor the curve. */
@@ -101,25 +57,51 @@ function tiesOfSorted(negative: Float32Array, positive: Float32Array): Tie[] {
   return ties;
 }
 
-function exact(schema: DataSchema): Gauge {
-  const byClass: [number[], number[]] = [[], []];
+function gaugeOf(schema: DataSchema, add: Meter['add'], order: () => Tie[]): Gauge {
   let sorted: Tie[] | undefined;
-  const ties = (): Tie[] =>
-    (sorted ??= tiesOfSorted(new Float32Array(byClass[0]).sort(), new Float32Array(byClass[1]).sort()));
-  return {
-    add: ({ labels, scores }) => labels.data.forEach((label, row) => byClass[label]!.push(positiveScore(scores, row))),
-    values: () => ({ ...rankingOf(ties()) }),
-    diagnostics: () => diagnosticsOf(ties(), schema),
-  };
+  const ties = (): Tie[] => (sorted ??= order());
+  return { add, values: () => ({ ...rankingOf(ties()) }), diagnostics: () => diagnosticsOf(ties(), schema) };
 }
 
-export const ranking = defineMetric({
-  name: 'ranking',
-  version: BUILT_IN,
-  tasks: ['binary'],
-  better: { auc: 'higher', ks: 'higher' },
-  size: () => 2 * MOST_BINS,
-  add: (tally, rows) => countRows(tally, firstCuts(), rows),
-  values: (tally) => valuesOf(binsOf(tally, firstCuts())),
-  exact,
-});
+function rowGauge(schema: DataSchema): Gauge {
+  const byClass: [number[], number[]] = [[], []];
+  return gaugeOf(
+    schema,
+    ({ labels, scores }) => labels.data.forEach((label, row) => byClass[label]!.push(positiveScore(scores, row))),
+    () => tiesOfSorted(new Float32Array(byClass[0]).sort(), new Float32Array(byClass[1]).sort()),
+  );
+}
+
+/** A scene can have a billion pixels, so the nearest scores count as equal. */
+function pixelGauge(schema: DataSchema): Gauge {
+  const cells = new Cells({ terms: 2, smallest: 0, most: MOST_PIXEL_CELLS });
+  return gaugeOf(
+    schema,
+    ({ labels, scores }) =>
+      labels.data.forEach((label, row) => cells.at(placeFromThreshold(positiveScore(scores, row)), 0)[label]!++),
+    () => cells.rising().map(({ sums }) => ({ negatives: sums[0]!, positives: sums[1]! })),
+  );
+}
+
+export const ranking: OwnMetric = {
+  ...defineMetric({
+    name: 'ranking',
+    version: BUILT_IN,
+    tasks: ['binary'],
+    better: { auc: 'higher', ks: 'higher' },
+    size: () => LOST_PAIRS + 1,
+    add: (tally, { labels, scores }) =>
+      labels.data.forEach((label, row) =>
+        countAt(tally, { score: positiveScore(scores, row), negatives: 1 - label, positives: label }),
+      ),
+    values: (tally) => (isBlurred(tally) ? {} : { ...rankingOf(binsOf(tally)) }),
+    exact: (schema) => (schema.perPixel ? pixelGauge(schema) : rowGauge(schema)),
+  }),
+  addGroups(tally, { scores: groups = [] }) {
+    for (const group of groups) countAt(tally, group);
+    const { negatives, positives } = totalOf(groups);
+    tally[PAIRS] = negatives * positives;
+    tally[LOST_PAIRS] = Math.abs(rankingOf(groups).auc - rankingOf(binsOf(tally)).auc) * tally[PAIRS] || 0;
+  },
+  diagnostics: (tally, schema) => (isBlurred(tally) ? {} : diagnosticsOf(binsOf(tally), schema)),
+};

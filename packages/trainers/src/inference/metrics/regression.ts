@@ -1,7 +1,6 @@
 import { BUILT_IN, sizeOf, type DataSchema } from '#core';
-import { addExactly, EXACT_ONE, EXACT_SUM_SIZE, readExactSum } from './exact-sum.js';
-import { defineMetric, type ChartedMetric } from './metric.js';
-import { addResiduals, RESIDUALS_SIZE, residualsOf } from './residuals.js';
+import { addExactly, carry, EXACT_ONE, EXACT_SUM_SIZE, readExactSum } from './exact-sum.js';
+import { defineMetric, type OwnMetric } from './metric.js';
 
 // The tally of one output. The labels' sums are exact, because their variance is a small difference of two large
 // numbers when they lie far from zero, and no centre is known that all parties share.
@@ -12,7 +11,7 @@ const SIZE = LABEL_SQUARES + EXACT_SUM_SIZE;
 /** More outputs than this, as for a picture, are measured as one. */
 const MAX_OUTPUTS = 64;
 
-function outputsOf({ labelShape }: DataSchema): number {
+export function outputsOf({ labelShape }: DataSchema): number {
   return sizeOf(labelShape) > MAX_OUTPUTS ? 1 : sizeOf(labelShape);
 }
 
@@ -28,11 +27,10 @@ const metric = defineMetric({
   version: BUILT_IN,
   tasks: ['regression'],
   better: { rmse: 'lower', mae: 'lower', r2: 'higher' },
-  size: (schema) => SIZE * outputsOf(schema) + RESIDUALS_SIZE,
-  add(tally, rows) {
-    const { schema, labels, scores } = rows;
+  totalsOnly: true,
+  size: (schema) => SIZE * outputsOf(schema),
+  add(tally, { schema, labels, scores }) {
     const outputs = outputsOf(schema);
-    addResiduals(tally.subarray(-RESIDUALS_SIZE), rows);
     for (let i = 0; i < labels.data.length; i++) {
       const [start, label] = [SIZE * (i % outputs), labels.data[i]!];
       const error = scores.data[i]! - label;
@@ -55,7 +53,10 @@ const metric = defineMetric({
   },
 });
 
-export const regression: ChartedMetric = {
+export const regression: OwnMetric = {
   ...metric,
-  diagnostics: (tally, { labelShape }) => residualsOf(tally.subarray(-RESIDUALS_SIZE), sizeOf(labelShape)),
+  close(tally) {
+    for (let start = 0; start < tally.length; start += SIZE)
+      for (const sum of [LABELS, LABEL_SQUARES]) carry(tally, start + sum);
+  },
 };

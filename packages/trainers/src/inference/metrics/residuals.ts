@@ -1,6 +1,7 @@
+import { BUILT_IN, sizeOf } from '#core';
 import type { Diagnostics } from './diagnostics.js';
 import { Ladder, type LadderBin } from './ladder.js';
-import type { ScoredRows } from './metric.js';
+import { defineMetric, type OwnMetric, type ScoredRows } from './metric.js';
 
 /** An interval with fewer rows is joined to its neighbour, so that none shows one row's prediction or label. */
 const FEWEST_ROWS = 5;
@@ -9,9 +10,34 @@ const FEWEST_ROWS = 5;
 const BANDS = new Ladder(3);
 const HISTOGRAM = new Ladder(0);
 
-export const RESIDUALS_SIZE = BANDS.size + HISTOGRAM.size;
+/** Gives charts, and no measure. */
+export const residualCharts: OwnMetric = {
+  ...defineMetric({
+    name: 'residual_charts',
+    version: BUILT_IN,
+    tasks: ['regression'],
+    size: () => BANDS.size + HISTOGRAM.size,
+    add: addResiduals,
+    values: () => ({}),
+  }),
+  addGroups(tally, { bands = [], residuals = [] }) {
+    const terms = (['predictions', 'residuals', 'squaredResiduals'] as const).map((term) =>
+      bands.map((band) => band[term]),
+    );
+    const [predictions, counts] = [bands.map((band) => band.predictions / band.count), bands.map(({ count }) => count)];
+    BANDS.add(tally, predictions, terms, counts);
+    const means = residuals.map((group) => group.residuals / group.count);
+    HISTOGRAM.add(
+      tally.subarray(BANDS.size),
+      means,
+      [],
+      residuals.map(({ count }) => count),
+    );
+  },
+  diagnostics: (tally, { labelShape }) => residualsOf(tally, sizeOf(labelShape)),
+};
 
-export function addResiduals(tally: Float64Array, { labels, scores }: ScoredRows): void {
+function addResiduals(tally: Float64Array, { labels, scores }: ScoredRows): void {
   const [residuals, squares] = [new Float64Array(labels.data.length), new Float64Array(labels.data.length)];
   for (let i = 0; i < residuals.length; i++) {
     residuals[i] = labels.data[i]! - scores.data[i]!;
@@ -22,7 +48,7 @@ export function addResiduals(tally: Float64Array, { labels, scores }: ScoredRows
 }
 
 /** `outputs` is how many values each row has. */
-export function residualsOf(tally: Float64Array, outputs: number): Diagnostics {
+function residualsOf(tally: Float64Array, outputs: number): Diagnostics {
   const fewest = FEWEST_ROWS * outputs;
   const bands = joined(BANDS.read(tally), fewest).map(({ from, to, sums }) => {
     const [, predicted, mean, square] = sums.map((sum) => sum / sums[0]!) as [number, number, number, number];
