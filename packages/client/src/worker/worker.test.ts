@@ -1,4 +1,6 @@
+import { once } from 'node:events';
 import { copyFileSync, cpSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { connect } from 'node:net';
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { DAY_MS, readInvite, SILENT } from '#core';
@@ -52,6 +54,15 @@ test('a worker serves only the key that used its invite, and a party only the wo
   expect(await knock({ invite }, state)).toMatch(/replaced or withdrawn/);
   await restart();
   expect(await knock({ invite: sendInvite() }, state)).toMatch(ADMITTED);
+});
+
+test('idle connections make room for a party', async () => {
+  const { address, sendInvite } = await workerOf();
+  const idle = Array.from({ length: 300 }, () => connect(Number(address.split(':')[1]), '127.0.0.1').resume());
+  onTestFinished(() => idle.forEach((socket) => socket.destroy()));
+  await Promise.all(idle.map((socket) => once(socket, 'connect')));
+  expect(await knock({ invite: sendInvite() })).toMatch(ADMITTED);
+  expect(idle.filter((socket) => !socket.readableEnded).length).toBeLessThanOrEqual(128);
 });
 
 test('a lost copy of a state folder stays shut out once its party has enrolled again', async () => {
