@@ -1,8 +1,20 @@
-import { lstat, stat } from 'node:fs/promises';
-import { dirname } from 'node:path';
+import { existsSync } from 'node:fs';
+import { lstat, realpath, stat } from 'node:fs/promises';
+import { dirname, join, relative, sep } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { BY_UMASK, EntenteError, fileError, makeFolder, systemCode, writeAtomic, type WriteOptions } from '#core';
+import { MANIFEST_FILE, PARTY_FILE } from '#core';
 import type { OutputFlags } from './declare/output-flags.js';
+
+/** What Entente stores in a run folder or a party's state folder, by the path within it. */
+const STORED = [
+  /^(checkpoints|runs|tracking|tensorboard|superseded|resting)\//,
+  /^exports\/round-\d+(\.ema)?\.onnx$/,
+  /^[^/]*\.(jsonl|key|crt)$/,
+  /^(train_result|run|job|model|net|status|search|leaderboard|winner\.job|baselines|diagnostics|samples)\.json$/,
+  /^(inference_config|label_dict|audit-head|party|membership|consent|privacy-charges)\.json$/,
+  /^(train\.log|report\.html|leaderboard\.csv|lock)$/,
+];
 
 /** Makes sure that writing `--out` destroys nothing unasked, and never one of the command's `inputs`. */
 export async function prepareOutput(
@@ -21,7 +33,24 @@ export async function prepareOutput(
     throw new EntenteError('usage', `${out} is an input of this command. Give ${flag} another file.`);
   }
   if (!existing.isFile()) throw new EntenteError('usage', `${out} is a folder, link or device. Give ${flag} a file.`);
+  if (await isStored(out)) {
+    throw new EntenteError(
+      'usage',
+      `${out} is part of a run, and not even --force replaces it. Give ${flag} another file.`,
+    );
+  }
   if (!force) throw new EntenteError('usage', `${out} already exists. Give ${flag} another file, or add --force.`);
+}
+
+async function isStored(file: string): Promise<boolean> {
+  const path = await realpath(file);
+  if (path.endsWith('.entente')) return true;
+  for (let folder = dirname(path); folder !== dirname(folder); folder = dirname(folder)) {
+    if (![MANIFEST_FILE, 'run.json', PARTY_FILE].some((marker) => existsSync(join(folder, marker)))) continue;
+    const within = relative(folder, path).replaceAll(sep, '/');
+    return STORED.some((pattern) => pattern.test(within));
+  }
+  return false;
 }
 
 /** Writes `--out` whole or not at all, or else standard output. The file is private, unless `options` say otherwise. */

@@ -4,6 +4,7 @@ export * from './address.js';
 export * from './checkpoint.js';
 export * from './errors.js';
 export * from './files/atomic.js';
+export * from './files/exported-model.js';
 export * from './files/json-file.js';
 export * from './files/model-folder.js';
 export * from './files/read.js';

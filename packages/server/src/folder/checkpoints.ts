@@ -22,6 +22,11 @@ export interface SaveOptions {
   readonly attest?: ((digest: string) => void) | undefined;
 }
 
+export interface Survey {
+  readonly sound: Checkpoint | undefined;
+  readonly damaged: { round: number; fault: string }[];
+}
+
 const EMA = { ema: true };
 
 /** A run folder's checkpoints. A round's moving average is saved before its checkpoint, so the two count together. */
@@ -38,9 +43,9 @@ export class Checkpoints {
     return new Checkpoints(folder, await savedRounds(folder), new Set(await savedRounds(folder, EMA)));
   }
 
-  /** The newest sound checkpoint. Damaged ones after it are set aside, and their rounds run again. */
-  async recover(log: Logger, { needsAverage }: { needsAverage: boolean }): Promise<Checkpoint | undefined> {
-    const damaged: { round: number; fault: string }[] = [];
+  /** The newest sound checkpoint, and the damaged ones after it. It changes nothing. */
+  async survey({ needsAverage }: { needsAverage: boolean }): Promise<Survey> {
+    const damaged: Survey['damaged'] = [];
     let sound: Checkpoint | undefined;
     for (const round of this.rounds) {
       const lacksAverage = needsAverage && round > 0 && !(await this.averageOf(round).catch(unlessDamage));
@@ -53,14 +58,18 @@ export class Checkpoints {
       const message = `Every checkpoint in ${this.folder} ${fault}. Restore one from a copy, or name a new --out.`;
       throw new EntenteError('folder', message);
     }
+    return { sound, damaged };
+  }
+
+  /** Sets damaged checkpoints aside, so that their rounds run again. */
+  async fallBack({ sound, damaged }: Survey, log: Logger): Promise<void> {
     for (const { round, fault } of damaged) {
       const path = this.#path(round);
       log.warn(`${path} ${fault}. It is kept as ${path}.damaged, and round ${round} runs again.`);
       await rename(path, `${path}.damaged`);
     }
     this.rounds = this.rounds.slice(damaged.length);
-    for (const round of this.averaged) if (!this.rounds.includes(round)) await this.#removeAverage(round);
-    return sound;
+    for (const round of this.averaged) if (round > (sound?.round ?? -1)) await this.#removeAverage(round);
   }
 
   async readIfSound(round: number): Promise<Checkpoint | undefined> {

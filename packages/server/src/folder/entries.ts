@@ -12,10 +12,16 @@ export interface NamedModel extends Subject {
 }
 
 /** The models that a manifest names. Only scores from the best round's source are shown, so any two can be compared. */
-export function namedModels(progress: Progress | undefined, checkpoints: Checkpoints, measure: string): NamedModel[] {
+export function namedModels(
+  progress: Progress | undefined,
+  checkpoints: Checkpoints,
+  exporter: Exporter,
+  measure: string,
+): NamedModel[] {
   if (!progress) return [];
   const { best, recent, record } = progress;
   const saved = new Set(checkpoints.rounds);
+  const isHere = ({ round }: ScoredRound): boolean => saved.has(round) || exporter.holds(round);
   const named = (key: string, { round, source, score }: ScoredRound): NamedModel => ({
     key,
     round,
@@ -24,8 +30,8 @@ export function namedModels(progress: Progress | undefined, checkpoints: Checkpo
   const averaged = new Map(Object.entries(record.ema_validation ?? {}));
   const average = { key: 'ema', round: record.round, ema: true, score: averaged.get(measure) ?? null };
   return [
-    ...(saved.has(best.round) ? [named('best', best)] : []),
-    ...recent.filter(({ round }) => saved.has(round)).map((scored, age) => named(`last_${age + 1}`, scored)),
+    ...(isHere(best) ? [named('best', best)] : []),
+    ...recent.filter(isHere).map((scored, age) => named(`last_${age + 1}`, scored)),
     ...(checkpoints.hasAverage(record.round) ? [average] : []),
   ];
 }

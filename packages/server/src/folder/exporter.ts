@@ -1,10 +1,9 @@
 import { rm } from 'node:fs/promises';
-import { basename, join } from 'node:path';
-import { checkpointName, makeFolder, messageOf, namesIn, removeScraps, type Logger } from '#core';
+import { join } from 'node:path';
+import { checkpointName, exportName, EXPORTS, makeFolder, messageOf, namesIn, removeScraps, type Logger } from '#core';
 import type { ModelEntry } from './manifest.js';
 import { INFERENCE_CONFIG, Serving, type ServingSetup } from './serving.js';
 
-const EXPORTS = 'exports';
 /** While the run goes on, exporting takes at most about a tenth of the time, and tiny models do not flood the disk. */
 const REST_FACTOR = 10;
 const LEAST_REST_MS = 250;
@@ -29,7 +28,7 @@ export interface ExporterOptions {
 type Standing = Pick<ModelEntry, 'export' | 'export_reason' | 'onnx' | 'inference_config'>;
 
 function onnxName(subject: Subject): string {
-  return `${EXPORTS}/${basename(checkpointName(subject.round, subject), '.entente')}.onnx`;
+  return exportName(subject.round, subject);
 }
 
 /**
@@ -49,15 +48,15 @@ export class Exporter {
 
   constructor(private readonly options: ExporterOptions) {}
 
-  /** Takes over the exports of these rounds from an earlier server. Any other is of a round that will run again. */
-  async adopt(rounds: readonly number[]): Promise<void> {
+  /** Takes over an earlier server's exports, with or without their checkpoints. */
+  async adopt(): Promise<void> {
     const folder = join(this.options.folder, EXPORTS);
-    const sound = new Set(rounds.flatMap((round) => [onnxName({ round }), onnxName({ round, ema: true })]));
     await removeScraps(folder);
-    for (const file of await namesIn(folder)) {
-      if (sound.has(`${EXPORTS}/${file}`)) this.#ready.add(`${EXPORTS}/${file}`);
-      else if (/^round-\d+(\.ema)?\.onnx$/.test(file)) await rm(join(folder, file), { force: true });
-    }
+    for (const file of await namesIn(folder)) this.#ready.add(`${EXPORTS}/${file}`);
+  }
+
+  holds(round: number): boolean {
+    return this.#ready.has(onnxName({ round }));
   }
 
   /** Does its work once. Until then every export is pending. */

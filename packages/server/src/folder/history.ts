@@ -1,6 +1,6 @@
 import { open, type FileHandle } from 'node:fs/promises';
 import { z } from 'zod';
-import { fileError, wholeLines, writeAll, writeAtomic } from '#core';
+import { fileError, readLines, wholeLines, writeAll, writeAtomic } from '#core';
 import { callbackAction } from '#trainers';
 
 const measures = z.record(z.string(), z.number());
@@ -66,6 +66,11 @@ export class History {
     }
   }
 
+  /** Whether `open` would drop a whole line: one of a round after `last`, or one that is no record. */
+  static async passes(path: string, last: number): Promise<boolean> {
+    return (await readLines(path)).some((line) => roundOf(line) > last);
+  }
+
   /** Resolves once every line so far is on the disk. The next checkpoint waits for this; the next round does not. */
   get flushed(): Promise<void> {
     return this.#flushed;
@@ -93,6 +98,6 @@ export class History {
 }
 
 /** Infinity for a line that is not a record. */
-function roundOf(line: string): number {
+export function roundOf(line: string): number {
   return Number(/^\{"round":(\d+),.*\}$/.exec(line)?.[1] ?? Infinity);
 }

@@ -9,6 +9,7 @@ import { laterFilesIn, manifestFile, RUN_FILES, type Ending, type Manifest } fro
 import type { Progress } from './progress.js';
 import { Pruner } from './pruner.js';
 import { rankingOf, type Ranking } from './ranking.js';
+import { writeManifest } from './reserve.js';
 import type { RunFile } from './run-file.js';
 import type { ServingSetup } from './serving.js';
 import { Watchers } from './watcher.js';
@@ -62,7 +63,9 @@ export class Publisher {
     this.#ranking = rankingOf(options);
     this.watchers = new Watchers(log);
     const remove = async (round: number): Promise<void> => {
-      await Promise.all([checkpoints.remove(round), this.#exporter.remove(round)]);
+      // An export that a crash left without its checkpoint would never be pruned.
+      await this.#exporter.remove(round);
+      await checkpoints.remove(round);
     };
     this.#pruner = new Pruner(checkpoints.rounds, remove, log);
     this.#exporter = new Exporter({
@@ -76,8 +79,8 @@ export class Publisher {
 
   /** Writes this server's first manifest: a running one, unless the run is `over` already. */
   async start(over: Ending | undefined): Promise<void> {
-    const { path, checkpoints } = this.options;
-    await this.#exporter.adopt(checkpoints.rounds);
+    const { path } = this.options;
+    await this.#exporter.adopt();
     if (!this.#newest?.progress.diagnostics) await rm(join(path, DIAGNOSTICS_FILE), { force: true });
     this.#live = !over;
     await (over ? this.conclude(over) : this.#rewrite());
@@ -153,7 +156,7 @@ export class Publisher {
     const named = new Set(this.#named().map(({ round }) => round));
     const spare = spareRounds(this.#newest?.progress, checkpoints.rounds, named);
     try {
-      await manifestFile.write(join(path, MANIFEST_FILE), manifest);
+      await writeManifest(path, manifest);
     } catch (error) {
       if (!this.#outdated || manifest.done_flag) log.warn(`${MANIFEST_FILE} is out of date: ${messageOf(error)}`);
       this.#outdated = true;
@@ -187,7 +190,7 @@ export class Publisher {
   }
 
   #named(): NamedModel[] {
-    return namedModels(this.#newest?.progress, this.options.checkpoints, this.#ranking.measure);
+    return namedModels(this.#newest?.progress, this.options.checkpoints, this.#exporter, this.#ranking.measure);
   }
 
   #setup({ meta }: Newest): ServingSetup {

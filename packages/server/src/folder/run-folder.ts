@@ -1,14 +1,16 @@
 import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
-import { checkpointName, claimFolder, EntenteError, MANIFEST_FILE, quote, writeAtomic } from '#core';
+import { checkpointName, claimFolder, EntenteError, quote, writeAtomic } from '#core';
 import { predictionNote } from '#trainers';
 import type { Checkpoint, Logger, Tensors } from '#core';
 import { nextAverage, type Average } from './average.js';
 import { Checkpoints, type SaveOptions } from './checkpoints.js';
 import { History } from './history.js';
-import { manifestFile, RUN_FILES, type Ending, type Manifest } from './manifest.js';
+import { RUN_FILES, type Ending, type Manifest } from './manifest.js';
 import { progressOf, type Progress } from './progress.js';
 import { Publisher, type PublisherOptions } from './publisher.js';
+import { lacksCheckpoint, lostCheckpointError, readRecorded, setAside } from './recorded.js';
+import { endManifest } from './reserve.js';
 import { changeBetween, changedJobError, RUN_FILE, runFile, type Binding, type RunFile } from './run-file.js';
 import { openRunLog, type RunLog } from './run-log.js';
 import type { FolderWatcher } from './watcher.js';
@@ -62,19 +64,33 @@ export class RunFolder {
     let runLog: RunLog | undefined;
     let history: History | undefined;
     try {
+      // Every refusal comes before the first change.
+      const recorded = await readRecorded(path);
+      if (await lacksCheckpoint(path, recorded)) throw lostCheckpointError(path, recorded);
       const checkpoints = await Checkpoints.open(path);
       const run = await settleRun(options, checkpoints.rounds.length > 0);
-      runLog = openRunLog(join(path, RUN_FILES.train_log), options.log);
-      const resumed = await checkpoints.recover(runLog.log, { needsAverage: job.ema !== undefined });
+      const survey = await checkpoints.survey({ needsAverage: job.ema !== undefined });
+      const resumed = survey.sound;
       if (resumed && (resumed.runId !== run.run_id || resumed.party !== undefined)) {
         throw new EntenteError('folder', `The newest checkpoint in ${path} is not this server's. Move it elsewhere.`);
       }
+      if (!resumed && (recorded.round ?? 0) > 1) throw lostCheckpointError(path, recorded);
+      runLog = openRunLog(join(path, RUN_FILES.train_log), options.log);
+      const last = resumed?.round ?? -1;
+      if ((recorded.round ?? -1) > last || (await History.passes(join(path, RUN_FILES.history), last))) {
+        runLog.log.warn(`The results that no sound checkpoint bears out are kept in ${await setAside(path, last)}.`);
+      }
+      await checkpoints.fallBack(survey, runLog.log);
       await writeAtomic(join(path, RUN_FILES.config), `${JSON.stringify(job, null, 2)}\n`);
       history = await History.open(join(path, RUN_FILES.history), resumed && progressOf(resumed).record);
       const folder = new RunFolder({ options, checkpoints, history, runLog, unlock }, run, resumed);
-      await folder.#takeOver(resumed !== undefined && (resumed.converged || resumed.round >= job.rounds));
+      const finished = resumed !== undefined && (resumed.converged || resumed.round >= job.rounds);
+      await folder.#takeOver(recorded.manifest, finished);
       return { folder, resumed };
     } catch (error) {
+      if (error instanceof EntenteError && error.code === 'disk') {
+        await endManifest(path, { status: 'stopped', reason: error.message });
+      }
       await history?.close();
       await runLog?.close();
       unlock();
@@ -164,9 +180,8 @@ export class RunFolder {
     await runFile.write(join(this.path, RUN_FILE), this.run);
   }
 
-  async #takeOver(finished: boolean): Promise<void> {
-    // It follows from the checkpoints, so a damaged one is just written again.
-    const found = await manifestFile.readIfSound(join(this.path, MANIFEST_FILE));
+  /** The manifest follows from the checkpoints, so one that was not `found` sound is just written again. */
+  async #takeOver(found: Manifest | undefined, finished: boolean): Promise<void> {
     const earlier = found?.run_id === this.run.run_id ? found : undefined;
     this.wasInterrupted = earlier?.status === 'running';
     if (finished && earlier?.status === 'completed') this.#completion = earlier;

@@ -2,7 +2,8 @@ import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { z } from 'zod';
 import { configurationFolder, CONFIGURATIONS, JsonFormat, LEADERBOARD_FILE, namesIn, savedRounds } from '#core';
-import type { DataSchema } from '#core';
+import { EntenteError, leaderboardFile, type DataSchema } from '#core';
+import { lacksCheckpoint, lostCheckpointError, readRecorded } from './recorded.js';
 
 export const SEARCH_FILE = 'search.json';
 export const RESTING_FOLDER = 'resting';
@@ -32,13 +33,38 @@ export type Failure = z.output<typeof failure>;
 
 export const searchFile = new JsonFormat(1, searchSchema);
 
-/** Whether any configuration in a search's folder has finished a round. */
+/** Whether any configuration in a search's folder has finished a round, whatever has become of its checkpoints. */
 export async function holdsSearchRounds(path: string): Promise<boolean> {
-  for (const name of await namesIn(join(path, CONFIGURATIONS))) {
-    if (/^\d+$/.test(name) && (await savedRounds(join(path, configurationFolder(Number(name))))).length > 0)
-      return true;
+  for (const number of await configurationsIn(path)) {
+    const folder = join(path, configurationFolder(number));
+    if ((await savedRounds(folder)).length > 0 || (await readRecorded(folder)).round !== undefined) return true;
   }
-  return false;
+  const leaderboard = await leaderboardFile.readIfSound(join(path, LEADERBOARD_FILE));
+  return (leaderboard?.summary.rounds_trained ?? 0) > 0;
+}
+
+/** Refuses a search that has lost a model which it needs for these `rounds`. Those that have lost the race may go. */
+export async function checkSearchModels(path: string, rounds: number): Promise<void> {
+  const leaderboard = await leaderboardFile.readIfSound(join(path, LEADERBOARD_FILE));
+  const entries = new Map(leaderboard?.configurations.map((entry) => [entry.configuration, entry]));
+  for (const number of new Set([...entries.keys(), ...(await configurationsIn(path))])) {
+    const [folder, entry] = [join(path, configurationFolder(number)), entries.get(number)];
+    const recorded = await readRecorded(folder);
+    if (entry && entry.rounds > 0 && recorded.round === undefined && (await savedRounds(folder)).length === 0) {
+      const message = `${folder} is gone or empty, so the search cannot go on. Nothing was changed. Restore it, or name a new --out.`;
+      throw new EntenteError('folder', message);
+    }
+    const hasEnded =
+      entry?.status === 'completed'
+        ? leaderboard!.summary.rounds >= rounds
+        : entry?.status === 'dropped' || entry?.status === 'failed';
+    if (hasEnded && recorded.manifest?.done_flag && number !== leaderboard?.summary.winner) continue;
+    if (await lacksCheckpoint(folder, recorded)) throw lostCheckpointError(folder, recorded);
+  }
+}
+
+async function configurationsIn(path: string): Promise<number[]> {
+  return (await namesIn(join(path, CONFIGURATIONS))).filter((name) => /^\d+$/.test(name)).map(Number);
 }
 
 /** Removes what a search has left that never finished a round, so that a mended job can take the folder over. */

@@ -1,6 +1,6 @@
 import { readFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { EntenteError, layoutFault, quote, streamWeights, writeAtomic } from '#core';
+import { EntenteError, layoutFault, MODEL_FILE, modelFile, quote, streamWeights, VERSION, writeAtomic } from '#core';
 import type { JsonObject, ModelMeta, Registry, TensorSpec } from '#core';
 import { inferenceConfig, labelDict, Model, onnxFrame, type OnnxFrame, type TrainerPlugin } from '#trainers';
 import { LATER_FILES } from './manifest.js';
@@ -33,6 +33,8 @@ export class Serving {
     }
     const frame = onnxFrame(model);
     await writeIfChanged(join(folder, INFERENCE_CONFIG), inferenceConfig(meta, frame, registry));
+    const tensors = model.tensors.map(({ name, dtype, shape }) => ({ name, dtype, shape }));
+    await writeIfChanged(join(folder, MODEL_FILE), modelFile.text({ entente_version: VERSION, meta, tensors }));
     return new Serving(frame, model.tensors);
   }
 
@@ -73,7 +75,7 @@ function obstacleOf(model: Model, { meta, registry, trainerPredicts }: ServingSe
   return `The trainer ${quote(name)} ${verb} rows in its own way, which an ONNX file would lack. \`entente export\` writes the net alone.`;
 }
 
-async function writeIfChanged(path: string, content: JsonObject): Promise<void> {
-  const text = `${JSON.stringify(content, null, 2)}\n`;
+async function writeIfChanged(path: string, content: JsonObject | string): Promise<void> {
+  const text = typeof content === 'string' ? content : `${JSON.stringify(content, null, 2)}\n`;
   if ((await readFile(path, 'utf8').catch(() => undefined)) !== text) await writeAtomic(path, text);
 }

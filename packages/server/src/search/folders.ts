@@ -1,6 +1,7 @@
 import { Cleanup, EntenteError, jobIdentity, type Checkpoint, type Job } from '#core';
 import type { Ending } from '../folder/manifest.js';
 import { saveNet } from '../folder/net-file.js';
+import { endManifest } from '../folder/reserve.js';
 import { RunFolder } from '../folder/run-folder.js';
 import type { RunContext } from '../run/context.js';
 import type { Trial } from './trial.js';
@@ -56,7 +57,10 @@ export class TrialFolders {
 
   /** Says in each folder that is still running why the search ended. */
   async concludeRest(ending: Ending): Promise<void> {
-    for (const trial of [...this.#unconcluded]) await this.conclude(trial, trial.ending ?? ending);
+    for (const trial of [...this.#unconcluded]) {
+      // On a full disk a folder that was closed cannot be opened again.
+      await this.conclude(trial, trial.ending ?? ending).catch(() => endManifest(trial.path, ending));
+    }
   }
 
   close(trial: Trial): Promise<void> {

@@ -4,7 +4,13 @@ import { canonicalJson, configurationKeys, EntenteError, expandSearch, hops, job
 import { mapArchitectures, placed, type DataSchema, type Job, type Logger } from '#core';
 import { RUN_FILE, runFile, type RunFile } from '../folder/run-file.js';
 import { RunFolder } from '../folder/run-folder.js';
-import { holdsSearchRounds, SEARCH_FILE, searchFile, type SearchRecord } from '../folder/search-file.js';
+import {
+  checkSearchModels,
+  holdsSearchRounds,
+  SEARCH_FILE,
+  searchFile,
+  type SearchRecord,
+} from '../folder/search-file.js';
 import { keepingSearch, type Origin } from '../run/origin.js';
 import { checkPartySettings } from '../run/plan.js';
 import { readWarmStart } from '../run/warm-start.js';
@@ -60,6 +66,8 @@ export async function openSearchOrigin(
       };
       await keepingSearch(path, binding);
       if (record) checkUnchanged(job, record, path);
+      // Until the earlier search's rounds have all been copied, a folder may be half made.
+      if (record?.carried) await checkSearchModels(path, job.rounds);
       return binding;
     },
   });
