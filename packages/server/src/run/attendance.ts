@@ -15,7 +15,7 @@ export class Attendance {
   /** With `everyoneComes`, as in a simulation, the start and the end wait for all, whatever the job's quorum. */
   constructor(
     private readonly plan: Plan,
-    private readonly everyoneComes: boolean,
+    readonly everyoneComes: boolean,
   ) {
     this.job = plan.job;
     this.roster = plan.job.parties.toSorted(byCodePoint);

@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { jobIdentity, placed, type Checkpoint, type DataSchema, type Job, type Logger } from '#core';
+import { checkServerMemory, narrowestNet } from '#trainers';
 import { changeBetween, changedJobError, RUN_FILE, runFile, type Binding, type RunFile } from '../folder/run-file.js';
 import { RunFolder } from '../folder/run-folder.js';
 import { clearSearch, holdsSearchRounds } from '../folder/search-file.js';
@@ -29,6 +30,9 @@ export interface RunOrigin extends Origin {
 export async function openOrigin(plan: Plan, path: string, log: Logger, validation?: string): Promise<RunOrigin> {
   const { job, partyPlugins, registry } = plan;
   const plugins = [...partyPlugins, ...plan.serverPlugins];
+  // The parties' columns can only add to it, so there is no need to wait for them.
+  const net = narrowestNet(job, registry);
+  if (net) checkServerMemory(job, net, { registry, simulated: false });
   let warmStart: WarmStart | undefined;
   const bindingOf = async (saved: RunFile | undefined): Promise<Binding> => {
     const given = job.initial_weights;

@@ -7,7 +7,7 @@ import {
   type Leaderboard,
   type ModelMeta,
 } from '#core';
-import { Model, type Agreement } from '#trainers';
+import { checkServerMemory, Model, type Agreement } from '#trainers';
 import { dropHeldRound, heldRound } from '../folder/held-round.js';
 import type { RoundRecord } from '../folder/history.js';
 import { saveNet } from '../folder/net-file.js';
@@ -147,6 +147,11 @@ export class Run implements Course {
   }
 
   #modelOf(meta: ModelMeta): Model {
-    return this.inputs.inJob(() => new Model(meta, this.context.plan.registry));
+    const { job, registry } = this.context.plan;
+    return this.inputs.inJob(() => {
+      const model = new Model(meta, registry);
+      checkServerMemory(job, model, { registry, simulated: this.context.attendance.everyoneComes });
+      return model;
+    });
   }
 }

@@ -1,5 +1,5 @@
 import { EntenteError, messageOf, SILENT, type Checkpoint } from '#core';
-import { reachOf, type Steering } from '#trainers';
+import { checkServerMemory, reachOf, type Steering } from '#trainers';
 import type { TrainedRound } from '../folder/held-round.js';
 import type { RoundRecord } from '../folder/history.js';
 import { RoundCallbacks } from '../run/callbacks.js';
@@ -36,8 +36,10 @@ export class Coach {
     const context = { ...this.options.contextOf(trial), log: SILENT };
     const warm = await this.#warmStart(trial);
     try {
+      const { job, registry } = context.plan;
+      checkServerMemory(job, trial.model, { registry, simulated: context.attendance.everyoneComes });
       if (warm) firstPosition(context, trial.model, warm);
-      reachOf(context.plan.job, trial.model);
+      reachOf(job, trial.model);
     } catch (error) {
       if (error instanceof EntenteError) return messageOf(error);
       throw error;

@@ -27,9 +27,13 @@ export function exportOnnx(model: Model, weights: Tensors): Uint8Array {
   return Buffer.concat([head, ...[...prefixes].flatMap(([name, prefix]) => [prefix, bytesOf(fitted.get(name)!)])]);
 }
 
+export function fitsOnnx({ tensors }: Model): boolean {
+  return tensors.reduce((bytes, spec) => bytes + byteLengthOf(spec), 0) <= MOST_WEIGHT_BYTES;
+}
+
 /** That file without the values of its weights. */
 export function onnxFrame(model: Model): OnnxFrame {
-  if (model.tensors.reduce((bytes, spec) => bytes + byteLengthOf(spec), 0) > MOST_WEIGHT_BYTES) {
+  if (!fitsOnnx(model)) {
     throw new EntenteError(
       'model',
       'The model is too large for one ONNX file, which holds 2 GiB. Export it as safetensors.',

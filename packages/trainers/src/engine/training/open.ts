@@ -11,6 +11,7 @@ import { parseSchedule } from '../optimizers/schedules.js';
 import { checkPrivateNet } from '../privacy/coverage.js';
 import { PrivacyGuard, type Charge } from '../privacy/guard.js';
 import type { Runtime } from '../runtime/runtime.js';
+import { checkPartyMemory } from './memory.js';
 import type { EpochSteering } from './course.js';
 import type { ExtraSpec, TrainerPlugin, TrainRequest, TrainResult } from './plugin.js';
 import { checkRoundLength } from './settings.js';
@@ -89,6 +90,8 @@ export async function openTrainer({
   ...o
 }: TrainerOptions): Promise<OpenTrainer> {
   const { plugin, settings } = parseTrainer(job.trainer, registry);
+  const onDevice = o.runtime.options.executionProviders?.[0] !== 'cpu';
+  checkPartyMemory(job, model, { registry, rows: data.rows, settings, onDevice });
   const optimizer = new Optimizer(job.optimizer, registry, o.clocks);
   const schedule = parseSchedule(job, registry);
   const extras = plugin.extras?.(model, settings) ?? [];
