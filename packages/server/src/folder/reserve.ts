@@ -1,20 +1,20 @@
 import { randomBytes } from 'node:crypto';
 import { open, rename, rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { EntenteError, OWNER_ONLY_FILE, writeAtomic } from '#core';
+import { EntenteError, writeAtomic } from '#core';
 import { MANIFEST_FILE, manifestFile, type Ending, type Manifest } from './manifest.js';
 
 // Room on the disk that is held while a manifest says `running`, so that a full disk cannot keep it saying so.
 const RESERVE_FILE = '.reserve';
 /** An ending adds its reason, and one for each export that has failed. */
-const [SIZE_FACTOR, MARGIN_BYTES] = [3, 8192];
+const [SIZE_FACTOR, MARGIN_BYTES, LEAST_MARGIN_BYTES] = [3, 8192, 1024];
 
 /** Writes the manifest. If it ends the run and the disk is full, it takes the reserve's room. */
 export async function writeManifest(folder: string, manifest: Manifest): Promise<void> {
   const text = Buffer.from(manifestFile.text(manifest));
   const [path, reserve] = [join(folder, MANIFEST_FILE), join(folder, RESERVE_FILE)];
   if (!manifest.done_flag) {
-    await holdRoom(reserve, SIZE_FACTOR * text.length + MARGIN_BYTES);
+    await holdRoom(reserve, text.length);
     return writeAtomic(path, text);
   }
   await writeAtomic(path, text).catch(async (error: unknown) => {
@@ -39,18 +39,19 @@ export async function endManifest(folder: string, { status, reason }: Ending): P
   }
 }
 
-/** Random bytes, which no file system can compress. The run does not depend on them, and reports a full disk itself. */
-async function holdRoom(reserve: string, bytes: number): Promise<void> {
+/** Throws if not even the least can be had, since a manifest that says `running` could then not be taken back. */
+async function holdRoom(reserve: string, manifestBytes: number): Promise<void> {
   const held = (await stat(reserve).catch(() => undefined))?.size ?? 0;
-  if (held >= bytes) return;
-  await writeAtomic(reserve, randomBytes(2 * bytes), { mode: OWNER_ONLY_FILE, durable: false }).catch(() => undefined);
+  const [ample, least] = [SIZE_FACTOR * manifestBytes + MARGIN_BYTES, manifestBytes + LEAST_MARGIN_BYTES];
+  if (held >= ample) return;
+  // Random bytes, which no file system can compress.
+  const hold = (bytes: number): Promise<void> => writeAtomic(reserve, randomBytes(bytes), { durable: false });
+  await hold(2 * ample).catch(() => (held >= least ? undefined : hold(least)));
 }
 
 async function overwrite(path: string, text: Buffer): Promise<void> {
   const file = await open(path, 'r+');
   try {
-    // A reader that is allowed the manifest must be allowed its successor.
-    await file.chmod((await stat(join(path, '..', MANIFEST_FILE))).mode);
     await file.writeFile(text);
     await file.truncate(text.length);
     await file.datasync();
