@@ -96,6 +96,8 @@ export function federation(folder = scratch()) {
   const party = (name, { server = address, ...options } = {}) => {
     const log = recorder();
     const settings = { target: { server, name, insecure: true }, data: penguins(name), state: stateOf(name), log };
+    // Its staff approve whatever they are asked, unless a test gives another `approve`.
+    settings.approve = async () => true;
     // A shared profile, which lets a test watch the steps, is not a public option.
     const start = options.sharedProfile ? runParty : runClient;
     return stoppable((signal) => start({ ...settings, signal, ...options }), log).handle;

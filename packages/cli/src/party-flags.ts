@@ -32,7 +32,7 @@ export function withLimits(policy: Policy, flags: CategoryFlags): Policy {
   };
 }
 
-export function partySettings(flags: PartyFlags, policy: Policy = {}): PartySettings {
+export function partySettings(flags: PartyFlags): PartySettings {
   const { device, threads, dataFormat: format, acceptDataChange, acceptStateLoss, trackEvery, trackPrivate } = flags;
   return {
     device,
@@ -42,6 +42,6 @@ export function partySettings(flags: PartyFlags, policy: Policy = {}): PartySett
     acceptStateLoss,
     trackEvery,
     trackPrivate,
-    policy: withLimits(policy, flags),
+    policy: withLimits({}, flags),
   };
 }

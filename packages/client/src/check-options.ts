@@ -13,6 +13,8 @@ export function checkClientOptions(options: ClientOptions): void {
     state: z.string(),
     format: textByKey,
     policy: other,
+    policyFile: text,
+    approve: z.function().optional(),
     plugins: list,
     device: text,
     threads: other,

@@ -17,7 +17,8 @@ import { TraceFile } from './debug/trace-file.js';
 import { openDialer } from './dialer/dialer.js';
 import type { ClientOptions, Simulated } from './options.js';
 import { openContacts } from './pipeline/contacts.js';
-import { parsePolicy } from './policy.js';
+import { currentPolicy, underPolicy } from './policy-watch.js';
+import type { Policy } from './policy.js';
 import { IdentitySigner, UNSIGNED } from './secure/signer.js';
 import { StateFolder } from './state/state-folder.js';
 import { PartyTracking } from './tracking/tracking.js';
@@ -42,14 +43,8 @@ export async function runClient(options: ClientOptions): Promise<ClientResult> {
 
 export async function runParty(options: ClientOptions & Simulated): Promise<ClientResult> {
   const log = options.log ?? createLogger();
-  const policy = parsePolicy(options.policy ?? {});
+  checkPeers(await currentPolicy(options, log), options);
   const registry = createRegistry(options.plugins);
-  if (policy.peers && !('invite' in options.target)) {
-    throw new EntenteError(
-      'policy',
-      "The policy's peers are fingerprints of TLS identities. Join with --invite, or remove them.",
-    );
-  }
   await checkLocally(options);
   const tracking = await PartyTracking.open({ ...options, folder: options.state }, log);
   const cleanup = new Cleanup();
@@ -62,31 +57,28 @@ export async function runParty(options: ClientOptions & Simulated): Promise<Clie
     state.checkOwner(dialer.party);
     const audit = await AuditLog.open(options.state);
     cleanup.add(() => audit.close());
-    const signer = dialer.credentials ? new IdentitySigner(dialer.credentials, policy.peers) : UNSIGNED;
     const workers = await openContacts(options.workers ?? [], options.state);
     const trace = options.profile === undefined ? undefined : new TraceFile(options.profile, log);
     cleanup.add(() => trace?.close());
     const profile = trace?.of(dialer.party) ?? options.sharedProfile;
-    const party = {
-      name: dialer.party,
-      options,
-      policy,
-      registry,
-      signer,
-      state,
-      tracking,
-      audit,
-      workers,
-      profile,
-      log: audit.tap(log),
-    };
-    return await new Attendant(party, dialer).attend();
+    const party = { name: dialer.party, registry, state, tracking, audit, workers, profile, log: audit.tap(log) };
+    return await underPolicy(options, party.log, (policy, signal) => {
+      checkPeers(policy, options);
+      const signer = dialer.credentials ? new IdentitySigner(dialer.credentials, policy.peers) : UNSIGNED;
+      return new Attendant({ ...party, options: { ...options, signal }, policy, signer }, dialer).attend();
+    });
   } catch (error) {
     await tracking.fail(error);
     throw error;
   } finally {
     await cleanup.run();
   }
+}
+
+function checkPeers({ peers }: Policy, { target }: ClientOptions): void {
+  if (!peers || 'invite' in target) return;
+  const message = "The policy's peers are fingerprints of TLS identities. Join with --invite, or remove them.";
+  throw new EntenteError('policy', message);
 }
 
 /** What can be wrong before the server is even up should not wait for it. */

@@ -5,4 +5,6 @@ export { limitsOf, readPolicy } from './policy.js';
 export { readPrivacyStatement, type PrivacyStatement } from './privacy/statement.js';
 export { trackParty } from './tracking/tracking.js';
 export { TraceFile } from './debug/trace-file.js';
-export { checkPolicyOnData, checkPolicyOnJob } from './policy-rehearsal.js';
+export { checkPolicyOnData, checkPolicyOnJob, describeConsent } from './policy-rehearsal.js';
+export { ConsentFolder, idOf as consentId } from './consent/folder.js';
+export { describeWaiting } from './consent/summary.js';

@@ -17,6 +17,13 @@ export interface ClientOptions extends TrackingOptions {
   /** How its files are saved, where that is ambiguous: `{ decimal: ',' }`. */
   readonly format?: Readonly<Record<string, string>> | undefined;
   readonly policy?: Policy | undefined;
+  /** A policy in YAML or JSON, whose changes take effect at once. The keys of `policy` go before its own. */
+  readonly policyFile?: string | undefined;
+  /**
+   * Asks a person about the party's first job, and about any that is beyond its consent. `signal` says that the answer
+   * is no longer needed. Without it, a job beyond the party's consent waits for `entente approve`.
+   */
+  readonly approve?: ((summary: string, signal: AbortSignal) => Promise<boolean>) | undefined;
   readonly plugins?: readonly Plugin[] | undefined;
   /** The runtime's execution provider; `cpu` by default. */
   readonly device?: string | undefined;
@@ -47,6 +54,8 @@ export interface ClientOptions extends TrackingOptions {
 
 /** What only a simulation sets. */
 export interface Simulated {
+  /** Whoever runs a simulation holds all its data, so no job waits for approval. */
+  readonly simulated?: boolean | undefined;
   /** This party's part of a file that all parties read. */
   readonly share?: OpenRequest<unknown>['share'];
   /** This party's state folder in the simulation that the job warm-starts from. */

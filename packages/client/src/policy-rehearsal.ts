@@ -1,6 +1,9 @@
 import { counted, EntenteError, expandSearch, type Job, type Logger } from '#core';
 import type { Rehearsal } from '#trainers';
-import { checkColumns, checkJob, checkSize, type Policy } from './policy.js';
+import { consentByStarting, excessOf } from './consent/excess.js';
+import { requestOf } from './consent/request.js';
+import { describeExcess, describeRequest } from './consent/summary.js';
+import { checkColumns, checkJob, checkSize, namesJob, type Policy } from './policy.js';
 
 /**
  * What a party with this policy would say to the job before it reads any data. As in a server's offer, `initial_weights`
@@ -25,4 +28,18 @@ export function checkPolicyOnJob(policy: Policy, job: Job, log: Logger): void {
 export function checkPolicyOnData(policy: Policy, job: Job, { source, model }: Rehearsal, log: Logger): void {
   checkColumns(policy, job, source.description, log);
   checkSize(policy, model.tensors);
+}
+
+/** What the job asks of a party with this data, and what of it a new client with this policy would wait to have approved. */
+export function describeConsent(policy: Policy, job: Job, { source, model }: Rehearsal): string {
+  const labels = model.schema.task === 'regression' ? 'values' : 'classes';
+  const { description } = source;
+  const request = requestOf(job, { runId: '', description, labels, hasValidationFile: false, policy });
+  // A job that leaves its parties to `simulate` has not said how many peers there are.
+  const known = job.parties.length > 0 ? request : { ...request, fewest_peers: 1 };
+  const excess = namesJob(policy, job) ? [] : excessOf(known, [consentByStarting(known)], policy);
+  return [
+    describeRequest(known),
+    ...describeExcess('A client waits for `entente approve`, because it asks for:', excess),
+  ].join('\n');
 }

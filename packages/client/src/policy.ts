@@ -20,7 +20,15 @@ import { keyOf, reachOf, type CategoryLimits, type Model } from '#trainers';
 
 const sha256 = z.string().regex(/^[0-9a-f]{64}$/i, 'must be 64 hexadecimal digits.');
 
+export const JOB_KINDS = ['train', 'evaluate', 'search'] as const;
+
+export function kindOf({ search, rounds }: Job): (typeof JOB_KINDS)[number] {
+  if (search) return 'search';
+  return rounds === 0 ? 'evaluate' : 'train';
+}
+
 const policySchema = z.strictObject({
+  kinds: z.array(z.enum(JOB_KINDS)).optional(),
   max_parameters: z.int().min(1).optional(),
   trainers: z.array(z.string()).optional(),
   columns: z.array(z.coerce.string()).optional(),
@@ -31,7 +39,8 @@ const policySchema = z.strictObject({
   min_peers: z.int().min(1).optional(),
   peers: z.record(partyName, sha256).optional(),
   party_measures: z.boolean().optional(),
-  /** With `false` the party sends no tally or recount, of any rows. */
+  party_settings: z.boolean().optional(),
+  /** With `false` the party sends no tally, of any rows. */
   tallies: z.boolean().optional(),
   /** Demands differential privacy, and is the budget for all jobs together. */
   privacy: z.strictObject({ ...guarantee, public_scaling: z.boolean().optional() }).optional(),
@@ -44,7 +53,7 @@ const policySchema = z.strictObject({
   smallest_cell: z.int().min(1).optional(),
 });
 
-/** What a party allows a job to do. A key that is left out sets no limit. */
+/** What a party refuses, and what it allows without approval. A key that is left out leaves that to its consent. */
 export type Policy = z.output<typeof policySchema>;
 
 export function parsePolicy(input: unknown): Policy {
@@ -66,6 +75,10 @@ export function limitsOf(policy: Policy): CategoryLimits {
 /** `trained` are the jobs that the party would train: a search's configurations, or else the job itself. */
 export function checkJob(policy: Policy, job: Job, trained: readonly Job[] = [job]): void {
   const { trainers, job_digests: digests } = policy;
+  if (policy.kinds && !policy.kinds.includes(kindOf(job))) throw refusal('kinds', `its kind is ${kindOf(job)}`);
+  if (policy.party_settings === false && Object.keys(job.party_settings).length > 0) {
+    throw refusal('party_settings', 'its settings differ from party to party');
+  }
   if (policy.hopping === false && hops(job)) {
     throw refusal(
       'hopping',
@@ -90,10 +103,16 @@ export function checkJob(policy: Policy, job: Job, trained: readonly Job[] = [jo
   }
   const stranger = trainers && trained.find(({ trainer }) => !trainers.includes(trainer.name));
   if (stranger) throw refusal('trainers', `it runs the trainer ${quote(stranger.trainer.name)}`);
-  const digest = jobDigest(job);
-  if (digests && !digests.some((allowed) => allowed.toLowerCase() === digest)) {
-    throw refusal('job_digests', `its digest is ${digest}`);
-  }
+  if (digests && !namesJob(policy, job)) throw refusal('job_digests', `its digest is ${jobDigest(job)}`);
+}
+
+/** A policy that lists a job's digest consents to all of it. */
+export function namesJob(policy: Policy, job: Job): boolean {
+  return listsDigest(policy, jobDigest(job));
+}
+
+export function listsDigest({ job_digests: digests = [] }: Policy, digest: string): boolean {
+  return digests.some((listed) => listed.toLowerCase() === digest);
 }
 
 /** The reason goes to the server, so it counts the columns outside the policy and does not name them. */

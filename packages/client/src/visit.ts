@@ -157,7 +157,10 @@ export class Visit {
       );
     }
     if (offer.heartbeatSeconds > 0) this.#link.beatEvery(offer.heartbeatSeconds);
-    const { terms } = await this.desk.accept(offer).catch((error: unknown) => {
+    const { engagement, waiting } = this.desk.accept(offer);
+    const waits = await Promise.race([engagement, waiting.then(() => 'waits')]).catch(() => undefined);
+    if (waits === 'waits') this.#link.post({ $case: 'awaitingApproval', value: {} });
+    const { terms } = await engagement.catch((error: unknown) => {
       throw blamingRelease(error, 'The job', offer.ententeVersion);
     });
     if (this.#link.closed) return;
@@ -171,10 +174,10 @@ export class Visit {
         sharesMeasures: terms.sharesMeasures,
       },
     });
-    this.party.log.info(`Connected as ${this.party.name}, for the job ${terms.digest}.`, {
+    this.party.log.info(`Connected as ${this.party.name}, for the job ${terms.jobDigest}.`, {
       event: 'connected',
       run: offer.runId,
-      job: terms.digest,
+      job: terms.jobDigest,
     });
   }
 
@@ -260,6 +263,7 @@ export class Visit {
   }
 
   #decline(error: unknown, taskId = ''): void {
+    if (this.#link.closed) return;
     this.#report(error, taskId);
     this.#part({ type: 'declined', error, offer: this.#offer && offerKey(this.#offer) });
   }

@@ -15,6 +15,14 @@ export const partyActivity = z.object({
 
 export type PartyActivity = z.output<typeof partyActivity>;
 
+/** Why a party that came has not joined: it waits for its staff, it has declined the job, or the server has refused it. */
+export const obstacle = z.object({
+  kind: z.enum(['awaiting_approval', 'declined', 'refused']),
+  reason: z.string().optional(),
+});
+
+export type Obstacle = z.output<typeof obstacle>;
+
 export interface Traffic {
   readonly bytes_sent: number;
   readonly bytes_received: number;

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { z } from 'zod';
 import { canonicalJson, checkpointName, EntenteError, isLocked, JsonFormat, savedRounds } from '#core';
-import { partyActivity, type Activity } from './activity.js';
+import { obstacle, partyActivity, type Activity } from './activity.js';
 import { MANIFEST_FILE, manifestFile, type Manifest, type ModelEntry } from './folder/manifest.js';
 import { roundRecord } from './folder/history.js';
 import type { ServerContext } from './run/context.js';
@@ -17,7 +17,9 @@ const statusSchema = z.object({
   /** What the server is asking the parties for, if anything. */
   stage: z.string().optional(),
   waiting_for: z.array(z.string()),
-  parties: z.array(z.object({ name: z.string(), connected: z.boolean(), ...partyActivity.shape })),
+  parties: z.array(
+    z.object({ name: z.string(), connected: z.boolean(), obstacle: obstacle.optional(), ...partyActivity.shape }),
+  ),
   last: roundRecord.optional(),
   /** Of tensors, over the whole run. */
   bytes_sent: z.number(),
@@ -42,6 +44,7 @@ export function statusOf({ plan, attendance, lobby, dispatcher, folder }: Server
     parties: attendance.roster.map((name) => ({
       name,
       connected: lobby.descriptionOf(name) !== undefined,
+      obstacle: lobby.obstacleOf(name),
       ...lobby.activity.of(name),
     })),
     last,

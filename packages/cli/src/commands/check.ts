@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { checkPolicyOnData, checkPolicyOnJob, limitsOf, readPolicy } from '#client';
+import { checkPolicyOnData, checkPolicyOnJob, describeConsent, limitsOf, readPolicy } from '#client';
 import { counted, EntenteError, listOf, messageOf, MOST_SECURE_PARTIES, printable, quote } from '#core';
 import { readJobFile, UnknownPluginError } from '#core';
 import type { DataDescription, Job, Logger, Plugin } from '#core';
@@ -71,7 +71,7 @@ export async function run(
     report ?? layerTable(rehearsal.model),
     rehearsal.heldOut !== undefined &&
       `validation.share holds ${counted(rehearsal.heldOut, 'row')} out of training, unless the party has --validate.`,
-    secrecyOf(job),
+    describeConsent(policy, offered, rehearsal),
     `The data fits the job${options.policy === undefined ? '' : ', and the policy allows it'}. Nothing was sent anywhere.`,
   );
   print(text);
@@ -106,13 +106,6 @@ function columnTable(columns: DataSummary['columns'], description: DataDescripti
     listOf(reported.get(name)?.map(quote) ?? []),
   ]);
   return rows.length > 0 && aligned([['Column', 'Type', 'Missing', 'Categories that the server is told'], ...rows]);
-}
-
-function secrecyOf(job: Job): string {
-  if (!job.secure_aggregation)
-    return "Secure aggregation is off: the server sees this party's sums, updates and measures.";
-  const own = job.party_measures ? ", but it asks for this party's own measures" : '';
-  return `Secure aggregation is on: the server sees sums over the parties${own}.`;
 }
 
 /** In a job's digest, `digest` stands for the path. */

@@ -1,5 +1,6 @@
-import { readPolicy, runClient, type Target } from '#client';
+import { runClient, type Target } from '#client';
 import { EntenteError, parseSettings, partyName } from '#core';
+import { canAsk, confirm } from '../confirm.js';
 import type { Context, GlobalOptions } from '../context.js';
 import type { TrackerFlags } from '../declare/tracking.js';
 import type { WorkerFlags } from '../declare/worker.js';
@@ -27,16 +28,18 @@ export async function run(_: readonly string[], options: Options, { plugins, log
   const { data, validate, state, follow, connectTimeout, dataFormat, plugin } = options;
   const target = targetOf(options);
   const own = { workers: workerTargets(options), workerTimeout: options.workerTimeout, profile: options.profile };
-  const settings = partySettings(options, options.policy === undefined ? {} : await readPolicy(options.policy, log));
+  const approve = (summary: string, signal: AbortSignal): Promise<boolean> => confirm(`${summary}\nTake part?`, signal);
   const { models, summary } = await untilStopped((signal) =>
     runClient({
-      ...settings,
+      ...partySettings(options),
       ...trackingOf(options),
       ...own,
       target,
       data,
       validate,
       state,
+      policyFile: options.policy,
+      approve: canAsk() ? approve : undefined,
       follow,
       connectTimeout,
       plugins,

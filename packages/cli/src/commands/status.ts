@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import type { PrivacyStatement } from '#client';
 import {
+  commandLine,
   formatEpsilon,
   formatMeasure,
   formatMeasures,
@@ -27,8 +28,14 @@ export async function run(
   { print }: Context,
 ): Promise<void> {
   if (existsSync(join(folder, PARTY_FILE))) {
-    const statement = await (await import('#client')).readPrivacyStatement(folder);
-    print(json ? JSON.stringify(statement, null, 2) : sections(await describeParty(folder), describeLedger(statement)));
+    const { ConsentFolder, consentId, describeWaiting, readPrivacyStatement } = await import('#client');
+    const [statement, record] = [await readPrivacyStatement(folder), await new ConsentFolder(folder).waiting()];
+    const waiting = record && { id: consentId(record), ...record };
+    const approval =
+      waiting !== undefined &&
+      `${describeWaiting(waiting)}\nIt waits for: ${commandLine('approve', '--state', folder, '--request', waiting.id)}`;
+    if (json) print(JSON.stringify({ ...statement, waiting }, null, 2));
+    else print(sections(await describeParty(folder), approval, describeLedger(statement)));
     return;
   }
   const status = await readStatus(folder);
@@ -69,6 +76,7 @@ function describe(run: RunStatus, search: Leaderboard | undefined): string {
   const names = (connected: boolean): string =>
     listOf(parties.filter((party) => party.connected === connected).map(({ name }) => name));
   const live = status === 'running';
+  const unapproved = parties.flatMap(({ name, obstacle }) => (obstacle?.kind === 'awaiting_approval' ? name : []));
   const { last_model: newest, best_model: best, best_by: bestBy } = run;
   const score = typeof best?.score === 'number' ? `, with ${scoreName(bestBy)} ${formatMeasure(best.score)}` : '';
   const lines = {
@@ -87,6 +95,7 @@ function describe(run: RunStatus, search: Leaderboard | undefined): string {
     Now: live && stage && `${stage}, waiting for ${listOf(awaited)}`,
     Connected: live && names(true),
     Absent: live && names(false),
+    Approval: unapproved.length > 0 && `awaited at ${listOf(unapproved)}, from \`entente approve\` or a policy`,
     ...(search && searchStatus(search, live ? parties.flatMap(({ name, connected }) => (connected ? [] : name)) : [])),
     'Job digest': run.job_digest,
   };

@@ -25,6 +25,13 @@ export function declareFederationCommands(program: Command): void {
   declareSimulate(program);
   declareServer(program);
   declareClient(program);
+  program
+    .command('approve')
+    .description("consent to the job that a party's client is holding back")
+    .requiredOption('--state <dir>', "the party's state folder")
+    .option('--request <id>', "approve only this request, as the client's log names it")
+    .option('--yes', 'do not ask at a terminal')
+    .action(action(() => import('../commands/approve.js')));
   declareDashboardCommand(program);
   declareTrack(program);
   program
@@ -109,8 +116,8 @@ function declareClient(program: Command): void {
     .option('--server <host:port>', "the server's address, if not the invite's")
     .option('--name <name>', "the party's name, with --insecure")
     .option('--insecure', 'no TLS and no invite')
-    .option('--policy <file>', 'what jobs this party accepts, as JSON or YAML')
-    .option('--follow', "stay up for the federation's next jobs")
+    .option('--policy <file>', 'what this party refuses and allows, as JSON or YAML; changes apply at once')
+    .option('--follow', "stay up for the federation's next jobs that are within this party's consent")
     .option(
       '--connect-timeout <seconds>',
       'how long to try an unreachable server (default: 3600, or for ever with --follow)',

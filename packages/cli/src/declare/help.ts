@@ -2,13 +2,13 @@ import type { Command } from 'commander';
 
 const COMMAND_GROUPS: Readonly<Record<string, readonly string[]>> = {
   'Write and try a job:': ['init', 'check', 'convert', 'simulate'],
-  'Deploy it:': ['server', 'client', 'worker', 'invite', 'revoke'],
+  'Deploy it:': ['server', 'client', 'approve', 'worker', 'invite', 'revoke'],
   'Follow a run:': ['dashboard', 'track', 'status', 'audit'],
   'Use a model:': ['predict', 'evaluate', 'export', 'inspect'],
 };
 
 const FLAG_GROUPS: Readonly<Record<string, RegExp>> = {
-  'Reading data:': /^--(data-format|max-categories|min-category-rows)$/,
+  'Reading data:': /^--(data-format|smallest-cell|max-categories|min-category-rows)$/,
   'Resuming after a change:': /^--accept-/,
   'Certificates:': /^--(ca-|invite-days|certificate-days)/,
   'Pipelines:': /worker/,

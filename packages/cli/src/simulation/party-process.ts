@@ -22,7 +22,7 @@ async function perform({ id, task }: Order): Promise<string> {
     if (fields?.event === undefined) report({ type: 'log', id, level, message });
   });
   const sharedProfile = task.profiled ? { add: (span: Span) => report({ type: 'span', id, span }) } : undefined;
-  await runParty({ ...task.party, plugins: await plugins, log, sharedProfile });
+  await runParty({ ...task.party, simulated: true, plugins: await plugins, log, sharedProfile });
   return '';
 }
 

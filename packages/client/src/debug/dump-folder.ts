@@ -34,8 +34,7 @@ export function dumping(trainer: SteeredTrainer, setup: DumpSetup): SteeredTrain
     log.warn(`The job asks for a dump, but none is written: this party's policy ${why}.`);
     return trainer;
   };
-  // A dump may be added to a run under way, so a job's digest does not cover it.
-  if (!(policy.dump ?? !policy.job_digests)) return declining('does not allow it (dump)');
+  if (policy.dump === false) return declining('does not allow it (dump)');
   const probe = new Probe(job.dump, setup);
   const size = `one step takes ${(probe.bytes / 1e6).toPrecision(3)} MB`;
   const allowed = (policy.max_dump_megabytes ?? MOST_MEGABYTES) / shares;

@@ -30,6 +30,15 @@ export class StateFolder {
     return this.record.id;
   }
 
+  /** Whether the party has ever consented to a job. Deleting its consents does not undo that. */
+  get hasConsented(): boolean {
+    return this.record.has_consented === true;
+  }
+
+  async noteConsent(): Promise<void> {
+    if (!this.hasConsented) await this.#save({ has_consented: true });
+  }
+
   /** The name is bound only once the party has worked, so that a mistyped one can be corrected. */
   checkOwner(party: string): void {
     const { name = party } = this.record;

@@ -1,4 +1,5 @@
-import { canonicalJson, type ModelMeta } from '#core';
+import { canonicalJson, EntenteError, type DataDescription, type DataSchema, type ModelMeta } from '#core';
+import { keyOf } from '#trainers';
 import type { Party } from './party.js';
 import type { Terms } from './terms.js';
 import { openMaterials, openWorkbench, ownMeta, type Materials, type Workbench } from './workbench.js';
@@ -22,7 +23,9 @@ export class Benches {
     // Each connection sends the model again, and a server that restarts before its first round may fix another schema.
     const known = this.#shared?.schema;
     if (schema !== known && canonicalJson(schema) !== canonicalJson(known)) await this.close();
-    const materials = this.#shared?.materials ?? (await openMaterials(this.party, this.terms, schema));
+    const { description } = this.terms.source;
+    const materials =
+      this.#shared?.materials ?? (await openMaterials(this.party, this.terms, asDescribed(schema, description)));
     this.#shared = { schema, materials };
     return materials;
   }
@@ -54,4 +57,11 @@ export class Benches {
       await workbench.close();
     }
   }
+}
+
+/** A validation file is read by the server's schema, which must not reach a column that the party never agreed to. */
+function asDescribed(schema: DataSchema, description: DataDescription): DataSchema {
+  const described = new Set(description.columns.map(({ name }) => keyOf(name)));
+  if (schema.columns.every(({ name }) => described.has(keyOf(name)))) return { ...schema, label: description.label };
+  throw new EntenteError('protocol', "The server's model has a column that its job does not. Tell its operator.");
 }

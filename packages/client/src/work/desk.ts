@@ -1,5 +1,6 @@
 import { EntenteError, type wire } from '#core';
 import { timed } from '#trainers';
+import type { Wait } from '../consent/consent.js';
 import { JOINING, taskSpan } from '../debug/task-spans.js';
 import { Engagement } from './engagement.js';
 import type { Party } from './party.js';
@@ -20,6 +21,15 @@ export interface Turn {
   readonly pause: () => Promise<unknown>;
 }
 
+/** The party's answer to one offer, which may be a long time coming. */
+export interface Acceptance {
+  readonly key: string;
+  readonly engagement: Promise<Engagement>;
+  /** Resolves if the party comes to wait for a person's approval. */
+  readonly waiting: Promise<void>;
+  readonly abort: AbortController;
+}
+
 interface Task {
   readonly reply: Promise<Reply>;
   /** Set while it runs or waits to. Aborting one that has finished would cost more than a small task does. */
@@ -30,7 +40,7 @@ interface Task {
 export class Desk {
   /** Set once an offer has been accepted. */
   engagement: Engagement | undefined;
-  #accepted: { key: string; engagement: Promise<Engagement> } | undefined;
+  #accepted: Acceptance | undefined;
   readonly #tasks = new Map<string, Task>();
   /** The last task, until it has been done to its end. A cancelled one may still be at work. */
   #unfinished: string | undefined;
@@ -39,16 +49,16 @@ export class Desk {
   constructor(private readonly party: Party) {}
 
   /** Reads the data only when the offer is a new one. */
-  accept(offer: wire.Offer): Promise<Engagement> {
+  accept(offer: wire.Offer): Acceptance {
     const key = offerKey(offer);
-    if (this.#accepted?.key !== key) {
-      this.cancel();
-      this.#accepted = {
-        key,
-        engagement: this.#enqueue(() => timed(this.party.profile, JOINING, () => this.#engage(offer))),
-      };
-    }
-    return this.#accepted.engagement;
+    if (this.#accepted?.key === key) return this.#accepted;
+    this.#forgetOffer();
+    const abort = new AbortController();
+    let wait: () => void;
+    const waiting = new Promise<void>((resolve) => (wait = resolve));
+    const engage = (): Promise<Engagement> => this.#engage(offer, { waiting: wait, signal: abort.signal });
+    const engagement = this.#enqueue(() => timed(this.party.profile, JOINING, engage));
+    return (this.#accepted = { key, engagement, waiting, abort });
   }
 
   /** A task that comes again gets the answer that is ready or on its way. A new one cancels all that it does not follow. */
@@ -90,15 +100,20 @@ export class Desk {
 
   /** Lets go of the run's data and graphs. */
   async clear(): Promise<void> {
-    this.cancel();
-    this.#accepted = undefined;
+    this.#forgetOffer();
     await this.#enqueue(() => this.#release());
   }
 
-  async #engage(offer: wire.Offer): Promise<Engagement> {
+  #forgetOffer(): void {
+    this.cancel();
+    this.#accepted?.abort.abort();
+    this.#accepted = undefined;
+  }
+
+  async #engage(offer: wire.Offer, wait: Wait): Promise<Engagement> {
     const earlier = this.engagement?.terms;
     await this.#release();
-    const terms = await consider(this.party, offer);
+    const terms = await consider(this.party, offer, wait);
     if (earlier && earlier.digest !== terms.digest && !this.party.options.follow) {
       const message = 'The server has started another job. Run the same command again to join it, or use --follow.';
       throw new EntenteError('stopped', message);

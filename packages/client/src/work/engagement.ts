@@ -14,6 +14,7 @@ import {
   type wire,
 } from '#core';
 import { Model, type TrainerPlugin, predictionNote } from '#trainers';
+import { asksForColumnSums } from '../consent/request.js';
 import { Candidates, sitOutIfMisfit, type Subject } from '../search/candidates.js';
 import { hop } from '../search/hop.js';
 import { measureTraining } from '../search/training-measures.js';
@@ -151,10 +152,10 @@ export class Engagement {
   }
 
   async #moments({ schema: given, power }: wire.MomentsTask): Promise<Finding> {
-    if (this.terms.job.privacy?.public_scaling === false) {
+    if (!asksForColumnSums(this.terms.job)) {
       throw new EntenteError(
         'protocol',
-        "The server asks for column sums, against its job's privacy. Tell its operator.",
+        "The server asks for column sums, against its job's privacy or scaling. Tell its operator.",
       );
     }
     if (power !== 1 && power !== 2) throw new EntenteError('protocol', `The server asks for sums of power ${power}.`);

@@ -3,6 +3,7 @@ import {
   decodeSchema,
   EntenteError,
   expandSearch,
+  identityDigest,
   jobDigest,
   jobForParty,
   parseJob,
@@ -13,6 +14,9 @@ import {
   type wire,
 } from '#core';
 import { checkCombination, checkDefines, labelUse, openData, type DataSource, type OpenRequest } from '#trainers';
+import { concealFault, obtainConsent, type Decision, type Wait } from '../consent/consent.js';
+import { EarlierRun } from '../consent/earlier-run.js';
+import { requestOf } from '../consent/request.js';
 import { checkColumns, checkJob, limitsOf } from '../policy.js';
 import { Budget } from '../privacy/budget.js';
 import { UNSIGNED } from '../secure/signer.js';
@@ -25,7 +29,10 @@ export interface Terms extends Sides {
   readonly offer: wire.Offer;
   /** With this party's own settings. */
   readonly job: Job;
+  /** Of the job's identity, which the run is bound to. */
   readonly digest: string;
+  /** As a policy names the job. */
+  readonly jobDigest: string;
   /** Set if the job is a search. Their jobs are without this party's own settings. */
   readonly configurations: readonly Configuration[] | undefined;
   /** Set on the terms of one of a search's configurations. */
@@ -37,15 +44,16 @@ export interface Terms extends Sides {
   readonly budget: Budget | undefined;
 }
 
-/** Checks an offer against the party's plugins, policy and data. Nothing has left the party if this fails. */
-export async function consider(party: Party, offer: wire.Offer): Promise<Terms> {
+/** Checks an offer against the party's plugins, policy, data and consent. Nothing has left the party if this fails. */
+export async function consider(party: Party, offer: wire.Offer, wait: Wait): Promise<Terms> {
   const { options, policy, registry, state, log } = party;
   if (!runIdSchema.safeParse(offer.runId).success)
     throw new EntenteError('protocol', "The server's run has no valid id.");
   const common = within("The server's job", () => parseJob(decodeJsonObject(offer.jobJson, 'job')));
   const configurations = common.search && expandSearch(common, common.search).configurations;
+  const earlier = await EarlierRun.find(party, offer.runId, common);
   checkJob(
-    policy,
+    earlier?.policy ?? policy,
     common,
     configurations?.map(({ job }) => job),
   );
@@ -54,12 +62,8 @@ export async function consider(party: Party, offer: wire.Offer): Promise<Terms> 
   checkDefines(job, registry);
   checkCombination(common, registry, { configurations });
 
-  const schema = offer.schema && decodeSchema(offer.schema);
-  const whole = await openOwn(party, job, { path: options.data, purpose: 'train', share: options.share, schema });
-  checkColumns(policy, job, whole.description, log);
-  // Read again once the schema is fixed. A fault in it should show now, while the others still wait.
-  const file = await openValidation(party, job, schema);
-
+  const decision = { ...wait, job: common, runId: offer.runId, earlier };
+  const { whole, file } = await readWithConsent(party, decision, offer.schema && decodeSchema(offer.schema));
   const sides = await takeSides(party, job, { offer, whole, file });
   const { fingerprint } = sides;
   const run = await state.run(offer.runId);
@@ -79,10 +83,35 @@ export async function consider(party: Party, offer: wire.Offer): Promise<Terms> 
     );
   }
   const sharesMeasures = job.party_measures && policy.party_measures !== false;
-  const [digest, { privacy }] = [jobDigest(common), job];
+  const [digest, { privacy }] = [identityDigest(common), job];
   const budget =
     privacy && (await Budget.open(state.path, { run: offer.runId, job: digest, privacy, limit: policy.privacy, log }));
-  return { offer, job, sharesMeasures, digest, configurations, ...sides, run, budget };
+  return { offer, job, sharesMeasures, digest, jobDigest: jobDigest(common), configurations, ...sides, run, budget };
+}
+
+/** Only the data shows which columns a job uses. After a wait it is read again, since it may have changed. */
+async function readWithConsent(
+  party: Party,
+  decision: Decision,
+  schema: OpenRequest<unknown>['schema'],
+): Promise<{ whole: DataSource; file: DataSource | undefined }> {
+  const { options, policy, registry, log } = party;
+  const { job, runId } = decision;
+  const read = async (): ReturnType<typeof readWithConsent> => ({
+    whole: await openOwn(party, job, { path: options.data, purpose: 'train', share: options.share, schema }),
+    // Read again once the schema is fixed. A fault in it should show now, while the others still wait.
+    file: await openValidation(party, job, schema),
+  });
+  for (;;) {
+    const data = await read().catch((fault: unknown) => concealFault(party, fault, decision));
+    if (!data) continue;
+    const { description } = data.whole;
+    checkColumns(policy, job, description, log);
+    if (options.simulated) return data;
+    const labels = labelUse(job.loss, job.task, registry);
+    const request = requestOf(job, { runId, description, labels, hasValidationFile: data.file !== undefined, policy });
+    if ((await obtainConsent(party, request, decision)) === 'given') return data;
+  }
 }
 
 /** Measures on other rows cannot be compared with the earlier rounds', which chose the best round and steered the run. */

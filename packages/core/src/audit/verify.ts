@@ -3,6 +3,7 @@ import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { EntenteError, fileError } from '../errors.js';
 import { newerFormat } from '../files/json-file.js';
+import { readLines } from '../files/lines.js';
 import { keyFingerprint } from '../identity/keys.js';
 import {
   AUDIT_FILE,
@@ -36,6 +37,12 @@ export interface VerifiedAudit {
 interface Signer {
   readonly key: KeyObject;
   readonly holder?: Holder;
+}
+
+/** The entries of a folder's audit log that hold this text, unchecked. */
+export async function auditEntriesWith(folder: string, text: string): Promise<AuditEntry[]> {
+  const lines = await readLines(join(folder, AUDIT_FILE));
+  return lines.flatMap((line) => (line.includes(text) ? (parseLine(line)?.entry ?? []) : []));
 }
 
 /** Checks a folder's audit log, and throws at the first entry that was edited, removed or moved. */

@@ -35,7 +35,12 @@ export const runIdSchema = z.string().regex(/^[0-9a-f]{16}$/);
 export const PARTY_FILE = 'party.json';
 export const partyFile = new JsonFormat(
   1,
-  z.object({ id: z.string(), name: z.string().optional(), latest_run: runIdSchema.optional() }),
+  z.object({
+    id: z.string(),
+    name: z.string().optional(),
+    latest_run: runIdSchema.optional(),
+    has_consented: z.boolean().optional(),
+  }),
 );
 
 export function partyRunFolder(stateFolder: string, runId: string): string {

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { z } from 'zod';
 import { withDefaults, withoutDefaults } from './defaults.js';
-import { jobDigest, jobIdentity } from './identity.js';
+import { identityDigest, jobDigest, jobIdentity } from './identity.js';
 import { jobSchema, parseJob } from './job.js';
 
 const NEEDED = { nn_define: [{ layer: 'ReLU' }], loss: { loss_fn: 'MSELoss' }, optimizer: { optimizer: 'SGD' } };
@@ -29,7 +29,9 @@ test("a job's identity holds only what its author chose, and its digest is the r
     search: { ...SECTIONS.search, order: ['nn_define'] },
   });
   const text = '{"loss":{"loss_fn":"MSELoss"},"nn_define":[{"layer":"ReLU"}],"optimizer":{"optimizer":"SGD"},"seed":7}';
-  expect(jobDigest(parseJob({ ...NEEDED, rounds: 3, seed: 7 }))).toBe(createHash('sha256').update(text).digest('hex'));
+  expect(identityDigest(parseJob({ ...NEEDED, rounds: 3, seed: 7 }))).toBe(
+    createHash('sha256').update(text).digest('hex'),
+  );
 });
 
 test('spelling a default out changes nothing, and any other value does', () => {
@@ -37,6 +39,15 @@ test('spelling a default out changes nothing, and any other value does', () => {
   expect(digest({ seed: 100, privacy: { epsilon: 1, delta: 1e-5 } })).toBe(digest({}));
   const others = [{}, { seed: 0 }, { secure_aggregation: false }, { privacy: { epsilon: 1, delta: 1e-6 } }];
   expect(new Set(others.map(digest)).size).toBe(others.length);
+});
+
+test("a job's digest covers who takes part and for how long, and its identity does not", () => {
+  const changes = [{ rounds: 99 }, { parties: ['a', 'z'] }, { min_parties: 1 }, { dump: { layers: [0] } }];
+  const jobs = [{}, ...changes].map((change) => parseJob({ ...JOB, parties: ['a', 'b'], dump: undefined, ...change }));
+  expect(new Set(jobs.map(jobDigest)).size).toBe(jobs.length);
+  expect(new Set(jobs.map(identityDigest)).size).toBe(1);
+  const reworded = { ...jobs[0], parties: ['b', 'a'], description: 'Other words', round_timeout: 5 };
+  expect(jobDigest(reworded)).toBe(jobDigest(jobs[0]));
 });
 
 test('leaving the defaults out loses nothing', () => {

@@ -1,5 +1,6 @@
 import { canonicalJson, jsonDigest, type JsonObject } from '../json.js';
 import { orderedSearch } from '../search/settings.js';
+import { byCodePoint } from '../text.js';
 import { withoutDefaults } from './defaults.js';
 import type { Job } from './job.js';
 
@@ -16,8 +17,8 @@ export const CHANGEABLE_KEYS: readonly string[] = [
 ] satisfies (keyof Job)[];
 
 /**
- * What a run is bound to. In `job`, `initial_weights` must be the file's digest, so that no path counts. Folders and
- * policies keep it, so it must come out the same in every release.
+ * What a run is bound to. In `job`, `initial_weights` must be the file's digest, so that no path counts. Folders
+ * keep it, so it must come out the same in every release.
  */
 export function jobIdentity(job: Job): JsonObject {
   const fixed = Object.entries(job).filter(([key]) => !CHANGEABLE_KEYS.includes(key));
@@ -30,7 +31,13 @@ export function jobIdentity(job: Job): JsonObject {
   return JSON.parse(canonicalJson(identity)) as JsonObject;
 }
 
-/** Names a job in a party's policy. */
-export function jobDigest(job: Job): string {
+export function identityDigest(job: Job): string {
   return jsonDigest(jobIdentity(job));
+}
+
+/** Names a job to people and in a party's policy. It covers all but the job's name, description and timeouts. */
+export function jobDigest(job: Job): string {
+  const { parties, rounds, min_parties, dump } = job;
+  const changeable = withoutDefaults({ parties: parties.toSorted(byCodePoint), rounds, min_parties, dump });
+  return jsonDigest({ ...jobIdentity(job), ...changeable });
 }

@@ -1,5 +1,5 @@
 import { EntenteError, within } from '../errors.js';
-import { jobDigest } from '../job/identity.js';
+import { identityDigest } from '../job/identity.js';
 import { parseJob, type Job } from '../job/job.js';
 import { isRecord, type Json, type JsonObject } from '../json.js';
 import { listOf, quote } from '../text.js';
@@ -61,7 +61,7 @@ export function expandSearch(job: Job, search: SearchSettings): Expansion {
 export function configurationKeys(configurations: readonly Configuration[]): string[] {
   const twins = new Map<string, number>();
   return configurations.map(({ job }) => {
-    const digest = jobDigest({ ...job, ...INCIDENTAL }).slice(0, 24);
+    const digest = identityDigest({ ...job, ...INCIDENTAL }).slice(0, 24);
     twins.set(digest, (twins.get(digest) ?? 0) + 1);
     return `${digest}-${twins.get(digest)!}`;
   });

@@ -12,7 +12,7 @@ import {
   type wire,
 } from '#core';
 import type { Agreement } from '#trainers';
-import { Activity } from '../activity.js';
+import { Activity, type Obstacle } from '../activity.js';
 import type { SessionCall } from '../listener/listener.js';
 import { Admission } from './admission.js';
 import type { Dispatcher } from './dispatcher.js';
@@ -44,6 +44,7 @@ export class Lobby {
   /** Streams that have not said hello, with their certificates' names. */
   readonly #silent = new Map<Session, string | undefined>();
   readonly #habits = new Map<string, Habits>();
+  readonly #obstacles = new Map<string, Obstacle>();
   #end: wire.End | undefined;
 
   constructor(options: LobbyOptions) {
@@ -91,12 +92,24 @@ export class Lobby {
     return this.#habits.get(party) ?? { validates: false, sharesMeasures: false };
   }
 
+  /** Why a party that came has not joined, until it does. */
+  obstacleOf(party: string): Obstacle | undefined {
+    return this.#obstacles.get(party);
+  }
+
   readonly #handlers: SessionHandlers = {
     greeted: (session) => {
       this.#seat(session);
       return this.#options.offer();
     },
+    awaitsApproval: ({ party }) => {
+      if (this.#obstacles.get(party)?.kind === 'awaiting_approval') return;
+      this.#obstacles.set(party, { kind: 'awaiting_approval' });
+      const message = `${party} waits for its own staff to approve this job, with \`entente approve\` or its policy.`;
+      this.#options.log.warn(message, { event: 'awaiting_approval', party });
+    },
     applied: ({ party }, { description, ...habits }) => {
+      this.#obstacles.delete(party);
       this.#habits.set(party, habits);
       this.#admission.apply({ party, description: decodeDescription(present(description, 'description')) });
     },
@@ -107,7 +120,10 @@ export class Lobby {
       const { party } = session;
       const reason = printable(text.slice(0, LONGEST_FAILURE));
       if (stays) this.#options.dispatcher.reject(session, taskId, reason, code);
-      else this.#options.log.warn(`${party} cannot take part: ${reason}`, { event: 'declined', party });
+      else {
+        this.#obstacles.set(party, { kind: 'declined', reason });
+        this.#options.log.warn(`${party} cannot take part: ${reason}`, { event: 'declined', party });
+      }
     },
     closed: (session, refusal, cause) => this.#unseat(session, refusal, cause),
   };
@@ -144,6 +160,7 @@ export class Lobby {
     if (refusal) log.warn(`Refused ${quote(party)}: ${refusal.message}`, { event: 'refused', party });
     if (this.#sessions.get(party) !== session) return;
     this.#sessions.delete(party);
+    if (refusal) this.#obstacles.set(party, { kind: 'refused', reason: refusal.message });
     this.activity.disconnected(party);
     if (!refusal && !this.#end && this.descriptionOf(party)) {
       log.warn(`${party} left${cause === undefined ? '' : ` (${messageOf(cause)})`}.`, { event: 'left', party });

@@ -46,6 +46,7 @@ export interface Posting {
 /** What a session reports, in the protocol's order. A handler refuses the party by throwing an `EntenteError`. */
 export interface SessionHandlers {
   greeted(session: Session): Omit<wire.Offer, 'protocol'>;
+  awaitsApproval(session: Session): void;
   applied(session: Session, join: wire.Join): void;
   assigned(session: Session, posting: Pick<Posting, 'id' | 'follows'>, stage: Assignment['stage']['$case']): void;
   answered(session: Session, result: wire.Result): Receiver | undefined;
@@ -159,6 +160,7 @@ export class Session {
     if (message.$case === 'result' && this.#phase === 'applied') return this.handlers.answered(this, message.value);
     if (message.$case === 'hello' && this.#phase === 'new') this.#greet(message.value);
     else if (message.$case === 'failure' && this.#phase !== 'new') this.handlers.failed(this, message.value);
+    else if (message.$case === 'awaitingApproval' && this.#phase === 'offered') this.handlers.awaitsApproval(this);
     else if (message.$case === 'join' && this.#phase === 'offered') {
       this.#phase = 'applied';
       this.handlers.applied(this, message.value);

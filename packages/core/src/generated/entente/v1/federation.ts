@@ -27,10 +27,13 @@ export namespace Outcome {
 }
 
 export interface SessionRequest {
-  message: { $case: "hello"; value: Hello } | { $case: "join"; value: Join } | { $case: "result"; value: Result } | {
-    $case: "failure";
-    value: Failure;
-  } | undefined;
+  message:
+    | { $case: "hello"; value: Hello }
+    | { $case: "join"; value: Join }
+    | { $case: "result"; value: Result }
+    | { $case: "failure"; value: Failure }
+    | { $case: "awaitingApproval"; value: AwaitingApproval }
+    | undefined;
   more: boolean;
   payload: Uint8Array;
 }
@@ -93,6 +96,13 @@ export interface Join {
   validates: boolean;
   /** Whether the job asks for this party's own measures, and its policy allows that. */
   sharesMeasures: boolean;
+}
+
+/**
+ * The offer is beyond the party's consent. It stays on the stream, and sends Join once a person has approved. It gives
+ * no reason, since one could tell of its data.
+ */
+export interface AwaitingApproval {
 }
 
 /** The party cannot do a task or, without a task's id, cannot take part. The text never holds a cell's value. */
@@ -270,6 +280,9 @@ export const SessionRequest: MessageFns<SessionRequest> = {
       case "failure":
         Failure.encode(message.message.value, writer.uint32(34).fork()).join();
         break;
+      case "awaitingApproval":
+        AwaitingApproval.encode(message.message.value, writer.uint32(42).fork()).join();
+        break;
     }
     if (message.more !== false) {
       writer.uint32(112).bool(message.more);
@@ -323,6 +336,14 @@ export const SessionRequest: MessageFns<SessionRequest> = {
             }
 
             message.message = { $case: "failure", value: Failure.decode(reader, reader.uint32()) };
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.message = { $case: "awaitingApproval", value: AwaitingApproval.decode(reader, reader.uint32()) };
             continue;
           }
           case 14: {
@@ -849,6 +870,41 @@ export const Join: MessageFns<Join> = {
             message.sharesMeasures = reader.bool();
             continue;
           }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseAwaitingApproval(): AwaitingApproval {
+  return {};
+}
+
+export const AwaitingApproval: MessageFns<AwaitingApproval> = {
+  encode(_: AwaitingApproval, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): AwaitingApproval {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseAwaitingApproval();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;

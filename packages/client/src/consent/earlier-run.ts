@@ -1,0 +1,42 @@
+import { auditEntriesWith, identityDigest, jobDigest, type Job } from '#core';
+import { listsDigest, type Policy } from '../policy.js';
+import type { Party } from '../work/party.js';
+import { ConsentFolder } from './folder.js';
+import type { ConsentRequest } from './request.js';
+
+/** A run that release 0.1.0 left a party at work on. That release kept no consents, and named a job by its identity. */
+export class EarlierRun {
+  private constructor(
+    private readonly party: Party,
+    private readonly runId: string,
+    private readonly job: Job,
+    private readonly hasConsent: boolean,
+  ) {}
+
+  /** The party's own audit log shows that it is the same run and the same job. */
+  static async find(party: Party, runId: string, job: Job): Promise<EarlierRun | undefined> {
+    if (!(await party.state.run(runId)).record) return undefined;
+    const identity = identityDigest(job);
+    const entries = await auditEntriesWith(party.state.path, identity);
+    const events = entries.filter((entry) => entry.run === runId && entry.job === identity).map(({ event }) => event);
+    return events.includes('connected') ? new EarlierRun(party, runId, job, events.includes('consented')) : undefined;
+  }
+
+  /** The policy under which the run began still lets it finish. */
+  get policy(): Policy {
+    const { policy } = this.party;
+    return listsDigest(policy, identityDigest(this.job)) ? { ...policy, job_digests: undefined } : policy;
+  }
+
+  /** Saves a consent for this run alone, once. The same things have been leaving all along. */
+  async saveConsent(request: ConsentRequest): Promise<void> {
+    if (this.hasConsent) return;
+    const { party, runId, job } = this;
+    // A dump could be added to a run under way.
+    const disclosures = request.disclosures.filter((disclosure) => disclosure !== 'dump');
+    const record = { job: jobDigest(job), request: { ...request, disclosures }, excess: [], only_run: runId };
+    await new ConsentFolder(party.state.path).give(record);
+    const fields = { event: 'consented', run: runId, job: identityDigest(job) };
+    party.log.info('This party was already at work on this run, so it consents to finish it.', fields);
+  }
+}

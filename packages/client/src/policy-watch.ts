@@ -1,0 +1,63 @@
+import { readFile } from 'node:fs/promises';
+import { setTimeout } from 'node:timers/promises';
+import { messageOf, type Logger } from '#core';
+import { LOOK_EVERY_MS } from './consent/consent.js';
+import { ConsentFolder } from './consent/folder.js';
+import type { ClientOptions } from './options.js';
+import { parsePolicy, readPolicy, type Policy } from './policy.js';
+
+type Sources = Pick<ClientOptions, 'policy' | 'policyFile' | 'state' | 'signal'>;
+
+/** The keys of `policy` go before those of `policyFile`. */
+export async function currentPolicy({ policy = {}, policyFile }: Sources, log: Logger): Promise<Policy> {
+  const given = Object.entries(parsePolicy(policy)).filter(([, value]: [string, unknown]) => value !== undefined);
+  return { ...(policyFile !== undefined && (await readPolicy(policyFile, log))), ...Object.fromEntries(given) };
+}
+
+/** Runs `work` under the party's policy. It is stopped, and begun again, when the file changes or a consent is deleted. */
+export async function underPolicy<T>(
+  sources: Sources,
+  log: Logger,
+  work: (policy: Policy, signal: AbortSignal) => Promise<T>,
+): Promise<T> {
+  const stop = sources.signal ?? new AbortController().signal;
+  for (;;) {
+    const outdated = new AbortController();
+    const signal = AbortSignal.any([stop, outdated.signal]);
+    const watching = untilChanged(sources, await textOf(sources), signal).then(
+      (change) => {
+        log.info(`${change}, so the party considers the server's job again.`, { event: 'policy_changed' });
+        outdated.abort();
+      },
+      () => undefined,
+    );
+    try {
+      const policy = await currentPolicy(sources, log).catch(async (error: unknown) => {
+        // The edit may have been meant to forbid something, so the earlier policy does not stand in.
+        log.error(`${messageOf(error)}\nThe party does no work until its policy is mended.`);
+        await watching;
+        throw error;
+      });
+      return await work(policy, signal);
+    } catch (error) {
+      if (!outdated.signal.aborted || stop.aborted) throw error;
+    } finally {
+      outdated.abort();
+    }
+  }
+}
+
+async function textOf({ policyFile }: Sources): Promise<string | undefined> {
+  return policyFile === undefined ? '' : readFile(policyFile, 'latin1').catch(() => undefined);
+}
+
+async function untilChanged(sources: Sources, text: string | undefined, signal: AbortSignal): Promise<string> {
+  const folder = new ConsentFolder(sources.state);
+  for (let consents: string[] = []; ; await setTimeout(LOOK_EVERY_MS, undefined, { signal })) {
+    const [now, given] = [await textOf(sources), await folder.givenIds().catch((): string[] => [])];
+    signal.throwIfAborted();
+    if (now !== text) return 'The policy has changed';
+    if (consents.some((id) => !given.includes(id))) return 'A consent has been withdrawn';
+    consents = given;
+  }
+}
