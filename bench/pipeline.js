@@ -94,6 +94,7 @@ function measure(net, { cut, batch = net.batch }) {
       secure_aggregation: false,
     };
     writeFileSync(at('job.json'), JSON.stringify(job));
+    writeFileSync(at('policy.yaml'), 'secure_aggregation: false\n');
     writeRows(at('rows.npz'), net);
     const server = start(['server', at('job.json'), '--out', at('run'), '--listen', '127.0.0.1:0', '--insecure']);
     const worker = start(['worker', '--listen', '127.0.0.1:0', '--state', at('worker'), '--party', 'party']);
@@ -110,7 +111,10 @@ function measure(net, { cut, batch = net.batch }) {
       };
       const identity = ['--insecure', '--server', address, '--name', 'party', '--state', at('party')];
       const workers = cut === undefined ? [] : ['--worker-invite', at('worker/invites/party.invite')];
-      const party = start(['client', ...identity, '--data', at('rows.npz'), ...workers], mark);
+      const party = start(
+        ['client', ...identity, '--data', at('rows.npz'), '--policy', at('policy.yaml'), ...workers],
+        mark,
+      );
       const [code] = await party.ended;
       if (code !== 0) throw new Error(`The party exited with ${code}.`);
       return marks

@@ -1,6 +1,6 @@
 // A party's peak memory while it trains on a generated scene of 2 GB, and on one of a tenth of that.
 import { execFile } from 'node:child_process';
-import { statSync } from 'node:fs';
+import { statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { startServer } from 'entente/server';
@@ -43,7 +43,19 @@ function train(bytes, layout) {
     });
     const invite = server.invites.get('agency');
     const began = performance.now();
-    const client = ['client', '--invite', invite, '--data', scene, '--state', join(folder, 'state')];
+    const policy = join(folder, 'policy.yaml');
+    writeFileSync(policy, 'secure_aggregation: false\n');
+    const client = [
+      'client',
+      '--invite',
+      invite,
+      '--data',
+      scene,
+      '--state',
+      join(folder, 'state'),
+      '--policy',
+      policy,
+    ];
     const hook = new URL('rasters/peak.js', import.meta.url).href;
     const [{ stdout }, { last }] = await Promise.all([
       promisify(execFile)(process.execPath, ['--import', hook, ENTENTE, ...client]),

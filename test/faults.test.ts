@@ -355,12 +355,4 @@ describe('a party that follows', () => {
     });
     await server.log.says(reason);
   });
-
-  test("a policy that lists the job's digest lets it run, whatever its rounds", async () => {
-    const site = federation();
-    const server = await site.serve();
-    const policy = { job_digests: [server.status().job_digest] };
-    await server.stop();
-    expect((await site.run({ rounds: 1 }, {}, () => ({ policy }))).last.parties).toEqual(ISLANDS);
-  });
 });

@@ -4,7 +4,7 @@ import { setTimeout } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { Random } from 'entente/core';
 import { start } from './support/command.js';
-import { federation, historyOf, ISLANDS, penguins, weightsOf, writeJob } from './support/federation.js';
+import { federation, historyOf, ISLANDS, penguins, weightsOf, writeJob, writePolicy } from './support/federation.js';
 import { freeAddress } from './support/proxy.js';
 
 // KILLS=200 npx vitest run test/kills.test.ts
@@ -59,6 +59,8 @@ test.for(Object.entries(JOBS))(
         penguins('test'),
         '--state',
         site.stateOf(name),
+        '--policy',
+        writePolicy(site.folder, { secure_aggregation: job.secure_aggregation }),
       ];
     }
     const running = { server: start(commands.server) };

@@ -2,7 +2,7 @@ import { setTimeout } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { Random } from 'entente/core';
 import { start } from './support/command.js';
-import { penguins, weightsOf, writeJob } from './support/federation.js';
+import { penguins, weightsOf, writeJob, writePolicy } from './support/federation.js';
 import { freeAddress } from './support/proxy.js';
 import { outcomeOf, pair, PAIR } from './support/search.js';
 
@@ -57,7 +57,8 @@ async function stopAt(moments, site, job) {
 /** Plays the search to its end with the server and one party as processes, and kills them on the way. */
 async function killThroughout(site, settings) {
   const [job, address] = [writeJob(site.folder, settings), await freeAddress()];
-  const place = ['--data', penguins('dream'), '--state', site.stateOf('dream')];
+  const policy = writePolicy(site.folder, { hopping: true });
+  const place = ['--data', penguins('dream'), '--state', site.stateOf('dream'), '--policy', policy];
   const commands = {
     server: ['server', job, '--out', site.out, '--listen', address, '--insecure'],
     dream: ['client', '--server', address, '--name', 'dream', '--insecure', ...place],

@@ -46,7 +46,8 @@ await playRole({
       namesOf(parties).map((name) => {
         const invite = join(folder, 'federation', 'invites', `${name}.invite`);
         const target = tls ? { invite } : { server: address, name, insecure: true };
-        return runClient({ target, data: join(folder, 'data.csv'), state: join(folder, name), plugins, log: quiet });
+        const [data, state] = [join(folder, 'data.csv'), join(folder, name)];
+        return runClient({ target, data, state, policy: { secure_aggregation: false }, plugins, log: quiet });
       }),
     );
   },

@@ -1,5 +1,5 @@
 // What earlier releases stored. If one of these fails, mend the code: a released set is never made again.
-import { cpSync, readdirSync } from 'node:fs';
+import { cpSync, readdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { VERSION } from 'entente/core';
@@ -37,7 +37,7 @@ describe.each(versions)('what %s stored', (version) => {
   });
 
   test.each(Object.keys(cases))(
-    'the half-finished job "%s" resumes under its digest, and ends the same',
+    'the half-finished job "%s" resumes under the policy that it began with, and ends the same',
     async (name) => {
       const set = scratch();
       cpSync(stored, set, { recursive: true });
@@ -46,7 +46,7 @@ describe.each(versions)('what %s stored', (version) => {
       expect(status).toBe('stopped');
 
       const { digest, folders } = cases[name];
-      expect(await play(set, name, { digest })).toBe(digest);
+      await play(set, name, { digest });
       expect(await readStatus(out)).toMatchObject({ run_id: id, status: 'completed' });
       for (const [folder, { last, tensors, average }] of Object.entries(folders)) {
         const path = join(set, folder);
@@ -60,4 +60,12 @@ describe.each(versions)('what %s stored', (version) => {
       for (const folder of [out, join(set, 'parties/a')]) await verifyAudit(folder);
     },
   );
+});
+
+test("a digest of 0.1.0's, which leaves out the parties and the rounds, lets no new run in", async () => {
+  const set = scratch();
+  cpSync(join(FIXTURES, '0.1.0'), set, { recursive: true });
+  rmSync(join(set, 'runs/run'), { recursive: true });
+  const { digest } = readJson(set, 'expected.json').cases.run;
+  await expect(play(set, 'run', { digest })).rejects.toThrow(/its digest is/);
 });

@@ -32,7 +32,7 @@ export async function play(set, name, { digest, stopAt = () => false } = {}) {
       target: { invite: join(set, 'federation/invites', `${party}.invite`), server: server.address },
       data: join(set, 'data', `${party}.csv`),
       state: join(set, 'parties', party),
-      policy: digest && { job_digests: [digest] },
+      policy: digest ? { job_digests: [digest] } : { hopping: true },
       log: quiet(),
       signal,
     }),

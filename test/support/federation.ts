@@ -29,6 +29,12 @@ export function writeJob(folder, changes = {}, name = 'job.json') {
   return path;
 }
 
+export function writePolicy(folder, policy) {
+  const path = join(folder, 'policy.json');
+  writeFileSync(path, JSON.stringify(policy));
+  return path;
+}
+
 export function historyOf(out) {
   return readFileSync(join(out, 'history.jsonl'), 'utf8').split('\n').filter(Boolean).map(JSON.parse);
 }
