@@ -1,4 +1,4 @@
-import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fromFile } from 'geotiff';
 import sharp from 'sharp';
@@ -11,6 +11,7 @@ import { createRegistry, starterForPictures } from '#trainers';
 import { idx } from '../packages/trainers/src/data/testing/open.js';
 import { planes, writePicture, writeScene } from '../packages/trainers/src/data/testing/pictures.js';
 import { entente, succeed } from './support/command.js';
+import { amend, reportOf } from './support/dashboard.js';
 import { federation, historyOf } from './support/federation.js';
 import { scratch } from './support/scratch.js';
 import { gate, probe } from './support/trainers.js';
@@ -58,6 +59,32 @@ describe('pictures', () => {
     expect(existsSync(join(folders.out, 'samples.json'))).toBe(false);
   });
 
+  it('are in no file of the run unless their owner shows them, and go when a run resumes without that', async () => {
+    const [a, b, folder] = [await pictures(1), await pictures(2), scratch()];
+    const holders = async (rounds, showSamples) => {
+      const server = { validate: a.png, showSamples };
+      const { out } = await train(
+        { ...JOB, rounds, dataset: { name: 'image' } },
+        { a: a.png, b: b.png },
+        { server, folder },
+      );
+      const files = readdirSync(out, { recursive: true, withFileTypes: true }).filter((entry) => entry.isFile());
+      const holds = ({ parentPath, name }) =>
+        /base64,iVBOR|\d\.png/.test(readFileSync(join(parentPath, name), 'latin1'));
+      return files
+        .filter(holds)
+        .map(({ name }) => name)
+        .sort();
+    };
+    expect(await holders(1)).toEqual([]);
+    expect(await holders(2, true)).toEqual(['report.html', 'samples.json']);
+    // As release 0.1.0 wrote it, unasked.
+    amend(join(folder, 'run'), 'samples.json', { chosen: undefined });
+    await succeed('dashboard', join(folder, 'run'), '--report');
+    expect(reportOf(join(folder, 'run'))).toMatchObject({ samples: null, problems: [] });
+    expect(await holders(3)).toEqual([]);
+  });
+
   it("train from init's job, resume to the same bits under augmentation, and show the server's samples", async () => {
     const [a, b, held] = [await pictures(1), await pictures(2), await pictures(3)];
     const starter = parse((await starterForPictures(a.png, { registry: createRegistry(), log: SILENT })).text);
@@ -67,7 +94,7 @@ describe('pictures', () => {
       dataset: { ...starter.dataset, augment: { flip: 'both', turn: true, crop: 1, brightness: 0.1 } },
     };
     const data = { a: a.png, b: b.png };
-    const whole = await train(job, data, { server: { validate: held.png } });
+    const whole = await train(job, data, { server: { validate: held.png, showSamples: true } });
     expect(whole.history.at(-1).validation.accuracy).toBe(1);
     const folder = scratch();
     await train({ ...job, rounds: 2 }, data, { folder });
@@ -190,7 +217,7 @@ describe('scenes', () => {
 
   it('are segmented, resumed to the same bits, and measured as their predicted GeoTIFF is', async () => {
     const [data, held] = [{ a: await scene(1), b: await scene(2) }, await scene(3)];
-    const whole = await train(JOB, data, { server: { validate: held } });
+    const whole = await train(JOB, data, { server: { validate: held, showSamples: true } });
     const folder = scratch();
     await train({ ...JOB, rounds: 1 }, data, { folder });
     expect((await train(JOB, data, { folder, party: { format: { cache: '0' } } })).weights).toEqual(whole.weights);

@@ -27,7 +27,7 @@ test("pictures are shown only from the server's own validation data, with their 
     dataset: { name: 'image' },
     nn_define: [{ layer: 'Flatten' }, { layer: 'Linear', out_features: 2 }],
   };
-  await runAll(site, job, folderOf, { validate: folderOf('held') });
+  await runAll(site, job, folderOf, { validate: folderOf('held'), showSamples: true });
   const page = await visitReport(site.out, PHONE);
   await page.picture('pictures-phone');
   const card = page.card('Sample predictions');
@@ -53,7 +53,7 @@ test("a raster's samples are maps, and its matrix counts pixels", async () => {
     dataset: { name: 'raster', chunk: 8 },
     nn_define: [{ layer: 'Conv2d', out_channels: 2, kernel_size: 1 }],
   };
-  await runAll(site, job, sceneOf, { validate: sceneOf('held') });
+  await runAll(site, job, sceneOf, { validate: sceneOf('held'), showSamples: true });
   const page = await visitReport(site.out);
   await page.picture('raster');
   await shows(page.card('Confusion matrix'), "256 predictions on the server's 4 validation rows");

@@ -13,7 +13,7 @@ const FLAG_GROUPS: Readonly<Record<string, RegExp>> = {
   'Certificates:': /^--(ca-|invite-days|certificate-days)/,
   'Pipelines:': /worker/,
   'Runtime:': /^--(device|threads|profile)$/,
-  'Monitoring:': /^--(metrics|dashboard)/,
+  'Monitoring:': /^--(metrics|dashboard|show-samples)/,
   'Trackers:': /mlflow|track|tensorboard/,
 };
 

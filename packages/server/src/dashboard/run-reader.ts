@@ -66,12 +66,13 @@ export class RunReader {
     const search = await stored(files.search, LEADERBOARD_FILE);
     const model = search?.finished && search.winner !== undefined ? configurationFolder(search.winner) : '.';
     await tried(() => this.#history.catchUp());
+    const samples = await stored(files.samples, model, SAMPLES_FILE);
     return {
       run: manifest && runOf(manifest, alive, traits),
       progress: status && progressOf(status),
       history: this.#historyNow(),
       diagnostics: await stored(files.diagnostics, model, DIAGNOSTICS_FILE),
-      samples: await stored(files.samples, model, SAMPLES_FILE),
+      samples: samples?.chosen ? samples : null,
       baselines: await stored(files.baselines, BASELINES_FILE),
       net: await stored(files.net, model, NET_FILE),
       search,

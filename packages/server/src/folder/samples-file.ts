@@ -1,3 +1,4 @@
+import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
 import { JsonFormat, messageOf, type Checkpoint, type Logger } from '#core';
@@ -6,8 +7,22 @@ import type { RunFolder } from './run-folder.js';
 
 export const SAMPLES_FILE = 'samples.json';
 
-/** Sample predictions of the newest validated round. Its pictures are the server's own validation data. */
-export const samplesFile = new JsonFormat(1, samplesSchema.extend({ round: z.int() }));
+/**
+ * Sample predictions of the newest validated round. Its pictures are the server's own validation data. Release 0.1.0
+ * wrote it unasked, so only a file that says `chosen` is shown.
+ */
+export const samplesFile = new JsonFormat(1, samplesSchema.extend({ round: z.int(), chosen: z.boolean().optional() }));
+
+/** Deletes the samples of an earlier start, once the run goes on without showing any. */
+export function dropSamples(folder: Pick<RunFolder, 'path' | 'watch'>): void {
+  let isGone = false;
+  folder.watch({
+    committed() {
+      if (!isGone) rmSync(join(folder.path, SAMPLES_FILE), { force: true });
+      isGone = true;
+    },
+  });
+}
 
 /** Rewrites the file after validated rounds, without holding one up. Rounds that come faster share a rewrite. */
 export function keepSamples(folder: Pick<RunFolder, 'path' | 'watch'>, sampler: Sampler, log: Logger): void {
@@ -17,7 +32,7 @@ export function keepSamples(folder: Pick<RunFolder, 'path' | 'watch'>, sampler: 
     const newest = waiting;
     waiting = undefined;
     if (!newest) return;
-    const samples = { round: newest.round, ...(await sampler.take(newest.weights)) };
+    const samples = { round: newest.round, chosen: true, ...(await sampler.take(newest.weights)) };
     await samplesFile.write(join(folder.path, SAMPLES_FILE), samples, { durable: false });
   };
   folder.watch({

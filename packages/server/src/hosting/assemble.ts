@@ -46,9 +46,9 @@ export async function assemble(options: ServerOptions, hosting: Hosting, cleanup
   if (options.validate === undefined && !simulated) refuseIdleSettings(options);
   const trackers = serverTrackers(options.trackers);
   const tracking = await Tracking.open({ ...options, trackers, folder: options.out }, outerLog);
-  const { validate: path, format, device, threads } = options;
+  const { validate: path, format, device, threads, showSamples } = options;
   const validation =
-    path === undefined ? undefined : await ServerValidation.open(plan, { path, format, device, threads }, outerLog);
+    path === undefined ? undefined : await ServerValidation.open(plan, { path, format, device, threads, showSamples }, outerLog);
   cleanup.add(() => validation?.close());
   const origin =
     'search' in plan

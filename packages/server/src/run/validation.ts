@@ -93,8 +93,10 @@ export class ServerValidation {
     given: ValidationFile & RuntimeOptions & { readonly showSamples?: boolean | undefined },
     log: Logger,
   ): Promise<ServerValidation> {
-    const { path, format, device, threads, showSamples = true } = given;
+    const { path, format, device, threads, showSamples = false } = given;
     const { job, registry } = plan;
+    if (showSamples && job.search)
+      throw new EntenteError('usage', 'A search shows no samples. Leave out --show-samples.');
     const configurations = job.search && expandSearch(job, job.search).configurations;
     checkCombination(job, registry, { configurations, serverValidates: true });
     const validation = new ServerValidation(
@@ -116,6 +118,8 @@ export class ServerValidation {
     cleanup?.add(() => runtime.close());
     const setup = { meta, model, runtime, registry: this.plan.registry };
     const [evaluator, sampler] = [new Evaluator(setup), this.showsSamples && onSampler && Sampler.of(setup, data)];
+    if (sampler === undefined && onSampler)
+      throw new EntenteError('usage', '--show-samples is for pictures and scenes. Leave it out.');
     if (sampler) onSampler?.(sampler);
     return (weights) => evaluator.evaluate({ weights, data }).catch(blameData);
   }
