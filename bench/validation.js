@@ -46,7 +46,14 @@ function measure({ rows, classes, seed }) {
       dataset: { scale: 'none', classes: [...Array(classes).keys()] },
     };
     const validate = save('all.csv', lines);
-    const server = await startServer({ job, out: join(folder, 'run'), listen: '127.0.0.1:0', validate, log });
+    const server = await startServer({
+      job,
+      out: join(folder, 'run'),
+      listen: '127.0.0.1:0',
+      security: { federation: join(folder, 'federation') },
+      validate,
+      log,
+    });
     const parties = PARTIES.map((name, index) => {
       const data = save(
         `${name}.csv`,

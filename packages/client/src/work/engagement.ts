@@ -26,7 +26,7 @@ import { RoundStates } from './round-states.js';
 import { train, type RoundWork } from './round.js';
 import { SitOut } from './sit-out.js';
 import type { Terms } from './terms.js';
-import { validate } from './validation.js';
+import { validate, validateAlone } from './validation.js';
 import { ownMeta, type Workbench } from './workbench.js';
 
 type ModelWork = Work & { readonly stage: Exclude<Work['stage'], { $case: 'moments' | 'secure' }> };
@@ -137,7 +137,7 @@ export class Engagement {
 
   /** The measures go to the party's log and no further, and neither does a failure to take them. */
   async #validateForItself(task: wire.ValidateTask, context: RoundWork): Promise<Reply> {
-    await validate(task, context).catch((error: unknown) => {
+    await validateAlone(task, context).catch((error: unknown) => {
       if (!(error instanceof SitOut)) throw error;
       this.party.log.warn(`Round ${task.round} has no validation, because ${error.message}.`);
     });

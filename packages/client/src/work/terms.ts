@@ -37,7 +37,7 @@ export interface Terms extends Sides {
   readonly configurations: readonly Configuration[] | undefined;
   /** Set on the terms of one of a search's configurations. */
   readonly part?: { readonly number: number; readonly whole: Terms };
-  /** Whether the job asks for this party's own measures, and the policy allows that. */
+  /** Whether the job asks for this party's own measures, the policy allows that, and its rows are enough. */
   readonly sharesMeasures: boolean;
   readonly run: RunState;
   /** Set if the job has a `privacy` section. */
@@ -82,7 +82,11 @@ export async function consider(party: Party, offer: wire.Offer, wait: Wait): Pro
       { event: 'unsigned' },
     );
   }
-  const sharesMeasures = job.party_measures && policy.party_measures !== false;
+  const isAsked = job.party_measures && policy.party_measures !== false;
+  // Under privacy its own measures are noised.
+  const sharesMeasures = isAsked && (job.privacy !== undefined || !sides.trainsOnFew);
+  if (isAsked && !sharesMeasures)
+    log.warn('This party has fewer rows or people than its smallest cell, so it sends no measures of its own.');
   const [digest, { privacy }] = [identityDigest(common), job];
   const budget =
     privacy && (await Budget.open(state.path, { run: offer.runId, job: digest, privacy, limit: policy.privacy, log }));

@@ -11,10 +11,6 @@ type Validation = NonNullable<Workbench['validation']>;
 
 export async function validate(task: wire.ValidateTask, context: RoundWork): Promise<Finding> {
   const { round } = task;
-  if (context.terms.job.privacy) {
-    await validateAlone(task, context);
-    return totalsFinding(new Float64Array(), { sum: '', given: () => '' });
-  }
   const validation = validationOf(context);
   if (round === 0) await checkGivenModel(context);
   const rows = { ...validation, people: context.terms.people.validation, sum: `the tally of round ${round}` };

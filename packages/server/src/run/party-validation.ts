@@ -9,7 +9,7 @@ import type { RunContext } from './context.js';
 import { askForSum, type Totals } from './summing.js';
 
 /** With fewer rows at each party, or for each of several classes, groups move the measures by more than about 0.002. */
-const FINE_ROWS = { binary: 500, multi: 5 * SMALLEST_CELL };
+const FINE_ROWS = { binary: 15 * SMALLEST_CELL, multi: 3 * SMALLEST_CELL };
 
 const WITHHELD = 'whose policy lets no tally leave, or whose validation rows are fewer than its smallest cell';
 
@@ -97,7 +97,7 @@ async function validateAt(
   const states = new Map(folder.progress?.states);
   const assign = (party: string): Assignment => {
     const stateRound = savedState.get(party) ? round : (states.get(party)?.last ?? 0);
-    return { meta, weights, stage: { $case: 'validate', value: { round, stateRound, scoreCuts: [] } } };
+    return { meta, weights, stage: { $case: 'validate', value: { round, stateRound } } };
   };
   const isFirst = round <= plan.job.validation.every;
   if (plan.job.privacy) {

@@ -8,7 +8,7 @@ export function measureTraining(context: RunContext, subject: Subject): Promise<
   const label = `Measuring the training rows of round ${round}`;
   const masked = context.plan.job.secure_aggregation;
   const assign = (party: string) => {
-    const value = { round, stateRound: savedState.get(party) ? round : 0, scoreCuts: [], trainingRows: true };
+    const value = { round, stateRound: savedState.get(party) ? round : 0, trainingRows: true };
     return { meta, weights, stage: { $case: 'validate', value } } as const;
   };
   return withThoseAble(context, { label, parties: [...savedState.keys()] }, async (parties) => {

@@ -196,11 +196,6 @@ export interface ValidateTask {
   round: number;
   /** The round whose saved state belongs with this model; 0 for none. */
   stateRound: number;
-  /**
-   * If there are any, the party sends no tally, but how many rows of each class score between these cuts. A cut is a
-   * place in the order of all float32 values, with zero at 2^31.
-   */
-  scoreCuts: number[];
   /** In a search with training_measures: measure on the training rows instead. */
   trainingRows?: boolean | undefined;
 }
@@ -1670,7 +1665,7 @@ export const Steering: MessageFns<Steering> = {
 };
 
 function createBaseValidateTask(): ValidateTask {
-  return { round: 0, stateRound: 0, scoreCuts: [], trainingRows: undefined };
+  return { round: 0, stateRound: 0, trainingRows: undefined };
 }
 
 export const ValidateTask: MessageFns<ValidateTask> = {
@@ -1680,13 +1675,6 @@ export const ValidateTask: MessageFns<ValidateTask> = {
     }
     if (message.stateRound !== 0) {
       writer.uint32(16).uint32(message.stateRound);
-    }
-    if (message.scoreCuts.length !== 0) {
-      writer.uint32(26).fork();
-      for (const v of message.scoreCuts) {
-        writer.fixed32(v);
-      }
-      writer.join();
     }
     if (message.trainingRows !== undefined) {
       writer.uint32(160).bool(message.trainingRows);
@@ -1722,24 +1710,6 @@ export const ValidateTask: MessageFns<ValidateTask> = {
 
             message.stateRound = reader.uint32();
             continue;
-          }
-          case 3: {
-            if (tag === 29) {
-              message.scoreCuts.push(reader.fixed32());
-
-              continue;
-            }
-
-            if (tag === 26) {
-              const end2 = reader.uint32() + reader.pos;
-              while (reader.pos < end2) {
-                message.scoreCuts.push(reader.fixed32());
-              }
-
-              continue;
-            }
-
-            break;
           }
           case 20: {
             if (tag !== 160) {
