@@ -7,9 +7,10 @@ import { EntenteError, fileError } from '../errors.js';
 import type { Checkpoint } from '../model.js';
 import { checkOptions, OPTIONAL } from '../options.js';
 import { configurationFolder, LEADERBOARD_FILE, leaderboardFile, type Leaderboard } from '../search/leaderboard.js';
+import { exportedRounds, exportName, readExport } from './exported-model.js';
 import { JsonFormat } from './json-file.js';
 import { namesIn } from './owned-folder.js';
-import { describeUnfinishedRun } from './unfinished-run.js';
+import { describeUnfinishedRun, MANIFEST_FILE } from './unfinished-run.js';
 
 // A run folder, and each run's folder at a party, keep their models as checkpoints/round-000001.entente.
 export const CHECKPOINTS = 'checkpoints';
@@ -49,10 +50,10 @@ export function partyRunFolder(stateFolder: string, runId: string): string {
 
 /** The checkpoint that `openModel` found. */
 export interface OpenedModel {
-  /** The checkpoint file that was read. */
+  /** The file that was read: a checkpoint, or an export whose checkpoint is gone. */
   readonly path: string;
   readonly checkpoint: Checkpoint;
-  /** What to tell the user if it came from the folder of a run that has not completed. */
+  /** What to tell the user if it came from the folder of a run that has not completed, or from an export. */
   readonly warning?: string | undefined;
 }
 
@@ -92,7 +93,12 @@ export async function openModel(path: string, choice: ModelChoice = {}): Promise
   const folder = latestRun === undefined ? path : partyRunFolder(path, latestRun);
   const [newest] = await savedRounds(folder);
   const standing = await describeUnfinishedRun(folder);
+  const exported = await openExported(folder, { best, ema });
+  if (exported) return { ...exported, warning: [standing, exported.warning].filter(Boolean).join(' ') };
   if (newest === undefined) {
+    if (await namedRounds.readIfSound(join(folder, MANIFEST_FILE))) {
+      throw new EntenteError('model', `The checkpoints in ${folder} are gone, and no export stands in. Restore them.`);
+    }
     if (standing) throw new EntenteError('model', `${standing} No round has finished, so it holds no model.`);
     const advice =
       latestRun === undefined
@@ -108,6 +114,33 @@ export async function openModel(path: string, choice: ModelChoice = {}): Promise
   return {
     ...(file === last.path ? last : await openModel(file)),
     warning: standing && `${standing} This is ${which}, of round ${round}.`,
+  };
+}
+
+/** As much of a manifest as says which rounds a run ended with. */
+const namedRound = z.object({ round: z.int() });
+const namedRounds = new JsonFormat(
+  1,
+  z.object({ run_id: runIdSchema, models: z.object({ best: namedRound.optional(), last_1: namedRound }) }),
+);
+
+/** The chosen model of a run folder, if its checkpoint was deleted and its export is still there. */
+async function openExported(folder: string, { best, ema = false }: ModelChoice): Promise<OpenedModel | undefined> {
+  if ((await exportedRounds(folder)).length === 0) return undefined;
+  const manifest = await namedRounds.readIfSound(join(folder, MANIFEST_FILE));
+  if (!manifest) return undefined;
+  const { last_1: last, best: { round: bestRound } = last } = manifest.models;
+  const [newest = -1] = await savedRounds(folder);
+  const round = best ? bestRound : last.round;
+  const [checkpoint, path] = [join(folder, checkpointName(round, { ema })), join(folder, exportName(round, { ema }))];
+  // A running server's checkpoints are ahead of its manifest.
+  if (newest > last.round || (newest === last.round && existsSync(checkpoint))) return undefined;
+  if (existsSync(checkpoint)) return openModel(checkpoint);
+  if (!existsSync(path)) return undefined;
+  return {
+    path,
+    checkpoint: await readExport(folder, { runId: manifest.run_id, round, bestRound, ema }),
+    warning: `${checkpoint} is gone, so the model comes from ${path}, which has no checksum and no training state.`,
   };
 }
 
