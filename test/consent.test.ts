@@ -114,12 +114,17 @@ test('an unmasked job waits, until a changed policy allows it; a stricter one th
   expect(await north.ended).toMatchObject({ code: 2, stderr: expect.stringContaining('without secure aggregation') });
 });
 
+const OWN_FREEZING = {
+  nn_define: [{ layer: 'Linear', out_features: 2 }, ...JOB.nn_define],
+  trainer: { callbacks: [{ name: 'freeze', layers: [0], after: 1 }] },
+};
 const HOPPING = { secure_aggregation: false, search: { space: { 'optimizer.lr': [0.1, 0.2] } } };
 
 test.each([
   [{ secure_aggregation: false }, /unmasked/, { secure_aggregation: false }],
   [{ secure_aggregation: false, parties: ['north'] }, /unmasked/, { secure_aggregation: false }],
   [{ party_measures: true }, /own loss and measures/, { party_measures: true }],
+  [OWN_FREEZING, /no mask hides/, { secure_aggregation: false }],
   [{ dump: { layers: [0] } }, /single rows/, { dump: true }],
   [HOPPING, /unmasked[^]*next party/, { hopping: true }],
 ])('starting a client does not consent to %j', async (changes, asked, policy) => {

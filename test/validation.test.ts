@@ -208,18 +208,19 @@ describe('dataset.group', () => {
   const GROUPED = { ...LINE, ...SHARE, dataset: { group: 'patient' } };
 
   test('keeps each patient on one side, is no input, and never leaves the party', async () => {
-    const site = siteWith({ a: patients(0, 60), b: patients(60, 65), test: patients(64, 74) });
+    const site = siteWith({ a: patients(0, 60), b: patients(60, 65), test: patients(65, 75), leaky: patients(64, 74) });
     const server = await site.serve(GROUPED, { validate: site.fileOf('test') });
     const sent = [];
     const relay = await startRelay(server.address, { up: ({ message }) => void sent.push(message) });
+    const leaky = await site.party('b', { data: site.fileOf('b'), validate: site.fileOf('leaky') }).failure;
+    expect(leaky).toMatchObject({ code: 'data', message: expect.stringMatching(/have 1 group in common/) });
     const first = site.party('a', { server: relay, data: site.fileOf('a') });
-    const own = site.party('b', { server: relay, data: site.fileOf('b'), validate: site.fileOf('test') });
+    site.party('b', { server: relay, data: site.fileOf('b'), validate: site.fileOf('test') });
     const { checkpoint, last } = await server.finished;
     const held = Number(/Holding (\d+) rows/.exec(first.log.text())[1]);
     expect([held % 7, last.party_validation.rows]).toEqual([0, held + 70]);
     expect(checkpoint.meta.schema.columns.map(({ name }) => name)).toEqual(['x']);
     expect(JSON.stringify(sent)).not.toMatch(/secret|patient/);
-    expect(own.log.text()).toMatch(/have 1 group in common/);
   });
 
   test('counts people, not rows: a party with too few tells nothing of them, and the run goes on', async () => {

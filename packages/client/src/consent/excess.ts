@@ -5,7 +5,7 @@ import type { ConsentRequest, Disclosure, Role } from './request.js';
 import { DISCLOSURE_TEXTS, KIND_TEXTS, ROLE_TEXTS } from './summary.js';
 
 /** Starting a client never consents to these. */
-const PER_PARTY: readonly Disclosure[] = ['unmasked', 'party_measures', 'hopping', 'dump'];
+const PER_PARTY: readonly Disclosure[] = ['unmasked', 'party_measures', 'lone_layers', 'hopping', 'dump'];
 
 const FEATURES: readonly Role[] = ['number', 'category', 'feature'];
 
@@ -89,6 +89,8 @@ function allows(policy: Policy, disclosure: Disclosure, { kind, disclosures }: C
     case 'share_tallies':
     case 'training_tallies':
       return policy.tallies === true;
+    case 'lone_layers':
+      return policy.secure_aggregation === false;
     case 'unmasked':
       return policy.secure_aggregation === false || (policy.hopping === true && disclosures.includes('hopping'));
     case 'party_settings':

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { hops, identityDigest, jsonDigest, sampleSize, type DataDescription, type Job } from '#core';
+import { allTrainerEntries } from '#trainers';
 import { JOB_KINDS, kindOf, type Policy } from '../policy.js';
 
 /** What can leave a party, or be written there, beyond the description of its data. */
@@ -11,6 +12,7 @@ export const DISCLOSURES = [
   'training_tallies',
   'party_settings',
   'party_measures',
+  'lone_layers',
   'unmasked',
   'hopping',
   'dump',
@@ -96,6 +98,8 @@ function disclosuresOf(job: Job, { description, hasValidationFile, policy }: Cir
     // The other parties can be told to stand still, which leaves this one alone in the sum.
     party_settings: masked && Object.keys(job.party_settings).length > 0,
     party_measures: masked && job.party_measures && policy.party_measures !== false,
+    // A layer that the others hold frozen is summed over this party alone.
+    lone_layers: masked && allTrainerEntries(job).some(({ layers }) => layers.length > 0),
     unmasked: !masked,
     hopping: hops(job),
     dump: job.dump !== undefined && policy.dump !== false,

@@ -25,6 +25,7 @@ export const DISCLOSURE_TEXTS: Record<Disclosure, string> = {
   training_tallies: 'tallies of the training rows',
   party_settings: 'settings that differ from party to party (party_settings)',
   party_measures: "this party's own loss and measures (party_measures)",
+  lone_layers: 'layers that callbacks may freeze at the other parties, so that no mask hides their change here',
   unmasked: 'all of it unmasked, so the server sees what this party gives (secure_aggregation: false)',
   hopping: "this party's trained weights to be passed to the next party (hopping)",
   dump: "single rows' values to be written to this party's disk (dump)",

@@ -1,4 +1,4 @@
-import { counted, runIdSchema, SMALLEST_CELL, type Job, type wire } from '#core';
+import { counted, EntenteError, runIdSchema, SMALLEST_CELL, type Job, type wire } from '#core';
 import { holdOut, type DataSource } from '#trainers';
 import type { Party } from './party.js';
 
@@ -68,9 +68,10 @@ async function divide(
     }
     const shared = job.rounds > 0 ? groupsInBoth(whole, file) : 0;
     if (shared > 0) {
-      log.warn(
-        `${options.data} and ${options.validate!} have ${counted(shared, 'group')} in common, so the measures will flatter the model. Move each group's rows into one file.`,
-      );
+      const message = `${options.data} and ${options.validate!} have ${counted(shared, 'group')} in common, so the measures would flatter the model. Move each group's rows into one file.`;
+      // A run under way cannot change its validation rows.
+      if (!offer.started || !(await party.state.run(offer.runId)).record) throw new EntenteError('data', message);
+      log.warn(message);
     }
     return { source: whole, held: undefined, fingerprint };
   }

@@ -77,10 +77,12 @@ export async function evaluateGiven(context: RunContext, given: GivenModel): Pro
   return checkpoint;
 }
 
-function checkGiven({ plan: { job }, folder, log }: RunContext, { model }: GivenModel): void {
-  if (!folder.run.warm_start && model.schema.standardised && job.dataset.scaling === undefined) {
-    log.warn(
-      "initial_weights holds no scaling, so it is taken from these parties' rows. If the model was trained on others, declare theirs under dataset.scaling, or name a checkpoint.",
-    );
-  }
+/** Other means and deviations than the model was trained with would give measures that are not its own. */
+function checkGiven({ plan: { job }, folder }: RunContext, { model }: GivenModel): void {
+  if (folder.run.warm_start || !model.schema.standardised || job.dataset.scaling !== undefined) return;
+  if (!model.schema.columns.some(({ kind }) => kind === 'number')) return;
+  throw new EntenteError(
+    'job',
+    'initial_weights holds weights alone, without the scaling that they were trained with. Declare it under dataset.scaling, set dataset.scale to none if there was none, or name a checkpoint.',
+  );
 }

@@ -1,7 +1,7 @@
 export * from './index.js';
 export { CALLBACK_PLUGINS } from './built-ins.js';
 export { checkTrainerCallbacks } from './check.js';
-export { planCallbacks, refuseValidation } from './entries.js';
+export { allTrainerEntries, planCallbacks, refuseValidation } from './entries.js';
 export { requireTrainable } from './epoch-callbacks.js';
 export { callbackAction, describeAction, lrFactorOf, Panel, panelState } from './panel.js';
 export type { CallbackAction, PanelState, Verdict } from './panel.js';
