@@ -8,6 +8,7 @@ import { addExactly, carry, EXACT_ONE, EXACT_SUM_SIZE, readExactSum } from './me
 import { ranking } from './metrics/ranking.js';
 import { binsOf } from './metrics/score-bins.js';
 import { partyTally } from './party-tally.js';
+import { measuredRows } from './pixels.js';
 import { evaluationOfTally, partsOf, useMetrics } from './tally.js';
 
 const CASES = JSON.parse(readFileSync(new URL('fixtures/measures.json', import.meta.url), 'utf8'));
@@ -161,6 +162,30 @@ test('a group has ten people, however many rows or pixels each has, and fewer gi
   expect(Math.min(...sizes)).toBeGreaterThan(4000);
   expect(await withPeople(9)).toBeUndefined();
   for (const data of CASES) expect(await tallyOf(scored(data, 0, 9))).toBeUndefined();
+});
+
+test('pixels count as their row, so a class that is predicted in nine rows has no column', async () => {
+  const schema = { task: 'multi', classes: ['0', '1', '2'], labelShape: [4, 5], perPixel: true };
+  const columnWith = async (rowsThatHaveIt) => {
+    const labels = Int32Array.from({ length: 30 * 20 }, (_, i) =>
+      i % 20 === 0 ? -1 : Number(i < rowsThatHaveIt * 20),
+    );
+    const scores = Array.from({ length: 30 * 60 }, (_, i) => {
+      const row = Math.floor(i / 60);
+      return Math.floor(i / 20) % 3 === Number(row < rowsThatHaveIt) ? 0.5 + row / 100 : 0;
+    });
+    const batch = {
+      labels: { dtype: 'int32', shape: [30, 4, 5], data: labels },
+      scores: floatTensor(scores, [30, 3, 4, 5]),
+      people: Uint32Array.from({ length: 30 }, (_, row) => row),
+    };
+    const { people, ...pixels } = measuredRows(batch, schema);
+    const tally = await tallyOf({ ...pixels, schema, loss: { sum: 1, weight: 1 } }, { people });
+    const { measures, diagnostics } = evaluationOfTally(tally, { schema, registry: builtIn });
+    expect(measures).toMatchObject({ accuracy: 1, iou: 1 });
+    return diagnostics.confusion.counts[1][1];
+  };
+  expect([await columnWith(9), await columnWith(10)]).toEqual([0, 190]);
 });
 
 /** Rows of four classes, each given as its label and its prediction. */
