@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
@@ -72,4 +72,13 @@ test.each([
   const text = await (await signedIn({ url, token: TOKEN })()).text();
   expect(text).toMatch(/^entente_round [12]$/m);
   expect([text.includes('entente_train_loss'), text.includes('entente_validation')]).toEqual([shown, shown]);
+});
+
+test("a simulation's port admits no other program under a party's name", async () => {
+  const site = federation();
+  const parties = ISLANDS.flatMap((name) => ['--party', `${name}=${penguins(name)}`]);
+  const simulation = start(['simulate', writeJob(site.folder, { rounds: 100_000 }), ...parties, '--out', site.out]);
+  await simulation.says(/Waiting for/);
+  const [, server] = /Listening on (\S+)/.exec(readFileSync(join(site.out, 'train.log'), 'utf8'));
+  expect((await site.party('dream', { server }).failure).message).toContain('admits only its own parties');
 });

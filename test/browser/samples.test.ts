@@ -16,7 +16,7 @@ test("pictures are shown only from the server's own validation data, with their 
   const [site, other] = [federation(), federation()];
   const folderOf = (name) => join(site.folder, 'data', name);
   for (const name of [...PARTIES, 'held']) {
-    for (let i = 0; i < 8; i++) {
+    for (let i = 0; i < (name === 'held' ? 8 : 60); i++) {
       const path = join(folderOf(name), i % 2 ? LIGHT : 'dark', `${i}.png`);
       await writePicture(path, [6, 6], (y, x) => 150 * (i % 2) + ((i + y * x * 17) % 100));
     }

@@ -2,7 +2,7 @@ export * from './index.js';
 export { saveBaselines } from './dashboard/baselines-file.js';
 export { writeReport } from './dashboard/report.js';
 export { LATER_FILES, MANIFEST_FILE } from './folder/manifest.js';
-export { hostServer } from './server.js';
+export { hostServer, SIMULATION_PASS } from './server.js';
 export { readWarmStart } from './run/warm-start.js';
 export { searchAsOffered } from './search/origin.js';
 export { planAny } from './search/plan.js';

@@ -53,7 +53,13 @@ export class PartyPool {
       this.#workers.push(this.#order({ worker }, { child: this.#fork(), log, profile: undefined }));
     }
     const addresses = await Promise.all(this.#workers.slice(0, needed));
-    const party = { ...options, workers: addresses.map((address) => ({ address, insecure: true }) as const) };
+    // Loaded only now, so that the parties' processes start first.
+    const admitted = { ...target, pass: (await import('#server')).SIMULATION_PASS };
+    const party = {
+      ...options,
+      target: admitted,
+      workers: addresses.map((address) => ({ address, insecure: true }) as const),
+    };
     const profile = this.options.trace?.of(target.name);
     await this.#order({ party, profiled: profile !== undefined }, { child, log, profile });
   }
