@@ -164,7 +164,7 @@ test('a party that has lost its ledger does not go on', async () => {
   };
   expect(await failureWith(`${lines[1]}\n`)).toMatch(/has charge 2 on line 1/);
   expect(await failureWith(`${lines[0].slice(9)}\n`)).toMatch(/line 1, is damaged/);
-  expect(await failureWith(`${lines[0].replace(':1,', ':2,')}\n`)).toMatch(/format version 2/);
+  expect(await failureWith(`${lines[0].replace(':2,', ':3,')}\n`)).toMatch(/format version 3/);
   expect(await failureWith(undefined)).toMatch(/has 0 of this party's 2 charges/);
   rmSync(join(state, 'privacy-charges.json'));
   expect(await failureWith('')).toMatch(/has no charge for round 1/);

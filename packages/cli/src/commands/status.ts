@@ -63,10 +63,11 @@ function describeLedger({ epsilon, delta, runs }: PrivacyStatement): string {
       run.steps,
       formatEpsilon(run.epsilon),
       run.delta,
+      run.unit,
     ].map(String),
   );
   return sections(
-    aligned([['Run', 'Job', 'Last charged', 'Charges', 'Steps', 'Epsilon', 'Delta'], ...rows]),
+    aligned([['Run', 'Job', 'Last charged', 'Charges', 'Steps', 'Epsilon', 'Delta', 'For each'], ...rows]),
     `All runs together have spent epsilon ${formatEpsilon(epsilon)} at delta ${delta}.`,
   );
 }

@@ -1,9 +1,11 @@
-import { statSync } from 'node:fs';
+import { existsSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { EntenteError, loggerFrom, placed, type Job, type Logger } from '#core';
+import { keyedDigest, retireNoiseKeys, type NoiseSecret } from '#client';
+import { EntenteError, loggerFrom, namesIn, PARTY_FILE, placed, type Job, type Logger } from '#core';
 import { hostServer, type RunResult, type ServerOptions } from '#server';
 import type { PartySettings } from '../party-flags.js';
 import type { Member } from './cast.js';
+import { noiseSecret } from './noise-secret.js';
 import type { PartyPool } from './party-pool.js';
 
 const PARTY_FOLDERS = 'parties';
@@ -48,15 +50,24 @@ export async function simulate(simulation: Simulation): Promise<RunResult> {
     },
     { simulated: true, inJob },
   );
+  const secrets = job.privacy && noiseSecrets(out, log);
   let firstFailure: unknown;
   const parties = cast.map(async ({ name, ...rows }) => {
     const target = { server: server.address, name, insecure: true } as const;
     const folders = { state: join(out, PARTY_FOLDERS, name), earlierState: earlierState(job, name) };
     const own = loggerFrom((level, message) => log[level](`${name}: ${message}`, { party: name }));
-    await pool.run(job, { ...settings, ...rows, ...folders, target }, own).catch((error: unknown) => {
+    const play = async (): Promise<void> =>
+      pool.run(job, { ...settings, ...rows, ...folders, target, noiseSecret: (await secrets)?.(name) }, own);
+    await play().catch((error: unknown) => {
       // Nobody is there to mend a party and start it again, so its failure ends the run.
       firstFailure ??= placed(name, error);
-      halt.abort(new EntenteError('failed', `The party ${name} could not go on. The command's error says why.`));
+      const isResumable = error instanceof EntenteError && ['disk', 'stopped'].includes(error.code);
+      halt.abort(
+        new EntenteError(
+          isResumable ? 'stopped' : 'failed',
+          `The party ${name} could not go on. The command's error says why.`,
+        ),
+      );
     });
   });
   const result = await server.finished
@@ -66,6 +77,21 @@ export async function simulate(simulation: Simulation): Promise<RunResult> {
     .finally(() => simulation.signal.removeEventListener('abort', stop));
   await Promise.all(parties);
   return result;
+}
+
+/** Gives each party what its noise keys follow from, once no ledger in the run folder holds any. */
+async function noiseSecrets(out: string, log: Logger): Promise<(party: string) => NoiseSecret> {
+  const retired = new Map<string, NoiseSecret['retired']>();
+  for (const party of await namesIn(join(out, PARTY_FOLDERS))) {
+    if (existsSync(join(out, PARTY_FOLDERS, party, PARTY_FILE)))
+      retired.set(party, await retireNoiseKeys(join(out, PARTY_FOLDERS, party)));
+  }
+  if ([...retired.values()].some((keys) => Object.keys(keys).length > 0)) {
+    log.warn(`The ledgers in ${out} held noise keys, which are removed. Any copy made before still has them.`);
+  }
+  const secret = await noiseSecret(out, log);
+  // Two parties with the same rows have the same tasks, and must not have the same noise.
+  return (party) => ({ secret: keyedDigest(secret, 'party', party), retired: retired.get(party) ?? {} });
 }
 
 /** Where a party's state lies if the job warm-starts from another simulation's run folder, or a checkpoint in it. */

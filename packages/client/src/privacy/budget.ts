@@ -1,14 +1,23 @@
-import { randomBytes } from 'node:crypto';
-import { Accountant, EntenteError, formatEpsilon, PRIVACY_KEY_BYTES } from '#core';
-import type { Logger, PrivacyCost, PrivacySettings } from '#core';
+import { Accountant, deltaFor, EntenteError, formatEpsilon, NOISE_RANGE, noiseFor } from '#core';
+import type { Job, Logger, PrivacyCost, PrivacySettings } from '#core';
+import { protectionOf, type DataSource, type Paid, type Protection } from '#trainers';
 import type { Policy } from '../policy.js';
 import { Ledger, type LedgerEntry } from './ledger.js';
+import { derivedKeys, STORED_KEYS, type NoiseKeys, type NoiseSecret } from './noise-keys.js';
+
+/** A run goes on with at most this many times the planned noise. More would ruin the model without a word. */
+const MOST_NOISE_FACTOR = 3;
 
 interface BudgetTerms {
   readonly run: string;
   /** The job's digest. */
   readonly job: string;
   readonly privacy: PrivacySettings;
+  readonly dataset: Job['dataset'];
+  /** What the party trains on. */
+  readonly source: DataSource;
+  readonly fingerprint: string;
+  readonly noiseSecret: NoiseSecret | undefined;
   /** What the party's policy allows over all jobs together. */
   readonly limit: Policy['privacy'];
   readonly log: Logger;
@@ -16,7 +25,7 @@ interface BudgetTerms {
 
 type Purpose = Pick<LedgerEntry, 'task' | 'round'>;
 
-/** What a party has spent: in this run at the job's delta, and in all runs at its policy's, if that has one. */
+/** What a party has spent: in this run at its own delta, and in all runs at its policy's, if that has one. */
 interface Spent {
   readonly epsilon: number;
   readonly total_epsilon: number;
@@ -24,30 +33,46 @@ interface Spent {
 
 /** Pays for one run's training out of the party's ledger, for as long as the job and the policy allow. */
 export class Budget {
+  readonly protection: Protection;
   readonly #inRun: Accountant;
   readonly #inAll: Accountant;
-  readonly #keys: Map<string, string>;
+  readonly #byTask: Map<string, LedgerEntry>;
+  readonly #keys: NoiseKeys;
+  /** What the last charge in this process was given in place of the planned noise. */
+  #raised: number | undefined;
   #last: Promise<unknown> = Promise.resolve();
 
   private constructor(
     private readonly ledger: Ledger,
     private readonly terms: BudgetTerms,
   ) {
-    this.#inRun = new Accountant(ledger.entries.filter(({ run }) => run === terms.run));
+    const ofRun = ledger.entries.filter(({ run }) => run === terms.run);
+    this.protection =
+      ofRun[0] && !ofRun[0].unit
+        ? protectionAsBegun(terms)
+        : protectionOf(terms, terms.source, { underWay: ofRun.length > 0 });
+    this.#inRun = new Accountant(ofRun);
     this.#inAll = new Accountant(ledger.entries);
-    this.#keys = new Map(ledger.entries.map(({ task, key }) => [task, key]));
+    this.#byTask = new Map(ledger.entries.map((entry) => [entry.task, entry]));
+    this.#keys = terms.noiseSecret ? derivedKeys(terms.noiseSecret) : STORED_KEYS;
   }
 
   static async open(stateFolder: string, terms: BudgetTerms): Promise<Budget> {
     return new Budget(await Ledger.open(stateFolder), terms);
   }
 
+  /** Of the data, whatever form the state folder has it in. */
+  get fingerprint(): string {
+    return this.terms.fingerprint;
+  }
+
   /** So far or, with `further`, after that too. */
   spent(further?: PrivacyCost): Spent {
-    const { privacy, limit } = this.terms;
+    const { limit } = this.terms;
+    const { delta, count } = this.protection;
     return {
-      epsilon: this.#inRun.epsilon(privacy.delta, further),
-      total_epsilon: this.#inAll.epsilon((limit ?? privacy).delta, further),
+      epsilon: this.#inRun.epsilon(delta, further),
+      total_epsilon: this.#inAll.epsilon(limit ? deltaFor(limit.delta, count) : delta, further),
     };
   }
 
@@ -59,24 +84,23 @@ export class Budget {
   }
 
   /** Tells the party's staff what the whole job will cost, before any of it is spent. */
-  announce(planned: PrivacyCost, rows: number): void {
-    const { privacy, limit, log } = this.terms;
+  announce(planned: PrivacyCost): void {
+    const { limit, log } = this.terms;
+    const { unit, delta } = this.protection;
     const paid = this.ledger.entries.reduce((sum, { run, steps }) => sum + (run === this.terms.run ? steps : 0), 0);
     const end = this.spent({ ...planned, steps: Math.max(0, planned.steps - paid) });
     log.info(
-      `Differential privacy: noise multiplier ${planned.noise}, delta ${privacy.delta}. The last round will bring ${this.describe(end)}.`,
+      `Differential privacy: noise multiplier ${planned.noise}, delta ${delta}, for each ${unit}. The last round will bring ${this.describe(end)}.`,
       { event: 'privacy', ...planned, ...end },
     );
     if (end.total_epsilon > (limit?.epsilon ?? Infinity))
       log.warn("The policy's privacy budget does not last for all of the job's rounds. The party will stop at it.");
-    if (privacy.delta * rows >= 1)
-      log.warn('privacy.delta is at least 1 / rows here, which allows a whole row to show. Lower it.');
   }
 
   /** The key for a task: the one that it had before, or a new one once its charge is on the disk. */
-  charge(purpose: Purpose, cost: PrivacyCost): Promise<Uint8Array> {
+  charge(purpose: Purpose, cost: PrivacyCost, laterSteps: number): Promise<Paid> {
     // One at a time, and none after a failure: a trainer may run loops side by side, or catch what one throws.
-    const key = this.#last.then(() => this.#pay(purpose, cost));
+    const key = this.#last.then(() => this.#pay(purpose, cost, laterSteps));
     this.#last = key;
     return key;
   }
@@ -89,17 +113,36 @@ export class Budget {
     throw new EntenteError('folder', message);
   }
 
-  async #pay({ task, round }: Purpose, cost: PrivacyCost): Promise<Uint8Array> {
-    const known = this.#keys.get(task);
-    if (known !== undefined) return Buffer.from(known, 'hex');
+  async #pay({ task, round }: Purpose, planned: PrivacyCost, laterSteps: number): Promise<Paid> {
+    const name = this.#keys.nameOf(task);
+    const known = this.#byTask.get(name);
+    const key = known ? this.#keys.keyOf(known) : this.#keys.retired(task);
+    if (key !== undefined) return { key: Buffer.from(key, 'hex'), noise: (known ?? planned).noise };
+    const cost = { ...planned, noise: this.#noiseToLast({ ...planned, steps: planned.steps + laterSteps }) };
     this.#afford(round, cost);
-    const { run, job, privacy } = this.terms;
-    const key = randomBytes(PRIVACY_KEY_BYTES);
-    await this.ledger.append({ run, job, round, ...cost, delta: privacy.delta, task, key: key.toString('hex') });
-    this.#keys.set(task, key.toString('hex'));
+    const { run, job } = this.terms;
+    const { unit, delta } = this.protection;
+    await this.ledger.append({ run, job, round, ...cost, delta, unit, task: name, ...this.#keys.draw() });
+    const entry = this.ledger.entries.at(-1)!;
+    this.#byTask.set(name, entry);
     this.#inRun.add(cost);
     this.#inAll.add(cost);
-    return key;
+    return { key: Buffer.from(this.#keys.keyOf(entry)!, 'hex'), noise: cost.noise };
+  }
+
+  /** A round that was charged twice, or data of another size, leaves less of the job's epsilon than the plan needs. */
+  #noiseToLast(rest: PrivacyCost): number {
+    const { epsilon = Infinity } = this.terms.privacy;
+    const { delta } = this.protection;
+    const lasts = (noise: number): boolean => this.#inRun.epsilon(delta, { ...rest, noise }) <= epsilon;
+    if (lasts(rest.noise)) return rest.noise;
+    if (this.#raised !== undefined && lasts(this.#raised)) return this.#raised;
+    if (!lasts(Math.min(NOISE_RANGE.most, MOST_NOISE_FACTOR * rest.noise))) return rest.noise;
+    this.#raised = noiseFor({ ...rest, epsilon, delta }, this.#inRun);
+    this.terms.log.warn(
+      `The noise multiplier rises from ${rest.noise} to ${this.#raised}, so that the rest of the run stays within privacy.epsilon.`,
+    );
+    return this.#raised;
   }
 
   /** The refusal goes to the server, so the figures stay in the party's log. */
@@ -110,8 +153,18 @@ export class Budget {
     if (!overJob && after.total_epsilon <= (limit?.epsilon ?? Infinity)) return;
     log.warn(`Round ${round} would bring ${this.describe(after)}.`, { event: 'budget', round, ...after });
     const message = overJob
-      ? `Round ${round} would take the party past the job's privacy.epsilon, since rounds was raised or a round was trained twice on different terms. Lower rounds, or start a new run from the last checkpoint.`
+      ? `Round ${round} would take the party past the job's privacy.epsilon, since rounds was raised or a round was trained twice on different terms. Set rounds to ${round - 1} to end the run there, or start a new run from the last checkpoint.`
       : `Round ${round} would take the party past its privacy budget. Go on without it, lower rounds, or have it raise its policy's privacy.epsilon.`;
     throw new EntenteError(overJob ? 'job' : 'policy', message);
   }
+}
+
+/** A run whose first charge names no unit was charged for rows, at the job's delta. What has left cannot be taken back. */
+function protectionAsBegun({ privacy: { delta }, source, log }: BudgetTerms): Protection {
+  if (deltaFor(delta, source.rows) !== delta || source.groups?.()) {
+    log.warn(
+      `This run began with a guarantee for each row at delta ${delta}, and keeps it. That is too weak for this data: a new run protects each person, at a delta that suits the party's size.`,
+    );
+  }
+  return { unit: 'row', count: source.rows, delta };
 }

@@ -26,8 +26,9 @@ export function chargeFor(
     round,
     model,
     schema: workbench.model.schema,
-    data: terms.fingerprint,
+    data: budget.fingerprint,
     software: [VERSION, terms.offer.plugins, device, threads, ...MACHINE],
   };
-  return (cost, inputs) => budget.charge({ task: jsonDigest([facts, cost, inputs]), round }, cost);
+  return (cost, inputs, laterSteps) =>
+    budget.charge({ task: jsonDigest([facts, cost, inputs]), round }, cost, laterSteps);
 }

@@ -1,13 +1,23 @@
 import { dirname, join } from 'node:path';
 import { z } from 'zod';
-import { appendLine, counted, EntenteError, JsonFormat, OWNER_ONLY_FILE, readLines, wholeLines } from '#core';
+import {
+  appendLine,
+  counted,
+  EntenteError,
+  JsonFormat,
+  OWNER_ONLY_FILE,
+  PRIVACY_UNITS,
+  readLines,
+  wholeLines,
+  writeAtomic,
+} from '#core';
 
 const LEDGER_FILE = 'privacy-ledger.jsonl';
-const FORMAT_VERSION = 1;
+const FORMAT_VERSION = 2;
 
 /** How many charges there have been. Without it, a ledger that was lost or cut short would look like a smaller one. */
 const COUNT_FILE = 'privacy-charges.json';
-const countFile = new JsonFormat(FORMAT_VERSION, z.object({ charges: z.int() }));
+const countFile = new JsonFormat(1, z.object({ charges: z.int() }));
 
 const hex = z.string().regex(/^[0-9a-f]{64}$/);
 const entrySchema = z.object({
@@ -21,17 +31,19 @@ const entrySchema = z.object({
   noise: z.number().positive(),
   steps: z.int().min(0),
   delta: z.number().positive().lt(1),
+  /** Absent in version 1, whose charges are all for rows. */
+  unit: z.enum(PRIVACY_UNITS).optional(),
   /** A digest of everything that the result depends on, but for the key. */
   task: hex,
-  /** Whoever has it can take the noise off. */
-  key: hex,
+  /** Whoever has it can take the noise off. A simulation's ledgers have none. */
+  key: hex.optional(),
 });
 const entryFormat = new JsonFormat(FORMAT_VERSION, entrySchema);
 
 /** One charge: some steps of DP-SGD on the party's rows. */
 export type LedgerEntry = z.output<typeof entrySchema>;
 
-/** Every charge that a party has ever made, in its state folder. An entry is never changed or removed. */
+/** Every charge that a party has ever made, in its state folder. A charge is never changed or removed. */
 export class Ledger {
   private constructor(
     readonly path: string,
@@ -55,7 +67,7 @@ export class Ledger {
   /** Returns once the entry is on the disk. */
   async append(charge: Omit<LedgerEntry, 'number' | 'time'>): Promise<void> {
     const entry = { number: this.saved.length + 1, time: new Date().toISOString(), ...charge };
-    await appendLine(this.path, JSON.stringify({ format_version: FORMAT_VERSION, ...entry }), {
+    await appendLine(this.path, lineOf(entry), {
       mode: OWNER_ONLY_FILE,
     });
     this.saved.push(entry);
@@ -67,6 +79,15 @@ export class Ledger {
 export async function readLedger(stateFolder: string): Promise<LedgerEntry[]> {
   const path = join(stateFolder, LEDGER_FILE);
   return parseEntries(await readLines(path), path);
+}
+
+/** Call it only under the folder's lock, and with the same charges. */
+export function rewriteLedger(stateFolder: string, entries: readonly LedgerEntry[]): Promise<void> {
+  return writeAtomic(join(stateFolder, LEDGER_FILE), entries.map((entry) => `${lineOf(entry)}\n`).join(''));
+}
+
+function lineOf(entry: LedgerEntry): string {
+  return JSON.stringify({ format_version: FORMAT_VERSION, ...entry });
 }
 
 function parseEntries(lines: readonly string[], path: string): LedgerEntry[] {

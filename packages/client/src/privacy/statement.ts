@@ -1,4 +1,4 @@
-import { Accountant, DEFAULT_DELTA } from '#core';
+import { Accountant, DEFAULT_DELTA, type PrivacyUnit } from '#core';
 import { readLedger, type LedgerEntry } from './ledger.js';
 
 /** What a party's ledger says, without its keys. */
@@ -14,6 +14,8 @@ export interface PrivacyStatement {
     readonly steps: number;
     readonly epsilon: number;
     readonly delta: number;
+    /** Whom the guarantee is for. */
+    readonly unit: PrivacyUnit;
   }[];
 }
 
@@ -22,10 +24,10 @@ export async function readPrivacyStatement(stateFolder: string): Promise<Privacy
   const byRun = new Map(entries.map(({ run }) => [run, [] as LedgerEntry[]]));
   for (const entry of entries) byRun.get(entry.run)!.push(entry);
   const runs = Array.from(byRun.values(), (charges) => {
-    const { run, job, time, delta } = charges.at(-1)!;
+    const { run, job, time, delta, unit = 'row' } = charges.at(-1)!;
     const steps = charges.reduce((sum, charge) => sum + charge.steps, 0);
     const epsilon = new Accountant(charges).epsilon(delta);
-    return { run, job, last_charged: time, charges: charges.length, steps, epsilon, delta };
+    return { run, job, last_charged: time, charges: charges.length, steps, epsilon, delta, unit };
   });
   const delta = runs.length === 0 ? DEFAULT_DELTA : Math.min(...runs.map((run) => run.delta));
   return { epsilon: new Accountant(entries).epsilon(delta), delta, runs };

@@ -19,6 +19,7 @@ import { EarlierRun } from '../consent/earlier-run.js';
 import { requestOf } from '../consent/request.js';
 import { checkColumns, checkJob, limitsOf } from '../policy.js';
 import { Budget } from '../privacy/budget.js';
+import { concealFingerprints } from '../privacy/concealed-fingerprints.js';
 import { UNSIGNED } from '../secure/signer.js';
 import type { RunState } from '../state/run-state.js';
 import type { Party } from './party.js';
@@ -64,9 +65,11 @@ export async function consider(party: Party, offer: wire.Offer, wait: Wait): Pro
 
   const decision = { ...wait, job: common, runId: offer.runId, earlier };
   const { whole, file } = await readWithConsent(party, decision, offer.schema && decodeSchema(offer.schema));
-  const sides = await takeSides(party, job, { offer, whole, file });
-  const { fingerprint } = sides;
+  const plain = await takeSides(party, job, { offer, whole, file });
   const run = await state.run(offer.runId);
+  const { noiseSecret } = options;
+  const sides = { ...plain, ...(noiseSecret && (await concealFingerprints(run, plain, noiseSecret))) };
+  const { fingerprint } = sides;
   if (offer.started && (run.record?.fingerprint ?? fingerprint) !== fingerprint) {
     if (!options.acceptDataChange) {
       const orSplit = job.validation.share === undefined ? '' : ', or --validate was added or dropped';
@@ -89,7 +92,18 @@ export async function consider(party: Party, offer: wire.Offer, wait: Wait): Pro
     log.warn('This party has fewer rows or people than its smallest cell, so it sends no measures of its own.');
   const [digest, { privacy }] = [identityDigest(common), job];
   const budget =
-    privacy && (await Budget.open(state.path, { run: offer.runId, job: digest, privacy, limit: policy.privacy, log }));
+    privacy &&
+    (await Budget.open(state.path, {
+      run: offer.runId,
+      job: digest,
+      privacy,
+      dataset: job.dataset,
+      source: plain.source,
+      fingerprint: plain.fingerprint,
+      noiseSecret,
+      limit: policy.privacy,
+      log,
+    }));
   return { offer, job, sharesMeasures, digest, jobDigest: jobDigest(common), configurations, ...sides, run, budget };
 }
 

@@ -27,6 +27,7 @@ export interface Materials {
 /** One net and its trainer. */
 export interface Workbench {
   readonly model: Model;
+  /** What the party weighs by. Where privacy protects people it counts those, since their rows would show. */
   readonly rows: number;
   readonly trainer: SteeredTrainer;
   readonly validation: { readonly data: Dataset; readonly evaluator: Evaluator } | undefined;
@@ -72,10 +73,10 @@ export async function openWorkbench(
   const runtime = materials.runtime.scope(profile);
   try {
     const trainer = await openOwnTrainer(party, terms, { meta, model, data, validation, runtime });
-    if (trainer.plannedCost) budget?.announce(trainer.plannedCost, data.rows);
+    if (trainer.plannedCost) budget?.announce(trainer.plannedCost);
     return {
       model,
-      rows: data.rows,
+      rows: budget?.protection.count ?? data.rows,
       trainer,
       validation: validation && { data: validation, evaluator: new Evaluator({ meta, model, runtime, registry }) },
       close: () => trainer.close().finally(() => runtime.close()),
@@ -89,11 +90,20 @@ export async function openWorkbench(
 /** The job's trainer with what is the party's own: its workers, its dump and its profile. */
 async function openOwnTrainer(
   { name: party, options, policy, registry, workers: contacts, profile, log }: Party,
-  { job, source, run, part }: Terms,
+  { job, source, run, part, budget }: Terms,
   { meta, ...parts }: Omit<Materials, 'close'> & { readonly meta: ModelMeta; readonly model: Model },
 ): Promise<SteeredTrainer> {
   const workers = new Crew({ contacts, party, meta, folder: run.path, timeout: options.workerTimeout, log });
-  const trainer = await openSteeredTrainer({ ...parts, job, registry, party, log, profile, workers });
+  const trainer = await openSteeredTrainer({
+    ...parts,
+    job,
+    registry,
+    party,
+    log,
+    profile,
+    workers,
+    protection: budget?.protection,
+  });
   try {
     const folder = join(part ? join(part.whole.run.path, configurationFolder(part.number)) : run.path, DUMP_FOLDER);
     const shares = part?.whole.configurations?.length ?? 1;

@@ -1,6 +1,6 @@
 import { EntenteError } from '../errors.js';
 
-/** Some steps of DP-SGD: each takes every row with probability `rate`, and adds `noise` times the clipping bound. */
+/** Some steps of DP-SGD: each takes every row, or person, with probability `rate`, and adds `noise` times the clipping bound. */
 export interface PrivacyCost {
   readonly rate: number;
   readonly noise: number;
@@ -56,9 +56,9 @@ export class Accountant {
 
 type Target = Omit<PrivacyCost, 'noise'> & { readonly epsilon: number; readonly delta: number };
 
-/** The least noise multiplier, to four digits, with which these steps stay within `epsilon`. */
-export function noiseFor({ epsilon, delta, ...run }: Target): number {
-  const suffices = (noise: number): boolean => new Accountant([{ ...run, noise }]).epsilon(delta) <= epsilon;
+/** The least noise multiplier, to four digits, with which these steps stay within `epsilon`, after what is `spent`. */
+export function noiseFor({ epsilon, delta, ...run }: Target, spent = new Accountant()): number {
+  const suffices = (noise: number): boolean => spent.epsilon(delta, { ...run, noise }) <= epsilon;
   let [low, high]: [number, number] = [NOISE_RANGE.least, NOISE_RANGE.most];
   if (!suffices(high)) {
     throw new EntenteError('job', `privacy.epsilon: no noise keeps so many steps within ${epsilon}. Raise it.`);

@@ -3,6 +3,15 @@ import { NOISE_RANGE } from './accountant.js';
 
 export const DEFAULT_DELTA = 1e-5;
 
+/** What a guarantee hides: any one row, or where the job names a `group`, all of one person's rows. */
+export const PRIVACY_UNITS = ['row', 'person'] as const;
+export type PrivacyUnit = (typeof PRIVACY_UNITS)[number];
+
+/** `delta`, unless it lets one of so many rows or people show whole. Then it is a power of ten well below 1 / count. */
+export function deltaFor(delta: number, count: number): number {
+  return delta * count < 1 ? delta : Number(`1e-${Math.ceil(Math.log10(count)) + 1}`);
+}
+
 /** The two numbers of a guarantee, as a job's target and a policy's budget give them. */
 export const guarantee = { epsilon: z.number().positive(), delta: z.number().positive().lt(1).default(DEFAULT_DELTA) };
 

@@ -15,7 +15,7 @@ import type { LoopStep } from '../onnx/encode-loop.js';
 import { uncovered } from './coverage.js';
 import { ROW_GRADIENTS, sumOfSquares, type RowGradient } from './row-gradients.js';
 
-/** `[rows]`: 1 for a row that counts, 0 for one that only fills the chunk. */
+/** `[rows]`: what a row's clipped gradient counts for. It is 0 for one that only fills the chunk. */
 export const PRESENT_INPUT = 'batch/present';
 export const NORMS_OUTPUT = 'batch/norms';
 export const LOSSES_OUTPUT = 'batch/losses';

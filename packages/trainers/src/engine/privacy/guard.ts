@@ -11,12 +11,19 @@ import type { LoopSettings } from '../training/settings.js';
 import type { StepHooks } from '../training/step.js';
 import { Clipping } from './clipping.js';
 import { PrivateLoop } from './private-loop.js';
+import type { Protection } from './protection.js';
+
+/** The secret key for some steps' sampling and noise, and the noise multiplier that was paid for. */
+export interface Paid {
+  readonly key: Uint8Array;
+  readonly noise: number;
+}
 
 /**
- * Records a cost for good, and gives the secret key for its sampling and noise. `inputs` is a digest of all that the
+ * Records a cost for good, with more noise if the run's `laterSteps` need that. `inputs` is a digest of all that the
  * trainer gave the loop. A key may be given twice only if those, the cost and the whole task are the same.
  */
-export type Charge = (cost: PrivacyCost, inputs: string) => Promise<Uint8Array>;
+export type Charge = (cost: PrivacyCost, inputs: string, laterSteps: number) => Promise<Paid>;
 
 /** Whoever hears of a round's epochs. They come from the guard, since a trainer could put its own in a round. */
 export interface Audience {
@@ -28,6 +35,7 @@ export interface Audience {
 export interface Vault {
   readonly data: Dataset;
   readonly privacy: PrivacySettings;
+  readonly protection: Protection;
   readonly rounds: number;
   /** For the job's net, with whatever layers frozen. */
   readonly clipping: (model: Model) => Clipping;
@@ -41,6 +49,7 @@ export interface Vault {
 interface GuardOptions {
   readonly job: Job;
   readonly privacy: PrivacySettings;
+  readonly protection: Protection;
   readonly model: Model;
   readonly data: Dataset;
   readonly runtime: Runtime;
@@ -78,7 +87,7 @@ export class PrivacyGuard {
     const read = (): never => {
       throw this.#refusal('reads rows itself, which would get round the clipping and the noise');
     };
-    const data = { rows: this.options.data.rows, read };
+    const data = { rows: this.options.protection.count, read };
     GUARDS.set(data, this);
     return { data, validation: validation && { rows: validation.rows, read } };
   }
@@ -91,7 +100,7 @@ export class PrivacyGuard {
       rounds: job.rounds,
       clipping: (net) => new Clipping(net, this.options),
       audience: () => this.#round ?? {},
-      charge: (cost, inputs) => this.#charge(cost, inputs),
+      charge: (...terms) => this.#charge(...terms),
       noteLoss: (loss) => {
         if (this.#round) this.#round.loss = loss;
       },
@@ -120,7 +129,7 @@ export class PrivacyGuard {
     }
   }
 
-  #charge(cost: PrivacyCost, inputs: string): Promise<Uint8Array> {
+  #charge(cost: PrivacyCost, inputs: string, laterSteps: number): Promise<Paid> {
     const round = this.#round;
     if (!round) throw this.#refusal('runs the loop outside a round that a ledger pays for');
     if (++round.calls > 1 && this.options.privacy.epsilon !== undefined) {
@@ -128,7 +137,7 @@ export class PrivacyGuard {
         'privacy.epsilon: the noise is set for one run of the loop in a round, but the trainer makes more. Give noise_multiplier instead.',
       );
     }
-    return round.charge(cost, jsonDigest([round.calls, inputs]));
+    return round.charge(cost, jsonDigest([round.calls, inputs]), laterSteps);
   }
 
   #refusal(fault: string): EntenteError {

@@ -3,6 +3,7 @@ import { Accountant, floatTensor, parseJob, SecretStream, sizeOf } from '#core';
 import { gatherRows } from '../../data/gather.js';
 import { checkDefines, defineLayer, defineTrainer, loopSettings, mapValues, TrainingLoop, z } from '../internal.js';
 import { expectClose, labelsOf, normal, registryWith, trainerOf } from '../testing/engine.js';
+import { protectionOf } from './protection.js';
 
 const CLASSES = ['a', 'b', 'c'];
 const KEY = new Uint8Array(32).fill(7);
@@ -30,7 +31,8 @@ async function privately(job, rows, options) {
     options,
   );
   const charges = [];
-  const run = (request) => train(request, async (cost, inputs) => (charges.push({ ...cost, inputs }), KEY));
+  const run = (request) =>
+    train(request, async (cost, inputs) => (charges.push({ ...cost, inputs }), { key: KEY, noise: cost.noise }));
   const step = async (request) => minus(flat(model, weights), flat(model, (await run(request)).weights));
   return { model, weights, charges, run, step };
 }
@@ -86,6 +88,44 @@ async function expectClippedByRow(job, rows) {
   expect(scales.filter((scale) => scale < 0.99).length).toBeGreaterThan(2);
   expectClose(await step(), expected, 1e-5);
 }
+
+describe('with a group, the guarantee is for a person', () => {
+  const job = { nn_define: [dense(3)], dataset: { label: 'y', group: 'patient' } };
+  // Person 0 has more rows than a chunk, and nobody's rows lie together.
+  const groups = Uint32Array.from({ length: 60 }, (_, row) => (row % 3 === 2 ? 1 + (((row - 2) / 3) % 8) : 0));
+  const rows = rowsOf(60, [4]);
+  const bound = 0.5;
+  const privacy = { noise_multiplier: 0.01, max_grad_norm: bound };
+
+  test('a step takes whole people, and each moves the sum by at most the bound', async () => {
+    const each = await rowByRow(job, rows);
+    const people = Array.from({ length: 9 }, (_, person) => {
+      const own = each.filter((_, row) => groups[row] === person);
+      return own[0].map((_, i) => own.reduce((sum, g) => sum + g[i] * Math.min(1, bound / normOf(g)), 0) / own.length);
+    });
+    for (const person of people) expect(normOf(person)).toBeLessThanOrEqual(bound);
+
+    const trainer = { batch_size: 6, local_steps: 1 };
+    const { model, step, charges } = await privately({ ...job, privacy, trainer }, rows, { groups });
+    const sampled = [...new SecretStream(KEY, 'rows').sample(9, 6 / 9)];
+    expect([sampled.includes(0), sampled.length < 9]).toEqual([true, true]);
+    const noise = firstNoise(model, 0.01 * bound);
+    const expected = noise.map((value, i) => sampled.reduce((sum, person) => sum + people[person][i], value) / 6);
+    expectClose(await step(), expected, 1e-5);
+    expect(charges).toMatchObject([{ rate: 6 / 9, steps: 1 }]);
+  });
+
+  test('data that does not say whose each row is, is refused', async () => {
+    await expect(privately({ ...job, privacy }, rows)).rejects.toThrow(/no person can be protected/);
+  });
+});
+
+test("the default delta suits a party's size, and one that the job gives is refused if it does not", () => {
+  const deltaOf = (rows, delta) => protectionOf({ dataset: {}, privacy: { delta } }, { rows }).delta;
+  expect([99_999, 100_000, 100_001, 3e7].map((rows) => deltaOf(rows, 1e-5))).toEqual([1e-5, 1e-6, 1e-7, 1e-9]);
+  expect(deltaOf(99, 0.01)).toBe(0.01);
+  expect(() => deltaOf(100, 0.01)).toThrow(/allows a whole row to show. Leave it out/);
+});
 
 describe('clipped gradients equal a row-by-row computation', () => {
   const conv = (rank, more) => ({ layer: `Conv${rank}d`, out_channels: 4, kernel_size: 3, ...more });

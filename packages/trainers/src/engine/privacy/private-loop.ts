@@ -11,6 +11,7 @@ import type { Round, TrainerSetup } from '../training/plugin.js';
 import { epochsIn, type LoopSettings } from '../training/settings.js';
 import { fedTensors, type Feeds, type StepHooks } from '../training/step.js';
 import type { Vault } from './guard.js';
+import { rowsOfUnits, type Sample } from './protection.js';
 import { Summer } from './summer.js';
 import { buildUpdate } from './update.js';
 
@@ -29,6 +30,7 @@ export class PrivateLoop {
   readonly #batchSize: number;
   readonly #rate: number;
   readonly #noise: number;
+  readonly #rowsOf: (units: Uint32Array) => Sample;
 
   constructor(
     private readonly setup: TrainerSetup<LoopSettings>,
@@ -36,10 +38,12 @@ export class PrivateLoop {
     private readonly vault: Vault,
   ) {
     const { batch_size: size } = setup.settings;
-    const { data, privacy, rounds } = vault;
-    this.#batchSize = size === -1 ? data.rows : Math.min(size, data.rows);
-    this.#rate = this.#batchSize / data.rows;
-    const { epsilon, delta, noise_multiplier: noise } = privacy;
+    const { privacy, protection, rounds } = vault;
+    const { count, delta } = protection;
+    this.#batchSize = size === -1 ? count : Math.min(size, count);
+    this.#rate = this.#batchSize / count;
+    this.#rowsOf = rowsOfUnits(protection);
+    const { epsilon, noise_multiplier: noise } = privacy;
     this.#noise = noise ?? noiseFor({ epsilon: epsilon!, delta, rate: this.#rate, steps: this.#stepsUpTo(rounds) });
   }
 
@@ -53,7 +57,7 @@ export class PrivateLoop {
     if (given)
       throw misfit('privacy: the trainer chooses its own batches, but they must be secret samples. Use another one.');
     const { model, optimizer, settings } = this.setup;
-    const { data, privacy } = this.vault;
+    const { privacy, protection, rounds } = this.vault;
     const { signal } = round;
     const { observer, steering } = this.vault.audience();
     // Before the charge, so that a hook which is refused costs nothing.
@@ -65,8 +69,9 @@ export class PrivateLoop {
       optimizerState: optimizer.startState(model.trainable, round.optimizerState),
     };
     const tensors = [now.weights, now.optimizerState, fed].map(tensorsDigest);
-    const key = await this.vault.charge(cost, jsonDigest([digest, round.lr, round.frozen, steering?.digest, tensors]));
-    const stream = (use: string): SecretStream => new SecretStream(key, use);
+    const inputs = jsonDigest([digest, round.lr, round.frozen, steering?.digest, tensors]);
+    const paid = await this.vault.charge(cost, inputs, Math.max(0, this.cost(round.round + 1, rounds).steps));
+    const stream = (use: string): SecretStream => new SecretStream(paid.key, use);
     const [rows, noise, seeds, changes] = [stream('rows'), stream('noise'), stream('seeds'), stream('augment')];
     const seen = { sampled: 0, rows: 0, loss: 0 };
     const epochsBefore = (round.round - 1) * settings.local_epochs;
@@ -76,13 +81,13 @@ export class PrivateLoop {
       const end = this.#stepsIn(epochsBefore + index + 1);
       for (let step = this.#stepsIn(epochsBefore + index); step < end; step++) {
         signal.throwIfAborted();
-        const positions = rows.sample(data.rows, cost.rate);
+        const sample = this.#rowsOf(rows.sample(protection.count, cost.rate));
         const augment = new Random(...Array.from({ length: 4 }, () => changes.uint32()));
-        const { sums, losses } = await summer.sum(positions, { weights: now.weights, seeds, augment, signal });
-        for (const name of sums.keys()) noise.addNoise(floatsOf(sums, name), cost.noise * privacy.max_grad_norm);
+        const { sums, losses } = await summer.sum(sample, { weights: now.weights, seeds, augment, signal });
+        for (const name of sums.keys()) noise.addNoise(floatsOf(sums, name), paid.noise * privacy.max_grad_norm);
         now = await this.#move(update, now, { lr, inputs: new Map([...fed, ...sums]) });
         const loss = losses.reduce((sum, value) => sum + value, 0);
-        seen.sampled += positions.length;
+        seen.sampled += sample.positions.length;
         seen.rows += losses.length;
         seen.loss += loss;
         report(Float32Array.of(loss / losses.length), losses.length);
@@ -102,10 +107,10 @@ export class PrivateLoop {
     return this.#stepsIn(round === 0 ? 0 : (round - 1) * settings.local_epochs + epochsIn(round, settings));
   }
 
-  /** An epoch takes as many rows as there are, on average, so it need not be a whole number of steps. */
+  /** An epoch takes as many rows or people as there are, on average, so it need not be a whole number of steps. */
   #stepsIn(epochs: number): number {
     const { local_steps: steps } = this.setup.settings;
-    return steps === undefined ? Math.floor((epochs * this.vault.data.rows) / this.#batchSize) : epochs * steps;
+    return steps === undefined ? Math.floor((epochs * this.vault.protection.count) / this.#batchSize) : epochs * steps;
   }
 
   async #compile(model: Model, feeds: Feeds): Promise<Compiled> {

@@ -5,6 +5,7 @@ import type { Model } from '../net/model.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { Pacer } from '../training/pacer.js';
 import { LOSSES_OUTPUT, NORMS_OUTPUT, PRESENT_INPUT, sumName, type Clipping } from './clipping.js';
+import type { Sample } from './protection.js';
 
 /** A chunk's activations are about this many numbers, which stay in the processor's cache. */
 const CHUNK_VALUES = 2 ** 18;
@@ -15,7 +16,7 @@ export interface SummerSetup {
   readonly data: Dataset;
   readonly runtime: Runtime;
   readonly clipping: Clipping;
-  /** How many rows a batch has on average. */
+  /** How many rows or people a batch has on average. */
   readonly batchSize: number;
   /** The largest norm of one row's gradient. */
   readonly bound: number;
@@ -54,16 +55,16 @@ export class Summer {
   }
 
   /** A row whose gradient is not finite is left out: it would show through any noise. */
-  sum(positions: Uint32Array, request: SumRequest): Promise<ClippedSum> {
+  sum(sample: Sample, request: SumRequest): Promise<ClippedSum> {
     // Drawn once, so that leaving one row out changes no other row's dropout.
     return this.#sum(
-      positions,
-      Int32Array.from(positions, () => request.seeds.uint32() >>> 2),
+      sample,
+      Int32Array.from(sample.positions, () => request.seeds.uint32() >>> 2),
       request,
     );
   }
 
-  async #sum(positions: Uint32Array, seeds: Int32Array, request: SumRequest): Promise<ClippedSum> {
+  async #sum({ positions, shares }: Sample, seeds: Int32Array, request: SumRequest): Promise<ClippedSum> {
     const { model, data } = this.setup;
     data.expect?.(positions);
     let sums: Tensors = new Map(model.trainable.map(({ name, shape }) => [sumName(name), zeros('float32', shape)]));
@@ -71,10 +72,14 @@ export class Summer {
     for (let done = 0; done < positions.length;) {
       request.signal.throwIfAborted();
       const part = positions.subarray(done, done + this.pacer.steps * this.chunk);
-      const outputs = await this.#call(part, seeds.subarray(done, done + part.length), {
-        inputs: new Map([...request.weights, ...sums]),
-        augment: request.augment,
-      });
+      const outputs = await this.#call(
+        { positions: part, shares: shares.subarray(done, done + part.length) },
+        seeds.subarray(done, done + part.length),
+        {
+          inputs: new Map([...request.weights, ...sums]),
+          augment: request.augment,
+        },
+      );
       sums = new Map(Array.from(sums.keys(), (name) => [name, outputs.get(name)!]));
       norms.set(floatsOf(outputs, NORMS_OUTPUT).subarray(0, part.length), done);
       losses.set(floatsOf(outputs, LOSSES_OUTPUT).subarray(0, part.length), done);
@@ -84,11 +89,15 @@ export class Summer {
     const isSound = (_: number, i: number): boolean => Number.isFinite(norms[i]);
     return norms.every(isSound)
       ? { sums, losses }
-      : this.#sum(positions.filter(isSound), seeds.filter(isSound), request);
+      : this.#sum(
+          { positions: positions.filter(isSound), shares: shares.filter(isSound) },
+          seeds.filter(isSound),
+          request,
+        );
   }
 
   async #call(
-    positions: Uint32Array,
+    { positions, shares }: Sample,
     seeds: Int32Array,
     { inputs, augment }: { inputs: Map<string, Tensor>; augment: Random },
   ): Promise<Tensors> {
@@ -99,10 +108,12 @@ export class Summer {
     filled.set(positions);
     const drawn = new Int32Array(length).fill(seeds[0]!);
     drawn.set(seeds);
+    const present = new Float32Array(length);
+    present.set(shares);
     const rows = new Map<string, Tensor>([
       ...batchTensors(await this.setup.data.read(filled, augment)),
       [BATCH_INPUTS.seeds, { dtype: 'int32', shape: [length], data: drawn }],
-      [PRESENT_INPUT, floatTensor(new Float32Array(length).fill(1, 0, positions.length), [length])],
+      [PRESENT_INPUT, floatTensor(present, [length])],
     ]);
     return this.pacer.call(inputs, rows, chunks);
   }

@@ -2,7 +2,7 @@ import * as ort from 'onnxruntime-node';
 import { onTestFinished } from 'vitest';
 import { floatTensor, NO_EXTRA_DATA, parseJob, Random, Registry, SILENT, sizeOf } from '#core';
 import { gatherRows } from '../../data/gather.js';
-import { ENGINE_PLUGINS, Model, openTrainer, Runtime } from '../internal.js';
+import { ENGINE_PLUGINS, Model, openTrainer, protectionOf, Runtime } from '../internal.js';
 
 export { expectClose } from '../../../../../test/support/close.js';
 
@@ -75,7 +75,7 @@ export function datasetOf(rows) {
 }
 
 /** Opens a job's trainer on some rows. `train` fills in whatever the request leaves out. */
-export async function trainerOf(given, rows, labels, { plugins = [], party = 'a', on = runtime } = {}) {
+export async function trainerOf(given, rows, labels, { plugins = [], party = 'a', on = runtime, groups } = {}) {
   const loss = { loss_fn: Array.isArray(labels) ? 'CrossEntropyLoss' : 'MSELoss' };
   const job = parseJob({ rounds: 3, loss, optimizer: { optimizer: 'SGD', lr: 0.1 }, ...given });
   const model = modelOf(job.nn_define, rows.x.shape.slice(1), labels, { loss: job.loss, plugins });
@@ -83,6 +83,7 @@ export async function trainerOf(given, rows, labels, { plugins = [], party = 'a'
     job,
     model,
     data: datasetOf(rows),
+    protection: groups && protectionOf(job, { rows: groups.length, groups: () => groups }),
     runtime: on,
     registry: registryWith(...plugins),
     party,

@@ -10,6 +10,7 @@ import { Optimizer } from '../optimizers/optimizer.js';
 import { parseSchedule } from '../optimizers/schedules.js';
 import { checkPrivateNet } from '../privacy/coverage.js';
 import { PrivacyGuard, type Charge } from '../privacy/guard.js';
+import { protectionOf, type Protection } from '../privacy/protection.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { checkPartyMemory } from './memory.js';
 import type { EpochSteering } from './course.js';
@@ -28,6 +29,8 @@ export interface TrainerOptions {
   readonly registry: Registry;
   readonly party: string;
   readonly log: Logger;
+  /** Under privacy. By default it is for the rows of `data`, which a job that names a `group` refuses. */
+  readonly protection?: Protection | undefined;
   /** The parameters that a callback can freeze, for which the optimizer counts its steps apart. */
   readonly clocks?: readonly string[] | undefined;
 }
@@ -99,7 +102,18 @@ export async function openTrainer({
   const runtime = o.runtime.scope();
   try {
     const { privacy } = job;
-    const guard = privacy && (await PrivacyGuard.open({ job, privacy, model, data, runtime, registry, log }));
+    const guard =
+      privacy &&
+      (await PrivacyGuard.open({
+        job,
+        privacy,
+        protection: o.protection ?? protectionOf(job, data),
+        model,
+        data,
+        runtime,
+        registry,
+        log,
+      }));
     const datasets = guard?.sealed(validation) ?? { data, validation };
     const trainer = await plugin.create({
       settings,
