@@ -14,7 +14,7 @@ export interface Sides {
   readonly ownRows: DataSource | undefined;
   /** For each row a number that is equal within one person's, if the job names a `group`. */
   readonly people: { readonly training: Uint32Array | undefined; readonly validation: Uint32Array | undefined };
-  /** Whether it trains on fewer people than its smallest cell, and so tells no measure of its own training. */
+  /** Whether it trains on fewer people than its smallest cell, and so sends no measures of its own. */
   readonly trainsOnFew: boolean;
   /** Whether the server may ask it to validate. */
   readonly validates: boolean;
