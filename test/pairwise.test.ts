@@ -141,7 +141,8 @@ function jobOf(chosen) {
     min_parties: dropout ? parties.length - 1 : undefined,
     privacy: chosen.privacy ? { noise_multiplier: 1, public_scaling: true } : undefined,
     callbacks: freezing('server'),
-    validation: chosen.validation ? { share: 0.5 } : undefined,
+    // A scene is split by place, which privacy refuses.
+    validation: chosen.validation && !(chosen.privacy && data === 'raster') ? { share: 0.5 } : undefined,
   };
 }
 
@@ -155,7 +156,7 @@ async function equip({ data, trainer }, parties) {
   for (const name of parties) {
     const random = new Random(SEED, name);
     const rows = Array.from({ length: ROWS }, (_, i) => [0, 1, 2, 3].map(() => 100 * (i % 2) + random.below(150)));
-    options[name] = { data: await DATA[data].write(join(folder, name), rows) };
+    options[name] = { data: await DATA[data].write(join(folder, name), rows), policy: { smallest_cell: 1 } };
   }
   // The first is interrupted and the last drops out. Any others run the whole net.
   for (const name of worker ? [parties[0], parties.at(-1)] : [])

@@ -52,8 +52,8 @@ describe('pictures', () => {
 
   it('train to the same bits as their arrays, cached or not', async () => {
     const [a, b] = [await pictures(1), await pictures(2)];
-    const arrays = await train({ ...JOB, dataset: { name: 'array' } }, { a: a.idx, b: b.idx });
-    const job = { ...JOB, dataset: { name: 'image' } };
+    const arrays = await train({ ...JOB, dataset: { name: 'array', classes: [0, 1] } }, { a: a.idx, b: b.idx });
+    const job = { ...JOB, dataset: { name: 'image', classes: [0, 1] } };
     const folders = await train(job, { a: a.png, b: b.png }, { party: { format: { cache: '0' } } });
     expect(folders.weights).toEqual(arrays.weights);
     expect(existsSync(join(folders.out, 'samples.json'))).toBe(false);
@@ -64,7 +64,7 @@ describe('pictures', () => {
     const holders = async (rounds, showSamples) => {
       const server = { validate: a.png, showSamples };
       const { out } = await train(
-        { ...JOB, rounds, dataset: { name: 'image' } },
+        { ...JOB, rounds, dataset: { name: 'image', classes: [0, 1] } },
         { a: a.png, b: b.png },
         { server, folder },
       );
@@ -91,7 +91,11 @@ describe('pictures', () => {
     const job = {
       ...starter,
       rounds: 4,
-      dataset: { ...starter.dataset, augment: { flip: 'both', turn: true, crop: 1, brightness: 0.1 } },
+      dataset: {
+        ...starter.dataset,
+        scale: 'standard',
+        augment: { flip: 'both', turn: true, crop: 1, brightness: 0.1 },
+      },
     };
     const data = { a: a.png, b: b.png };
     const whole = await train(job, data, { server: { validate: held.png, showSamples: true } });
@@ -131,7 +135,7 @@ describe('pictures', () => {
       ...JOB,
       rounds: 2,
       trainer: { name: 'probe', batch_size: 4, local_epochs: 2 },
-      dataset: { name: 'image', augment: { flip: 'both', turn: true, crop: 1, brightness: 0.1 } },
+      dataset: { name: 'image', classes: [0, 1], augment: { flip: 'both', turn: true, crop: 1, brightness: 0.1 } },
     };
     const plain = { server: { plugins: [probe()] }, party: { plugins: [probe()] } };
     const whole = await train(job, data, plain);

@@ -25,6 +25,7 @@ import {
   type TensorSpec,
   type wire,
 } from '#core';
+import { DataRefusal } from '#trainers';
 import type { SessionCall } from './dialer/dialer.js';
 import { checkSize } from './policy.js';
 import { spaceFor } from './recycling.js';
@@ -271,10 +272,11 @@ export class Visit {
   #report(error: unknown, taskId: string): void {
     const code = error instanceof EntenteError ? error.code : 'failed';
     const stays = error instanceof SitOut;
+    const cause = DataRefusal.behind(error)?.told ?? (code === 'data' ? 'its data cannot be used' : 'it met an error');
     const text =
       error instanceof EntenteError && (stays || TELLABLE.includes(code))
         ? error.message
-        : `${code === 'data' ? 'its data cannot be used' : 'it met an error'}. The details stay in the party's own log.`;
+        : `${cause}. The details stay in the party's own log.`;
     this.party.log.debug(`The party cannot go on: ${text}`, { event: 'declined', run: this.#offer?.runId });
     this.#link.post({ $case: 'failure', value: { taskId, code, text, stays } });
   }

@@ -105,7 +105,13 @@ function columnTable(columns: DataSummary['columns'], description: DataDescripti
     String(missing),
     listOf(reported.get(name)?.map(quote) ?? []),
   ]);
-  return rows.length > 0 && aligned([['Column', 'Type', 'Missing', 'Categories that the server is told'], ...rows]);
+  const untold = new Set(description.columns.flatMap(({ name, kind }) => (kind === 'empty' ? [name] : [])));
+  const sparse = columns
+    .filter(({ name, kind }) => kind !== 'empty' && untold.has(name))
+    .map(({ name }) => quote(name));
+  const note = `\nThe server is told neither the type nor the sums of ${listOf(sparse)}, where too few cells are filled.`;
+  const header = ['Column', 'Type', 'Missing', 'Categories that the server is told'];
+  return rows.length > 0 && aligned([header, ...rows]) + (sparse.length > 0 ? note : '');
 }
 
 /** In a job's digest, `digest` stands for the path. */
@@ -126,10 +132,12 @@ function labelSection({ source, model, absentClasses }: Rehearsal, counts?: Read
   if (task === 'regression') return `The label ${quote(label)} is a number (regression).`;
   const classes = source.description.classes;
   const rows = counts ? [...counts].map(([name, count]) => [name, String(count)]) : classes.map((name) => [name]);
+  const told = classes.length > 0 ? `only of ${listOf(classes.map(quote))}` : 'of no class';
   const absent = `The net is made for ${counted(absentClasses, 'more class', 'more classes')}, which other parties may have.`;
   return [
     `The label ${quote(label)} is a class (${task}).`,
     aligned([counts ? ['Class', perPixel ? 'Pixels' : 'Rows'] : ['Class'], ...rows]),
+    ...(counts && classes.length < counts.size ? [`The server is told ${told}.`] : []),
     ...(absentClasses > 0 ? [absent] : []),
   ].join('\n');
 }

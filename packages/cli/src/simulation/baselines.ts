@@ -2,7 +2,7 @@ import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { messageOf, placed, SILENT, type DataSchema, type Job, type Measures } from '#core';
 import { planJob, saveBaselines, writeReport, type RunResult } from '#server';
-import { declareClasses } from '#trainers';
+import { declareClasses, declareScaling, UnsettledError } from '#trainers';
 import { simulate, type Simulation } from './simulation.js';
 
 const UNWATCHED = { metrics: undefined, metricsToken: undefined, showSamples: false };
@@ -22,18 +22,26 @@ export async function trainAlone(federated: Simulation, result: RunResult): Prom
       const { name } = member;
       const job = { ...jobAlone(federated.job, name, schema), strategy };
       const out = join(federated.out, 'baselines', name);
-      const { last } = await simulate({
-        ...federated,
-        job,
-        out,
-        cast: [member],
-        ...UNWATCHED,
-        trackers: { tensorboard: false, mlflow: false },
-        settings: { ...federated.settings, trackers: {}, trackEvery: undefined, trackPrivate: undefined },
-        log: SILENT,
-      }).catch((error: unknown) => {
-        throw placed(`The federation's model is saved, but ${name} could not train alone`, error);
-      });
+      const train = (dataset: Job['dataset']) =>
+        simulate({
+          ...federated,
+          job: { ...job, dataset },
+          out,
+          cast: [member],
+          ...UNWATCHED,
+          trackers: { tensorboard: false, mlflow: false },
+          settings: { ...federated.settings, trackers: {}, trackEvery: undefined, trackPrivate: undefined },
+          log: SILENT,
+        });
+      const { last } = await train(job.dataset)
+        .catch((error: unknown) => {
+          // A party with too few rows to give its own sums takes the federation's scaling.
+          if (error instanceof UnsettledError) return train(declareScaling(job.dataset, schema));
+          throw error;
+        })
+        .catch((error: unknown) => {
+          throw placed(`The federation's model is saved, but ${name} could not train alone`, error);
+        });
       measures.set(name, last.validation ?? {});
     }
   };

@@ -3,13 +3,23 @@ import {
   decodeSpecs,
   encodeSchema,
   EntenteError,
+  listOf,
   quote,
   type DataDescription,
   type DataSchema,
+  type Job,
   type ModelMeta,
   type wire,
 } from '#core';
-import { checkCombination, SHARED, withDeviations, withMeans, type Agreement } from '#trainers';
+import {
+  checkCombination,
+  checkScalable,
+  isLeftOut,
+  SHARED,
+  withDeviations,
+  withMeans,
+  type Agreement,
+} from '#trainers';
 import type { Extras } from '../updates/update-layout.js';
 import type { RunContext } from './context.js';
 import { askForSum } from './summing.js';
@@ -21,9 +31,30 @@ export async function agreeOnData(
   drafted: (draft: DataSchema) => void,
 ): Promise<DataSchema> {
   const { schema: draft, needsStatistics } = agreement.draft(await gather(context));
-  drafted(draft);
+  const leftOut = draft.columns.filter(isLeftOut).map(({ name }) => quote(name));
+  if (leftOut.length > 0) {
+    context.log.warn(
+      `The net gets no input from ${listOf(leftOut)}, which no party has enough filled cells of. To learn from such a column, declare it under dataset.scaling or dataset.categories.`,
+    );
+  }
+  try {
+    drafted(draft);
+  } catch (error) {
+    throw withRareValues(error, context.plan.job, draft);
+  }
   context.lobby.fixSchema(draft);
   return needsStatistics ? agreeOnStatistics(context, draft) : draft;
+}
+
+/** A net of fixed sizes may count on classes or categories that no party names. */
+function withRareValues(error: unknown, { dataset }: Job, { classes, columns }: DataSchema): unknown {
+  if (!(error instanceof EntenteError)) return error;
+  const key = error.message.includes('in_features')
+    ? columns.some(({ kind }) => kind === 'category') && 'categories'
+    : classes.length > 0 && error.message.includes('class') && 'classes';
+  if (!key || dataset[key] !== undefined) return error;
+  const message = `${error.message} Parties do not name ${key} that they have few rows of: list them all under dataset.${key}.`;
+  return new EntenteError(error.code, message, { cause: error });
 }
 
 /** Waits until enough parties are there at once, and returns what they say of their data. */
@@ -55,7 +86,9 @@ async function agreeOnStatistics(context: RunContext, draft: DataSchema): Promis
     const question = { ...context.attendance.setup(), label: 'The scaling', assign: () => ({ stage }) };
     return (await askForSum(context, question, { length }))!.sums;
   };
-  const centred = withMeans(draft, await moments(draft, 1));
+  const sums = await moments(draft, 1);
+  checkScalable(draft, sums, context.log);
+  const centred = withMeans(draft, sums);
   return withDeviations(centred, await moments(centred, 2));
 }
 

@@ -55,7 +55,7 @@ test('the task follows the classes of the whole federation', async () => {
   expect(await task([0, 1], { task: 'multi' })).toBe('multi');
   expect(await task([0, 1, 2])).toBe('multi');
   expect(await refusal(task([0, 1, 2], { task: 'binary' }))).toContain('there are 3 classes');
-  expect(await refusal(task([1, '1.0']))).toContain('Every row has the same label');
+  expect(await refusal(task([1, '1.0']))).toContain('The only class that is named is "1"');
 });
 
 test('what a job declares is taken as it is, and no statistics are asked for', async () => {

@@ -14,12 +14,14 @@ import {
 } from '#core';
 import type { DataSource } from './dataset.js';
 import { byColumn, declarationsSchema, orderedClasses, strayDeclaration, type Declarations } from './declarations.js';
+import { unguarded } from './guard.js';
 import { checkInherited } from './inherited.js';
 import { MAX_INPUTS } from './limits.js';
 import { classMisfit, columnMisfit, kindMisfit, layoutMisfit, misfitWithSchema } from './misfit.js';
 import { byName, keyOf, quotedList, sortedUnion } from './names.js';
+import { checkSettled, isBlank } from './unsettled.js';
 import { resolveDataset } from './open.js';
-import { withDeviations, withMeans } from './statistics.js';
+import { numberColumns, withDeviations, withMeans } from './statistics.js';
 
 export interface AgreementOptions {
   readonly dataset: Job['dataset'];
@@ -28,6 +30,8 @@ export interface AgreementOptions {
   readonly registry: Registry;
   /** A warm start's schema. What the job declares must agree with it. */
   readonly inherited?: DataSchema | undefined;
+  /** Whether the one description is a party's own view of its data, which holds nothing back. */
+  readonly alone?: boolean;
 }
 
 interface Described {
@@ -78,6 +82,8 @@ export class Agreement {
     const reported = all.flatMap((description) => description.classes);
     const union = orderedClasses(reported, this.#declared.class_order);
     const classes = labels === 'values' ? [] : (this.#declared.classes ?? union);
+    if (!this.#options.alone)
+      checkSettled(all, this.#declared, { columns, classes: labels === 'values' ? undefined : classes });
     const schema: DataSchema = {
       task: this.#task(classes),
       columns,
@@ -129,6 +135,8 @@ export class Agreement {
     const parties = descriptions.map(({ columns }) => byName(columns));
     const declared = byColumn(this.#declared.categories);
     const scaling = this.#declared.scaling && byColumn(this.#declared.scaling);
+    // Where no party tells any column's kind, they are all too small, and it is the job's to say.
+    const leavesOut = this.#options.dataset.name === 'table' && !this.#options.alone && !descriptions.every(isBlank);
     return names.map((name): Column => {
       const key = keyOf(name);
       const reports = parties.map((columns) => columns.get(key)!);
@@ -136,9 +144,13 @@ export class Agreement {
         const reported = reports.flatMap(({ categories }) => categories);
         return { kind: 'category', name, categories: declared.get(key) ?? sortedUnion(reported, keyOf) };
       }
+      // Without sums, the few cells that are filled would reach the net unscaled.
+      if (leavesOut && !scaling?.has(key) && reports.every(({ kind }) => kind === 'empty')) {
+        return { kind: 'category', name, categories: [] };
+      }
       const statistics = scaling ? scaling.get(key) : { mean: 0, deviation: 1 };
       if (statistics) return { kind: 'number', name, ...statistics };
-      const message = `dataset.scaling lacks the number column ${quote(name)}. Declare every number column, or none.`;
+      const message = `dataset.scaling lacks the number column ${quote(name)}. Declare every number column, or none. If it holds categories, list them under dataset.categories.`;
       throw new EntenteError('job', message);
     });
   }
@@ -165,9 +177,10 @@ function inputCount(columns: readonly Column[]): number {
   throw new EntenteError('data', message);
 }
 
-/** The schema that a federation of this one party would agree on. */
-export async function schemaAlone(source: DataSource, options: AgreementOptions): Promise<DataSchema> {
-  const agreement = new Agreement(options);
+/** The schema that this party's data has by itself, rare values included. It is for the party's own eyes. */
+export async function schemaAlone(data: DataSource, options: AgreementOptions): Promise<DataSchema> {
+  const source = unguarded(data);
+  const agreement = new Agreement({ ...options, alone: true });
   const misfit = agreement.misfit(source.description);
   if (misfit !== undefined) throw new EntenteError('data', `The data does not fit. ${misfit}`);
   const { schema, needsStatistics } = agreement.draft(new Map([['alone', source.description]]));
@@ -186,4 +199,10 @@ export function declareClasses(define: Job['dataset'], schema: DataSchema): Job[
   );
   const features = schema.columns.map(({ name }) => name);
   return { ...define, ...classes, features, categories: Object.fromEntries(categories) };
+}
+
+/** `define` with the means and deviations of `schema` declared. */
+export function declareScaling(define: Job['dataset'], schema: DataSchema): Job['dataset'] {
+  const scaling = numberColumns(schema).map(({ name, mean, deviation }) => [name, { mean, deviation }] as const);
+  return { ...define, scaling: Object.fromEntries(scaling) };
 }

@@ -1,4 +1,5 @@
 import type { DataDescription, DataSchema, DescribedColumn, JsonObject, Logger, Plugin, Random, Tensor } from '#core';
+import type { Census } from './census.js';
 import type { Share } from './partition.js';
 
 /** Some rows, ready for the net. The first axis of each tensor is the row. */
@@ -49,7 +50,7 @@ export interface DataSummary {
 export interface DataSource {
   readonly rows: number;
   readonly labelled: boolean;
-  /** All that the server learns about the data at joining. */
+  /** With every category and class that occurs. The server learns what the party's limits leave of it. */
   readonly description: DataDescription;
   /** Changes when the data that training would see changes. It never leaves the party. */
   fingerprint(): string | Promise<string>;
@@ -58,6 +59,11 @@ export interface DataSource {
    * (value - the column's mean in `schema`) to this power. With `positions`, over those rows only.
    */
   moments(schema: DataSchema, power: 1 | 2, positions?: Uint32Array): Float64Array | Promise<Float64Array>;
+  /**
+   * How many people stand behind each value and column, among the rows at `positions` or all. Without it no category is
+   * named, and classes that the job does not list are counted by `summary` or by reading every row.
+   */
+  census?(positions?: Uint32Array): Census;
   encode(schema: DataSchema): Dataset | Promise<Dataset>;
   /** Each row's id, if the data has ids. */
   ids(): readonly string[] | undefined;
@@ -91,11 +97,11 @@ export interface SplitSource {
   readonly validation: DataSource;
 }
 
-/** How much a party is willing to say about a category column. The party sets these, never the job. */
+/** How much a party is willing to say about its columns. The party sets these, never the job. */
 export interface CategoryLimits {
-  /** A column with more distinct values is refused as free text or an identifier. */
+  /** No value is named of a column that has more distinct ones: 20 by default. */
   readonly maxCategories?: number | undefined;
-  /** A category seen in fewer rows is not reported. */
+  /** A category or class of fewer rows, or people, is not named. */
   readonly minCategoryRows?: number | undefined;
   /** The fewest rows, or people, that anything is told about: 10 by default. `minCategoryRows` goes before it. */
   readonly smallestCell?: number | undefined;

@@ -1,44 +1,105 @@
-import { counted, quote, type Logger } from '#core';
-import { dataError } from './bytes.js';
+// What a party may say of one column. `guard.ts` holds every data set to it.
+import { counted, quote, SMALLEST_CELL, type Logger } from '#core';
+import type { Tally } from './census.js';
 import type { CategoryLimits } from './dataset.js';
-import { DEFAULT_MAX_CATEGORIES, MAX_DISTINCT } from './limits.js';
-import { classKeyOf, keyOf, notAmong, quotedList, sortedUnion } from './names.js';
+import { DEFAULT_MAX_CATEGORIES } from './limits.js';
+import { keyOf, quotedList } from './names.js';
+import { DataRefusal } from './refusal.js';
 
-/** How many rows hold each category or class. */
-export type Tally = ReadonlyMap<string, number>;
+const LONGEST_VALUE = 80;
+/** An identifier has more distinct values than this, and on average fewer rows for each than that. */
+export const FEW_VALUES = 10;
+const FEW_ROWS = 3;
 
-interface Disclosure {
-  readonly column: string;
-  /** The values that the job or the model lists already. No others are reported then. */
-  readonly known: readonly string[] | undefined;
-  readonly limits: CategoryLimits | undefined;
-  readonly log: Logger;
+export interface Rules {
+  /** The fewest people whose sums, or whose column's kind, may be told. */
+  readonly cell: number;
+  /** The fewest people who must have a value before it is named. */
+  readonly namingCell: number;
+  readonly mostValues: number;
 }
 
-/** Even a short column is an identifier if it has more values than this and hardly any repeats. */
-const FEW_VALUES = 10;
-const NEARLY_ALL = 0.9;
+export function rulesOf({ smallestCell: cell = SMALLEST_CELL, ...limits }: CategoryLimits = {}): Rules {
+  return {
+    cell,
+    namingCell: limits.minCategoryRows ?? cell,
+    mostValues: limits.maxCategories ?? DEFAULT_MAX_CATEGORIES,
+  };
+}
 
-function checkCount(tally: Tally, { column, limits }: Disclosure, remedy: string): void {
-  const rows = [...tally.values()].reduce((sum, count) => sum + count, 0);
-  const most = Math.min(limits?.maxCategories ?? DEFAULT_MAX_CATEGORIES, MAX_DISTINCT - 1);
-  const unique = limits?.maxCategories === undefined && tally.size > FEW_VALUES && tally.size >= NEARLY_ALL * rows;
-  if (tally.size <= most && !unique) return;
-  const found =
-    tally.size > most
-      ? `more than ${counted(most, 'distinct value')}`
-      : `${tally.size} distinct values in ${counted(rows, 'row')}`;
-  throw dataError(
-    `the column ${quote(column)} has ${found}, like free text or an identifier, so they were not reported to the server. ${remedy} If the values may leave this party, allow them with --max-categories.`,
+/** The values of a column that the party may name. */
+export function nameable(tally: Tally, { namingCell, mostValues }: Rules): string[] {
+  if (tally.size > mostValues) return [];
+  return [...tally.keys()].filter((value) => tally.get(value)! >= namingCell && [...value].length <= LONGEST_VALUE);
+}
+
+/** How many distinct values a column has, and how many rows or people have them. */
+export interface Spread {
+  readonly values: number;
+  readonly rows: number;
+}
+
+export function spreadOf(tally: Tally): Spread {
+  return { values: tally.size, rows: [...tally.values()].reduce((sum, count) => sum + count, 0) };
+}
+
+/** Only limits under which the party would name such values itself lift the rule. */
+export function isIdentifier({ values, rows }: Spread, { namingCell, mostValues }: Rules = rulesOf()): boolean {
+  const allowed = values <= mostValues && rows >= namingCell * values;
+  return values > FEW_VALUES && rows < FEW_ROWS * values && !allowed;
+}
+
+/** `unit` is what the party counts, in the plural. */
+export function identifierRefusal(
+  column: string,
+  { values, rows }: Spread,
+  { isLabel, unit }: { isLabel: boolean; unit: string },
+): DataRefusal {
+  const remedy = isLabel
+    ? 'Check dataset.label in the job. To predict a number, use a loss such as MSELoss'
+    : 'List the column under dataset.ignore in the job, and nowhere else';
+  const use = isLabel ? 'classes' : 'categories';
+  return new DataRefusal(
+    `the column ${quote(column)} has ${values} distinct values in ${rows} ${unit}, like an identifier or free text, so it is not used as ${use}. ${remedy}. If its values may leave this party, allow them with --max-categories ${values} --min-category-rows 1.`,
+    `${isLabel ? 'its label' : 'one of its columns'} looks like an identifier or free text, which is never used as ${use}. ${remedy}`,
   );
 }
 
-function rareIn(tally: Tally, { limits }: Disclosure): string[] {
-  return [...tally].flatMap(([value, rows]) => (rows < (limits?.minCategoryRows ?? 1) ? [value] : []));
+export function tooManyClasses(column: string, { mostValues }: Rules): DataRefusal {
+  const remedy = 'List them under dataset.classes in the job or, to predict a number, use a loss such as MSELoss';
+  return new DataRefusal(
+    `the label ${quote(column)} has more than ${counted(mostValues, 'distinct value')}, so this party names none. ${remedy}. If they may leave this party, allow them with --max-categories.`,
+    `its label has more classes than a party names. ${remedy}`,
+  );
+}
+
+interface Unlisted {
+  readonly column: string;
+  readonly key: 'categories' | 'classes';
+  readonly unit: string;
+  readonly log: Logger;
+}
+
+/** Tells the party's own log what it keeps back of a column whose values the job does not list, and what follows. */
+export function explainWithheld(tally: Tally, rules: Rules, { column, key, unit, log }: Unlisted): void {
+  const sequel = `unless another party names them or the job lists them under dataset.${key}`;
+  if (tally.size > rules.mostValues) {
+    log.warn(
+      `The column ${quote(column)} has more than ${counted(rules.mostValues, 'distinct value')}, so this party names none. They count as empty, ${sequel}.`,
+    );
+    return;
+  }
+  warnOfLookalikes(tally, column, log);
+  const named = new Set(nameable(tally, rules));
+  const withheld = [...tally.keys()].filter((value) => !named.has(value));
+  if (withheld.length === 0) return;
+  log.info(
+    `This party does not name ${quotedList(withheld)} in the column ${quote(column)}: a value needs ${rules.namingCell} ${unit}, and at most ${LONGEST_VALUE} characters. ${key === 'classes' ? 'It cannot take part' : 'Such values count as empty'}, ${sequel}.`,
+  );
 }
 
 /** A stray full stop makes a value of its own, which nobody else can see. */
-function warnOfLookalikes(tally: Tally, { column, log }: Disclosure): void {
+function warnOfLookalikes(tally: Tally, column: string, log: Logger): void {
   const seen = new Map<string, string>();
   for (const value of tally.keys()) {
     const bare = keyOf(value).replace(/ |[.,;:]$/g, '');
@@ -50,54 +111,4 @@ function warnOfLookalikes(tally: Tally, { column, log }: Disclosure): void {
     }
     seen.set(bare, value);
   }
-}
-
-/** The categories that the server may learn of. They are sorted, so that their order says nothing of the rows. */
-export function reportedCategories(tally: Tally, disclosure: Disclosure): string[] {
-  const { column, known, log } = disclosure;
-  const values = [...tally.keys()];
-  const rare = rareIn(tally, disclosure);
-  if (known) return sortedUnion(notAmong(values, [...rare, ...notAmong(values, known)]), keyOf);
-  checkCount(tally, disclosure, 'List the column under dataset.ignore in the job, or delete it from the file.');
-  warnOfLookalikes(tally, disclosure);
-  if (rare.length > 0) {
-    log.info(
-      `Holding back ${counted(rare.length, 'rare category', 'rare categories')} of the column ${quote(column)}.`,
-    );
-  }
-  return sortedUnion(notAmong(values, rare), keyOf);
-}
-
-/** The classes that the server may learn of. A class cannot be held back unless it is known, as its rows need it. */
-export function reportedClasses(tally: Tally, disclosure: Disclosure): string[] {
-  const rare = rareIn(tally, disclosure);
-  if (!disclosure.known) {
-    const remedy = 'Check dataset.label. To predict a number, use a loss such as MSELoss; else list dataset.classes.';
-    checkCount(tally, disclosure, remedy);
-    warnOfLookalikes(tally, disclosure);
-    if (rare.length > 0) {
-      throw dataError(
-        `too few rows have the label ${quotedList(rare)} for --min-category-rows to let it be reported. List the classes under dataset.classes in the job, or remove those rows.`,
-      );
-    }
-  }
-  return sortedUnion(notAmong([...tally.keys()], rare, classKeyOf), classKeyOf);
-}
-
-/** What to say of a label that the job or the model does not list. */
-export function unknownClass(label: string, classes: readonly string[]): string {
-  return `the label ${quote(label)} is not one of the classes, which are ${quotedList(classes)}. Correct it or remove its rows, or train a model whose dataset.classes lists it.`;
-}
-
-/** Throws if the data has a label that the job or the model does not list. */
-export function checkClasses(tally: Tally | undefined, classes: readonly string[]): void {
-  const [unknown] = notAmong([...(tally?.keys() ?? [])], classes, classKeyOf);
-  if (unknown !== undefined) throw dataError(unknownClass(unknown, classes));
-}
-
-/** How many rows have each class, in the classes' order. Each class must be spelt one way. */
-export function tallyOf(labels: Iterable<string>): Tally {
-  const rows = new Map<string, number>();
-  for (const label of labels) rows.set(label, (rows.get(label) ?? 0) + 1);
-  return new Map(sortedUnion(rows.keys(), classKeyOf).map((name) => [name, rows.get(name)!]));
 }

@@ -1,3 +1,4 @@
+export type { Census } from './census.js';
 export { defineDataset } from './dataset.js';
 export type {
   CategoryLimits,

@@ -5,13 +5,16 @@ import { rasterDataset } from './raster/raster.js';
 import { tableDataset } from './table/table.js';
 
 export * from './index.js';
-export { Agreement, declareClasses, schemaAlone } from './agreement.js';
+export { Agreement, declareClasses, declareScaling, schemaAlone } from './agreement.js';
 export { holdOut } from './hold-out.js';
-export { misfitWithSchema } from './misfit.js';
+export { isLeftOut, misfitWithSchema } from './misfit.js';
 export { keyOf } from './names.js';
+export { warnOfOddColumns } from './odd-columns.js';
 export { checkDataset, openData } from './open.js';
 export { parsePartition } from './partition.js';
 export { TAG } from './raster/tags.js';
-export { warnOfOddColumns, withDeviations, withMeans } from './statistics.js';
+export { DataRefusal } from './refusal.js';
+export { withDeviations, withMeans } from './statistics.js';
+export { checkScalable, UnsettledError } from './unsettled.js';
 
 export const DATA_PLUGINS: readonly Plugin[] = [tableDataset, arrayDataset, imageDataset, rasterDataset];

@@ -1,5 +1,5 @@
-/** How many distinct values a party reports for one column, unless it sets its own limit. */
-export const DEFAULT_MAX_CATEGORIES = 100;
+/** A party names no value of a column that has more than this, unless it sets its own limit. */
+export const DEFAULT_MAX_CATEGORIES = 20;
 
 // Far above real use. They turn a damaged file into a quick error rather than a huge allocation.
 export const MAX_COLUMNS = 100_000;

@@ -3,6 +3,7 @@ import {
   formatShape,
   quote,
   sameShape,
+  type Column,
   type DataDescription,
   type DataSchema,
   type DescribedColumn,
@@ -16,6 +17,11 @@ type Layout = Pick<DataDescription, 'rowShape' | 'labelShape' | 'bytes' | 'perPi
 };
 
 const CONTENTS = { number: 'numbers', category: 'text' } as const;
+
+/** A column with no categories gives the net no input, whatever its cells hold. */
+export function isLeftOut(column: Column): boolean {
+  return column.kind === 'category' && column.categories.length === 0;
+}
 
 /** `owner` is whose columns count, such as "the job". */
 export function columnMisfit(own: Layout, wanted: readonly string[], owner: string): string | undefined {
@@ -82,8 +88,9 @@ export function layoutMisfit(own: Layout, other: Layout, owner: string): string 
 export function misfitWithSchema(description: DataDescription, schema: DataSchema): string | undefined {
   const used = byName(schema.columns);
   const columns = description.columns.filter(({ name }) => used.has(keyOf(name)));
+  const wanted = schema.columns.map((column) => (isLeftOut(column) ? { ...column, kind: 'empty' as const } : column));
   return (
-    layoutMisfit({ ...description, columns }, schema, 'the model') ??
+    layoutMisfit({ ...description, columns }, { ...schema, columns: wanted }, 'the model') ??
     classMisfit(description, schema.classes, 'the model')
   );
 }

@@ -5,6 +5,7 @@ import { openSteeredTrainer } from '../callbacks/steered-trainer.js';
 import { checkCombination } from '../combination.js';
 import { schemaAlone } from '../data/agreement.js';
 import type { DataSource, OpenRequest } from '../data/dataset.js';
+import { unguarded } from '../data/guard.js';
 import { holdOut } from '../data/hold-out.js';
 import { checkDataset, openData } from '../data/open.js';
 import { dumpedTensors } from '../debug/probe.js';
@@ -56,9 +57,11 @@ export async function rehearse(job: Job, options: RehearsalOptions): Promise<Reh
       log,
     }));
   const isOpen = labels === 'classes' && !start?.schema && job.dataset.classes === undefined;
-  const { classes } = source.description;
+  // Other parties may name what this one holds back, so all of it is tried.
+  const whole = unguarded(source);
+  const { classes } = whole.description;
   const dataset = isOpen && classes.length < 2 ? { ...job.dataset, classes: padded(classes, 2) } : job.dataset;
-  const { train = source, validation: held } = (await holdOut(source, job, { party })) ?? {};
+  const { train = whole, validation: held } = (await holdOut(whole, job, { party })) ?? {};
   const own = await schemaAlone(train, { dataset, task: job.task, labels, registry, inherited: start?.schema });
   const model = explainingCategories(job, own, () => {
     const schema = isOpen ? withClassForEachOutput(own, job, registry) : own;

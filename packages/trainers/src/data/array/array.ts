@@ -1,6 +1,8 @@
 import { createHash } from 'node:crypto';
 import { BUILT_IN, counted, quote, sizeOf, within, type DataDescription, type DataSchema } from '#core';
 import { dataError, readingFile } from '../bytes.js';
+import { People, type Census, type Tally } from '../census.js';
+import { checkClasses, tallyOf } from '../classes.js';
 import {
   defineDataset,
   type Dataset,
@@ -9,7 +11,6 @@ import {
   type RowContent,
   type Rows,
 } from '../dataset.js';
-import { checkClasses, reportedClasses, tallyOf, type Tally } from '../disclosure.js';
 import { gatherRows } from '../gather.js';
 import { HeldRows } from '../held-rows.js';
 import { MAX_COLUMNS } from '../limits.js';
@@ -71,6 +72,19 @@ class ArraySource implements DataSource {
     if (schema.columns.length > 0)
       this.#forEachValue((column, value) => moments.add(column, value / this.#unit), positions);
     return moments.result();
+  }
+
+  census(positions?: Uint32Array): Census {
+    const { inputs, rowShape } = this.#raw;
+    const people = new People(this.rows, undefined, positions);
+    const run = sizeOf(rowShape.slice(1));
+    const isFilled = (row: number, column: number): boolean => {
+      const start = (row * rowShape[0]! + column) * run;
+      for (let at = start; at < start + run; at++) if (!Number.isNaN(inputs[at])) return true;
+      return false;
+    };
+    const columns = this.description.columns.map((_, i) => ({ filled: people.count((row) => isFilled(row, i)) }));
+    return { columns, classes: this.#tally };
   }
 
   encode(schema: DataSchema): Dataset {
@@ -156,7 +170,7 @@ class ArraySource implements DataSource {
 }
 
 function describe(raw: RawArrays, tally: Tally | undefined, request: ArrayRequest): DataDescription {
-  const { schema, settings, purpose, limits, log } = request;
+  const { schema, settings } = request;
   const known = schema?.classes ?? settings.classes;
   if (known) checkClasses(tally, known);
   const scaled = raw.standardised ? raw.rowShape[0]! : 0;
@@ -169,7 +183,7 @@ function describe(raw: RawArrays, tally: Tally | undefined, request: ArrayReques
     columns: Array.from({ length: scaled }, (_, i) => ({ name: String(i), kind: 'number', categories: [] })),
     rowShape: raw.rowShape,
     label: LABEL,
-    classes: tally && purpose === 'train' ? reportedClasses(tally, { column: LABEL, known, limits, log }) : [],
+    classes: [...(tally?.keys() ?? [])],
     labelShape: raw.labels?.shape ?? schema?.labelShape ?? [],
     bytes: raw.inputs instanceof Uint8Array,
   };

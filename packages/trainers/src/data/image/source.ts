@@ -2,9 +2,10 @@ import { join } from 'node:path';
 import { z } from 'zod';
 import { counted, formatShape, jsonDigest, parseSettings, within, type DataDescription, type DataSchema } from '#core';
 import { dataError } from '../bytes.js';
+import { People, type Census, type Tally } from '../census.js';
+import { checkClasses, tallyOf } from '../classes.js';
 import type { Dataset, DataSource, DataSummary, RowContent, Rows } from '../dataset.js';
 import { isStandardised, spellClasses } from '../declarations.js';
-import { checkClasses, reportedClasses, tallyOf, type Tally } from '../disclosure.js';
 import { gatherRows } from '../gather.js';
 import { numberGroups, shareGroups } from '../groups.js';
 import { misfitWithSchema } from '../misfit.js';
@@ -87,7 +88,7 @@ class ImageSource implements DataSource {
     private readonly request: ImageRequest,
   ) {
     const { catalogue, album } = opened;
-    const { schema, settings, purpose, limits, log } = request;
+    const { schema, settings } = request;
     this.rows = catalogue.files.length;
     this.labelled = catalogue.labels !== undefined;
     this.#classes = classesOf(catalogue, request);
@@ -100,10 +101,7 @@ class ImageSource implements DataSource {
       columns: scaled.map((name) => ({ name, kind: 'number', categories: [] })),
       rowShape: album.rowShape,
       label: catalogue.label,
-      classes:
-        this.#tally && purpose === 'train'
-          ? reportedClasses(this.#tally, { column: catalogue.label, known, limits, log })
-          : [],
+      classes: [...(this.#tally?.keys() ?? [])],
       labelShape: request.labels === 'values' ? [1] : [],
       bytes: true,
     };
@@ -123,6 +121,17 @@ class ImageSource implements DataSource {
       counts.forEach((count, value) => moments.add(channel, value / (counts.length - 1), count));
     });
     return moments.result();
+  }
+
+  census(positions?: Uint32Array): Census {
+    const people = new People(this.rows, this.#groups, positions);
+    const filled = people.count();
+    const names = this.description.classes;
+    const places = positionsByKey(names, (name) => name);
+    return {
+      columns: this.description.columns.map(() => ({ filled })),
+      classes: this.#classes && people.tally(names, (row) => places.get(this.#classes![row]!)!),
+    };
   }
 
   encode(schema: DataSchema): Dataset {

@@ -9,9 +9,10 @@ import {
   type Random,
 } from '#core';
 import { dataError } from '../bytes.js';
+import type { Census, Tally } from '../census.js';
+import { checkClasses } from '../classes.js';
 import type { Dataset, DataSource, DataSummary, SplitSource } from '../dataset.js';
 import { isStandardised } from '../declarations.js';
-import { checkClasses, reportedClasses, type Tally } from '../disclosure.js';
 import { misfitWithSchema } from '../misfit.js';
 import { numberColumns } from '../statistics.js';
 import { MEGABYTE } from '../streaming/cache-size.js';
@@ -91,7 +92,7 @@ class RasterSource implements DataSource {
     purpose: RasterRequest['purpose'],
   ) {
     const { request, settings, found } = opened;
-    const { schema, limits, log } = request;
+    const { schema } = request;
     const { chunk, target } = settings;
     // Measures count each pixel once.
     this.#grid = { chunk, stride: purpose === 'train' ? settings.stride : chunk };
@@ -120,8 +121,7 @@ class RasterSource implements DataSource {
       })),
       rowShape: [bands, chunk.height, chunk.width],
       label,
-      classes:
-        this.#tally && purpose === 'train' ? reportedClasses(this.#tally, { column: label, known, limits, log }) : [],
+      classes: [...(this.#tally?.keys() ?? [])],
       labelShape: [...depth, chunk.height, chunk.width],
       perPixel: true,
     };
@@ -140,6 +140,12 @@ class RasterSource implements DataSource {
       ...squaredSpreads,
     ]);
     return jsonDigest([this.rows, belts]);
+  }
+
+  /** A scene's records are its pixels. */
+  census(): Census {
+    const filled = beltsOf(this.parts).reduce((sum, { pixels }) => sum + pixels, 0);
+    return { columns: this.description.columns.map(() => ({ filled })), classes: this.#tally };
   }
 
   moments(schema: DataSchema, power: 1 | 2): Float64Array {

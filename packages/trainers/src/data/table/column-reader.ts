@@ -24,6 +24,8 @@ export interface Word extends Sighting {
 /** Turns a column's cells into float64: a number, a position in `words`, or NaN for an empty cell. */
 export class ColumnReader {
   readonly words: Word[] = [];
+  /** The keys of the texts that were taken for empty cells. */
+  readonly blanks = new Set<string>();
   numbers = 0;
   /** How many of the numbers were `true` or `false`. */
   booleans = 0;
@@ -78,6 +80,7 @@ export class ColumnReader {
     const cell = { line: row.line, column: this.plan.name, text };
     if (this.#missing.has(key)) {
       this.firstMissing ??= cell;
+      this.blanks.add(key);
       this.#codes.set(text, NaN);
       return NaN;
     }

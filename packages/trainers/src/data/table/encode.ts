@@ -8,11 +8,13 @@ import {
   type NumberColumn,
   type Tensor,
 } from '#core';
-import { dataError } from '../bytes.js';
+import type { Tally } from '../census.js';
+import { checkClasses } from '../classes.js';
+import { wrongKind } from '../column-sums.js';
 import type { Dataset, Rows } from '../dataset.js';
-import { unknownClass, type Tally } from '../disclosure.js';
 import { gatherRows } from '../gather.js';
 import { HeldRows } from '../held-rows.js';
+import { isLeftOut } from '../misfit.js';
 import { byName, classKeyOf, keyOf, notAmong, positionsByKey, quotedList } from '../names.js';
 import type { RawColumn, RawTable } from './read-table.js';
 
@@ -24,10 +26,10 @@ const CACHED_VALUES = 2 ** 23;
 /** The table's own column for each of the schema's. */
 export function columnFinder(table: RawTable): (column: DataSchema['columns'][number]) => RawColumn {
   const own = byName(table.features);
-  return ({ name, kind }) => {
-    const column = own.get(keyOf(name));
-    if (column?.kind === kind || column?.kind === 'empty') return column;
-    throw dataError(`the model needs a ${kind} column ${quote(name)}. Add or correct it.`);
+  return (wanted) => {
+    const column = own.get(keyOf(wanted.name));
+    if (column?.kind === wanted.kind || column?.kind === 'empty') return column;
+    throw wrongKind(wanted);
   };
 }
 
@@ -103,6 +105,7 @@ function layoutOf(table: RawTable, schema: DataSchema, log: Logger): Layout {
   const find = columnFinder(table);
   const layout: Layout = { width: 0, numbers: [], categories: [] };
   for (const column of schema.columns) {
+    if (isLeftOut(column)) continue;
     const own = find(column);
     const placed = { slot: own.slot, place: layout.width };
     layout.width += column.kind === 'number' ? 1 : column.categories.length;
@@ -131,8 +134,7 @@ function encodeLabels(table: RawTable, schema: DataSchema): Tensor<'int32' | 'fl
   if (!label) return undefined;
   const shape = [matrix.rows, ...schema.labelShape];
   if (!label.vocabulary) return { dtype: 'float32', shape, data: Float32Array.from(matrix.column(label.slot)) };
-  const [unknown] = notAmong([...label.vocabulary.tally.keys()], schema.classes, classKeyOf);
-  if (unknown !== undefined) throw dataError(unknownClass(unknown, schema.classes));
+  checkClasses(label.vocabulary.tally, schema.classes);
   const classOfWord = label.vocabulary.positionsIn(positionsByKey(schema.classes, classKeyOf));
   const data = new Int32Array(matrix.rows);
   matrix.forEachRow((block, at, row) => (data[row] = classOfWord[block[at + label.slot]!]!));

@@ -15,6 +15,8 @@ export interface ColumnProfile {
   readonly missing: number;
   /** Text is counted up to 100,000 values. */
   readonly distinct: number;
+  /** How many rows have the commonest value. */
+  readonly commonest: number;
   readonly wholeNumbers: boolean;
   readonly allDistinct: boolean;
   /** Why training would refuse the column as it is, if it would for a reason other than its number of values. */
@@ -57,15 +59,19 @@ function profileOf({ plan, numbers, texts, words }: ColumnReader, values: Float6
   if (texts > numbers) {
     const distinct = new Set(words.map(({ text }) => keyOf(text))).size;
     const allDistinct = distinct === words.length && words.every(({ rows }) => rows === 1);
-    return { ...shared, kind: 'category', distinct, wholeNumbers: false, allDistinct };
+    const commonest = words.reduce((most, { rows }) => Math.max(most, rows), 0);
+    return { ...shared, kind: 'category', distinct, commonest, wholeNumbers: false, allDistinct };
   }
   const sorted = values.filter((value) => !Number.isNaN(value)).sort();
   const distinct = sorted.reduce((count, value, i) => count + Number(value !== sorted[i - 1]), 0);
+  let [commonest, run] = [0, 0];
+  sorted.forEach((value, i) => (commonest = Math.max(commonest, (run = value === sorted[i - 1] ? run + 1 : 1))));
   const any = numbers > 0;
   return {
     ...shared,
     kind: any ? 'number' : 'empty',
     distinct,
+    commonest,
     wholeNumbers: any && sorted.every(Number.isInteger),
     allDistinct: any && distinct === sorted.length,
   };

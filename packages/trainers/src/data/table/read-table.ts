@@ -1,14 +1,18 @@
 import { counted, quote, type DescribedColumn } from '#core';
 import { dataError } from '../bytes.js';
-import { unknownClass } from '../disclosure.js';
+import { unknownClass } from '../classes.js';
 import { numberGroups, shareGroups } from '../groups.js';
+import { FEW_VALUES } from '../disclosure.js';
+import { MAX_DISTINCT } from '../limits.js';
 import { BOOLEANS, classKeyOf, keyOf, positionsByKey, quotedList, spellNumber } from '../names.js';
 import { shareRows, type Share } from '../partition.js';
+import { DataRefusal } from '../refusal.js';
 import { readBody, type Body, type Sheet } from './body.js';
 import type { ColumnPlan, ColumnReader } from './column-reader.js';
 import { cellFault, columnFault, decimalFault } from './faults.js';
 import { placeOf } from './grid.js';
 import { checkGroups, groupKeys } from './group-column.js';
+import { checkNamesAreNoData } from './header-row.js';
 import { conventionOf, readingsOf } from './numbers.js';
 import { assignRoles, expectedNames, type Roles, type TableRequest } from './roles.js';
 import { formatOf, labelIsCode } from './settings.js';
@@ -24,7 +28,6 @@ export interface RawColumn {
   readonly missing: number;
   /** For a column of categories or classes, whose slot holds positions in it. */
   readonly vocabulary?: Vocabulary | undefined;
-  readonly known?: readonly string[] | undefined;
 }
 
 /** A party's checked rows, before the federation has agreed on a schema. */
@@ -54,6 +57,11 @@ export async function readTable(request: TableRequest): Promise<RawTable> {
   checkCells(sheet, body, columns);
   checkLabels(sheet, readerOf(labelPlan), spell);
   checkWeights(sheet, readerOf(roles.weight));
+  if (purpose === 'train') {
+    for (const reader of body.readers) checkVocabulary(reader, settings.missing);
+    const namesAreKnown = (request.schema ?? settings.features ?? request.format?.header) !== undefined;
+    if (!namesAreKnown) checkNamesAreNoData(sheet, body.readers.slice(0, roles.features.length), readerOf(labelPlan));
+  }
   if (purpose === 'predict' && roles.id === undefined && body.firstGap !== undefined) {
     request.log.warn(
       `${path}: ${placeOf(sheet.grid, body.firstGap)} is blank and gets no prediction, so the later ones do not line up with the file. Match them by an id column, or by one given with --keep.`,
@@ -117,6 +125,25 @@ function checkCells({ grid }: Sheet, body: Body, planned: readonly ColumnPlan[])
   if (fault) throw fault;
 }
 
+/** The rules on names count a column's values, so none may go uncounted: past the limit, or emptied by the job. */
+function checkVocabulary({ plan, words, blanks }: ColumnReader, missing: readonly string[] = []): void {
+  const refusal = (found: string, remedy: string): DataRefusal =>
+    new DataRefusal(
+      `the column ${quote(plan.name)} has ${found}, like an identifier or free text. ${remedy}.`,
+      `one of its columns looks like an identifier or free text. ${remedy}`,
+    );
+  if (!plan.known && words.length >= MAX_DISTINCT) {
+    throw refusal(`${counted(MAX_DISTINCT, 'distinct value')} or more`, 'List it under dataset.ignore in the job');
+  }
+  const emptied = new Set(missing.map(keyOf).filter((key) => blanks.has(key))).size;
+  if (words.length > 0 && emptied > FEW_VALUES) {
+    throw refusal(
+      `${emptied} distinct values that dataset.missing empties`,
+      'List it under dataset.ignore in the job, or give the spellings at the party with --data-format missing=TEXT',
+    );
+  }
+}
+
 function checkLabels({ grid }: Sheet, reader: ColumnReader | undefined, spell: (text: string) => string): void {
   if (reader?.firstMissing) {
     const { text } = reader.firstMissing;
@@ -128,7 +155,7 @@ function checkLabels({ grid }: Sheet, reader: ColumnReader | undefined, spell: (
   if (!classes) return;
   const positions = positionsByKey(classes, classKeyOf);
   const unknown = reader.words.find(({ text }) => !positions.has(classKeyOf(spell(text))));
-  if (unknown) throw cellFault(grid, unknown, unknownClass(unknown.text, classes));
+  if (unknown) throw unknownClass(unknown.text, classes, `${placeOf(grid, unknown.line, unknown.column)}: `);
 }
 
 function checkWeights({ grid }: Sheet, reader: ColumnReader | undefined): void {
@@ -154,7 +181,7 @@ interface ColumnPlace {
 }
 
 function rawColumn(reader: ColumnReader, { matrix, slot, ...naming }: ColumnPlace): RawColumn {
-  const { name, known, type } = reader.plan;
+  const { name, type } = reader.plan;
   const isText = type === 'text' || reader.texts > 0;
   if (!isText && !reader.firstMissing) return { name, slot, kind: 'number', missing: 0 };
   const values = matrix.column(slot);
@@ -165,7 +192,6 @@ function rawColumn(reader: ColumnReader, { matrix, slot, ...naming }: ColumnPlac
     slot,
     kind,
     missing,
-    known,
     vocabulary: isText ? new Vocabulary(reader.words, values, naming) : undefined,
   };
 }

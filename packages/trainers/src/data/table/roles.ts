@@ -1,6 +1,7 @@
 import { dataError } from '../bytes.js';
 import type { OpenRequest } from '../dataset.js';
 import { byColumn } from '../declarations.js';
+import { isLeftOut } from '../misfit.js';
 import { byName, keyOf, notAmong, quotedList } from '../names.js';
 import type { Sheet } from './body.js';
 import { ColumnNames, isIndex } from './column-names.js';
@@ -129,7 +130,8 @@ function featurePlanner({ settings, schema }: TableRequest): (name: string, cell
     const key = keyOf(name);
     const column = agreed.get(key);
     if (column?.kind === 'number') return { name, cell, type: 'number' };
-    const known = column?.categories ?? declared.get(key);
+    // A column that is left out is read as it was before the schema was fixed, which keeps the fingerprint.
+    const known = column && !isLeftOut(column) ? column.categories : declared.get(key);
     return { name, cell, known, type: known || codes.has(key) ? 'text' : 'auto' };
   };
 }

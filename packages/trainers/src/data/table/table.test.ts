@@ -122,9 +122,7 @@ describe('what columns are for', () => {
   });
 });
 
-describe('what leaves the party', () => {
-  const many = (count, rows = 4 * count) => file(`c,y\n${lines(rows, (i) => `secret${i % count},${i % 2}`)}`);
-
+describe("a table's description has", () => {
   test('names, kinds, sorted categories and classes, and nothing else', async () => {
     const { source } = await open(file('id,n,c,e,y\np1,7,zeta,,b\np2,8,Alpha,,a\n'));
     expect(source.description).toEqual({
@@ -143,31 +141,6 @@ describe('what leaves the party', () => {
   test('never the labels of a regression', async () => {
     const { source, y, schema } = await load(file('a,y\n1,2.5\n2,7\n'), {}, { labels: 'values' });
     expect([source.description.classes, y, schema.task, schema.labelShape]).toEqual([[], [2.5, 7], 'regression', [1]]);
-  });
-
-  test('no identifier-like column, unless the party allows it', async () => {
-    expect(await refusal(open(many(101)))).toMatch(/"c" has more than 100 distinct.*dataset\.ignore.*--max-categories/);
-    expect(await refusal(open(many(20, 20)))).toContain('20 distinct values in 20 rows');
-    expect(await refusal(open(many(4), {}, { limits: { maxCategories: 3 } }))).toContain('more than 3');
-    expect(await refusal(open(many(101), { label: 'c' }))).toMatch(/"c" has more than 100.*dataset\.label/);
-    const allowed = await open(many(101), {}, { limits: { maxCategories: 101 } });
-    expect(allowed.source.description.columns[0].categories).toHaveLength(101);
-  });
-
-  test('no rare category or class, if the party says so', async () => {
-    const request = { limits: { minCategoryRows: 2 } };
-    const { source, x } = await load(file('c,y\nu,0\nU,0\nrare,1\nu,1\n'), {}, request);
-    expect([source.description.columns[0].categories, x]).toEqual([['u'], [1, 1, 0, 1]]);
-    const rareClass = file('a,y\n1,flu\n2,flu\n3,rabies\n');
-    expect(await refusal(open(rareClass, {}, request))).toMatch(/"rabies".*dataset\.classes/);
-    expect((await open(rareClass, { classes: ['flu', 'rabies'] }, request)).source.description.classes).toEqual([
-      'flu',
-    ]);
-  });
-
-  test('no category that a declared list lacks', async () => {
-    const { source } = await open(many(500), { categories: { c: ['secret1', 'other'] } });
-    expect(source.description.columns[0].categories).toEqual(['secret1']);
   });
 
   test('values that look alike get a warning', async () => {

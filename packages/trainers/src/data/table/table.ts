@@ -1,8 +1,8 @@
 import { createHash } from 'node:crypto';
 import { BUILT_IN, byCodePoint, within, type DataDescription, type DataSchema } from '#core';
 import { readingFile } from '../bytes.js';
+import { People, type Census } from '../census.js';
 import { defineDataset, type Dataset, type DataSource, type DataSummary, type RowContent } from '../dataset.js';
-import { reportedCategories, reportedClasses } from '../disclosure.js';
 import { numberGroups } from '../groups.js';
 import { classKeyOf, keyOf, positionsByKey, sortedUnion } from '../names.js';
 import { Moments, numberColumns } from '../statistics.js';
@@ -74,6 +74,28 @@ class TableSource implements DataSource {
     return moments.result();
   }
 
+  census(positions?: Uint32Array): Census {
+    const { matrix, features, label } = this.#table;
+    const groups = this.groups();
+    if (!groups && !positions) {
+      const count = ({ missing, vocabulary }: RawColumn) => ({
+        filled: this.rows - missing,
+        categories: vocabulary?.tally,
+      });
+      return { columns: features.map(count), classes: label?.vocabulary?.tally };
+    }
+    const people = new People(this.rows, groups, positions);
+    const everyone = people.count();
+    const count = ({ slot, missing, vocabulary }: RawColumn) => {
+      const cellOf = (row: number): number => matrix.blockOf(row)[matrix.startOf(row) + slot]!;
+      return {
+        filled: missing === 0 ? everyone : people.count((row) => !Number.isNaN(cellOf(row))),
+        categories: vocabulary?.tallyOver(people, cellOf),
+      };
+    };
+    return { columns: features.map(count), classes: label && count(label).categories };
+  }
+
   encode(schema: DataSchema): Dataset {
     return within(this.#request.path, () => encodeTable(this.#table, schema, this.#request.log));
   }
@@ -120,22 +142,14 @@ class TableSource implements DataSource {
   }
 }
 
-function describe({ features, label, roles }: RawTable, request: TableRequest): DataDescription {
-  const { purpose, limits, log, labels, schema } = request;
-  // Only training data is described to a server.
-  const report = (column: RawColumn | undefined, reported: typeof reportedCategories) =>
-    column?.vocabulary && purpose === 'train'
-      ? reported(column.vocabulary.tally, { column: column.name, known: column.known, limits, log })
-      : [];
+function describe({ features, label, roles }: RawTable, { labels, schema }: TableRequest): DataDescription {
+  const valuesOf = (column: RawColumn | undefined, key: typeof keyOf) =>
+    sortedUnion(column?.vocabulary?.tally.keys() ?? [], key);
   return {
-    columns: features.map((column) => ({
-      name: column.name,
-      kind: column.kind,
-      categories: report(column, reportedCategories),
-    })),
+    columns: features.map((column) => ({ name: column.name, kind: column.kind, categories: valuesOf(column, keyOf) })),
     rowShape: [],
     label: roles.label?.name ?? schema?.label ?? '',
-    classes: report(label, reportedClasses),
+    classes: valuesOf(label, classKeyOf),
     labelShape: labels === 'classes' ? [] : [1],
   };
 }

@@ -1,4 +1,5 @@
-import type { Tally } from '../disclosure.js';
+import type { People, Tally } from '../census.js';
+import { positionsByKey } from '../names.js';
 import type { Word } from './column-reader.js';
 
 /** The distinct values of a text column. Several spellings can be one value. */
@@ -7,6 +8,8 @@ export class Vocabulary {
   readonly keys: readonly string[];
   /** Rows by value, in each value's most common spelling. */
   readonly tally: Tally;
+  /** The keys of the tally's values. */
+  readonly #values: readonly string[];
 
   /** `codes` holds a position in `words` for each row, or NaN. `spell` may respell a word before `key` is taken. */
   constructor(
@@ -24,7 +27,14 @@ export class Vocabulary {
       if (value) value.rows += rows[code]!;
       else if (rows[code]! > 0) values.set(this.keys[code]!, { spelling: spellings[code]!, rows: rows[code]! });
     }
+    this.#values = [...values.keys()];
     this.tally = new Map([...values.values()].map((value) => [value.spelling, value.rows]));
+  }
+
+  /** Like `tally`, but of these people. `codeOf` gives a row's position in the words, or NaN. */
+  tallyOver(people: People, codeOf: (row: number) => number): Tally {
+    const valueOfWord = this.positionsIn(positionsByKey(this.#values, (key) => key));
+    return people.tally([...this.tally.keys()], (row) => valueOfWord[codeOf(row)] ?? -1);
   }
 
   /** For each word, its position in a list with these keys, or -1. */

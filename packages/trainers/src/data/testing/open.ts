@@ -4,6 +4,7 @@ import { fileURLToPath } from 'node:url';
 import { expect } from 'vitest';
 import { EntenteError, loggerFrom, Registry } from '#core';
 import { scratch } from '../../../../../test/support/scratch.js';
+import { unguarded } from '../guard.js';
 import { DATA_PLUGINS, openData, schemaAlone } from '../internal.js';
 
 export const registry = new Registry(DATA_PLUGINS);
@@ -22,12 +23,17 @@ export function warningLog() {
   return { warnings, log: loggerFrom((level, message) => level === 'warn' && warnings.push(message)) };
 }
 
-/** Opens a party's data: an unscaled table with classes, unless `settings` and `request` say otherwise. */
+/** Opens a party's data: an unscaled table with classes, unless `settings` and `request` say otherwise. `told` is the server's view. */
 export async function open(path, settings = {}, request = {}) {
   const dataset = { name: 'table', scale: 'none', ...settings };
   const { warnings, log } = warningLog();
-  const source = await openData(dataset, registry, { path, labels: 'classes', purpose: 'train', log, ...request });
-  return { source, warnings, options: { dataset, task: 'auto', labels: request.labels ?? 'classes', registry } };
+  const told = await openData(dataset, registry, { path, labels: 'classes', purpose: 'train', log, ...request });
+  return {
+    source: unguarded(told),
+    told,
+    warnings,
+    options: { dataset, task: 'auto', labels: request.labels ?? 'classes', registry },
+  };
 }
 
 /** Opens the data, and encodes all of it under `request.schema` or else under the schema that it has alone. */

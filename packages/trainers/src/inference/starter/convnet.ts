@@ -2,9 +2,8 @@
 import { EntenteError, listOf, quote, type JsonObject } from '#core';
 import type { DataSource } from '../../data/dataset.js';
 import { classKeyOf, sortedUnion } from '../../data/names.js';
-import { openData } from '../../data/open.js';
 import { partyLines, yamlText } from './job-text.js';
-import type { StudyOptions } from './study.js';
+import { openOwnSample, type StudyOptions } from './study.js';
 
 export type PictureOptions = Omit<StudyOptions, 'label'> & {
   readonly label?: string | undefined;
@@ -17,9 +16,6 @@ export interface PictureJob {
   readonly kind: string;
 }
 
-/** The labels of a starter job's data may be many: nothing is sent. */
-const LIMITS = { maxCategories: 10_000 };
-
 export function openSample(
   path: string,
   dataset: JsonObject & { name: string },
@@ -28,7 +24,7 @@ export function openSample(
 ): Promise<DataSource> {
   const { registry, format, log } = options;
   const define = { ...dataset, ...(options.classes && { classes: options.classes }) };
-  return openData(define, registry, { path, labels, purpose: 'train', format, limits: LIMITS, log });
+  return openOwnSample(define, { path, labels, format, registry, log });
 }
 
 interface Ending {
@@ -40,7 +36,7 @@ export function numberEnding(layer: string): Ending {
   return { declared: [], last: [`  - ${layer}`, 'loss: { loss_fn: MSELoss }'] };
 }
 
-/** The `classes` line if they were named, and the net's last layer. */
+/** The `classes` line, and the net's last layer. */
 export function classEnding(
   source: DataSource,
   { classes: named, task }: PictureOptions,
@@ -55,7 +51,7 @@ export function classEnding(
     throw new EntenteError('usage', message);
   }
   return {
-    declared: named ? [`  classes: [${named.map((name) => yamlText(name)).join(', ')}]`] : [],
+    declared: [`  classes: [${classes.map((name) => yamlText(name)).join(', ')}]`],
     last: [
       ...(named ? [] : ['  # If other parties have further classes, run init again with --class for each.']),
       `  - ${layer(classes.length)} # One for each class: ${listOf(classes.map(quote))}.`,

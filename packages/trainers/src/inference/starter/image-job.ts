@@ -1,6 +1,7 @@
 import { join } from 'node:path';
-import { counted, SILENT } from '#core';
+import { counted, SILENT, SMALLEST_CELL } from '#core';
 import { FILE_COLUMNS, imageSettings } from '../../data/image/settings.js';
+import { shareOf } from './columns.js';
 import { classEnding, convnetJob, convolution, numberEnding, openSample } from './convnet.js';
 import type { PictureJob, PictureOptions } from './convnet.js';
 import { yamlText } from './job-text.js';
@@ -61,7 +62,9 @@ export async function imageJob(
     `  mode: ${channels === 1 ? 'grey' : 'rgb'}`,
     ...(resizes ? [`  resize: ${SIDE} # The shorter side. The middle square is kept.`] : []),
     ...declared,
-    "  scale: standard # With the federation's mean and deviation of each channel.",
+    shareOf(source.rows) < SMALLEST_CELL
+      ? '  scale: none # A party may have too few pictures to give the sums that standard needs.'
+      : "  scale: standard # With the federation's mean and deviation of each channel.",
     '  # augment: { flip: horizontal, crop: 2, brightness: 0.1 } # If a mirrored picture keeps its class.',
   ];
   const stages = [16, 32, 64].filter((_, stage) => stage === 0 || Math.min(...sides) >= 12 * 2 ** stage);

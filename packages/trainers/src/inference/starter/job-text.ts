@@ -1,4 +1,4 @@
-import { counted, listOf, printable, quote } from '#core';
+import { counted, listOf, printable, quote, SMALLEST_CELL, type Column } from '#core';
 import type { Study } from './study.js';
 
 /** JSON's strings are also YAML's. */
@@ -49,13 +49,13 @@ function netLines({ schema, spread, declaredClasses }: Study): string[] {
   ];
 }
 
-function datasetLines({ schema, id, ignored, categorical, declaredClasses, missing }: Study): string[] {
+function datasetLines({ rows, schema, id, ignored, categorical, declared, missing }: Study): string[] {
   const ignore = [...ignored].filter(([name]) => name !== id);
   return [
     'dataset:',
     '  name: table',
     `  label: ${yamlText(schema.label)}`,
-    ...(declaredClasses ? [`  classes: [${schema.classes.map(yamlText).join(', ')}]`] : []),
+    ...(schema.classes.length > 0 ? [`  classes: [${schema.classes.map(yamlText).join(', ')}]`] : []),
     ...(id === undefined ? [] : [`  id: ${yamlText(id)} # It names the rows in predictions, and is not a feature.`]),
     ...(ignore.length > 0 ? ['  ignore: # Every other column is a feature.'] : []),
     ...ignore.map(([name, reason]) => `    - ${yamlText(name)} # Because ${printable(reason)}.`),
@@ -65,8 +65,28 @@ function datasetLines({ schema, id, ignored, categorical, declaredClasses, missi
     ...(missing.length > 0
       ? [`  missing: [${missing.map(yamlText).join(', ')}] # These stand for an empty cell.`]
       : []),
-    "  scale: standard # With the federation's mean and deviation of each column.",
+    rows < SMALLEST_CELL
+      ? '  scale: none # A party with so few rows does not give the sums that standard needs.'
+      : "  scale: standard # With the federation's mean and deviation of each column.",
+    ...declaredLines(declared.filter(({ name }) => !ignored.has(name))),
   ];
+}
+
+function declaredLines(columns: readonly Column[]): string[] {
+  const rounded = (value: number, unit: number): number => Number((Math.round(value / unit) * unit).toPrecision(15));
+  const section = (key: string, kind: Column['kind']): string[] => {
+    const lines = columns
+      .filter((column) => column.kind === kind)
+      .map((column) => {
+        const start = `    ${yamlText(column.name)}: `;
+        if (column.kind === 'category') return `${start}[${column.categories.map(yamlText).join(', ')}]`;
+        const unit = 10 ** (Math.floor(Math.log10(column.deviation)) - 1);
+        return `${start}{ mean: ${rounded(column.mean, unit)}, deviation: ${rounded(column.deviation, unit)} }`;
+      });
+    const why = "A party may have too few rows to tell these. They are this table's, and every party will see them.";
+    return lines.length > 0 ? [`  ${key}: # ${why}`, ...lines] : [];
+  };
+  return [...section('categories', 'category'), ...section('scaling', 'number')];
 }
 
 export function partyLines(parties: readonly string[] = ['north', 'south']): string[] {

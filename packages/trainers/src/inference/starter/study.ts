@@ -1,14 +1,15 @@
 import { EntenteError, listOf, nearest, quote, type DataSchema, type Job, type Logger, type Registry } from '#core';
-import type { Task } from '#core';
+import { SILENT, SMALLEST_CELL, type Column, type Task } from '#core';
 import { schemaAlone } from '../../data/agreement.js';
-import type { Dataset } from '../../data/dataset.js';
+import type { Dataset, DataSource, OpenRequest } from '../../data/dataset.js';
+import { guarded } from '../../data/guard.js';
 import { FILE_COLUMNS } from '../../data/image/settings.js';
 import { byName, keyOf } from '../../data/names.js';
-import { openData } from '../../data/open.js';
+import { openUnguarded } from '../../data/open.js';
 import { numberColumns } from '../../data/statistics.js';
 import { profileTable, type ColumnProfile } from '../../data/table/profile.js';
 import { parseFormat } from '../../data/table/settings.js';
-import { countsRows, holdsCodes, reasonToIgnore } from './columns.js';
+import { countsRows, holdsCodes, reasonToIgnore, shareOf } from './columns.js';
 
 export interface StudyOptions {
   readonly label: string;
@@ -29,7 +30,10 @@ export interface Study {
   /** Column names, each with the reason. */
   readonly ignored: ReadonlyMap<string, string>;
   readonly categorical: readonly string[];
+  /** Whether the user named the classes. */
   readonly declaredClasses: boolean;
+  /** The columns that parties with a share of this table could not agree on. */
+  readonly declared: readonly Column[];
   /** Further spellings of an empty cell. A job that lacked them would read -999 as a number. */
   readonly missing: readonly string[];
   /** For a regression. */
@@ -38,6 +42,7 @@ export interface Study {
 
 /** A label of whole numbers with up to this many values is taken for classes. */
 const MOST_NUMBERED_CLASSES = 10;
+const MOST_CLASSES = 10_000;
 
 export async function studyTable(path: string, options: StudyOptions): Promise<Study> {
   const { classes, format, registry, log } = options;
@@ -70,7 +75,7 @@ export async function studyTable(path: string, options: StudyOptions): Promise<S
     classes,
   };
   const labels = holdsClasses(label, options) ? 'classes' : 'values';
-  const source = await openData(dataset, registry, { path, format, labels, purpose: 'train', log });
+  const source = await openOwnSample(dataset, { path, format, labels, registry, log });
   const schema = await schemaAlone(source, { dataset, task: options.task ?? 'auto', labels, registry });
   const profiles = byName(others);
   const counters = numberColumns(schema).filter((column) => countsRows(profiles.get(keyOf(column.name))!, column));
@@ -84,9 +89,32 @@ export async function studyTable(path: string, options: StudyOptions): Promise<S
     ignored,
     categorical,
     declaredClasses: classes !== undefined,
+    declared: toDeclare(schema, source, profiles),
     missing: parseFormat(format).missing ?? [],
     spread: labels === 'values' ? await spreadOf(await source.encode(schema)) : undefined,
   };
+}
+
+/** The job will list the classes, so they may be many. An identifier is no label all the same. */
+export async function openOwnSample(
+  dataset: Job['dataset'],
+  { registry, ...request }: Pick<OpenRequest<unknown>, 'path' | 'format' | 'labels' | 'log'> & { registry: Registry },
+): Promise<DataSource> {
+  const source = await openUnguarded(dataset, registry, { ...request, purpose: 'train' });
+  await guarded(source, { ...request, settings: {}, limits: { maxCategories: MOST_CLASSES }, log: SILENT });
+  return source;
+}
+
+/** The job shows them to everybody, so it lists only what a party with this table would tell. */
+function toDeclare(schema: DataSchema, source: DataSource, profiles: ReadonlyMap<string, ColumnProfile>): Column[] {
+  const declaresScaling = source.rows >= SMALLEST_CELL && shareOf(source.rows) < SMALLEST_CELL;
+  const counts = source.census!().columns;
+  return schema.columns.flatMap((column, i): Column[] => {
+    if (column.kind === 'number') return declaresScaling ? [column] : [];
+    if (shareOf(profiles.get(keyOf(column.name))!.commonest) >= SMALLEST_CELL) return [];
+    const categories = column.categories.filter((value) => counts[i]!.categories!.get(value)! >= SMALLEST_CELL);
+    return [{ ...column, categories }];
+  });
 }
 
 function isId({ name, allDistinct, missing }: ColumnProfile, ignored: Study['ignored']): boolean {

@@ -1,0 +1,25 @@
+import { quote } from '#core';
+import type { Tally } from './census.js';
+import { classKeyOf, notAmong, quotedList, sortedUnion } from './names.js';
+import { DataRefusal } from './refusal.js';
+
+/** The refusal of a label that the job or the model does not list. `place` goes in front, as in "line 3: ". */
+export function unknownClass(label: string, classes: readonly string[], place = ''): DataRefusal {
+  return new DataRefusal(
+    `${place}the label ${quote(label)} is not one of the classes, which are ${quotedList(classes)}. Correct it or remove its rows, or train a model whose dataset.classes lists it.`,
+    'some of its rows have a label that is not among the classes. List every class under dataset.classes in the job, since a party does not name a rare one',
+  );
+}
+
+/** Throws if the data has a label that the job or the model does not list. */
+export function checkClasses(tally: Tally | undefined, classes: readonly string[]): void {
+  const [unknown] = notAmong([...(tally?.keys() ?? [])], classes, classKeyOf);
+  if (unknown !== undefined) throw unknownClass(unknown, classes);
+}
+
+/** How many rows have each class, in the classes' order. Each class must be spelt one way. */
+export function tallyOf(labels: Iterable<string>): Tally {
+  const rows = new Map<string, number>();
+  for (const label of labels) rows.set(label, (rows.get(label) ?? 0) + 1);
+  return new Map(sortedUnion(rows.keys(), classKeyOf).map((name) => [name, rows.get(name)!]));
+}

@@ -1,0 +1,154 @@
+import { quote, within, type DataDescription, type DataSchema, type DescribedColumn } from '#core';
+import type { Census, Tally } from './census.js';
+import { checkClasses } from './classes.js';
+import { ColumnSums } from './column-sums.js';
+import type { DataSource, OpenRequest } from './dataset.js';
+import { byColumn, declarationsSchema } from './declarations.js';
+import { explainWithheld, identifierRefusal, isIdentifier, nameable, rulesOf } from './disclosure.js';
+import { spreadOf, tooManyClasses, type Rules } from './disclosure.js';
+import { byName, classKeyOf, keyOf, notAmong, sortedUnion } from './names.js';
+import { outsideCensus } from './plugin-census.js';
+
+type Request = Pick<OpenRequest<unknown>, 'path' | 'settings' | 'schema' | 'limits' | 'log'>;
+
+/** The values that the job or the model lists already. */
+interface Listed {
+  readonly classes: readonly string[] | undefined;
+  /** By the keys of the columns' names. */
+  readonly categories: ReadonlyMap<string, readonly string[]>;
+}
+
+const listsSchema = declarationsSchema.pick({ classes: true, categories: true });
+const originals = new WeakMap<DataSource, DataSource>();
+
+/** The data as its owner may see it. Nothing that this gives may be sent. */
+export function unguarded(source: DataSource): DataSource {
+  return originals.get(source) ?? source;
+}
+
+/**
+ * `source`, with a description and sums that keep to the party's limits, whatever the job or a schema asks for. Throws
+ * if a column would be used as categories that must not be.
+ */
+export async function guarded(source: DataSource, request: Request): Promise<DataSource> {
+  const listed = listedBy(request);
+  const census = source.census?.() ?? (await outsideCensus(source, !listed.classes));
+  const guard = new Guard(source, census, request);
+  const description = within(request.path, () => guard.describe(listed));
+  return guard.around(source, description);
+}
+
+function listedBy({ schema, settings }: Pick<Request, 'schema' | 'settings'>): Listed {
+  if (!schema) {
+    const { classes, categories } = listsSchema.safeParse(settings).data ?? {};
+    return { classes, categories: byColumn(categories) };
+  }
+  const lists = [...byName(schema.columns)].flatMap(([key, column]) =>
+    column.kind === 'category' ? [[key, column.categories] as const] : [],
+  );
+  return { classes: schema.classes, categories: new Map(lists) };
+}
+
+class Guard {
+  readonly #rules: Rules;
+  readonly #unit: string;
+
+  constructor(
+    private readonly source: DataSource,
+    private readonly census: Census,
+    private readonly request: Request,
+  ) {
+    this.#rules = rulesOf(request.limits);
+    this.#unit = source.description.perPixel ? 'pixels' : source.groups?.() ? 'groups' : 'rows';
+  }
+
+  describe(listed: Listed): DataDescription {
+    const { description } = this.source;
+    this.#refuseIdentifiers(listed);
+    const columns = description.columns.map((column, i) =>
+      this.#describeColumn(column, this.census.columns[i]!, listed.categories.get(keyOf(column.name))),
+    );
+    return { ...description, columns, classes: this.#nameClasses(listed.classes) };
+  }
+
+  /** `part` is the source, or a side that it has split off. All else that it has passes through. */
+  around(part: DataSource, description: DataDescription): DataSource {
+    const sums = new ColumnSums(part, this.#rules.cell);
+    const { path } = this.request;
+    const overrides: Partial<DataSource> = {
+      description,
+      moments: (...request) => sums.moments(...request),
+      encode: (schema: DataSchema) => {
+        within(path, () => {
+          this.#refuseIdentifiers(listedBy({ schema, settings: {} }));
+          checkClasses(this.census.classes, schema.classes);
+        });
+        return part.encode(schema);
+      },
+      ...(part.split && {
+        split: async (share, random) => {
+          const { train, validation } = await part.split!(share, random);
+          return { train: this.around(train, description), validation: this.around(validation, description) };
+        },
+      }),
+    };
+    const wrapped = new Proxy(overrides, {
+      get(_, key) {
+        const member: unknown = Reflect.get(Object.hasOwn(overrides, key) ? overrides : part, key);
+        return typeof member === 'function' ? (member.bind(part) as unknown) : member;
+      },
+    }) as DataSource;
+    originals.set(wrapped, part);
+    return wrapped;
+  }
+
+  /** A list of no categories leaves a column out, so that is no use of it. */
+  #refuseIdentifiers({ categories }: Listed): void {
+    const { columns, label, classes } = this.source.description;
+    const check = (column: string, values: readonly string[], tally: Tally | undefined, isLabel: boolean): void => {
+      const spread = tally ? spreadOf(tally) : { values: values.length, rows: this.source.rows };
+      if (isIdentifier(spread, this.#rules)) throw identifierRefusal(column, spread, { isLabel, unit: this.#unit });
+    };
+    columns.forEach(({ name, categories: values }, i) => {
+      if (categories.get(keyOf(name))?.length !== 0) check(name, values, this.census.columns[i]!.categories, false);
+    });
+    // A plugin may list classes that it has no rows of, and its pixels are not counted.
+    if (this.census.classes || !this.source.description.perPixel) check(label, classes, this.census.classes, true);
+  }
+
+  #describeColumn(
+    { name, kind, categories: values }: DescribedColumn,
+    { filled, categories: tally }: Census['columns'][number],
+    known: readonly string[] | undefined,
+  ): DescribedColumn {
+    const { log } = this.request;
+    if (tally && !known)
+      explainWithheld(tally, this.#rules, { column: name, key: 'categories', unit: this.#unit, log });
+    if (!tally && !known && values.length > 0) {
+      log.warn(
+        `The data set has no census of the column ${quote(name)}, so this party names none of its categories. List them under dataset.categories.`,
+      );
+    }
+    const categories = tally ? this.#name(tally, known, keyOf) : [];
+    // Only a table's cells decide a column's kind, which would then tell of the few that are filled.
+    const hidesKind = this.source.description.rowShape.length === 0 && filled < this.#rules.cell;
+    return { name, kind: hidesKind && categories.length === 0 ? 'empty' : kind, categories };
+  }
+
+  #nameClasses(known: readonly string[] | undefined): string[] {
+    const { classes: tally } = this.census;
+    const { label: column } = this.source.description;
+    if (!tally) return [];
+    if (!known) {
+      if (tally.size > this.#rules.mostValues) throw tooManyClasses(column, this.#rules);
+      explainWithheld(tally, this.#rules, { column, key: 'classes', unit: this.#unit, log: this.request.log });
+    }
+    return this.#name(tally, known, classKeyOf);
+  }
+
+  /** Sorted, so that the order says nothing of the rows. A list narrows what is named, and never widens it. */
+  #name(tally: Tally, known: readonly string[] | undefined, key: (text: string) => string): string[] {
+    const values = nameable(tally, this.#rules);
+    return sortedUnion(known ? notAmong(values, notAmong(values, known, key), key) : values, key);
+  }
+}
