@@ -1,5 +1,6 @@
 import { existsSync, statfsSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
+import { join } from 'node:path';
 import { defineConfig } from 'vitest/config';
 
 const packages = fileURLToPath(new URL('packages', import.meta.url));
@@ -15,6 +16,8 @@ delete process.env.NODE_EXTRA_CA_CERTS;
 const MEMORY = '/dev/shm';
 const freeBytes = ({ bavail, bsize }) => bavail * bsize;
 if (existsSync(MEMORY) && freeBytes(statfsSync(MEMORY)) > 2 ** 30) process.env.TMPDIR ??= MEMORY;
+// A private simulation keeps a secret there, and tests leave the user's own alone.
+process.env.XDG_STATE_HOME = join(import.meta.dirname, 'node_modules/.cache/entente-tests');
 
 /** These need more than Node, so each is a folder under test/ with a command of its own: `npm run test:NAME`. */
 const APART = ['browser', 'trackers'];

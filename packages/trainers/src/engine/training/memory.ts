@@ -45,7 +45,10 @@ export function checkServerMemory(
     ['the weights', bytesIn(net.tensors)],
     ['adding up updates', merging],
   ];
-  if (!simulated) return check(job, net, 'the server', own);
+  if (!simulated) {
+    check(job, net, 'the server', own);
+    return;
+  }
   // Beyond that, parties share processes and take turns.
   const atOnce = job.search ? 1 : Math.min(16, Math.ceil(job.fraction * job.parties.length));
   const parties = job.parties
