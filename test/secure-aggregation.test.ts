@@ -5,6 +5,7 @@ import { describe, expect, test } from 'vitest';
 import { floatsOf, floatTensor, zeros } from 'entente/core';
 import { defineStrategy, inviteParty } from 'entente/server';
 import { defineDataset, defineTrainer, z } from 'entente/trainers';
+import { readPrivacyStatement } from '#client';
 import { expectClose } from './support/close.js';
 import { federation, historyOf, ISLANDS, penguins, weightsOf } from './support/federation.js';
 import { stageOf, startRelay } from './support/relay.js';
@@ -89,15 +90,18 @@ async function expectMeanOf(parties, { server }) {
 describe('dropouts', () => {
   test('at any stages, down to the threshold, leave the exact mean of those whose masked update arrived', async () => {
     const drops = fc.uniqueArray(fc.tuple(fc.constantFrom(...NAMES), fc.constantFrom(...STAGES)), {
-      maxLength: 2,
+      maxLength: 1,
       selector: ([name]) => name,
     });
-    const examples = STAGES.map((stage) => [
+    const examples = [
+      ...STAGES.map((stage) => [[['c', stage]]]),
       [
-        ['c', stage],
-        ['e', stage],
+        [
+          ['c', 'advertise'],
+          ['e', 'mask'],
+        ],
       ],
-    ]);
+    ];
     await fc.assert(
       fc.asyncProperty(drops, async (entries) => {
         const stageFor = Object.fromEntries(entries);
@@ -118,7 +122,7 @@ describe('dropouts', () => {
         expect([...attempts].filter(Boolean)).toHaveLength(1);
         await run.stop();
       }),
-      { seed: 6, numRuns: 20, examples },
+      { seed: 6, numRuns: 12, examples },
     );
   });
 
@@ -140,33 +144,125 @@ describe('dropouts', () => {
     },
   );
 
-  test('a party whose result has changed does not let a confirmed sum be taken again', async () => {
-    const site = federation();
-    const down = (task, link) => stageOf(task) !== 'unmask' || link.fail(task, 'failed');
-    const first = await begin({}, { down }, { site });
-    await first.server.failure;
-    await first.stop();
-    const { parties } = await begin({}, {}, { site, format: { rows: '11' }, acceptDataChange: true });
-    expect((await parties.a.failure).message).toMatch(/already contributed to the sum for round 1/);
+  test.each([
+    [undefined, 5, 5],
+    [2, 3, 3],
+    [2, 4, 3],
+    [2, 5, 4],
+  ])('with min_parties %s and %i parties, the threshold is %i', async (min_parties, count, threshold) => {
+    const seen = new Set();
+    const down = (task) => stageOf(task) !== 'share' || seen.add(task.stage.value.stage.value.threshold);
+    await expectMeanOf(NAMES.slice(0, count), await begin({ min_parties, parties: NAMES.slice(0, count) }, { down }));
+    expect([...seen]).toEqual([threshold]);
   });
 
-  test('once a list is confirmed, a restarted run sums exactly those parties or stops resumably', async () => {
+  test.each(['share', 'mask', 'confirm'])(
+    'below the threshold but within min_parties, at the stage "%s", leave the exact mean of the rest',
+    async (stage) => {
+      const down = (task, link) => link.party !== 'c' || stageOf(task) !== stage || link.fail(task);
+      await expectMeanOf(['a', 'b'], await begin({ min_parties: 2, parties: ['a', 'b', 'c'] }, { down }));
+    },
+  );
+
+  test('once a sum may have been unmasked, a restarted run repeats it over exactly those parties', async () => {
     const site = federation();
-    const job = { min_parties: 2, round_timeout: 1, quorum_timeout: 2 };
-    const first = await begin(
-      job,
-      { down: (task, link) => (stageOf(task) === 'unmask' ? link.fail(task, 'failed') : true) },
-      { site, names: ['a', 'b', 'd'] },
-    );
+    const job = { min_parties: 2, round_timeout: 1 };
+    const up = ({ message }, link) =>
+      message?.value.details?.value.items?.[0].content.length !== 33 ||
+      link.fail({ id: message.value.taskId }, 'failed');
+    const first = await begin({ ...job, min_parties: 3, parties: ['a', 'b', 'd'] }, { up }, { site });
     await first.server.failure;
     await first.stop();
-    const without = await begin(job, {}, { site, names: ['a', 'b', 'c', 'e'] });
-    expect(await without.server.failure).toMatchObject({
-      code: 'stopped',
-      message: expect.stringMatching(/only with the same parties.*in vain for d/),
-    });
-    await without.stop();
-    await expectMeanOf(['a', 'b', 'd'], await begin({ ...job, round_timeout: 60 }, {}, { site }));
+    const again = await begin({ ...job, round_timeout: 60 }, {}, { site });
+    await expectMeanOf(['a', 'b', 'd'], again);
+    expect((await again.server.finished).last.retaken).toBeUndefined();
+  });
+});
+
+describe('a party that is lost for good', () => {
+  const others = ['biscoe', 'torgersen'];
+  /** One step on all rows, so that nothing but the model decides an update. */
+  const EXACT = { rounds: 2, trainer: { batch_size: -1 }, optimizer: { optimizer: 'SGD', lr: 0.5 }, round_timeout: 1 };
+
+  /** Stops `dream` and then the server, once the others have answered that stage of that sum. */
+  async function loseDream(stage, isTheSum, job = EXACT) {
+    const site = federation();
+    const server = await site.serve(job);
+    const [tasks, answered] = [new Set(), new Set()];
+    const [lost, inSum] = [gate(), {}];
+    const down = (task, { party }) => {
+      if (task.masking) inSum[party] = isTheSum(task.stage);
+      return !inSum[party] || stageOf(task) !== stage || (tasks.add(task.id), party !== 'dream');
+    };
+    const up = ({ message }, { party }) =>
+      !tasks.has(message?.value.taskId) || (answered.add(party).size === 2 && lost.open(), true);
+    const relay = await startRelay(server.address, { down, up });
+    const parties = ISLANDS.map((name) => site.party(name, { server: relay }));
+    await lost.opened;
+    await Promise.all([server, ...parties].map(({ stop }) => stop()));
+    return site;
+  }
+  const round2 = ({ $case, value }) => $case === 'train' && value.round === 2;
+
+  async function finish(site, changes, options = () => ({})) {
+    const server = await site.serve({ ...EXACT, ...changes });
+    for (const name of others) site.party(name, options(name));
+    return { ...(await server.finished), log: server.log.text() };
+  }
+
+  async function withoutDreamAfterRound1() {
+    const site = federation();
+    await site.run({ ...EXACT, rounds: 1 });
+    return { start: await weightsOf(site.out), end: (await finish(site, { parties: others })).checkpoint.weights };
+  }
+
+  const WAYS = [[{ min_parties: 2 }], [{ parties: others }]];
+
+  test.each(WAYS)('at the stage "confirm" is dropped with %j, as if it had never come', async (changes) => {
+    const { checkpoint, last } = await finish(await loseDream('confirm', round2), changes);
+    expect([last.parties, last.retaken]).toEqual([others, undefined]);
+    expect(checkpoint.weights).toEqual((await withoutDreamAfterRound1()).end);
+  });
+
+  test.each(WAYS)(
+    'at the stage "unmask" is dropped with %j, by a sum that does not cancel the first',
+    async (changes) => {
+      const { checkpoint, last, log } = await finish(await loseDream('unmask', round2), changes);
+      expect([last.parties, last.retaken]).toEqual([others, true]);
+      expect(log).toMatch(/Round 2 cannot be repeated as it was summed before, because .* lacks dream/);
+      const { start, end } = await withoutDreamAfterRound1();
+      const distance = (weights) =>
+        Math.hypot(...floatsOf(weights, '0.weight').map((x, i) => x - floatsOf(end, '0.weight')[i]));
+      // What subtracting the two sums leaves of the others is of the size of an update, and no larger.
+      expect(distance(checkpoint.weights) / distance(start)).toBeGreaterThan(0.1);
+      expect(distance(checkpoint.weights) / distance(start)).toBeLessThan(2);
+    },
+  );
+
+  test('after the scaling, but before a round has counted, is dropped by sums that do not cancel the first', async () => {
+    const dataset = { label: 'Species', classes: ['Adelie', 'Chinstrap', 'Gentoo'] };
+    const site = await loseDream('confirm', ({ $case }) => $case === 'train', { ...EXACT, dataset });
+    const columnOf = ({ checkpoint }) => checkpoint.meta.schema.columns.find(({ kind }) => kind === 'number');
+    const [retaken, exact] = [
+      await finish(site, { dataset, parties: others }),
+      await finish(federation(), { dataset, parties: others }),
+    ].map(columnOf);
+    for (const key of ['mean', 'deviation']) {
+      expect(retaken[key]).not.toBe(exact[key]);
+      expect(Math.abs(retaken[key] - exact[key])).toBeLessThan(exact.deviation / 2);
+    }
+  });
+
+  test("under privacy is dropped by a sum with new noise, within the job's epsilon", async () => {
+    const job = { ...EXACT, rounds: 4, privacy: { epsilon: 4, delta: 1e-4, public_scaling: true } };
+    const site = await loseDream('unmask', round2, job);
+    await finish(site, { ...job, parties: others });
+    const charged = readFileSync(join(site.stateOf('biscoe'), 'privacy-ledger.jsonl'), 'utf8')
+      .trim()
+      .split('\n');
+    expect(charged.map((line) => JSON.parse(line).round).slice(0, 3)).toEqual([1, 2, 2]);
+    expect((await readPrivacyStatement(site.stateOf('biscoe'))).epsilon).toBeLessThanOrEqual(4);
+    expect(historyOf(site.out).map(({ retaken }) => retaken)).toEqual([undefined, true, undefined, undefined]);
   });
 });
 
@@ -231,7 +327,13 @@ describe('a party walks away from a server that', () => {
   const secure = (task) => task.stage.value.stage.value;
   test.each([
     ['asks for an unmasked update', 'advertise', (task) => (task.masking = undefined), /unmasked result/],
-    ['lowers the threshold to half', 'share', (task) => (secure(task).threshold = 2), /not above half/],
+    ['lowers the threshold to three of five', 'share', (task) => (secure(task).threshold = 3), /job asks for 4/],
+    [
+      'brings in a party that the job lacks',
+      'share',
+      (task) => (secure(task).adverts[4].party = 'f'),
+      /not in the job/,
+    ],
     ['swaps its own key', 'share', (task) => secure(task).adverts[0].maskKey.reverse(), /lacks this party's own/],
     [
       "changes a peer's shares",
@@ -268,6 +370,24 @@ describe('a party walks away from a server that', () => {
     const down = (task, { party }) => (party === 'a' && stageOf(task) === stage && tamper(task), true);
     const { parties } = await begin({ min_parties: 3 }, { down });
     expect(await parties.a.failure).toMatchObject({ code: 'protocol', message: expect.stringMatching(reason) });
+  });
+
+  test('lets one party drop out of a job that has no min_parties', async () => {
+    const down = (task) => stageOf(task) !== 'share' || (secure(task).threshold = 4);
+    expect((await (await begin({}, { down })).parties.a.failure).message).toMatch(/is 4, where the job asks for 5/);
+  });
+
+  test('asks for a sum again when its result has changed, without calling that a retake', async () => {
+    const site = federation();
+    const first = await begin({}, {}, { site });
+    await first.server.finished;
+    await first.stop();
+    const hooks = {
+      down: (task) => (task.stage.$case === 'train' && (task.stage.value.round = 1), true),
+      up: ({ message }) => (message?.value.details?.value.survivors?.splice(0), true),
+    };
+    const { parties } = await begin({ rounds: 2 }, hooks, { site });
+    expect((await parties.a.failure).message).toMatch(/round 1, to which this party has contributed another result/);
   });
 
   test('asks for an old round again over other parties, even after the party has restarted', async () => {

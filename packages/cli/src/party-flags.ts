@@ -6,6 +6,7 @@ import type { PartyTrackerFlags } from './declare/tracking.js';
 export interface PartyFlags extends RuntimeFlags, CategoryFlags, DataFormatFlags, PartyTrackerFlags {
   readonly acceptDataChange?: boolean;
   readonly acceptStateLoss?: boolean;
+  readonly earlierStates?: number;
 }
 
 export type PartySettings = Pick<
@@ -16,6 +17,7 @@ export type PartySettings = Pick<
   | 'policy'
   | 'acceptDataChange'
   | 'acceptStateLoss'
+  | 'earlierStates'
   | 'trackers'
   | 'trackerWait'
   | 'trackEvery'
@@ -40,6 +42,7 @@ export function partySettings(flags: PartyFlags): PartySettings {
     format,
     acceptDataChange,
     acceptStateLoss,
+    earlierStates: flags.earlierStates,
     trackEvery,
     trackPrivate,
     policy: withLimits({}, flags),

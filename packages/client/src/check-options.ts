@@ -25,6 +25,7 @@ export function checkClientOptions(options: ClientOptions): void {
     connectTimeout: other,
     acceptDataChange: flag,
     acceptStateLoss: flag,
+    earlierStates: z.number().min(0).optional(),
     trackers: other,
     trackerWait: other,
     trackEvery: other,

@@ -41,8 +41,13 @@ export interface ClientOptions extends TrackingOptions {
   readonly connectTimeout?: number | undefined;
   /** Goes on with data that has changed since the run began. */
   readonly acceptDataChange?: boolean | undefined;
-  /** Goes on with a new optimizer if the state that the server names is gone or damaged. */
+  /** Goes on with the nearest state that it has, or a new one, if the one that the server names is gone or damaged. */
   readonly acceptStateLoss?: boolean | undefined;
+  /**
+   * Megabytes of earlier rounds' states to keep, for a server that is set back to a backup. By default a tenth of the
+   * free space, and at most 4,000.
+   */
+  readonly earlierStates?: number | undefined;
   /** Every how many steps its trackers get one; 1 by default. */
   readonly trackEvery?: number | undefined;
   /** Under differential privacy, gives its own measures to trackers outside its state folder too. */

@@ -3,6 +3,7 @@ import { action } from '../action.js';
 import { declareDashboardCommand, withDashboardFlags } from './dashboard.js';
 import {
   pairs,
+  megabytes,
   partyPaths,
   seconds,
   wholeNumber,
@@ -64,7 +65,8 @@ function working(command: Command): Command {
   return withStepFlags(withDataFormatFlag(withCategoryFlags(withRuntimeFlags(command))))
     .option('--profile <file>', 'write a Chrome trace of where the time goes')
     .option('--accept-data-change', 'go on with data that has changed since the run began')
-    .option('--accept-state-loss', 'go on with a new optimizer if the saved state is gone');
+    .option('--accept-state-loss', 'go on with the nearest saved state, or a new one, if the right one is gone')
+    .option('--earlier-states <mb>', "megabytes of earlier rounds' states to keep, for a server's backups", megabytes);
 }
 
 function declareSimulate(program: Command): void {

@@ -7,6 +7,11 @@ export function wholeNumber(text: string): number {
 }
 
 /** For a flag that may be given several times. */
+export function megabytes(text: string): number {
+  if (/^\d+$/.test(text)) return Number(text);
+  throw new InvalidArgumentError('Give a whole number of megabytes, or 0.');
+}
+
 export function repeated(value: string, earlier: readonly string[] = []): string[] {
   return [...earlier, value];
 }

@@ -1,7 +1,9 @@
-import { Accountant, deltaFor, EntenteError, formatEpsilon, NOISE_RANGE, noiseFor } from '#core';
+import { randomBytes } from 'node:crypto';
+import { Accountant, counted, deltaFor, EntenteError, formatEpsilon, NOISE_RANGE, noiseFor } from '#core';
 import type { Job, Logger, PrivacyCost, PrivacySettings } from '#core';
 import { protectionOf, type DataSource, type Paid, type Protection } from '#trainers';
 import type { Policy } from '../policy.js';
+import { SitOut } from '../work/sit-out.js';
 import { Ledger, type LedgerEntry } from './ledger.js';
 import { derivedKeys, STORED_KEYS, type NoiseKeys, type NoiseSecret } from './noise-keys.js';
 
@@ -23,7 +25,10 @@ interface BudgetTerms {
   readonly log: Logger;
 }
 
-type Purpose = Pick<LedgerEntry, 'task' | 'round'>;
+interface Purpose extends Pick<LedgerEntry, 'task' | 'round'> {
+  /** Set on a task's first charge: in how many rounds the server has counted this party, and the steps of all before. */
+  readonly before?: { readonly counted: number; readonly steps: number } | undefined;
+}
 
 /** What a party has spent: in this run at its own delta, and in all runs at its policy's, if that has one. */
 interface Spent {
@@ -101,7 +106,8 @@ export class Budget {
   charge(purpose: Purpose, cost: PrivacyCost, laterSteps: number): Promise<Paid> {
     // One at a time, and none after a failure: a trainer may run loops side by side, or catch what one throws.
     const key = this.#last.then(() => this.#pay(purpose, cost, laterSteps));
-    this.#last = key;
+    this.#last = key.catch((error: unknown) => (error instanceof SitOut ? undefined : key));
+    this.#last.catch(() => undefined);
     return key;
   }
 
@@ -113,21 +119,57 @@ export class Budget {
     throw new EntenteError('folder', message);
   }
 
-  async #pay({ task, round }: Purpose, planned: PrivacyCost, laterSteps: number): Promise<Paid> {
+  async #pay(purpose: Purpose, planned: PrivacyCost, laterSteps: number): Promise<Paid> {
+    const { task, round } = purpose;
     const name = this.#keys.nameOf(task);
     const known = this.#byTask.get(name);
     const key = known ? this.#keys.keyOf(known) : this.#keys.retired(task);
     if (key !== undefined) return { key: Buffer.from(key, 'hex'), noise: (known ?? planned).noise };
+    await this.#restoreLostCharges(purpose, planned);
     const cost = { ...planned, noise: this.#noiseToLast({ ...planned, steps: planned.steps + laterSteps }) };
-    this.#afford(round, cost);
+    this.#afford(purpose, cost);
+    const entry = await this.#record(round, name, cost);
+    return { key: Buffer.from(this.#keys.keyOf(entry)!, 'hex'), noise: cost.noise };
+  }
+
+  async #record(round: number, task: string, cost: PrivacyCost): Promise<LedgerEntry> {
     const { run, job } = this.terms;
     const { unit, delta } = this.protection;
-    await this.ledger.append({ run, job, round, ...cost, delta, unit, task: name, ...this.#keys.draw() });
+    await this.ledger.append({ run, job, round, ...cost, delta, unit, task, ...this.#keys.draw() });
     const entry = this.ledger.entries.at(-1)!;
-    this.#byTask.set(name, entry);
+    this.#byTask.set(task, entry);
     this.#inRun.add(cost);
     this.#inAll.add(cost);
-    return { key: Buffer.from(this.#keys.keyOf(entry)!, 'hex'), noise: cost.noise };
+    return entry;
+  }
+
+  /** A state folder from a backup lacks the charges since. They are spent all the same, so nothing refuses them. */
+  async #restoreLostCharges({ round, before }: Purpose, planned: PrivacyCost): Promise<void> {
+    if (!before) return;
+    const { run, log } = this.terms;
+    const paid = new Map(this.#charges().flatMap((entry) => (entry.round < round ? [[entry.round, entry.steps]] : [])));
+    const lost = Math.min(before.counted, round - 1) - paid.size;
+    if (lost <= 0) return;
+    const unpaid = Array.from({ length: round - 1 }, (_, i) => i + 1).filter((other) => !paid.has(other));
+    const steps = before.steps - [...paid.values()].reduce((sum, count) => sum + count, 0);
+    // Rounds differ by a step at most. If it is not known which were lost, each counts as a longer one.
+    const total = lost === unpaid.length ? Math.max(steps, lost) : lost * Math.ceil(before.steps / (round - 1));
+    for (const [i, other] of unpaid.slice(-lost).entries()) {
+      const cost = { ...planned, steps: Math.floor((total + i) / lost) };
+      await this.#record(other, randomBytes(32).toString('hex'), cost);
+    }
+    const message = `${this.ledger.path} lacked ${counted(lost, 'round')} in which the server has counted this party, as an old copy would. They are charged now.`;
+    log.warn(message, { event: 'charges_lost', run, round });
+  }
+
+  #charges(): LedgerEntry[] {
+    return this.ledger.entries.filter(({ run }) => run === this.terms.run);
+  }
+
+  /** Whether the run has gone back to a round that was paid for, now or earlier. */
+  #hasGoneBack({ round, before }: Purpose): boolean {
+    const rounds = this.#charges().map((entry) => entry.round);
+    return rounds.some((paid, i) => (before && paid >= round) || paid > (rounds[i + 1] ?? Infinity));
   }
 
   /** A round that was charged twice, or data of another size, leaves less of the job's epsilon than the plan needs. */
@@ -146,12 +188,16 @@ export class Budget {
   }
 
   /** The refusal goes to the server, so the figures stay in the party's log. */
-  #afford(round: number, cost: PrivacyCost): void {
+  #afford(purpose: Purpose, cost: PrivacyCost): void {
+    const { round } = purpose;
     const { privacy, limit, log } = this.terms;
     const after = this.spent(cost);
     const overJob = after.epsilon > (privacy.epsilon ?? Infinity);
     if (!overJob && after.total_epsilon <= (limit?.epsilon ?? Infinity)) return;
     log.warn(`Round ${round} would bring ${this.describe(after)}.`, { event: 'budget', round, ...after });
+    // Nobody could have prevented that, so the run goes on to its end without this party's rows.
+    if (overJob && this.#hasGoneBack(purpose))
+      throw new SitOut('stopped', "rounds that it had to train twice have used up the job's privacy.epsilon");
     const message = overJob
       ? `Round ${round} would take the party past the job's privacy.epsilon, since rounds was raised or a round was trained twice on different terms. Set rounds to ${round - 1} to end the run there, or start a new run from the last checkpoint.`
       : `Round ${round} would take the party past its privacy budget. Go on without it, lower rounds, or have it raise its policy's privacy.epsilon.`;

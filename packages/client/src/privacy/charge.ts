@@ -1,6 +1,6 @@
 import { createRequire } from 'node:module';
 import { cpus } from 'node:os';
-import { jsonDigest, VERSION } from '#core';
+import { jsonDigest, VERSION, type wire } from '#core';
 import type { Charge } from '#trainers';
 import type { RoundWork } from '../work/round.js';
 import type { Budget } from './budget.js';
@@ -15,7 +15,12 @@ const MACHINE = [RUNTIME.version, process.arch, cpus()[0]?.model];
  */
 export function chargeFor(
   budget: Budget,
-  { round, model }: { round: number; model: string },
+  {
+    round,
+    countedRounds = 0,
+    model,
+    take,
+  }: Pick<wire.TrainTask, 'round' | 'countedRounds'> & { model: string; take: number | undefined },
   context: RoundWork,
 ): Charge {
   const { party, terms, workbench } = context;
@@ -25,10 +30,15 @@ export function chargeFor(
     job: terms.digest,
     round,
     model,
+    ...(take !== undefined && { take }),
     schema: workbench.model.schema,
     data: budget.fingerprint,
     software: [VERSION, terms.offer.plugins, device, threads, ...MACHINE],
   };
-  return (cost, inputs, laterSteps) =>
-    budget.charge({ task: jsonDigest([facts, cost, inputs]), round }, cost, laterSteps);
+  let calls = 0;
+  return (cost, inputs, laterSteps) => {
+    const steps = workbench.trainer.plannedCost!.steps - cost.steps - laterSteps;
+    const before = calls++ === 0 ? { counted: countedRounds, steps } : undefined;
+    return budget.charge({ task: jsonDigest([facts, cost, inputs]), round, before }, cost, laterSteps);
+  };
 }

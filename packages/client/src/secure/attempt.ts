@@ -10,14 +10,17 @@ import {
   MOST_SECURE_PARTIES,
   quote,
   SECRET_BYTES,
+  unmaskingThreshold,
+  type Job,
   type secure,
   type Tensor,
 } from '#core';
+import type { RevokedKeys } from '../identity/revoked-keys.js';
 import { SitOut } from '../work/sit-out.js';
 import { checkRange, maskTerms, type Contribution } from './contribution.js';
 import { seal, unseal } from './sealing.js';
-import type { Signer } from './signer.js';
-import { sameList, type Survivors } from './survivors.js';
+import { UNSIGNED, type Signer } from './signer.js';
+import { sameList, type Masked, type Survivors } from './survivors.js';
 
 const STAGES = ['share', 'mask', 'confirm', 'unmask'] as const;
 
@@ -25,9 +28,12 @@ export interface AttemptOptions {
   readonly party: string;
   /** Names the run and its job. */
   readonly run: string;
+  /** As the party accepted it. */
+  readonly job: Pick<Job, 'parties' | 'min_parties'>;
   readonly masking: secure.Masking;
   readonly contribution: Contribution;
   readonly signer: Signer;
+  readonly revoked: RevokedKeys;
   readonly survivors: Survivors;
   /** The fewest others that this party's contribution may be summed with. */
   readonly minPeers: number;
@@ -53,8 +59,8 @@ export class Attempt {
   #next: (typeof STAGES)[number] | undefined = 'share';
   #threshold = Infinity;
   #keysDigest = '';
-  /** Of this party's contribution. */
-  #digest = '';
+  /** What this party has masked. */
+  #masked: Masked | undefined;
   #survivors: readonly string[] = [];
 
   /** Throws if the contribution cannot be masked. */
@@ -74,9 +80,9 @@ export class Attempt {
     return this.#options.masking.attempt;
   }
 
-  share({ adverts, threshold }: secure.ShareTask): Promise<secure.Item[]> {
+  share({ adverts, threshold, revokedKeys }: secure.ShareTask): Promise<secure.Item[]> {
     return this.#stage('share', async () => {
-      const { party, masking } = this.#options;
+      const { party, job, masking, signer, revoked } = this.#options;
       const own = adverts.find((advert) => advert.party === party);
       if (
         !isOrdered(adverts.map((advert) => advert.party)) ||
@@ -85,9 +91,13 @@ export class Attempt {
         throw breach('its list of keys is too long, or names a party twice');
       }
       if (!own || !sameList(keysOf(own), keysOf(this.advert))) throw breach("its list of keys lacks this party's own");
-      if (2 * threshold <= adverts.length) throw breach(`its threshold of ${threshold} is not above half`);
+      const stranger = adverts.find((advert) => !job.parties.includes(advert.party));
+      if (stranger) throw breach(`its list of keys names ${quote(stranger.party)}, who is not in the job`);
+      const least = unmaskingThreshold(job, adverts.length);
+      if (threshold < least) throw breach(`its threshold is ${threshold}, where the job asks for ${least}`);
       [this.#threshold, this.#keysDigest] = [threshold, jsonDigest([threshold, adverts.map(keysOf)])];
       this.#checkCount(adverts.length);
+      if (signer !== UNSIGNED) await revoked.add(revokedKeys);
       for (const advert of adverts) if (advert !== own) this.#peers.set(advert.party, this.#meet(advert));
 
       const keyShares = await split(this.#maskSecret, adverts.length, threshold);
@@ -104,7 +114,7 @@ export class Attempt {
 
   mask({ sealedShares, measureNames }: secure.MaskTask): Promise<Tensor<'uint8'>> {
     return this.#stage('mask', async () => {
-      const { party, contribution, survivors } = this.#options;
+      const { party, contribution, masking, survivors } = this.#options;
       const masks = [new Mask(this.#seed, 'add')];
       for (const { party: sender, content } of sealedShares) {
         const peer = this.#peers.get(sender);
@@ -118,21 +128,23 @@ export class Attempt {
       if (!measureNames.every((name) => contribution.measureNames.includes(name)))
         throw breach('it asks for an unknown measure');
       const { masked, digest } = await maskTerms(contribution.terms(measureNames), masks);
-      if ((survivors.digestOf(contribution) ?? digest) !== digest) throw changedContribution(contribution.sum);
-      this.#digest = digest;
+      const { sum, configuration, part, given } = contribution;
+      this.#masked = { sum, configuration, part, take: masking.take, given, measures: measureNames, digest };
+      const earlier = survivors.contributionTo(contribution, masking.take);
+      if (earlier?.survivors.length && earlier.digest !== digest)
+        throw breach(`it asks again for ${sum}, to which this party has contributed another result`);
+      await survivors.noteMasked(this.#masked);
       return masked;
     });
   }
 
   confirm({ survivors }: secure.ConfirmTask): Promise<Uint8Array> {
-    return this.#stage('confirm', async () => {
-      const { party, contribution, signer } = this.#options;
+    return this.#stage('confirm', () => {
+      const { party, signer } = this.#options;
       if (!isOrdered(survivors) || !survivors.includes(party) || !survivors.every((name) => this.#held.has(name))) {
         throw breach('its survivors are not among the parties that shared keys, or leave this one out');
       }
       this.#checkParties(survivors);
-      const { sum, configuration, part } = contribution;
-      await this.#options.survivors.save({ sum, configuration, part, survivors, digest: this.#digest });
       this.#survivors = survivors;
       return signer.sign(this.#confirmation());
     });
@@ -140,7 +152,7 @@ export class Attempt {
 
   /** One share for each owner. Which kind follows from the confirmed list alone, so it is never both. */
   unmask({ signatures }: secure.UnmaskTask): Promise<secure.Item[]> {
-    return this.#stage('unmask', () => {
+    return this.#stage('unmask', async () => {
       const statement = this.#confirmation();
       const signers = new Set([this.#options.party]);
       for (const { party, content } of signatures) {
@@ -149,6 +161,8 @@ export class Attempt {
           signers.add(party);
       }
       if (signers.size < this.#threshold) throw breach('too few survivors have signed the list that this party saw');
+      // No sum shows without shares, so an attempt that ends before this binds nobody.
+      await this.#options.survivors.bind(this.#masked!, this.#survivors);
       return [...this.#held].map(([party, shares]) => {
         const half = shares.length / 2;
         return { party, content: this.#survivors.includes(party) ? shares.subarray(half) : shares.subarray(0, half) };
@@ -167,7 +181,7 @@ export class Attempt {
   }
 
   #meet(advert: secure.Advert): Peer {
-    const hasSigned = this.#options.signer.peer(advert.party, advert.certificate);
+    const hasSigned = this.#options.signer.peer(advert.party, advert.certificate, this.#options.revoked);
     if (!hasSigned(this.#statement('keys', keysOf(advert)), advert.signature)) {
       throw breach(`${quote(advert.party)} has not signed these keys, or was given another job or model`);
     }
@@ -179,9 +193,11 @@ export class Attempt {
   }
 
   #checkParties(parties: readonly string[]): void {
-    const { survivors, contribution } = this.#options;
+    const { survivors, contribution, masking } = this.#options;
     this.#checkCount(parties.length);
-    if (sameList(parties, survivors.of(contribution.sum)?.survivors ?? parties)) return;
+    const bound = survivors.of(contribution.sum);
+    if (!bound || bound.take < masking.take || (bound.take === masking.take && sameList(parties, bound.survivors)))
+      return;
     throw breach(`it asks for ${contribution.sum} over other parties than this one has already confirmed`);
   }
 
@@ -197,9 +213,9 @@ export class Attempt {
   }
 
   #statement(kind: string, content: readonly string[]): string {
-    const { run, contribution } = this.#options;
+    const { run, contribution, masking } = this.#options;
     const { sum, configuration, given } = contribution;
-    return JSON.stringify([`entente ${kind} 1`, run, sum, configuration, given, this.id, content]);
+    return JSON.stringify([`entente ${kind} 1`, run, sum, configuration, masking.take, given, this.id, content]);
   }
 }
 
@@ -217,14 +233,6 @@ function route(from: string, to: string): string {
 
 function isOrdered(names: readonly string[]): boolean {
   return names.every((name, i) => i === 0 || byCodePoint(names[i - 1]!, name) < 0);
-}
-
-function changedContribution(sum: string): EntenteError {
-  return new EntenteError(
-    'policy',
-    `This party has already contributed to the sum for ${sum}, and its result now differs, so a second sum would show the difference. ` +
-      'Give it the data, state and --threads that it had, or start a new run with a new --out.',
-  );
 }
 
 function breach(fault: string): EntenteError {

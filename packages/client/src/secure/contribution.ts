@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { setImmediate } from 'node:timers/promises';
 import { MASK_WINDOW_BYTES, maskedSpec, quote, windowsOf, zeros, type Mask, type Segment, type Tensor } from '#core';
+import type { Finding } from '../work/reply.js';
 import { SitOut } from '../work/sit-out.js';
 
 /** After this many bytes of mask the event loop gets a turn, for heartbeats. */
@@ -27,6 +28,17 @@ export interface Contribution {
   readonly savedState: boolean;
   /** In the order that the server expects, with those of the measures that all parties have. */
   terms(measureNames: readonly string[]): Term[];
+  /**
+   * The same work with a secret change, for a retake: if every party's part changes by an unknown amount, the
+   * difference from the earlier sum is no party's result. Absent where the result must be exact.
+   */
+  readonly blinded?: ((retake: Retake) => Promise<Finding>) | undefined;
+}
+
+export interface Retake {
+  readonly take: number;
+  /** Whether this party may have contributed the very same result to an earlier take. */
+  readonly repeats: boolean;
 }
 
 /** Nothing is clipped: a value that `parties` such values could overflow the ring with is an error. */
@@ -64,6 +76,11 @@ export async function maskTerms(
     if ((sinceTurn += window.length * masks.length) >= BYTES_PER_TURN) sinceTurn = await setImmediate(0);
   }
   return { masked, digest: hash.digest('hex') };
+}
+
+/** The digest that `maskTerms` gives. */
+export async function digestOfTerms(terms: readonly Term[]): Promise<string> {
+  return (await maskTerms(terms, [])).digest;
 }
 
 function fill(into: Float64Array, { values, factor, base }: Term, from: number): Float64Array {

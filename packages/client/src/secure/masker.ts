@@ -1,53 +1,98 @@
 import { MASKED, present, type secure } from '#core';
+import { RevokedKeys } from '../identity/revoked-keys.js';
 import type { Finding, Reply } from '../work/reply.js';
 import type { Party } from '../work/party.js';
 import { SitOut } from '../work/sit-out.js';
 import type { Terms } from '../work/terms.js';
 import { Attempt } from './attempt.js';
-import type { Contribution } from './contribution.js';
-import { Survivors } from './survivors.js';
+import { digestOfTerms, type Contribution } from './contribution.js';
+import { Survivors, type Masked } from './survivors.js';
+
+/** The result of one piece of work, which outlives attempts. */
+interface Held {
+  readonly id: string;
+  readonly contribution: Contribution;
+  readonly own: Finding['own'];
+  /** The take that it was blinded for. */
+  readonly blindedFor?: number;
+}
 
 /** Takes a party through secure aggregation, one attempt at a time. */
 export class Masker {
+  readonly #revoked: RevokedKeys;
   #survivors: Survivors | undefined;
-  #work: { id: string; contribution: Contribution; own: Finding['own'] } | undefined;
+  #held: Held | undefined;
   #attempt: Attempt | undefined;
 
   constructor(
     private readonly party: Party,
     private readonly terms: Terms,
-  ) {}
+  ) {
+    this.#revoked = new RevokedKeys(party.state.path);
+  }
 
   /** Does the work unless an earlier attempt has, and answers with fresh keys. */
   async advertise(masking: secure.Masking, find: () => Promise<Finding>, configuration?: number): Promise<Reply> {
     const { name: party, signer, policy } = this.party;
+    const { job, offer, digest, run: state } = this.terms;
     this.#attempt = undefined;
-    const survivors = (this.#survivors ??= await Survivors.open(this.terms.run.path));
-    if (this.#work?.id !== masking.work) {
-      this.#work = undefined;
-      const finding = await find();
-      this.#work = { id: masking.work, contribution: { ...finding.masked(), configuration }, own: finding.own };
+    const survivors = (this.#survivors ??= await Survivors.open(state.path));
+    const hold = (finding: Finding): Held => ({
+      id: masking.work,
+      contribution: { ...finding.masked(), configuration },
+      own: finding.own,
+    });
+    if (this.#held?.id !== masking.work) {
+      this.#held = undefined;
+      this.#held = hold(await find());
     }
-    const { contribution, own } = this.#work;
-    const { runId, weighted } = this.terms.offer;
+    if (this.#held.blindedFor !== masking.take && survivors.needsBlinding(this.#held.contribution, masking.take)) {
+      const { contribution, own } = this.#held;
+      const found = await this.#blind(contribution, masking.take, find);
+      this.#held = { ...hold(found), own, blindedFor: masking.take };
+    }
+    const { contribution, own } = this.#held;
     // A server that weighted one party and not the others would make the sum that party's update.
-    const run = JSON.stringify([runId, this.terms.digest, weighted]);
+    const run = JSON.stringify([offer.runId, digest, offer.weighted]);
+    const minPeers = policy.min_peers ?? 1;
     this.#attempt = new Attempt({
       party,
       run,
+      job,
       masking,
       contribution,
       signer,
+      revoked: this.#revoked,
       survivors,
-      minPeers: policy.min_peers ?? 1,
+      minPeers,
     });
+    const bound = survivors.of(contribution.sum);
+    const take = Math.max(masking.take, bound?.take ?? 0);
+    const earlier = survivors.contributionTo(contribution, take);
     const value = {
       advert: this.#attempt.advert,
-      survivors: [...(survivors.of(contribution.sum)?.survivors ?? [])],
+      survivors: [...(bound?.survivors ?? [])],
+      take: bound?.take ?? 0,
+      changed: earlier !== undefined && !(await isSame(contribution, earlier)),
+      retakes: contribution.blinded !== undefined || !survivors.needsBlinding(contribution, take + 1),
+      ahead: survivors.hasGoneBeyond(contribution.sum),
       measureNames: [...contribution.measureNames],
       savedState: contribution.savedState,
     };
     return { details: { $case: 'advertised', value }, ownMeasures: own };
+  }
+
+  async #blind(held: Contribution, take: number, find: () => Promise<Finding>): Promise<Finding> {
+    if (!held.blinded) throw new SitOut('policy', `a second sum for ${held.sum} would show how it differs`);
+    // Found anew, because the held result belongs to a task that can no longer be cancelled.
+    this.#held = undefined;
+    const contribution = { ...(await find()).masked(), configuration: held.configuration };
+    let repeats = false;
+    for (const earlier of this.#survivors!.earlierTakes(contribution, take))
+      repeats ||= await isSame(contribution, earlier);
+    const message = `The server takes the sum for ${held.sum} anew, from secretly shifted results, since it cannot be repeated as it was.`;
+    this.party.log.warn(message, { event: 'retaken', run: this.terms.offer.runId });
+    return contribution.blinded!({ take, repeats });
   }
 
   async perform(task: secure.SecureTask): Promise<Reply> {
@@ -67,4 +112,10 @@ export class Masker {
         return items(await attempt.unmask(stage.value));
     }
   }
+}
+
+async function isSame(contribution: Contribution, earlier: Masked): Promise<boolean> {
+  const { measures = contribution.measureNames, digest } = earlier;
+  if (!measures.every((name) => contribution.measureNames.includes(name))) return false;
+  return (await digestOfTerms(contribution.terms(measures))) === digest;
 }

@@ -1,13 +1,23 @@
 import { sign, verify, X509Certificate, type KeyObject } from 'node:crypto';
-import { EntenteError, keyFingerprint, NO_BYTES, quote, type Credentials } from '#core';
+import { EntenteError, isCurrent, keyFingerprint, NO_BYTES, quote, type Credentials } from '#core';
+import type { RevokedKeys } from '../identity/revoked-keys.js';
 import type { Policy } from '../policy.js';
+import { SitOut } from '../work/sit-out.js';
+
+type Verifier = (statement: string, signature: Uint8Array) => boolean;
+
+interface Certified {
+  readonly certificate: X509Certificate;
+  readonly key: KeyObject;
+  readonly fingerprint: string;
+}
 
 /** Signs this party's statements, and checks its peers'. */
 export interface Signer {
   readonly certificate: Uint8Array;
   sign(statement: string): Uint8Array;
   /** Checks a peer's certificate, and returns the check of its signatures. */
-  peer(party: string, certificate: Uint8Array): (statement: string, signature: Uint8Array) => boolean;
+  peer(party: string, certificate: Uint8Array, revoked: RevokedKeys): Verifier;
 }
 
 /** Without TLS nobody has an identity, so the server is trusted to pass keys on unchanged. */
@@ -15,7 +25,7 @@ export const UNSIGNED: Signer = { certificate: NO_BYTES, sign: () => NO_BYTES, p
 
 export class IdentitySigner implements Signer {
   /** Parsing a certificate costs more than the rest of a stage, and a peer's seldom changes. */
-  readonly #known = new Map<string, { certificate: Buffer; key: KeyObject }>();
+  readonly #known = new Map<string, Certified>();
 
   constructor(
     private readonly credentials: () => Credentials,
@@ -30,17 +40,24 @@ export class IdentitySigner implements Signer {
     return sign('sha256', Buffer.from(statement), this.credentials().key);
   }
 
-  peer(party: string, certificate: Uint8Array): (statement: string, signature: Uint8Array) => boolean {
+  peer(party: string, bytes: Uint8Array, revoked: RevokedKeys): Verifier {
     let known = this.#known.get(party);
-    if (!known?.certificate.equals(certificate)) {
-      known = { certificate: Buffer.from(certificate), key: this.#keyOf(party, certificate) };
-      this.#known.set(party, known);
+    if (!known?.certificate.raw.equals(bytes)) this.#known.set(party, (known = this.#certified(party, bytes)));
+    const { certificate, key, fingerprint } = known;
+    // Either can happen to an honest server in the middle of a sum, and the next attempt then has other keys.
+    if (revoked.has(fingerprint)) {
+      const advice = 'that party needs "entente revoke" and a new invite';
+      throw new SitOut('network', `the key of its peer ${quote(party)} has been revoked (${advice})`);
     }
-    const { key } = known;
+    if (!isCurrent(certificate)) {
+      const dates = `from ${certificate.validFrom} to ${certificate.validTo}`;
+      const advice = "restart that peer's client, or correct this party's clock";
+      throw new SitOut('network', `the certificate of its peer ${quote(party)} is valid only ${dates} (${advice})`);
+    }
     return (statement, signature) => verify('sha256', Buffer.from(statement), key, signature);
   }
 
-  #keyOf(party: string, bytes: Uint8Array): KeyObject {
+  #certified(party: string, bytes: Uint8Array): Certified {
     const certificate = parse(bytes);
     if (
       !certificate?.verify(this.credentials().authority.publicKey) ||
@@ -56,7 +73,7 @@ export class IdentitySigner implements Signer {
       const message = `The policy's peers do not list ${quote(party)} with the fingerprint ${fingerprint}. Ask that party itself for its fingerprint before you add it.`;
       throw new EntenteError('policy', message);
     }
-    return certificate.publicKey;
+    return { certificate, key: certificate.publicKey, fingerprint };
   }
 }
 

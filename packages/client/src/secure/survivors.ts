@@ -1,31 +1,48 @@
+import { appendFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { z } from 'zod';
-import { appendLine, EntenteError, wholeLines } from '#core';
+import { appendLine, EntenteError, fileError, wholeLines } from '#core';
+import type { Contribution } from './contribution.js';
 
 const FILE = 'survivors.jsonl';
+const FORMAT_VERSION = 2;
 const entrySchema = z.object({
+  format_version: z.int().max(FORMAT_VERSION).optional(),
   sum: z.string(),
   configuration: z.int().optional(),
   part: z.string().optional(),
+  take: z.int().default(0),
+  /** Empty if the party has only masked its contribution. Others may have unmasked that sum without it. */
   survivors: z.array(z.string()).readonly(),
+  /** A digest of what the party was given to work on. Format 1 has neither this nor `measures`. */
+  given: z.string().optional(),
+  measures: z.array(z.string()).readonly().optional(),
   digest: z.string(),
 });
 
-/** Whom a sum was confirmed with, and a digest of this party's contribution to it. */
+/** Whom a sum was unmasked with, and a digest of this party's contribution to it. */
 type Entry = z.output<typeof entrySchema>;
+export type Masked = Omit<Entry, 'survivors'>;
 type Place = Pick<Entry, 'sum' | 'configuration' | 'part'>;
 
-const keyOf = ({ sum, configuration = -1, part = '' }: Place): string => `${configuration} ${part} ${sum}`;
+const keyOf = ({ configuration = -1, part = '' }: Place, take: number): string => `${take} ${configuration} ${part}`;
+
+/** The name of a round's sum of updates. */
+export const roundSum = (round: number): string => `round ${round}`;
+const isRoundSum = (sum: string): boolean => /^round \d+$/.test(sum);
 
 /**
- * The survivor list that this party has confirmed for each sum of a run. Training is deterministic, so two sums of one
- * round over different parties would give an update away. An entry is therefore never changed or removed.
+ * The survivors over which this party has helped to unmask each sum of a run. Training is deterministic, so two sums of
+ * one round over different parties would give an update away. A list therefore binds its take for good.
  * A search's configurations can differ in as little as a factor, so the first list binds that round of all of them.
  */
 export class Survivors {
-  readonly #bySum = new Map<string, Entry>();
-  readonly #digests = new Map<string, string>();
-  #last: readonly string[] = [];
+  /** By sum: the list of its highest take. */
+  readonly #bound = new Map<string, Entry>();
+  /** By sum, then by take and place. */
+  readonly #contributions = new Map<string, Map<string, Entry>>();
+  readonly #retakenRounds = new Set<string>();
+  #last: Entry | undefined;
 
   private constructor(private readonly path: string) {}
 
@@ -36,38 +53,79 @@ export class Survivors {
   }
 
   of(sum: string): Entry | undefined {
-    return this.#bySum.get(sum);
+    return this.#bound.get(sum);
   }
 
-  digestOf(place: Place): string | undefined {
-    return this.#digests.get(keyOf(place));
+  contributionTo(place: Place, take: number): Entry | undefined {
+    return this.#contributions.get(place.sum)?.get(keyOf(place, take));
+  }
+
+  /** Those of every configuration. */
+  earlierTakes({ sum }: Place, take: number): Entry[] {
+    return [...(this.#contributions.get(sum)?.values() ?? [])].filter((entry) => entry.take < take);
+  }
+
+  hasGoneBeyond(sum: string): boolean {
+    return this.#bound.has(sum) && this.#last?.sum !== sum;
+  }
+
+  /**
+   * Whether this contribution, as it is, could be cancelled against one to an earlier take. Once a round has been
+   * retaken the run has other models, and its later sums differ from their earlier takes as any two rounds do.
+   */
+  needsBlinding(contribution: Contribution, take: number): boolean {
+    if (take === 0) return false;
+    const { sum, given, blinded } = contribution;
+    const hasParted = this.#retakenRounds.size > (this.#retakenRounds.has(sum) ? 1 : 0);
+    if (blinded && !(hasParted && isRoundSum(sum))) return true;
+    return this.earlierTakes(contribution, take).some((entry) => (entry.given ? entry.given === given : !hasParted));
+  }
+
+  /** It binds nothing, so it is not worth a wait for the disk. */
+  async noteMasked(masked: Masked): Promise<void> {
+    if (this.contributionTo(masked, masked.take)?.digest === masked.digest) return;
+    const entry = { ...masked, survivors: [] };
+    await appendFile(this.path, `${lineOf(entry)}\n`).catch((error: unknown) => {
+      throw fileError('folder', this.path, error);
+    });
+    this.#remember(entry);
   }
 
   /** Returns once the list is on the disk. */
-  async save(entry: Entry): Promise<void> {
-    if (this.#digests.has(keyOf(entry))) return;
-    await appendLine(this.path, JSON.stringify(entry));
+  async bind(masked: Masked, survivors: readonly string[]): Promise<void> {
+    if (this.contributionTo(masked, masked.take)?.survivors.length) return;
+    const entry = { ...masked, survivors };
+    await appendLine(this.path, lineOf(entry));
     this.#remember(entry);
   }
 
   async #load(): Promise<void> {
-    // A line that a crash tore was never signed.
+    // No share has left for a line that a crash tore.
     for (const [index, line] of (await wholeLines(this.path)).entries()) {
       try {
         this.#remember(entrySchema.parse(JSON.parse(line)));
       } catch (cause) {
-        const message = `${this.path}, line ${index + 1}, is damaged. Restore the file, or start a new run from this one's model.`;
+        const message = `${this.path}, line ${index + 1}, is damaged or from a newer release. Restore the file, upgrade, or start a new run from this one's model.`;
         throw new EntenteError('folder', message, { cause });
       }
     }
   }
 
   /** Rounds mostly have the same survivors, and then share one list in memory. */
-  #remember(entry: Entry): void {
-    if (!sameList(entry.survivors, this.#last)) this.#last = entry.survivors;
-    this.#bySum.set(entry.sum, { ...entry, survivors: this.#last });
-    this.#digests.set(keyOf(entry), entry.digest);
+  #remember(given: Entry): void {
+    const known = this.#last?.survivors ?? [];
+    const entry = sameList(given.survivors, known) ? { ...given, survivors: known } : given;
+    const { sum, take } = entry;
+    const contributions = this.#contributions.get(sum) ?? new Map<string, Entry>();
+    this.#contributions.set(sum, contributions.set(keyOf(entry, take), entry));
+    if (entry.survivors.length === 0) return;
+    this.#bound.set(sum, (this.#last = entry));
+    if (take > 0 && isRoundSum(sum)) this.#retakenRounds.add(sum);
   }
+}
+
+function lineOf(entry: Entry): string {
+  return JSON.stringify({ format_version: FORMAT_VERSION, ...entry });
 }
 
 export function sameList(a: readonly string[], b: readonly string[]): boolean {

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
-import { readFile, rm } from 'node:fs/promises';
-import { join } from 'node:path';
+import { readFile, rename } from 'node:fs/promises';
+import { basename, dirname, join } from 'node:path';
 import { z } from 'zod';
 import {
   checkpointName,
@@ -17,9 +17,11 @@ import {
   type Checkpoint,
   type RoundState,
 } from '#core';
+import { EarlierStates, stateName, type Owner } from './earlier-states.js';
 
 const RECORD_FILE = 'participation.json';
 const STATES = 'states';
+const SUPERSEDED = 'superseded';
 /** By what a configuration trains, since another search may give it another number. */
 const CONFIGURATION_STATES = 'config-states';
 
@@ -41,13 +43,20 @@ export class RunState {
     readonly path: string,
     public record: RunRecord | undefined,
     private readonly rounds: Set<number>,
+    private readonly earlier: EarlierStates,
+    private readonly owner: Owner,
   ) {}
 
   /** Writes nothing, so a job that is refused leaves no folder. */
-  static async open(path: string): Promise<RunState> {
+  static open(path: string): Promise<RunState> {
+    return RunState.#open(path, new EarlierStates(dirname(path)), { runFolder: path, prefix: '' });
+  }
+
+  static async #open(path: string, earlier: EarlierStates, owner: Owner): Promise<RunState> {
     for (const folder of ['.', STATES, CHECKPOINTS]) await removeScraps(join(path, folder));
     const rounds = (await namesIn(join(path, STATES))).flatMap((name) => /^round-(\d+)\.state$/.exec(name)?.[1] ?? []);
-    return new RunState(path, await recordFile.read(join(path, RECORD_FILE)), new Set(rounds.map(Number)));
+    const record = await recordFile.read(join(path, RECORD_FILE));
+    return new RunState(path, record, new Set(rounds.map(Number)), earlier, owner);
   }
 
   async note(record: RunRecord): Promise<void> {
@@ -59,16 +68,28 @@ export class RunState {
 
   /** Undefined if that round's state is not here. It is always read back, so a restart changes nothing. */
   async load(round: number): Promise<RoundState | undefined> {
-    return this.rounds.has(round) ? readRoundState(this.#statePath(round)) : undefined;
+    return (await this.#fetch(round)) ? readRoundState(this.#statePath(round)) : undefined;
   }
 
-  /** Saves a round's state, then deletes those that are neither it nor in `keep`. */
-  async save(round: number, state: RoundState, keep: readonly number[]): Promise<void> {
+  /** Every round whose state is here. */
+  async savedRounds(): Promise<number[]> {
+    return [...this.rounds, ...(await this.earlier.rounds(this.owner))];
+  }
+
+  /** Saves a round's state. Those that are neither it nor in `keep` stay only while `allowed` bytes have room for them. */
+  async save(
+    round: number,
+    state: RoundState,
+    { keep, allowed }: { keep: readonly number[]; allowed: number | undefined },
+  ): Promise<void> {
     if (this.rounds.size === 0) await makeFolder(join(this.path, STATES));
     await writeRoundState(this.#statePath(round), state);
-    for (const old of this.rounds.add(round)) {
+    this.rounds.add(round);
+    await this.earlier.drop(this.owner, round);
+    for (const needed of keep) await this.#fetch(needed);
+    for (const old of this.rounds) {
       if (old !== round && !keep.includes(old) && this.rounds.delete(old))
-        await rm(this.#statePath(old), { force: true });
+        await this.earlier.put(this.owner, this.#statePath(old), { round: old, now: round, allowed });
     }
   }
 
@@ -77,17 +98,23 @@ export class RunState {
     await writeCheckpoint(join(this.path, checkpointName(checkpoint.round)), checkpoint);
   }
 
-  /** A search that goes on can find another winner, which has had fewer rounds. */
-  async dropModelsAfter(last: number): Promise<void> {
-    for (const round of await savedRounds(this.path))
-      if (round > last) await rm(join(this.path, checkpointName(round)));
+  /**
+   * The newest model stands for the run. But a search that goes on can find another winner, which has had fewer rounds,
+   * and a run that was set back can end sooner.
+   */
+  async setAsideModelsAfter(last: number): Promise<void> {
+    for (const round of (await savedRounds(this.path)).filter((round) => round > last)) {
+      const file = join(this.path, checkpointName(round));
+      await makeFolder(join(this.path, SUPERSEDED));
+      await rename(file, join(this.path, SUPERSEDED, basename(file)));
+    }
   }
 
   /** The round states of one configuration of a search. */
   async configuration(key: string): Promise<RunState> {
     const path = join(this.path, CONFIGURATION_STATES, key);
     await makeFolder(path);
-    return RunState.open(path);
+    return RunState.#open(path, this.earlier, { runFolder: this.path, prefix: `${key}-` });
   }
 
   /** Copies these configurations' round states from an earlier search's folder, where this one lacks them. */
@@ -106,7 +133,14 @@ export class RunState {
     }
   }
 
+  /** Whether the round's state is in its place, if need be after it has been brought back from the earlier ones. */
+  async #fetch(round: number): Promise<boolean> {
+    if (!this.rounds.has(round) && (await this.earlier.takeBack(this.owner, round, this.#statePath(round))))
+      this.rounds.add(round);
+    return this.rounds.has(round);
+  }
+
   #statePath(round: number): string {
-    return join(this.path, STATES, `round-${String(round).padStart(6, '0')}.state`);
+    return join(this.path, STATES, stateName(round));
   }
 }

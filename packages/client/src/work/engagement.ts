@@ -21,7 +21,7 @@ import { measureTraining } from '../search/training-measures.js';
 import { Masker } from '../secure/masker.js';
 import { Benches } from './benches.js';
 import type { Party } from './party.js';
-import { totalsFinding, type Finding, type Reply, type Work } from './reply.js';
+import { averagesFinding, type Finding, type Reply, type Work } from './reply.js';
 import { RoundStates } from './round-states.js';
 import { train, type RoundWork } from './round.js';
 import { SitOut } from './sit-out.js';
@@ -160,7 +160,7 @@ export class Engagement {
     }
     if (power !== 1 && power !== 2) throw new EntenteError('protocol', `The server asks for sums of power ${power}.`);
     const schema = decodeSchema(present(given, 'schema'));
-    return totalsFinding(await this.terms.source.moments(schema, power), {
+    return averagesFinding(await this.terms.source.moments(schema, power), {
       sum: power === 1 ? 'the means' : 'the deviations',
       given: () => jsonDigest([schema, power]),
     });
@@ -201,7 +201,7 @@ export class Engagement {
     this.party.log.debug(`Kept the model of round ${task.round}.`, fields);
     if (!final) return {};
     this.summary = summary;
-    if (this.terms.configurations) await run.dropModelsAfter(task.round);
+    await run.setAsideModelsAfter(task.round);
     await run.note({ fingerprint, validation, phase: 'delivered' });
     return {};
   }

@@ -9,6 +9,7 @@ import {
   type wire,
 } from '#core';
 import type { Contribution } from '../secure/contribution.js';
+import { secretFactors } from './blinding.js';
 
 /** A task with all its tensors. */
 export interface Work {
@@ -55,4 +56,15 @@ export function totalsFinding(
       terms: () => [{ ...totalsSegment(data.length), values: data, factor: 1 }],
     }),
   };
+}
+
+/** Pairs of a count and a sum, of which the server needs only the ratios. A retake gives each pair a secret weight. */
+export function averagesFinding(data: Float64Array, place: Parameters<typeof totalsFinding>[1]): Finding {
+  const finding = totalsFinding(data, place);
+  const blinded = (): Promise<Finding> => {
+    const factors = secretFactors(data.length / 2);
+    const weighted = data.map((value, i) => value * (1 + factors[i >> 1]! / 2));
+    return Promise.resolve(averagesFinding(weighted, place));
+  };
+  return { ...finding, masked: () => ({ ...finding.masked(), blinded }) };
 }

@@ -1,5 +1,5 @@
 import { EntenteError, SILENT, unlessDamage, type RoundState } from '#core';
-import type { Model } from '#trainers';
+import { SHARED, withoutSteering, type Model } from '#trainers';
 import { NEW_STATE, warmState } from '../state/warm-state.js';
 import type { Party } from './party.js';
 import type { Terms } from './terms.js';
@@ -9,6 +9,8 @@ export type StateStore = Pick<RoundStates, 'after' | 'save'>;
 /** The states that a party's rounds start from and end in. */
 export class RoundStates {
   #first: RoundState | undefined;
+  /** Chosen once, or a round that is trained again would start from its own result. */
+  #chosen: { round: number; state: RoundState } | undefined;
 
   constructor(
     private readonly party: Party,
@@ -34,18 +36,13 @@ export class RoundStates {
       }));
     }
     const saved = await run.load(round).catch(unlessDamage);
-    if (saved) {
-      budget?.checkPaid(round);
-      return saved;
+    if (!saved) {
+      if (this.#chosen?.round !== round) this.#chosen = { round, state: await this.#standIn(round) };
+      return this.#chosen.state;
     }
-    const loss = `The state that this party saved after round ${round} is missing or damaged in ${run.path}.`;
-    if (!options.acceptStateLoss) {
-      const advice =
-        'Give the --state that it ran with, or pass --accept-state-loss to go on with a new optimizer, trainer state and personal layers.';
-      throw new EntenteError('folder', `${loss} ${advice}`);
-    }
-    log.warn(`${loss} It goes on with a new optimizer, trainer state and personal layers.`);
-    return NEW_STATE;
+    this.#chosen = undefined;
+    budget?.checkPaid(round);
+    return saved;
   }
 
   /** Says whether there was anything to save. Once there has been, even an empty state is saved. */
@@ -54,8 +51,46 @@ export class RoundStates {
     { before, after }: { before: RoundState; after: RoundState },
   ): Promise<boolean> {
     if (before === NEW_STATE && isEmpty(after)) return false;
-    await this.terms.run.save(round, after, keepRounds);
+    const { simulated, earlierStates: megabytes = simulated ? 0 : undefined } = this.party.options;
+    // A simulation's parties are in its run folder, and so in any backup of it.
+    await this.terms.run.save(round, after, { keep: keepRounds, allowed: megabytes && megabytes * 1e6 });
     return true;
+  }
+
+  /**
+   * The nearest state to one that is gone. If the party has gone beyond that round, it is the server that was set back,
+   * and nothing the party's staff could do would bring the state back. Otherwise they may have given the wrong folder.
+   */
+  async #standIn(round: number): Promise<RoundState> {
+    const { options, log } = this.party;
+    const { run, offer, budget } = this.terms;
+    const held = await run.savedRounds();
+    const isSetBack = !held.includes(round) && held.some((other) => other > round);
+    if (!isSetBack && !options.acceptStateLoss) {
+      throw new EntenteError(
+        'folder',
+        `The state that this party saved after round ${round} is missing or damaged in ${run.path}. Give the --state that it ran with. ` +
+          'If that is lost, or this is a backup of it, pass --accept-state-loss to go on with the optimizer, trainer state and personal layers of the nearest round that it has, or with new ones.',
+      );
+    }
+    const loss = `${isSetBack ? 'The server has gone back, and this' : 'This'} party has no state for round ${round}`;
+    const fields = { event: 'state_lost', run: offer.runId, round };
+    const nearestFirst = (a: number, b: number): number => Math.abs(a - round) - Math.abs(b - round) || a - b;
+    for (const other of held.filter((other) => other !== round).sort(nearestFirst)) {
+      const state = await run.load(other).catch(unlessDamage);
+      if (!state) continue;
+      budget?.checkPaid(other);
+      log.warn(
+        `${loss}, so it goes on from that of round ${other}. The result will differ from an unbroken run's.`,
+        fields,
+      );
+      const { tensors, values } = withoutSteering(state.extra);
+      // What compression still owes, and this party's part of a shared mean, are true only of their own round.
+      const kept = Object.fromEntries(Object.entries(values).filter(([key]) => key !== SHARED.tally));
+      return { ...state, residual: NEW_STATE.residual, extra: { tensors, values: kept } };
+    }
+    log.warn(`${loss}, so it goes on with a new optimizer, trainer state and personal layers.`, fields);
+    return NEW_STATE;
   }
 }
 

@@ -1,6 +1,9 @@
-import { EntenteError, formatMeasures, jsonDigest, tensorsDigest, type Measures, type wire } from '#core';
+import { EntenteError, formatMeasures, jsonDigest, tensorsDigest, type Measures, type Tensors, type wire } from '#core';
 import { NO_STEERING, withoutSteering, type Steering, type TrainRequest, type TrainResult } from '#trainers';
 import { chargeFor } from '../privacy/charge.js';
+import type { Retake } from '../secure/contribution.js';
+import { roundSum } from '../secure/survivors.js';
+import { shiftedWeights } from './blinding.js';
 import type { Party } from './party.js';
 import type { Finding, Work } from './reply.js';
 import type { StateStore } from './round-states.js';
@@ -19,8 +22,14 @@ export interface RoundWork {
   readonly signal: AbortSignal;
 }
 
+/** What makes a retaken round's result differ: other weights to start from or, under privacy, other noise. */
+interface Blinding {
+  readonly start?: Tensors;
+  readonly take?: number;
+}
+
 /** Trains, and saves the party's state before anything can announce it. */
-export async function train(task: wire.TrainTask, context: RoundWork): Promise<Finding> {
+export async function train(task: wire.TrainTask, context: RoundWork, blinding: Blinding = {}): Promise<Finding> {
   const { party, terms, workbench, states, work, signal } = context;
   const { job, offer, budget } = terms;
   const { round, steering: steered = NO_STEERING } = task;
@@ -32,7 +41,7 @@ export async function train(task: wire.TrainTask, context: RoundWork): Promise<F
   const feed = await party.tracking.feedOf(party.name, terms);
   const request: TrainRequest = {
     round,
-    weights: new Map([...work.weights, ...before.personal]),
+    weights: new Map([...(blinding.start ?? work.weights), ...before.personal]),
     optimizerState: before.optimizerState,
     state,
     received: work.extra,
@@ -44,7 +53,7 @@ export async function train(task: wire.TrainTask, context: RoundWork): Promise<F
   };
   let digest: string | undefined;
   const model = (): string => (digest ??= tensorsDigest(work.weights));
-  const charge = budget && chargeFor(budget, { round, model: model() }, context);
+  const charge = budget && chargeFor(budget, { ...task, model: model(), take: blinding.take }, context);
   const result = await workbench.trainer.train({ ...request, steered }, charge).catch((error: unknown) => {
     throw error instanceof EntenteError && error.code === 'diverged' ? new SitOut(error.code, error.message) : error;
   });
@@ -64,20 +73,27 @@ export async function train(task: wire.TrainTask, context: RoundWork): Promise<F
   const fields = { event: 'round', round, rounds: job.rounds, loss: result.loss, measures, ...budget?.spent() };
   const results = formatMeasures({ 'own loss': result.loss, ...measures });
   party.log.info(`Round ${round}/${job.rounds}: ${results}${budget ? `; ${budget.describe()}` : ''}`, fields);
-  return {
+  const blinded = async ({ take, repeats }: Retake): Promise<Finding> => {
+    if (!budget) return train(task, context, { start: shiftedWeights(workbench.model, work.weights, tensors) });
+    // A result that has changed has new noise already.
+    return repeats ? train(task, context, { take }) : finding;
+  };
+  const finding: Finding = {
     own,
     plain: () => ({ tensors, details: { $case: 'trained', value: { rows, loss, measures, savedState } } }),
     masked: () => ({
-      sum: `round ${round}`,
+      sum: roundSum(round),
       given: digestOfTask(context, { round, model: model(), steered }),
       measureNames: Object.keys(measures).sort(),
       savedState,
+      blinded,
       terms: (names) => {
         const means = [loss, ...names.map((name) => measures[name]!)];
         return updateTerms(workbench, { tensors, base: work.weights, share, means });
       },
     }),
   };
+  return finding;
 }
 
 /** What the server may hear of a round beside its tensors. Under privacy the place of the loss stays empty, at 0. */

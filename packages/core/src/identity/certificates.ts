@@ -104,3 +104,8 @@ export async function issueCertificate(authority: Authority, subject: Subject): 
 export function expiryOf(certificate: X509Certificate): number {
   return Date.parse(certificate.validTo);
 }
+
+/** Whether a certificate is valid now. Ours start a day early and are renewed half-way, which allows for wrong clocks. */
+export function isCurrent(certificate: X509Certificate): boolean {
+  return Date.parse(certificate.validFrom) <= Date.now() && Date.now() <= expiryOf(certificate);
+}

@@ -22,6 +22,10 @@ export interface TrainedRound {
   readonly diverged?: readonly string[] | undefined;
   /** How many of those that counted have callbacks that voted to stop. */
   readonly stopVotes?: number | undefined;
+  /** Set if the round had been summed before, and could not be repeated as it was. */
+  readonly retaken?: true | undefined;
+  /** Why nobody trained in this round, which leaves the model as it was. */
+  readonly leftOut?: string | undefined;
 }
 
 type Place = Pick<Checkpoint, 'runId' | 'round' | 'meta'>;
@@ -35,14 +39,16 @@ const notesSchema = z.object({
   own: z.array(z.tuple([z.string(), measures])),
   diverged: z.array(z.string()).optional(),
   stop_votes: z.number().optional(),
+  retaken: z.literal(true).optional(),
+  leftOut: z.string().optional(),
 });
 
 /**
- * Keeps a merged round while the parties validate it. A secure sum can be repeated only with the same parties, so
- * without this a party that was lost during validation could never be done without.
+ * Keeps a merged round while the parties validate it. A secure sum can be repeated as it was only with the same parties,
+ * so without this a party that was lost during validation would cost the round's exact result.
  */
 export async function holdRound(folder: string, place: Place, trained: TrainedRound): Promise<void> {
-  const { weights, extra, loss, savedState, own, diverged, stopVotes } = trained;
+  const { weights, extra, loss, savedState, own, diverged, stopVotes, retaken, leftOut } = trained;
   await writeCheckpoint(join(folder, FILE), {
     ...place,
     weights,
@@ -59,6 +65,8 @@ export async function holdRound(folder: string, place: Place, trained: TrainedRo
       own: [...own],
       diverged,
       stop_votes: stopVotes,
+      retaken,
+      leftOut,
     },
   });
 }

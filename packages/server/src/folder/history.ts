@@ -29,6 +29,10 @@ export const roundRecord = z.object({
   callbacks: z.array(callbackAction).optional(),
   stop_votes: z.number().optional(),
   stop_reason: z.string().optional(),
+  /** The round had been summed before, and could not be repeated as it was. */
+  retaken: z.literal(true).optional(),
+  /** Why nobody trained in it. */
+  left_out: z.string().optional(),
 });
 
 /**

@@ -20,6 +20,8 @@ const progressSchema = z.object({
   recent: z.array(scoredRound),
   earlier_best: z.int(),
   states: z.array(z.tuple([z.string(), partyStates])),
+  /** Under privacy, in how many rounds each party has counted. */
+  counted: z.array(z.tuple([z.string(), z.int()])).optional(),
   /** The job's `strategy`, as canonical JSON. A warm start keeps the strategy's state if it is the same. */
   strategy: z.string(),
   diagnostics: runDiagnostics.optional(),
@@ -64,7 +66,14 @@ export function advance(
     return roundsToKeep(next).length > 0 ? [[party, next]] : [];
   });
   const diagnostics = advanceDiagnostics(before?.diagnostics, round.diagnostics, best === candidate);
-  return { record, best, recent, earlier_best: before?.best.round ?? 0, states, strategy, diagnostics };
+  const counted = plan.job.privacy && countedAfter(before, record);
+  return { record, best, recent, earlier_best: before?.best.round ?? 0, states, counted, strategy, diagnostics };
+}
+
+function countedAfter(before: Progress | undefined, { parties }: RoundRecord): Progress['counted'] {
+  const counts = new Map(before?.counted);
+  for (const party of parties) counts.set(party, (counts.get(party) ?? 0) + 1);
+  return [...counts];
 }
 
 export function roundsToKeep({ last, best, earlier }: PartyStates): number[] {

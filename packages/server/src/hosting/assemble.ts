@@ -48,7 +48,9 @@ export async function assemble(options: ServerOptions, hosting: Hosting, cleanup
   const tracking = await Tracking.open({ ...options, trackers, folder: options.out }, outerLog);
   const { validate: path, format, device, threads, showSamples } = options;
   const validation =
-    path === undefined ? undefined : await ServerValidation.open(plan, { path, format, device, threads, showSamples }, outerLog);
+    path === undefined
+      ? undefined
+      : await ServerValidation.open(plan, { path, format, device, threads, showSamples }, outerLog);
   cleanup.add(() => validation?.close());
   const origin =
     'search' in plan
@@ -96,7 +98,8 @@ export async function assemble(options: ServerOptions, hosting: Hosting, cleanup
     return { ...terms, schema: schema && encodeSchema(schema), started: run.schema !== undefined };
   };
   const lobby = new Lobby({ roster: attendance.roster, agreement, schema, offer, dispatcher, log });
-  const context = { plan, attendance, lobby, dispatcher, folder, tracking, audit, log };
+  const revocations = { current: (): readonly string[] => [] };
+  const context = { plan, attendance, lobby, dispatcher, folder, tracking, audit, revocations, log };
   const inputs = { agreement, validation, inJob, deliverToAll: simulated };
   const run: Course = 'plan' in origin ? new Search(context, inputs, origin) : new Run(context, inputs, origin);
   await recorded(() => tracking.follow(folder));

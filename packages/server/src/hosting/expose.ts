@@ -63,6 +63,7 @@ export async function expose(
   });
   cleanup.add(() => listener.close());
   audit.signWith(listener.credentials);
+  context.revocations.current = () => listener.revokedKeys(plan.job.parties);
   const { address, invites } = listener;
   const secured = options.security?.insecure ? 'without TLS' : 'with mutual TLS';
   log.info(`Listening on ${address} ${secured}, for the job ${digest}.`, {

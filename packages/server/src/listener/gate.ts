@@ -25,6 +25,8 @@ export interface Gate {
   readonly credentials?: Credentials | undefined;
   /** The invite files of the parties that have yet to enrol. */
   readonly invites: ReadonlyMap<string, string>;
+  /** The fingerprints of these parties' revoked and replaced keys. Whoever is connected with one is sent away first. */
+  revokedKeys(parties: readonly string[]): string[];
   /** Takes a new connection, from which nothing has been read. */
   admit(socket: Socket): void;
   /** Takes no more calls, and closes each connection when its last call ends. */
@@ -52,6 +54,7 @@ export function insecureGate(host: Host, operation: Operation, pass: string | un
   operation.addReflection(endpoint.grpc);
   return {
     invites: new Map(),
+    revokedKeys: () => [],
     admit(socket) {
       strangers.add(socket);
       endpoint.serve(socket);

@@ -32,6 +32,7 @@ export interface Listener {
   readonly invites: ReadonlyMap<string, string>;
   /** The server's own. Absent without TLS. */
   readonly credentials: Credentials | undefined;
+  readonly revokedKeys: Gate['revokedKeys'];
   /** Reports NOT_SERVING, gives calls two seconds to end, and cuts the rest. */
   close(): Promise<void>;
 }
@@ -76,5 +77,11 @@ export async function listen(options: ListenOptions): Promise<Listener> {
     clearTimeout(grace);
   };
   const { invites, credentials } = gate;
-  return { address: formatAddress(listening), invites, credentials, close: () => (closing ??= close(gate)) };
+  return {
+    address: formatAddress(listening),
+    invites,
+    credentials,
+    revokedKeys: (names) => gate.revokedKeys(names),
+    close: () => (closing ??= close(gate)),
+  };
 }

@@ -102,6 +102,19 @@ export class SecureGate implements Gate {
     return this.federation.invites;
   }
 
+  revokedKeys(parties: readonly string[]): string[] {
+    return parties.flatMap((party) => {
+      try {
+        const keys = Object.keys(this.federation.register.read(party)?.former_keys ?? {});
+        if (keys.length > 0) this.#dismissVoid(party);
+        return keys;
+      } catch (error) {
+        this.#fault(error);
+        return [];
+      }
+    });
+  }
+
   admit(socket: Socket): void {
     this.#guests.arrive(socket);
     socket.once('data', (first: Buffer) => {

@@ -15,6 +15,8 @@ export interface RunContext {
   readonly folder: RunFolder;
   readonly tracking: Tracking;
   readonly audit: AuditLog;
+  /** The fingerprints of the keys that are void. The listener fills this in, and without TLS there are none. */
+  readonly revocations: { current: () => readonly string[] };
   /** Writes to the run's log and to its audit log as well. */
   readonly log: Logger;
 }

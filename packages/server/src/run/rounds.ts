@@ -100,6 +100,8 @@ async function closeRound(
     measures: finiteOnly(measures),
     privacy: privacyOf(plan.job, trained.own, folder.progress?.record),
     by_party: plan.job.party_measures ? byParty(trained.own, own) : undefined,
+    retaken: trained.retaken,
+    left_out: trained.leftOut,
     ...steered.record,
     ...(await annotate?.(round, trained)),
   };
@@ -165,12 +167,12 @@ function finiteOnly(measures: Measures | undefined): Measures | undefined {
   return entries.length > 0 ? Object.fromEntries(entries) : undefined;
 }
 
-function describe({ train_loss: loss, validation, measures, privacy }: RoundRecord): string {
+function describe({ train_loss: loss, validation, measures, privacy, left_out: leftOut }: RoundRecord): string {
   const headline = Object.entries(validation ?? {}).filter(([name]) =>
     ['loss', 'accuracy', 'auc', 'rmse', 'iou'].includes(name),
   );
   const spent = privacy?.epsilon === undefined ? 'trained with privacy' : `epsilon ${formatEpsilon(privacy.epsilon)}`;
-  const lead = privacy ? spent : formatMeasures({ 'train loss': loss });
+  const lead = leftOut ? 'left out' : privacy ? spent : formatMeasures({ 'train loss': loss });
   const training = measures ? `${lead}, ${formatMeasures(measures)}` : lead;
   return validation ? `${training}; validation ${formatMeasures(Object.fromEntries(headline))}` : training;
 }

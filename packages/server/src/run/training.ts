@@ -15,7 +15,7 @@ import {
 } from '#core';
 import { liesIn, reachOf, STEERING_TALLY, tensorsOf, type Model, type Reach, type Steering } from '#trainers';
 import type { Answer, Question } from '../coordination/dispatcher.js';
-import { trainingFault } from '../coordination/faults.js';
+import { QuorumError, trainingFault } from '../coordination/faults.js';
 import type { Rules } from '../coordination/rules.js';
 import type { Assignment } from '../coordination/session.js';
 import type { TrainedRound } from '../folder/held-round.js';
@@ -73,6 +73,7 @@ export class Training {
       random: random.derive(...use),
     });
     const states = new Map(folder.progress?.states);
+    const counted = new Map(folder.progress?.counted);
     const layout = new UpdateLayout(this.#model.withFrozen(steering.frozen), this.#extras, plan.job.compression);
     const back = { layout, frozen: tensorsOf(this.#model, steering.frozen) };
     const diverged = new Set<string>();
@@ -86,6 +87,7 @@ export class Training {
         round: number,
         stateRound: held.last,
         keepRounds: roundsToKeep(held),
+        countedRounds: counted.get(party),
         steering: { ...steering, frozen: [...steering.frozen] },
       };
       return {
@@ -115,9 +117,21 @@ export class Training {
       if (code === 'diverged') diverged.add(party);
     };
     const question = { ...this.#choose(round('choose')), label: `Round ${number}`, assign, onSitOut };
-    return plan.job.secure_aggregation
+    const collecting = plan.job.secure_aggregation
       ? this.#collectSum(question, { layout, base: weights }, conclude)
       : this.#collectEach(question, { ...back, weightsOf }, conclude);
+    return collecting.catch((error: unknown) => this.#leaveOutIfSpent(number, { weights, extra }, error));
+  }
+
+  /** A party sits out as `stopped` once rounds that it had to train twice have used up the job's epsilon. */
+  #leaveOutIfSpent(round: number, state: GlobalState, error: unknown): TrainedRound {
+    const { plan, log } = this.context;
+    const rejections = plan.job.privacy && error instanceof QuorumError ? error.rejections : [];
+    const parties = rejections.filter(({ code }) => code === 'stopped').map(({ party }) => party);
+    if (parties.length === 0) throw error;
+    const leftOut = `rounds that were trained twice have used up the job's privacy.epsilon at ${listOf(parties)}`;
+    log.warn(`Round ${round} is left out, and the model stays as it is: ${leftOut}.`, { event: 'left_out', round });
+    return { ...state, loss: NaN, measures: {}, savedState: new Map(), own: new Map(), leftOut };
   }
 
   async #collectSum(
@@ -127,7 +141,8 @@ export class Training {
   ): Promise<TrainedRound> {
     const sum = await sumSecurely(this.context, { question, segments: (names) => updateSegments(layout, names) });
     if (!sum) throw this.#pluginFault('must choose at least two parties under secure aggregation');
-    return conclude(new SummedUpdates(sum, layout, { base, weighted: this.context.plan.weighted }), sum.contributors);
+    const updates = new SummedUpdates(sum, layout, { base, weighted: this.context.plan.weighted });
+    return { ...(await conclude(updates, sum.contributors)), retaken: sum.retaken || undefined };
   }
 
   #collectEach(

@@ -16,6 +16,7 @@ export interface AttemptPlan {
   readonly segments: readonly Segment[];
   /** The fewest parties whose shares unmask the sum. */
   readonly threshold: number;
+  readonly revokedKeys: readonly string[];
   /** The fewest contributions that the sum may have. */
   readonly quorum: number;
 }
@@ -33,7 +34,7 @@ export async function runAttempt(
   const sealed = await askForItems(dispatcher, plan, {
     parties: advertisers,
     quorum,
-    stage: { $case: 'share', value: { adverts: [...adverts], threshold } },
+    stage: { $case: 'share', value: { adverts: [...adverts], threshold, revokedKeys: [...plan.revokedKeys] } },
     about: (party) => advertisers.filter((peer) => peer !== party),
   });
   const sharers = [...sealed.keys()];

@@ -180,9 +180,13 @@ export interface TrainTask {
   round: number;
   /** The round whose saved state the party starts from; 0 for none. */
   stateRound: number;
-  /** The rounds whose state may still be asked for. The party can delete the others. */
+  /** The rounds whose state may still be asked for. The others are needed only if the run is set back to a backup. */
   keepRounds: number[];
-  steering: Steering | undefined;
+  steering:
+    | Steering
+    | undefined;
+  /** Under privacy, in how many earlier rounds the party has counted. It shows a ledger that was set back. */
+  countedRounds?: number | undefined;
 }
 
 /** What the server's callbacks ask of a round. A party refuses what the callbacks that the job lists could not ask. */
@@ -1515,7 +1519,7 @@ export const PrepareTask: MessageFns<PrepareTask> = {
 };
 
 function createBaseTrainTask(): TrainTask {
-  return { round: 0, stateRound: 0, keepRounds: [], steering: undefined };
+  return { round: 0, stateRound: 0, keepRounds: [], steering: undefined, countedRounds: undefined };
 }
 
 export const TrainTask: MessageFns<TrainTask> = {
@@ -1535,6 +1539,9 @@ export const TrainTask: MessageFns<TrainTask> = {
     }
     if (message.steering !== undefined) {
       Steering.encode(message.steering, writer.uint32(66).fork()).join();
+    }
+    if (message.countedRounds !== undefined) {
+      writer.uint32(72).uint32(message.countedRounds);
     }
     return writer;
   },
@@ -1592,6 +1599,14 @@ export const TrainTask: MessageFns<TrainTask> = {
             }
 
             message.steering = Steering.decode(reader, reader.uint32());
+            continue;
+          }
+          case 9: {
+            if (tag !== 72) {
+              break;
+            }
+
+            message.countedRounds = reader.uint32();
             continue;
           }
         }

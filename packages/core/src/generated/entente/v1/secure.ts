@@ -12,6 +12,8 @@ export interface Masking {
   work: string;
   /** How many contributions the sum must have room for. */
   mostParties: number;
+  /** 0, unless the sum may have been unmasked before and cannot be repeated as it was. Each retake has a higher number. */
+  take: number;
 }
 
 /** A party's X25519 public keys for one attempt. */
@@ -28,11 +30,19 @@ export interface Advertised {
   advert:
     | Advert
     | undefined;
-  /** The survivors that the party has confirmed for this sum in an earlier attempt. It takes part with no others. */
+  /** The survivors over which the party has helped to unmask this sum before. In that take it sums with no others. */
   survivors: string[];
   /** The trainer's own measures, without their values. */
   measureNames: string[];
   savedState: boolean;
+  /** The take that `survivors` belong to. */
+  take: number;
+  /** Whether its result differs from one that it has masked for this take. */
+  changed: boolean;
+  /** Whether it would take part in a retake. */
+  retakes: boolean;
+  /** Whether it has gone on to other sums since, as when the run folder comes from a backup. */
+  ahead: boolean;
 }
 
 /** Bytes for, from or about one party. */
@@ -48,7 +58,10 @@ export interface Items {
 /** Answered with each peer's sealed shares of this party's mask key and of its own mask's seed. */
 export interface ShareTask {
   adverts: Advert[];
+  /** The party works it out from its job, and takes no lower one. */
   threshold: number;
+  /** The fingerprints of the federation's revoked and replaced keys. A party remembers each for good. */
+  revokedKeys: string[];
 }
 
 /** Answered with the masked contribution, as the tensor "masked". */
@@ -59,12 +72,15 @@ export interface MaskTask {
   measureNames: string[];
 }
 
-/** Answered with the party's signature of the list, once it has saved it. */
+/** Answered with the party's signature of the list. */
 export interface ConfirmTask {
   survivors: string[];
 }
 
-/** Answered with one share for each peer: of its seed if it is a survivor, and of its mask key if not. */
+/**
+ * Answered, once the party has saved the list, with one share for each peer: of its seed if it is a survivor, and of
+ * its mask key if not.
+ */
 export interface UnmaskTask {
   signatures: Item[];
 }
@@ -80,7 +96,7 @@ export interface SecureTask {
 }
 
 function createBaseMasking(): Masking {
-  return { attempt: "", work: "", mostParties: 0 };
+  return { attempt: "", work: "", mostParties: 0, take: 0 };
 }
 
 export const Masking: MessageFns<Masking> = {
@@ -93,6 +109,9 @@ export const Masking: MessageFns<Masking> = {
     }
     if (message.mostParties !== 0) {
       writer.uint32(24).uint32(message.mostParties);
+    }
+    if (message.take !== 0) {
+      writer.uint32(32).uint32(message.take);
     }
     return writer;
   },
@@ -132,6 +151,14 @@ export const Masking: MessageFns<Masking> = {
             }
 
             message.mostParties = reader.uint32();
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.take = reader.uint32();
             continue;
           }
         }
@@ -244,7 +271,16 @@ export const Advert: MessageFns<Advert> = {
 };
 
 function createBaseAdvertised(): Advertised {
-  return { advert: undefined, survivors: [], measureNames: [], savedState: false };
+  return {
+    advert: undefined,
+    survivors: [],
+    measureNames: [],
+    savedState: false,
+    take: 0,
+    changed: false,
+    retakes: false,
+    ahead: false,
+  };
 }
 
 export const Advertised: MessageFns<Advertised> = {
@@ -260,6 +296,18 @@ export const Advertised: MessageFns<Advertised> = {
     }
     if (message.savedState !== false) {
       writer.uint32(32).bool(message.savedState);
+    }
+    if (message.take !== 0) {
+      writer.uint32(40).uint32(message.take);
+    }
+    if (message.changed !== false) {
+      writer.uint32(48).bool(message.changed);
+    }
+    if (message.retakes !== false) {
+      writer.uint32(56).bool(message.retakes);
+    }
+    if (message.ahead !== false) {
+      writer.uint32(64).bool(message.ahead);
     }
     return writer;
   },
@@ -307,6 +355,38 @@ export const Advertised: MessageFns<Advertised> = {
             }
 
             message.savedState = reader.bool();
+            continue;
+          }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.take = reader.uint32();
+            continue;
+          }
+          case 6: {
+            if (tag !== 48) {
+              break;
+            }
+
+            message.changed = reader.bool();
+            continue;
+          }
+          case 7: {
+            if (tag !== 56) {
+              break;
+            }
+
+            message.retakes = reader.bool();
+            continue;
+          }
+          case 8: {
+            if (tag !== 64) {
+              break;
+            }
+
+            message.ahead = reader.bool();
             continue;
           }
         }
@@ -426,7 +506,7 @@ export const Items: MessageFns<Items> = {
 };
 
 function createBaseShareTask(): ShareTask {
-  return { adverts: [], threshold: 0 };
+  return { adverts: [], threshold: 0, revokedKeys: [] };
 }
 
 export const ShareTask: MessageFns<ShareTask> = {
@@ -436,6 +516,9 @@ export const ShareTask: MessageFns<ShareTask> = {
     }
     if (message.threshold !== 0) {
       writer.uint32(16).uint32(message.threshold);
+    }
+    for (const v of message.revokedKeys) {
+      writer.uint32(26).string(v!);
     }
     return writer;
   },
@@ -467,6 +550,14 @@ export const ShareTask: MessageFns<ShareTask> = {
             }
 
             message.threshold = reader.uint32();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.revokedKeys.push(reader.string());
             continue;
           }
         }
