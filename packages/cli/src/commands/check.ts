@@ -7,6 +7,7 @@ import { checkPartySettings, planAny, readWarmStart, searchAsOffered } from '#se
 import {
   checkPartyJob,
   createRegistry,
+  fitsOnnx,
   rehearse,
   type DataSummary,
   type Rehearsal,
@@ -71,6 +72,9 @@ export async function run(
     report ?? layerTable(rehearsal.model),
     rehearsal.heldOut !== undefined &&
       `validation.share holds ${counted(rehearsal.heldOut, 'row')} out of training, unless the party has --validate.`,
+    !fitsOnnx(rehearsal.model) &&
+      'The model is too large for one ONNX file, so the run will have no exports. It can be exported as safetensors.',
+    guaranteeOf(rehearsal),
     describeConsent(policy, offered, rehearsal),
     `The data fits the job${options.policy === undefined ? '' : ', and the policy allows it'}. Nothing was sent anywhere.`,
   );
@@ -112,6 +116,12 @@ function columnTable(columns: DataSummary['columns'], description: DataDescripti
   const note = `\nThe server is told neither the type nor the sums of ${listOf(sparse)}, where too few cells are filled.`;
   const header = ['Column', 'Type', 'Missing', 'Categories that the server is told'];
   return rows.length > 0 && aligned([header, ...rows]) + (sparse.length > 0 ? note : '');
+}
+
+function guaranteeOf({ protection }: Rehearsal): string | false {
+  if (!protection) return false;
+  const { count, unit, delta } = protection;
+  return `Differential privacy protects each of ${counted(count, unit, unit === 'row' ? 'rows' : 'people')}, at delta ${delta}.`;
 }
 
 /** In a job's digest, `digest` stands for the path. */

@@ -9,7 +9,15 @@ import { unguarded } from '../data/guard.js';
 import { holdOut } from '../data/hold-out.js';
 import { checkDataset, openData } from '../data/open.js';
 import { dumpedTensors } from '../debug/probe.js';
-import { checkDefines, labelUse, Model, parseTrainer, Runtime } from '../engine/internal.js';
+import {
+  checkDefines,
+  labelUse,
+  Model,
+  parseTrainer,
+  protectionOf,
+  Runtime,
+  type Protection,
+} from '../engine/internal.js';
 import { parseNet } from '../engine/net/define.js';
 import { survey } from '../engine/net/survey.js';
 
@@ -31,6 +39,8 @@ export interface Rehearsal {
   readonly absentClasses: number;
   /** How many rows the job's `validation.share` sets aside. */
   readonly heldOut: number | undefined;
+  /** Set if the job has a `privacy` section. */
+  readonly protection: Protection | undefined;
 }
 
 /** Checks all that a party can about a job before it reads any data. */
@@ -71,14 +81,21 @@ export async function rehearse(job: Job, options: RehearsalOptions): Promise<Reh
   if (start) model.warmWeights(start.weights, new Random(job.seed));
 
   const [data, validation] = [await train.encode(model.schema), await held?.encode(model.schema)];
+  const protection = job.privacy && protectionOf(job, train);
   const runtime = await Runtime.open();
   try {
     const setup = { job: jobForParty(job, party), model, data, validation, runtime, registry, party, log };
-    await (await openSteeredTrainer({ ...setup, rehearsal: true })).close();
+    await (await openSteeredTrainer({ ...setup, protection, rehearsal: true })).close();
   } finally {
     await runtime.close();
   }
-  return { source, model, absentClasses: model.schema.classes.length - classes.length, heldOut: held?.rows };
+  return {
+    source,
+    model,
+    absentClasses: model.schema.classes.length - classes.length,
+    protection,
+    heldOut: held?.rows,
+  };
 }
 
 /** `classes`, and stand-ins for other parties' up to `count`. */
