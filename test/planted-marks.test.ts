@@ -54,7 +54,7 @@ const SEARCH = { method: 'grid', space: { 'optimizer.lr': [0.01, 0.1] } };
 const KINDS = {
   'masked training': {},
   'unmasked training': { secure_aggregation: false, party_measures: true },
-  'an evaluation': { rounds: 0 },
+  'an evaluation': { rounds: 0, dataset: { ...JOB.dataset, scale: 'none' } },
   'a search': { search: { ...SEARCH, mode: 'federated' } },
   'a hopping search': { search: SEARCH, secure_aggregation: false },
   'differential privacy': { privacy: { noise_multiplier: 2, public_scaling: true }, validation: undefined },

@@ -30,7 +30,9 @@ export function rulesOf({ smallestCell: cell = SMALLEST_CELL, ...limits }: Categ
 /** The values of a column that the party may name. */
 export function nameable(tally: Tally, { namingCell, mostValues }: Rules): string[] {
   if (tally.size > mostValues) return [];
-  return [...tally.keys()].filter((value) => tally.get(value)! >= namingCell && [...value].length <= LONGEST_VALUE);
+  return [...tally.keys()].filter(
+    (value) => tally.get(value)! >= namingCell && Array.from(value).length <= LONGEST_VALUE,
+  );
 }
 
 /** How many distinct values a column has, and how many rows or people have them. */
