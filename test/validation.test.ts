@@ -225,15 +225,21 @@ describe('dataset.group', () => {
 
   test('counts people, not rows: a party with too few tells nothing of them, and the run goes on', async () => {
     const nameless = patients(0, 20).map((line) => line.replace(/^.*?,/, ''));
-    const site = siteWith({ many: patients(0, 20), nine: patients(20, 29), ten: patients(30, 40), nameless });
-    const files = { a: ['many', 'ten'], b: ['many', 'ten'], c: ['nine', 'nine'], d: ['many', 'nameless'] };
+    const site = siteWith({
+      many: patients(0, 20),
+      nine: patients(20, 29),
+      ten: patients(30, 40),
+      others: patients(40, 49),
+      nameless,
+    });
+    const files = { a: ['many', 'ten'], b: ['many', 'ten'], c: ['nine', 'others'], d: ['many', 'nameless'] };
     const server = await site.serve({ ...GROUPED, parties: Object.keys(files), party_measures: true });
     const [, , c, d] = Object.entries(files).map(([name, [data, validate]]) =>
       site.party(name, { data: site.fileOf(data), validate: site.fileOf(validate), policy: { party_measures: true } }),
     );
     const { last } = await server.finished;
     expect([last.parties, last.validation.rows]).toEqual([['a', 'b', 'c', 'd'], 140]);
-    expect(last.by_party.c.validation).toBeUndefined();
+    expect(Object.keys(last.by_party)).toEqual(['a', 'b', 'd']);
     expect(last.by_party.d.validation).toBeUndefined();
     expect(server.log.text()).toMatch(/lacks the rows of c and d, .*fewer than its smallest cell/);
     expect(c.log.text()).toMatch(/tells nothing .* validates on 9 people, and its smallest cell is 10/);
