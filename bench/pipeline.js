@@ -90,7 +90,7 @@ function measure(net, { cut, batch = net.batch }) {
       loss: { loss_fn: 'CrossEntropyLoss' },
       optimizer: { optimizer: 'SGD', lr: 0.01, momentum: 0.9 },
       trainer: { ...staged, batch_size: batch },
-      dataset: { name: 'array' },
+      dataset: { name: 'array', classes: [...Array(10).keys()] },
       secure_aggregation: false,
     };
     writeFileSync(at('job.json'), JSON.stringify(job));

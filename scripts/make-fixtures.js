@@ -28,7 +28,7 @@ const BASE = {
   loss: { loss_fn: 'CrossEntropyLoss' },
   optimizer: { optimizer: 'Adam', lr: 0.05 },
   trainer: { batch_size: 8 },
-  dataset: { label: 'kind' },
+  dataset: { label: 'kind', classes: ['x', 'y', 'z'], categories: { soil: ['dry', 'wet'] } },
 };
 const JOBS = {
   run: {
