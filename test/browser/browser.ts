@@ -33,6 +33,15 @@ export async function visit(url, { also = [], ...options } = {}) {
     picture: (name) =>
       process.env.SCREENSHOTS &&
       page.screenshot({ path: join(process.env.SCREENSHOTS, `${name}.png`), fullPage: true }),
+    /** Checks that the page fits a phone too, and takes its picture at both widths. */
+    async fits(name) {
+      const before = page.viewportSize();
+      await page.picture(name);
+      await page.setViewportSize(PHONE.viewport);
+      await expect.poll(page.overflow).toBe(0);
+      await page.picture(`${name}-phone`);
+      await page.setViewportSize(before);
+    },
   });
 }
 

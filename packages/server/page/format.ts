@@ -1,4 +1,4 @@
-import type { Source } from './view.js';
+import type { Obstacle, Source } from './view.js';
 
 export const NONE = '–';
 
@@ -98,6 +98,12 @@ export const SOURCE_NAMES: Readonly<Record<Source, string>> = {
   validation: 'Validation',
   parties: 'Validation at the parties',
   average: 'Moving average',
+};
+
+export const OBSTACLE_NAMES: Readonly<Record<Obstacle['kind'], string>> = {
+  awaiting_approval: 'Awaiting approval',
+  declined: 'Declined',
+  refused: 'Refused',
 };
 
 export function capitalised(text: string): string {

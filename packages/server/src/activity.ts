@@ -4,6 +4,8 @@ import type { Receiver } from '#core';
 export const partyActivity = z.object({
   /** When the server last heard from the party, a heartbeat included. Absent if it never came. */
   last_contact: z.string().optional(),
+  /** Set once it has been admitted, by this server or an earlier one. A party that declines has only made contact. */
+  joined: z.boolean().optional(),
   /** When it was given the task that it has not answered yet. */
   busy_since: z.string().optional(),
   /** What its latest round took it: getting the model, training, and sending its update. */
@@ -62,12 +64,17 @@ export class Activity {
   /** Goes on from what the server before this one counted. Call it before any party connects. */
   restore(earlier: Traffic & { readonly parties: readonly (PartyActivity & { readonly name: string })[] }): void {
     this.#pastTraffic = withLine(earlier, undefined);
-    for (const { name, last_contact, round_seconds, ...traffic } of earlier.parties)
-      this.#accountOf(name).past = { last_contact, round_seconds, ...withLine(traffic, undefined) };
+    for (const { name, last_contact, joined, round_seconds, ...traffic } of earlier.parties)
+      this.#accountOf(name).past = { last_contact, joined, round_seconds, ...withLine(traffic, undefined) };
   }
 
   connected(party: string, line: Line): void {
     this.#accountOf(party).line = line;
+  }
+
+  joined(party: string): void {
+    const account = this.#accountOf(party);
+    account.past = { ...account.past, joined: true };
   }
 
   disconnected(party: string): void {
@@ -106,6 +113,7 @@ export class Activity {
     const { past, line, tasks } = this.#accountOf(party);
     return {
       last_contact: line ? new Date(line.heardAt).toISOString() : past.last_contact,
+      joined: past.joined,
       busy_since: tasks[0] && new Date(tasks[0].since).toISOString(),
       round_seconds: past.round_seconds,
       ...withLine(past, line),

@@ -1,9 +1,11 @@
 import { join } from 'node:path';
 import { z } from 'zod';
-import { canonicalJson, checkpointName, EntenteError, isLocked, JsonFormat, savedRounds } from '#core';
+import { canonicalJson, checkpointName, configurationFolder, EntenteError, isLocked, JsonFormat } from '#core';
+import { LEADERBOARD_FILE, leaderboardFile, savedRounds } from '#core';
 import { obstacle, partyActivity, type Activity } from './activity.js';
 import { MANIFEST_FILE, manifestFile, type Manifest, type ModelEntry } from './folder/manifest.js';
 import { roundRecord } from './folder/history.js';
+import { RUN_FILE, runFile, type RunFile } from './folder/run-file.js';
 import type { ServerContext } from './run/context.js';
 
 export const STATUS_FILE = 'status.json';
@@ -88,6 +90,19 @@ export interface RunStatus
   /** The newest model that counts. Paths are relative to the run folder. */
   readonly last_model?: Pick<ModelEntry, 'round' | 'checkpoint'> | undefined;
   readonly best_model?: Pick<ModelEntry, 'round' | 'checkpoint' | 'score'> | undefined;
+  /** Once the run has completed: the parties that the final model did not reach. */
+  readonly without_model?: readonly string[] | undefined;
+}
+
+/** `run` is that of the final model, which in a search is the winner's. Undefined before the handover. */
+export function withoutModel(
+  manifest: Manifest | null | undefined,
+  status: ServerStatus | null | undefined,
+  run: RunFile | null | undefined,
+): string[] | undefined {
+  if (manifest?.status !== 'completed' || !run?.delivered) return undefined;
+  const reached = new Set(run.delivered.parties);
+  return status?.parties.flatMap(({ name }) => (reached.has(name) ? [] : name));
 }
 
 /** How the run in a folder stands, whether or not its server is alive. */
@@ -102,6 +117,11 @@ export async function readStatus(folder: string): Promise<RunStatus> {
   const interrupted = status === 'running' && !alive && !isLocked(folder);
   // A killed server's checkpoints can be a moment ahead of its manifest and its status.
   const [round] = interrupted ? await savedRounds(folder) : [];
+  const server = await statusFile.read(join(folder, STATUS_FILE));
+  const winner = (await leaderboardFile.readIfSound(join(folder, LEADERBOARD_FILE)))?.summary.winner;
+  const run = await runFile.readIfSound(
+    join(folder, winner === undefined ? '' : configurationFolder(winner), RUN_FILE),
+  );
   return {
     run_id,
     model_name,
@@ -113,7 +133,8 @@ export async function readStatus(folder: string): Promise<RunStatus> {
     best_by,
     best_model: best && { round: best.round, checkpoint: best.checkpoint, score: best.score },
     last_model: last && { round: last.round, checkpoint: last.checkpoint },
-    ...(await statusFile.read(join(folder, STATUS_FILE))),
+    without_model: withoutModel(manifest, server, run),
+    ...server,
     ...(round !== undefined && { round, last_model: { round, checkpoint: checkpointName(round) } }),
   };
 }

@@ -78,6 +78,11 @@ function describe(run: RunStatus, search: Leaderboard | undefined): string {
     listOf(parties.filter((party) => party.connected === connected).map(({ name }) => name));
   const live = status === 'running';
   const unapproved = parties.flatMap(({ name, obstacle }) => (obstacle?.kind === 'awaiting_approval' ? name : []));
+  const causes = (kind: string): string =>
+    listOf(
+      parties.flatMap(({ name, obstacle }) => (obstacle?.kind === kind ? `${name} (${obstacle.reason ?? ''})` : [])),
+    );
+  const { without_model: lacking = [] } = run;
   const { last_model: newest, best_model: best, best_by: bestBy } = run;
   const score = typeof best?.score === 'number' ? `, with ${scoreName(bestBy)} ${formatMeasure(best.score)}` : '';
   const lines = {
@@ -97,6 +102,11 @@ function describe(run: RunStatus, search: Leaderboard | undefined): string {
     Connected: live && names(true),
     Absent: live && names(false),
     Approval: unapproved.length > 0 && `awaited at ${listOf(unapproved)}, from \`entente approve\` or a policy`,
+    Declined: causes('declined'),
+    Refused: causes('refused'),
+    Handover:
+      lacking.length > 0 &&
+      `the final model did not reach ${listOf(lacking)}. Run the same commands again, here and there.`,
     ...(search && searchStatus(search, live ? parties.flatMap(({ name, connected }) => (connected ? [] : name)) : [])),
     'Job digest': run.job_digest,
   };

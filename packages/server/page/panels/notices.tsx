@@ -1,13 +1,13 @@
-import type { ComponentChildren, VNode } from 'preact';
+import type { VNode } from 'preact';
 import type { Connection } from '../connection.js';
 import { moment, whole } from '../format.js';
-import { Icon } from '../ui/icons.js';
-import type { Tone } from '../ui/marks.js';
+import { Notice } from '../ui/notice.js';
 import type { Run, View } from '../view.js';
+import { PartyNotices } from './party-notices.js';
 
 /** What a visitor must know before trusting the rest. */
 export function Notices({ view, link, now }: Connection): VNode {
-  const { run, problems } = view;
+  const { run, progress, problems } = view;
   return (
     <div class="notices" aria-live="polite">
       {link === 'lost' && (
@@ -16,6 +16,7 @@ export function Notices({ view, link, now }: Connection): VNode {
         </Notice>
       )}
       {run && <Ending run={run} view={view} />}
+      {run && progress && <PartyNotices progress={progress} run={run} />}
       {link === 'closed' && (
         <Notice tone="quiet" title="The server has closed">
           To come back to this run, open <code>report.html</code> in its folder, or run{' '}
@@ -47,17 +48,5 @@ function Ending({ run: { status, reason }, view }: { run: Run; view: View }): VN
     <Notice tone={status === 'failed' ? 'bad' : 'warning'} title={title}>
       {cause} {kept}
     </Notice>
-  );
-}
-
-function Notice({ tone, title, children }: { tone: Tone; title: string; children: ComponentChildren }): VNode {
-  return (
-    <div class={`notice ${tone}`}>
-      <Icon name={tone === 'quiet' ? 'info' : 'alert'} />
-      <div>
-        <strong>{title}</strong>
-        <p>{children}</p>
-      </div>
-    </div>
   );
 }

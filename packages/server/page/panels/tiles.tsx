@@ -1,8 +1,18 @@
 import type { ComponentChildren, VNode } from 'preact';
 import type { Connection } from '../connection.js';
-import { bytes, epsilon, headline, measure, measureName, NONE, SOURCE_NAMES, whole } from '../format.js';
+import {
+  bytes,
+  epsilon,
+  headline,
+  measure,
+  measureName,
+  NONE,
+  OBSTACLE_NAMES,
+  SOURCE_NAMES,
+  whole,
+} from '../format.js';
 import { Meter } from '../ui/marks.js';
-import type { Curves, Privacy, Progress, Run, Search } from '../view.js';
+import type { Curves, Party, Privacy, Progress, Run, Search } from '../view.js';
 
 /** The few numbers that say how a run is doing. */
 export function Tiles({ view, run }: Connection & { run: Run }): VNode {
@@ -80,21 +90,40 @@ function SearchTiles({ search }: { search: Search }): VNode {
   );
 }
 
-function PartiesTile({ progress: { parties }, running }: { progress: Progress; running: boolean }): VNode {
-  const missing = parties.filter((party) => !(running ? party.connected : party.last_contact));
+function PartiesTile({
+  progress: { parties, withoutModel = [] },
+  running,
+}: {
+  progress: Progress;
+  running: boolean;
+}): VNode {
+  const missing = parties.filter((party) => !(running ? party.connected : party.joined && !party.obstacle));
+  const who = (names: readonly string[]): string => (names.length === 1 ? names[0]! : whole(names.length));
   const all = whole(parties.length);
   if (missing.length === 0) {
     return (
       <Tile name="Parties" value={all}>
-        All {running ? 'connected' : 'joined'}
+        {withoutModel.length > 0
+          ? `${who(withoutModel)} without the final model`
+          : running
+            ? 'All connected'
+            : 'All joined'}
       </Tile>
     );
   }
   return (
     <Tile name="Parties" value={`${whole(parties.length - missing.length)} of ${all}`}>
-      {missing.length === 1 ? missing[0]!.name : whole(missing.length)} {running ? 'not connected' : 'never joined'}
+      {who(missing.map(({ name }) => name))} {absence(missing, running)}
     </Tile>
   );
+}
+
+function absence(missing: readonly Party[], running: boolean): string {
+  const kinds = new Set(missing.map(({ obstacle }) => obstacle?.kind));
+  const [kind] = kinds;
+  if (kinds.size === 1 && kind) return OBSTACLE_NAMES[kind].toLowerCase();
+  if (running) return kinds.size === 1 && !kind ? 'not connected' : 'not taking part';
+  return missing.some(({ joined }) => joined) ? 'not taking part' : 'never joined';
 }
 
 function PrivacyTile({ epsilon: spent, epsilon_limit: limit, delta }: Privacy): VNode {

@@ -150,6 +150,7 @@ export class Lobby {
     const { dispatcher, log } = this.#options;
     if (this.#end) return;
     log.info(`${party} joined.`, { event: 'joined', party });
+    this.activity.joined(party);
     dispatcher.join(this.#sessions.get(party)!);
   }
 

@@ -3,8 +3,9 @@ import { configurationFolder, isLocked, LEADERBOARD_FILE, messageOf } from '#cor
 import { DIAGNOSTICS_FILE, diagnosticsFile } from '../folder/diagnostics.js';
 import { MANIFEST_FILE, manifestFile, RUN_FILES, type Manifest } from '../folder/manifest.js';
 import { NET_FILE, netFile } from '../folder/net-file.js';
+import { RUN_FILE, runFile } from '../folder/run-file.js';
 import { SAMPLES_FILE, samplesFile } from '../folder/samples-file.js';
-import { STATUS_FILE, statusFile, type ServerStatus } from '../status.js';
+import { STATUS_FILE, statusFile, withoutModel, type ServerStatus } from '../status.js';
 import { BASELINES_FILE, baselinesFile } from './baselines-file.js';
 import { cached } from './cached-file.js';
 import { downloadsOf } from './downloads.js';
@@ -24,6 +25,7 @@ export class RunReader {
   readonly #files = {
     manifest: cached(manifestFile),
     status: cached(statusFile),
+    run: cached(runFile),
     traits: cached({ read: readTraits }),
     baselines: cached(baselinesFile),
     net: cached(netFile),
@@ -67,9 +69,10 @@ export class RunReader {
     const model = search?.finished && search.winner !== undefined ? configurationFolder(search.winner) : '.';
     await tried(() => this.#history.catchUp());
     const samples = await stored(files.samples, model, SAMPLES_FILE);
+    const lacking = withoutModel(manifest, status, await stored(files.run, model, RUN_FILE));
     return {
       run: manifest && runOf(manifest, alive, traits),
-      progress: status && progressOf(status),
+      progress: status && { ...progressOf(status), withoutModel: lacking },
       history: this.#historyNow(),
       diagnostics: await stored(files.diagnostics, model, DIAGNOSTICS_FILE),
       samples: samples?.chosen ? samples : null,
@@ -107,6 +110,8 @@ function runOf(manifest: Manifest, alive: boolean, traits: readonly string[]): R
 }
 
 function progressOf(status: ServerStatus): Progress {
-  const { round, rounds, stage, waiting_for, parties, bytes_sent, bytes_received } = status;
+  const { round, rounds, stage, waiting_for, bytes_sent, bytes_received } = status;
+  // In a folder of 0.1.0 only the traffic tells.
+  const parties = status.parties.map((party) => ({ ...party, joined: party.joined ?? party.bytes_sent > 0 }));
   return { round, rounds, stage, waiting_for, parties, bytes_sent, bytes_received };
 }

@@ -51,9 +51,18 @@ export interface Run {
   readonly best?: { readonly round: number; readonly score: number | null; readonly measure: string } | undefined;
 }
 
+/** Why a party that came has not joined. `declined`: its own doing. `refused`: the server's. */
+export interface Obstacle {
+  readonly kind: 'awaiting_approval' | 'declined' | 'refused';
+  readonly reason?: string | undefined;
+}
+
 export interface Party {
   readonly name: string;
   readonly connected: boolean;
+  /** At any time in the run. */
+  readonly joined: boolean;
+  readonly obstacle?: Obstacle | undefined;
   readonly last_contact?: string | undefined;
   readonly busy_since?: string | undefined;
   readonly round_seconds?: number | undefined;
@@ -67,6 +76,8 @@ export interface Progress {
   readonly stage?: string | undefined;
   readonly waiting_for: readonly string[];
   readonly parties: readonly Party[];
+  /** Once the run has completed: those that the final model did not reach. */
+  readonly withoutModel?: readonly string[] | undefined;
   readonly bytes_sent: number;
   readonly bytes_received: number;
 }
