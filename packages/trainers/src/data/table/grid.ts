@@ -18,6 +18,16 @@ export interface Row {
 /** Returns false to stop reading. */
 export type Visit = (row: Row) => boolean;
 
+/** What a file says of a column, besides its name and its cells. */
+export interface ColumnTraits {
+  /** It names the rows, as pandas' index does. */
+  readonly index?: boolean;
+  /** Its values are categories, even if they are numbers. */
+  readonly category?: boolean;
+  /** The list or struct that it is a part of. */
+  readonly parent?: string;
+}
+
 /** A table file of any format, as rows of cells. */
 export interface Grid {
   /** Such as "UTF-8 text, separated by commas". */
@@ -28,10 +38,16 @@ export interface Grid {
   readonly unit: 'line' | 'row';
   /** The column names, where the format keeps them apart from the rows. */
   readonly names?: readonly string[];
+  /** For each of `names`. */
+  readonly traits?: readonly ColumnTraits[];
+  /** The sheet's name, if the workbook has others that hold cells. */
+  readonly sheet?: string;
   /** Whether `1.234` is a decimal unless the file shows otherwise. */
   readonly pointIsUsual: boolean;
   /** Reads from the start. Cells other than those in `wanted` may be left empty. */
   scan(visit: Visit, wanted?: readonly number[]): Promise<void>;
+  /** Why the cells of a column below a line cannot be used, once they have been scanned. They were read as empty. */
+  faultIn?(cell: number, below: number): Error | undefined;
 }
 
 export function placeOf(grid: Grid, line: number, column?: string): string {

@@ -19,6 +19,10 @@ export interface ColumnProfile {
   readonly commonest: number;
   readonly wholeNumbers: boolean;
   readonly allDistinct: boolean;
+  /** The file says that it names the rows, as pandas' index does. It may be an id or a group, but is no feature. */
+  readonly index?: boolean | undefined;
+  /** The file says that it holds categories, whatever its values look like. */
+  readonly categorical?: boolean | undefined;
   /** Why training would refuse the column as it is, if it would for a reason other than its number of values. */
   readonly fault?: string | undefined;
 }
@@ -34,22 +38,29 @@ export interface ProfileOptions {
 export function profileTable(
   path: string,
   { format, expected = [], log }: ProfileOptions,
-): Promise<{ rows: number; columns: readonly ColumnProfile[] }> {
+): Promise<{ rows: number; columns: readonly ColumnProfile[]; sheet?: string | undefined }> {
   return readingFile(path, async () => {
     const sheet = await openSheet(path, parseFormat(format), new Set(expected.map(keyOf)));
+    const { grid, header } = sheet;
     const names = new ColumnNames(sheet);
-    const columns = sheet.header.names.flatMap((name, cell): ColumnPlan[] =>
-      name === '' || isIndex(name, cell) ? [] : [{ name, cell: names.find(name)!, type: 'auto' }],
+    const columns = header.names.flatMap((name, cell): ColumnPlan[] =>
+      name === '' || isIndex(name, cell)
+        ? []
+        : [{ name, cell: names.find(name)!, type: grid.traits?.[cell]?.category ? 'text' : 'auto' }],
     );
     const body = await readBody(sheet, { columns, texts: [], nameless: [], unused: [] });
-    const doubt = decimalFault(sheet.grid, body);
+    const doubt = decimalFault(grid, body);
     if (doubt) log.warn(`${path}: ${doubt.message}`);
     return {
       rows: body.matrix.rows,
       columns: body.readers.map((reader, slot) => ({
         ...profileOf(reader, body.matrix.column(slot)),
-        fault: columnFault(sheet.grid, reader, 'auto')?.message,
+        index: grid.traits?.[reader.plan.cell]?.index,
+        categorical: grid.traits?.[reader.plan.cell]?.category,
+        fault: (grid.faultIn?.(reader.plan.cell, header.line) ?? columnFault(grid, reader, columns[slot]!.type))
+          ?.message,
       })),
+      sheet: grid.sheet,
     };
   });
 }

@@ -16,7 +16,7 @@ import { checkNamesAreNoData } from './header-row.js';
 import { conventionOf, readingsOf } from './numbers.js';
 import { assignRoles, expectedNames, type Roles, type TableRequest } from './roles.js';
 import { formatOf, labelIsCode } from './settings.js';
-import { openSheet } from './sheet.js';
+import { checkStored, openSheet } from './sheet.js';
 import type { Matrix } from './storage.js';
 import { Vocabulary } from './vocabulary.js';
 
@@ -54,6 +54,7 @@ export async function readTable(request: TableRequest): Promise<RawTable> {
   const body = await readBody(sheet, { columns, texts, nameless: roles.nameless, unused: roles.unused });
   const readerOf = (plan: ColumnPlan | undefined) => plan && body.readers[columns.indexOf(plan)];
   const spell = labelSpelling(body, request);
+  checkStored(sheet, [...columns.map(({ cell }) => cell), ...texts]);
   checkCells(sheet, body, columns);
   checkLabels(sheet, readerOf(labelPlan), spell);
   checkWeights(sheet, readerOf(roles.weight));

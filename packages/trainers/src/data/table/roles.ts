@@ -64,12 +64,12 @@ export function assignRoles(sheet: Sheet, request: TableRequest): Roles {
   const group = settings.group === undefined ? undefined : names.find(settings.group);
   const others = [...header.keys()].filter((cell) => ![label, weight, id, group].includes(cell));
   const wanted = wantedFeatures(request);
-  const offered = others.filter((cell) => !isIndex(header[cell]!, cell)).map((cell) => header[cell]!);
+  const offered = others.filter((cell) => isOffered(sheet, cell, settings.ignore)).map((cell) => header[cell]!);
   const features = new Set((wanted ?? notAmong(offered, ['', ...settings.ignore])).map((name) => names.find(name)!));
   if (features.size === 0) throw dataError('no column is left to learn from. Check the file and dataset.ignore.');
 
   const codes = new Set(settings.categorical.map(keyOf));
-  const planOf = featurePlanner(request);
+  const planOf = featurePlanner(sheet, request);
   return {
     features: [...features].sort((a, b) => a - b).map((cell) => planOf(header[cell]!, cell)),
     label: label === undefined ? undefined : labelPlan(header[label]!, label, request),
@@ -82,10 +82,19 @@ export function assignRoles(sheet: Sheet, request: TableRequest): Roles {
   };
 }
 
+/** An index is no feature unless the job lists it. To ignore a list or a struct is to ignore its parts. */
+function isOffered({ grid, header }: Sheet, cell: number, ignore: readonly string[]): boolean {
+  const { index, parent } = grid.traits?.[cell] ?? {};
+  return !index && !isIndex(header.names[cell]!, cell) && (!parent || notAmong([parent], ignore).length > 0);
+}
+
 function findId(names: ColumnNames, request: TableRequest): number | undefined {
   const { id, weight = '' } = request.settings;
   const taken = [...(wantedFeatures(request) ?? []), ...labelNames(request), weight];
-  const index = names.sheet.header.names.findIndex(isIndex);
+  const { grid, header } = names.sheet;
+  const index = header.names.findIndex(
+    (name, cell) => isIndex(name, cell) || (grid.traits?.[cell]?.index && notAmong([name], taken).length > 0),
+  );
   return names.find(...(id === undefined ? notAmong(DEFAULT_IDS, taken) : [id])) ?? (index < 0 ? undefined : index);
 }
 
@@ -117,22 +126,31 @@ function checkNamed(names: ColumnNames, request: TableRequest): void {
   for (const [key, list] of Object.entries({ id, weight, group, categorical })) {
     if (absent(list).length > 0) throw names.lacking(absent(list), `, which dataset.${key} names. Correct either.`);
   }
-  if (absent(settings.ignore).length > 0 && !wantedFeatures(request)) {
-    log.warn(`${path} has no column ${quotedList(absent(settings.ignore))} to ignore. Check the spelling.`);
+  const strays = notAmong(
+    absent(settings.ignore),
+    names.sheet.grid.traits?.flatMap(({ parent }) => parent ?? []) ?? [],
+  );
+  if (strays.length > 0 && !wantedFeatures(request)) {
+    log.warn(`${path} has no column ${quotedList(strays)} to ignore. Check the spelling.`);
   }
 }
 
-function featurePlanner({ settings, schema }: TableRequest): (name: string, cell: number) => ColumnPlan {
+function featurePlanner(
+  { grid }: Sheet,
+  { settings, schema }: TableRequest,
+): (name: string, cell: number) => ColumnPlan {
   const agreed = byName(schema?.columns ?? []);
   const declared = byColumn(settings.categories);
   const codes = new Set(settings.categorical.map(keyOf));
+  const scaled = byColumn(settings.scaling);
   return (name, cell) => {
     const key = keyOf(name);
     const column = agreed.get(key);
     if (column?.kind === 'number') return { name, cell, type: 'number' };
     // A column that is left out is read as it was before the schema was fixed, which keeps the fingerprint.
     const known = column && !isLeftOut(column) ? column.categories : declared.get(key);
-    return { name, cell, known, type: known || codes.has(key) ? 'text' : 'auto' };
+    const isCode = codes.has(key) || (grid.traits?.[cell]?.category && !scaled.has(key));
+    return { name, cell, known, type: known || isCode ? 'text' : 'auto' };
   };
 }
 

@@ -1,3 +1,4 @@
+import { stat } from 'node:fs/promises';
 import { dataError, signatureOf } from '../bytes.js';
 import { ZIP_SIGNATURE } from '../zip.js';
 import type { Sheet } from './body.js';
@@ -15,8 +16,17 @@ export async function openSheet(path: string, format: Format, expected: Readonly
   return { grid, format, header: await findHeader(grid, format.header, expected) };
 }
 
+/** Throws if one of these columns, which have been read, is stored in a way that gives no values. */
+export function checkStored({ grid, header }: Sheet, cells: readonly number[]): void {
+  for (const cell of cells) {
+    const fault = grid.faultIn?.(cell, header.line);
+    if (fault) throw fault;
+  }
+}
+
 /** The content decides, since a file's suffix is often wrong. */
 async function openGrid(path: string, format: Format, expected: ReadonlySet<string>): Promise<Grid> {
+  if ((await stat(path)).isDirectory()) return (await import('./parquet.js')).openParquet(path);
   const signature = await signatureOf(path);
   if (signature.startsWith('\xd0\xcf\x11\xe0')) {
     throw dataError('it is an old .xls workbook, or one with a password. Save it as xlsx without one, or as CSV.');

@@ -37,7 +37,7 @@ export async function openWorkbook(
   const grids = chosen.map(({ sheet, data }) => gridOf(sheet, data));
   const matches = await Promise.all(grids.map((grid) => mostMatches(grid, expected)));
   const [grid, rival] = grids.filter((_, i) => matches[i] === Math.max(...matches));
-  if (!rival) return grid!;
+  if (!rival) return grids.length > 1 ? { ...grid!, sheet: chosen[grids.indexOf(grid!)]!.sheet } : grid!;
   throw dataError(`it has the sheets ${quotedList(names)}. Choose one with ${formatAdvice('sheet', 'NAME')}.`);
 }
 
