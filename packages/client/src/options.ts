@@ -3,6 +3,7 @@ import type { OpenRequest, Profile } from '#trainers';
 import type { Target } from './dialer/dialer.js';
 import type { WorkerTarget } from './pipeline/contacts.js';
 import type { Policy } from './policy.js';
+import type { NoiseSecret } from './privacy/noise-keys.js';
 
 /** What `runClient` takes. */
 export interface ClientOptions extends TrackingOptions {
@@ -65,6 +66,8 @@ export interface Simulated {
   readonly share?: OpenRequest<unknown>['share'];
   /** This party's state folder in the simulation that the job warm-starts from. */
   readonly earlierState?: string | undefined;
+  /** Under privacy, keeps the party's secrets out of its state folder, which lies in the run folder. */
+  readonly noiseSecret?: NoiseSecret | undefined;
   /** This party's part of the simulation's one profile. */
   readonly sharedProfile?: Profile | undefined;
 }

@@ -1,10 +1,8 @@
-import type { ClientOptions, NoiseSecret, Simulated, WorkerOptions } from '#client';
+import type { ClientOptions, Simulated, WorkerOptions } from '#client';
 import type { ErrorCode, LogLevel } from '#core';
 import type { Span } from '#trainers';
 
-export type PartyOptions = Omit<ClientOptions & Simulated, 'plugins' | 'log' | 'signal' | 'sharedProfile'> & {
-  readonly noiseSecret?: NoiseSecret | undefined;
-};
+export type PartyOptions = Omit<ClientOptions & Simulated, 'plugins' | 'log' | 'signal' | 'sharedProfile'>;
 
 /** One party for a process to run, or a worker for it to start. */
 export interface Order {

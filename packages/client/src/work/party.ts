@@ -3,7 +3,6 @@ import type { Profile } from '#trainers';
 import type { ClientOptions, Simulated } from '../options.js';
 import type { WorkerContact } from '../pipeline/remote-stage.js';
 import type { Policy } from '../policy.js';
-import type { NoiseSecret } from '../privacy/noise-keys.js';
 import type { Signer } from '../secure/signer.js';
 import type { StateFolder } from '../state/state-folder.js';
 import type { PartyTracking } from '../tracking/tracking.js';
@@ -11,7 +10,7 @@ import type { PartyTracking } from '../tracking/tracking.js';
 /** What a party is, whatever the job. */
 export interface Party {
   readonly name: string;
-  readonly options: ClientOptions & Simulated & { readonly noiseSecret?: NoiseSecret | undefined };
+  readonly options: ClientOptions & Simulated;
   readonly policy: Policy;
   readonly registry: Registry;
   readonly signer: Signer;
