@@ -19,6 +19,8 @@ export interface ColumnProfile {
   readonly commonest: number;
   readonly wholeNumbers: boolean;
   readonly allDistinct: boolean;
+  /** Each row's number, or its text's place in sorted order; NaN for an empty cell. */
+  readonly values: () => Float64Array;
   /** The file says that it names the rows, as pandas' index does. It may be an id or a group, but is no feature. */
   readonly index?: boolean | undefined;
   /** The file says that it holds categories, whatever its values look like. */
@@ -65,7 +67,7 @@ export function profileTable(
   });
 }
 
-function profileOf({ plan, numbers, texts, words }: ColumnReader, values: Float64Array): ColumnProfile {
+function profileOf({ plan, numbers, texts, words }: ColumnReader, values: Float64Array): Omit<ColumnProfile, 'values'> {
   const shared = { name: plan.name, missing: values.length - numbers - texts };
   if (texts > numbers) {
     const distinct = new Set(words.map(({ text }) => keyOf(text))).size;
@@ -86,4 +88,11 @@ function profileOf({ plan, numbers, texts, words }: ColumnReader, values: Float6
     wholeNumbers: any && sorted.every(Number.isInteger),
     allDistinct: any && distinct === sorted.length,
   };
+}
+
+function ranked({ numbers, texts, words }: ColumnReader, values: Float64Array): Float64Array {
+  if (texts <= numbers) return values;
+  const keys = words.map(({ text }) => keyOf(text));
+  const ranks = new Map(keys.toSorted().map((key, rank) => [key, rank]));
+  return values.map((word) => ranks.get(keys[word] ?? '') ?? NaN);
 }
