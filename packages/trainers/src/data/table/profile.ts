@@ -57,6 +57,7 @@ export function profileTable(
       rows: body.matrix.rows,
       columns: body.readers.map((reader, slot) => ({
         ...profileOf(reader, body.matrix.column(slot)),
+        values: () => ranked(reader, body.matrix.column(slot)),
         index: grid.traits?.[reader.plan.cell]?.index,
         categorical: grid.traits?.[reader.plan.cell]?.category,
         fault: (grid.faultIn?.(reader.plan.cell, header.line) ?? columnFault(grid, reader, columns[slot]!.type))
