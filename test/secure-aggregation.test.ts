@@ -7,7 +7,9 @@ import { defineStrategy, inviteParty } from 'entente/server';
 import { defineDataset, defineTrainer, z } from 'entente/trainers';
 import { readPrivacyStatement } from '#client';
 import { expectClose } from './support/close.js';
-import { federation, historyOf, ISLANDS, penguins, weightsOf } from './support/federation.js';
+import { start } from './support/command.js';
+import { federation, historyOf, ISLANDS, penguins, weightsOf, writeJob } from './support/federation.js';
+import { freeAddress } from './support/proxy.js';
 import { stageOf, startRelay } from './support/relay.js';
 import { gate, probe, PROBE } from './support/trainers.js';
 
@@ -213,7 +215,7 @@ describe('a party that is lost for good', () => {
   async function withoutDreamAfterRound1() {
     const site = federation();
     await site.run({ ...EXACT, rounds: 1 });
-    return { start: await weightsOf(site.out), end: (await finish(site, { parties: others })).checkpoint.weights };
+    return { before: await weightsOf(site.out), end: (await finish(site, { parties: others })).checkpoint.weights };
   }
 
   const WAYS = [[{ min_parties: 2 }], [{ parties: others }]];
@@ -230,14 +232,40 @@ describe('a party that is lost for good', () => {
       const { checkpoint, last, log } = await finish(await loseDream('unmask', round2), changes);
       expect([last.parties, last.retaken]).toEqual([others, true]);
       expect(log).toMatch(/Round 2 cannot be repeated as it was summed before, because .* lacks dream/);
-      const { start, end } = await withoutDreamAfterRound1();
+      const { before, end } = await withoutDreamAfterRound1();
       const distance = (weights) =>
         Math.hypot(...floatsOf(weights, '0.weight').map((x, i) => x - floatsOf(end, '0.weight')[i]));
       // What subtracting the two sums leaves of the others is of the size of an update, and no larger.
-      expect(distance(checkpoint.weights) / distance(start)).toBeGreaterThan(0.1);
-      expect(distance(checkpoint.weights) / distance(start)).toBeLessThan(2);
+      expect(distance(checkpoint.weights) / distance(before)).toBeGreaterThan(0.1);
+      expect(distance(checkpoint.weights) / distance(before)).toBeLessThan(2);
     },
   );
+
+  test('by a kill at the stage "confirm" does not hold up a server that is killed while it waits', async () => {
+    const [site, address] = [federation(), await freeAddress()];
+    const serve = (changes) => {
+      const job = writeJob(site.folder, { ...EXACT, ...changes });
+      return start(['server', job, '--out', site.out, '--listen', address, '--insecure']);
+    };
+    const [first, parties] = [serve(), {}];
+    await first.says(/Listening on/);
+    let inRound2 = false;
+    const down = (task, { party }) => {
+      inRound2 ||= round2(task.stage);
+      return !(inRound2 && party === 'dream' && stageOf(task) === 'confirm' && parties.dream.child.kill('SIGKILL'));
+    };
+    const relay = await startRelay(address, { down });
+    for (const name of ISLANDS) {
+      const target = ['--server', name === 'dream' ? relay : address, '--name', name, '--insecure'];
+      parties[name] = start(['client', ...target, '--data', penguins(name), '--state', site.stateOf(name)]);
+    }
+    await first.says(/Round 2 starts again with fresh keys, because dream/);
+    first.child.kill('SIGKILL');
+    await first.ended;
+    const ended = await Promise.all([serve({ min_parties: 2 }), parties.biscoe, parties.torgersen].map((p) => p.ended));
+    expect(ended.map(({ code }) => code)).toEqual([0, 0, 0]);
+    expect(await weightsOf(site.out)).toEqual((await withoutDreamAfterRound1()).end);
+  });
 
   test('after the scaling, but before a round has counted, is dropped by sums that do not cancel the first', async () => {
     const dataset = { label: 'Species', classes: ['Adelie', 'Chinstrap', 'Gentoo'] };
