@@ -194,20 +194,21 @@ test('a federated configuration has the bits of its plain job, under secure aggr
   expect(await resultOf(config(search, 1))).toEqual(await resultOf(plain.out));
 });
 
-test("a round's sum is bound to the same parties in every configuration", async () => {
+test("a round's sum over other parties than in an earlier configuration is a retake", async () => {
   const site = federation();
   const search = { mode: 'federated', space: { 'optimizer.lr': [0.01, 0.02] } };
-  const server = await site.serve({
-    rounds: 1,
-    search,
-    min_parties: 2,
-    round_timeout: 0.5,
-    quorum_timeout: 1,
-    dataset: { label: 'Species', scale: 'none' },
-  });
-  const parties = ISLANDS.map((name) => site.party(name));
-  server.log.on(/Configuration 0: Round 1\/1/, () => void parties[2].stop());
-  expect((await server.failure).message).toMatch(/can be repeated only with the same parties/);
+  const job = { rounds: 1, search, dataset: { label: 'Species', scale: 'none' } };
+  const first = await site.serve(job);
+  first.log.on(/Configuration 0: Round 1\/1/, first.stop);
+  await Promise.all([first, ...ISLANDS.map((name) => site.party(name))].map(({ failure }) => failure));
+  const server = await site.serve({ ...job, min_parties: 2, round_timeout: 1 });
+  const parties = ISLANDS.slice(0, 2).map((name) => site.party(name));
+  await server.finished;
+  expect([0, 1].map((number) => historyOf(join(site.out, 'configs', String(number)))[0])).toMatchObject([
+    { parties: ISLANDS },
+    { parties: ISLANDS.slice(0, 2), retaken: true },
+  ]);
+  expect(parties[0].log.text()).toMatch(/sum for round 1 anew, from secretly shifted results/);
 });
 
 test('a finished search goes on with more rounds, and its folder takes no other job', async () => {

@@ -8,7 +8,7 @@ import { defineDataset, defineTrainer, z } from 'entente/trainers';
 import { readPrivacyStatement } from '#client';
 import { expectClose } from './support/close.js';
 import { start } from './support/command.js';
-import { federation, historyOf, ISLANDS, penguins, weightsOf, writeJob } from './support/federation.js';
+import { federation, historyOf, ISLANDS, penguins, weightsOf, writeJob, writePolicy } from './support/federation.js';
 import { freeAddress } from './support/proxy.js';
 import { stageOf, startRelay } from './support/relay.js';
 import { gate, probe, PROBE } from './support/trainers.js';
@@ -255,11 +255,13 @@ describe('a party that is lost for good', () => {
       return !(inRound2 && party === 'dream' && stageOf(task) === 'confirm' && parties.dream.child.kill('SIGKILL'));
     };
     const relay = await startRelay(address, { down });
+    const policy = ['--policy', writePolicy(site.folder, { min_peers: 1 })];
     for (const name of ISLANDS) {
-      const target = ['--server', name === 'dream' ? relay : address, '--name', name, '--insecure'];
+      const target = [...policy, '--server', name === 'dream' ? relay : address, '--name', name, '--insecure'];
       parties[name] = start(['client', ...target, '--data', penguins(name), '--state', site.stateOf(name)]);
     }
-    await first.says(/Round 2 starts again with fresh keys, because dream/);
+    await parties.dream.ended;
+    await first.says(/Round 2 starts again with fresh keys, because .*dream/);
     first.child.kill('SIGKILL');
     await first.ended;
     const ended = await Promise.all([serve({ min_parties: 2 }), parties.biscoe, parties.torgersen].map((p) => p.ended));

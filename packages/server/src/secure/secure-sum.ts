@@ -1,4 +1,4 @@
-import { listOf, unmaskingThreshold, type Measures, type Segment } from '#core';
+import { listOf, unmaskingThreshold, type Segment } from '#core';
 import type { Question } from '../coordination/dispatcher.js';
 import { QuorumError } from '../coordination/faults.js';
 import type { RunContext } from '../run/context.js';
