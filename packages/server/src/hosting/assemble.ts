@@ -56,8 +56,7 @@ export async function assemble(options: ServerOptions, hosting: Hosting, cleanup
     'search' in plan
       ? await openSearchOrigin(plan, options.out, outerLog, validation?.fingerprint)
       : await openOrigin(plan, options.out, outerLog, validation?.fingerprint);
-  const { folder, schema, inherited, earlierSearch } = origin;
-  const offered = { ...origin.offered, parties: job.parties };
+  const { folder, offered, schema, inherited, earlierSearch } = origin;
   cleanup.add(() => folder.close());
   // From here on the manifest says that the run is under way, so a failure must be put there too.
   const recorded = async <T>(step: () => T | Promise<T>): Promise<T> => {

@@ -11,7 +11,7 @@ import { readWarmStart, type WarmStart } from './warm-start.js';
 /** Where a run or a search starts from. */
 export interface Origin {
   readonly folder: RunFolder;
-  /** The job as parties see it: without the roster, and with no path of the server's. */
+  /** The job as parties see it: with no path of the server's. */
   readonly offered: Job;
   /** Set if it resumes. */
   readonly schema: DataSchema | undefined;
@@ -58,7 +58,7 @@ export async function openOrigin(plan: Plan, path: string, log: Logger, validati
   });
   const origin = {
     folder,
-    offered: { ...job, parties: [], initial_weights: folder.run.job.initial_weights as string | undefined },
+    offered: { ...job, initial_weights: folder.run.job.initial_weights as string | undefined },
     schema: resumed?.meta.schema,
     inherited: warmStart?.checkpoint?.meta.schema,
     resumed,

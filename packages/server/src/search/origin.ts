@@ -71,7 +71,7 @@ export async function openSearchOrigin(
       return binding;
     },
   });
-  const offered = { ...withPaths(job, tokenOf), parties: [] };
+  const offered = withPaths(job, tokenOf);
   return {
     folder,
     plan,
