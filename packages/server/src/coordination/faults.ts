@@ -47,9 +47,17 @@ export function quorumError(
   }
   const rejections = parties.map((party) => ({ party, ...question.rejections.get(party)! }));
   const reasons = rejections.map(({ party, reason }) => `${party} does not count, because ${reason}`);
-  const advice = `Mend the cause and run the same command again${fewer ? ', or set min_parties to go on without' : ''}.`;
+  const advice = adviceOn(rejections, fewer);
   const mayPass = rejections.some(({ code }) => code === 'network');
   return new QuorumError('failed', `${need}, but ${listOf(reasons, 1)}. ${advice}`, parties, mayPass, rejections);
+}
+
+/** A run is bound to its job and its data once a round has finished, so the same command would refuse most remedies. */
+function adviceOn(rejections: readonly Rejection[], fewer: boolean): string {
+  const codes = rejections.map(({ code }) => code);
+  if (codes.includes('diverged')) return 'Such a change makes another run, so start it with a new --out.';
+  const again = `Mend the cause and run the same command again${fewer ? ', or set min_parties to go on without' : ''}.`;
+  return codes.includes('job') ? `${again} Other changes to the job need a new --out.` : again;
 }
 
 /** What is wrong with a party's account of its training, as the end of a sentence about it. */

@@ -106,7 +106,8 @@ async function validateAt(
   }
   const masked = plan.job.secure_aggregation && validators.length > 1;
   if (plan.job.secure_aggregation && !masked && !lobby.habitsOf(validators[0]!).sharesMeasures) {
-    const advice = 'Set party_measures: true, if its policy allows, or have a second party validate.';
+    const advice =
+      'In a run with a new --out, set party_measures: true, if its policy allows, or have a second party validate.';
     if (isFirst)
       log.warn(
         `Only ${validators[0]!} has validation data, so a sum would show its own measures and is not taken. ${advice}`,

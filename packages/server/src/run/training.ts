@@ -226,7 +226,7 @@ export class Training {
     for (const [name, tensor] of given) {
       if (frozen.has(name)) continue;
       if (!isFiniteTensor(tensor)) {
-        const message = `The strategy made NaN or an infinity in ${quote(name)}. The last checkpoint is sound; start from it with gentler settings.`;
+        const message = `The strategy made NaN or an infinity in ${quote(name)}. The last checkpoint is sound; start from it with gentler settings and a new --out.`;
         throw new EntenteError('diverged', message);
       }
       merged.set(name, tensor);

@@ -100,7 +100,7 @@ const stopOnNan = defineCallback({
         end.round > 1 ? ` The model of round ${end.round - 1} is kept, and can be a new run's initial_weights.` : '';
       throw new EntenteError(
         'diverged',
-        `Round ${end.round} does not count: ${fault}. To avoid that, ${REMEDIES}.${onward}`,
+        `Round ${end.round} does not count: ${fault}. To avoid that, ${REMEDIES}, in a run with a new --out.${onward}`,
       );
     },
     async afterEpoch(end) {
