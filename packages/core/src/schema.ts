@@ -11,6 +11,8 @@ export interface NumberColumn {
   readonly mean: number;
   /** The population's standard deviation; 1 for a column that never varies. */
   readonly deviation: number;
+  /** Whether the next input is 1 where the cell is empty, and otherwise 0. */
+  readonly missingFlag?: boolean | undefined;
 }
 
 /** A feature whose values are names. */
@@ -37,6 +39,8 @@ export interface DataSchema {
   readonly classes: readonly string[];
   /** The shape of one row's label: `[]` for a class, `[1]` for one number. */
   readonly labelShape: Shape;
+  /** Present if the net learns a regression's label as (label - mean) / deviation. Rows and scores keep its units. */
+  readonly labelScaling?: { readonly mean: number; readonly deviation: number } | undefined;
   /** Whether raw values are unsigned bytes, which are divided by 255 first. Absent if the data set does not say. */
   readonly bytes?: boolean | undefined;
   /** Whether the last two axes of `labelShape` are pixels, each with a label of its own or with none. */

@@ -8,6 +8,7 @@ import {
   checkPartyJob,
   createRegistry,
   fitsOnnx,
+  flagged,
   rehearse,
   type DataSummary,
   type Rehearsal,
@@ -68,6 +69,7 @@ export async function run(
   const text = sections(
     [`${data}: ${counted(rehearsal.source.rows, 'row')}`, ...(summary?.notes ?? [])].map(printable).join('\n'),
     columnTable(summary?.columns ?? [], rehearsal.source.description),
+    flagSection(rehearsal, job),
     labelSection(rehearsal, summary?.classCounts),
     report ?? layerTable(rehearsal.model),
     rehearsal.heldOut !== undefined &&
@@ -124,6 +126,12 @@ function guaranteeOf({ protection }: Rehearsal): string | false {
   return `Differential privacy protects each of ${counted(count, unit, unit === 'row' ? 'rows' : 'people')}, at delta ${delta}.`;
 }
 
+function flagSection({ model }: Rehearsal, { dataset }: Job): string | false {
+  const gapped = flagged(model.schema, 'missingFlag').map(quote);
+  const open = dataset.missing_flags === true ? " In a run, the federation's gaps decide." : '';
+  return gapped.length > 0 && `A flag marks the empty cells of ${listOf(gapped)}.${open}`;
+}
+
 /** In a job's digest, `digest` stands for the path. */
 type Start = NonNullable<RehearsalOptions['start']> & { readonly digest: string };
 
@@ -138,8 +146,9 @@ async function startOf({ initial_weights: path }: Job, log: Logger): Promise<Sta
 }
 
 function labelSection({ source, model, absentClasses }: Rehearsal, counts?: ReadonlyMap<string, number>): string {
-  const { task, label, perPixel } = model.schema;
-  if (task === 'regression') return `The label ${quote(label)} is a number (regression).`;
+  const { task, label, perPixel, labelScaling } = model.schema;
+  const scaled = labelScaling ? ', which the net learns standardised' : '';
+  if (task === 'regression') return `The label ${quote(label)} is a number (regression)${scaled}.`;
   const classes = source.description.classes;
   const rows = counts ? [...counts].map(([name, count]) => [name, String(count)]) : classes.map((name) => [name]);
   const told = classes.length > 0 ? `only of ${listOf(classes.map(quote))}` : 'of no class';

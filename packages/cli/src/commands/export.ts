@@ -3,6 +3,7 @@ import {
   BY_UMASK,
   commandLine,
   EntenteError,
+  listOf,
   modelTitle,
   openModel,
   quote,
@@ -39,9 +40,14 @@ export async function run([path = '']: readonly string[], options: Options, cont
     const scaling = meta.schema.bytes
       ? 'divide its inputs by 255'
       : meta.schema.standardised && 'standardise its inputs';
-    if (scaling) {
+    const steps = [
+      scaling,
+      meta.schema.columns.some((column) => column.kind === 'number' && column.missingFlag) && 'add their flags',
+      meta.schema.labelScaling && "bring its output back to the label's units",
+    ].filter((step) => typeof step === 'string');
+    if (steps.length > 0) {
       context.log.warn(
-        `The file holds the layers alone, so whoever runs them must first ${scaling}. An ONNX export does that itself.`,
+        `The file holds the layers alone, so whoever runs them must ${listOf(steps)}. An ONNX export does that itself.`,
       );
     }
   }

@@ -61,6 +61,7 @@ function asJson({ path, checkpoint, warning }: OpenedModel, model: Model | undef
     columns: schema.columns,
     divided_by_255: schema.bytes ?? false,
     standardised: schema.standardised,
+    label_scaling: schema.labelScaling ?? null,
     input_shape: schema.rowShape,
     nn_define: meta.nnDefine,
     loss: meta.loss,
@@ -83,7 +84,7 @@ function asJson({ path, checkpoint, warning }: OpenedModel, model: Model | undef
 
 function factsOf({ path, checkpoint }: OpenedModel): string[][] {
   const { meta, round, bestRound, converged, lossHistory, party, runId, ententeVersion } = checkpoint;
-  const { task, label, classes, standardised, bytes, rowShape } = meta.schema;
+  const { task, label, classes, standardised, bytes, rowShape, labelScaling } = meta.schema;
   const steps = [...(bytes ? ['divided by 255'] : []), ...(standardised ? ['standardised'] : [])];
   const ema: unknown = checkpoint.notes.ema;
   const writer = party === undefined ? 'the server' : `party ${party}`;
@@ -96,7 +97,7 @@ function factsOf({ path, checkpoint }: OpenedModel): string[][] {
     ['Moving average', isRecord(ema) ? `of ${String(ema.rounds)} rounds, with decay ${String(ema.decay)}` : ''],
     ['Training loss', losses],
     ['Task', task],
-    ['Label', label],
+    ['Label', labelScaling ? `${label}, learnt with ${spreadOf(labelScaling)}` : label],
     ['Classes', classes.map(quote).join(', ')],
     ['Positive class', task === 'binary' ? quote(classes[1]!) : ''],
     ['Input', `${counted(sizeOf(rowShape), bytes ? 'byte' : 'number')}, ${steps.join(' and ') || 'not scaled'}`],
@@ -119,13 +120,19 @@ function withSettings(define: Readonly<Record<string, unknown>>, nameKey: string
 function columnRow(column: Column): string[] {
   const values =
     column.kind === 'number'
-      ? `mean ${meanOf(column)}, deviation ${rounded(column.deviation)}`
+      ? `${spreadOf(column)}${column.missingFlag ? ', and a flag for an empty cell' : ''}`
       : column.categories.map(quote).join(', ');
   return [column.name, column.kind, values];
 }
 
+type Spread = Pick<NumberColumn, 'mean' | 'deviation'>;
+
+function spreadOf(spread: Spread): string {
+  return `mean ${meanOf(spread)}, deviation ${rounded(spread.deviation)}`;
+}
+
 /** With the further digits that a mean needs where it is large beside its deviation. */
-function meanOf({ mean, deviation }: NumberColumn): number {
+function meanOf({ mean, deviation }: Spread): number {
   const further = Math.max(0, Math.floor(Math.log10(Math.abs(mean) / deviation)));
   return Number(mean.toPrecision(Math.min(17, 6 + further)));
 }

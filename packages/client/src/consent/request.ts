@@ -47,6 +47,7 @@ export type ConsentRequest = z.output<typeof requestSchema>;
 const ACCOUNTED_FOR = new Set([
   ...['label', 'features', 'ignore', 'categorical', 'weight', 'group', 'id'],
   ...['classes', 'class_order', 'categories', 'scale', 'scaling', 'augment'],
+  ...['missing_flags', 'label_scale'],
 ]);
 
 export interface Circumstances {
@@ -90,7 +91,9 @@ function disclosuresOf(job: Job, { description, hasValidationFile, policy }: Cir
   const validates = hasValidationFile || job.validation.share !== undefined;
   const masked = job.secure_aggregation;
   const asked: Record<Disclosure, boolean> = {
-    column_sums: asksForColumnSums(job) && description.columns.some(({ kind }) => kind !== 'category'),
+    column_sums:
+      asksForColumnSums(job) &&
+      (job.dataset.label_scale === 'standard' || description.columns.some(({ kind }) => kind !== 'category')),
     updates: job.rounds > 0,
     file_tallies: tallies && hasValidationFile,
     share_tallies: tallies && validates && !hasValidationFile,

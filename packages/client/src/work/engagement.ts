@@ -13,7 +13,7 @@ import {
   type JsonObject,
   type wire,
 } from '#core';
-import { Model, type TrainerPlugin, predictionNote } from '#trainers';
+import { gapVotes, inputSettings, Model, type TrainerPlugin, predictionNote } from '#trainers';
 import { asksForColumnSums } from '../consent/request.js';
 import { Candidates, sitOutIfMisfit, type Subject } from '../search/candidates.js';
 import { hop } from '../search/hop.js';
@@ -158,11 +158,23 @@ export class Engagement {
         "The server asks for column sums, against its job's privacy or scaling. Tell its operator.",
       );
     }
-    if (power !== 1 && power !== 2) throw new EntenteError('protocol', `The server asks for sums of power ${power}.`);
     const schema = decodeSchema(present(given, 'schema'));
-    return averagesFinding(await this.terms.source.moments(schema, power), {
+    const { source, job } = this.terms;
+    const { missing_flags, label_scale } = inputSettings(job.dataset);
+    if (schema.labelScaling && label_scale !== 'standard') {
+      throw new EntenteError(
+        'protocol',
+        "The server asks for the label's sums, which its job does not. Tell its operator.",
+      );
+    }
+    const digest = () => jsonDigest([schema, power]);
+    if (power === 0 && missing_flags === true) {
+      return averagesFinding(gapVotes(schema, source.gapped?.()), { sum: 'the gaps', given: digest });
+    }
+    if (power !== 1 && power !== 2) throw new EntenteError('protocol', `The server asks for sums of power ${power}.`);
+    return averagesFinding(await source.moments(schema, power), {
       sum: power === 1 ? 'the means' : 'the deviations',
-      given: () => jsonDigest([schema, power]),
+      given: digest,
     });
   }
 

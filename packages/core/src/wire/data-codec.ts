@@ -49,12 +49,13 @@ export function decodeDescription(message: wire.DataDescription): DataDescriptio
 }
 
 export function encodeSchema(schema: DataSchema): wire.DataSchema {
-  return { ...encodeShared(schema), task: TASKS[schema.task], standardised: schema.standardised };
+  const { task, standardised, labelScaling } = schema;
+  return { ...encodeShared(schema), task: TASKS[task], standardised, labelScaling };
 }
 
 export function decodeSchema(message: wire.DataSchema): DataSchema {
-  const columns = message.columns.map(({ name, kind, categories, mean, deviation }): Column =>
-    kind === KINDS.category ? { kind: 'category', name, categories } : { kind: 'number', name, mean, deviation },
+  const columns = message.columns.map(({ name, kind, categories, ...numbers }): Column =>
+    kind === KINDS.category ? { kind: 'category', name, categories } : { kind: 'number', name, ...numbers },
   );
   return { ...message, task: keyOf(TASKS, message.task, 'the task'), columns };
 }

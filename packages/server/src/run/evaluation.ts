@@ -79,8 +79,9 @@ export async function evaluateGiven(context: RunContext, given: GivenModel): Pro
 
 /** Other means and deviations than the model was trained with would give measures that are not its own. */
 function checkGiven({ plan: { job }, folder }: RunContext, { model }: GivenModel): void {
-  if (folder.run.warm_start || !model.schema.standardised || job.dataset.scaling !== undefined) return;
-  if (!model.schema.columns.some(({ kind }) => kind === 'number')) return;
+  const { standardised, columns, labelScaling } = model.schema;
+  if (folder.run.warm_start || job.dataset.scaling !== undefined) return;
+  if (!labelScaling && !(standardised && columns.some(({ kind }) => kind === 'number'))) return;
   throw new EntenteError(
     'job',
     'initial_weights holds weights alone, without the scaling that they were trained with. Declare it under dataset.scaling, set dataset.scale to none if there was none, or name a checkpoint.',

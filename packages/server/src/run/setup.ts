@@ -17,20 +17,24 @@ import {
   isLeftOut,
   SHARED,
   withDeviations,
+  withGaps,
   withMeans,
+  withStatistics,
   type Agreement,
 } from '#trainers';
 import type { Extras } from '../updates/update-layout.js';
 import type { RunContext } from './context.js';
 import { askForSum } from './summing.js';
 
-/** Fixes the columns, classes and scaling. `drafted` hears of them before any party computes anything, and may refuse. */
+/** Fixes the columns, classes and scaling. `drafted` hears of the net's inputs before any party gives sums, and may refuse. */
 export async function agreeOnData(
   context: RunContext,
   agreement: Agreement,
   drafted: (draft: DataSchema) => void,
 ): Promise<DataSchema> {
-  const { schema: draft, needsStatistics } = agreement.draft(await gather(context));
+  const { schema, needsStatistics, needsGaps } = agreement.draft(await gather(context), context.plan.job.privacy);
+  if (needsGaps) context.lobby.fixSchema(schema);
+  const draft = needsGaps ? withGaps(schema, await askForMoments(context, schema, 0)) : schema;
   const leftOut = draft.columns.filter(isLeftOut).map(({ name }) => quote(name));
   if (leftOut.length > 0) {
     context.log.warn(
@@ -43,7 +47,7 @@ export async function agreeOnData(
     throw withRareValues(error, context.plan.job, draft);
   }
   context.lobby.fixSchema(draft);
-  return needsStatistics ? agreeOnStatistics(context, draft) : draft;
+  return needsStatistics ? withStatistics(draft, (measured) => agreeOnStatistics(context, measured)) : draft;
 }
 
 /** A net of fixed sizes may count on classes or categories that no party names. */
@@ -74,22 +78,26 @@ async function gather({ attendance, dispatcher, lobby }: RunContext): Promise<Ma
 
 /** Means first, then centred squares: one pass would lose a small spread among large values. */
 async function agreeOnStatistics(context: RunContext, draft: DataSchema): Promise<DataSchema> {
-  const length = 2 * draft.columns.filter(({ kind }) => kind === 'number').length;
-  if (length === 0) return draft;
   if (context.plan.job.privacy?.public_scaling === false) {
+    if (draft.labelScaling) {
+      const message = `privacy: the label's mean and deviation would leave the parties without noise. Declare them and the columns' under dataset.scaling, remove dataset.label_scale, or set privacy.public_scaling to true.`;
+      throw new EntenteError('job', message);
+    }
     if (!draft.standardised) return draft;
     const message = `privacy: the columns' means and deviations would leave the parties without noise. Declare them under dataset.scaling, set dataset.scale to none, or set privacy.public_scaling to true.`;
     throw new EntenteError('job', message);
   }
-  const moments = async (schema: DataSchema, power: 1 | 2): Promise<Float64Array> => {
-    const stage = { $case: 'moments', value: { schema: encodeSchema(schema), power } } as const;
-    const question = { ...context.attendance.setup(), label: 'The scaling', assign: () => ({ stage }) };
-    return (await askForSum(context, question, { length }))!.sums;
-  };
-  const sums = await moments(draft, 1);
+  const sums = await askForMoments(context, draft, 1);
   checkScalable(draft, sums, context.log);
   const centred = withMeans(draft, sums);
-  return withDeviations(centred, await moments(centred, 2));
+  return withDeviations(centred, await askForMoments(context, centred, 2));
+}
+
+async function askForMoments(context: RunContext, schema: DataSchema, power: 0 | 1 | 2): Promise<Float64Array> {
+  const length = 2 * schema.columns.filter(({ kind }) => kind === 'number').length;
+  const stage = { $case: 'moments', value: { schema: encodeSchema(schema), power } } as const;
+  const question = { ...context.attendance.setup(), label: 'The scaling', assign: () => ({ stage }) };
+  return (await askForSum(context, question, { length }))!.sums;
 }
 
 /** Has the parties build the net and their trainers, and returns what those send beside the weights. */

@@ -1,6 +1,5 @@
 import {
   byCodePoint,
-  counted,
   EntenteError,
   parseSettings,
   quote,
@@ -16,12 +15,12 @@ import type { DataSource } from './dataset.js';
 import { byColumn, declarationsSchema, orderedClasses, strayDeclaration, type Declarations } from './declarations.js';
 import { unguarded } from './guard.js';
 import { checkInherited } from './inherited.js';
-import { MAX_INPUTS } from './limits.js';
+import { flagged, inputCount, inputSettings, labelColumn, withFlags, type InputSettings } from './inputs.js';
 import { classMisfit, columnMisfit, kindMisfit, layoutMisfit, misfitWithSchema } from './misfit.js';
 import { byName, keyOf, quotedList, sortedUnion } from './names.js';
 import { checkSettled, isBlank } from './unsettled.js';
 import { resolveDataset } from './open.js';
-import { numberColumns, withDeviations, withMeans } from './statistics.js';
+import { gapVotes, numberColumns, withDeviations, withGaps, withMeans, withStatistics } from './statistics.js';
 
 export interface AgreementOptions {
   readonly dataset: Job['dataset'];
@@ -39,17 +38,28 @@ interface Described {
   readonly description: DataDescription;
 }
 
+/** A schema as far as the job and the descriptions settle it. */
+export interface Draft {
+  readonly schema: DataSchema;
+  /** Whether `withMeans` and `withDeviations` must complete it. */
+  readonly needsStatistics: boolean;
+  /** Whether `withGaps` must, which can add inputs. */
+  readonly needsGaps: boolean;
+}
+
 /** The server's side of agreeing on one schema. It sees descriptions, never rows. */
 export class Agreement {
   /** Whether the columns that count are those of the first party by name. */
   readonly needsReference: boolean;
   readonly #options: AgreementOptions;
   readonly #declared: Declarations;
+  readonly #inputs: InputSettings;
 
   constructor(options: AgreementOptions) {
     const { settings } = resolveDataset(options.dataset, options.registry);
     this.#options = options;
     this.#declared = parseSettings(declarationsSchema, settings ?? {}, 'dataset');
+    this.#inputs = inputSettings(options.dataset);
     this.needsReference = !options.inherited && !this.#declared.features;
     this.#checkTask();
     if (options.inherited) checkInherited(options.dataset, this.#declared, options.inherited);
@@ -67,18 +77,18 @@ export class Agreement {
     return layoutMisfit(description, reference.description, `party ${reference.party}`);
   }
 
-  /** The schema for these parties. If `needsStatistics`, `withMeans` and `withDeviations` complete it. */
-  draft(descriptions: ReadonlyMap<string, DataDescription>): { schema: DataSchema; needsStatistics: boolean } {
+  /** The job's `privacy` can forbid the columns' sums. */
+  draft(descriptions: ReadonlyMap<string, DataDescription>, privacy?: Job['privacy']): Draft {
     const parties = [...descriptions]
       .map(([party, description]) => ({ party, description }))
       .sort((a, b) => byCodePoint(a.party, b.party));
     this.#checkTogether(parties);
     const { inherited, labels } = this.#options;
-    if (inherited) return { schema: inherited, needsStatistics: false };
+    if (inherited) return { schema: inherited, needsStatistics: false, needsGaps: false };
 
     const all = parties.map(({ description }) => description);
     const { label, labelShape, rowShape, bytes, perPixel } = all[0]!;
-    const columns = this.#columns(all);
+    const columns = this.#columns(all, label);
     const reported = all.flatMap((description) => description.classes);
     const union = orderedClasses(reported, this.#declared.class_order);
     const classes = labels === 'values' ? [] : (this.#declared.classes ?? union);
@@ -92,10 +102,29 @@ export class Agreement {
       label,
       classes,
       labelShape,
+      labelScaling: this.#labelScaling(label),
       bytes,
       perPixel,
     };
-    return { schema, needsStatistics: !this.#declared.scaling && columns.some(({ kind }) => kind === 'number') };
+    return this.#withFlags(schema, privacy?.public_scaling !== false);
+  }
+
+  #withFlags(schema: DataSchema, maySum: boolean): Draft {
+    const { missing_flags: wanted = false } = this.#inputs;
+    const numbers = numberColumns(schema).map(({ name }) => name);
+    const needsStatistics = !this.#declared.scaling && numbers.length + labelColumn(schema).length > 0;
+    const needsGaps = wanted === true && needsStatistics && numbers.length > 0 && maySum;
+    const names = wanted === true ? (needsGaps ? [] : numbers) : wanted || [];
+    return { schema: withFlags(schema, 'missingFlag', names), needsStatistics, needsGaps };
+  }
+
+  #labelScaling(label: string): DataSchema['labelScaling'] {
+    if (this.#inputs.label_scale !== 'standard') return undefined;
+    const { scaling } = this.#declared;
+    const statistics = scaling ? byColumn(scaling).get(keyOf(label)) : { mean: 0, deviation: 1 };
+    if (statistics) return statistics;
+    const message = `dataset.scaling lacks the label ${quote(label)}, which dataset.label_scale scales. Declare its mean and deviation there too.`;
+    throw new EntenteError('job', message);
   }
 
   #checkTask(): void {
@@ -105,6 +134,10 @@ export class Agreement {
         (inherited.task === 'regression') === (labels === 'values') && [inherited.task, 'auto'].includes(task);
       if (fits) return;
       const message = `initial_weights: that model's task is ${inherited.task}, which this job's task or loss does not fit. Change them, or export the weights as safetensors and start from those.`;
+      throw new EntenteError('job', message);
+    }
+    if (labels === 'classes' && this.#inputs.label_scale === 'standard') {
+      const message = 'dataset.label_scale: only a regression has a label to scale. Remove it, or change the loss.';
       throw new EntenteError('job', message);
     }
     if (!this.#declared.classes) return;
@@ -128,9 +161,9 @@ export class Agreement {
     }
   }
 
-  #columns(descriptions: readonly DataDescription[]): Column[] {
+  #columns(descriptions: readonly DataDescription[], label: string): Column[] {
     const names = this.#declared.features ?? descriptions[0]!.columns.map(({ name }) => name);
-    const stray = strayDeclaration(this.#declared, names);
+    const stray = strayDeclaration(this.#declared, this.#inputs.label_scale === 'standard' ? [...names, label] : names);
     if (stray !== undefined) throw new EntenteError('job', stray);
     const parties = descriptions.map(({ columns }) => byName(columns));
     const declared = byColumn(this.#declared.categories);
@@ -170,26 +203,29 @@ export class Agreement {
   }
 }
 
-function inputCount(columns: readonly Column[]): number {
-  const count = columns.reduce((sum, column) => sum + (column.kind === 'number' ? 1 : column.categories.length), 0);
-  if (count > 0 && count <= MAX_INPUTS) return count;
-  const message = `The columns give ${counted(count, 'input')}, and a net takes from 1 to ${counted(MAX_INPUTS, 'input')}. Choose other dataset.features.`;
-  throw new EntenteError('data', message);
-}
-
 /** The schema that this party's data has by itself, rare values included. It is for the party's own eyes. */
-export async function schemaAlone(data: DataSource, options: AgreementOptions): Promise<DataSchema> {
+export async function schemaAlone(
+  data: DataSource,
+  options: AgreementOptions & Partial<Pick<Job, 'privacy'>>,
+): Promise<DataSchema> {
   const source = unguarded(data);
   const agreement = new Agreement({ ...options, alone: true });
   const misfit = agreement.misfit(source.description);
   if (misfit !== undefined) throw new EntenteError('data', `The data does not fit. ${misfit}`);
-  const { schema, needsStatistics } = agreement.draft(new Map([['alone', source.description]]));
+  const {
+    schema: draft,
+    needsStatistics,
+    needsGaps,
+  } = agreement.draft(new Map([['alone', source.description]]), options.privacy);
+  const schema = needsGaps ? withGaps(draft, gapVotes(draft, source.gapped?.())) : draft;
   if (!needsStatistics) return schema;
-  const centred = withMeans(schema, await source.moments(schema, 1));
-  return withDeviations(centred, await source.moments(centred, 2));
+  return withStatistics(schema, async (measured) => {
+    const centred = withMeans(measured, await source.moments(measured, 1));
+    return withDeviations(centred, await source.moments(centred, 2));
+  });
 }
 
-/** `define` with the features, classes and categories of `schema` declared, but not its scaling. */
+/** `define` with the features, flags, classes and categories of `schema` declared, but not its scaling. */
 export function declareClasses(define: Job['dataset'], schema: DataSchema): Job['dataset'] {
   const classes = schema.classes.length > 0 ? { classes: schema.classes } : {};
   // Only a table chooses its columns by name.
@@ -198,11 +234,14 @@ export function declareClasses(define: Job['dataset'], schema: DataSchema): Job[
     column.kind === 'category' ? [[column.name, column.categories] as const] : [],
   );
   const features = schema.columns.map(({ name }) => name);
-  return { ...define, ...classes, features, categories: Object.fromEntries(categories) };
+  const flags = define.missing_flags === true && { missing_flags: flagged(schema, 'missingFlag') };
+  return { ...define, ...classes, ...flags, features, categories: Object.fromEntries(categories) };
 }
 
 /** `define` with the means and deviations of `schema` declared. */
 export function declareScaling(define: Job['dataset'], schema: DataSchema): Job['dataset'] {
-  const scaling = numberColumns(schema).map(({ name, mean, deviation }) => [name, { mean, deviation }] as const);
+  const scaling = [...numberColumns(schema), ...labelColumn(schema)].map(
+    ({ name, mean, deviation }) => [name, { mean, deviation }] as const,
+  );
   return { ...define, scaling: Object.fromEntries(scaling) };
 }

@@ -6,7 +6,12 @@ export type Tally = ReadonlyMap<string, number>;
 /** How many people stand behind each thing that a party could tell. Where rows have no groups, each is one person. */
 export interface Census {
   /** One for each column of the description, in its order. */
-  readonly columns: readonly { readonly filled: number; readonly categories?: Tally | undefined }[];
+  readonly columns: readonly {
+    readonly filled: number;
+    /** @internal How many have an empty cell. */
+    readonly gaps?: number;
+    readonly categories?: Tally | undefined;
+  }[];
   /** Used only of the whole data. */
   readonly classes?: Tally | undefined;
 }

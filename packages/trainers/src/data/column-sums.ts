@@ -1,5 +1,6 @@
 import { quote, type DataSchema, type NumberColumn } from '#core';
 import type { DataSource } from './dataset.js';
+import { labelColumn } from './inputs.js';
 import { byName, keyOf } from './names.js';
 import { fewestPeople } from './plugin-census.js';
 import { DataRefusal } from './refusal.js';
@@ -28,7 +29,13 @@ export function wrongKind({ name, kind }: DataSchema['columns'][number]): DataRe
  * rounding of (value - a mean that the server chose) could tell it more. A column with too few people gives zeros.
  */
 export class ColumnSums {
-  #last: { readonly positions: Uint32Array | undefined; readonly sums: Promise<Map<string, Sums>> } | undefined;
+  #last:
+    | {
+        readonly positions: Uint32Array | undefined;
+        readonly withLabel: boolean;
+        readonly sums: Promise<Map<string, Sums>>;
+      }
+    | undefined;
 
   constructor(
     private readonly source: DataSource,
@@ -39,20 +46,27 @@ export class ColumnSums {
     const wanted = numberColumns(schema);
     // No rows have no secrets, and asking for them is how a data set that ignores `positions` is found out.
     if (wanted.length === 0 || positions?.length === 0) return this.source.moments(schema, power, positions);
-    const own = byName(this.source.description.columns);
-    const misfit = wanted.find(({ name }) => !['number', 'empty'].includes(own.get(keyOf(name))?.kind ?? ''));
+    const { columns, label } = this.source.description;
+    const own = byName(columns);
+    const isLabel = (name: string): boolean => schema.labelScaling !== undefined && name === schema.label;
+    const misfit = wanted.find(
+      ({ name }) => !isLabel(name) && !['number', 'empty'].includes(own.get(keyOf(name))?.kind ?? ''),
+    );
     if (misfit) throw wrongKind(misfit);
-    if (!this.#last || this.#last.positions !== positions)
-      this.#last = { positions, sums: this.#measure(schema, positions) };
+    const withLabel = schema.labelScaling !== undefined;
+    if (this.#last?.withLabel !== withLabel || this.#last.positions !== positions)
+      this.#last = { positions, withLabel, sums: this.#measure({ ...schema, label }, positions) };
     const sums = await this.#last.sums;
-    return Float64Array.from(wanted.flatMap(({ name, mean }) => about(sums.get(keyOf(name)), mean, power)));
+    return Float64Array.from(
+      wanted.flatMap(({ name, mean }) => about(sums.get(keyOf(isLabel(name) ? label : name)), mean, power)),
+    );
   }
 
   /** Always of the party's own columns in its own order, which no schema can shuffle. */
   async #measure(schema: DataSchema, positions: Uint32Array | undefined): Promise<Map<string, Sums>> {
     const { source } = this;
     const { description } = source;
-    const columns = unscaledColumns(description);
+    const columns = [...unscaledColumns(description), ...labelColumn(schema).map((own) => ({ ...own, mean: 0 }))];
     const places = columns.flatMap(({ kind }, place) => (kind === 'number' ? [place] : []));
     const totals = await source.moments({ ...schema, columns }, 1, positions);
     const centred = { ...schema, columns: [...columns] };
@@ -64,7 +78,7 @@ export class ColumnSums {
     const census = source.census?.(positions);
     const sums = places.flatMap((place, i): Sums[] => {
       const [count, at] = [totals[2 * i]!, 2 * i + 1];
-      const people = census?.columns[place]!.filled ?? fewestPeople(source, count, positions);
+      const people = census?.columns[place]?.filled ?? fewestPeople(source, count, positions);
       if (Math.min(count, people) < this.cell) return [];
       return [{ name: columns[place]!.name, count, total: totals[at]!, residue: residues[at]!, squares: squares[at]! }];
     });

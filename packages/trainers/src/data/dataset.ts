@@ -64,6 +64,8 @@ export interface DataSource {
    * named, and classes that the job does not list are counted by `summary` or by reading every row.
    */
   census?(positions?: Uint32Array): Census;
+  /** @internal The number columns that have empty cells. */
+  gapped?(): readonly string[];
   encode(schema: DataSchema): Dataset | Promise<Dataset>;
   /** Each row's id, if the data has ids. */
   ids(): readonly string[] | undefined;

@@ -78,6 +78,10 @@ class Guard {
     const overrides: Partial<DataSource> = {
       description,
       moments: (...request) => sums.moments(...request),
+      gapped: () =>
+        description.columns.flatMap(({ name }, i) =>
+          (this.census.columns[i]!.gaps ?? 0) >= this.#rules.cell ? [name] : [],
+        ),
       encode: (schema: DataSchema) => {
         within(path, () => {
           this.#refuseIdentifiers(listedBy({ schema, settings: {} }));

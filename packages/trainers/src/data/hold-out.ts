@@ -81,6 +81,7 @@ function partOf(
       }
       return source.moments(schema, power, positions);
     },
+    gapped: () => source.gapped?.() ?? [],
     encode: async (schema) => someRows(await encode(schema), positions),
     ids() {
       const ids = source.ids();

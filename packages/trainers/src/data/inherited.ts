@@ -1,6 +1,8 @@
 import { EntenteError, quote, type DataSchema, type Job } from '#core';
 import { orderedClasses, type Declarations } from './declarations.js';
-import { byName, classKeyOf, keyOf, quotedList } from './names.js';
+import { flagged, labelColumn } from './inputs.js';
+import { isLeftOut } from './misfit.js';
+import { byName, classKeyOf, keyOf, notAmong, quotedList } from './names.js';
 import { tableSettings, type TableSettings } from './table/settings.js';
 
 /**
@@ -18,7 +20,7 @@ export function checkInherited(written: Job['dataset'], declared: Declarations, 
   if (written.scale !== undefined && declared.scale !== scale) refuse('scale', `scale: ${scale}`);
   const names = columns.map(({ name }) => name);
   compare('features', declared.features, names);
-  const held = byName(columns);
+  const held = byName([...columns, ...labelColumn(schema)]);
   for (const [name, own] of Object.entries(declared.categories ?? {})) {
     const column = held.get(keyOf(name));
     compare('categories', own, column?.kind === 'category' ? column.categories : [], keyOf, ` in ${quote(name)}`);
@@ -30,7 +32,23 @@ export function checkInherited(written: Job['dataset'], declared: Declarations, 
       refuse('scaling', `the mean ${column.mean} and the deviation ${column.deviation} in ${quote(name)}`);
   }
   const { name, ...settings } = written;
-  if (name === 'table') checkRoles(tableSettings.parse(settings), schema);
+  if (name !== 'table') return;
+  const table = tableSettings.parse(settings);
+  checkRoles(table, schema);
+  checkInputs(table, schema);
+}
+
+function checkInputs({ missing_flags: wanted = true, label_scale }: TableSettings, schema: DataSchema): void {
+  const scale = schema.labelScaling ? 'standard' : 'none';
+  if (label_scale !== undefined && label_scale !== scale) refuse('label_scale', `label_scale: ${scale}`);
+  if (wanted !== true) compareFlags('missing_flags', wanted || [], flagged(schema, 'missingFlag'), schema);
+}
+
+/** A column that was left out has no flag, whatever the job says. */
+function compareFlags(key: string, own: readonly string[], held: readonly string[], { columns }: DataSchema): void {
+  const leftOut = columns.filter(isLeftOut).map(({ name }) => name);
+  if (notAmong(own, [...held, ...leftOut]).length + notAmong(held, own).length === 0) return;
+  refuse(key, held.length === 0 ? 'no such flags' : `such flags for ${quotedList(held)}`);
 }
 
 /** The model's inputs stay inputs, and of their kind. */

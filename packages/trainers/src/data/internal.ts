@@ -7,6 +7,7 @@ import { tableDataset } from './table/table.js';
 export * from './index.js';
 export { Agreement, declareClasses, declareScaling, schemaAlone } from './agreement.js';
 export { holdOut } from './hold-out.js';
+export { flagged, inputSettings } from './inputs.js';
 export { isLeftOut, misfitWithSchema } from './misfit.js';
 export { keyOf } from './names.js';
 export { warnOfOddColumns } from './odd-columns.js';
@@ -14,7 +15,7 @@ export { checkDataset, openData } from './open.js';
 export { parsePartition } from './partition.js';
 export { TAG } from './raster/tags.js';
 export { DataRefusal } from './refusal.js';
-export { withDeviations, withMeans } from './statistics.js';
+export { gapVotes, withDeviations, withGaps, withMeans, withStatistics } from './statistics.js';
 export { checkScalable, UnsettledError } from './unsettled.js';
 
 export const DATA_PLUGINS: readonly Plugin[] = [tableDataset, arrayDataset, imageDataset, rasterDataset];

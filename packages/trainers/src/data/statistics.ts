@@ -1,5 +1,7 @@
 import { EntenteError } from '#core';
 import type { Column, DataDescription, DataSchema, NumberColumn } from '#core';
+import { labelColumn, withFlags } from './inputs.js';
+import { keyOf } from './names.js';
 
 /** A spread this small beside the mean is the mean's own rounding. */
 const ROUNDING = 8 * Number.EPSILON;
@@ -77,4 +79,27 @@ export function withDeviations(schema: DataSchema, summed: Float64Array): DataSc
     const deviation = Math.sqrt(variance);
     return { ...column, deviation: deviation > ROUNDING * Math.abs(column.mean) ? deviation : 1 };
   });
+}
+
+/** Completes a draft with `measure`, which sees a label that is scaled as one more number column. */
+export async function withStatistics(
+  draft: DataSchema,
+  measure: (schema: DataSchema) => Promise<DataSchema>,
+): Promise<DataSchema> {
+  const measured = await measure({ ...draft, columns: [...draft.columns, ...labelColumn(draft)] });
+  if (!draft.labelScaling) return measured;
+  const { mean, deviation } = numberColumns(measured).at(-1)!;
+  return { ...measured, columns: measured.columns.slice(0, -1), labelScaling: { mean, deviation } };
+}
+
+/** What a party adds to the sum on gaps: for each number column 1, and whether it is among those that `gapped` lists. */
+export function gapVotes(schema: DataSchema, gapped: readonly string[] = []): Float64Array {
+  const keys = new Set(gapped.map(keyOf));
+  return Float64Array.from(numberColumns(schema).flatMap(({ name }) => [1, Number(keys.has(keyOf(name)))]));
+}
+
+/** `summed` is the parties' `gapVotes`, added up. */
+export function withGaps(schema: DataSchema, summed: Float64Array): DataSchema {
+  const names = numberColumns(schema).flatMap(({ name }, i) => (summed[2 * i + 1]! > 0 ? [name] : []));
+  return withFlags(schema, 'missingFlag', names);
 }

@@ -55,6 +55,11 @@ export function checkScalable(schema: DataSchema, summed: Float64Array, log: Log
   const bare = numberColumns(schema).filter((_, i) => summed[2 * i] === 0);
   if (bare.length === 0) return;
   const fault = `No party has enough filled cells of ${namesOf(bare)} to give their sums`;
+  if (schema.labelScaling && bare.some(({ name }) => name === schema.label)) {
+    throw new UnsettledError(
+      `${fault}. Declare the label and every number column under dataset.scaling, or remove dataset.label_scale.`,
+    );
+  }
   if (schema.standardised) throw new UnsettledError(`${fault}. Leave that out, or ${SCALING}.`);
   log.warn(`${fault}, so an empty cell there counts as 0. dataset.scaling can declare the means.`);
 }

@@ -72,7 +72,14 @@ export async function rehearse(job: Job, options: RehearsalOptions): Promise<Reh
   const { classes } = whole.description;
   const dataset = isOpen && classes.length < 2 ? { ...job.dataset, classes: padded(classes, 2) } : job.dataset;
   const { train = whole, validation: held } = (await holdOut(whole, job, { party })) ?? {};
-  const own = await schemaAlone(train, { dataset, task: job.task, labels, registry, inherited: start?.schema });
+  const own = await schemaAlone(train, {
+    dataset,
+    task: job.task,
+    labels,
+    registry,
+    inherited: start?.schema,
+    privacy: job.privacy,
+  });
   const model = explainingCategories(job, own, () => {
     const schema = isOpen ? withClassForEachOutput(own, job, registry) : own;
     return new Model({ nnDefine: job.nn_define, loss: job.loss, schema }, registry);

@@ -14,6 +14,7 @@ import { wrongKind } from '../column-sums.js';
 import type { Dataset, Rows } from '../dataset.js';
 import { gatherRows } from '../gather.js';
 import { HeldRows } from '../held-rows.js';
+import { widthOf } from '../inputs.js';
 import { isLeftOut } from '../misfit.js';
 import { byName, classKeyOf, keyOf, notAmong, positionsByKey, quotedList } from '../names.js';
 import type { RawColumn, RawTable } from './read-table.js';
@@ -70,6 +71,7 @@ function inputReader(table: RawTable, schema: DataSchema, log: Logger): InputRea
   const shifts = Float64Array.from(numbers, ({ mean }) => (schema.standardised ? mean : 0));
   const factors = Float64Array.from(numbers, ({ deviation }) => (schema.standardised ? 1 / deviation : 1));
   const fillings = Float64Array.from(numbers, ({ mean }) => (schema.standardised ? 0 : mean));
+  const gapped = numbers.filter(({ missingFlag }) => missingFlag);
   return (positions) => {
     const inputs = new Float32Array(positions.length * width);
     for (let i = 0, to = 0; i < positions.length; i++, to += width) {
@@ -79,6 +81,7 @@ function inputReader(table: RawTable, schema: DataSchema, log: Logger): InputRea
         const value = block[at + slots[k]!]!;
         inputs[to + places[k]!] = Number.isNaN(value) ? fillings[k]! : (value - shifts[k]!) * factors[k]!;
       }
+      for (const { slot, place } of gapped) if (Number.isNaN(block[at + slot])) inputs[to + place + 1] = 1;
       for (const { slot, place, categoryOfWord } of categories) {
         const word = block[at + slot]!;
         const category = word >= 0 ? categoryOfWord[word]! : -1;
@@ -108,7 +111,7 @@ function layoutOf(table: RawTable, schema: DataSchema, log: Logger): Layout {
     if (isLeftOut(column)) continue;
     const own = find(column);
     const placed = { slot: own.slot, place: layout.width };
-    layout.width += column.kind === 'number' ? 1 : column.categories.length;
+    layout.width += widthOf(column);
     if (column.kind === 'number') {
       layout.numbers.push({ ...column, ...placed });
     } else if (own.vocabulary) {

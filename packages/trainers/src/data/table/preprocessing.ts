@@ -1,4 +1,5 @@
 import type { DataSchema, JsonObject } from '#core';
+import { widthOf } from '../inputs.js';
 import { isPlainNumber, keyOf } from '../names.js';
 import { MISSING } from './column-reader.js';
 import type { TableSettings } from './settings.js';
@@ -9,8 +10,10 @@ export function tablePreprocessing({ settings, schema }: { settings: TableSettin
   let width = 0;
   const columns = schema.columns.map((column) => {
     const placed = { name: column.name, kind: column.kind, position: width };
-    width += column.kind === 'number' ? 1 : column.categories.length;
-    return column.kind === 'number' ? placed : { ...placed, categories: column.categories };
+    width += widthOf(column);
+    return column.kind === 'number'
+      ? { ...placed, ...(column.missingFlag && { missing_flag: placed.position + 1 }) }
+      : { ...placed, categories: column.categories };
   });
   return {
     columns,

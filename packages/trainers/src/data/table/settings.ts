@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { parseSettings, quote } from '#core';
 import { declarationKeys, nameList, nameSetting, scaleSetting, spellClasses } from '../declarations.js';
+import { inputKeys } from '../inputs.js';
 import { keyOf, notAmong } from '../names.js';
 
 // As in FATE.
@@ -77,6 +78,7 @@ export const tableSettings = z
     categorical: nameList.default([]).describe('Columns to read as text even where they hold numbers.'),
     scale: scaleSetting.default('standard'),
     ...declarationKeys,
+    ...inputKeys,
     ...formatKeys,
   })
   .superRefine((settings, context) => {

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { BUILT_IN, byCodePoint, within, type DataDescription, type DataSchema } from '#core';
+import { BUILT_IN, byCodePoint, within, type DataDescription, type DataSchema, type NumberColumn } from '#core';
 import { readingFile } from '../bytes.js';
 import { People, type Census } from '../census.js';
 import { defineDataset, type Dataset, type DataSource, type DataSummary, type RowContent } from '../dataset.js';
@@ -62,7 +62,11 @@ class TableSource implements DataSource {
   }
 
   moments(schema: DataSchema, power: 1 | 2, positions?: Uint32Array): Float64Array {
-    const columns = within(this.#request.path, () => numberColumns(schema).map(columnFinder(this.#table)));
+    const { label } = this.#table;
+    const find = columnFinder(this.#table);
+    const own = (column: NumberColumn): RawColumn =>
+      schema.labelScaling && column.name === schema.label && label?.kind === 'number' ? label : find(column);
+    const columns = within(this.#request.path, () => numberColumns(schema).map(own));
     const slots = Int32Array.from(columns, ({ slot }) => slot);
     const moments = new Moments(schema, power);
     const { matrix } = this.#table;
@@ -80,6 +84,7 @@ class TableSource implements DataSource {
     if (!groups && !positions) {
       const count = ({ missing, vocabulary }: RawColumn) => ({
         filled: this.rows - missing,
+        gaps: missing,
         categories: vocabulary?.tally,
       });
       return { columns: features.map(count), classes: label?.vocabulary?.tally };
@@ -90,10 +95,15 @@ class TableSource implements DataSource {
       const cellOf = (row: number): number => matrix.blockOf(row)[matrix.startOf(row) + slot]!;
       return {
         filled: missing === 0 ? everyone : people.count((row) => !Number.isNaN(cellOf(row))),
+        gaps: missing === 0 ? 0 : people.count((row) => Number.isNaN(cellOf(row))),
         categories: vocabulary?.tallyOver(people, cellOf),
       };
     };
     return { columns: features.map(count), classes: label && count(label).categories };
+  }
+
+  gapped(): readonly string[] {
+    return this.#table.features.flatMap(({ name, missing }) => (missing > 0 ? [name] : []));
   }
 
   encode(schema: DataSchema): Dataset {

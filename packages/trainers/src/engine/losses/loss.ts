@@ -89,6 +89,10 @@ export class Loss {
       task === 'regression'
         ? sameShape(long(outputShape), long(labelShape))
         : (dropped || told === classes.length) && sameShape(long(outputShape), long([this.#width, ...labelShape]));
+    if (schema.labelScaling && define.plugin.expects)
+      throw misfit(
+        `dataset.label_scale: ${define.plugin.name} takes labels as probabilities, which are not scaled. Remove it.`,
+      );
     if (!fits)
       throw misfit(`nn_define: the net gives ${formatShape(outputShape)} for each row, but ${labelsNeed(schema)}`);
   }
@@ -121,7 +125,9 @@ export class Loss {
   /** Probabilities for classes, with one column for each or a single one for the second of two. Otherwise the output. */
   scores(output: Value): Value {
     const shaped = this.#shaped(output);
-    if (this.schema.task === 'regression') return shaped;
+    const { task, labelScaling } = this.schema;
+    if (labelScaling) return shaped.mul(labelScaling.deviation).add(labelScaling.mean);
+    if (task === 'regression') return shaped;
     const scores = this.#probabilities(shaped);
     if (!this.#outputs.includes(-1)) return scores;
     const pair = (...numbers: number[]): Value => perChannel(scores.graph.constant(numbers), scores);
@@ -165,7 +171,9 @@ export class Loss {
   }
 
   #target(y: Value, shape: Shape, kept: Value | undefined): Value {
-    if (this.schema.task === 'regression') return kept ? where(kept, y, 0) : y;
+    const { task, labelScaling } = this.schema;
+    if (labelScaling) return y.sub(labelScaling.mean).div(labelScaling.deviation);
+    if (task === 'regression') return kept ? where(kept, y, 0) : y;
     const columns = this.#width === 1 ? [1] : range(this.#width);
     const outputs = this.#outputs.includes(-1) ? y.graph.constant(this.#outputs).lookup(y) : y.cast('float32');
     const choices = y.graph.constant(

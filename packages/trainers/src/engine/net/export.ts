@@ -1,4 +1,5 @@
 import { byteLengthOf, bytesOf, EntenteError, type DataSchema, type Tensors } from '#core';
+import { widthOf } from '../../data/inputs.js';
 import { kernel, where } from '../graph/functions.js';
 import { Graph } from '../graph/graph.js';
 import { ANY_ROWS } from '../graph/shapes.js';
@@ -52,7 +53,9 @@ export function onnxFrame(model: Model): OnnxFrame {
 /** For each step along the first axis of a row. Empty if the data has no columns. */
 export function inputScaling({ columns }: DataSchema): { mean: number; deviation: number }[] {
   return columns.flatMap((column) =>
-    column.kind === 'number' ? [column] : column.categories.map(() => ({ mean: 0, deviation: 1 })),
+    Array.from({ length: widthOf(column) }, (_, i) =>
+      column.kind === 'number' && i === 0 ? column : { mean: 0, deviation: 1 },
+    ),
   );
 }
 

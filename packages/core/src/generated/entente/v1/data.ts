@@ -41,6 +41,13 @@ export interface Column {
   categories: string[];
   mean: number;
   deviation: number;
+  /** Whether one more input is 1 where the cell is empty. */
+  missingFlag?: boolean | undefined;
+}
+
+export interface Scaling {
+  mean: number;
+  deviation: number;
 }
 
 /** What one party says of its data when it joins. Its columns carry no statistics. */
@@ -72,11 +79,15 @@ export interface DataSchema {
     | boolean
     | undefined;
   /** As in DataDescription. */
-  perPixel?: boolean | undefined;
+  perPixel?:
+    | boolean
+    | undefined;
+  /** Present if the net learns a regression's label as (label - mean) / deviation. */
+  labelScaling: Scaling | undefined;
 }
 
 function createBaseColumn(): Column {
-  return { name: "", kind: 0, categories: [], mean: 0, deviation: 0 };
+  return { name: "", kind: 0, categories: [], mean: 0, deviation: 0, missingFlag: undefined };
 }
 
 export const Column: MessageFns<Column> = {
@@ -95,6 +106,9 @@ export const Column: MessageFns<Column> = {
     }
     if (message.deviation !== 0) {
       writer.uint32(41).double(message.deviation);
+    }
+    if (message.missingFlag !== undefined) {
+      writer.uint32(48).bool(message.missingFlag);
     }
     return writer;
   },
@@ -146,6 +160,71 @@ export const Column: MessageFns<Column> = {
           }
           case 5: {
             if (tag !== 41) {
+              break;
+            }
+
+            message.deviation = reader.double();
+            continue;
+          }
+          case 6: {
+            if (tag !== 48) {
+              break;
+            }
+
+            message.missingFlag = reader.bool();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseScaling(): Scaling {
+  return { mean: 0, deviation: 0 };
+}
+
+export const Scaling: MessageFns<Scaling> = {
+  encode(message: Scaling, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.mean !== 0) {
+      writer.uint32(9).double(message.mean);
+    }
+    if (message.deviation !== 0) {
+      writer.uint32(17).double(message.deviation);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Scaling {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseScaling();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 9) {
+              break;
+            }
+
+            message.mean = reader.double();
+            continue;
+          }
+          case 2: {
+            if (tag !== 17) {
               break;
             }
 
@@ -316,6 +395,7 @@ function createBaseDataSchema(): DataSchema {
     labelShape: [],
     bytes: undefined,
     perPixel: undefined,
+    labelScaling: undefined,
   };
 }
 
@@ -355,6 +435,9 @@ export const DataSchema: MessageFns<DataSchema> = {
     }
     if (message.perPixel !== undefined) {
       writer.uint32(72).bool(message.perPixel);
+    }
+    if (message.labelScaling !== undefined) {
+      Scaling.encode(message.labelScaling, writer.uint32(82).fork()).join();
     }
     return writer;
   },
@@ -462,6 +545,14 @@ export const DataSchema: MessageFns<DataSchema> = {
             }
 
             message.perPixel = reader.bool();
+            continue;
+          }
+          case 10: {
+            if (tag !== 82) {
+              break;
+            }
+
+            message.labelScaling = Scaling.decode(reader, reader.uint32());
             continue;
           }
         }

@@ -166,7 +166,10 @@ export interface Task {
   follows: string[];
 }
 
-/** Asks for each number column's count, and its sum of (value - mean) to this power. */
+/**
+ * Asks for each number column's count, and its sum of (value - mean) to this power. The power 0 asks
+ * instead for 1, and for 1 or 0: whether the column has enough empty cells here to tell of them.
+ */
 export interface MomentsTask {
   schema: DataSchema | undefined;
   power: number;

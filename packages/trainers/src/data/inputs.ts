@@ -1,0 +1,70 @@
+// What a table's columns give the net beside their values: flags, and the label's scale.
+import { z } from 'zod';
+import { counted, EntenteError, quote, type Column, type DataSchema, type Job, type NumberColumn } from '#core';
+import { nameList } from './declarations.js';
+import { MAX_INPUTS } from './limits.js';
+import { byName, keyOf } from './names.js';
+
+export const inputKeys = {
+  missing_flags: z
+    .union([z.boolean(), nameList], 'give true, or a list of number columns.')
+    .optional()
+    .describe('Number columns that get one more input, 1 where the cell is empty. true: each that has gaps.'),
+  label_scale: z
+    .enum(['standard', 'none'])
+    .optional()
+    .describe("standard has the net learn a regression's label as (label - mean) / deviation."),
+};
+
+const inputsSchema = z.object(inputKeys);
+
+export type InputSettings = z.output<typeof inputsSchema>;
+
+/** Of a `dataset` that has been checked. Another data set may mean something else by these keys. */
+export function inputSettings(dataset: Job['dataset']): InputSettings {
+  return dataset.name === 'table' ? inputsSchema.parse(dataset) : {};
+}
+
+/** How many inputs a column gives the net. */
+export function widthOf(column: Column): number {
+  return column.kind === 'number' ? 1 + Number(column.missingFlag ?? false) : column.categories.length;
+}
+
+export function inputCount(columns: readonly Column[]): number {
+  const count = columns.reduce((sum, column) => sum + widthOf(column), 0);
+  if (count > 0 && count <= MAX_INPUTS) return count;
+  const message = `The columns give ${counted(count, 'input')}, and a net takes from 1 to ${counted(MAX_INPUTS, 'input')}. Choose other dataset.features.`;
+  throw new EntenteError('data', message);
+}
+
+const FLAG_KEYS = { missingFlag: 'missing_flags' } as const;
+
+export type Flag = keyof typeof FLAG_KEYS;
+
+export function flagged({ columns }: Pick<DataSchema, 'columns'>, flag: Flag): string[] {
+  return columns.flatMap((column) => (column.kind === 'number' && column[flag] ? [column.name] : []));
+}
+
+/** Gives the columns of these names a flag. One that is left out stays so. */
+export function withFlags(schema: DataSchema, flag: Flag, names: readonly string[]): DataSchema {
+  if (names.length === 0) return schema;
+  const known = byName(schema.columns);
+  for (const name of names) {
+    const column = known.get(keyOf(name));
+    if (column && (column.kind === 'number' || column.categories.length === 0)) continue;
+    const fault = column
+      ? 'holds categories. Remove it: a flag is for numbers'
+      : 'is not a feature. Check its spelling';
+    throw new EntenteError('job', `dataset.${FLAG_KEYS[flag]} names ${quote(name)}, which ${fault}.`);
+  }
+  const keys = new Set(names.map(keyOf));
+  const columns = schema.columns.map((column) =>
+    column.kind === 'number' && keys.has(keyOf(column.name)) ? { ...column, [flag]: true } : column,
+  );
+  return { ...schema, columns, rowShape: [inputCount(columns)] };
+}
+
+/** A label that is scaled, as the number column whose sums the parties are asked for. */
+export function labelColumn({ label, labelScaling }: DataSchema): NumberColumn[] {
+  return labelScaling ? [{ kind: 'number', name: label, ...labelScaling }] : [];
+}
