@@ -59,6 +59,7 @@ def trainer(case, memory_format):
     return epoch
 
 
+epochs = []
 for line in sys.stdin:
     request = json.loads(line)
     if request == "epoch":
