@@ -407,6 +407,14 @@ describe('a party walks away from a server that', () => {
     expect((await (await begin({}, { down })).parties.a.failure).message).toMatch(/is 4, where the job asks for 5/);
   });
 
+  test('leaves a party with fewer peers than it consented to', async () => {
+    const down = (task, { party }) => {
+      if (party === 'a' && stageOf(task) === 'share') secure(task).adverts.splice((secure(task).threshold = 2));
+    };
+    const { server } = await begin({}, { down });
+    await server.log.says(/a does not count, because its consent asks for 4 peers, and this sum has 1/);
+  });
+
   test('asks for a sum again when its result has changed, without calling that a retake', async () => {
     const site = federation();
     const first = await begin({}, {}, { site });

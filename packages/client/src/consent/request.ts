@@ -75,10 +75,15 @@ export function requestOf(job: Job, circumstances: Circumstances): ConsentReques
     reading: Object.fromEntries(Object.entries(job.dataset).filter(([key]) => !ACCOUNTED_FOR.has(key))),
     dataset: jsonDigest(job.dataset),
     disclosures: disclosuresOf(job, circumstances),
-    fewest_peers: Math.max(0, (job.min_parties ?? sampleSize(job)) - 1),
+    fewest_peers: fewestPeers(job),
     // Without an epsilon to keep to, each further round spends more.
     privacy: job.privacy && { run, job: identityDigest(job), epsilon, rounds: epsilon ? undefined : job.rounds },
   };
+}
+
+/** In a sum over training rows. One over validation rows is among those parties that have any. */
+export function fewestPeers(job: Job): number {
+  return Math.max(0, (job.min_parties ?? sampleSize(job)) - 1);
 }
 
 function isName(value: unknown): value is string | number | boolean {

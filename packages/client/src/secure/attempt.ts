@@ -37,6 +37,8 @@ export interface AttemptOptions {
   readonly survivors: Survivors;
   /** The fewest others that this party's contribution may be summed with. */
   readonly minPeers: number;
+  /** The fewest that the job promised, which is what the party consented to. */
+  readonly agreedPeers: number;
 }
 
 interface Peer {
@@ -202,10 +204,11 @@ export class Attempt {
   }
 
   #checkCount(parties: number): void {
-    const { minPeers } = this.#options;
+    const { minPeers, agreedPeers } = this.#options;
     if (parties < Math.max(2, this.#threshold)) throw breach('it goes on with fewer parties than its threshold');
-    if (parties > minPeers) return;
-    throw new SitOut('policy', `its policy asks for ${counted(minPeers, 'peer')}, and this sum has ${parties - 1}`);
+    if (parties > Math.max(minPeers, agreedPeers)) return;
+    const [whose, fewest] = minPeers > agreedPeers ? ['policy', minPeers] : ['consent', agreedPeers];
+    throw new SitOut('policy', `its ${whose} asks for ${counted(fewest, 'peer')}, and this sum has ${parties - 1}`);
   }
 
   #confirmation(): string {

@@ -32,7 +32,11 @@ export class Masker {
   }
 
   /** Does the work unless an earlier attempt has, and answers with fresh keys. */
-  async advertise(masking: secure.Masking, find: () => Promise<Finding>, configuration?: number): Promise<Reply> {
+  async advertise(
+    masking: secure.Masking,
+    find: () => Promise<Finding>,
+    { configuration, agreedPeers }: { configuration: number | undefined; agreedPeers: number },
+  ): Promise<Reply> {
     const { name: party, signer, policy } = this.party;
     const { job, offer, digest, run: state } = this.terms;
     this.#attempt = undefined;
@@ -55,6 +59,7 @@ export class Masker {
     // A server that weighted one party and not the others would make the sum that party's update.
     const run = JSON.stringify([offer.runId, digest, offer.weighted]);
     const minPeers = policy.min_peers ?? 1;
+    const bound = survivors.of(contribution.sum);
     this.#attempt = new Attempt({
       party,
       run,
@@ -65,8 +70,9 @@ export class Masker {
       revoked: this.#revoked,
       survivors,
       minPeers,
+      // A sum that is repeated keeps its parties, even if the job has gained some since.
+      agreedPeers: Math.min(agreedPeers, bound?.survivors.length ? bound.survivors.length - 1 : Infinity),
     });
-    const bound = survivors.of(contribution.sum);
     const take = Math.max(masking.take, bound?.take ?? 0);
     const earlier = survivors.contributionTo(contribution, take);
     const value = {

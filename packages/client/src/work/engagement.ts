@@ -14,7 +14,7 @@ import {
   type wire,
 } from '#core';
 import { gapVotes, inputSettings, Model, type TrainerPlugin, predictionNote } from '#trainers';
-import { asksForColumnSums } from '../consent/request.js';
+import { asksForColumnSums, fewestPeers } from '../consent/request.js';
 import { Candidates, sitOutIfMisfit, type Subject } from '../search/candidates.js';
 import { hop } from '../search/hop.js';
 import { measureTraining } from '../search/training-measures.js';
@@ -122,7 +122,11 @@ export class Engagement {
     // A server that sees single updates sees the row count, from which the party's epsilon follows.
     const tells = sharesMeasures || (job.privacy !== undefined && !job.secure_aggregation);
     const finding = async (): Promise<Finding> => (tells ? find() : { ...(await find()), own: {} });
-    if (masking) return this.#masker.advertise(masking, finding, this.terms.configurations && configuration);
+    if (masking) {
+      const agreedPeers = stage.$case === 'validate' ? 1 : fewestPeers(job);
+      const own = { configuration: this.terms.configurations && configuration, agreedPeers };
+      return this.#masker.advertise(masking, finding, own);
+    }
     if (job.secure_aggregation && !(stage.$case === 'validate' && sharesMeasures)) {
       throw new EntenteError(
         'protocol',
