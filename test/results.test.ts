@@ -86,8 +86,8 @@ describe('the manifest', () => {
     expect(readdirSync(join(moved, 'checkpoints')).map((name) => `checkpoints/${name}`)).toEqual(
       modelFiles(manifest).filter((path) => path.startsWith('checkpoints')),
     );
-    await expectServedAsPredicted(moved, 'last_1');
-    await expectServedAsPredicted(moved, 'best', { best: true });
+    await expectServedAsPredicted(moved, 'last_1', { last: true });
+    await expectServedAsPredicted(moved, 'best');
     await expectServedAsPredicted(moved, 'ema', { ema: true });
 
     const renamed = { model_name: 'Penguins II', description: '<b>More</b>\nrounds', rounds: 8 };

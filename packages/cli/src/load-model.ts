@@ -9,6 +9,6 @@ export function loadModel(
   flags: ModelChoice & RuntimeFlags,
   { plugins, log }: Context,
 ): Promise<TrainedModel> {
-  const { best, ema, device, threads } = flags;
-  return TrainedModel.load(path, { best, ema, device, threads, plugins, log });
+  const { best, last, ema, device, threads } = flags;
+  return TrainedModel.load(path, { best, last, ema, device, threads, plugins, log });
 }

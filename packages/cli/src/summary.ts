@@ -42,16 +42,24 @@ export function privacyText({
     : `epsilon at most ${formatEpsilon(most)} at delta ${delta}`;
 }
 
+function choiceText({ round, validation }: RunResult['chosen'], last: RunResult['last']): string {
+  if (round !== last.round) return `The model is that of the best round, ${round}; --last gives round ${last.round}.`;
+  return `The model is that of the last round, ${validation ? 'which is also the best' : 'since none was validated'}.`;
+}
+
 /** How a run went and, beside it, what each party reached alone. */
-export function runSummary({ checkpoint, last }: RunResult, alone: ReadonlyMap<string, Measures> = new Map()): string {
+export function runSummary(
+  { checkpoint, last, chosen }: RunResult,
+  alone: ReadonlyMap<string, Measures> = new Map(),
+): string {
   if (checkpoint.round === 0) return evaluationSummary(last);
   const early = last.stop_reason ? `, and stopped: ${last.stop_reason}` : '';
   const training = last.privacy
     ? `Privacy: ${privacyText(last.privacy)}. The training loss is withheld`
     : `The last training loss is ${formatMeasure(last.train_loss)}`;
-  const head = `Trained for ${counted(checkpoint.round, 'round')}${early}. ${training}, and the best round is ${checkpoint.bestRound}.`;
-  if (!last.validation) return head;
-  const { rows, ...measures } = last.validation;
+  const head = `Trained for ${counted(checkpoint.round, 'round')}${early}. ${training}. ${choiceText(chosen, last)}`;
+  if (!chosen.validation) return head;
+  const { rows, ...measures } = chosen.validation;
   const names = Object.keys(measures);
   const models = [
     ['federation', measures] as const,

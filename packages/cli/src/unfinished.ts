@@ -17,8 +17,9 @@ export async function sayingWhatIsKept<T>(
     if (run?.last_model && run.status !== 'completed' && (run.end_time ?? '') >= began) {
       const { round } = run.last_model;
       const best = run.best_model ? `, and the best is round ${run.best_model.round}` : '';
+      const choice = run.default_model === 'best' ? ' The folder stands for the best; --last gives the other.' : '';
       const head = `The run ${run.status} after ${round} of ${counted(run.rounds ?? round, 'round')}.`;
-      print(`${head} Its last good model is that of round ${round}${best}.\n\n${nextSteps(steps)}\n`);
+      print(`${head} Its last good model is that of round ${round}${best}.${choice}\n\n${nextSteps(steps)}\n`);
     }
     throw error;
   }

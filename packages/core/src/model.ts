@@ -38,6 +38,10 @@ export interface Checkpoint {
   readonly round: number;
   readonly lossHistory: readonly number[];
   readonly bestRound: number;
+  /** Whether any round up to this one was validated. Entente 0.1.0 did not note it. */
+  readonly validated?: boolean | undefined;
+  /** Of two classes, the positive one is predicted where its probability is above this. Absent, it is one half. */
+  readonly threshold?: number | undefined;
   /** Whether callbacks ended the run here. */
   readonly converged: boolean;
   /** Named and shaped as in PyTorch's `state_dict`. */
@@ -47,6 +51,21 @@ export interface Checkpoint {
   /** The strategy's state at the server, the trainer's at a party. */
   readonly extra: ExtraData;
   readonly notes: JsonObject;
+}
+
+/** The round that a run's folder stands for, given its newest checkpoint: the best if any was validated, else that one. */
+export function defaultRoundOf({ round, bestRound, validated, lossHistory, notes }: Checkpoint): number {
+  if (validated !== undefined) return validated ? bestRound : round;
+  // The server of Entente 0.1.0 kept diagnostics of what it validated.
+  if (notes.diagnostics !== undefined) return bestRound;
+  // At its parties, only validation can have chosen another round than that of the lowest training loss.
+  const lowest = lossHistory.reduce((least, loss) => Math.min(least, loss), Infinity);
+  return lossHistory[bestRound - 1] === lowest ? round : bestRound;
+}
+
+/** The name of the class that a binary model's measures and threshold are about. */
+export function positiveClassOf({ task, classes, positive = 1 }: DataSchema): string | undefined {
+  return task === 'binary' ? classes[positive] : undefined;
 }
 
 /** "round 3", or "the moving average as of round 3". */

@@ -35,8 +35,12 @@ export interface DataSchema {
   /** The shape of one row as the net gets it. */
   readonly rowShape: Shape;
   readonly label: string;
-  /** Empty for regression. In a binary task the second class is the positive one. */
+  /** Empty for regression. A net with one output for two classes gives the second's score. */
   readonly classes: readonly string[];
+  /** In a binary task, the position of the class that measures and thresholds are about. Absent, it is the second. */
+  readonly positive?: number | undefined;
+  /** That class's share of the federation's labels, to two digits, if they were counted. */
+  readonly prevalence?: number | undefined;
   /** The shape of one row's label: `[]` for a class, `[1]` for one number. */
   readonly labelShape: Shape;
   /** Present if the net learns a regression's label as (label - mean) / deviation. Rows and scores keep its units. */

@@ -1,6 +1,14 @@
 import { join } from 'node:path';
 import { z } from 'zod';
-import { canonicalJson, checkpointName, configurationFolder, EntenteError, isLocked, JsonFormat } from '#core';
+import {
+  canonicalJson,
+  checkpointName,
+  defaultModelOf,
+  configurationFolder,
+  EntenteError,
+  isLocked,
+  JsonFormat,
+} from '#core';
 import { LEADERBOARD_FILE, leaderboardFile, savedRounds } from '#core';
 import { obstacle, partyActivity, type Activity } from './activity.js';
 import { MANIFEST_FILE, manifestFile, type Manifest, type ModelEntry } from './folder/manifest.js';
@@ -90,6 +98,8 @@ export interface RunStatus
   /** The newest model that counts. Paths are relative to the run folder. */
   readonly last_model?: Pick<ModelEntry, 'round' | 'checkpoint'> | undefined;
   readonly best_model?: Pick<ModelEntry, 'round' | 'checkpoint' | 'score'> | undefined;
+  /** Which of those two the folder stands for: `best` or `last_1`. */
+  readonly default_model: string;
   /** Once the run has completed: the parties that the final model did not reach. */
   readonly without_model?: readonly string[] | undefined;
 }
@@ -131,6 +141,7 @@ export async function readStatus(folder: string): Promise<RunStatus> {
     start_time,
     end_time,
     best_by,
+    default_model: defaultModelOf(manifest),
     best_model: best && { round: best.round, checkpoint: best.checkpoint, score: best.score },
     last_model: last && { round: last.round, checkpoint: last.checkpoint },
     without_model: withoutModel(manifest, server, run),

@@ -27,7 +27,7 @@ interface Options extends ModelChoice {
 export async function run([path = '']: readonly string[], options: Options, context: Context): Promise<void> {
   const format = formatOf(options);
   checkOutputs(format, options);
-  const opened = await openModel(path, { best: options.best, ema: options.ema });
+  const opened = await openModel(path, { best: options.best, last: options.last, ema: options.ema });
   if (opened.warning) context.log.warn(opened.warning);
   const { weights, meta } = opened.checkpoint;
   await prepareOutput(options, [opened.path]);

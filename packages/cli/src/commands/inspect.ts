@@ -10,7 +10,7 @@ export async function run(
   options: ModelChoice & { readonly json?: boolean },
   context: Context,
 ): Promise<void> {
-  const opened = await openModel(path, { best: options.best, ema: options.ema });
+  const opened = await openModel(path, { best: options.best, last: options.last, ema: options.ema });
   if (opened.warning) context.log.warn(opened.warning);
   const model = modelIfPossible(opened, context);
   context.print(options.json ? JSON.stringify(asJson(opened, model), null, 2) : asText(opened, model));

@@ -97,7 +97,8 @@ function describe(run: RunStatus, search: Leaderboard | undefined): string {
     Validation: last?.validation && formatMeasures(last.validation),
     'Last model':
       newest && `round ${newest.round}, ${live || status === 'completed' ? '' : 'kept '}in ${newest.checkpoint}`,
-    'Best model': best && `round ${best.round}${score}`,
+    'Best model':
+      best && `round ${best.round}${score}${run.default_model === 'best' ? '; the folder stands for it' : ''}`,
     Now: live && stage && `${stage}, waiting for ${listOf(awaited)}`,
     Connected: live && names(true),
     Absent: live && names(false),

@@ -10,8 +10,9 @@ export function declareModelCommands(program: Command): void {
       .command(name)
       .description(description)
       .argument('<model>', "a checkpoint file, a run folder or a party's state folder")
-      .option('--best', "take the folder's best round instead of its last")
-      .option('--ema', "take the moving average as of that round, which the job's ema keeps");
+      .option('--best', "take the folder's best round (the default where there is validation)")
+      .option('--last', "take the folder's last round (the default without validation)")
+      .option('--ema', "take the newest moving average, which the job's ema keeps, or with --best that round's");
   const declareScoring = (name: string, description: string, data: string): Command =>
     withRuntimeFlags(withDataFormatFlag(declare(name, description).requiredOption('--data <path>', data)));
 

@@ -7,7 +7,7 @@ import { simulate, type Simulation } from './simulation.js';
 
 const UNWATCHED = { metrics: undefined, metricsToken: undefined, showSamples: false };
 
-/** Runs the job for each party alone, and stores and returns how each does on the server's validation data. */
+/** Runs the job for each party alone, and stores and returns how each one's best round does on the server's validation data. */
 export async function trainAlone(federated: Simulation, result: RunResult): Promise<Map<string, Measures>> {
   const { schema } = result.checkpoint.meta;
   const { cast, log } = federated;
@@ -33,7 +33,7 @@ export async function trainAlone(federated: Simulation, result: RunResult): Prom
           settings: { ...federated.settings, trackers: {}, trackEvery: undefined, trackPrivate: undefined },
           log: SILENT,
         });
-      const { last } = await train(job.dataset)
+      const { chosen } = await train(job.dataset)
         .catch((error: unknown) => {
           // A party with too few rows to give its own sums takes the federation's scaling.
           if (error instanceof UnsettledError) return train(declareScaling(job.dataset, schema));
@@ -42,15 +42,15 @@ export async function trainAlone(federated: Simulation, result: RunResult): Prom
         .catch((error: unknown) => {
           throw placed(`The federation's model is saved, but ${name} could not train alone`, error);
         });
-      measures.set(name, last.validation ?? {});
+      measures.set(name, chosen.validation ?? {});
     }
   };
   // All must have ended before a failure takes the parties' processes away from them.
   const outcomes = await Promise.allSettled(Array.from({ length: availableParallelism() }, work));
   for (const outcome of outcomes) if (outcome.status === 'rejected') throw outcome.reason;
   await saveBaselines(federated.out, {
-    round: result.last.round,
-    federated: result.last.validation ?? {},
+    round: result.chosen.round,
+    federated: result.chosen.validation ?? {},
     alone: Array.from(measures, ([party, own]) => ({ party, measures: own })),
   });
   await writeReport(federated.out).catch((error: unknown) => {

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { z } from 'zod';
 import { readCheckpoint } from '../checkpoint.js';
 import { EntenteError, fileError } from '../errors.js';
-import type { Checkpoint } from '../model.js';
+import { defaultRoundOf, type Checkpoint } from '../model.js';
 import { checkOptions, OPTIONAL } from '../options.js';
 import { configurationFolder, LEADERBOARD_FILE, leaderboardFile, type Leaderboard } from '../search/leaderboard.js';
 import { exportedRounds, exportName, readExport } from './exported-model.js';
@@ -57,21 +57,29 @@ export interface OpenedModel {
   readonly warning?: string | undefined;
 }
 
-/** Which of a folder's models to take. */
+/** Which of a folder's models to take. By default it is the best round where there is validation, else the last. */
 export interface ModelChoice {
-  /** Take a folder's best round instead of its last. */
+  /** Take the best round, even if only the training loss chose it. */
   readonly best?: boolean | undefined;
-  /** Take the moving average as of that round instead of its model. */
+  /** Take the last round. */
+  readonly last?: boolean | undefined;
+  /** Take the moving average instead: the newest, or with `best` that of the best round. */
   readonly ema?: boolean | undefined;
 }
 
+function chosenRound(choice: ModelChoice, rounds: { best: number; last: number; byDefault: number }): number {
+  if (choice.best) return rounds.best;
+  return choice.last || choice.ema || choice.best === false ? rounds.last : rounds.byDefault;
+}
+
 /**
- * Opens a checkpoint file, or the last (or best) model in a run folder or a party's state folder. A search's folder
- * stands for its winner.
+ * Opens a checkpoint file, or the chosen model in a run folder or a party's state folder. A search's folder stands for
+ * its winner.
  */
 export async function openModel(path: string, choice: ModelChoice = {}): Promise<OpenedModel> {
-  checkOptions('openModel', choice, { best: OPTIONAL.flag, ema: OPTIONAL.flag });
+  checkOptions('openModel', choice, { best: OPTIONAL.flag, last: OPTIONAL.flag, ema: OPTIONAL.flag });
   const { best, ema } = choice;
+  if (best && choice.last) throw new EntenteError('usage', '--best and --last name different models. Give only one.');
   const stats = await stat(path).catch((error: unknown) => {
     throw fileError('model', path, error);
   });
@@ -88,12 +96,12 @@ export async function openModel(path: string, choice: ModelChoice = {}): Promise
     return { path, checkpoint };
   }
   const search = await leaderboardFile.read(join(path, LEADERBOARD_FILE));
-  if (search) return openModel(join(path, configurationFolder(winnerOf(search, path))), { best, ema });
+  if (search) return openModel(join(path, configurationFolder(winnerOf(search, path))), choice);
   const latestRun = (await partyFile.read(join(path, PARTY_FILE)))?.latest_run;
   const folder = latestRun === undefined ? path : partyRunFolder(path, latestRun);
   const [newest] = await savedRounds(folder);
   const standing = await describeUnfinishedRun(folder);
-  const exported = await openExported(folder, { best, ema });
+  const exported = await openExported(folder, choice);
   if (exported) return { ...exported, warning: [standing, exported.warning].filter(Boolean).join(' ') };
   if (newest === undefined) {
     if (await namedRounds.readIfSound(join(folder, MANIFEST_FILE))) {
@@ -107,10 +115,16 @@ export async function openModel(path: string, choice: ModelChoice = {}): Promise
     throw new EntenteError('model', `${path} holds no model. ${advice}`);
   }
   const last = await openModel(join(folder, checkpointName(newest)));
-  const round = best ? last.checkpoint.bestRound : newest;
+  const { bestRound } = last.checkpoint;
+  const round = chosenRound(choice, { best: bestRound, last: newest, byDefault: defaultRoundOf(last.checkpoint) });
   const file = join(folder, checkpointName(round, { ema }));
   if (ema && !existsSync(file)) throw noAverage(path);
-  const which = `${ema ? 'the moving average as of ' : ''}its ${best ? 'best model so far' : 'last good model'}`;
+  if (!existsSync(file)) {
+    const message = `${file}, the best round's model, is gone. Restore it, or take round ${newest} with --last.`;
+    throw new EntenteError('model', message);
+  }
+  const kind = best || round !== newest ? 'best model so far' : 'last good model';
+  const which = `${ema ? 'the moving average as of ' : ''}its ${kind}`;
   return {
     ...(file === last.path ? last : await openModel(file)),
     warning: standing && `${standing} This is ${which}, of round ${round}.`,
@@ -121,17 +135,32 @@ export async function openModel(path: string, choice: ModelChoice = {}): Promise
 const namedRound = z.object({ round: z.int() });
 const namedRounds = new JsonFormat(
   1,
-  z.object({ run_id: runIdSchema, models: z.object({ best: namedRound.optional(), last_1: namedRound }) }),
+  z.object({
+    run_id: runIdSchema,
+    default_model: z.string().optional(),
+    best_by: z.object({ source: z.string() }),
+    models: z.object({ best: namedRound.optional(), last_1: namedRound }),
+  }),
 );
 
+/** The key under a manifest's `models` that its folder stands for. Entente 0.1.0 did not write it down. */
+export function defaultModelOf(manifest: {
+  readonly default_model?: string | undefined;
+  readonly best_by: { readonly source: string };
+}): string {
+  return manifest.default_model ?? (['server', 'parties'].includes(manifest.best_by.source) ? 'best' : 'last_1');
+}
+
 /** The chosen model of a run folder, if its checkpoint was deleted and its export is still there. */
-async function openExported(folder: string, { best, ema = false }: ModelChoice): Promise<OpenedModel | undefined> {
+async function openExported(folder: string, choice: ModelChoice): Promise<OpenedModel | undefined> {
+  const { ema = false } = choice;
   if ((await exportedRounds(folder)).length === 0) return undefined;
   const manifest = await namedRounds.readIfSound(join(folder, MANIFEST_FILE));
   if (!manifest) return undefined;
   const { last_1: last, best: { round: bestRound } = last } = manifest.models;
   const [newest = -1] = await savedRounds(folder);
-  const round = best ? bestRound : last.round;
+  const byDefault = defaultModelOf(manifest) === 'best' ? bestRound : last.round;
+  const round = chosenRound(choice, { best: bestRound, last: last.round, byDefault });
   const [checkpoint, path] = [join(folder, checkpointName(round, { ema })), join(folder, exportName(round, { ema }))];
   // A running server's checkpoints are ahead of its manifest.
   if (newest > last.round || (newest === last.round && existsSync(checkpoint))) return undefined;

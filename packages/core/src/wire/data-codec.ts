@@ -49,8 +49,8 @@ export function decodeDescription(message: wire.DataDescription): DataDescriptio
 }
 
 export function encodeSchema(schema: DataSchema): wire.DataSchema {
-  const { task, standardised, labelScaling } = schema;
-  return { ...encodeShared(schema), task: TASKS[task], standardised, labelScaling };
+  const { task, standardised, labelScaling, positive, prevalence } = schema;
+  return { ...encodeShared(schema), task: TASKS[task], standardised, labelScaling, positive, prevalence };
 }
 
 export function decodeSchema(message: wire.DataSchema): DataSchema {

@@ -74,7 +74,7 @@ export function decodeExtra(message: wire.ExtraData | undefined): { specs: Tenso
 }
 
 export function encodeCheckpointHeader(checkpoint: Checkpoint): Uint8Array {
-  const { runId, ententeVersion, round, bestRound, converged } = checkpoint;
+  const { runId, ententeVersion, round, bestRound, converged, validated, threshold } = checkpoint;
   return wire.CheckpointHeader.encode({
     meta: encodeMeta(checkpoint.meta),
     param: {
@@ -85,6 +85,8 @@ export function encodeCheckpointHeader(checkpoint: Checkpoint): Uint8Array {
       round,
       bestRound,
       converged,
+      validated,
+      threshold,
     },
     runId,
     party: checkpoint.party ?? '',

@@ -73,7 +73,7 @@ export function spareRounds(
 export function seenFromAbove(
   manifest: Manifest,
   subfolder: string,
-): Pick<Manifest, 'best_by' | 'label_dict' | 'models'> {
+): Pick<Manifest, 'best_by' | 'default_model' | 'label_dict' | 'models'> {
   const moved = <T extends null | undefined>(path: string | T): string | T =>
     typeof path === 'string' ? `${subfolder}/${path}` : path;
   const entries = Object.entries(manifest.models).map(([key, entry]): [string, ModelEntry] => [
@@ -86,5 +86,6 @@ export function seenFromAbove(
       ema: moved(entry.ema),
     },
   ]);
-  return { best_by: manifest.best_by, label_dict: moved(manifest.label_dict), models: Object.fromEntries(entries) };
+  const { best_by, default_model } = manifest;
+  return { best_by, default_model, label_dict: moved(manifest.label_dict), models: Object.fromEntries(entries) };
 }

@@ -1,7 +1,11 @@
 import { open, type FileHandle } from 'node:fs/promises';
+import { join } from 'node:path';
 import { z } from 'zod';
 import { fileError, readLines, wholeLines, writeAll, writeAtomic } from '#core';
 import { callbackAction } from '#trainers';
+import { linkedRound } from './linking.js';
+
+export const HISTORY_FILE = 'history.jsonl';
 
 const measures = z.record(z.string(), z.number());
 
@@ -13,6 +17,8 @@ export const roundRecord = z.object({
   train_loss: lossOrWithheld,
   parties: z.array(z.string()),
   validation: measures.optional(),
+  /** Set if other parties validated it than the run's first validated round. */
+  linked: linkedRound.optional(),
   party_validation: measures.optional(),
   ema_validation: measures.optional(),
   measures: measures.optional(),
@@ -99,6 +105,20 @@ export class History {
   readonly #explain = (error: unknown): never => {
     throw fileError('folder', this.path, error);
   };
+}
+
+/** The history in a run folder that need not be open. */
+export async function recordsIn(folder: string): Promise<RoundRecord[]> {
+  return (await readLines(join(folder, HISTORY_FILE))).flatMap((line) => recordOn(line) ?? []);
+}
+
+/** Undefined for a line that a crash has torn, which opening the folder mends. */
+function recordOn(line: string): RoundRecord | undefined {
+  try {
+    return roundRecord.parse(JSON.parse(line));
+  } catch {
+    return undefined;
+  }
 }
 
 /** Infinity for a line that is not a record. */

@@ -3,12 +3,13 @@ import { join } from 'node:path';
 import { z } from 'zod';
 import { JsonFormat, LEADERBOARD_FILE } from '#core';
 import { DIAGNOSTICS_FILE } from './diagnostics.js';
+import { HISTORY_FILE } from './history.js';
 import { SCORE_SOURCES } from './ranking.js';
 
 export { MANIFEST_FILE } from '#core';
 
 /** What every run folder has, by its key in the manifest. */
-export const RUN_FILES = { config: 'job.json', train_log: 'train.log', history: 'history.jsonl' } as const;
+export const RUN_FILES = { config: 'job.json', train_log: 'train.log', history: HISTORY_FILE } as const;
 
 /** What the manifest names once it exists. Each file must appear whole, as `writeAtomic` has it. */
 export const LATER_FILES = {
@@ -56,6 +57,8 @@ const manifestSchema = z.object({
   leaderboard: laterPath,
   /** What every `score` is, and where it was measured. */
   best_by: z.object({ measure: z.string(), direction: z.enum(['lower', 'higher']), source: z.enum(SCORE_SOURCES) }),
+  /** The one of `models` that the folder stands for. Entente 0.1.0 did not write it. */
+  default_model: z.enum(['best', 'last_1']).optional(),
   /** `best`, `last_1` (the newest) to `last_K`, and `ema`. */
   models: z.record(z.string(), modelEntry),
 });

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { parseSettings, type Checkpoint, type Job, type Registry } from '#core';
 import { advanceDiagnostics, runDiagnostics, type RoundDiagnostics } from './diagnostics.js';
 import { roundRecord, type RoundRecord } from './history.js';
+import { chainSchema, type Chain } from './linking.js';
 import { outranks, rankingOf, scoredRound, scoreOf } from './ranking.js';
 
 /** Each a round whose saved state the party holds, or 0. */
@@ -16,6 +17,7 @@ const partyStates = z.object({
 const progressSchema = z.object({
   record: roundRecord,
   best: scoredRound,
+  chain: chainSchema.optional(),
   /** The rounds that the manifest names as the last, newest first. */
   recent: z.array(scoredRound),
   earlier_best: z.int(),
@@ -37,6 +39,11 @@ export function progressOf(checkpoint: Checkpoint): Progress {
   return parseSettings(progressSchema, checkpoint.notes, "The checkpoint's notes", 'model');
 }
 
+/** Whether any round was, so that the run stands for its best round, and not for its last. */
+export function isValidated(progress: Progress | undefined): boolean {
+  return progress?.diagnostics !== undefined;
+}
+
 export interface FinishedRound {
   readonly record: RoundRecord;
   readonly validatedByServer: boolean;
@@ -44,6 +51,8 @@ export interface FinishedRound {
   readonly savedState: ReadonlyMap<string, boolean>;
   readonly strategy: string;
   readonly diagnostics?: RoundDiagnostics | undefined;
+  /** Set if the parties validated it, and the server did not. */
+  readonly chain?: Chain | undefined;
 }
 
 /** The progress after one more round. The best model is the first with the best score from the most trusted source. */
@@ -67,7 +76,17 @@ export function advance(
   });
   const diagnostics = advanceDiagnostics(before?.diagnostics, round.diagnostics, best === candidate);
   const counted = plan.job.privacy && countedAfter(before, record);
-  return { record, best, recent, earlier_best: before?.best.round ?? 0, states, counted, strategy, diagnostics };
+  return {
+    record,
+    best,
+    chain: round.chain ?? before?.chain,
+    recent,
+    earlier_best: before?.best.round ?? 0,
+    states,
+    counted,
+    strategy,
+    diagnostics,
+  };
 }
 
 function countedAfter(before: Progress | undefined, { parties }: RoundRecord): Progress['counted'] {

@@ -6,7 +6,7 @@ import { DIAGNOSTICS_FILE, diagnosticsFile, type RunDiagnostics } from './diagno
 import { byUrgency, entriesOf, namedModels, seenFromAbove, spareRounds, type NamedModel } from './entries.js';
 import { Exporter } from './exporter.js';
 import { laterFilesIn, manifestFile, RUN_FILES, type Ending, type Manifest } from './manifest.js';
-import type { Progress } from './progress.js';
+import { isValidated, type Progress } from './progress.js';
 import { Pruner } from './pruner.js';
 import { rankingOf, type Ranking } from './ranking.js';
 import { writeManifest } from './reserve.js';
@@ -184,6 +184,7 @@ export class Publisher {
       ...RUN_FILES,
       ...laterFilesIn(path),
       best_by: { ...this.#ranking, source: this.#newest?.progress.best.source ?? 'none' },
+      default_model: isValidated(this.#newest?.progress) ? 'best' : 'last_1',
       models: entriesOf(this.#named(), checkpoints, this.#exporter),
       ...this.#borrowed,
     };

@@ -6,7 +6,13 @@ import type { RoundRecord } from './history.js';
 /** Where a score comes from, in rising order of trust. */
 export const SCORE_SOURCES = ['none', 'training', 'parties', 'server'] as const;
 
-export const scoredRound = z.object({ round: z.int(), source: z.enum(SCORE_SOURCES), score: z.number().nullable() });
+export const scoredRound = z.object({
+  round: z.int(),
+  source: z.enum(SCORE_SOURCES),
+  score: z.number().nullable(),
+  /** What the score counts as, if the round was validated on other parties' rows than the first. */
+  linked: z.object({ score: z.number(), succeeds: z.boolean() }).optional(),
+});
 
 export type ScoredRound = z.output<typeof scoredRound>;
 
@@ -24,9 +30,10 @@ export function rankingOf({ job, registry }: { job: Job; registry: Registry }, s
 
 /** For `loss` alone, a round that was not validated has the training loss instead. */
 export function scoreOf(record: RoundRecord, measure: string, validatedByServer: boolean): ScoredRound {
-  const { round, validation = {}, train_loss: trainLoss } = record;
+  const { round, validation = {}, linked, train_loss: trainLoss } = record;
   if (measure !== 'train_loss' && Object.hasOwn(validation, measure)) {
-    return { round, source: validatedByServer ? 'server' : 'parties', score: validation[measure]! };
+    const countsAs = linked && { linked: { score: linked.validation[measure]!, succeeds: linked.succeeds === true } };
+    return { round, source: validatedByServer ? 'server' : 'parties', score: validation[measure]!, ...countsAs };
   }
   return ['loss', 'train_loss'].includes(measure) && Number.isFinite(trainLoss)
     ? { round, source: 'training', score: trainLoss }
@@ -37,5 +44,7 @@ export function scoreOf(record: RoundRecord, measure: string, validatedByServer:
 export function outranks(newer: ScoredRound, older: ScoredRound, direction: Direction): boolean {
   const gain = SCORE_SOURCES.indexOf(newer.source) - SCORE_SOURCES.indexOf(older.source);
   if (gain !== 0) return gain > 0;
-  return newer.score === null || older.score === null || isBetter(newer.score, older.score, direction);
+  const [score, bar] = [newer.linked?.score ?? newer.score, older.linked?.score ?? older.score];
+  if (score === null || bar === null) return true;
+  return isBetter(score, bar, direction) || (score === bar && newer.linked?.succeeds === true);
 }

@@ -1,10 +1,11 @@
-import { parseSettings, printable, type JsonObject, type Measures, type Tensors, SMALLEST_CELL } from '#core';
+import { parseSettings, printable, type JsonObject, type Measures, type Tensors } from '#core';
 import { describeAction, lrFactorOf, Panel, panelState, parseSchedule, planCallbacks } from '#trainers';
 import { reachOf, refuseValidation, requireTrainable } from '#trainers';
 import type { CallbackAction, Model, PanelState, Reach, Steering, Verdict } from '#trainers';
 import type { TrainedRound } from '../folder/held-round.js';
 import type { RoundRecord } from '../folder/history.js';
 import type { RunContext } from './context.js';
+import { asksForValidation, lackOfMeasures } from './results-check.js';
 
 /** The model that a round starts from, with its checkpoint's notes if it has any. */
 interface Start {
@@ -29,15 +30,16 @@ export class RoundCallbacks {
   readonly #schedule: ReturnType<typeof parseSchedule>;
   readonly #begun = new WeakMap<Start, Promise<Verdict>>();
 
-  /** Throws if a callback watches a measure that the run cannot have. */
+  /** Throws if a callback watches a measure that the job gives no way to have. */
   constructor(
     private readonly context: RunContext,
     { model, serverValidates }: { model: Model; serverValidates: boolean },
   ) {
     const { job, registry } = context.plan;
     const planned = planCallbacks(job, 'server', registry, model.schema);
-    const lack = !serverValidates && whyNoValidation(context);
-    if (lack) refuseValidation(planned, lack);
+    const lack = serverValidates || asksForValidation(context) ? undefined : lackOfMeasures(context);
+    if (lack?.certain)
+      refuseValidation(planned, job.privacy ? lack.cause : `${lack.cause} Or set measure to train_loss.`);
     this.#reach = reachOf(job, model);
     const { atFirst } = this.#reach.server;
     this.#panel = new Panel(planned, { side: 'server', model: this.#reach.model, job, log: context.log, atFirst });
@@ -111,13 +113,4 @@ export class RoundCallbacks {
         ...action,
       });
   }
-}
-
-/** Why the parties will give no validation measures, if that is certain. One that has not joined yet may bring data. */
-function whyNoValidation({ plan: { job }, attendance, lobby }: RunContext): string | undefined {
-  if (job.privacy) return "under privacy the parties' measures stay with them. Give the server a --validate file.";
-  const able = attendance.roster.filter((party) => !lobby.descriptionOf(party) || lobby.habitsOf(party).validates);
-  if (able.length >= (job.secure_aggregation && !job.party_measures ? 2 : 1)) return undefined;
-  const fault = able.length === 0 ? 'nothing is validated' : "one party's own measures are not collected";
-  return `${fault}. Give the server a --validate file, set validation.share, or set measure to train_loss. A party needs ${SMALLEST_CELL} validation rows.`;
 }

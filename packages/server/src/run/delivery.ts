@@ -1,5 +1,6 @@
-import { listOf, type Checkpoint } from '#core';
-import { NO_STATES } from '../folder/progress.js';
+import { defaultRoundOf, listOf, type Checkpoint } from '#core';
+import { recordsIn, type RoundRecord } from '../folder/history.js';
+import { isValidated, NO_STATES } from '../folder/progress.js';
 import type { RunContext } from './context.js';
 
 /** The parties that have not yet been given this model as the final one. */
@@ -7,6 +8,18 @@ export function owed({ attendance, folder }: RunContext, last: Checkpoint): stri
   const { delivered } = folder.run;
   const served = new Set(delivered?.round === last.round ? delivered.parties : []);
   return attendance.roster.filter((party) => !served.has(party));
+}
+
+/** The history's line of the round that the run stands for. */
+export async function chosenRecord({ folder, log }: RunContext, last: Checkpoint): Promise<RoundRecord> {
+  const [round, { record, diagnostics }] = [defaultRoundOf(last), folder.progress!];
+  if (round === last.round) return record;
+  if (!record.validation) {
+    log.warn(
+      `No round after round ${diagnostics?.last?.round ?? round} could be validated, so none of those could be the best. --last gives round ${last.round}.`,
+    );
+  }
+  return (await recordsIn(folder.path)).find((line) => line.round === round) ?? record;
 }
 
 /** Gives these parties the best model and then the last one. */
@@ -30,11 +43,12 @@ export async function deliver(context: RunContext, last: Checkpoint, parties: re
 
 function hand(
   { attendance, dispatcher, folder }: RunContext,
-  { meta, weights, round, lossHistory, bestRound, converged }: Checkpoint,
+  { meta, weights, round, lossHistory, bestRound, converged, threshold }: Checkpoint,
   { parties, final }: { parties: readonly string[]; final: boolean },
 ): Promise<string[]> {
   const states = new Map(folder.progress?.states);
-  const facts = { round, lossHistory: [...lossHistory], bestRound, converged, final };
+  const validated = isValidated(folder.progress);
+  const facts = { round, lossHistory: [...lossHistory], bestRound, converged, validated, threshold, final };
   return dispatcher.ask(
     {
       ...attendance.delivery(parties),

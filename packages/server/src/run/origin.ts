@@ -37,11 +37,12 @@ export async function openOrigin(plan: Plan, path: string, log: Logger, validati
   const bindingOf = async (saved: RunFile | undefined): Promise<Binding> => {
     const given = job.initial_weights;
     if (given === undefined) return { job: jobIdentity(job), plugins };
+    const bound = typeof saved?.job.initial_weights === 'string' ? saved.job.initial_weights : undefined;
     // A run that is under way no longer needs the file that it started from.
-    if (typeof saved?.job.initial_weights === 'string' && !existsSync(given)) {
-      return { job: jobIdentity({ ...job, initial_weights: saved.job.initial_weights }), plugins };
+    if (bound !== undefined && !existsSync(given)) {
+      return { job: jobIdentity({ ...job, initial_weights: bound }), plugins };
     }
-    warmStart = await readWarmStart(given).catch((error: unknown) => {
+    warmStart = await readWarmStart(given, bound).catch((error: unknown) => {
       throw placed('initial_weights', error);
     });
     return { job: jobIdentity({ ...job, initial_weights: warmStart.digest }), plugins, warm_start: warmStart.from };

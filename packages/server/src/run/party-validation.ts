@@ -6,6 +6,7 @@ import type { Assignment } from '../coordination/session.js';
 import type { TrainedRound } from '../folder/held-round.js';
 import { BoundSumError } from '../secure/secure-sum.js';
 import type { RunContext } from './context.js';
+import { asksForValidation, lackOfMeasures } from './results-check.js';
 import { askForSum, type Totals } from './summing.js';
 
 /** With fewer rows at each party, or for each of several classes, groups move the measures by more than about 0.002. */
@@ -35,7 +36,7 @@ export function validatorsOf({ attendance, lobby }: RunContext): string[] {
  */
 export async function validateAtParties(context: RunContext, subject: Subject): Promise<PartyValidation | undefined> {
   const label = `Validation of round ${subject.round}`;
-  if (subject.round <= context.plan.job.validation.every && context.plan.job.validation.share !== undefined) {
+  if (subject.round <= context.plan.job.validation.every && asksForValidation(context) && !lackOfMeasures(context)) {
     warnOfWithheld(context);
   }
   return withThoseAble(context, { label, parties: validatorsOf(context) }, (validators) =>
@@ -100,20 +101,10 @@ async function validateAt(
     return { meta, weights, stage: { $case: 'validate', value: { round, stateRound } } };
   };
   const isFirst = round <= plan.job.validation.every;
-  if (plan.job.privacy) {
-    if (isFirst) log.info("Under privacy, the parties' validation measures stay in their own logs.");
-    return dispatcher.ask({ ...question, assign }, () => undefined);
-  }
+  if (plan.job.privacy) return dispatcher.ask({ ...question, assign }, () => undefined);
   const masked = plan.job.secure_aggregation && validators.length > 1;
-  if (plan.job.secure_aggregation && !masked && !lobby.habitsOf(validators[0]!).sharesMeasures) {
-    const advice =
-      'In a run with a new --out, set party_measures: true, if its policy allows, or have a second party validate.';
-    if (isFirst)
-      log.warn(
-        `Only ${validators[0]!} has validation data, so a sum would show its own measures and is not taken. ${advice}`,
-      );
-    return undefined;
-  }
+  // A sum over one party would show its own measures.
+  if (plan.job.secure_aggregation && !masked && !lobby.habitsOf(validators[0]!).sharesMeasures) return undefined;
   const validated = await poolTallies(context, { ...question, assign }, { schema: meta.schema, masked });
   if (validated && isFirst && isCoarse(validated, meta.schema)) {
     log.info(

@@ -12,13 +12,14 @@ import {
 } from '#core';
 import { holdRound, type TrainedRound } from '../folder/held-round.js';
 import type { RoundRecord } from '../folder/history.js';
-import { advance } from '../folder/progress.js';
+import { extendChain } from '../folder/linking.js';
+import { advance, isValidated } from '../folder/progress.js';
 import type { RoundCallbacks } from './callbacks.js';
 import type { RunContext } from './context.js';
 import type { Totals } from './summing.js';
 import type { GlobalState, Training } from './training.js';
 import { validateAtParties, validatorsOf, type PartyValidation } from './party-validation.js';
-import { isValidationDue, withServerMeasures, type Measurer } from './validation.js';
+import { isValidationDue, withServerMeasures, type Measurer, type RoundValidation } from './validation.js';
 
 /** Where a run stands: a checkpoint, or the model before the first round. */
 export type Position = GlobalState & Pick<Checkpoint, 'round' | 'lossHistory'> & Partial<Pick<Checkpoint, 'notes'>>;
@@ -84,17 +85,20 @@ async function closeRound(
   const round = before.round + 1;
   const { weights, extra, loss, measures, savedState } = trained;
   let validation = validateAfterAll ? {} : await withServerMeasures(validated, { round, weights }, measure);
-  const steered = await callbacks.judge(before, trained, validation.atServer ?? validation.atParties);
+  const comparable = linkOf(context, validation)?.linked?.validation ?? validation.atServer ?? validation.atParties;
+  const steered = await callbacks.judge(before, trained, comparable);
   if (validateAfterAll && steered.record.stop_reason !== undefined) {
     validation = await withServerMeasures(await validateAfterAll(), { round, weights }, measure);
   }
   const { atServer, atParties, own, diagnostics } = validation;
+  const { chain, linked } = linkOf(context, validation) ?? {};
   const average = await folder.averageWith(weights);
   const record: RoundRecord = {
     round,
     train_loss: loss,
     parties: [...savedState.keys()],
     validation: atServer ?? atParties,
+    linked,
     party_validation: atServer && atParties,
     ema_validation: average && atServer && (await measure?.(average.weights))?.measures,
     measures: finiteOnly(measures),
@@ -114,6 +118,7 @@ async function closeRound(
       savedState,
       strategy,
       diagnostics,
+      chain,
     },
     plan,
   );
@@ -125,6 +130,7 @@ async function closeRound(
     round,
     lossHistory,
     bestRound: progress.best.round,
+    validated: isValidated(progress),
     converged: record.stop_reason !== undefined,
     weights,
     optimizerState: trained.optimizerState ?? new Map(),
@@ -142,6 +148,15 @@ async function closeRound(
   log.info(`Round ${round}/${plan.job.rounds}: ${describe(record)}`, fields);
   steered.announce();
   return checkpoint;
+}
+
+/** The server's own rows never change. */
+function linkOf(
+  { folder }: RunContext,
+  { atServer, atParties, own }: RoundValidation,
+): ReturnType<typeof extendChain> | undefined {
+  if (atServer || !atParties || !own) return undefined;
+  return extendChain(folder.progress?.chain, [...own.keys()].sort(byCodePoint), atParties);
 }
 
 /** A party that sat this round out may have spent the most, so the rounds before count too. */

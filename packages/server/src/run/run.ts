@@ -14,9 +14,9 @@ import { saveNet } from '../folder/net-file.js';
 import { keepSamples } from '../folder/samples-file.js';
 import { RoundCallbacks } from './callbacks.js';
 import type { RunContext } from './context.js';
-import { deliver, owed } from './delivery.js';
+import { chosenRecord, deliver, owed } from './delivery.js';
 import { evaluateGiven } from './evaluation.js';
-import { checkResults } from './results-check.js';
+import { checkResults, warnIfUnvalidated } from './results-check.js';
 import { isFinished, playRound, type RoundTools } from './rounds.js';
 import { agreeOnData, prepare } from './setup.js';
 import { firstPosition, metaOf } from './start.js';
@@ -35,9 +35,12 @@ export interface RunInputs {
 
 /** How a run ended. For a search it is the winner's. */
 export interface RunResult {
+  /** The last round's. */
   readonly checkpoint: Checkpoint;
   /** The last line of the history. */
   readonly last: RoundRecord;
+  /** The line of the round that the run folder stands for: the best where there is validation, else the last. */
+  readonly chosen: RoundRecord;
   /** Set if the job is a search. */
   readonly leaderboard?: Leaderboard;
 }
@@ -91,7 +94,7 @@ export class Run implements Course {
       log.info(`The run ends after round ${last.round}: ${reason}.`, { event: 'stop', round: last.round, reason });
     const parties = this.inputs.deliverToAll ? attendance.roster : owed(this.context, last);
     if (parties.length > 0) await deliver(this.context, last, parties);
-    return { checkpoint: last, last: folder.progress!.record };
+    return { checkpoint: last, last: folder.progress!.record, chosen: await chosenRecord(this.context, last) };
   }
 
   async #train(): Promise<void> {
@@ -119,6 +122,7 @@ export class Run implements Course {
       () => new RoundCallbacks(context, { model, serverValidates: measure !== undefined }),
     );
     this.inputs.inJob(() => checkResults(context, model, measure !== undefined));
+    warnIfUnvalidated(context, measure !== undefined);
     const training = new Training(context, {
       meta,
       model,

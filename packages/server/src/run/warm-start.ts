@@ -1,7 +1,8 @@
 import { existsSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { join } from 'node:path';
-import { LEADERBOARD_FILE, openModel, readSafetensors, tensorsDigest, type Checkpoint, type Tensors } from '#core';
+import { LEADERBOARD_FILE, openModel, readSafetensors, tensorsDigest } from '#core';
+import type { Checkpoint, ModelChoice, Tensors } from '#core';
 import { RUN_FILE, runFile, type RunFile } from '../folder/run-file.js';
 
 /** What `initial_weights` holds. */
@@ -17,12 +18,20 @@ export interface WarmStart {
   readonly digest: string;
 }
 
-export async function readWarmStart(given: string): Promise<WarmStart> {
+/** `bound` is the digest that a run under way has. Entente 0.1.0 took a folder's last round, and its runs keep that. */
+export async function readWarmStart(given: string, bound?: string): Promise<WarmStart> {
+  const warm = await read(given, {});
+  if (bound === undefined || warm.digest === bound) return warm;
+  const last = await read(given, { last: true });
+  return last.digest === bound ? last : warm;
+}
+
+async function read(given: string, choice: ModelChoice): Promise<WarmStart> {
   if (await looksLikeSafetensors(given)) {
     const weights = await readSafetensors(given);
     return { path: given, weights, digest: digestOf(weights) };
   }
-  const { path, checkpoint } = await openModel(given);
+  const { path, checkpoint } = await openModel(given, choice);
   // Parties keep a search's winner under the search's own id.
   const search = existsSync(join(given, LEADERBOARD_FILE)) ? await runFile.read(join(given, RUN_FILE)) : undefined;
   const from = { run_id: search?.run_id ?? checkpoint.runId, round: checkpoint.round };

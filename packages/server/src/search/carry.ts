@@ -2,13 +2,14 @@ import { readFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { checkpointName, CHECKPOINTS, configurationFolder, counted, EntenteError, makeFolder } from '#core';
 import { canonicalJson, fileError, readCheckpoint, savedRounds, writeAtomic, writeCheckpoint } from '#core';
+import { recordsIn } from '../folder/history.js';
 import { RUN_FILES } from '../folder/manifest.js';
 import type { SearchRecord } from '../folder/search-file.js';
 import { validatorsOf } from '../run/party-validation.js';
 import type { TrialFolders } from './folders.js';
 import type { SearchParts } from './mode.js';
 import type { SearchOrigin } from './origin.js';
-import { recordsIn, type Trial } from './trial.js';
+import type { Trial } from './trial.js';
 
 /** A configuration that the earlier search has trained for some `rounds`, in the run folder `from`. */
 interface Kept {

@@ -100,8 +100,9 @@ export class Coach {
   async #warmStart({ candidate }: Trial): Promise<WarmStart | undefined> {
     const path = candidate.job.initial_weights;
     if (path === undefined) return undefined;
-    const warm = await readWarmStart(path);
-    if (warm.digest === new Map(this.options.sources).get(path)?.token) return warm;
+    const bound = new Map(this.options.sources).get(path)?.token;
+    const warm = await readWarmStart(path, bound);
+    if (warm.digest === bound) return warm;
     throw new EntenteError('model', `${path} has changed since the search began. Put the earlier file back.`);
   }
 }

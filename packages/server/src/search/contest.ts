@@ -6,6 +6,7 @@ import { manifestFile, type Ending } from '../folder/manifest.js';
 import { RESTING_FOLDER, WINNER_JOB } from '../folder/search-file.js';
 import type { RunContext, ServerContext } from '../run/context.js';
 import { deliver, owed } from '../run/delivery.js';
+import { warnIfUnvalidated } from '../run/results-check.js';
 import type { CourseProgress, RunInputs, RunResult } from '../run/run.js';
 import { carryOver } from './carry.js';
 import { Clock } from './clock.js';
@@ -119,6 +120,7 @@ export class Contest {
         await standings.save({});
         await failMisfits(this.#parts);
       }
+      warnIfUnvalidated(this.context, this.#parts.serverValidates);
       if (!standings.record.carried) await standings.save({ carried: await carryOver(this.#parts, origin) });
       await this.#takeStock();
       const trained = await this.#train();
@@ -219,7 +221,7 @@ export class Contest {
       const parties = this.inputs.deliverToAll || isNew ? attendance.roster : owed(open.context, checkpoint);
       if (parties.length > 0) await deliver(open.context, checkpoint, parties);
       if (!open.context.folder.manifest?.done_flag) await open.context.folder.conclude(winner.ending!);
-      return { checkpoint, last: winner.last!, leaderboard };
+      return { checkpoint, last: winner.last!, chosen: winner.chosen!, leaderboard };
     });
   }
 

@@ -56,7 +56,7 @@ function entryOf(
   { context, plan, standings, mode }: Scene,
   { rank, measure }: { rank: number | undefined; measure: string },
 ): LeaderboardEntry {
-  const { number, ending, score, last, measured } = trial;
+  const { number, ending, score, last, chosen, measured } = trial;
   const { active = false, party } = (!ending && mode?.placeOf(trial)) || {};
   const absent = party !== undefined && !context.lobby.descriptionOf(party);
   const bracket = plan.brackets.findLastIndex(({ first }) => first <= number);
@@ -74,7 +74,7 @@ function entryOf(
     party,
     score: rank !== undefined && score?.measure === measure ? score.value : undefined,
     best_round: trial.bestRound,
-    train_loss: last?.train_loss,
+    train_loss: chosen?.train_loss,
     training: measured?.training,
     validation: measured?.validation,
     elapsed_seconds: last?.elapsed_seconds,

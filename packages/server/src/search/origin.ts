@@ -120,7 +120,11 @@ async function readSources(job: Job, standIn: (index: number) => string | undefi
     const token = standIn(sources.length);
     const isSearch = path === job.search!.warm_start;
     const read = async (): Promise<Source> =>
-      token !== undefined && !existsSync(path) ? { token } : isSearch ? readSearch(path, job) : readWeights(path);
+      token !== undefined && !existsSync(path)
+        ? { token }
+        : isSearch
+          ? readSearch(path, job)
+          : readWeights(path, token);
     const source = await read().catch((error: unknown) => {
       throw placed(isSearch ? 'search.warm_start' : 'initial_weights', error);
     });
@@ -133,8 +137,8 @@ async function readSources(job: Job, standIn: (index: number) => string | undefi
   throw new EntenteError('model', message);
 }
 
-async function readWeights(path: string): Promise<Source> {
-  const { digest, checkpoint, from } = await readWarmStart(path);
+async function readWeights(path: string, bound: string | undefined): Promise<Source> {
+  const { digest, checkpoint, from } = await readWarmStart(path, bound);
   return { token: digest, schema: checkpoint?.meta.schema, from };
 }
 

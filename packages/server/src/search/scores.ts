@@ -25,7 +25,8 @@ export class Yardstick {
     this.higherIsBetter = direction === 'higher';
   }
 
-  of({ validation = {}, train_loss: loss }: RoundRecord): Score {
+  of({ validation: own = {}, linked, train_loss: loss }: RoundRecord): Score {
+    const validation = linked?.validation ?? own;
     const { measure } = this;
     const value = Object.hasOwn(validation, measure) ? validation[measure] : undefined;
     if (value === undefined)

@@ -1,13 +1,14 @@
 import { join } from 'node:path';
-import { configurationFolder, readIfPresent, type DataSchema, type ModelMeta } from '#core';
+import { configurationFolder, type DataSchema, type ModelMeta } from '#core';
 import { Model } from '#trainers';
-import { roundRecord, type RoundRecord } from '../folder/history.js';
-import { RUN_FILES, type Ending } from '../folder/manifest.js';
+import { recordsIn, type RoundRecord } from '../folder/history.js';
+import type { Ending } from '../folder/manifest.js';
+import { outranks, rankingOf, scoreOf, type ScoredRound } from '../folder/ranking.js';
 import type { Failure } from '../folder/search-file.js';
 import { metaOf } from '../run/start.js';
 import type { Candidate } from './plan.js';
 import type { Contender, Verdict } from './rungs.js';
-import { byScore, type Score, type Yardstick } from './scores.js';
+import type { Score, Yardstick } from './scores.js';
 
 export const DROPPED = 'Hyperband dropped it';
 
@@ -17,11 +18,16 @@ export class Trial implements Contender {
   readonly path: string;
   readonly meta: ModelMeta;
   last: RoundRecord | undefined;
-  /** The last round that was measured beyond its training loss. */
+  /** The round that its folder stands for: the best once one was validated, else the last. */
+  chosen: RoundRecord | undefined;
+  /** The best round or, without validation, the last that was measured beyond its training loss. */
   measured: RoundRecord | undefined;
   failure: Failure | undefined;
   verdict: Verdict = { limit: 0, dropped: false };
+  /** For each round, that of the model which it would have delivered then. */
   #scores: Score[] = [];
+  #best: { scored: ScoredRound; record: RoundRecord } | undefined;
+  #validated = false;
   #model: Model | undefined;
 
   constructor(
@@ -70,8 +76,7 @@ export class Trial implements Contender {
   }
 
   get bestRound(): number | undefined {
-    const best = this.#scores.reduce((at, score, i, all) => (byScore(score, all[at]!) < 0 ? i : at), 0);
-    return this.last && best + 1;
+    return this.#best?.record.round;
   }
 
   scoreAfter(round: number): Score | 'pending' | 'failed' {
@@ -81,32 +86,22 @@ export class Trial implements Contender {
   }
 
   note(record: RoundRecord): void {
-    const [score, before] = [this.search.yardstick.of(record), this.#scores.at(-1)];
-    // Between validations the last one stands.
-    const standing = score.standIn && before && !before.standIn ? before : score;
-    while (this.#scores.length < record.round) this.#scores.push(standing);
+    const { measure, direction } = rankingOf(this.candidate.plan);
+    // Whoever validates does so throughout, so the two sources need not be told apart.
+    const scored = scoreOf(record, measure, false);
+    if (!this.#best || outranks(scored, this.#best.scored, direction)) this.#best = { scored, record };
+    this.#validated ||= record.validation !== undefined;
+    const chosen = (this.chosen = this.#validated ? this.#best.record : record);
+    const score = this.search.yardstick.of(chosen);
+    while (this.#scores.length < record.round) this.#scores.push(score);
     this.last = record;
-    if (record.validation ?? record.training) this.measured = record;
+    if (chosen.validation ?? chosen.training) this.measured = chosen;
   }
 
   /** Starts again from its folder's history. */
   async readHistory(): Promise<void> {
-    [this.#scores, this.last, this.measured] = [[], undefined, undefined];
+    [this.#scores, this.#validated] = [[], false];
+    this.last = this.chosen = this.measured = this.#best = undefined;
     for (const record of await recordsIn(this.path)) this.note(record);
-  }
-}
-
-/** The history in a run folder that need not be open. */
-export async function recordsIn(folder: string): Promise<RoundRecord[]> {
-  const text = (await readIfPresent('folder', join(folder, RUN_FILES.history)))?.toString() ?? '';
-  return text.split('\n').flatMap((line) => recordOn(line) ?? []);
-}
-
-/** Undefined for a line that a crash has torn, which opening the folder mends. */
-function recordOn(line: string): RoundRecord | undefined {
-  try {
-    return roundRecord.parse(JSON.parse(line));
-  } catch {
-    return undefined;
   }
 }

@@ -27,7 +27,10 @@ export const declarationKeys = {
   classes: distinctList(classKeyOf)
     .min(2, 'list at least two classes, or leave the key out.')
     .optional()
-    .describe('The classes, in this order. Of two, the second is the positive one.'),
+    .describe('The classes, in this order. Of two, the second is the positive one, unless positive names the other.'),
+  positive: nameSetting
+    .optional()
+    .describe('Of two classes, the one to be found. By default, the second of classes, else the rarer.'),
   categories: z
     .record(z.string(), nameList)
     .optional()

@@ -1,5 +1,5 @@
 import { blamingRelease, BUILT_IN, checkOptions, createLogger, EntenteError, openModel, OPTIONAL, placed } from '#core';
-import type { Checkpoint, Logger, Measures, OpenedModel, Plugin, Registry, Tensor, Tensors } from '#core';
+import type { Checkpoint, Logger, Measures, ModelChoice, OpenedModel, Plugin, Registry, Tensor, Tensors } from '#core';
 import type { DataSource, OpenRequest, Rows } from '../data/dataset.js';
 import { spellClasses } from '../data/declarations.js';
 import { classKeyOf } from '../data/names.js';
@@ -11,11 +11,7 @@ import { outcomeOf, valueOf, type RowPrediction } from './prediction.js';
 import { Scorer, type ModelSetup } from './scorer.js';
 
 /** Which model `TrainedModel.load` takes, and how it runs. */
-export interface LoadOptions {
-  /** Take a folder's best round instead of its last. */
-  readonly best?: boolean | undefined;
-  /** Take the moving average as of that round, if the job keeps one. */
-  readonly ema?: boolean | undefined;
+export interface LoadOptions extends ModelChoice {
   /** Those that the model was trained with, and any metrics. */
   readonly plugins?: readonly Plugin[] | undefined;
   /** The runtime's execution provider; `cpu` by default. */
@@ -90,12 +86,12 @@ export class TrainedModel {
   /** Opens a checkpoint file, a run folder or a party's state folder. */
   static async load(path: string, options: LoadOptions = {}): Promise<TrainedModel> {
     const { flag, list, text, other } = OPTIONAL;
-    const checks = { best: flag, ema: flag, plugins: list, device: text, threads: other, log: other };
+    const checks = { best: flag, last: flag, ema: flag, plugins: list, device: text, threads: other, log: other };
     checkOptions('TrainedModel.load', options, checks);
-    const { best, ema, plugins, device, threads, log = createLogger({ level: 'warn' }) } = options;
+    const { best, last, ema, plugins, device, threads, log = createLogger({ level: 'warn' }) } = options;
     // The list of built-in plugins imports this folder.
     const registry = (await import('../built-ins.js')).createRegistry(plugins);
-    const opened = await openModel(path, { best, ema });
+    const opened = await openModel(path, { best, last, ema });
     if (opened.warning) log.warn(opened.warning);
     const kinds = trainerMayPredict(opened.checkpoint, registry) ? ['dataset', 'trainer'] : ['dataset'];
     const { model, weights } = rebuild(opened, registry, kinds);

@@ -23,6 +23,7 @@ export const arraySettings = z
     shape: z.array(z.int().min(1)).min(1).optional().describe('The shape in which the net gets a row.'),
     classes: declarationKeys.classes.transform((classes) => classes && spellClasses(classes)),
     scale: scaleSetting.default('none'),
+    positive: declarationKeys.positive,
     scaling: declarationKeys.scaling,
   })
   .refine(({ scale, scaling }) => !scaling || scale === 'standard', 'scaling needs scale: standard. Add that.');

@@ -49,6 +49,7 @@ export const imageSettings = z
     classes: declarationKeys.classes,
     class_order: classOrderSetting,
     scale: scaleSetting.default('none'),
+    positive: declarationKeys.positive,
     scaling: declarationKeys.scaling,
     ...formatKeys,
     ...fateKeys,

@@ -39,6 +39,7 @@ export const rasterSettings = z
     augment: augmentSetting.optional(),
     classes: declarationKeys.classes.transform((classes) => classes && spellClasses(classes)),
     scale: scaleSetting.default('standard'),
+    positive: declarationKeys.positive,
     scaling: declarationKeys.scaling,
   })
   .transform(({ overlap, ...settings }, context) => {

@@ -83,7 +83,15 @@ export interface DataSchema {
     | boolean
     | undefined;
   /** Present if the net learns a regression's label as (label - mean) / deviation. */
-  labelScaling: Scaling | undefined;
+  labelScaling:
+    | Scaling
+    | undefined;
+  /** Of two classes, the position of the positive one. Entente 0.1.0 did not write it, and took the second. */
+  positive?:
+    | number
+    | undefined;
+  /** The positive class's share of the federation's labels, to two digits, if they were counted. */
+  prevalence?: number | undefined;
 }
 
 function createBaseColumn(): Column {
@@ -396,6 +404,8 @@ function createBaseDataSchema(): DataSchema {
     bytes: undefined,
     perPixel: undefined,
     labelScaling: undefined,
+    positive: undefined,
+    prevalence: undefined,
   };
 }
 
@@ -438,6 +448,12 @@ export const DataSchema: MessageFns<DataSchema> = {
     }
     if (message.labelScaling !== undefined) {
       Scaling.encode(message.labelScaling, writer.uint32(82).fork()).join();
+    }
+    if (message.positive !== undefined) {
+      writer.uint32(160).uint32(message.positive);
+    }
+    if (message.prevalence !== undefined) {
+      writer.uint32(169).double(message.prevalence);
     }
     return writer;
   },
@@ -553,6 +569,22 @@ export const DataSchema: MessageFns<DataSchema> = {
             }
 
             message.labelScaling = Scaling.decode(reader, reader.uint32());
+            continue;
+          }
+          case 20: {
+            if (tag !== 160) {
+              break;
+            }
+
+            message.positive = reader.uint32();
+            continue;
+          }
+          case 21: {
+            if (tag !== 169) {
+              break;
+            }
+
+            message.prevalence = reader.double();
             continue;
           }
         }

@@ -203,6 +203,10 @@ export interface ValidateTask {
   round: number;
   /** The round whose saved state belongs with this model; 0 for none. */
   stateRound: number;
+  /** For the party's own measures. Its tally does not depend on it. */
+  threshold?:
+    | number
+    | undefined;
   /** In a search with training_measures: measure on the training rows instead. */
   trainingRows?: boolean | undefined;
 }
@@ -217,6 +221,9 @@ export interface DeliverTask {
   stateRound: number;
   /** Whether this is the run's last task. */
   final: boolean;
+  /** As in ModelParam. */
+  validated?: boolean | undefined;
+  threshold?: number | undefined;
 }
 
 export interface Result {
@@ -1683,7 +1690,7 @@ export const Steering: MessageFns<Steering> = {
 };
 
 function createBaseValidateTask(): ValidateTask {
-  return { round: 0, stateRound: 0, trainingRows: undefined };
+  return { round: 0, stateRound: 0, threshold: undefined, trainingRows: undefined };
 }
 
 export const ValidateTask: MessageFns<ValidateTask> = {
@@ -1693,6 +1700,9 @@ export const ValidateTask: MessageFns<ValidateTask> = {
     }
     if (message.stateRound !== 0) {
       writer.uint32(16).uint32(message.stateRound);
+    }
+    if (message.threshold !== undefined) {
+      writer.uint32(33).double(message.threshold);
     }
     if (message.trainingRows !== undefined) {
       writer.uint32(160).bool(message.trainingRows);
@@ -1729,6 +1739,14 @@ export const ValidateTask: MessageFns<ValidateTask> = {
             message.stateRound = reader.uint32();
             continue;
           }
+          case 4: {
+            if (tag !== 33) {
+              break;
+            }
+
+            message.threshold = reader.double();
+            continue;
+          }
           case 20: {
             if (tag !== 160) {
               break;
@@ -1751,7 +1769,16 @@ export const ValidateTask: MessageFns<ValidateTask> = {
 };
 
 function createBaseDeliverTask(): DeliverTask {
-  return { round: 0, lossHistory: [], bestRound: 0, converged: false, stateRound: 0, final: false };
+  return {
+    round: 0,
+    lossHistory: [],
+    bestRound: 0,
+    converged: false,
+    stateRound: 0,
+    final: false,
+    validated: undefined,
+    threshold: undefined,
+  };
 }
 
 export const DeliverTask: MessageFns<DeliverTask> = {
@@ -1777,6 +1804,12 @@ export const DeliverTask: MessageFns<DeliverTask> = {
     }
     if (message.final !== false) {
       writer.uint32(48).bool(message.final);
+    }
+    if (message.validated !== undefined) {
+      writer.uint32(56).bool(message.validated);
+    }
+    if (message.threshold !== undefined) {
+      writer.uint32(65).double(message.threshold);
     }
     return writer;
   },
@@ -1850,6 +1883,22 @@ export const DeliverTask: MessageFns<DeliverTask> = {
             }
 
             message.final = reader.bool();
+            continue;
+          }
+          case 7: {
+            if (tag !== 56) {
+              break;
+            }
+
+            message.validated = reader.bool();
+            continue;
+          }
+          case 8: {
+            if (tag !== 65) {
+              break;
+            }
+
+            message.threshold = reader.double();
             continue;
           }
         }

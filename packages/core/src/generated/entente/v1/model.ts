@@ -38,6 +38,12 @@ export interface ModelParam {
   lossHistory: number[];
   bestRound: number;
   converged: boolean;
+  /** Whether any round up to this one was validated. Entente 0.1.0 did not write it. */
+  validated?:
+    | boolean
+    | undefined;
+  /** Of two classes, the positive one is predicted where its probability is above this. Absent, it is one half. */
+  threshold?: number | undefined;
 }
 
 /** The header of a checkpoint file. */
@@ -319,6 +325,8 @@ function createBaseModelParam(): ModelParam {
     lossHistory: [],
     bestRound: 0,
     converged: false,
+    validated: undefined,
+    threshold: undefined,
   };
 }
 
@@ -348,6 +356,12 @@ export const ModelParam: MessageFns<ModelParam> = {
     }
     if (message.converged !== false) {
       writer.uint32(56).bool(message.converged);
+    }
+    if (message.validated !== undefined) {
+      writer.uint32(64).bool(message.validated);
+    }
+    if (message.threshold !== undefined) {
+      writer.uint32(73).double(message.threshold);
     }
     return writer;
   },
@@ -429,6 +443,22 @@ export const ModelParam: MessageFns<ModelParam> = {
             }
 
             message.converged = reader.bool();
+            continue;
+          }
+          case 8: {
+            if (tag !== 64) {
+              break;
+            }
+
+            message.validated = reader.bool();
+            continue;
+          }
+          case 9: {
+            if (tag !== 73) {
+              break;
+            }
+
+            message.threshold = reader.double();
             continue;
           }
         }
