@@ -144,10 +144,10 @@ describe('a pipeline trains what fedavg trains', () => {
     });
   });
 
-  test('with BatchNorm in one micro-batch', async () => {
+  test.each([20, 21])('with BatchNorm in one micro-batch, on %d rows', async (count) => {
     const norm = { layer: 'BatchNorm1d' };
     const nn_define = [dense(6), norm, tanh, dense(5), norm, tanh, dense(3)];
-    const { start, weights } = await expectAsFedavg({ cuts: [3], microbatches: 1, nn_define, rows: rowsOf(20, 4) });
+    const { start, weights } = await expectAsFedavg({ cuts: [3], microbatches: 1, nn_define, rows: rowsOf(count, 4) });
     expect(weights.get('4.running_mean')).not.toEqual(start.get('4.running_mean'));
   });
 

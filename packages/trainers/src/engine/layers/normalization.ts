@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { sameShape, sizeOf, type Shape } from '#core';
+import { EntenteError, sameShape, sizeOf, type Shape } from '#core';
 import { count, fraction, nonNegative, onlyDefault } from '../arguments.js';
 import { withGradient } from '../graph/functions.js';
 import { misfit, range, showShape } from '../graph/shapes.js';
@@ -45,6 +45,21 @@ function affineTensors(
   };
 }
 
+/** A BatchNorm got one value for each channel. */
+export class NoVariance extends EntenteError {
+  constructor() {
+    super(
+      'job',
+      'a batch has one row, whose variance is not defined. Give trainer.batch_size and each party at least 2 rows, or use GroupNorm or LayerNorm.',
+    );
+  }
+
+  /** However many places were put in front of its message. */
+  static caused(error: unknown): boolean {
+    return error instanceof NoVariance || (error instanceof EntenteError && NoVariance.caused(error.cause));
+  }
+}
+
 function batchNorm(name: string, ...forms: readonly (readonly string[])[]): LayerPlugin {
   const schema = z.strictObject({
     num_features: count.optional(),
@@ -74,11 +89,7 @@ function batchNorm(name: string, ...forms: readonly (readonly string[])[]): Laye
         return shifted(x.sub(perChannel(running.running_mean, x)).mul(perChannel(scale, x)));
       }
       const values = sizeOf(x.shape) / channels;
-      if (values === 1) {
-        throw misfit(
-          'a batch has one row, whose variance is not defined. Change trainer.batch_size so that no batch, the last included, has one row, or use GroupNorm or LayerNorm.',
-        );
-      }
+      if (values === 1) throw new NoVariance();
       const { normal, mean, variance } = normalize(
         x,
         range(x.shape.length).toSpliced(1, 1),

@@ -1,5 +1,8 @@
 import { counted, EntenteError, Random } from '#core';
 import { shuffledRows } from '../../data/order.js';
+import { Graph } from '../graph/graph.js';
+import { NoVariance } from '../layers/normalization.js';
+import type { Model } from '../net/model.js';
 import type { Round, TrainerSetup } from './plugin.js';
 import type { LoopSettings } from './settings.js';
 
@@ -15,13 +18,20 @@ export class BatchPlan {
   /** In each epoch. */
   readonly steps: number;
   readonly #stepsPerPass: number;
+  /** Whether a last batch of one row joins the one before. */
+  readonly #joinsLast: boolean;
   /** With `local_steps` a pass can last many rounds, and is shuffled once for all of them. */
   #pass: { readonly number: number; readonly order: Uint32Array } | undefined;
 
-  constructor(private readonly setup: Pick<TrainerSetup<LoopSettings>, 'data' | 'settings' | 'job' | 'party'>) {
-    const { data, settings } = setup;
+  /** Throws if the net cannot be trained in such batches. */
+  constructor(
+    private readonly setup: Pick<TrainerSetup<LoopSettings>, 'model' | 'data' | 'settings' | 'job' | 'party'>,
+  ) {
+    const { model, data, settings } = setup;
     this.batchSize = settings.batch_size === -1 ? data.rows : Math.min(settings.batch_size, data.rows);
-    this.#stepsPerPass = Math.ceil(data.rows / this.batchSize);
+    if (this.batchSize === 1) traceOneRow(model);
+    this.#joinsLast = data.rows % this.batchSize === 1 && needsTwoRows(model);
+    this.#stepsPerPass = Math.ceil(data.rows / this.batchSize) - Number(this.#joinsLast);
     this.steps = settings.local_steps ?? this.#stepsPerPass;
   }
 
@@ -38,7 +48,9 @@ export class BatchPlan {
       const from = step % this.#stepsPerPass;
       const to = Math.min(this.#stepsPerPass, from + end - step);
       const order = this.#orderOfPass(Math.floor(step / this.#stepsPerPass));
-      batches.push(...this.#cut(order.subarray(from * this.batchSize, to * this.batchSize)));
+      batches.push(
+        ...this.#cut(order.subarray(from * this.batchSize, to < this.#stepsPerPass ? to * this.batchSize : undefined)),
+      );
       step += to - from;
     }
     return batches;
@@ -57,10 +69,29 @@ export class BatchPlan {
   }
 
   #cut(order: Uint32Array): Batches[] {
-    const whole = order.length - (order.length % this.batchSize);
+    const rest = order.length % this.batchSize;
+    const whole = order.length - rest - (this.#joinsLast && rest === 1 ? this.batchSize : 0);
     const full = { positions: order.subarray(0, whole), size: this.batchSize };
-    const short = { positions: order.subarray(whole), size: order.length - whole };
-    return [full, short].filter(({ positions }) => positions.length > 0);
+    const last = { positions: order.subarray(whole), size: order.length - whole };
+    return [full, last].filter(({ positions }) => positions.length > 0);
+  }
+}
+
+/** A layer that cannot train on one row says so here, rather than at the end of the first epoch. */
+function traceOneRow(model: Model): void {
+  const graph = new Graph();
+  const { x, seeds } = model.batch(graph, 1);
+  model.forward(x, { weights: graph.inputs(model.tensors), seeds });
+}
+
+/** Whether one row leaves a BatchNorm without a variance. A frozen one needs none, and a picture has many values. */
+function needsTwoRows(model: Model): boolean {
+  try {
+    traceOneRow(model);
+    return false;
+  } catch (error) {
+    if (NoVariance.caused(error)) return true;
+    throw error;
   }
 }
 

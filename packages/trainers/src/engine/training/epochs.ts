@@ -1,6 +1,5 @@
 import { counted, type Random } from '#core';
 import { pausing } from '../../debug/sampling.js';
-import { Graph } from '../graph/graph.js';
 import { misfit } from '../graph/shapes.js';
 import { BatchPlan, countSteps, type Batches } from './batches.js';
 import { runCourse, type CourseResult, type EpochUnderWay, type EpochWork } from './course.js';
@@ -35,7 +34,7 @@ export class Epochs {
 
   /** Throws if the net cannot be trained in the batches that the settings give. */
   constructor(private readonly setup: TrainerSetup<LoopSettings>) {
-    const { model, data, settings, job } = setup;
+    const { model, settings, job } = setup;
     if (model.trainable.length === 0)
       throw misfit('nn_define has nothing to train. Add a layer with weights, or unfreeze one.');
     if (epochsIn(job.rounds, settings) < 1) {
@@ -46,12 +45,6 @@ export class Epochs {
     }
     this.#plan = new BatchPlan(setup);
     this.batchSize = this.#plan.batchSize;
-    if (data.rows % this.batchSize === 1 || this.batchSize === 1) {
-      // A layer that cannot train on one row says so now, rather than at the end of the first epoch.
-      const graph = new Graph();
-      const { x, seeds } = model.batch(graph, 1);
-      model.forward(x, { weights: graph.inputs(model.tensors), seeds });
-    }
   }
 
   /** Every row once, shuffled by `random` or in file order, the short batch last. */

@@ -1,6 +1,6 @@
 import { describe, expect, test, vi } from 'vitest';
 import { bytesOf, floatTensor, Random } from '#core';
-import { batchTensors, Graph, Runtime } from '../internal.js';
+import { batchTensors, defineTrainer, Epochs, Graph, loopSettings, Runtime } from '../internal.js';
 import { compute, expectClose, labelsOf, modelOf, normal, trainerOf } from '../testing/engine.js';
 
 const CLASSES = ['a', 'b', 'c'];
@@ -166,10 +166,64 @@ test('an abort stops a round between calls', async () => {
   );
 });
 
-test('a one-row last batch under a flat BatchNorm is refused before training', async () => {
-  await expect(trainerOf(busyJob, rowsOf(11), CLASSES)).rejects.toThrow(
-    /layer 1 \(BatchNorm1d\): a batch has one row.*batch_size/,
-  );
+describe('a last batch of one row', () => {
+  /** The rows of each step in some rounds, as a plugin's own loop gets them. */
+  async function stepsOf(nn_define, trainer, { rounds = 1, shape = [4] } = {}) {
+    const steps = [];
+    const recorder = defineTrainer({
+      name: 'recorder',
+      version: '1',
+      settings: loopSettings,
+      create(setup) {
+        const epochs = new Epochs(setup);
+        const train = async ({ batches, report }) => {
+          for (const { positions, size } of batches)
+            for (let at = 0; at < positions.length; at += size) steps.push([...positions.subarray(at, at + size)]);
+          report(Float32Array.of(1), 1);
+        };
+        return {
+          train: async (round) => ({
+            ...(await epochs.run(round, { train, weights: () => round.weights })),
+            weights: round.weights,
+          }),
+        };
+      },
+    });
+    const job = { nn_define, trainer: { name: 'recorder', batch_size: 3, shuffle: false, ...trainer } };
+    const { train } = await trainerOf(job, rowsOf(7, shape), CLASSES, { plugins: [recorder] });
+    for (let round = 1; round <= rounds; round++) await train({ round });
+    return steps.map((rows) => rows.join(''));
+  }
+  const norm = { layer: 'BatchNorm1d' };
+
+  test('joins the one before under a flat BatchNorm', async () => {
+    expect(await stepsOf([norm, dense(3)], {})).toEqual(['012', '3456']);
+    expect(await stepsOf([norm, dense(3)], { batch_size: 6 })).toEqual(['0123456']);
+    const steps = await stepsOf([norm, dense(3)], { batch_size: 2, local_steps: 2 }, { rounds: 3 });
+    expect(steps).toEqual(['01', '23', '456', '01', '23', '456']);
+  });
+
+  test('stays in a net that can train on it', async () => {
+    const kept = ['012', '345', '6'];
+    expect(await stepsOf([dense(3)], {})).toEqual(kept);
+    expect(await stepsOf([{ ...norm, frozen: true }, dense(3)], {})).toEqual(kept);
+    expect(await stepsOf([norm, { layer: 'Flatten' }, dense(3)], {}, { shape: [2, 2] })).toEqual(kept);
+  });
+
+  test('trains as one batch of them all would', async () => {
+    const [joined, whole] = await Promise.all(
+      [5, -1].map(async (batch_size) =>
+        (await trainerOf({ ...busyJob, trainer: { batch_size } }, rowsOf(6), CLASSES)).train(),
+      ),
+    );
+    expect(bits(joined)).toEqual(bits(whole));
+  });
+
+  test('is refused before training if there is none before it', async () => {
+    const refusal = /layer 1 \(BatchNorm1d\): a batch has one row.*batch_size/;
+    await expect(trainerOf(busyJob, rowsOf(1), CLASSES)).rejects.toThrow(refusal);
+    await expect(trainerOf({ ...busyJob, trainer: { batch_size: 1 } }, rowsOf(5), CLASSES)).rejects.toThrow(refusal);
+  });
 });
 
 test.each([-1, 3, 0.5])('an Embedding refuses the value %d without repeating it', async (value) => {
