@@ -97,6 +97,20 @@ test("predict needs no labels, but it needs the model's shape", async () => {
   expect(await refusal(load(pictures(idx([1, 3, 2], range(6))), array(), request))).toMatch(/\[1, 3, 2\].*\[1, 2, 3\]/);
 });
 
+test('one-hot labels are classes, and any other rows of labels stay numbers', async () => {
+  const labelled = (...labels) => pictures(idx([3, 1, 1], [1, 2, 3]), idx([3, 3], labels.flat()));
+  const { y, schema } = await load(labelled([0, 0, 1], [1, 0, 0], [0, 1, 0]), array());
+  expect(y.map((position) => schema.classes[position])).toEqual(['2', '0', '1']);
+  for (const odd of [
+    [0, 0, 0],
+    [1, 0, 1],
+  ]) {
+    const path = labelled([0, 0, 1], odd, [0, 1, 0]);
+    expect(await refusal(open(path, array()))).toMatch(/at index 1 are not one-hot.*task: regression/);
+    expect((await load(path, array(), { labels: 'values' })).y).toEqual([0, 0, 1, ...odd, 0, 1, 0]);
+  }
+});
+
 test('bytes and other types mix neither among parties nor with a model', async () => {
   const [bytes, wide] = [array({ shape: [6] }), array({ shape: [6], x: '<i8' })];
   const [a, b] = [await open(npz, bytes), await open(npz, wide)];
@@ -112,7 +126,7 @@ test.each([
   ['a missing array', () => [npz, { x: 'images' }], /no array "images", only "x".*--data-format x=/],
   ['pickled objects', () => [npz, { y: 'objects' }], /the type "\|O"/],
   ['text as inputs', () => [npz, { x: 'names' }], /holds text/],
-  ['one-hot classes', () => [npz, { y: 'targets' }], /argmax/],
+  ['soft labels as classes', () => [npz, { y: 'targets' }], /at index 0 are not one-hot.*task: regression/],
   ['an undeclared class', () => [npz, { classes: [2, 3] }], /the label "10" is not one of/],
   ['NaN without scaling', () => [npz, { x: 'gaps' }], /NaN in the row at index 1/],
   ['a shape of another size', () => [npz, { shape: [5] }], /cannot be read as dataset\.shape/],

@@ -1,9 +1,11 @@
-import { formatShape, sizeOf, type Shape } from '#core';
+import { counted, formatShape, sizeOf, type Shape } from '#core';
 import { dataError } from '../bytes.js';
 import { MAX_MAGNITUDE } from '../limits.js';
 import { classKeyOf } from '../names.js';
 import type { StoredArray } from './header.js';
 import { holdsText, readNumbers, readTexts } from './values.js';
+
+const AS_NUMBERS = 'To train on the numbers as they are, set task: regression in the job.';
 
 export interface Labels {
   /** Of one row's label. */
@@ -22,12 +24,7 @@ export async function readValueLabels(array: StoredArray): Promise<Labels> {
 }
 
 export async function readClassLabels(array: StoredArray): Promise<Labels> {
-  const texts = await readLabelTexts(array);
-  if (!texts) {
-    throw dataError(
-      `${array.name} has the shape ${formatShape(array.shape)}, but each row has one class. If it is one-hot, save its argmax.`,
-    );
-  }
+  const texts = (await readLabelTexts(array)) ?? (await readOneHot(array));
   const classes: string[] = [];
   const byText = new Map<string, number>();
   const byKey = new Map<string, number>();
@@ -40,6 +37,23 @@ export async function readClassLabels(array: StoredArray): Promise<Labels> {
     return byText.get(text)!;
   });
   return { shape: [], values, classes };
+}
+
+/** Each row's class is the position of its one 1. */
+async function readOneHot(array: StoredArray): Promise<string[]> {
+  const { name, shape } = array;
+  const width = sizeOf(shape.slice(1));
+  if (holdsText(array) || !shape.slice(1).includes(width))
+    throw dataError(`${name} has the shape ${formatShape(shape)}, but each row has one class. ${AS_NUMBERS}`);
+  const numbers = await readNumbers(array);
+  return Array.from({ length: shape[0]! }, (_, row) => {
+    const own = numbers.subarray(row * width, (row + 1) * width);
+    const hot = own.indexOf(1);
+    if (hot >= 0 && own.every((value, i) => value === 0 || i === hot)) return String(hot);
+    throw dataError(
+      `${name} has ${counted(width, 'number')} a row, and those at index ${row} are not one-hot. ${AS_NUMBERS} CrossEntropyLoss then takes soft labels, and BCEWithLogitsLoss several classes a row.`,
+    );
+  });
 }
 
 /** Each row's label as text, if it is a single value. */

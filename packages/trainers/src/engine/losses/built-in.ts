@@ -112,6 +112,7 @@ const klDiv = defineLoss({
   labels: 'values',
   expects: 'log-probabilities',
   settings: z.strictObject({ log_target: z.boolean().default(false) }),
+  labelsAreLogs: ({ log_target }) => log_target,
   forward(output, target, { settings, fromClasses }) {
     if (!settings.log_target) return target.mul(target.add(target.equal(0)).log().sub(output));
     if (fromClasses) throw misfit('log_target needs labels that are numbers, but these are classes. Remove it.');

@@ -122,12 +122,17 @@ export class Loss {
     return { value: sum.div(divisor), sum, normaliser, rows };
   }
 
-  /** Probabilities for classes, with one column for each or a single one for the second of two. Otherwise the output. */
+  /**
+   * Probabilities for classes, with one column for each or a single one for the second of two. For numbers, what the
+   * loss compares with the label.
+   */
   scores(output: Value): Value {
     const shaped = this.#shaped(output);
     const { task, labelScaling } = this.schema;
     if (labelScaling) return shaped.mul(labelScaling.deviation).add(labelScaling.mean);
-    if (task === 'regression') return shaped;
+    const { plugin, settings } = this.define;
+    if (task === 'regression')
+      return plugin.expects && !plugin.labelsAreLogs?.(settings) ? this.#probabilities(shaped) : shaped;
     const scores = this.#probabilities(shaped);
     if (!this.#outputs.includes(-1)) return scores;
     const pair = (...numbers: number[]): Value => perChannel(scores.graph.constant(numbers), scores);
@@ -138,7 +143,7 @@ export class Loss {
   #probabilities(output: Value): Value {
     const { op } = producerOf(output.node);
     const { expects } = this.define.plugin;
-    const single = this.#width === 1;
+    const single = output.shape[1] === 1;
     if (op === 'LogSoftmax') return output.exp();
     if (op === 'Softmax' || (op === 'Sigmoid' && (single || expects !== 'logits'))) return output;
     if (expects === 'log-odds' || (expects === 'logits' && single)) return output.sigmoid();

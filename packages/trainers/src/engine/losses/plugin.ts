@@ -21,6 +21,8 @@ export interface LossPlugin<Settings = unknown> extends Plugin<'loss', Settings>
   readonly labels: 'classes' | 'values';
   /** What it takes the net's output for, which decides how scores are made from it. `log-odds` are logits one by one. */
   readonly expects?: 'logits' | 'log-odds' | 'log-probabilities' | 'probabilities';
+  /** @internal Whether labels that are numbers are logarithms, as the output is. */
+  labelsAreLogs?(settings: Settings): boolean;
   /**
    * The losses before any sum or mean, with the rows first. `target` has the shape of `output`: the label's numbers,
    * or for classes one-hot along axis 1, or 0 and 1 if there is one output. Entente applies the job's `reduction`,

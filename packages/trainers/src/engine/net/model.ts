@@ -139,7 +139,7 @@ export class Model {
     return this.fittedLoss.ofBatch(output, batch);
   }
 
-  /** Turns the net's output into what `predict` reports: probabilities for classes, otherwise the output itself. */
+  /** Turns the net's output into what `predict` reports: probabilities for classes, otherwise the predicted label. */
   scores(output: Value): Value {
     return this.fittedLoss.scores(output);
   }

@@ -11,7 +11,7 @@ import type { Model } from './model.js';
 export interface Prediction {
   /** The net's own, `[rows, ...outputShape]`. */
   readonly outputs: Tensor<'float32'>;
-  /** Probabilities: `[rows, classes]`, or `[rows, 1]` for a net with one output. For regression, the outputs. */
+  /** Probabilities: `[rows, classes]`, or `[rows, 1]` for a net with one output. For regression, the labels. */
   readonly scores: Tensor<'float32'>;
   /** If the rows have labels. `sum / weight` is the mean loss, and both add up over batches and parties. */
   readonly loss?: { readonly sum: number; readonly weight: number };
