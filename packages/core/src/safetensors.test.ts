@@ -72,7 +72,7 @@ test.each([
 });
 
 test("recognises torch.save's archives", async () => {
-  await expect(readSafetensors(fileWith('PK\x03\x04 and so on'))).rejects.toThrow(/zip archive, as torch.save writes/);
+  await expect(readSafetensors(fileWith('PK\x03\x04 and so on'))).rejects.toThrow(/is a PyTorch file.*save_file/);
 });
 
 // The format has no checksum, so a changed number cannot be noticed.

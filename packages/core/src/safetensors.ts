@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { EntenteError, fileError } from './errors.js';
 import { readAll, writeAtomic } from './files/atomic.js';
 import { BY_UMASK } from './files/private.js';
+import { refuseForeignModel } from './files/foreign-model.js';
 import { DamagedFile, inPieces } from './files/tensor-file.js';
 import { isRecord } from './json.js';
 import { smallFloat } from './small-float.js';
@@ -71,6 +72,7 @@ export async function readSafetensors(path: string): Promise<Tensors> {
     return tensors;
   } catch (error) {
     if (!(error instanceof DamagedFile)) throw fileError('model', path, error);
+    await refuseForeignModel(path);
     const message = `${path} is damaged or is not a safetensors file: ${error.message}. Use another copy, or save it again with safetensors.torch.save_file.`;
     throw new EntenteError('model', message, { cause: error });
   } finally {
@@ -86,10 +88,8 @@ async function readHeader(file: FileHandle, size: number): Promise<Buffer> {
   const prefix = Buffer.alloc(PREFIX_BYTES);
   await fill(file, prefix, 0);
   const length = Number(prefix.readBigUInt64LE());
-  if (length > Math.min(MAX_HEADER_BYTES, size - PREFIX_BYTES)) {
-    const isZip = prefix.toString('latin1', 0, 4) === 'PK\x03\x04';
-    throw new DamagedFile(isZip ? 'it is a zip archive, as torch.save writes' : "its header's length is impossible");
-  }
+  if (length > Math.min(MAX_HEADER_BYTES, size - PREFIX_BYTES))
+    throw new DamagedFile("its header's length is impossible");
   const header = Buffer.alloc(length);
   await fill(file, header, PREFIX_BYTES);
   return header;
