@@ -1,5 +1,5 @@
 import { open } from 'node:fs/promises';
-import { EntenteError } from '../errors.js';
+import { EntenteError, fileError } from '../errors.js';
 
 const HEAD_BYTES = 512;
 /** A checkpoint's start, or that of safetensors: a small length, and then JSON. */
@@ -45,11 +45,17 @@ const FORMATS: readonly ForeignFormat[] = [
   },
 ];
 
-/** For a file that is neither a checkpoint nor safetensors. Throws if it is another program's model. */
-export async function refuseForeignModel(path: string): Promise<void> {
+async function headOf(path: string): Promise<string> {
   const file = await open(path);
   const { buffer, bytesRead } = await file.read(Buffer.alloc(HEAD_BYTES), 0, HEAD_BYTES, 0).finally(() => file.close());
-  const head = buffer.toString('latin1', 0, bytesRead);
+  return buffer.toString('latin1', 0, bytesRead);
+}
+
+/** Throws if the file is another program's model, and says how to bring its weights in. */
+export async function refuseForeignModel(path: string): Promise<void> {
+  const head = await headOf(path).catch((error: unknown) => {
+    throw fileError('model', path, error);
+  });
   if (OWN.test(head)) return;
   if (head.startsWith('version https://git-lfs'))
     throw new EntenteError('model', `${path} is a Git LFS pointer, not the model. Fetch the file with git lfs pull.`);

@@ -8,6 +8,7 @@ import { defaultRoundOf, type Checkpoint } from '../model.js';
 import { checkOptions, OPTIONAL } from '../options.js';
 import { configurationFolder, LEADERBOARD_FILE, leaderboardFile, type Leaderboard } from '../search/leaderboard.js';
 import { exportedRounds, exportName, readExport } from './exported-model.js';
+import { refuseForeignModel } from './foreign-model.js';
 import { JsonFormat } from './json-file.js';
 import { namesIn } from './owned-folder.js';
 import { describeUnfinishedRun, MANIFEST_FILE } from './unfinished-run.js';
@@ -84,8 +85,10 @@ export async function openModel(path: string, choice: ModelChoice = {}): Promise
     throw fileError('model', path, error);
   });
   if (!stats.isDirectory()) {
-    if (/\.(onnx|safetensors)$/i.test(path)) {
-      throw new EntenteError('model', `${path} is an export, for other programs. Name the run folder or a checkpoint.`);
+    if (!path.endsWith('.entente')) await refuseForeignModel(path);
+    if (/\.safetensors$/i.test(path)) {
+      const message = `${path} is an export, with weights but no net. Name the run folder or a checkpoint, or start a run from it with the job's initial_weights.`;
+      throw new EntenteError('model', message);
     }
     const checkpoint = await readCheckpoint(path);
     if (best && checkpoint.bestRound !== checkpoint.round) {
