@@ -1,4 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import type { Metadata } from 'sharp';
 import { counted, type DataSchema, type NumberColumn, type Random } from '#core';
 import { dataError } from '../bytes.js';
 import type { Rows } from '../dataset.js';
@@ -7,14 +8,16 @@ import { positionsFrom } from '../order.js';
 import { augmentationFault, changeOf, place } from '../streaming/augment.js';
 import type { Size } from '../streaming/size.js';
 import { ReadAhead } from '../streaming/read-ahead.js';
-import { decode, digestOf, headerOf, newPixels, type Form, type Picture, type Pixels } from './decode.js';
+import { decode, digestOf, headerOf, newPixels, type Form, type Pixels } from './decode.js';
+import { PictureFaults } from './faults.js';
+import type { Picture } from './glance.js';
 import type { ImageSettings } from './settings.js';
 
 const MAX_ROW_PIXELS = 2 ** 24;
 const VALUES_AT_ONCE = 2 ** 18;
 const ROWS_AT_ONCE = 256;
 /** Each is in memory at its full size. */
-const DIGESTS_AT_ONCE = 4;
+const DECODED_AT_ONCE = 4;
 /** Below the longest typed array. */
 const MAX_CACHED_VALUES = 2 ** 32 - 1;
 
@@ -22,6 +25,8 @@ interface AlbumOptions {
   readonly settings: ImageSettings;
   readonly schema: DataSchema | undefined;
   readonly cacheBytes: number;
+  /** Of the files that are not among the pictures. */
+  readonly faults: PictureFaults;
 }
 
 /**
@@ -55,10 +60,17 @@ export class Album {
     this.#ahead = new ReadAhead((position) => this.#load(position), this.#values);
   }
 
-  static async open(pictures: readonly Picture[], { settings, schema, cacheBytes }: AlbumOptions): Promise<Album> {
+  /** If a picture is found to be at fault, now or when it is read, the error names every one that is. */
+  static async open(
+    pictures: readonly Picture[],
+    { settings, schema, cacheBytes, faults }: AlbumOptions,
+  ): Promise<Album> {
+    const header: HeaderReader = (picture) =>
+      headerOf(picture).catch((error: unknown) => void faults.add(picture.path, error));
     const [known, height, width] = schema?.rowShape.length === 3 ? schema.rowShape : [];
-    const size: Size =
-      settings.size ?? (height && width ? { height, width } : (await headerOf(pictures[0]!)).autoOrient);
+    let size: Size | undefined = settings.size ?? (height && width ? { height, width } : undefined);
+    for (let i = 0; !size && i < pictures.length; i++) size = (await header(pictures[i]!))?.autoOrient;
+    if (!size || pictures.length === 0) throw faults.error();
     if (size.height * size.width > MAX_ROW_PIXELS) {
       throw dataError(
         `${pictures[0]!.path} would give the net ${counted(size.height * size.width, 'pixel')}. Set dataset.resize.`,
@@ -66,9 +78,11 @@ export class Album {
     }
     const fault = augmentationFault(settings.augment, size);
     if (fault) throw dataError(`dataset.${fault}`);
-    const isGrey = settings.mode ? settings.mode !== 'rgb' : known ? known === 1 : await allGrey(pictures);
-    const deep = await anyDeep(pictures);
-    return new Album(pictures, settings, { ...size, channels: isGrey ? 1 : 3, deep, margin: 0 }, cacheBytes);
+    const isGrey = settings.mode ? settings.mode !== 'rgb' : known ? known === 1 : await allGrey(pictures, header);
+    const deep = await anyDeep(pictures, header);
+    const album = new Album(pictures, settings, { ...size, channels: isGrey ? 1 : 3, deep, margin: 0 }, cacheBytes);
+    if (faults.any) throw (await album.#findFaults(faults)).error();
+    return album;
   }
 
   /** How many of the pictures the cache has room for. */
@@ -93,7 +107,7 @@ export class Album {
       return { dtype: 'uint8', shape, data: gather(this.#cache as Uint8Array, this.#values, positions) };
     }
     const decoded =
-      this.#uncached === 0 ? Array.from(positions, (at) => this.#cached(at)) : await this.#ahead.take(positions);
+      this.#uncached === 0 ? Array.from(positions, (at) => this.#cached(at)) : await this.#take(positions);
     const area = this.shown.height * this.shown.width;
     const length = this.shown.channels * area;
     const data = new (staysBytes ? Uint8ClampedArray : Float32Array)(positions.length * length);
@@ -111,15 +125,15 @@ export class Album {
     return { dtype: 'float32', shape, data };
   }
 
-  /** Decodes every picture, and throws at the first that is damaged or does not fit. */
+  /** Decodes every picture, and throws if any is damaged or does not fit. */
   async verify(): Promise<void> {
     await this.#forEach(undefined, () => undefined);
   }
 
   /** Of each picture in turn, as its file has it: the form that it gets here depends on the other pictures. */
   async *digests(): AsyncGenerator<string> {
-    for (let start = 0; start < this.pictures.length; start += DIGESTS_AT_ONCE) {
-      yield* await Promise.all(this.pictures.slice(start, start + DIGESTS_AT_ONCE).map(digestOf));
+    for (let start = 0; start < this.pictures.length; start += DECODED_AT_ONCE) {
+      yield* await Promise.all(this.pictures.slice(start, start + DECODED_AT_ONCE).map(digestOf));
     }
   }
 
@@ -143,10 +157,26 @@ export class Album {
     const step = Math.min(ROWS_AT_ONCE, Math.ceil(VALUES_AT_ONCE / this.#values));
     this.#ahead.expect(positions);
     for (let start = 0; start < positions.length; start += step) {
-      (await this.#ahead.take(positions.subarray(start, start + step))).forEach(visit);
+      (await this.#take(positions.subarray(start, start + step))).forEach(visit);
       // Cached pictures come without a pause, and heartbeats need one.
       await nextTurn();
     }
+  }
+
+  #take(positions: Uint32Array): Promise<Pixels[]> {
+    return this.#ahead.take(positions).catch(async (error: unknown) => {
+      const faults = await this.#findFaults(new PictureFaults());
+      throw faults.any ? faults.error() : error;
+    });
+  }
+
+  async #findFaults(faults: PictureFaults): Promise<PictureFaults> {
+    for (let start = 0; start < this.pictures.length; start += DECODED_AT_ONCE) {
+      const some = this.pictures.slice(start, start + DECODED_AT_ONCE);
+      const results = await Promise.allSettled(some.map((_, i) => this.#load(start + i)));
+      results.forEach((result, i) => result.status === 'rejected' && faults.add(some[i]!.path, result.reason));
+    }
+    return faults;
   }
 
   #cached(position: number): Pixels {
@@ -165,14 +195,18 @@ export class Album {
   }
 }
 
-async function allGrey(pictures: readonly Picture[]): Promise<boolean> {
-  for (const picture of pictures) if (!(picture.kind.grey ?? (await headerOf(picture)).channels <= 2)) return false;
+/** Gives nothing for a picture at fault. */
+type HeaderReader = (picture: Picture) => Promise<Metadata | undefined>;
+
+async function allGrey(pictures: readonly Picture[], header: HeaderReader): Promise<boolean> {
+  for (const picture of pictures)
+    if (!(picture.kind.grey ?? ((await header(picture))?.channels ?? 1) <= 2)) return false;
   return true;
 }
 
-async function anyDeep(pictures: readonly Picture[]): Promise<boolean> {
+async function anyDeep(pictures: readonly Picture[], header: HeaderReader): Promise<boolean> {
   for (const picture of pictures) {
-    if (picture.kind.format === 'tiff' ? (await headerOf(picture)).depth === 'ushort' : picture.kind.deep) return true;
+    if (picture.kind.format === 'tiff' ? (await header(picture))?.depth === 'ushort' : picture.kind.deep) return true;
   }
   return false;
 }

@@ -5,17 +5,13 @@ import { counted, EntenteError, messageOf, placed } from '#core';
 import { damaged, dataError } from '../bytes.js';
 import { sizeFrom, type Size } from '../streaming/size.js';
 import { loadSharp } from '../streaming/sharp.js';
-import type { Kind } from './glance.js';
+import { OtherSize } from './faults.js';
+import type { Picture } from './glance.js';
 import { LUMA, type ImageSettings } from './settings.js';
 import { tidyJpeg } from './tidy-jpeg.js';
 
 /** More than any camera gives. A small file can claim billions. */
 const MAX_PIXELS = 2 ** 28;
-
-export interface Picture {
-  readonly path: string;
-  readonly kind: Kind;
-}
 
 /** How every picture of a data set is held once it is decoded: as planes of this size. */
 export interface Form extends Size {
@@ -76,7 +72,7 @@ export function decode(picture: Picture, form: Form, { resize, crop, background 
     image.flatten({ background }).toColourspace(deep ? 'rgb16' : 'srgb');
     const { data, info } = await image.raw({ depth: deep ? 'ushort' : 'uchar' }).toBuffer({ resolveWithObject: true });
     if (!crop && (info.height !== form.height || info.width !== form.width)) {
-      throw dataError(
+      throw new OtherSize(
         `it is ${info.height} high and ${info.width} wide, but the net's pictures are ${form.height} by ${form.width}. Set dataset.resize or dataset.center_crop, or remove it.`,
       );
     }

@@ -3,12 +3,18 @@ import { closeSync, fstatSync, openSync, readSync } from 'node:fs';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { fileError, placed } from '#core';
 import { dataError, TIFF_SIGNATURE } from '../bytes.js';
+import type { PictureFaults } from './faults.js';
 
 /** What a file's first bytes say. A PNG's also say whether it is grey, and whether it has 16 bits. */
 export interface Kind {
   readonly format: 'png' | 'jpeg' | 'tiff' | 'webp';
   readonly grey?: boolean;
   readonly deep?: boolean;
+}
+
+export interface Picture {
+  readonly path: string;
+  readonly kind: Kind;
 }
 
 const SAMPLE_BYTES = 512;
@@ -30,29 +36,32 @@ function kindOf(head: Buffer): Kind {
 
 /**
  * Reads a little of each file: its start, its middle and its end. The digest covers those and the sizes, so it takes
- * no longer for large pictures, and survives copying them.
+ * no longer for large pictures, and survives copying them. A file that is no picture goes to `faults` instead.
  */
-export async function glance(paths: readonly string[]): Promise<{ kinds: Kind[]; digest: string }> {
+export async function glance(
+  paths: readonly string[],
+  faults: PictureFaults,
+): Promise<{ pictures: Picture[]; digest: string }> {
   const hash = createHash('sha256');
   const buffer = Buffer.alloc(SAMPLE_BYTES);
-  const kinds: Kind[] = [];
-  for (const path of paths) {
-    if (kinds.length % FILES_A_TURN === 0) await nextTurn();
+  const pictures: Picture[] = [];
+  for (const [i, path] of paths.entries()) {
+    if (i % FILES_A_TURN === 0) await nextTurn();
     try {
       const file = openSync(path, 'r');
       try {
         const { size } = fstatSync(file);
         const sample = (at: number) => buffer.subarray(0, readSync(file, buffer, 0, SAMPLE_BYTES, Math.max(0, at)));
         const head = sample(0);
-        kinds.push(kindOf(head));
+        pictures.push({ path, kind: kindOf(head) });
         hash.update(`${size}:`).update(head);
         if (size > SAMPLE_BYTES) hash.update(sample(Math.floor(size / 2))).update(sample(size - SAMPLE_BYTES));
       } finally {
         closeSync(file);
       }
     } catch (error) {
-      throw fileError('data', path, placed(path, error));
+      faults.add(path, fileError('data', path, placed(path, error)));
     }
   }
-  return { kinds, digest: hash.digest('hex') };
+  return { pictures, digest: hash.digest('hex') };
 }

@@ -1,5 +1,5 @@
 import { dirname, posix, resolve } from 'node:path';
-import { counted, listOf, quote } from '#core';
+import { counted, EntenteError, listOf, quote } from '#core';
 import { dataError } from '../bytes.js';
 import { keyOf } from '../names.js';
 import { listFolder } from '../streaming/folder.js';
@@ -8,15 +8,18 @@ import { ColumnNames } from '../table/column-names.js';
 import { cellFault, columnFault, decimalFault } from '../table/faults.js';
 import { checkGroups, groupKeys } from '../table/group-column.js';
 import { DEFAULT_LABELS, formatOf } from '../table/settings.js';
-import { openSheet } from '../table/sheet.js';
+import { checkStored, openSheet } from '../table/sheet.js';
 import { labelName, type Catalogue } from './catalogue.js';
 import { FILE_COLUMNS, type ImageRequest } from './settings.js';
 
+/** None of the pictures that a table names is in the folder. */
+export class NoPicturesFound extends EntenteError {}
+
 /** A table of any format that names pictures in its own folder, or in `--data-format folder=PATH`, and their labels. */
-export async function readLabelTable(request: ImageRequest, fileColumns = [...FILE_COLUMNS, 'id']): Promise<Catalogue> {
+export async function readLabelTable(request: ImageRequest): Promise<Catalogue> {
   const { path, settings, purpose, schema } = request;
   const { folder: root = dirname(path), ...format } = request.format ?? {};
-  const fileNames = settings.file === undefined ? fileColumns : [settings.file];
+  const fileNames = settings.file === undefined ? [...FILE_COLUMNS, 'id'] : [settings.file];
   const labelNames = settings.label === undefined ? [...DEFAULT_LABELS, 'class'] : [settings.label];
   const sheet = await openSheet(path, formatOf(settings, format), new Set([...fileNames, ...labelNames].map(keyOf)));
   const names = new ColumnNames(sheet);
@@ -47,6 +50,7 @@ export async function readLabelTable(request: ImageRequest, fileColumns = [...FI
     nameless: sheet.header.names.flatMap((name, cell) => (name === '' && cell > 0 ? [cell] : [])),
     unused: [],
   });
+  checkStored(sheet, [...body.texts.keys()]);
   const [reader] = body.readers;
   const fault = reader && (columnFault(sheet.grid, reader, type) ?? decimalFault(sheet.grid, body));
   if (fault) throw fault;
@@ -57,7 +61,7 @@ export async function readLabelTable(request: ImageRequest, fileColumns = [...FI
   const groups = groupCell === undefined ? undefined : groupKeys(textsOf(groupCell));
   if (groups && purpose === 'train') checkGroups(groups, group!);
   const { files: present } = await listFolder(root, settings.file_suffix);
-  const files = findFiles(textsOf(fileCell), present, root);
+  const files = findFiles(textsOf(fileCell), present, { root, table: path });
   const unlisted = present.length - files.length;
   return {
     root,
@@ -72,10 +76,14 @@ export async function readLabelTable(request: ImageRequest, fileColumns = [...FI
 }
 
 /**
- * The picture that each name stands for: by its path within the folder or else by its name alone, with or without the
+ * The picture that each name stands for: by its path from the folder or the table, or else by its name alone, with or without the
  * suffix. Only what is in the folder can be found.
  */
-function findFiles(names: readonly string[], present: readonly string[], root: string): string[] {
+function findFiles(
+  names: readonly string[],
+  present: readonly string[],
+  { root, table }: Record<'root' | 'table', string>,
+): string[] {
   const bare = (file: string): string => file.slice(0, file.length - posix.extname(file).length);
   const spellings = [
     (file: string) => file,
@@ -92,17 +100,22 @@ function findFiles(names: readonly string[], present: readonly string[], root: s
     }
     return index;
   });
-  const prefix = `${resolve(root).replaceAll('\\', '/')}/`;
+  const slashed = (path: string): string => path.replaceAll('\\', '/');
+  const prefix = `${slashed(resolve(root))}/`;
+  const find = (path: string) =>
+    exact.has(path) ? [path] : indexes.map((index) => index.get(keyOf(path))).find(Boolean);
   const matches = names.map((name) => {
-    const written = posix.normalize(name.replaceAll('\\', '/'));
-    const path = written.startsWith(prefix) ? written.slice(prefix.length) : written;
-    return exact.has(path) ? [path] : (indexes.map((index) => index.get(keyOf(path))).find(Boolean) ?? []);
+    const whole = slashed(resolve(dirname(table), slashed(name)));
+    return (
+      find(posix.normalize(slashed(name))) ??
+      (whole.startsWith(prefix) ? find(whole.slice(prefix.length)) : undefined) ??
+      []
+    );
   });
   const absent = names.filter((_, row) => matches[row]!.length === 0);
   if (absent.length > 0) {
-    throw dataError(
-      `${root} lacks ${counted(absent.length, 'picture')} that the table names: ${listOf(absent.map(quote), 3)}. Correct the names, or give their folder with --data-format folder=PATH.`,
-    );
+    const message = `${root} lacks ${counted(absent.length, 'picture')} that the table names: ${listOf(absent.map(quote), 3)}. Correct the names, or give their folder with --data-format folder=PATH.`;
+    throw absent.length < names.length ? dataError(message) : new NoPicturesFound('data', message);
   }
   const seen = new Set<string>();
   return matches.map(([file, twin], row) => {

@@ -15,6 +15,7 @@ import { Moments, numberColumns } from '../statistics.js';
 import { cacheSetting } from '../streaming/cache-size.js';
 import { Album } from './album.js';
 import { readCatalogue, type Catalogue } from './catalogue.js';
+import { PictureFaults } from './faults.js';
 import { glance } from './glance.js';
 import type { ImageRequest } from './settings.js';
 
@@ -27,10 +28,15 @@ export async function openPictures(request: ImageRequest): Promise<DataSource> {
   const catalogue = ownPart(await readCatalogue({ ...request, format }), request);
   for (const note of catalogue.notes) log.info(`${path}: ${note}`);
   const paths = catalogue.files.map((file) => join(catalogue.root, file));
-  const { kinds, digest } = await glance(paths);
-  const pictures = paths.map((file, row) => ({ path: file, kind: kinds[row]! }));
+  const faults = new PictureFaults();
+  const { pictures, digest } = await glance(paths, faults);
   // A prediction reads each picture once.
-  const album = await Album.open(pictures, { settings, schema, cacheBytes: purpose === 'predict' ? 0 : cacheBytes });
+  const album = await Album.open(pictures, {
+    settings,
+    schema,
+    faults,
+    cacheBytes: purpose === 'predict' ? 0 : cacheBytes,
+  });
   const source = new ImageSource({ catalogue, album, digest }, request);
   // Before a run begins, so that a damaged picture does not end it later. This also fills the cache.
   if (!schema) await album.verify();

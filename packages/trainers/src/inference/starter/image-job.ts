@@ -1,31 +1,44 @@
 import { join } from 'node:path';
-import { counted, SILENT, SMALLEST_CELL } from '#core';
-import { FILE_COLUMNS, imageSettings } from '../../data/image/settings.js';
+import { counted, messageOf, placed, quote, SILENT, SMALLEST_CELL } from '#core';
+import { dataError, readingFile } from '../../data/bytes.js';
+import { PictureFaults } from '../../data/image/faults.js';
+import { imageSettings } from '../../data/image/settings.js';
 import { shareOf } from './columns.js';
 import { classEnding, convnetJob, convolution, numberEnding, openSample } from './convnet.js';
 import type { PictureJob, PictureOptions } from './convnet.js';
 import { yamlText } from './job-text.js';
+import { pictureColumns } from './picture-column.js';
 import { labelUseOf, type StudyOptions } from './study.js';
 
 /** Larger pictures, and those of several sizes, are resized to this, at which a small net trains quickly. */
 const SIDE = 64;
 const SIZES_TO_COMPARE = 200;
 
-/** Undefined if the table lists no pictures. */
+/** Undefined if the table lists no pictures that are there. */
 export async function listedImageJob(path: string, options: StudyOptions): Promise<PictureJob | undefined> {
   const { folder, ...format } = options.format ?? {};
   const { label, log } = options;
-  const { readLabelTable } = await import('../../data/image/label-table.js');
-  const settings = imageSettings.parse({ label });
-  const request = { path, settings, labels: 'classes', purpose: 'predict', log: SILENT } as const;
-  // Without a folder, an `id` column is no reason to search the disk, and absent pictures make it an ordinary table.
-  const listed = await (folder === undefined
-    ? readLabelTable({ ...request, format }, FILE_COLUMNS).catch(() => undefined)
-    : readLabelTable({ ...request, format: { ...format, folder } }));
-  if (!listed) return undefined;
-  log.info(`${path} names pictures in ${listed.root}, so the job learns from those and from no column.`);
-  const paths = listed.files.map((file) => join(listed.root, file));
-  return imageJob(path, paths, await labelUseOf(path, { ...options, format }), options);
+  const { NoPicturesFound, readLabelTable } = await import('../../data/image/label-table.js');
+  const request = { path, labels: 'classes', purpose: 'predict', format: options.format, log: SILENT } as const;
+  let firstFault: unknown;
+  for (const { name: file, hasSuffixes } of await pictureColumns(path, { label, format }, folder !== undefined)) {
+    const settings = imageSettings.parse({ label, file });
+    const listed = await readingFile(path, () =>
+      readLabelTable({ ...request, settings }).catch((error: unknown) => {
+        if (hasSuffixes && !(error instanceof NoPicturesFound)) throw error;
+        if (hasSuffixes && folder === undefined) log.warn(`${path}, column ${quote(file)}: ${messageOf(error)}`);
+        firstFault ??= error;
+      }),
+    );
+    if (!listed) continue;
+    log.info(
+      `${path} names pictures in ${listed.root} under ${quote(file)}, so the job learns from those and from no column.`,
+    );
+    const paths = listed.files.map((own) => join(listed.root, own));
+    return imageJob(path, paths, await labelUseOf(path, { ...options, format }), options, { label, file });
+  }
+  if (folder === undefined) return undefined;
+  throw placed(path, firstFault ?? dataError('no column names pictures. Leave out --data-format folder.'));
 }
 
 /** Whether some of the pictures, from all over the list, are small and of one size. */
@@ -35,30 +48,35 @@ async function areSmallAndAlike(paths: readonly string[]): Promise<boolean> {
     import('../../data/image/decode.js'),
   ]);
   const some = paths.filter((_, i) => i % Math.ceil(paths.length / SIZES_TO_COMPARE) === 0);
-  const { kinds } = await glance(some);
-  const sizes = await Promise.all(some.map(async (path, i) => (await headerOf({ path, kind: kinds[i]! })).autoOrient));
+  // Damaged ones are listed when the data is opened.
+  const { pictures } = await glance(some, new PictureFaults());
+  const headers = await Promise.allSettled(pictures.map(headerOf));
+  const sizes = headers.flatMap((header) => (header.status === 'fulfilled' ? header.value.autoOrient : []));
   return sizes.every(
     ({ height, width }) => height === sizes[0]!.height && width === sizes[0]!.width && Math.max(height, width) <= SIDE,
   );
 }
 
-/** `paths` are the pictures of the folder or table at `path`. */
+/** `paths` are the pictures of the folder or table at `path`. `table` holds the job's keys for a table. */
 export async function imageJob(
   path: string,
   paths: readonly string[],
   labels: 'classes' | 'values',
   options: PictureOptions,
+  table?: Readonly<Record<string, string>>,
 ): Promise<PictureJob> {
-  const { label } = options;
   const resizes = !(await areSmallAndAlike(paths));
-  const source = await openSample(path, { name: 'image', label, ...(resizes && { resize: SIDE }) }, labels, options);
+  const source = await openSample(path, { name: 'image', ...table, ...(resizes && { resize: SIDE }) }, labels, options);
   const [channels, ...sides] = source.description.rowShape;
   const dense = (outputs: number): string => `{ layer: Linear, out_features: ${outputs} }`;
   const { declared, last } = labels === 'classes' ? classEnding(source, options, dense) : numberEnding(dense(1));
   const dataset = [
-    ...(label === undefined
+    ...(table === undefined
       ? ['  name: image # One folder for each class.']
-      : ['  name: image # A table of file names and labels.', `  label: ${yamlText(label)}`]),
+      : [
+          '  name: image # A table of file names and labels.',
+          ...Object.entries(table).map(([key, name]) => `  ${key}: ${yamlText(name)}`),
+        ]),
     `  mode: ${channels === 1 ? 'grey' : 'rgb'}`,
     ...(resizes ? [`  resize: ${SIDE} # The shorter side. The middle square is kept.`] : []),
     ...declared,
