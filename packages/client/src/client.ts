@@ -43,7 +43,7 @@ export async function runClient(options: ClientOptions): Promise<ClientResult> {
 
 export async function runParty(options: ClientOptions & Simulated): Promise<ClientResult> {
   const log = options.log ?? createLogger();
-  checkPeers(await currentPolicy(options, log), options);
+  checkPeers(await currentPolicy(options), options);
   const registry = createRegistry(options.plugins);
   await checkLocally(options);
   const tracking = await PartyTracking.open({ ...options, folder: options.state }, log);

@@ -9,9 +9,9 @@ import { parsePolicy, readPolicy, type Policy } from './policy.js';
 type Sources = Pick<ClientOptions, 'policy' | 'policyFile' | 'state' | 'signal'>;
 
 /** The keys of `policy` go before those of `policyFile`. */
-export async function currentPolicy({ policy = {}, policyFile }: Sources, log: Logger): Promise<Policy> {
+export async function currentPolicy({ policy = {}, policyFile }: Sources): Promise<Policy> {
   const given = Object.entries(parsePolicy(policy)).filter(([, value]: [string, unknown]) => value !== undefined);
-  return { ...(policyFile !== undefined && (await readPolicy(policyFile, log))), ...Object.fromEntries(given) };
+  return { ...(policyFile !== undefined && (await readPolicy(policyFile))), ...Object.fromEntries(given) };
 }
 
 /** Runs `work` under the party's policy. It is stopped, and begun again, when the file changes or a consent is deleted. */
@@ -32,7 +32,7 @@ export async function underPolicy<T>(
       () => undefined,
     );
     try {
-      const policy = await currentPolicy(sources, log).catch(async (error: unknown) => {
+      const policy = await currentPolicy(sources).catch(async (error: unknown) => {
         // The edit may have been meant to forbid something, so the earlier policy does not stand in.
         log.error(`${messageOf(error)}\nThe party does no work until its policy is mended.`);
         await watching;

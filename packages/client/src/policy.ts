@@ -61,8 +61,8 @@ export function parsePolicy(input: unknown): Policy {
 }
 
 /** Reads a policy from JSON or YAML. */
-export async function readPolicy(path: string, log: Logger): Promise<Policy> {
-  const { value, within } = await readSettingsFile(path, log);
+export async function readPolicy(path: string): Promise<Policy> {
+  const { value, within } = await readSettingsFile(path);
   return within(() => parsePolicy(value));
 }
 

@@ -41,7 +41,7 @@ export async function run(
     throw new EntenteError('usage', `${path} has no party ${quote(party)}. Give --name one of ${listOf(job.parties)}.`);
   }
   const start = await startOf(job, log);
-  const policy = options.policy === undefined ? {} : await readPolicy(options.policy, log);
+  const policy = options.policy === undefined ? {} : await readPolicy(options.policy);
   const offered = job.search
     ? await searchAsOffered(job)
     : { ...job, initial_weights: start?.digest ?? job.initial_weights };

@@ -28,9 +28,9 @@ const SLIPS = [
   [/[^\S \t]/, ODD_SPACE],
 ] as const;
 
-// Where a job holds names. There `007` and the layer `2.0` keep their spelling instead of becoming 7 and 2.
+// Where a job or a policy holds names. There `007` and the layer `2.0` keep their spelling instead of becoming 7 and 2.
 const NAMES =
-  /^(parties|dataset\.(label|id|weight|group|features|ignore|categorical|categories)|(.+\.)?callbacks\.\d+\.layers)(\.|$)/;
+  /^(parties|columns|dataset\.(label|id|weight|group|features|ignore|categorical|numeric|categories)|(.+\.)?callbacks\.\d+\.layers)(\.|$)/;
 
 interface Entry {
   readonly offset: number;

@@ -6,7 +6,7 @@ import { stringify } from 'yaml';
 import { EntenteError } from '../errors.js';
 import { SILENT } from '../log.js';
 import { damaged, resultOrClearError } from '../testing/damage.js';
-import { fileWith, recordingLogger } from '../testing/samples.js';
+import { fileWith } from '../testing/samples.js';
 import { parseJob } from './job.js';
 import { readJob, readJobFile } from './read.js';
 
@@ -34,7 +34,6 @@ const SAVED_AS = {
   'UTF-8': (text) => text,
   'UTF-8 with a BOM': (text) => `\uFEFF${text}`,
   'UTF-16': (text) => Buffer.from(`\uFEFF${text}`, 'utf16le'),
-  'UTF-16 without a BOM': (text) => Buffer.from(text, 'utf16le'),
   'big-endian UTF-16': (text) => Buffer.from(`\uFEFF${text}`, 'utf16le').swap16(),
   CRLF: (text) => text.replaceAll('\n', '\r\n'),
   CR: (text) => text.replaceAll('\n', '\r'),
@@ -45,10 +44,10 @@ test.each(Object.keys(SAVED_AS))('reads YAML and JSON saved as %s', async (form)
   for (const text of [YAML, JSON_TEXT]) expect(await read(SAVED_AS[form](text))).toEqual(parseJob(WRITTEN));
 });
 
-test('reads Windows-1252, and says so', async () => {
-  const log = recordingLogger();
-  expect(await read(Buffer.from(YAML.replace('€', '\x80'), 'latin1'), log)).toEqual(parseJob(WRITTEN));
-  expect(log.lines).toEqual([expect.stringMatching(/^warn: .*Windows-1252/)]);
+test.each(['latin1', 'utf16le'])('text in %s without a mark is refused, not guessed', async (encoding) => {
+  await expect(read(Buffer.from(YAML, encoding))).rejects.toThrow(
+    /job.yaml is not plain text in UTF-8.*save it as UTF-8/,
+  );
 });
 
 test('initial_weights is relative to the job', async () => {

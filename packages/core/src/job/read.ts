@@ -26,7 +26,7 @@ export async function readJob(path: string, log: Logger): Promise<Job> {
 
 /** Like `readJob`, for callers that go on to check the job or to print it. */
 export async function readJobFile(path: string, log: Logger): Promise<JobFile> {
-  const { value, keysAt, within } = await readSettingsFile(path, log);
+  const { value, keysAt, within } = await readSettingsFile(path);
   if (!isRecord(value)) {
     throw new EntenteError('job', `${path} is not a job: a job has keys such as rounds and nn_define. Check the path.`);
   }

@@ -1,6 +1,5 @@
 import { messageOf, placed } from '../errors.js';
 import type { Json } from '../json.js';
-import type { Logger } from '../log.js';
 import { readJobText } from './text-file.js';
 
 export interface SettingsFile {
@@ -12,9 +11,9 @@ export interface SettingsFile {
 }
 
 /** Reads a JSON or YAML file that a person wrote. */
-export async function readSettingsFile(path: string, log: Logger): Promise<SettingsFile> {
+export async function readSettingsFile(path: string): Promise<SettingsFile> {
   const { JobDocument } = await import('./document.js');
-  const document = new JobDocument(path, await readJobText(path, log));
+  const document = new JobDocument(path, await readJobText(path));
   const within = <T>(action: () => T): T => {
     try {
       return action();

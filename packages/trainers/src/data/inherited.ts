@@ -60,6 +60,8 @@ function checkRoles(settings: TableSettings, { columns }: DataSchema): void {
   }
   const number = settings.categorical.find((name) => held.get(keyOf(name))?.kind === 'number');
   if (number !== undefined) refuse('categorical', `numbers in ${quote(number)}`, 'Remove it from dataset.categorical');
+  const text = settings.numeric.find((name) => held.get(keyOf(name))?.kind === 'category');
+  if (text !== undefined) refuse('numeric', `categories in ${quote(text)}`, 'Remove it from dataset.numeric');
 }
 
 /** Order counts, since it places inputs and outputs. */

@@ -1,11 +1,14 @@
 import { counted, quote } from '#core';
 import { dataError } from '../bytes.js';
+import { MAX_DISTINCT } from '../limits.js';
 import { keyOf } from '../names.js';
 import { ColumnReader, type ColumnPlan } from './column-reader.js';
 import { isBlank, placeOf, type Grid, type Row, type Visit } from './grid.js';
 import type { Header } from './header.js';
+import { textPlan } from './column-kind.js';
 import { conventionOf, DecimalEvidence, readingsOf, type Decimal } from './numbers.js';
 import { formatAdvice, type Format } from './settings.js';
+import { checkStored } from './sheet.js';
 import { Matrix, Texts } from './storage.js';
 
 /** A file whose header has been found. */
@@ -18,6 +21,8 @@ export interface Sheet {
 export interface BodyPlan {
   /** Each gets the slot of its position in the matrix. */
   readonly columns: readonly ColumnPlan[];
+  /** The slot of the label. A row in which it is empty is left out. */
+  readonly label?: number | undefined;
   /** Cells whose text is kept. */
   readonly texts: readonly number[];
   /** Cells without a name, which must be empty. */
@@ -31,6 +36,8 @@ export interface Body {
   readonly readers: readonly ColumnReader[];
   readonly texts: ReadonlyMap<number, Texts>;
   readonly evidence: DecimalEvidence;
+  /** How many rows were left out for lack of a label. */
+  readonly unlabelled: number;
   /** The line of the first blank row that has rows of data on both sides. */
   readonly firstGap: number | undefined;
   /** Absent if the file has no numbers that show it. */
@@ -47,21 +54,13 @@ export async function readBody(sheet: Sheet, plan: BodyPlan, assumed?: Decimal):
   const evidence = new DecimalEvidence(assumed ?? 'point', format.decimal);
   const body = await readOnce(sheet, plan, evidence);
   if (evidence.misread) return readBody(sheet, plan, evidence.settled);
-  if (body.readers.some(isTextWithNumbers)) {
-    const columns = body.readers.map((reader): ColumnPlan =>
-      isTextWithNumbers(reader) ? { ...reader.plan, type: 'text' } : reader.plan,
-    );
+  const columns = body.readers.map((reader, slot) => textPlan(reader, () => body.matrix.column(slot)) ?? reader.plan);
+  if (columns.some((column, slot) => column !== plan.columns[slot]))
     return readBody(sheet, { ...plan, columns }, assumed);
-  }
   if (evidence.settled || !evidence.doubt) return { ...body, decimal: evidence.settled };
   const usual = grid.pointIsUsual && !evidence.doubtfulComma ? 'point' : undefined;
   const decimal = usual ?? (await decimalOfUnused(sheet, plan.unused));
   return decimal && decimal !== evidence.assumed ? readBody(sheet, plan, decimal) : { ...body, decimal };
-}
-
-/** Such as grades `A`, `B`, `C` and `0`, or `true`, `false` and `unknown`. */
-function isTextWithNumbers({ plan, numbers, booleans, texts }: ColumnReader): boolean {
-  return plan.type === 'auto' && numbers > 0 && texts > 0 && (texts > numbers || booleans === numbers);
 }
 
 async function readOnce(sheet: Sheet, plan: BodyPlan, evidence: DecimalEvidence): Promise<Omit<Body, 'decimal'>> {
@@ -72,20 +71,36 @@ async function readOnce(sheet: Sheet, plan: BodyPlan, evidence: DecimalEvidence)
   const checkShape = shapeCheck(sheet, plan.nameless);
   const checkNotHeader = headerCheck(sheet);
   const totals = new TotalsWatch();
+  const labelSlot = plan.label ?? -1;
+  const labels = readers[labelSlot];
+  let unlabelled = 0;
   const visit = (row: Row) => {
     checkShape(row);
     checkNotHeader(row);
+    // First, so that a row which is left out has no say in what the other columns hold.
+    const label = labels ? labels.read(row) : 0;
+    if (Number.isNaN(label) && labels!.words.length < MAX_DISTINCT) {
+      unlabelled++;
+      return true;
+    }
     totals.see(row);
     const at = matrix.addRow();
     const block = matrix.last;
-    for (let slot = 0; slot < readers.length; slot++) block[at + slot] = readers[slot]!.read(row);
+    for (let slot = 0; slot < readers.length; slot++)
+      block[at + slot] = slot === labelSlot ? label : readers[slot]!.read(row);
     for (const [cell, column] of kept) column.add(row.text(cell));
     return !evidence.misread;
   };
   const firstGap = await scanBody(sheet, visit, [...plan.columns.map(({ cell }) => cell), ...plan.texts]);
+  if (matrix.rows === 0 && unlabelled > 0) {
+    checkStored(sheet, [labels!.plan.cell]);
+    throw dataError(
+      `no row has a label in the column ${quote(labels!.plan.name)}. Fill it in, or correct dataset.label.`,
+    );
+  }
   if (matrix.rows === 0) throw dataError('it has column names but no rows. Export it again.');
   if (!evidence.misread) totals.check(sheet.grid);
-  return { matrix, readers, texts, evidence, firstGap };
+  return { matrix, readers, texts, evidence, unlabelled, firstGap };
 }
 
 /** Visits the rows of data, and returns the line of the first blank row between two of them. */
@@ -110,6 +125,9 @@ async function scanBody({ grid, header }: Sheet, visit: Visit, wanted: readonly 
 
 function shapeCheck({ grid, header }: Sheet, nameless: readonly number[]): (row: Row) => void {
   const named = header.names.findLastIndex((name) => name !== '') + 1;
+  const model = header.absent
+    ? `${placeOf(grid, header.line + 1)} has`
+    : `the header on ${placeOf(grid, header.line)} names`;
   // Rows may end in a separator where the header does not, if they all do.
   let usual: number | undefined;
   return (row) => {
@@ -117,7 +135,7 @@ function shapeCheck({ grid, header }: Sheet, nameless: readonly number[]): (row:
     const ragged = grid.delimited && (row.length < named || row.length > Math.max(usual, header.names.length));
     if (ragged || !isBlank(row, header.names.length)) {
       throw dataError(
-        `${placeOf(grid, row.line)} has ${counted(row.length, 'cell')}, but the header on ${placeOf(grid, header.line)} names ${named}. Add what is missing, put quotes around a cell that holds the separator, or delete a note. If the file was misread, set ${formatAdvice('separator', 'NAME')} or ${formatAdvice('header', 'LINE')}.`,
+        `${placeOf(grid, row.line)} has ${counted(row.length, 'cell')}, but ${model} ${named}. Add what is missing, put quotes around a cell that holds the separator, or delete a note. If the file was misread, set ${formatAdvice('separator', 'NAME')} or ${formatAdvice('header', 'LINE')}.`,
       );
     }
     for (const cell of nameless) {
@@ -133,7 +151,7 @@ function shapeCheck({ grid, header }: Sheet, nameless: readonly number[]): (row:
 function headerCheck({ grid, header }: Sheet): (row: Row) => void {
   const named = [...header.names.entries()].filter(([, name]) => name !== '');
   // In a single column, a value may well be spelt like the name.
-  if (grid.names || named.length < 2) return () => undefined;
+  if (grid.names || header.absent || named.length < 2) return () => undefined;
   return (row) => {
     // Under names such as 0 and 1, the same numbers are data.
     if (!named.every(([cell, name]) => Number.isNaN(row.number(cell, 0)) && row.text(cell) === name)) return;

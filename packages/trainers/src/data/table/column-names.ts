@@ -45,7 +45,15 @@ export class ColumnNames {
     const present = header.names.filter((name) => name !== '');
     const meant = names.length === 1 && present.length > 1 ? lookalike(names[0]!, present) : undefined;
     const guess = meant === undefined ? '' : ` The nearest is ${quote(meant)}.`;
-    const keys = [formatAdvice('header', 'LINE'), ...(grid.delimited ? [formatAdvice('separator', 'NAME')] : [])];
+    if (header.absent) {
+      return dataError(
+        `there is no column ${quotedList(names)}${purpose} The file has no header, so its columns are named by position, from 1 to ${present.length}.`,
+      );
+    }
+    const keys = [
+      formatAdvice('header', 'LINE', 'none'),
+      ...(grid.delimited ? [formatAdvice('separator', 'NAME')] : []),
+    ];
     const misread = grid.names ? '' : ` If those are not its column names, set ${keys.join(' or ')}.`;
     return dataError(
       `there is no column ${quotedList(names)}${purpose} The names in ${this.#where()} are ${quotedList(present)}.${guess}${misread}`,

@@ -1,7 +1,7 @@
 import { MAX_DISTINCT, MAX_MAGNITUDE } from '../limits.js';
 import { BOOLEANS, isPlainNumber, keyOf } from '../names.js';
 import type { Row } from './grid.js';
-import { readingsOf, type DecimalEvidence, type Sighting } from './numbers.js';
+import { isPercentage, readingsOf, type DecimalEvidence, type Sighting } from './numbers.js';
 
 export const MISSING = ['', 'na', 'n/a', '#n/a', '<na>', 'nan', 'null', '?', '.'];
 
@@ -14,6 +14,8 @@ export interface ColumnPlan {
   readonly type: 'number' | 'text' | 'auto';
   /** Its categories or classes, if the job or the model lists them. A listed `NA` is a value like any other. */
   readonly known?: readonly string[] | undefined;
+  /** The cell which showed that the column's numbers are categories, where nobody declared that. */
+  readonly code?: Sighting | undefined;
 }
 
 /** One spelling in a text column. */
@@ -24,12 +26,18 @@ export interface Word extends Sighting {
 /** Turns a column's cells into float64: a number, a position in `words`, or NaN for an empty cell. */
 export class ColumnReader {
   readonly words: Word[] = [];
-  /** The keys of the texts that were taken for empty cells. */
-  readonly blanks = new Set<string>();
+  /** The first of each text that was taken for an empty cell, by its key. */
+  readonly blanks = new Map<string, Sighting>();
   numbers = 0;
   /** How many of the numbers were `true` or `false`. */
   booleans = 0;
+  /** How many were percentages other than 0, and how many were 0 in any spelling. */
+  percentages = 0;
+  zeros = 0;
   texts = 0;
+  firstPercentage: Sighting | undefined;
+  /** The first number such as `02139`. */
+  firstPadded: Sighting | undefined;
   firstMissing: Sighting | undefined;
   firstNegative: Sighting | undefined;
   /** The first value that is infinite, or would be in float32. */
@@ -68,6 +76,7 @@ export class ColumnReader {
     if (this.firstNegative === undefined && value < 0) this.firstNegative = this.#sighting(row);
     if (Math.abs(value) > MAX_MAGNITUDE) this.firstHuge ??= this.#sighting(row);
     this.numbers++;
+    if (value === 0) this.zeros++;
     // Some programs write -0 where others write 0.
     return value + 0;
   }
@@ -80,13 +89,18 @@ export class ColumnReader {
     const cell = { line: row.line, column: this.plan.name, text };
     if (this.#missing.has(key)) {
       this.firstMissing ??= cell;
-      this.blanks.add(key);
+      if (!this.blanks.has(key)) this.blanks.set(key, cell);
       this.#codes.set(text, NaN);
       return NaN;
     }
     const value = this.#asText ? NaN : this.#evidence.weigh(readingsOf(key), cell);
     if (!Number.isNaN(value)) {
       if (BOOLEANS.has(key)) this.booleans++;
+      if (/^0\d+(?:\.\d+)?$/.test(key)) this.firstPadded ??= cell;
+      if (isPercentage(key) && value !== 0 && !this.#sentinels.includes(value)) {
+        this.firstPercentage ??= cell;
+        this.percentages++;
+      }
       return this.#accept(value, row);
     }
     // A column with this many values is refused anyway, unless its categories are known.

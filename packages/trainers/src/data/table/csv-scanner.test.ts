@@ -39,13 +39,14 @@ test('splits as csv-parse does, wherever the chunks end, and counts lines', asyn
   await fc.assert(property, { seed: 1, numRuns: 500 });
 });
 
-test('reads a number to the same bits as Number()', async () => {
+test('reads a number to the same bits as Number(), and leaves leading zeros to the text', async () => {
   const digits = (minLength) => fc.string({ unit: fc.constantFrom(...'0123456789'), minLength, maxLength: 12 });
   const number = fc
     .tuple(fc.constantFrom('', '-'), digits(1), digits(0))
     .map(([sign, whole, part]) => `${sign}${whole}.${part}`);
   const property = fc.asyncProperty(fc.array(number, { minLength: 1 }), async (texts) => {
-    expect(await scan(texts.join('\n'), { read: (row) => row.number(0, 46) })).toEqual(texts.map(Number));
+    const numbers = texts.map((text) => (/^0\d/.test(text) ? NaN : Number(text)));
+    expect(await scan(texts.join('\n'), { read: (row) => row.number(0, 46) })).toEqual(numbers);
   });
   await fc.assert(property, { seed: 2, numRuns: 300 });
 });

@@ -71,6 +71,10 @@ export class CsvScanner implements Row {
     return cell < this.length && (own === NO_MARK || own === mark) ? this.#values[cell]! : NaN;
   }
 
+  isQuoted(cell: number): boolean {
+    return this.#quoted[cell] === 1;
+  }
+
   #append(chunk: Buffer): void {
     const needed = this.#filled + chunk.length + 1;
     if (needed > this.#bytes.length) this.#bytes = Buffer.concat([this.#bytes], 2 * needed);
@@ -150,6 +154,8 @@ export class CsvScanner implements Row {
     const digits = at - first - (mark === NO_MARK ? 0 : 1);
     if (digits > EXACT_DIGITS) value = this.#longNumber(first, at);
     else value = digits === 0 ? NaN : value / POWERS_OF_TEN[digits - whole]!;
+    // Digits with a leading zero may be a code, which the text shows.
+    if (bytes[start] === ZERO && whole > 1) value = NaN;
     this.#values[cell] = first > start ? -value : value;
     this.#marks[cell] = mark;
     return at;

@@ -2,6 +2,7 @@ import { EntenteError } from '#core';
 import { CsvScanner } from './csv-scanner.js';
 import type { Grid } from './grid.js';
 import { best, countMatches, sampleRows, type SampledRow } from './header.js';
+import { looksNumeric } from './numbers.js';
 import { SEPARATOR_NAMES } from './settings.js';
 import type { TextFile } from './text-file.js';
 
@@ -20,13 +21,16 @@ export async function openCsv(file: TextFile, given: string | undefined, expecte
   const known = stated ?? given;
   if (known !== undefined) return gridOf(known);
 
+  // A number turns up under a wrong separator too.
+  const words = new Set([...expected].filter((key) => !looksNumeric(key)));
   const trials = [];
   for (const separator of Object.values(SEPARATOR_NAMES)) {
     const rows = await readableRows(gridOf(separator));
     const even = evenRows(rows);
-    // Spaces are common inside cells, so they separate only if every row agrees.
-    if (even === 0 || (separator === ' ' && even < rows.length)) continue;
-    const matches = Math.max(...rows.map((row) => countMatches(row, expected)));
+    if (even === 0) continue;
+    const matches = Math.max(...rows.map((row) => countMatches(row, words)));
+    // Spaces are common inside cells, so they separate only if every row agrees, or all but R's short header.
+    if (separator === ' ' && even < rows.length - Number(matches > 0 && isCellShort(rows))) continue;
     trials.push({ separator, rank: [matches, even] });
   }
   return gridOf(best(trials, ({ rank }) => rank)?.separator ?? ',');
@@ -43,6 +47,10 @@ async function readableRows(grid: Grid): Promise<SampledRow[]> {
     if (!(error instanceof EntenteError)) throw error;
   });
   return rows;
+}
+
+function isCellShort([header, row]: readonly SampledRow[]): boolean {
+  return header!.cells.length > 1 && header!.cells.length + 1 === row?.cells.length;
 }
 
 /** How many rows share the most common length, if that is above one cell. */

@@ -1,4 +1,4 @@
-import { quote } from '#core';
+import { counted, formatMeasure, quote, type Column } from '#core';
 import { dataError } from '../bytes.js';
 import type { Body } from './body.js';
 import type { ColumnReader } from './column-reader.js';
@@ -23,7 +23,7 @@ export function columnFault(
   reader: ColumnReader,
   planned: ColumnReader['plan']['type'],
 ): Error | undefined {
-  if (planned === 'text') return undefined;
+  if (planned === 'text' || reader.plan.code) return undefined;
   const { words, numbers, firstHuge } = reader;
   const asCategories =
     planned === 'auto' ? ' If the values are categories, list the column under dataset.categorical.' : '';
@@ -39,6 +39,11 @@ export function columnFault(
   if (measured) {
     const fault = `${quote(measured.text)} is a number with a unit, like the column's other values. Remove the unit from the cells.`;
     return cellFault(grid, measured, fault + asCategories);
+  }
+  const { firstPercentage, percentages, zeros } = reader;
+  if (firstPercentage && percentages + zeros < numbers) {
+    const fault = `${quote(firstPercentage.text)} is a percentage, but the column has ${counted(numbers - percentages - zeros, 'number')} without the sign, which may be fractions or percentages. Write them all one way.`;
+    return cellFault(grid, firstPercentage, fault);
   }
   if (!firstHuge) return undefined;
   const advice = `Correct it, or have it read as an empty cell with ${formatAdvice('missing', 'TEXT')}.`;
@@ -59,6 +64,21 @@ function withUsualUnit(words: readonly Sighting[]): Sighting | undefined {
     units.set(unit, { ...seen, count: seen.count + 1 });
   }
   return [...units.values()].find(({ count }) => count >= Math.max(MEASUREMENTS, NEARLY_ALL * words.length))?.first;
+}
+
+/** A model that learnt from 16.49 must not be given 16.49% as 0.1649. */
+export function percentageFault(
+  grid: Grid,
+  { firstPercentage, numbers }: ColumnReader,
+  agreed: Column | undefined,
+  values: () => Float64Array,
+): Error | undefined {
+  if (!firstPercentage || agreed?.kind !== 'number' || Math.abs(agreed.mean) <= 1) return undefined;
+  const own = values().reduce((sum, value) => sum + (value || 0), 0) / numbers;
+  // On a scale of ratios, the model's mean is nearer to the numbers as they are written.
+  if (own === 0 || Math.abs(agreed.mean / own) <= 10) return undefined;
+  const fault = `${quote(firstPercentage.text)} is read as a fraction, but the model's mean of this column is ${formatMeasure(agreed.mean)}, so it seems to have learnt from numbers without the sign. Write them as the training files did.`;
+  return cellFault(grid, firstPercentage, fault);
 }
 
 export function decimalFault(grid: Grid, { evidence, decimal }: Body): Error | undefined {

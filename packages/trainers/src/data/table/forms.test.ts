@@ -48,8 +48,6 @@ describe('one small table in every form', () => {
       'UTF-8 with a mark': `\ufeff${clean}`,
       'UTF-16': utf16(`\ufeff${clean}`),
       'UTF-16, big-endian': utf16(`\ufeff${clean}`).swap16(),
-      'UTF-16 without a mark': utf16(clean),
-      'Windows-1252': Buffer.from(clean.replace('€', '\x80'), 'latin1'),
       'decomposed accents': clean.normalize('NFD'),
       gzip: gzipSync(clean),
       'decimal commas': 'a;b;y\n1,5;-2;é€\n1234,25;4;no\n',
@@ -128,7 +126,25 @@ describe('cells', () => {
   test('other encodings are read when named', async () => {
     const path = file(Buffer.from('x,y\n1,\xe4\xe0\n2,\xed\xe5\xf2\n', 'latin1'));
     expect((await load(path, {}, { format: { encoding: 'windows-1251' } })).schema.classes).toEqual(['да', 'нет']);
-    expect(await refusal(open(path, { encoding: 'utf-8' }))).toMatch(/not valid utf-8.*--data-format encoding=/);
+    const western = file(Buffer.from('x,y\n1,\x80\n2,\xe9\n', 'latin1'));
+    expect((await load(western, { encoding: 'windows-1252' })).schema.classes).toEqual(['é', '€']);
+  });
+
+  test.each([
+    ['Windows-1252', Buffer.from('x,y\n1,é\n', 'latin1')],
+    ['Windows-1252 far down', Buffer.from(`x,y\n${'1,a\n'.repeat(40_000)}1,é\n`, 'latin1')],
+    ['UTF-16 without a mark', Buffer.from('x,y\n1,a\n', 'utf16le')],
+    ['a character cut in two', Buffer.from('x,y\n1,é').subarray(0, -1)],
+  ])('%s is not guessed at', async (_, content) => {
+    expect(await refusal(open(file(content)))).toMatch(/not valid utf-8.*Save it as UTF-8.*--data-format encoding=/);
+  });
+
+  test('a mark wins over the job, and characters may lie across chunks', async () => {
+    const text = `\ufeff"x",y\n${'1,€😀\n2,é\n'.repeat(20_000)}`;
+    for (const encoding of ['utf8', 'utf16le']) {
+      const { schema, y } = await load(file(Buffer.from(text, encoding)), { encoding: 'windows-1251' });
+      expect([schema.columns[0].name, schema.classes, y.length]).toEqual(['x', ['é', '€😀'], 40_000]);
+    }
   });
 });
 

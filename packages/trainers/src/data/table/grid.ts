@@ -9,10 +9,11 @@ export interface Row {
   /** Without surrounding spaces; empty beyond the row's end. */
   text(cell: number): string;
   /**
-   * The quick way to a number: the cell's value if it is stored as a number or is bare digits, with at most one
-   * decimal mark of the character code `mark`. Otherwise NaN, and the text decides.
+   * The quick way to a number: the cell's value if it is stored as a number or is bare digits, with no leading
+   * zero and at most one decimal mark of the character code `mark`. Otherwise NaN, and the text decides.
    */
   number(cell: number, mark: number): number;
+  isQuoted?(cell: number): boolean;
 }
 
 /** Returns false to stop reading. */

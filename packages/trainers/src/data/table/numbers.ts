@@ -25,11 +25,23 @@ export function readingsOf(key: string): Readings {
   const truth = BOOLEANS.get(key) ?? (/^[+-]?(?:inf|infinity|∞)$/.test(key) ? Infinity : undefined);
   if (truth !== undefined) return { point: truth, comma: truth };
   if (!/^[\d+−.,-]/.test(key)) return NO_NUMBER;
-  const text = key.replaceAll('−', '-');
+  const text = key.replaceAll('−', '-').replace(/ ?%$/, '');
+  const value = isPercentage(key) ? hundredths : Number;
   return {
-    point: WITH_POINT.test(text) ? Number(text.replace(/[, '’]/g, '')) : NaN,
-    comma: WITH_COMMA.test(text) ? Number(text.replace(/[. '’]/g, '').replace(',', '.')) : NaN,
+    point: WITH_POINT.test(text) ? value(text.replace(/[, '’]/g, '')) : NaN,
+    comma: WITH_COMMA.test(text) ? value(text.replace(/[. '’]/g, '').replace(',', '.')) : NaN,
   };
+}
+
+/** `key` is that of a number. */
+export function isPercentage(key: string): boolean {
+  return key.endsWith('%');
+}
+
+/** Moves the point, since dividing would round twice and `16.49%` must equal another party's `0.1649`. */
+function hundredths(text: string): number {
+  const [digits, exponent = 0] = text.split('e');
+  return Number(`${digits!}e${Number(exponent) - 2}`);
 }
 
 export function looksNumeric(text: string): boolean {

@@ -2,6 +2,7 @@ import type { DescribedColumn, Logger } from '#core';
 import { readingFile } from '../bytes.js';
 import { keyOf } from '../names.js';
 import { readBody } from './body.js';
+import { doubtfulBlank } from './column-kind.js';
 import { ColumnNames, isIndex } from './column-names.js';
 import type { ColumnPlan, ColumnReader } from './column-reader.js';
 import { columnFault, decimalFault } from './faults.js';
@@ -23,15 +24,17 @@ export interface ColumnProfile {
   readonly values: () => Float64Array;
   /** The file says that it names the rows, as pandas' index does. It may be an id or a group, but is no feature. */
   readonly index?: boolean | undefined;
-  /** The file says that it holds categories, whatever its values look like. */
+  /** Its numbers are categories: the file says so, or a cell such as `02139` or `3+`, which another party may lack. */
   readonly categorical?: boolean | undefined;
+  /** A text such as `NA` that was read as an empty cell, but may be one of its categories. */
+  readonly doubtfulBlank?: string | undefined;
   /** Why training would refuse the column as it is, if it would for a reason other than its number of values. */
   readonly fault?: string | undefined;
 }
 
 export interface ProfileOptions {
   readonly format?: Readonly<Record<string, string>> | undefined;
-  /** Names that the file probably has, such as the label's. They help to find the header. */
+  /** Names that the file probably has, the label's first. They help to find the header. */
   readonly expected?: readonly string[] | undefined;
   readonly log: Logger;
 }
@@ -40,9 +43,10 @@ export interface ProfileOptions {
 export function profileTable(
   path: string,
   { format, expected = [], log }: ProfileOptions,
-): Promise<{ rows: number; columns: readonly ColumnProfile[]; sheet?: string | undefined }> {
+): Promise<{ rows: number; columns: readonly ColumnProfile[]; headerless: boolean; sheet?: string | undefined }> {
+  const [label] = expected;
   return readingFile(path, async () => {
-    const sheet = await openSheet(path, parseFormat(format), new Set(expected.map(keyOf)));
+    const sheet = await openSheet(path, parseFormat(format), new Set(expected.map(keyOf)), { label });
     const { grid, header } = sheet;
     const names = new ColumnNames(sheet);
     const columns = header.names.flatMap((name, cell): ColumnPlan[] =>
@@ -50,19 +54,22 @@ export function profileTable(
         ? []
         : [{ name, cell: names.find(name)!, type: grid.traits?.[cell]?.category ? 'text' : 'auto' }],
     );
-    const body = await readBody(sheet, { columns, texts: [], nameless: [], unused: [] });
+    const labelSlot = columns.findIndex(({ name }) => label !== undefined && keyOf(name) === keyOf(label));
+    const body = await readBody(sheet, { columns, label: labelSlot, texts: [], nameless: [], unused: [] });
     const doubt = decimalFault(grid, body);
     if (doubt) log.warn(`${path}: ${doubt.message}`);
     return {
       rows: body.matrix.rows,
       columns: body.readers.map((reader, slot) => ({
         ...profileOf(reader, body.matrix.column(slot)),
+        doubtfulBlank: doubtfulBlank(reader, sheet.format.missing)?.text,
         values: () => ranked(reader, body.matrix.column(slot)),
         index: grid.traits?.[reader.plan.cell]?.index,
-        categorical: grid.traits?.[reader.plan.cell]?.category,
+        categorical: reader.plan.code ? true : grid.traits?.[reader.plan.cell]?.category,
         fault: (grid.faultIn?.(reader.plan.cell, header.line) ?? columnFault(grid, reader, columns[slot]!.type))
           ?.message,
       })),
+      headerless: header.absent ?? false,
       sheet: grid.sheet,
     };
   });

@@ -1,21 +1,22 @@
-import { counted, quote, type DescribedColumn } from '#core';
+import { counted, quote, type DataSchema, type DescribedColumn } from '#core';
 import { dataError } from '../bytes.js';
 import { unknownClass } from '../classes.js';
 import { numberGroups, shareGroups } from '../groups.js';
 import { FEW_VALUES } from '../disclosure.js';
 import { MAX_DISTINCT } from '../limits.js';
-import { BOOLEANS, classKeyOf, keyOf, positionsByKey, quotedList, spellNumber } from '../names.js';
+import { BOOLEANS, byName, classKeyOf, keyOf, positionsByKey, spellNumber } from '../names.js';
 import { shareRows, type Share } from '../partition.js';
 import { DataRefusal } from '../refusal.js';
 import { readBody, type Body, type Sheet } from './body.js';
+import { doubtfulClass } from './column-kind.js';
 import type { ColumnPlan, ColumnReader } from './column-reader.js';
-import { cellFault, columnFault, decimalFault } from './faults.js';
+import { cellFault, columnFault, decimalFault, percentageFault } from './faults.js';
 import { placeOf } from './grid.js';
 import { checkGroups, groupKeys } from './group-column.js';
-import { checkNamesAreNoData } from './header-row.js';
-import { conventionOf, readingsOf } from './numbers.js';
-import { assignRoles, expectedNames, type Roles, type TableRequest } from './roles.js';
-import { formatOf, labelIsCode } from './settings.js';
+import { headerNote, notesOn, reportOn } from './notes.js';
+import { conventionOf, isPercentage, readingsOf } from './numbers.js';
+import { assignRoles, expectedNames, headerHints, type Roles, type TableRequest } from './roles.js';
+import { formatAdvice, formatOf, labelIsCode } from './settings.js';
 import { checkStored, openSheet } from './sheet.js';
 import type { Matrix } from './storage.js';
 import { Vocabulary } from './vocabulary.js';
@@ -45,31 +46,38 @@ export interface RawTable {
 
 export async function readTable(request: TableRequest): Promise<RawTable> {
   const { path, settings, purpose, share } = request;
-  const sheet = await openSheet(path, formatOf(settings, request.format), expectedNames(request));
+  const sheet = await openSheet(path, formatOf(settings, request.format), expectedNames(request), headerHints(request));
   const roles = assignRoles(sheet, request);
-  if (sheet.header.titles > 0) request.log.info(`${path}: ${headerNote(sheet)}`);
+  const { titles, absent, rowNames } = sheet.header;
+  if (titles > 0 || absent || rowNames) request.log.info(`${path}: ${headerNote(sheet)}`);
   const labelPlan = purpose === 'predict' ? undefined : roles.label;
   const columns = [...roles.features, labelPlan, roles.weight].filter((plan) => plan !== undefined);
   const texts = [roles.id, roles.group, ...roles.kept.values()].filter((cell) => cell !== undefined);
-  const body = await readBody(sheet, { columns, texts, nameless: roles.nameless, unused: roles.unused });
+  const labelSlot = labelPlan ? columns.indexOf(labelPlan) : -1;
+  const body = await readBody(sheet, {
+    columns,
+    label: labelSlot,
+    texts,
+    nameless: roles.nameless,
+    unused: roles.unused,
+  });
   const readerOf = (plan: ColumnPlan | undefined) => plan && body.readers[columns.indexOf(plan)];
   const spell = labelSpelling(body, request);
   checkStored(sheet, [...columns.map(({ cell }) => cell), ...texts]);
-  checkCells(sheet, body, columns);
-  checkLabels(sheet, readerOf(labelPlan), spell);
-  checkWeights(sheet, readerOf(roles.weight));
-  if (purpose === 'train') {
-    for (const reader of body.readers) checkVocabulary(reader, settings.missing);
-    const namesAreKnown = (request.schema ?? settings.features ?? request.format?.header) !== undefined;
-    if (!namesAreKnown) checkNamesAreNoData(sheet, body.readers.slice(0, roles.features.length), readerOf(labelPlan));
+  checkCells(sheet, body, columns, request.schema);
+  if (labelPlan) {
+    checkUnlabelled(sheet, body, readerOf(labelPlan)!, purpose === 'train');
+    checkLabels(sheet, readerOf(labelPlan)!, spell);
   }
+  checkWeights(sheet, readerOf(roles.weight));
+  if (purpose === 'train') for (const reader of body.readers) checkVocabulary(reader, settings.missing);
+  const remarks = reportOn(sheet, body, { features: roles.features.length, label: readerOf(labelPlan) }, request);
   if (purpose === 'predict' && roles.id === undefined && body.firstGap !== undefined) {
     request.log.warn(
       `${path}: ${placeOf(sheet.grid, body.firstGap)} is blank and gets no prediction, so the later ones do not line up with the file. Match them by an id column, or by one given with --keep.`,
     );
   }
 
-  const labelSlot = labelPlan ? columns.indexOf(labelPlan) : -1;
   const columnAt = (matrix: Matrix, slot: number) =>
     rawColumn(body.readers[slot]!, {
       matrix,
@@ -92,7 +100,7 @@ export async function readTable(request: TableRequest): Promise<RawTable> {
     label: raw[labelSlot],
     weight,
     roles,
-    notes: notesOn(sheet, body, roles),
+    notes: [...notesOn(sheet, body, roles), ...remarks],
     texts: textReader(body.texts, own),
   };
 }
@@ -120,8 +128,13 @@ function textReader(texts: Body['texts'], own: Uint32Array | undefined): RawTabl
   };
 }
 
-function checkCells({ grid }: Sheet, body: Body, planned: readonly ColumnPlan[]): void {
-  const faults = body.readers.map((reader, slot) => columnFault(grid, reader, planned[slot]!.type));
+function checkCells({ grid }: Sheet, body: Body, planned: readonly ColumnPlan[], schema: DataSchema | undefined): void {
+  const agreed = byName(schema?.columns ?? []);
+  const faults = body.readers.map(
+    (reader, slot) =>
+      columnFault(grid, reader, planned[slot]!.type) ??
+      percentageFault(grid, reader, agreed.get(keyOf(reader.plan.name)), () => body.matrix.column(slot)),
+  );
   const fault = faults.find((found) => found !== undefined) ?? decimalFault(grid, body);
   if (fault) throw fault;
 }
@@ -145,14 +158,27 @@ function checkVocabulary({ plan, words, blanks }: ColumnReader, missing: readonl
   }
 }
 
-function checkLabels({ grid }: Sheet, reader: ColumnReader | undefined, spell: (text: string) => string): void {
-  if (reader?.firstMissing) {
-    const { text } = reader.firstMissing;
-    const listed =
-      text && reader.plan.type === 'text' ? ` If ${quote(text)} is a class, list it under dataset.classes.` : '';
-    throw cellFault(grid, reader.firstMissing, `the row has no label. Fill it in, or delete the row.${listed}`);
+/** Rows without a label are left out, but not where they may be all the rows of a class. */
+function checkUnlabelled(
+  { grid, format }: Sheet,
+  { unlabelled, matrix }: Body,
+  reader: ColumnReader,
+  trains: boolean,
+): void {
+  const doubtful = doubtfulClass(reader, format.missing);
+  if (doubtful) {
+    const { text } = doubtful;
+    const fault = `${quote(text)} may be a class or stand for no label. If it is a class, list all of them under dataset.classes. If not, say so with ${formatAdvice('missing', text)}.`;
+    throw cellFault(grid, doubtful, fault);
   }
-  const classes = reader?.plan.known;
+  const [only, other] = new Set(reader.words.map(({ text }) => classKeyOf(text)));
+  if (!trains || only === undefined || other !== undefined || unlabelled < matrix.rows) return;
+  const fault = `the row has no label, like ${counted(unlabelled, 'row')} in all, and all others have ${quote(reader.words[0]!.text)}. If an empty cell stands for another class, write that class. If not, delete those rows.`;
+  throw cellFault(grid, reader.firstMissing!, fault);
+}
+
+function checkLabels({ grid }: Sheet, reader: ColumnReader, spell: (text: string) => string): void {
+  const classes = reader.plan.known;
   if (!classes) return;
   const positions = positionsByKey(classes, classKeyOf);
   const unknown = reader.words.find(({ text }) => !positions.has(classKeyOf(spell(text))));
@@ -168,9 +194,11 @@ function checkWeights({ grid }: Sheet, reader: ColumnReader | undefined): void {
 function labelSpelling({ decimal }: Body, { settings }: TableRequest): (text: string) => string {
   if (labelIsCode(settings)) return (text) => text;
   return (text) => {
-    const readings = readingsOf(keyOf(text));
+    const key = keyOf(text);
+    if (BOOLEANS.has(key) || isPercentage(key)) return text;
+    const readings = readingsOf(key);
     const value = readings[conventionOf(readings) ?? decimal ?? 'point'];
-    return Number.isFinite(value) && !BOOLEANS.has(keyOf(text)) ? spellNumber(value, text) : text;
+    return Number.isFinite(value) ? spellNumber(value, text) : text;
   };
 }
 
@@ -202,22 +230,4 @@ function classNumbers(matrix: Matrix, { slot, vocabulary }: RawColumn): Float64A
   if (!vocabulary) return undefined;
   const numbers = vocabulary.positionsIn(positionsByKey(vocabulary.keys, (key) => key));
   return matrix.column(slot).map((code) => numbers[code] ?? -1);
-}
-
-function headerNote({ grid, header }: Sheet): string {
-  const titles = counted(header.titles, `${grid.unit} of titles`, `${grid.unit}s of titles`);
-  return `The header is on ${placeOf(grid, header.line)}${header.titles > 0 ? `, below ${titles}` : ''}.`;
-}
-
-function notesOn(sheet: Sheet, { decimal }: Body, { id, weight, group, unused }: Roles): string[] {
-  const { grid, header } = sheet;
-  const ignored = unused.map((cell) => header.names[cell]!).filter((name) => name !== '');
-  return [
-    `Read as ${grid.form}${decimal ? `; numbers have a decimal ${decimal}` : ''}.`,
-    header.line > 0 && headerNote(sheet),
-    id !== undefined && `The id is ${header.names[id] ? quote(header.names[id]) : 'the nameless first column'}.`,
-    weight && `Rows are weighted by ${quote(weight.name)}.`,
-    group !== undefined && `Rows are grouped by ${quote(header.names[group]!)}, which stays at this party.`,
-    ignored.length > 0 && `Not used: ${quotedList(ignored)}.`,
-  ].filter((note) => typeof note === 'string');
 }

@@ -1,11 +1,14 @@
+import { lookalike, quote } from '#core';
 import { dataError } from '../bytes.js';
 import type { OpenRequest } from '../dataset.js';
 import { byColumn } from '../declarations.js';
 import { isLeftOut } from '../misfit.js';
 import { byName, keyOf, notAmong, quotedList } from '../names.js';
+import { DataRefusal } from '../refusal.js';
 import type { Sheet } from './body.js';
 import { ColumnNames, isIndex } from './column-names.js';
 import type { ColumnPlan } from './column-reader.js';
+import type { HeaderHints } from './header.js';
 import { DEFAULT_IDS, DEFAULT_LABELS, type TableSettings } from './settings.js';
 
 export type TableRequest = OpenRequest<TableSettings>;
@@ -52,6 +55,15 @@ export function expectedNames(request: TableRequest): Set<string> {
   return new Set(names.flat().map(keyOf));
 }
 
+export function headerHints(request: TableRequest): HeaderHints {
+  const { settings, schema, format } = request;
+  return {
+    label: settings.label ?? schema?.label,
+    known: wantedFeatures(request),
+    lineFromJob: format?.header === undefined,
+  };
+}
+
 export function assignRoles(sheet: Sheet, request: TableRequest): Roles {
   const { settings, purpose } = request;
   const names = new ColumnNames(sheet);
@@ -67,6 +79,12 @@ export function assignRoles(sheet: Sheet, request: TableRequest): Roles {
   const offered = others.filter((cell) => isOffered(sheet, cell, settings.ignore)).map((cell) => header[cell]!);
   const features = new Set((wanted ?? notAmong(offered, ['', ...settings.ignore])).map((name) => names.find(name)!));
   if (features.size === 0) throw dataError('no column is left to learn from. Check the file and dataset.ignore.');
+  if (purpose === 'train' && !wanted)
+    checkIgnored(
+      names,
+      [...features].map((cell) => header[cell]!),
+      request,
+    );
 
   const codes = new Set(settings.categorical.map(keyOf));
   const planOf = featurePlanner(sheet, request);
@@ -105,7 +123,7 @@ function labelPlan(name: string, cell: number, { labels, schema, settings }: Tab
 
 /** Checks that the columns which the job or the model names are there. */
 function checkNamed(names: ColumnNames, request: TableRequest): void {
-  const { settings, schema, purpose, log, path } = request;
+  const { settings, schema, purpose } = request;
   const absent = (list: readonly string[] | string = []) => [list].flat().filter((name) => !names.has(name));
   if (purpose !== 'predict' && !labelNames(request).some((name) => names.has(name))) {
     const label = settings.label ?? schema?.label;
@@ -120,19 +138,48 @@ function checkNamed(names: ColumnNames, request: TableRequest): void {
       `, which ${schema ? 'the model needs' : 'dataset.features lists'}. Add or rename it.`,
     );
   }
+  // Without names, a column that is left out of the file would move all that follow it.
+  const moved = names.sheet.header.absent ? absent([settings.id ?? [], settings.ignore].flat()) : [];
+  if (moved.length > 0 && wantedFeatures(request)?.some((name) => Number(name) > Number(settings.label))) {
+    throw names.lacking(moved, ', which the training files have. Keep every column in its place, if need be empty.');
+  }
   if (purpose !== 'train') return;
+  const numeric = schema ? [] : notAmong(settings.numeric, settings.ignore);
   const categorical = schema ? [] : notAmong(settings.categorical, settings.ignore);
   const { id, weight, group } = settings;
-  for (const [key, list] of Object.entries({ id, weight, group, categorical })) {
+  for (const [key, list] of Object.entries({ id, weight, group, categorical, numeric })) {
     if (absent(list).length > 0) throw names.lacking(absent(list), `, which dataset.${key} names. Correct either.`);
   }
+}
+
+/** Only some parties may have a column to ignore. But one that is spelt another way would be used, and named to the server. */
+function checkIgnored(names: ColumnNames, features: readonly string[], { settings, log, path }: TableRequest): void {
   const strays = notAmong(
-    absent(settings.ignore),
+    settings.ignore.filter((name) => !names.has(name)),
     names.sheet.grid.traits?.flatMap(({ parent }) => parent ?? []) ?? [],
   );
-  if (strays.length > 0 && !wantedFeatures(request)) {
-    log.warn(`${path} has no column ${quotedList(strays)} to ignore. Check the spelling.`);
+  const remedy = 'Correct the name in the job or in the file, or list the columns that count under dataset.features';
+  for (const stray of strays) {
+    const meant = similarName(stray, features);
+    if (meant === undefined) continue;
+    throw new DataRefusal(
+      `there is no column ${quote(stray)}, which dataset.ignore names. The nearest is ${quote(meant)}, which would be used. ${remedy}.`,
+      `it has no column ${quote(stray)}, which dataset.ignore names, but one of a similar name. ${remedy}`,
+    );
   }
+  if (strays.length > 0) log.warn(`${path} has no column ${quotedList(strays)} to ignore. Check the spelling.`);
+}
+
+function wordsOf(name: string): string[] {
+  return keyOf(name.replace(/(\p{Ll})(\p{Lu})/gu, '$1 $2')).match(/[\p{L}\p{N}]+/gu) ?? [name];
+}
+
+/** A slip of the hand, or the same words with one more. "id" within "humidity" is neither. */
+function similarName(name: string, others: readonly string[]): string | undefined {
+  const own = wordsOf(name);
+  const sharesWords = (words: string[]) => notAmong(own, words).length === 0 || notAmong(words, own).length === 0;
+  const ofLikeLength = others.filter(({ length }) => length <= 2 * name.length);
+  return lookalike(name, ofLikeLength) ?? others.find((other) => sharesWords(wordsOf(other)));
 }
 
 function featurePlanner(
@@ -143,14 +190,16 @@ function featurePlanner(
   const declared = byColumn(settings.categories);
   const codes = new Set(settings.categorical.map(keyOf));
   const scaled = byColumn(settings.scaling);
+  const quantities = new Set(settings.numeric.map(keyOf));
   return (name, cell) => {
     const key = keyOf(name);
     const column = agreed.get(key);
     if (column?.kind === 'number') return { name, cell, type: 'number' };
     // A column that is left out is read as it was before the schema was fixed, which keeps the fingerprint.
     const known = column && !isLeftOut(column) ? column.categories : declared.get(key);
-    const isCode = codes.has(key) || (grid.traits?.[cell]?.category && !scaled.has(key));
-    return { name, cell, known, type: known || isCode ? 'text' : 'auto' };
+    if (known || codes.has(key)) return { name, cell, known, type: 'text' };
+    if (quantities.has(key) || scaled.has(key)) return { name, cell, type: 'number' };
+    return { name, cell, type: grid.traits?.[cell]?.category ? 'text' : 'auto' };
   };
 }
 

@@ -38,7 +38,10 @@ export const formatKeys = {
     .refine(isEncoding, 'give an encoding such as utf-8, windows-1252 or shift_jis.')
     .optional()
     .describe("A text file's encoding, such as windows-1251."),
-  header: z.int().min(1).optional().describe('The line or sheet row that holds the column names, from 1.'),
+  header: z
+    .union([z.int().min(1), z.literal('none')], 'give a line from 1, or none.')
+    .optional()
+    .describe('The line or sheet row that holds the column names, from 1. With none, columns are named by position.'),
   sheet: nameSetting.optional().describe("A workbook's sheet, by name or by position from 1."),
   missing: z.array(nameSetting).optional().describe('More spellings of an empty cell.'),
 };
@@ -76,12 +79,19 @@ export const tableSettings = z
     group: nameSetting.optional().describe('A column whose equal values keep their rows together.'),
     ignore: nameList.default([]).describe('Columns to leave out.'),
     categorical: nameList.default([]).describe('Columns to read as text even where they hold numbers.'),
+    numeric: nameList.default([]).describe('Columns to read as numbers even where they have leading zeros.'),
     scale: scaleSetting.default('standard'),
     ...declarationKeys,
     ...inputKeys,
     ...formatKeys,
   })
   .superRefine((settings, context) => {
+    const [both] = notAmong(
+      settings.numeric,
+      notAmong(settings.numeric, [...settings.categorical, ...Object.keys(settings.categories ?? {})]),
+    );
+    if (both !== undefined)
+      context.addIssue(`the column ${quote(both)} is under numeric, but has categories too. Remove it from one.`);
     const roles = new Map<string, string>();
     for (const role of ['label', 'weight', 'features', 'id', 'group', 'ignore'] as const) {
       for (const name of [settings[role] ?? []].flat()) {

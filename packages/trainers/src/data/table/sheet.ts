@@ -4,16 +4,21 @@ import { ZIP_SIGNATURE } from '../zip.js';
 import type { Sheet } from './body.js';
 import { openCsv } from './csv.js';
 import type { Grid } from './grid.js';
-import { findHeader } from './header.js';
+import { findHeader, type HeaderHints } from './header.js';
 import { isJson, openJsonLines } from './jsonl.js';
 import type { Format } from './settings.js';
 import { openText } from './text-file.js';
 import { openWorkbook } from './xlsx.js';
 
 /** Opens a table of any format, and finds its header. `expected` holds the keys of names that it probably has. */
-export async function openSheet(path: string, format: Format, expected: ReadonlySet<string>): Promise<Sheet> {
+export async function openSheet(
+  path: string,
+  format: Format,
+  expected: ReadonlySet<string>,
+  hints: HeaderHints = {},
+): Promise<Sheet> {
   const grid = await openGrid(path, format, expected);
-  return { grid, format, header: await findHeader(grid, format.header, expected) };
+  return { grid, format, header: await findHeader(grid, format, expected, hints) };
 }
 
 /** Throws if one of these columns, which have been read, is stored in a way that gives no values. */

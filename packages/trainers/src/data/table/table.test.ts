@@ -28,7 +28,7 @@ describe('a wrong file is refused with its place and the remedy', () => {
     ['two decimal marks', 'a;b;y\n1.5;2;0\n3;2,5;1\n', /line 3, column "b".*"1.5" on line 2, column "a"/],
     ['no rows', 'a,y\n,\n', /no rows/],
     ['nothing', '', /is empty/],
-    ['a row without a label', 'a,y\n1,0\n2,NA\n', /line 3, column "y": the row has no label/],
+    ['no labels', 'a,y\n1,\n2,NA\n', /no row has a label in the column "y"/],
     ['no label column', 'a,b\n1,0\n', /no column "y", "label" or "target".*dataset\.label/],
     ['only a label', 'id,y\n1,0\n', /no column is left/],
     ['a row of totals', 'id,a,y\n1,1,0\n2,2,1\nTotal,3,1\n', /line 4 is a row of totals/],

@@ -1,0 +1,70 @@
+// What a table's owner is told of how it was read.
+import { counted, quote } from '#core';
+import { quotedList } from '../names.js';
+import type { Body, Sheet } from './body.js';
+import { doubtfulBlank } from './column-kind.js';
+import type { ColumnReader } from './column-reader.js';
+import { placeOf } from './grid.js';
+import { looksNumeric, type Sighting } from './numbers.js';
+import type { Roles, TableRequest } from './roles.js';
+import { formatAdvice } from './settings.js';
+
+export function headerNote({ grid, header }: Sheet): string {
+  const { line, titles, absent, rowNames } = header;
+  const below = titles > 0 ? `, below ${counted(titles, `${grid.unit} of titles`, `${grid.unit}s of titles`)}` : '';
+  if (absent) {
+    return `There is no header, so columns are named by position from 1. The rows start on ${placeOf(grid, line + 1)}${below}.`;
+  }
+  const short = rowNames ? ' It is a cell short, so the first column is taken for row names, as R writes them.' : '';
+  return `The header is on ${placeOf(grid, line)}${below}.${short}`;
+}
+
+export function notesOn(sheet: Sheet, { decimal }: Body, { id, weight, group, unused }: Roles): string[] {
+  const { grid, header } = sheet;
+  const ignored = unused.map((cell) => header.names[cell]!).filter((name) => name !== '');
+  return [
+    `Read as ${grid.form}${decimal ? `; numbers have a decimal ${decimal}` : ''}.`,
+    !grid.names && headerNote(sheet),
+    id !== undefined && `The id is ${header.names[id] ? quote(header.names[id]) : 'the nameless first column'}.`,
+    weight && `Rows are weighted by ${quote(weight.name)}.`,
+    group !== undefined && `Rows are grouped by ${quote(header.names[group]!)}, which stays at this party.`,
+    ignored.length > 0 && `Not used: ${quotedList(ignored)}.`,
+  ].filter((note) => typeof note === 'string');
+}
+
+/** Logs what was left out or could be read another way, and returns the notes among that. */
+export function reportOn(
+  { grid, format }: Sheet,
+  { readers, unlabelled }: Body,
+  { features, label }: { features: number; label: ColumnReader | undefined },
+  { path, log, schema }: TableRequest,
+): string[] {
+  const cited = ({ text, line }: Sighting) => `${quote(text)} on ${placeOf(grid, line)}`;
+  const notes = [];
+  if (label && unlabelled > 0) {
+    const { line, text } = label.firstMissing!;
+    const note = `Left out for lack of a label: ${counted(unlabelled, 'row')}, first on ${placeOf(grid, line)}${text && ` (${quote(text)})`}.`;
+    log.warn(`${path}: ${note}`);
+    notes.push(note);
+  }
+  for (const reader of readers.slice(0, features)) {
+    const { name, code } = reader.plan;
+    if (reader.firstPercentage) notes.push(`The percentages in ${quote(name)} are read as fractions: 50% is 0.5.`);
+    if (schema) continue;
+    if (code) {
+      const orNumbers = reader.words.every(({ text }) => looksNumeric(text))
+        ? ' If it holds quantities, list it under dataset.numeric.'
+        : '';
+      log.info(
+        `${path}: the column ${quote(name)} is read as categories, as ${cited(code)} is no plain quantity. List it under dataset.categorical, so that every party reads it so.${orNumbers}`,
+      );
+    }
+    const blank = doubtfulBlank(reader, format.missing);
+    if (blank) {
+      log.warn(
+        `${path}: in the column ${quote(name)}, ${cited(blank)} is read as an empty cell, but may be a category. If it is one, list it with the others under dataset.categories. If not, say so with ${formatAdvice('missing', blank.text)}.`,
+      );
+    }
+  }
+  return notes;
+}
