@@ -1,9 +1,10 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import ort from 'onnxruntime-node';
 import { describe, expect, test } from 'vitest';
 import { TrainedModel } from 'entente/trainers';
 import { ROOT } from './support/command.js';
-import { federation, recorder } from './support/federation.js';
+import { federation, manifestOf, recorder } from './support/federation.js';
 import { scratch } from './support/scratch.js';
 
 const caseFile = (path) => join(ROOT, 'test/cases', path);
@@ -43,6 +44,21 @@ const predict = (out, path) =>
     for await (const row of model.predict(path)) rows.push(row);
     return rows;
   });
+
+/** The export's scores in plain onnxruntime. */
+async function served(out, feeds) {
+  const session = await ort.InferenceSession.create(join(out, manifestOf(out).models.best.onnx));
+  expect(session.inputNames).toEqual(Object.keys(feeds));
+  return [...(await session.run(feeds)).scores.data];
+}
+
+async function expectServedAsPredicted(out, path, feeds) {
+  const predicted = (await predict(out, path)).map(({ score }) => expect.closeTo(score, 5));
+  expect(await served(out, feeds)).toEqual(predicted);
+}
+
+const numbers = (...values) => new ort.Tensor(Float64Array.from(values));
+const texts = (...values) => new ort.Tensor('string', values);
 
 const namesWith = ({ columns }, flag) => columns.filter((column) => column[flag]).map(({ name }) => name);
 
@@ -120,5 +136,28 @@ describe('frozen-warning: a label far from 0', () => {
 
   test('a class is not scaled', async () => {
     await expect(train(halves(), { dataset: job.dataset })).rejects.toThrow(/only a regression has a label to scale/);
+  });
+});
+
+describe('the ONNX export', () => {
+  test('takes each column by name, as it is written', async () => {
+    const wards = ['A+ (west)', 'Zürich Nord', '.*'];
+    const header = 'v0,scores,ward,y';
+    const rowOf = (i) => `${1e9 + (i % 7)},${i % 2 ? '' : i % 5},${wards[i % 3]},${i % 3 ? 0 : 1}`;
+    const { out } = await train([table(header, 36, rowOf), table(header, 33, rowOf)], {
+      dataset: { missing_flags: true },
+    });
+    const cells = [' a+ (WEST) ', 'ZU\u0308RICH  nord', '.*', 'unseen', ''];
+    const path = table(header, 5, (i) => `${1e9 + i},${i === 1 ? '' : i},${cells[i]},0`);
+    const v0 = numbers(...cells.map((_, i) => 1e9 + i));
+    await expectServedAsPredicted(out, path, { v0, scores_: numbers(0, NaN, 2, 3, 4), ward: texts(...cells) });
+  });
+
+  test('of numbers alone takes one matrix, and makes the flags and scales the label back', async () => {
+    const rowOf = (i) => `${i % 2 ? '' : i},${i % 7},${20 + (i % 2)}`;
+    const job = { loss: { loss_fn: 'MSELoss' }, dataset: { missing_flags: true, label_scale: 'standard' } };
+    const { out } = await train([table('a,b,y', 20, rowOf), table('a,b,y', 22, rowOf)], job);
+    const input = new ort.Tensor(Float32Array.of(0, 0, NaN, 1), [2, 2]);
+    await expectServedAsPredicted(out, table('a,b,y', 2, rowOf), { input });
   });
 });

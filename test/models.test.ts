@@ -61,11 +61,14 @@ test('evaluate prints the measures as JSON', async () => {
   expect(JSON.parse(stdout)).toMatchObject({ loss: expect.closeTo(loss, 6), accuracy: 2 / 3, auc: 1, ks: 1, rows: 3 });
 });
 
-test('the ONNX export takes raw numbers in plain onnxruntime', async () => {
+test('the ONNX export takes raw columns in plain onnxruntime', async () => {
   const { at, model } = await setUp();
   await succeed('export', model, '--format', 'onnx', '--out', at('model.onnx'));
   const session = await ort.InferenceSession.create(at('model.onnx'));
-  const { scores } = await session.run({ input: new ort.Tensor('float32', [12, 1, 0, NaN, 0, 1], [2, 3]) });
+  const { scores } = await session.run({
+    dose: new ort.Tensor('float64', [12, NaN]),
+    ward: new ort.Tensor('string', ['a', 'b']),
+  });
   await session.release();
   expectClose(
     scores.data,

@@ -35,18 +35,19 @@ async function serve(out, key, path) {
     .toLowerCase()
     .split('\n')
     .map((line) => line.split(','));
-  const [{ name, shape }] = inputs;
-  const x = new Float32Array(rows.length * shape[1]);
-  for (const { name: column, position, categories } of preprocessing.columns) {
-    rows.forEach((row, i) => {
-      const [cell, at] = [row[header.indexOf(column.toLowerCase())], i * shape[1] + position];
-      if (categories) categories.forEach((category, k) => (x[at + k] = Number(category.toLowerCase() === cell)));
-      else x[at] = preprocessing.missing_texts.includes(cell) ? NaN : Number(cell);
-    });
+  const feeds = {};
+  for (const { name, input, kind } of preprocessing.columns) {
+    const cells = rows.map((row) => row[header.indexOf(name.toLowerCase())]);
+    const numbers = Float64Array.from(cells, (cell) =>
+      preprocessing.missing_texts.includes(cell) ? NaN : Number(cell),
+    );
+    feeds[input] = kind === 'number' ? new ort.Tensor(numbers) : new ort.Tensor('string', cells);
   }
+  expect(Object.keys(feeds)).toEqual(inputs.map(({ name }) => name));
   const session = await ort.InferenceSession.create(join(out, models[key].onnx));
-  const results = await session.run({ [name]: new ort.Tensor(x, [rows.length, shape[1]]) });
-  return { scores: results[outputs[0].name].data, classes: Object.values(json(labelDict)), gaps: x.some(Number.isNaN) };
+  const results = await session.run(feeds);
+  const gaps = Object.values(feeds).some(({ data }) => data.some(Number.isNaN));
+  return { scores: results[outputs[0].name].data, classes: Object.values(json(labelDict)), gaps };
 }
 
 async function expectServedAsPredicted(out, key, options = {}) {

@@ -49,36 +49,44 @@ def number_of(key, preprocessing):
     return math.nan if value in preprocessing["missing_numbers"] else value
 
 
-def table_input(path, preprocessing, row_shape):
+def column_values(cells, column, preprocessing):
+    """One column as the model takes it."""
+    if column["kind"] == "number":
+        return np.array([number_of(key_of(cell), preprocessing) for cell in cells], dtype=np.float64)
+    known = {*map(key_of, column["categories"]), *preprocessing["missing_texts"]}
+    unseen = sorted({cell for cell in cells if key_of(cell) not in known})
+    if unseen:
+        warn(f"The model takes unseen categories under {column['name']!r} as empty: {unseen[:5]}.")
+    return np.array(cells, dtype=object)
+
+
+def table_inputs(path, preprocessing, ports):
     with open(path, newline="", encoding="utf-8-sig") as file:
         header, *rows = [row for row in csv.reader(file) if any(cell.strip() for cell in row)] or [[]]
+    for i, row in enumerate(rows, 1):
+        if len(row) != len(header):
+            sys.exit(f"{path}: row {i} has {len(row)} cells, but the header has {len(header)}.")
     names = [key_of(name) for name in header]
-    x = np.zeros((len(rows), *row_shape), dtype=np.float32)
-    for column in preprocessing["columns"]:
+    # A column without categories gives the model nothing.
+    columns = [column for column in preprocessing["columns"] if column.get("categories") != []]
+    values = []
+    for column in columns:
         if names.count(key_of(column["name"])) != 1:
             sys.exit(f"The first line of {path} must name the column {column['name']!r} once, between commas.")
-        place, position = names.index(key_of(column["name"])), column["position"]
-        categories = {key_of(name): index for index, name in enumerate(column.get("categories", []))}
-        unseen = set()
-        for i, row in enumerate(rows):
-            if len(row) != len(header):
-                sys.exit(f"{path}: row {i + 1} has {len(row)} cells, but the header has {len(header)}.")
-            key = key_of(row[place])
-            if column["kind"] == "number":
-                try:
-                    x[i, position] = number_of(key, preprocessing)
-                except ValueError:
-                    sys.exit(f"{path}: row {i + 1} has {row[place]!r} under {column['name']!r}. Give a plain number.")
-            elif key in categories:
-                x[i, position + categories[key]] = 1
-            elif key not in preprocessing["missing_texts"]:
-                unseen.add(row[place])
-        if unseen:
-            warn(f"The model takes unseen categories under {column['name']!r} as empty: {sorted(unseen)[:5]}.")
-    return x
+        place = names.index(key_of(column["name"]))
+        try:
+            values.append(column_values([row[place] for row in rows], column, preprocessing))
+        except ValueError as error:
+            sys.exit(f"{path}: a cell under {column['name']!r} is no plain {column['kind']}: {error}")
+    if "input" in columns[0]:
+        return {column["input"]: own for column, own in zip(columns, values, strict=True)}
+    if any(column["kind"] != "number" for column in columns):
+        sys.exit("This run's files take categories one-hot. Write one that takes text with `entente export`.")
+    return {ports[0]["name"]: np.stack(values, axis=1).astype(np.float32)}
 
 
-def array_input(path, preprocessing, row_shape):
+def array_inputs(path, preprocessing, ports):
+    row_shape = ports[0]["shape"][1:]
     x = np.load(path)
     if not isinstance(x, np.ndarray):
         x = x[preprocessing["array"]]
@@ -92,7 +100,7 @@ def array_input(path, preprocessing, row_shape):
     # Reshaping rows whose axes are in another order would scramble them.
     if math.prod(given) != math.prod(taken) or (given != taken and sorted(given) == sorted(taken)):
         sys.exit(f"The rows of {path} are {list(x.shape[1:])}, but the model takes {row_shape}.")
-    return x.reshape(len(x), *row_shape).astype(np.float32)
+    return {ports[0]["name"]: x.reshape(len(x), *row_shape).astype(np.float32)}
 
 
 def outcome(scores, config, labels):
@@ -130,16 +138,17 @@ def main():
     if manifest["status"] != "completed":
         warn(f"The run's status is {manifest['status']}. This is its model of round {entry['round']}.")
 
-    preprocessing, [port] = config["preprocessing"], config["inputs"]
-    read = {"table": table_input, "array": array_input}.get(preprocessing["dataset"])
+    preprocessing = config["preprocessing"]
+    read = {"table": table_inputs, "array": array_inputs}.get(preprocessing["dataset"])
     if read is None:
         sys.exit(f"This example reads tables and arrays, not {preprocessing['dataset']!r}.")
-    x = read(args.data, preprocessing, port["shape"][1:])
+    inputs = read(args.data, preprocessing, config["inputs"])
 
     out = csv.writer(sys.stdout, lineterminator="\n")
     out.writerow(["row", "predict_result", "predict_score"])
-    for start in range(0, len(x), BATCH_ROWS):
-        [scores] = session.run([config["outputs"][0]["name"]], {port["name"]: x[start : start + BATCH_ROWS]})
+    for start in range(0, min(map(len, inputs.values())), BATCH_ROWS):
+        batch = {name: values[start : start + BATCH_ROWS] for name, values in inputs.items()}
+        [scores] = session.run([config["outputs"][0]["name"]], batch)
         out.writerows([row, *outcome(own, config, labels)] for row, own in enumerate(scores, start + 1))
 
 

@@ -30,7 +30,7 @@ export function checkedManifest(out) {
       expect([entry.onnx, entry.inference_config]).toEqual([null, null]);
       continue;
     }
-    expect(JSON.parse(read(entry.inference_config)).inputs).toHaveLength(1);
+    expect(JSON.parse(read(entry.inference_config)).inputs).not.toHaveLength(0);
     // The last tensor ends both files, so this shows the export to be whole and of this very model.
     expect(read(entry.onnx).subarray(-4).equals(weights.subarray(-4)), entry.onnx).toBe(true);
   }

@@ -89,11 +89,12 @@ async function writeOnnx(opened: OpenedModel, options: Options, { plugins, log }
     const name = quote(meta.trainer.name);
     log.warn(`The file holds the net alone. Any predict that the trainer ${name} has of its own is not in it.`);
   }
-  const coarse = trainers.coarseInputWarning(meta.schema);
+  const frame = trainers.onnxFrame(model, meta.dataset);
+  const coarse = trainers.coarseInputWarning(meta.schema, frame);
   if (coarse) log.warn(coarse);
   if (configPath !== undefined) {
-    const config = trainers.inferenceConfig(meta, trainers.onnxFrame(model), registry);
+    const config = trainers.inferenceConfig(meta, frame, registry);
     await writeAtomic(configPath, `${JSON.stringify(config, null, 2)}\n`, { mode: BY_UMASK.file });
   }
-  await writeAtomic(out, trainers.exportOnnx(model, weights), { mode: BY_UMASK.file });
+  await writeAtomic(out, trainers.exportOnnx(model, weights, meta.dataset), { mode: BY_UMASK.file });
 }

@@ -1,6 +1,7 @@
 import { readFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { EntenteError, layoutFault, MODEL_FILE, modelFile, quote, streamWeights, VERSION, writeAtomic } from '#core';
+import { EXPORTS, namesIn } from '#core';
 import type { JsonObject, ModelMeta, Registry, TensorSpec } from '#core';
 import { inferenceConfig, labelDict, Model, onnxFrame, type OnnxFrame, type TrainerPlugin } from '#trainers';
 import { LATER_FILES } from './manifest.js';
@@ -31,7 +32,7 @@ export class Serving {
       await rm(join(folder, INFERENCE_CONFIG), { force: true });
       return obstacle;
     }
-    const frame = onnxFrame(model);
+    const frame = onnxFrame(model, (await servesMatrix(folder)) ? undefined : meta.dataset);
     await writeIfChanged(join(folder, INFERENCE_CONFIG), inferenceConfig(meta, frame, registry));
     const tensors = model.tensors.map(({ name, dtype, shape }) => ({ name, dtype, shape }));
     await writeIfChanged(join(folder, MODEL_FILE), modelFile.text({ entente_version: VERSION, meta, tensors }));
@@ -73,6 +74,13 @@ function obstacleOf(model: Model, { meta, registry, trainerPredicts }: ServingSe
   if (predicts === false) return undefined;
   const verb = predicts ? 'scores' : 'is not loaded here and may score';
   return `The trainer ${quote(name)} ${verb} rows in its own way, which an ONNX file would lack. \`entente export\` writes the net alone.`;
+}
+
+/** One config holds for all of a run's exports, so a run whose files so far take one matrix keeps to that. */
+async function servesMatrix(folder: string): Promise<boolean> {
+  if ((await namesIn(join(folder, EXPORTS))).length === 0) return false;
+  const config = await readFile(join(folder, INFERENCE_CONFIG), 'utf8').catch(() => '');
+  return /^\{\s*"format_version": 1,/.test(config);
 }
 
 async function writeIfChanged(path: string, content: JsonObject | string): Promise<void> {

@@ -1,10 +1,13 @@
 import { isRecord, EntenteError, listOf, quote } from '#core';
 import type { DataSchema, JsonObject, ModelMeta, Registry } from '#core';
 import { resolveDataset } from '../data/open.js';
+import { columnPreprocessing } from '../data/table/preprocessing.js';
+import type { TableSettings } from '../data/table/settings.js';
 import { inputScaling, type OnnxFrame } from '../engine/net/export.js';
 import type { Port } from '../engine/onnx/encode.js';
 
-const FORMAT_VERSION = 1;
+/** A program that knows only the first can serve every model that takes one matrix. */
+const FORMAT_VERSIONS = { matrix: 1, columns: 2 };
 /** Rounding to float32 moves a number by up to this part of it. */
 const FLOAT32_ROUNDING = 2 ** -24;
 /** An error of this many deviations in an input can show in a score's fourth digit. */
@@ -16,10 +19,10 @@ export function inferenceConfig({ dataset, schema }: ModelMeta, frame: OnnxFrame
   const [scores, outputs] = frame.outputs as [Port, Port];
   const meaning = task === 'regression' ? 'values' : scores.shape[1] === 1 ? 'positive_probability' : 'probabilities';
   const scaling = inputScaling(schema);
-  const own = preprocessingOf({ dataset, schema }, registry);
+  const own = preprocessingOf({ dataset, schema }, frame, registry);
   const undescribed = `The data set ${quote(dataset.name)} does not say how it turns raw data into rows. Feed the input what its read gives, before any scaling.`;
   return {
-    format_version: FORMAT_VERSION,
+    format_version: frame.byColumn ? FORMAT_VERSIONS.columns : FORMAT_VERSIONS.matrix,
     task,
     label,
     classes,
@@ -35,10 +38,12 @@ export function inferenceConfig({ dataset, schema }: ModelMeta, frame: OnnxFrame
       divides_by_255: bytes,
       fills_nan_with_mean: scaling.length > 0,
       standardises: standardised && scaling.length > 0,
-      mean: scaling.map(({ mean }) => mean),
-      deviation: scaling.map(({ deviation }) => deviation),
+      ...(!frame.byColumn && {
+        mean: scaling.map(({ mean }) => mean),
+        deviation: scaling.map(({ deviation }) => deviation),
+      }),
     },
-    warnings: [coarseInputWarning(schema) ?? [], own ? [] : undescribed].flat(),
+    warnings: [coarseInputWarning(schema, frame) ?? [], own ? [] : undescribed].flat(),
   };
 }
 
@@ -47,24 +52,26 @@ export function labelDict({ classes }: DataSchema): JsonObject {
   return Object.fromEntries(classes.entries());
 }
 
-/** `predict` scales in float64, but the graph gets its raw numbers as float32. */
-export function coarseInputWarning({ columns, standardised }: DataSchema): string | undefined {
+/** `predict` scales in float64, but a matrix holds its raw numbers as float32. */
+export function coarseInputWarning({ columns, standardised }: DataSchema, { byColumn }: OnnxFrame): string | undefined {
   const coarse = columns.filter(
     (column) => column.kind === 'number' && Math.abs(column.mean) * FLOAT32_ROUNDING > NOTICEABLE * column.deviation,
   );
-  if (!standardised || coarse.length === 0) return undefined;
+  if (byColumn || !standardised || coarse.length === 0) return undefined;
   return `The ONNX file's float32 input is too coarse for ${listOf(coarse.map(({ name }) => quote(name)))}, whose values are large and close together, so its scores will differ from predict's. To avoid that, subtract a constant from such a column and train again.`;
 }
 
-function describePort({ name, dtype, shape }: Port): JsonObject {
+function describePort({ wire: name, dtype, shape }: OnnxFrame['inputs'][number]): JsonObject {
   return { name, dtype, shape };
 }
 
 function preprocessingOf(
   { dataset, schema }: Pick<ModelMeta, 'dataset' | 'schema'>,
+  frame: OnnxFrame,
   registry: Registry,
 ): JsonObject | undefined {
   const { plugin, settings } = resolveDataset(dataset, registry);
+  if (frame.byColumn) return columnPreprocessing({ settings: settings as TableSettings, schema }, frame.inputs);
   if (!plugin.preprocessing) return undefined;
   const described = plugin.preprocessing({ settings, schema });
   if (isRecord(described) && !(described instanceof Promise)) return described;

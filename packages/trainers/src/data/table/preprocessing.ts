@@ -1,19 +1,15 @@
 import type { DataSchema, JsonObject } from '#core';
-import { widthOf } from '../inputs.js';
-import { isPlainNumber, keyOf } from '../names.js';
+import { byName, isPlainNumber, keyOf } from '../names.js';
 import { MISSING } from './column-reader.js';
 import type { TableSettings } from './settings.js';
 
-/** How a table's cells become the inputs of an exported model. */
+/** How a table's cells become the one matrix that an exported model takes. */
 export function tablePreprocessing({ settings, schema }: { settings: TableSettings; schema: DataSchema }): JsonObject {
-  const { missing = [], decimal } = settings;
   let width = 0;
   const columns = schema.columns.map((column) => {
     const placed = { name: column.name, kind: column.kind, position: width };
-    width += widthOf(column);
-    return column.kind === 'number'
-      ? { ...placed, ...(column.missingFlag && { missing_flag: placed.position + 1 }) }
-      : { ...placed, categories: column.categories };
+    width += column.kind === 'number' ? 1 : column.categories.length;
+    return column.kind === 'number' ? placed : { ...placed, categories: column.categories };
   });
   return {
     columns,
@@ -22,6 +18,38 @@ export function tablePreprocessing({ settings, schema }: { settings: TableSettin
       'A number goes to its position unscaled. true is 1 and false is 0. A cell in missing_texts or missing_numbers is NaN.',
       "A category is a 1 at its column's position plus its index, and 0 at the column's other places. Any other cell is all 0.",
     ],
+    ...numberSpelling(settings),
+  };
+}
+
+/** The same for a model that takes each column by name. `inputs` are the file's names for them. */
+export function columnPreprocessing(
+  { settings, schema }: { settings: TableSettings; schema: DataSchema },
+  inputs: readonly { readonly name: string; readonly wire: string }[],
+): JsonObject {
+  const known = byName(schema.columns);
+  const columns = inputs.map(({ name, wire }) => {
+    const column = known.get(keyOf(name))!;
+    return {
+      name,
+      input: wire,
+      kind: column.kind,
+      ...(column.kind === 'category' && { categories: column.categories }),
+    };
+  });
+  return {
+    columns,
+    rules: [
+      'Each column goes to its input, with one value for each row.',
+      'A number is unscaled. true is 1 and false is 0. A cell in missing_texts or missing_numbers is NaN.',
+      'A category is its text, in any case and with any spaces around it. Any other text counts as an empty cell.',
+    ],
+    ...numberSpelling(settings),
+  };
+}
+
+function numberSpelling({ missing = [], decimal }: TableSettings): JsonObject {
+  return {
     missing_texts: [...new Set([...MISSING, ...missing.map(keyOf)])],
     missing_numbers: missing.filter(isPlainNumber).map(Number),
     decimal: decimal ?? null,

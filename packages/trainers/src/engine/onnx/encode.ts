@@ -4,15 +4,15 @@ import { ANY_ROWS, holdsRows, misfit } from '../graph/shapes.js';
 import { simplify } from '../graph/simplify.js';
 import type { Value, Values } from '../graph/value.js';
 import { lower } from './lower.js';
-import { encodeModel, valueInfo, type GraphProto } from './proto.js';
+import { encodeModel, valueInfo, type GraphProto, type PortType } from './proto.js';
 import { Writer } from './writer.js';
 
 /** An input or output of an encoded graph. A length given as text is open. */
-export interface Port {
+export interface Port<Type extends PortType = ElementType> {
   readonly name: string;
   /** What the ONNX file calls it. */
   readonly wire: string;
-  readonly dtype: ElementType;
+  readonly dtype: Type;
   readonly shape: readonly (number | string)[];
 }
 
@@ -27,8 +27,8 @@ export function port(name: string, wire: string, { dtype, shape }: Node): Port {
   return { name, wire, dtype, shape: shape.map((length) => (holdsRows(length) ? open(length) : length)) };
 }
 
-export function graphProto(writer: Writer, inputs: readonly Port[], outputs: readonly Port[]): GraphProto {
-  const describe = ({ wire, dtype, shape }: Port): object => valueInfo(wire, dtype, shape);
+export function graphProto(writer: Writer, inputs: readonly Port<PortType>[], outputs: readonly Port[]): GraphProto {
+  const describe = ({ wire, dtype, shape }: Port<PortType>): object => valueInfo(wire, dtype, shape);
   return {
     name: 'entente',
     node: writer.nodes,
@@ -61,10 +61,13 @@ export function schedule(results: readonly Node[]): Node[] {
 }
 
 /** The nodes that compute `outputs`. A `standard` graph is for others: names are kept, and only standard ops are used. */
-export function writeGraph(outputs: Values, standard: boolean): { writer: Writer; inputs: Port[]; outputs: Port[] } {
+export function writeGraph(
+  outputs: Values,
+  standard: boolean,
+  writer = new Writer(),
+): { writer: Writer; inputs: Port[]; outputs: Port[] } {
   const { graph, nodes } = storedNodes([...outputs.values()]);
   const results = simplify(graph, nodes);
-  const writer = new Writer();
   const inputs: Port[] = [];
   for (const node of schedule(results)) {
     if (node.op !== 'Input') {

@@ -27,7 +27,10 @@ export function encodeFrame(graph: GraphProto, weights: readonly TensorSpec[]): 
     weightBytes += prefix.length + values;
   }
   const nodes = encoded('Graph', graph);
-  const model = encodeModel(undefined, { standard: true });
+  const model = encodeModel(undefined, {
+    standard: true,
+    text: graph.node.some(({ opType }) => opType === 'RegexFullMatch'),
+  });
   return { head: Buffer.concat([model, opening('Model', 'graph', nodes.length + weightBytes), nodes]), prefixes };
 }
 

@@ -21,11 +21,15 @@ export interface GraphProto {
 /** The domain of the kernels that only ONNX Runtime has. */
 export const RUNTIME_DOMAIN = 'com.microsoft';
 
-export const ELEMENT_TYPES: Readonly<Record<ElementType, number>> = {
+/** Only an exported file's inputs can be text. */
+export type PortType = ElementType | 'string';
+
+export const ELEMENT_TYPES: Readonly<Record<PortType, number>> = {
   float32: 1,
   uint8: 2,
   int32: 6,
   int64: 7,
+  string: 8,
   bool: 9,
   float64: 11,
 };
@@ -63,7 +67,13 @@ const MESSAGES: Record<string, Record<string, readonly [number, string]>> = {
     ints: [8, 'int64[]'],
     type: [20, 'int32'],
   },
-  Tensor: { dims: [1, 'int64[]'], dataType: [2, 'int32'], name: [8, 'string'], rawData: [9, 'bytes'] },
+  Tensor: {
+    dims: [1, 'int64[]'],
+    dataType: [2, 'int32'],
+    stringData: [6, 'string[]'],
+    name: [8, 'string'],
+    rawData: [9, 'bytes'],
+  },
   ValueInfo: { name: [1, 'string'], type: [2, 'Type'] },
   Type: { tensorType: [1, 'TensorType'] },
   TensorType: { elemType: [1, 'int32'], shape: [2, 'Shape'] },
@@ -107,13 +117,25 @@ export function tensorProto(name: string, tensor: Tensor): object {
 }
 
 /** A length given as text is open. */
-export function valueInfo(name: string, dtype: ElementType, shape: readonly (number | string)[]): object {
+export function valueInfo(name: string, dtype: PortType, shape: readonly (number | string)[]): object {
   const dim = shape.map((length) => (typeof length === 'string' ? { dimParam: length } : { dimValue: length }));
   return { name, type: { tensorType: { elemType: ELEMENT_TYPES[dtype], shape: { dim } } } };
 }
 
-/** An ONNX file. A `standard` one may use no kernel that only ONNX Runtime has. */
-export function encodeModel(graph: GraphProto | undefined, { standard }: { standard: boolean }): Uint8Array {
-  const opsetImport = [{ domain: '', version: 18 }, ...(standard ? [] : [{ domain: RUNTIME_DOMAIN, version: 1 }])];
-  return MODEL.encode({ irVersion: 8, producerName: 'entente', producerVersion: VERSION, graph, opsetImport }).finish();
+/** An ONNX file. A `standard` one may use no kernel that only ONNX Runtime has. `text` needs newer operators. */
+export function encodeModel(
+  graph: GraphProto | undefined,
+  { standard, text }: { standard: boolean; text?: boolean },
+): Uint8Array {
+  const opsetImport = [
+    { domain: '', version: text ? 20 : 18 },
+    ...(standard ? [] : [{ domain: RUNTIME_DOMAIN, version: 1 }]),
+  ];
+  return MODEL.encode({
+    irVersion: text ? 9 : 8,
+    producerName: 'entente',
+    producerVersion: VERSION,
+    graph,
+    opsetImport,
+  }).finish();
 }

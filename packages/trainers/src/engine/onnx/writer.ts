@@ -13,14 +13,18 @@ export class Writer {
   readonly #outer: Writer | undefined;
   #count = 0;
 
-  /** The body of a loop names the graph around it, whose values it can read. */
-  constructor(outer?: Writer) {
+  /** The body of a loop names the graph around it, whose values it can read. No value gets a `reserved` name. */
+  constructor(
+    outer?: Writer,
+    private readonly reserved: ReadonlySet<string> = new Set(),
+  ) {
     this.#outer = outer;
     this.#prefix = outer ? 'step' : 'v';
   }
 
   freshName(): string {
-    return `${this.#prefix}${this.#count++}`;
+    const name = `${this.#prefix}${this.#count++}`;
+    return this.reserved.has(name) ? this.freshName() : name;
   }
 
   bind(node: Node, name: string): string {
