@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { counted, messageOf, placed, quote, SILENT, SMALLEST_CELL } from '#core';
+import { counted, EntenteError, messageOf, placed, quote, SILENT, SMALLEST_CELL } from '#core';
 import { dataError, readingFile } from '../../data/bytes.js';
 import { PictureFaults } from '../../data/image/faults.js';
 import { imageSettings } from '../../data/image/settings.js';
@@ -20,8 +20,13 @@ export async function listedImageJob(path: string, options: StudyOptions): Promi
   const { label, log } = options;
   const { NoPicturesFound, readLabelTable } = await import('../../data/image/label-table.js');
   const request = { path, labels: 'classes', purpose: 'predict', format: options.format, log: SILENT } as const;
+  const columns = await pictureColumns(path, { label, format }, folder !== undefined).catch((error: unknown) => {
+    // Studying it as an ordinary table says what is wrong with it.
+    if (folder === undefined && error instanceof EntenteError) return [];
+    throw error;
+  });
   let firstFault: unknown;
-  for (const { name: file, hasSuffixes } of await pictureColumns(path, { label, format }, folder !== undefined)) {
+  for (const { name: file, hasSuffixes } of columns) {
     const settings = imageSettings.parse({ label, file });
     const listed = await readingFile(path, () =>
       readLabelTable({ ...request, settings }).catch((error: unknown) => {
