@@ -130,8 +130,8 @@ export class Attempt {
       if (!measureNames.every((name) => contribution.measureNames.includes(name)))
         throw breach('it asks for an unknown measure');
       const { masked, digest } = await maskTerms(contribution.terms(measureNames), masks);
-      const { sum, configuration, part, given } = contribution;
-      this.#masked = { sum, configuration, part, take: masking.take, given, measures: measureNames, digest };
+      const { sum, configuration, given } = contribution;
+      this.#masked = { sum, configuration, take: masking.take, given, measures: measureNames, digest };
       const earlier = survivors.contributionTo(contribution, masking.take);
       if (earlier?.survivors.length && earlier.digest !== digest)
         throw breach(`it asks again for ${sum}, to which this party has contributed another result`);

@@ -20,8 +20,6 @@ export interface Contribution {
   readonly sum: string;
   /** In a search, whose sum it is. */
   readonly configuration?: number | undefined;
-  /** Tells apart the sums of one name. They must all be over the same parties. */
-  readonly part?: string | undefined;
   /** A digest of what the server gave to work on. Every party must have been given the same. */
   readonly given: string;
   readonly measureNames: readonly string[];

@@ -10,7 +10,6 @@ const entrySchema = z.object({
   format_version: z.int().max(FORMAT_VERSION).optional(),
   sum: z.string(),
   configuration: z.int().optional(),
-  part: z.string().optional(),
   take: z.int().default(0),
   /** Empty if the party has only masked its contribution. Others may have unmasked that sum without it. */
   survivors: z.array(z.string()).readonly(),
@@ -23,9 +22,9 @@ const entrySchema = z.object({
 /** Whom a sum was unmasked with, and a digest of this party's contribution to it. */
 type Entry = z.output<typeof entrySchema>;
 export type Masked = Omit<Entry, 'survivors'>;
-type Place = Pick<Entry, 'sum' | 'configuration' | 'part'>;
+type Place = Pick<Entry, 'sum' | 'configuration'>;
 
-const keyOf = ({ configuration = -1, part = '' }: Place, take: number): string => `${take} ${configuration} ${part}`;
+const keyOf = ({ configuration = -1 }: Place, take: number): string => `${take} ${configuration}`;
 
 /** The name of a round's sum of updates. */
 export const roundSum = (round: number): string => `round ${round}`;

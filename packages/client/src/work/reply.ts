@@ -42,14 +42,13 @@ export interface Finding {
 /** A list of numbers for the server to add up. */
 export function totalsFinding(
   data: Float64Array,
-  { sum, part, given, own = {} }: Pick<Contribution, 'sum' | 'part'> & { given: () => string; own?: Measures },
+  { sum, given, own = {} }: { sum: string; given: () => string; own?: Measures },
 ): Finding {
   return {
     own,
     plain: () => ({ tensors: new Map([[TOTALS, { dtype: 'float64', shape: [data.length], data }]]) }),
     masked: () => ({
       sum,
-      part,
       given: given(),
       measureNames: [],
       savedState: false,
