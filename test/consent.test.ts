@@ -5,6 +5,7 @@ import { Random } from 'entente/core';
 import { verifyAudit } from '#core';
 import { entente, start, succeed } from './support/command.js';
 import { federation, historyOf, writeJob } from './support/federation.js';
+import { startRelay } from './support/relay.js';
 
 const SITES = ['north', 'south'];
 const JOB = {
@@ -158,6 +159,16 @@ describe('a later job', () => {
     if (policy) expect(await verdictOn(site, changes, { policy })).toBe('joins');
   });
 
+  test('waits if it groups the rows by a further column, which could pick the rows that are trained on', async () => {
+    const site = hospitals();
+    expect(await verdictOn(site, {})).toBe('joins');
+    const grouped = { dataset: { ...JOB.dataset, group: 'hiv' } };
+    expect(await verdictOn(site, grouped)).toMatch(/"hiv" to tell people apart/);
+    const columns = ['age', 'ward', 'relapse'];
+    expect(await verdictOn(site, grouped, { policy: { columns } })).toMatch(/"hiv" to tell people apart/);
+    expect(await verdictOn(site, grouped, { policy: { columns: [...columns, 'hiv'] } })).toBe('joins');
+  });
+
   test('that asks for no more runs', async () => {
     const site = hospitals();
     await verdictOn(site, first);
@@ -225,6 +236,15 @@ test('whoever is asked sees the first job before anything leaves, and can say no
   await server.log.says(/north cannot take part: .*declined this job/);
   expect(server.log.text()).not.toMatch(/joined/);
   expect(readdirSync(join(site.stateOf('north'), 'consent'))).toEqual([]);
+});
+
+test('a party trains no round that its job lacks', async () => {
+  const site = hospitals();
+  const server = await site.serve();
+  const down = ({ stage }) => void (stage.$case === 'train' && (stage.value.round = JOB.rounds + 1));
+  const relay = await startRelay(server.address, { down });
+  const [north] = SITES.map((name) => site.party(name, { server: relay, follow: false }));
+  expect(await north.failure).toMatchObject({ code: 'protocol', message: expect.stringMatching(/rounds: 2/) });
 });
 
 test('deleting a consent stops the work, and starting again does not bring it back', async () => {

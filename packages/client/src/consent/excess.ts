@@ -28,7 +28,7 @@ export function excessOf(request: ConsentRequest, consents: readonly ConsentRequ
 }
 
 function excessOver(consent: ConsentRequest, request: ConsentRequest, policy: Policy): string[] {
-  const { kind, group, reading, disclosures, fewest_peers: peers, privacy } = request;
+  const { kind, reading, disclosures, fewest_peers: peers, privacy } = request;
   const changed = Object.keys({ ...consent.reading, ...reading }).filter(
     (key) => canonicalJson(reading[key]) !== canonicalJson(consent.reading[key]),
   );
@@ -36,9 +36,7 @@ function excessOver(consent: ConsentRequest, request: ConsentRequest, policy: Po
   const excess = [
     kind !== consent.kind && !policy.kinds?.includes(kind) && !hopping && `another kind of job: ${KIND_TEXTS[kind]}`,
     ...newColumns(consent, request, policy),
-    consent.group !== undefined &&
-      keyOf(consent.group) !== keyOf(group ?? '') &&
-      `small cells that are not counted by ${quote(consent.group)}`,
+    otherGroup(consent, request, policy),
     changed.length > 0 && `the data to be read in another way (${listOf(changed.map((key) => quote(key)))})`,
     ...disclosures
       .filter((disclosure) => !consent.disclosures.includes(disclosure) && !allows(policy, disclosure, request))
@@ -65,6 +63,17 @@ function newColumns(consent: ConsentRequest, request: ConsentRequest, policy: Po
     byRole.get(role)!.push(quote(name));
   }
   return [...byRole].map(([role, names]) => `${listOf(names)} as ${ROLE_TEXTS[role]}`);
+}
+
+/** A group's column decides which rows are held out, so a job could train on the few that have one value of it. */
+function otherGroup({ group: agreed }: ConsentRequest, { group }: ConsentRequest, policy: Policy): string | false {
+  if (agreed !== undefined)
+    return keyOf(agreed) !== keyOf(group ?? '') && `small cells that are not counted by ${quote(agreed)}`;
+  return (
+    group !== undefined &&
+    !policy.columns?.map(keyOf).includes(keyOf(group)) &&
+    `${quote(group)} to tell people apart (group)`
+  );
 }
 
 function isSameRole(agreed: Role | undefined, asked: Role): boolean {

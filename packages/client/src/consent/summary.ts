@@ -41,7 +41,8 @@ export function describeRequest(request: ConsentRequest): string {
   const { name: dataset, ...keys } = reading;
   const settings = Object.entries(keys).map(([key, value]) => printable(`${key} ${JSON.stringify(value)}`));
   const source = `the data as ${quote(String(dataset))}${settings.length > 0 ? `, with ${listOf(settings, Infinity)}` : ''}`;
-  const masking = `Secure aggregation hides what it gives among at least ${counted(peers, 'other party', 'other parties')}.`;
+  const tallies = disclosures.some((disclosure) => disclosure.endsWith('_tallies'));
+  const masking = `Secure aggregation hides what it gives among at least ${counted(peers, 'other party', 'other parties')}${tallies ? ', and its tallies among those that send any' : ''}.`;
   const guarantee = privacy?.epsilon === undefined ? '' : ` at epsilon ${privacy.epsilon}`;
   return [
     `The job is ${KIND_TEXTS[kind]}. It reads ${source}:`,

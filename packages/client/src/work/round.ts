@@ -33,6 +33,10 @@ export async function train(task: wire.TrainTask, context: RoundWork, blinding: 
   const { party, terms, workbench, states, work, signal } = context;
   const { job, offer, budget } = terms;
   const { round, steering: steered = NO_STEERING } = task;
+  if (round < 1 || round > job.rounds) {
+    const message = `The server asks to train round ${round}, against its job's rounds: ${job.rounds}. Tell its operator.`;
+    throw new EntenteError('protocol', message);
+  }
   const { rows } = workbench;
   const share = offer.weighted ? rows : 1;
   const before = await states.after(task.stateRound, workbench.model);
