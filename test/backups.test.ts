@@ -179,6 +179,17 @@ describe("a party's state folder from an old backup", () => {
     expect(log.text()).toMatch(/goes on from that of round 3/);
   });
 
+  test("repeats its noise if the server's folder is as old, since nobody then knows what was spent", async () => {
+    const [site, job] = [federation(), { privacy: { noise_multiplier: 2, public_scaling: true } }];
+    await site.run({ ...job, rounds: 2 });
+    const restores = [site.out, ...ISLANDS.map(site.stateOf)].map(backUp);
+    const { weights } = await site.run(job);
+    for (const restore of restores) restore();
+    expect((await site.run(job)).weights).toEqual(weights);
+    const ledger = readFileSync(join(site.stateOf('dream'), 'privacy-ledger.jsonl'), 'utf8');
+    expect(new Set(ledger.match(/"key":"\w+"/g)).size).toBe(4);
+  });
+
   test('gets the charges that its ledger has lost', async () => {
     const job = { rounds: ROUNDS, ...PRIVATE, optimizer: { optimizer: 'SGD', lr: 0.05 } };
     const [site, unbroken] = [await setBack(job), federation()];

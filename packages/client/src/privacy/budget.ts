@@ -135,7 +135,8 @@ export class Budget {
   async #record(round: number, task: string, cost: PrivacyCost): Promise<LedgerEntry> {
     const { run, job } = this.terms;
     const { unit, delta } = this.protection;
-    await this.ledger.append({ run, job, round, ...cost, delta, unit, task, ...this.#keys.draw() });
+    const drawn = this.#keys.draw({ task, noise: cost.noise }, this.#charges()[0]);
+    await this.ledger.append({ run, job, round, ...cost, delta, unit, task, ...drawn });
     const entry = this.ledger.entries.at(-1)!;
     this.#byTask.set(task, entry);
     this.#inRun.add(cost);

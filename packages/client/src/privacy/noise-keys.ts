@@ -13,16 +13,19 @@ export interface NoiseSecret {
 export interface NoiseKeys {
   /** What the ledger calls a task. */
   nameOf(task: string): string;
-  /** What a new charge stores. */
-  draw(): Pick<LedgerEntry, 'key'>;
+  /** What a new charge stores. `first` is the run's first charge, if there has been one. */
+  draw(charge: Pick<LedgerEntry, 'task' | 'noise'>, first: LedgerEntry | undefined): Pick<LedgerEntry, 'key'>;
   keyOf(entry: LedgerEntry): string | undefined;
   /** The key of a task that is paid for, but that the ledger does not know by name. */
   retired(task: string): string | undefined;
 }
 
+/** A run's keys follow from its first, so a ledger that was set back repeats a task with the noise that it had. */
 export const STORED_KEYS: NoiseKeys = {
   nameOf: (task) => task,
-  draw: () => ({ key: randomBytes(PRIVACY_KEY_BYTES).toString('hex') }),
+  draw: (charge, first) => ({
+    key: first?.key ? keyFor(first.key, charge) : randomBytes(PRIVACY_KEY_BYTES).toString('hex'),
+  }),
   keyOf: ({ key }) => key,
   retired: () => undefined,
 };
@@ -32,9 +35,14 @@ export function derivedKeys({ secret, retired }: NoiseSecret): NoiseKeys {
   return {
     nameOf: (task) => keyedDigest(secret, 'task', task),
     draw: () => ({}),
-    keyOf: ({ task, noise }) => keyedDigest(secret, 'key', `${task} ${noise}`),
+    keyOf: (entry) => keyFor(secret, entry),
     retired: (task) => retired[task],
   };
+}
+
+/** One stream at two deviations would give the result away, so the noise multiplier counts too. */
+function keyFor(secret: string, { task, noise }: Pick<LedgerEntry, 'task' | 'noise'>): string {
+  return keyedDigest(secret, 'key', `${task} ${noise}`);
 }
 
 export function keyedDigest(secret: string, use: string, text: string): string {
