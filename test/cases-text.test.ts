@@ -54,6 +54,10 @@ describe('percentages', () => {
     expect(await refusal(open(file('c\n16%\n'), {}, predict(12)))).toMatch(/numbers without the sign/);
   });
 
+  test('may be negative as in accounts', async () => {
+    expect((await load(file('c,y\n(2.5%),0\n2.5%-,1\n'))).x).toEqual(floats(-0.025, -0.025));
+  });
+
   test('stay categories and classes for a model that has them so', async () => {
     const schema = modelOf({ kind: 'category', categories: ['10%', '25%'] }, { classes: ['0%', '5%'] });
     const { x, y } = await load(file('c,y\n25%,5%\n10%,0%\n'), {}, { purpose: 'evaluate', schema });
@@ -185,6 +189,11 @@ describe('a file without a header', () => {
       expect(await refusal(open(path, { label }))).toMatch(/line 1 looks like a row of data.*column's position/);
     }
     await expect(profile(silent, 'no')).rejects.toThrow(/line 1 looks like a row of data/);
+  });
+
+  test("keeps a person's row from a job that picks its line and knows the name", async () => {
+    const path = file(`name,age,weight\n${lines(20, (i) => `person ${i},${30 + i},${60 + i}`)}`);
+    expect(await refusal(open(path, { header: 5, label: 'person 3' }))).toMatch(/line 5 looks like a row of data/);
   });
 
   test('is in doubt where the label is also a cell of the first row', async () => {

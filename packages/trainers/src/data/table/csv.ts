@@ -1,8 +1,8 @@
 import { EntenteError } from '#core';
 import { CsvScanner } from './csv-scanner.js';
 import type { Grid } from './grid.js';
-import { best, countMatches, sampleRows, type SampledRow } from './header.js';
 import { looksNumeric } from './numbers.js';
+import { best, countMatches, sampleRows, type SampledRow } from './sampled-rows.js';
 import { SEPARATOR_NAMES } from './settings.js';
 import type { TextFile } from './text-file.js';
 

@@ -1,17 +1,11 @@
-import { counted, quote } from '#core';
+import { counted } from '#core';
 import { dataError } from '../bytes.js';
 import { MAX_COLUMNS } from '../limits.js';
-import { keyOf } from '../names.js';
-import { likenessOf, resemblesData } from './first-row.js';
-import { isBlank, placeOf, type Grid, type Row } from './grid.js';
+import { isBlank, placeOf, type Grid } from './grid.js';
+import { byPosition, checkNames, hasKnownNames, lacksHeader } from './no-header.js';
 import { looksNumeric } from './numbers.js';
+import { best, countMatches, filled, sampleRows, type SampledRow } from './sampled-rows.js';
 import { formatAdvice, type Format } from './settings.js';
-
-export interface SampledRow {
-  readonly line: number;
-  readonly cells: readonly string[];
-  readonly startsQuoted: boolean;
-}
 
 export interface Header {
   /** The rows of data are those after it. 0 where the format keeps the names apart from the rows. */
@@ -36,38 +30,6 @@ export interface HeaderHints {
   readonly lineFromJob?: boolean;
 }
 
-const SAMPLE_ROWS = 100;
-const SAMPLE_CELLS = 20_000;
-const FEWEST_ROWS = 5;
-
-const sampled = (row: Row): SampledRow => ({
-  line: row.line,
-  cells: Array.from({ length: row.length }, (_, cell) => row.text(cell)),
-  startsQuoted: row.isQuoted?.(0) ?? false,
-});
-const filled = ({ cells }: SampledRow) => cells.filter((cell) => cell !== '');
-
-/** Adds the first rows with content to `rows`, from a line on. */
-export async function sampleRows(grid: Grid, rows: SampledRow[], from = 1): Promise<void> {
-  let cells = 0;
-  await grid.scan((row) => {
-    if (row.line < from || isBlank(row)) return true;
-    rows.push(sampled(row));
-    cells += row.length;
-    return rows.length < (cells < SAMPLE_CELLS ? SAMPLE_ROWS : FEWEST_ROWS);
-  });
-}
-
-export function countMatches({ cells }: SampledRow, expected: ReadonlySet<string>): number {
-  return new Set(cells.map(keyOf).filter((key) => expected.has(key))).size;
-}
-
-/** The first item of the highest rank. Ranks compare number by number. */
-export function best<T>(items: readonly T[], rank: (item: T) => readonly number[]): T | undefined {
-  const ranked = items.map((item) => ({ item, rank: rank(item) }));
-  return ranked.sort((a, b) => b.rank.map((value, i) => value - a.rank[i]!).find((lead) => lead !== 0) ?? 0)[0]?.item;
-}
-
 /** Finds the column names, below any titles. `expected` holds the keys of names that the file probably has. */
 export async function findHeader(
   grid: Grid,
@@ -90,7 +52,8 @@ export async function findHeader(
   const [above, below] = [rows.slice(0, rows.indexOf(row)), rows.slice(rows.indexOf(row) + 1)];
   const rowNames = hasRowNames(grid, row, below);
   const names = rowNames ? ['', ...row.cells] : row.cells;
-  if (!isVouched) await checkNames(grid, { ...row, cells: names }, expected, missing);
+  // A job that picks the line could pick a person's, and expect that person's name.
+  if (!isVouched) await checkNames(grid, { ...row, cells: names }, given === undefined ? expected : new Set(), missing);
   checkTitles(grid, above, row);
   return { line: row.line, names, titles: titles + above.length, rowNames };
 }
@@ -112,67 +75,6 @@ async function rowsFrom(grid: Grid, line: number | undefined): Promise<{ rows: S
     return row.line < line;
   });
   return { rows, titles };
-}
-
-const isPosition = (name: string) => /^[1-9]\d*$/.test(name);
-
-/** Positions prove nothing, since any row of small numbers may have them all. */
-function hasKnownNames(row: SampledRow, { known, label }: HeaderHints): boolean {
-  if (!known) return false;
-  const keys = new Set(known.map(keyOf));
-  const arePositions = [...keys, label ?? ''].every((key) => isPosition(key) && Number(key) <= row.cells.length + 1);
-  const inOrder = row.cells.every((cell, i) => cell === String(i + 1));
-  return countMatches(row, keys) === keys.size && (!arePositions || inOrder);
-}
-
-/** Only a lone word is taken for a title here, so that no row is lost. */
-function firstOfData(rows: readonly SampledRow[]): SampledRow {
-  const isTitle = (row: SampledRow) => filled(row).length === 1 && !looksNumeric(filled(row)[0]!);
-  return rows.find((row) => !isTitle(row)) ?? rows[0]!;
-}
-
-function byPosition(grid: Grid, rows: readonly SampledRow[]): Header {
-  const first = firstOfData(rows);
-  const length = grid.delimited ? first.cells.length : Math.max(...rows.map(({ cells }) => cells.length));
-  const names = Array.from({ length }, (_, cell) => String(cell + 1));
-  return { line: first.line - 1, names, titles: rows.indexOf(first), absent: true };
-}
-
-/** A job that names its label by position expects no header. It may still get one, such as pandas' 0, 1, 2. */
-async function lacksHeader(
-  grid: Grid,
-  rows: readonly SampledRow[],
-  label: string | undefined,
-  missing: Format['missing'],
-): Promise<boolean> {
-  if (label === undefined || !isPosition(label)) return false;
-  const first = firstOfData(rows);
-  // A label such as 2024 is a name. One more than the cells is a last label that `predict` does without.
-  if (Number(label) > Math.max(...rows.map(({ cells }) => cells.length)) + 1) return false;
-  const likeness = await likenessOf(grid, first, missing);
-  const named = first.cells.indexOf(label);
-  if (named < 0) return resemblesData(likeness) || (likeness.headings === 0 && likeness.numbers > 0);
-  if (!resemblesData(likeness)) return false;
-  if (named + 1 === Number(label) && !first.cells.every((cell, i) => cell === String(i + 1))) return true;
-  throw dataError(
-    `${placeOf(grid, first.line)} looks like a row of data, but its column ${named + 1} holds ${quote(label)}, the name of the label. If the file has no header and the label is column ${label}, set ${formatAdvice('header', 'none')}. If those are the names, give --data-format header=${first.line}.`,
-  );
-}
-
-async function checkNames(
-  grid: Grid,
-  row: SampledRow,
-  expected: ReadonlySet<string>,
-  missing: Format['missing'],
-): Promise<void> {
-  const likeness = await likenessOf(grid, row, missing);
-  // Beside a word that the job knows, numbers are wavelengths or years.
-  const isNamed =
-    likeness.likeWords === 0 && row.cells.some((cell) => !looksNumeric(cell) && expected.has(keyOf(cell)));
-  if (isNamed || !resemblesData(likeness)) return;
-  throw dataError(
-    `${placeOf(grid, row.line)} looks like a row of data, not like column names, which would be sent to the server. If the file has no header, add one, or name the label by its column's position, from 1 to ${row.cells.length}. If those are the names, give --data-format header=${row.line}.`,
-  );
 }
 
 /** A header that has lost its last name is a cell short too, so the first cells must be such as R writes. */

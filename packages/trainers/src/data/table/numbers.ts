@@ -17,6 +17,8 @@ function pattern(mark: string, thousands: string): RegExp {
   );
 }
 
+/** As accounts write it: `(1.50)`, or SAP's `1.50-`. */
+const LEDGER_NEGATIVE = /^\(([^()]+)\)$|^([^-]+)-$/;
 const WITH_POINT = pattern('.', ',');
 const WITH_COMMA = pattern(',', '.');
 
@@ -24,8 +26,8 @@ const WITH_COMMA = pattern(',', '.');
 export function readingsOf(key: string): Readings {
   const truth = BOOLEANS.get(key) ?? (/^[+-]?(?:inf|infinity|∞)$/.test(key) ? Infinity : undefined);
   if (truth !== undefined) return { point: truth, comma: truth };
-  if (!/^[\d+−.,-]/.test(key)) return NO_NUMBER;
-  const text = key.replaceAll('−', '-').replace(/ ?%$/, '');
+  if (!/^[\d+−.,(-]/.test(key)) return NO_NUMBER;
+  const text = key.replaceAll('−', '-').replace(LEDGER_NEGATIVE, '-$1$2').replace(/ ?%$/, '');
   const value = isPercentage(key) ? hundredths : Number;
   return {
     point: WITH_POINT.test(text) ? value(text.replace(/[, '’]/g, '')) : NaN,
@@ -35,7 +37,7 @@ export function readingsOf(key: string): Readings {
 
 /** `key` is that of a number. */
 export function isPercentage(key: string): boolean {
-  return key.endsWith('%');
+  return key.includes('%');
 }
 
 /** Moves the point, since dividing would round twice and `16.49%` must equal another party's `0.1649`. */

@@ -29,8 +29,14 @@ export async function openText(path: string, declared = 'utf-8'): Promise<TextFi
     yield decode();
   };
   const head = (await headOf(chunks, HEAD_BYTES)).toString();
-  if (head.includes('\0')) throw notText(encoding);
+  if (isBinary(head)) throw notText(encoding);
   return { encoding, head, chunks };
+}
+
+/** Zeros and other control characters are valid in any encoding, but no table has many. */
+function isBinary(head: string): boolean {
+  const controls = head.replace(/[\t\n\r]|\P{Cc}/gu, '').length;
+  return controls > 2 && controls > head.length / 20;
 }
 
 function notText(encoding: string): Error {

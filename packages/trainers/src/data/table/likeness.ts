@@ -2,8 +2,8 @@
 import { keyOf } from '../names.js';
 import { MISSING } from './column-reader.js';
 import { isBlank, type Grid, type Row } from './grid.js';
-import type { SampledRow } from './header.js';
 import { conventionOf, readingsOf } from './numbers.js';
+import type { SampledRow } from './sampled-rows.js';
 
 /** How the cells of a row compare with those below them. */
 export interface Likeness {
