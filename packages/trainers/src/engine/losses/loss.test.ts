@@ -38,3 +38,9 @@ test.each(['CrossEntropyLoss', 'BCEWithLogitsLoss'])('%s learns soft labels as t
   const least = loss_fn === 'CrossEntropyLoss' ? entropy(soft) / 2 : entropy(soft.flatMap((p) => [p, 1 - p])) / 6;
   expect(loss).toBeCloseTo(least, 4);
 });
+
+test.each([-0.1, 70])('a binary loss refuses the label %d', async (label) => {
+  const rows = { x: floatTensor([1, 2], [2, 1]), y: floatTensor([0.5, label], [2, 1]) };
+  const job = { nn_define: [{ layer: 'Linear', out_features: 1 }], loss: { loss_fn: 'BCEWithLogitsLoss' } };
+  await expect(trainerOf(job, rows, { shape: [1] })).rejects.toThrow('takes labels from 0 to 1');
+});

@@ -3,6 +3,7 @@ import type { Job, Logger, PrivacyCost, Registry, Tensor, Tensors, TensorSpec } 
 import type { Dataset } from '../../data/dataset.js';
 import type { Profile } from '../../debug/profile.js';
 import type { StageWorkers } from '../../pipeline/link.js';
+import { checkLabelRange } from '../losses/label-range.js';
 import { parseLoss } from '../losses/loss.js';
 import { parseNet } from '../net/define.js';
 import type { Model } from '../net/model.js';
@@ -95,6 +96,7 @@ export async function openTrainer({
   const { plugin, settings } = parseTrainer(job.trainer, registry);
   const onDevice = o.runtime.options.executionProviders?.[0] !== 'cpu';
   checkPartyMemory(job, model, { registry, rows: data.rows, settings, onDevice });
+  await checkLabelRange(parseLoss(job.loss, registry).plugin, model.schema, data);
   const optimizer = new Optimizer(job.optimizer, registry, o.clocks);
   const schedule = parseSchedule(job, registry);
   const extras = plugin.extras?.(model, settings) ?? [];
