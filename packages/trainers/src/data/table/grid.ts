@@ -66,7 +66,6 @@ function textOf(value: unknown): string {
   if (typeof value === 'string') return tidy(value);
   if (typeof value === 'number' || typeof value === 'bigint' || typeof value === 'boolean') return String(value);
   if (value === null || value === undefined) return '';
-  if (value instanceof Date) return (value.toJSON() as string | null)?.replace('T00:00:00.000Z', '') ?? 'Invalid date';
   return JSON.stringify(value, (_, item: unknown) => (typeof item === 'bigint' ? String(item) : item));
 }
 

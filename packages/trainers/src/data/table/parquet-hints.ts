@@ -1,7 +1,9 @@
 // Parquet has no index, no categories and no durations. Each writer notes them in the footer in its own way.
-import { tableFromIPC, Type, type Field } from '@uwdata/flechette';
+import { tableFromIPC, Type, type DataType, type Field } from '@uwdata/flechette';
 import type { FileMetaData } from 'hyparquet';
 import { z } from 'zod';
+import { messageOf, printable } from '#core';
+import { dataError } from '../bytes.js';
 
 /** What a writer noted of one field. */
 export interface Hint {
@@ -44,7 +46,7 @@ export function hintsOf({ key_value_metadata: notes = [] }: FileMetaData): Hints
     schema.safeParse(JSON.parse(noteOf(key) ?? '0')).data;
 
   const arrow = noteOf('ARROW:schema');
-  const fields = arrowHints(arrow ? tableFromIPC(new Uint8Array(Buffer.from(arrow, 'base64'))).schema.fields : []);
+  const fields = arrowHints(arrow ? arrowFields(arrow) : []);
   const add = (name: string, hint: Hint) => fields.set(name, { ...fields.get(name), ...hint });
   const pandas = json('pandas', pandasNote);
   for (const { name, field_name: field = name, pandas_type: type, numpy_type: stored } of pandas?.columns ?? []) {
@@ -65,12 +67,22 @@ export function hintsOf({ key_value_metadata: notes = [] }: FileMetaData): Hints
   };
 }
 
+function arrowFields(encoded: string): readonly Field[] {
+  try {
+    return tableFromIPC(new Uint8Array(Buffer.from(encoded, 'base64'))).schema.fields;
+  } catch (error) {
+    throw dataError(
+      `its Arrow schema cannot be read (${printable(messageOf(error))}). If a column has an unusual type, such as Polars' Int128, cast it; otherwise save the file again.`,
+    );
+  }
+}
+
 function arrowHints(fields: readonly Field[]): Map<string, Hint> {
-  return new Map(
-    fields.map(({ name, type }): [string, Hint] => {
-      if (type.typeId === Type.Dictionary) return [name, { category: true }];
-      if (type.typeId === Type.Duration) return [name, { duration: true, perSecond: 1000 ** type.unit }];
-      return [name, 'children' in type ? { children: arrowHints(type.children) } : {}];
-    }),
-  );
+  return new Map(fields.map(({ name, type }) => [name, arrowHint(type)]));
+}
+
+function arrowHint(type: DataType): Hint {
+  if (type.typeId === Type.Dictionary) return { ...arrowHint(type.dictionary), category: true };
+  if (type.typeId === Type.Duration) return { duration: true, perSecond: 1000 ** type.unit };
+  return 'children' in type ? { children: arrowHints(type.children) } : {};
 }

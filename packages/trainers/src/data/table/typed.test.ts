@@ -51,6 +51,7 @@ test.each(
       time,
       day,
       price,
+      shift: length,
       month: ['2021-03-01', '1969-12-01', ''],
       half: ['0.5', '-2', ''],
     },
