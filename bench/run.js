@@ -2,6 +2,7 @@
 import { availableParallelism, cpus } from 'node:os';
 
 const SUITES = [
+  'first-model',
   'training',
   'simulation',
   'tables',

@@ -56,7 +56,8 @@ test('identifiers, free text and empty columns are left out, and amounts are not
   const { dataset } = await starterFor(csv);
   expect(dataset).toMatchObject({
     id: 'PatientId',
-    ignore: ['note: #1', 'blank', 'visit'],
+    features: ['income', 'body mass index', 'site_code'],
+    ignore: ['visit', 'note: #1', 'blank'],
     categorical: ['site_code'],
   });
 });

@@ -1,52 +1,54 @@
-import { counted, SMALLEST_CELL, type NumberColumn } from '#core';
+import { counted, SMALLEST_CELL } from '#core';
 import { FEW_VALUES, isIdentifier } from '../../data/disclosure.js';
 import { DEFAULT_MAX_CATEGORIES } from '../../data/limits.js';
 import type { ColumnProfile } from '../../data/table/profile.js';
+import { namesCode, namesNumbering } from './names.js';
 
 /** What one party can count on when a table is dealt to three, as init suggests, and chance is unkind. */
 export const shareOf = (count: number): number => count / 5;
 
-/** Whether the name's last word is one of these: "Patient ID", "patient_id" and "PatientId" all end in "id". */
-function endsIn(name: string, words: RegExp): boolean {
-  const parts = name.replace(/(\p{Ll})(\p{Lu})/gu, '$1 $2').match(/[\p{L}#]+/gu);
-  return words.test(parts?.at(-1)?.toLowerCase() ?? '');
-}
+const UNREADABLE = 'some of its cells cannot be read';
 
-const CODE_WORDS = /^(id|sid|uid|uuid|guid|mrn|ssn|code|zip|zipcode|postcode)$/;
-// These also name measurements, as in "body mass index".
-const NUMBERING_WORDS = /^(no|nr|num|number|#|key|index|idx|row|serial)$/;
-
-/** Why the column must not be a feature, if it must not. */
+/** Why the column must not be a feature, if it must not. The job is shared, so no reason quotes a cell. */
 export function reasonToIgnore(column: ColumnProfile, rows: number): string | undefined {
-  const { name, kind, distinct, missing, commonest, wholeNumbers, allDistinct, fault } = column;
-  if (kind === 'empty') return 'it is empty';
-  const identifies = isIdentifier({ values: distinct, rows: shareOf(rows - missing) });
-  const varied = identifies || distinct > DEFAULT_MAX_CATEGORIES;
+  const { kind, distinct, missing, commonest, fault } = column;
+  if (column.index) return "it is the file's index";
+  if (kind === 'empty') return fault ? UNREADABLE : 'it is empty';
+  if (['date'].includes(kind)) return 'it holds dates; to learn from them, say how under dataset.dates';
   const values = `${counted(distinct, 'distinct value')} in ${counted(rows, 'row')}`;
-  const isCode = endsIn(name, CODE_WORDS) && (varied || allDistinct);
-  const isNumbering = endsIn(name, NUMBERING_WORDS) && allDistinct && distinct > FEW_VALUES;
-  if ((wholeNumbers || kind === 'category') && (isCode || isNumbering))
-    return `it looks like an identifier, with ${values}`;
-  if (kind === 'category' && identifies) return `it looks like an identifier or free text, with ${values}`;
-  if (kind === 'category' && varied)
-    return `a party names none of its ${distinct} values; to learn from it, list them under dataset.categories`;
+  if (looksLikeIdentifier(column, rows)) return `it looks like an identifier, with ${values}`;
+  if (kind === 'category' && identifies(column, rows))
+    return `it looks like an identifier or free text, with ${values}`;
+  if (kind === 'category' && distinct > DEFAULT_MAX_CATEGORIES)
+    return `it is text with ${distinct} values, more than the ${DEFAULT_MAX_CATEGORIES} that a party names; to learn from it, list them under dataset.categories`;
+  if (fault) return UNREADABLE;
   // A table that is itself smaller keeps its numbers, unscaled.
   const isRare = kind === 'category' ? commonest < SMALLEST_CELL : rows - missing < Math.min(rows, SMALLEST_CELL);
-  if (!fault && isRare)
-    return `fewer than ${SMALLEST_CELL} rows have ${kind === 'category' ? 'any one value of it' : 'it'}, so a party tells nothing of it`;
-  return fault && `it cannot be read as it is (${fault})`;
+  if (!isRare) return undefined;
+  return `fewer than ${SMALLEST_CELL} rows have ${kind === 'category' ? 'any one value of it' : 'it'}, so a party tells nothing of it`;
+}
+
+function identifies({ distinct, missing }: ColumnProfile, rows: number): boolean {
+  return isIdentifier({ values: distinct, rows: shareOf(rows - missing) });
+}
+
+/** By its name and how seldom its values repeat, or because it only numbers the rows. */
+export function looksLikeIdentifier(column: ColumnProfile, rows: number): boolean {
+  const { name, kind, distinct, wholeNumbers, allDistinct } = column;
+  if (column.index) return true;
+  if (!wholeNumbers && kind !== 'category') return false;
+  if (namesCode(name)) return allDistinct || distinct > DEFAULT_MAX_CATEGORIES || identifies(column, rows);
+  if (!allDistinct || distinct <= FEW_VALUES) return false;
+  return namesNumbering(name) || (wholeNumbers && distinct > 2 * FEW_VALUES && hasNoGaps(column));
+}
+
+function hasNoGaps({ values, distinct }: ColumnProfile): boolean {
+  const filled = values().filter((value) => !Number.isNaN(value));
+  const span = filled.reduce((a, b) => Math.max(a, b)) - filled.reduce((a, b) => Math.min(a, b)) + 1;
+  return span < distinct * 1.001;
 }
 
 /** Whether the column's numbers name things, as a site's or a diagnosis's code does. */
-export function holdsCodes({ name, wholeNumbers, distinct }: ColumnProfile): boolean {
-  return wholeNumbers && distinct > 2 && endsIn(name, CODE_WORDS);
-}
-
-/** Of all sets of n distinct whole numbers, only a run without gaps has the variance (n² - 1) / 12. */
-export function countsRows(
-  { wholeNumbers, allDistinct, distinct }: ColumnProfile,
-  { deviation }: NumberColumn,
-): boolean {
-  const variance = (distinct ** 2 - 1) / 12;
-  return wholeNumbers && allDistinct && distinct > 2 * FEW_VALUES && deviation ** 2 < variance * 1.001;
+export function holdsCodes({ name, wholeNumbers, distinct, categorical = false }: ColumnProfile): boolean {
+  return categorical || (wholeNumbers && distinct > 2 && namesCode(name));
 }

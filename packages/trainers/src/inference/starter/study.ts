@@ -1,15 +1,25 @@
-import { EntenteError, listOf, nearest, quote, type DataSchema, type Job, type Logger, type Registry } from '#core';
+import {
+  counted,
+  EntenteError,
+  listOf,
+  nearest,
+  quote,
+  type DataSchema,
+  type Job,
+  type Logger,
+  type Registry,
+} from '#core';
 import { SILENT, SMALLEST_CELL, type Column, type Task } from '#core';
 import { schemaAlone } from '../../data/agreement.js';
-import type { Dataset, DataSource, OpenRequest } from '../../data/dataset.js';
+import type { DataSource, OpenRequest } from '../../data/dataset.js';
 import { guarded } from '../../data/guard.js';
 import { FILE_COLUMNS } from '../../data/image/settings.js';
 import { byName, keyOf } from '../../data/names.js';
 import { openUnguarded } from '../../data/open.js';
-import { numberColumns } from '../../data/statistics.js';
 import { profileTable, type ColumnProfile } from '../../data/table/profile.js';
-import { parseFormat } from '../../data/table/settings.js';
-import { countsRows, holdsCodes, reasonToIgnore, shareOf } from './columns.js';
+import { DEFAULT_IDS, parseFormat } from '../../data/table/settings.js';
+import { holdsCodes, looksLikeIdentifier, reasonToIgnore, shareOf } from './columns.js';
+import { findPeople } from './people.js';
 
 export interface StudyOptions {
   readonly label: string;
@@ -27,6 +37,17 @@ export interface Study {
   readonly rows: number;
   readonly schema: DataSchema;
   readonly id: string | undefined;
+  /** The column that tells whose each row is. */
+  readonly group: string | undefined;
+  /** Of two classes. */
+  readonly positive: string | undefined;
+  /** Set if a workbook has several. */
+  readonly sheet: string | undefined;
+  readonly headerless: boolean;
+  /** For a feature, the text such as `NA` that is read as an empty cell but may be a category. */
+  readonly doubtfulBlanks: ReadonlyMap<string, string>;
+  /** Whether a party with this table gives its columns' sums. */
+  readonly hasSums: boolean;
   /** Column names, each with the reason. */
   readonly ignored: ReadonlyMap<string, string>;
   readonly categorical: readonly string[];
@@ -36,63 +57,91 @@ export interface Study {
   readonly declared: readonly Column[];
   /** Further spellings of an empty cell. A job that lacked them would read -999 as a number. */
   readonly missing: readonly string[];
-  /** For a regression. */
-  readonly spread: { readonly mean: number; readonly deviation: number } | undefined;
 }
 
 /** A label of whole numbers with up to this many values is taken for classes. */
 const MOST_NUMBERED_CLASSES = 10;
 const MOST_CLASSES = 10_000;
+const EVEN_SHARE = 0.4;
+const AFFIRMATIVE = /^(1|y|yes|true|pos|positive|present)$/;
 
 export async function studyTable(path: string, options: StudyOptions): Promise<Study> {
   const { classes, format, registry, log } = options;
-  const { rows, columns } = await profileTable(path, { format, expected: [options.label], log });
+  const { rows, columns, sheet, headerless } = await profileTable(path, { format, expected: [options.label], log });
   const label = findLabel(path, columns, options);
   const others = columns.filter((column) => column !== label);
   const files = others.find(({ name }) => FILE_COLUMNS.includes(keyOf(name)));
   if (files)
     log.info(`If ${quote(files.name)} names pictures to learn from, give their folder with --data-format folder=PATH.`);
-  const ignored = new Map(
-    others.flatMap((column) => {
-      const reason = reasonToIgnore(column, rows);
-      return reason === undefined ? [] : [[column.name, reason] as const];
-    }),
-  );
-  for (const { name, distinct, missing } of others) {
-    if (distinct === 1 && missing === 0 && !ignored.has(name)) {
-      log.info(`${quote(name)} is the same in every row. If it only names this party, list it under dataset.ignore.`);
+  const people = findPeople(others, label, rows);
+  const group = people && groupOf(path, people);
+  const ignored = new Map<string, string>();
+  for (const column of others) {
+    const { name, distinct, missing, fault } = column;
+    const reason = column === people ? 'it tells whose row it is' : reasonToIgnore(column, rows);
+    if (reason !== undefined) ignored.set(name, reason);
+    else if (distinct === 1 && missing === 0) {
+      log.info(
+        `${quote(name)} is the same in every row. If it only names this party, take it out of dataset.features.`,
+      );
     }
+    if (fault) log.warn(`${path}: ${fault}`);
   }
   const categorical = others
     .filter((column) => !ignored.has(column.name) && holdsCodes(column))
     .map(({ name }) => name);
+  const id = findId(others, ignored, rows);
 
+  const ignore = [...ignored.keys()];
+  const layout = { sheet, header: headerless ? 'none' : undefined };
   const dataset: Job['dataset'] = {
     name: 'table',
     label: label.name,
-    ignore: [...ignored.keys()],
+    id,
+    group,
+    ignore,
     categorical,
     classes,
+    ...layout,
   };
   const labels = holdsClasses(label, options) ? 'classes' : 'values';
   const source = await openOwnSample(dataset, { path, format, labels, registry, log });
   const schema = await schemaAlone(source, { dataset, task: options.task ?? 'auto', labels, registry });
-  const profiles = byName(others);
-  const counters = numberColumns(schema).filter((column) => countsRows(profiles.get(keyOf(column.name))!, column));
-  if (counters.length < schema.columns.length) {
-    for (const { name } of counters) ignored.set(name, 'it looks like an identifier, as it only numbers the rows');
-  }
+  const persons = group === undefined ? rows : people!.distinct;
   return {
     rows,
     schema,
-    id: (others.find(({ name }) => /^s?id$/.test(keyOf(name))) ?? others.find((column) => isId(column, ignored)))?.name,
+    id,
+    group,
+    positive: positiveOf(schema, source, classes !== undefined),
+    sheet,
+    headerless,
+    doubtfulBlanks: new Map(
+      others.flatMap(({ name, doubtfulBlank: text }) =>
+        text === undefined || ignored.has(name) ? [] : [[name, text]],
+      ),
+    ),
+    hasSums: persons >= SMALLEST_CELL,
     ignored,
     categorical,
     declaredClasses: classes !== undefined,
-    declared: toDeclare(schema, source, profiles),
+    declared: toDeclare(schema, source, persons),
     missing: parseFormat(format).missing ?? [],
-    spread: labels === 'values' ? await spreadOf(await source.encode(schema)) : undefined,
   };
+}
+
+/** Rows that belong to nobody could be anybody's, so no split would be sound. */
+function groupOf(path: string, { name, missing, allDistinct }: ColumnProfile): string | undefined {
+  if (missing === 0) return name;
+  if (allDistinct) return undefined;
+  const message = `${path}: ${quote(name)} tells whose each row is, and is empty in ${counted(missing, 'row')}. One person could then be both trained and validated on. Fill those cells, or remove those rows.`;
+  throw new EntenteError('data', message);
+}
+
+function findId(columns: readonly ColumnProfile[], ignored: Study['ignored'], rows: number): string | undefined {
+  const unique = columns.filter(({ name, allDistinct, missing }) => allDistinct && missing === 0 && ignored.has(name));
+  const named = columns.find(({ name }) => DEFAULT_IDS.includes(keyOf(name)));
+  return (named ?? unique.find((column) => looksLikeIdentifier(column, rows)))?.name;
 }
 
 /** The job will list the classes, so they may be many. An identifier is no label all the same. */
@@ -106,19 +155,25 @@ export async function openOwnSample(
 }
 
 /** The job shows them to everybody, so it lists only what a party with this table would tell. */
-function toDeclare(schema: DataSchema, source: DataSource, profiles: ReadonlyMap<string, ColumnProfile>): Column[] {
-  const declaresScaling = source.rows >= SMALLEST_CELL && shareOf(source.rows) < SMALLEST_CELL;
+function toDeclare(schema: DataSchema, source: DataSource, persons: number): Column[] {
+  const declaresScaling = persons >= SMALLEST_CELL && shareOf(persons) < SMALLEST_CELL;
   const counts = source.census!().columns;
   return schema.columns.flatMap((column, i): Column[] => {
     if (column.kind === 'number') return declaresScaling ? [column] : [];
-    if (shareOf(profiles.get(keyOf(column.name))!.commonest) >= SMALLEST_CELL) return [];
-    const categories = column.categories.filter((value) => counts[i]!.categories!.get(value)! >= SMALLEST_CELL);
-    return [{ ...column, categories }];
+    const countOf = (value: string): number => counts[i]!.categories!.get(value)!;
+    if (column.categories.some((value) => shareOf(countOf(value)) >= SMALLEST_CELL)) return [];
+    return [{ ...column, categories: column.categories.filter((value) => countOf(value) >= SMALLEST_CELL) }];
   });
 }
 
-function isId({ name, allDistinct, missing }: ColumnProfile, ignored: Study['ignored']): boolean {
-  return allDistinct && missing === 0 && /^it looks like an identifier,/.test(ignored.get(name) ?? '');
+/** The rarer class; but where neither is rare, the one that people call positive, which a 1 or a yes is. */
+function positiveOf({ task, classes }: DataSchema, source: DataSource, named: boolean): string | undefined {
+  if (task !== 'binary') return undefined;
+  if (named) return classes[1];
+  const counts = source.summary!().classCounts!;
+  const [rarer, commoner] = classes.toReversed().sort((a, b) => counts.get(a)! - counts.get(b)!) as [string, string];
+  const isEven = counts.get(rarer)! >= EVEN_SHARE * source.rows;
+  return isEven && AFFIRMATIVE.test(keyOf(commoner)) ? commoner : rarer;
 }
 
 /** Whether the label of a table whose other columns do not matter holds classes or numbers. */
@@ -134,6 +189,7 @@ function findLabel(path: string, columns: readonly ColumnProfile[], { label, cla
     const message = `${path} has no column ${quote(label)}. The nearest is ${quote(nearest(label, names) ?? '')}. Give --label one of ${listOf(names.map(quote))}.`;
     throw new EntenteError('data', message);
   }
+  if (column.kind === 'empty' && column.fault) throw new EntenteError('data', `${path}: ${column.fault}`);
   if (column.distinct === 1 && !classes) {
     const message = `${path}: every row has the same ${quote(column.name)}. If other parties have other classes, name them all with --class.`;
     throw new EntenteError('data', message);
@@ -144,18 +200,4 @@ function findLabel(path: string, columns: readonly ColumnProfile[], { label, cla
 function holdsClasses({ kind, distinct, wholeNumbers }: ColumnProfile, { task, classes }: StudyOptions): boolean {
   if (task ?? classes) return task !== 'regression';
   return kind === 'category' || distinct === 2 || (wholeNumbers && distinct <= MOST_NUMBERED_CLASSES);
-}
-
-/** The labels' mean and standard deviation, by Welford's method. */
-async function spreadOf(data: Dataset): Promise<Study['spread']> {
-  let [count, mean, squares] = [0, 0, 0];
-  while (count < data.rows) {
-    const { y } = await data.read(new Uint32Array(Math.min(1024, data.rows - count)).map((_, i) => count + i));
-    for (const label of y!.data) {
-      const offset = label - mean;
-      mean += offset / ++count;
-      squares += offset * (label - mean);
-    }
-  }
-  return { mean, deviation: Math.sqrt(squares / count) || 1 };
 }
