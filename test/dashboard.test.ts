@@ -7,17 +7,19 @@ import {
   rmSync,
   statSync,
   symlinkSync,
+  truncateSync,
   writeFileSync,
 } from 'node:fs';
 import { get } from 'node:http';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { createInterface } from 'node:readline';
+import { buffer } from 'node:stream/consumers';
 import { describe, expect, test, vi, onTestFinished } from 'vitest';
 import { readStatus } from 'entente/server';
 import { entente, start } from './support/command.js';
 import { amend, dashboardOf, MARKUP, reportOf, signedIn, TOKEN, viewIn } from './support/dashboard.js';
-import { federation, historyOf, ISLANDS, manifestOf, penguins, writeJob } from './support/federation.js';
+import { federation, historyOf, ISLANDS, manifestOf, penguins, recorder, writeJob } from './support/federation.js';
 import { scratch } from './support/scratch.js';
 import { gate, hang, probe, PROBE } from './support/trainers.js';
 
@@ -192,6 +194,40 @@ describe('a finished run', () => {
     rmSync(join(out, 'report.html'));
     expect(await entente('dashboard', out, '--report')).toMatchObject({ code: 0 });
     expect(reportOf(out).progress.round).toBe(2);
+  });
+});
+
+describe('a dashboard that closes', () => {
+  /** Starts the download of a file too large for the system's buffers, and reads none of it yet. */
+  async function downloading() {
+    const { out } = await finishedRun();
+    const size = 40_000_000;
+    truncateSync(join(out, 'train.log'), size);
+    const log = recorder();
+    const dashboard = await dashboardOf(out, { token: TOKEN, log });
+    const page = await follow(dashboard.url);
+    return { out, size, log, dashboard, page, download: await request(`${dashboard.url}files/train.log`) };
+  }
+
+  test('leaves a page the smaller files, and lets a download finish', async () => {
+    const { out, size, log, dashboard, page, download } = await downloading();
+    vi.useFakeTimers({ toFake: ['setTimeout'] });
+    onTestFinished(() => void vi.useRealTimers());
+    const closed = dashboard.close();
+    await Promise.all([page.ended, log.says(/waits for 1 download/)]);
+    vi.advanceTimersByTime(3_600_000);
+    expect((await buffer(download)).length).toBe(size);
+    await closed;
+    const { files } = page.updates.at(-1);
+    const { onnx } = manifestOf(out).models.best;
+    expect(files[onnx]).toBe(readFileSync(join(out, onnx), 'base64'));
+    expect(Object.keys(files)).not.toContain('train.log');
+  });
+
+  test('ends a download when it is told not to wait', async () => {
+    const { dashboard, download } = await downloading();
+    await dashboard.close(AbortSignal.abort());
+    await expect(buffer(download)).rejects.toThrow(/aborted/);
   });
 });
 

@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect, onTestFinished } from 'vitest';
@@ -23,16 +24,16 @@ export async function visit(url, { also = [], ...options } = {}) {
     if (['error', 'warning'].includes(entry.type()) && !/^Failed to load resource/.test(entry.text()))
       faults.push(entry.text());
   });
-  const allowed = [url.split('#')[0], 'data:', ...also];
+  const allowed = [url.split('#')[0], 'data:', 'blob:', ...also];
   page.on('request', (sent) => allowed.some((start) => sent.url().startsWith(start)) || faults.push(sent.url()));
   page.setDefaultTimeout(PATIENCE_MS);
   await page.goto(url);
   return Object.assign(page, {
     card: (name) => page.getByRole('region', { name, exact: true }),
     overflow: () => page.evaluate(() => document.documentElement.scrollWidth - window.innerWidth),
-    picture: (name) =>
+    picture: (name, part = page) =>
       process.env.SCREENSHOTS &&
-      page.screenshot({ path: join(process.env.SCREENSHOTS, `${name}.png`), fullPage: true }),
+      part.screenshot({ path: join(process.env.SCREENSHOTS, `${name}.png`), fullPage: true }),
     /** Checks that the page fits a phone too, and takes its picture at both widths. */
     async fits(name) {
       const before = page.viewportSize();
@@ -50,6 +51,26 @@ export function visitReport(out, options) {
 }
 
 export const PHONE = { viewport: { width: 360, height: 740 }, colorScheme: 'dark' };
+
+/** Presses a download button, and returns what the browser has saved. */
+export async function saved(page, name) {
+  const downloading = page.waitForEvent('download');
+  await page.getByRole('button', { name, exact: true }).click();
+  return readFileSync(await (await downloading).path());
+}
+
+/** The elements whose text is cut off, or reaches past the screen. */
+export function cutOff(locator) {
+  return locator.evaluateAll((elements) =>
+    elements
+      .filter((element) => element.checkVisibility())
+      .filter(
+        (element) =>
+          element.scrollWidth > element.clientWidth + 1 || element.getBoundingClientRect().right > innerWidth,
+      )
+      .map(({ textContent }) => textContent),
+  );
+}
 
 /** Waits until the element's text, with its spaces evened out, matches. */
 export function shows(locator, pattern) {

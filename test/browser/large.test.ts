@@ -23,6 +23,7 @@ async function largeRun() {
   const activity = { connected: false, last_contact: new Date().toISOString(), bytes_sent: 4e9, bytes_received: 4e9 };
   const parties = names.map((name, i) => ({ name, round_seconds: i === 777 ? 90 : 20 + (i % 9), ...activity }));
   amend(site.out, 'status.json', { round: 5000, rounds: 5000, parties, bytes_sent: 4e12, bytes_received: 4e12 });
+  amend(site.out, 'run.json', { delivered: { round: 5000, parties: names } });
   const count = (actual, predicted) =>
     actual === predicted
       ? 80
@@ -54,7 +55,7 @@ test('thousands of rounds, a thousand parties and a hundred classes stay small a
 
   const parties = page.card('Parties');
   await parties.getByRole('button', { name: 'Show the next page' }).click();
-  await shows(parties, /clinic-0010 500 of 5,000.* 11–20 of 1,000/);
+  await shows(parties, /clinic-0010 Has the model 500 of 5,000.* 11–20 of 1,000/);
   await parties.getByLabel('Order').selectOption('time');
   await shows(parties.locator('tbody tr').first(), /clinic-0777.* 1 min 30 s/);
   await parties.getByLabel('Find a party').fill('C-0999');

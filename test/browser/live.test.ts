@@ -1,11 +1,13 @@
 import { readFileSync } from 'node:fs';
+import { request } from 'node:http';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { start } from '../support/command.js';
 import { dashboardOf, TOKEN } from '../support/dashboard.js';
 import { federation, historyOf, ISLANDS, manifestOf, penguins, writeJob } from '../support/federation.js';
+import { serveHttp } from '../support/http.js';
 import { gate, hang, probe, PROBE } from '../support/trainers.js';
-import { PHONE, pixelsOf, shows, visit } from './browser.js';
+import { PHONE, pixelsOf, saved, shows, visit } from './browser.js';
 
 const rowOf = (page, party) => page.card('Parties').getByRole('row', { name: party });
 
@@ -46,10 +48,8 @@ test('a party drops and returns', async () => {
   await shows(page.card('Loss'), `Training ${historyOf(site.out).at(-1).train_loss.toFixed(4)}`);
   expect(await pixelsOf(page.card('Loss'), '--series-2')).toBeGreaterThan(100);
 
-  const downloading = page.waitForEvent('download');
-  await page.getByRole('link', { name: 'Checkpoint of round 8' }).click();
   const stored = readFileSync(join(site.out, manifestOf(site.out).models.last_1.checkpoint));
-  expect(readFileSync(await (await downloading).path()).equals(stored)).toBe(true);
+  expect((await saved(page, 'Checkpoint of round 8')).equals(stored)).toBe(true);
 });
 
 test('the printed link signs in, and leaves the token in no address, referrer or cookie', async () => {
@@ -76,7 +76,7 @@ test('the printed link signs in, and leaves the token in no address, referrer or
   await stranger.getByRole('status').getByText('Completed').waitFor();
 });
 
-test('a page signs in, outlasts a killed server, and keeps the end of the run', async () => {
+test('a page signs in, outlasts a killed server, and keeps the end of the run and its files', async () => {
   const site = federation();
   const job = writeJob(site.folder);
   const serve = async (listen, dashboard) => {
@@ -106,8 +106,42 @@ test('a page signs in, outlasts a killed server, and keeps the end of the run', 
   for (const name of ISLANDS) site.party(name, { server: second.address });
   expect(await second.ended).toMatchObject({ code: 0 });
   await shows(page.locator('main'), /Completed.* 4 of 4 rounds.*The server has closed/);
-  await page.picture('closed');
+  await shows(page.locator('.notices'), `entente dashboard ${site.out} `);
+  await page.fits('closed');
+  const { onnx, round } = manifestOf(site.out).models.best;
+  expect((await saved(page, `ONNX of round ${round}`)).equals(readFileSync(join(site.out, onnx)))).toBe(true);
+  expect((await saved(page, 'Report')).toString()).toBe(readFileSync(join(site.out, 'report.html'), 'utf8'));
 
   await dashboardOf(site.out, { listen: new URL(first.url).host, token: `another-${TOKEN}` });
+  await shows(page.locator('main'), /Completed.*A dashboard with another token/);
+  await page.getByRole('button', { name: 'Sign in' }).click();
   await page.getByLabel('Token').waitFor();
+});
+
+test('behind a proxy a page works under a path, with or without its slash, and keeps its token from its neighbour', async () => {
+  const site = federation();
+  await site.run({ rounds: 1 });
+  const dashboards = { one: await dashboardOf(site.out), two: await dashboardOf(site.out) };
+  const sentToTwo = [];
+  const proxy = await serveHttp((asked, answer) => {
+    const [, name, path] = /^\/fl\/(one|two)(.*)/.exec(asked.url) ?? [];
+    if (!name) return void answer.writeHead(404).end();
+    if (name === 'two') sentToTwo.push(asked.headers.authorization);
+    // As nginx does for `location /fl/one { proxy_pass http://HOST/; }`.
+    const options = { path: `/${path}`, headers: asked.headers };
+    const passed = request(dashboards[name].url, options, (got) =>
+      got.pipe(answer.writeHead(got.statusCode, got.headers)),
+    );
+    passed.on('error', () => answer.destroy()).end();
+  });
+  const page = await visit(`${proxy}/fl/one#token=${dashboards.one.token}`, { also: [`${proxy}/fl/two`] });
+  for (const path of ['/fl/one', '/fl/one/']) {
+    const following = page.waitForResponse(`${proxy}/fl/one/events`);
+    await page.goto(proxy + path);
+    expect((await following).status()).toBe(200);
+    expect(await saved(page, 'Job')).toEqual(readFileSync(join(site.out, 'job.json')));
+  }
+  await page.goto(`${proxy}/fl/two/`);
+  await page.getByLabel('Token').waitFor();
+  expect(new Set(sentToTwo)).toEqual(new Set([undefined]));
 });

@@ -6,7 +6,7 @@ import { Random } from 'entente/core';
 import { defineStrategy } from 'entente/server';
 import { succeed } from '../support/command.js';
 import { MARKUP } from '../support/dashboard.js';
-import { federation, historyOf, ISLAND_FLAGS, ISLANDS, penguins, writeJob } from '../support/federation.js';
+import { federation, historyOf, ISLAND_FLAGS, ISLANDS, manifestOf, penguins, writeJob } from '../support/federation.js';
 import { runAll } from '../support/points.js';
 import { PHONE, pixelsOf, shows, visitReport } from './browser.js';
 
@@ -28,15 +28,23 @@ test("a report shows the run's numbers, to the keyboard too, in both themes and 
   const history = historyOf(out);
   const page = await visitReport(out, { offline: true });
   await page.picture('report');
-  await shows(page.locator('.tiles'), `Accuracy ${history[5].validation.accuracy.toFixed(4)}`);
+  const best = history[manifestOf(out).models.best.round - 1];
+  await shows(page.locator('.tiles'), `Accuracy ${best.validation.accuracy.toFixed(4)}`);
   await shows(page.card('Together and alone'), `dream alone ${/dream alone +\S+ +(\S+)/.exec(stdout)[1]}`);
   await shows(page.card('Layers'), /Linear 3 27/);
   const cells = await page.card('Confusion matrix').locator('tbody td:not(.recall)').allInnerTexts();
   const right = [0, 4, 8].reduce((sum, i) => sum + Number(cells[i]), 0);
-  expect(right / 68).toBeCloseTo(history[5].validation.accuracy, 9);
+  expect(right / 68).toBeCloseTo(best.validation.accuracy, 9);
   const chinstraps = cells.slice(3, 6).reduce((sum, count) => sum + Number(count), 0);
   const recall = Number(((100 * cells[4]) / chinstraps).toFixed(1));
   await shows(page.card('Classes, weakest first'), new RegExp(`F1 Chinstrap ${chinstraps} \\S+ ${recall}% `));
+
+  // It may have been passed on without its folder, so it names the files, and its only links are to its own parts.
+  await shows(page.card('Models and files'), `ONNX ${manifestOf(out).models.best.onnx}`);
+  const targets = await page.locator('a').evaluateAll((links) => links.map((link) => link.getAttribute('href')));
+  expect(targets).toEqual(['#curves', '#quality', '#parties', '#model']);
+  for (const target of targets) expect(await page.locator(target).count()).toBe(1);
+  await shows(page.card('Results by site'), /set party_measures: true .* new --out.* entente approve --state DIR/);
 
   const loss = page.card('Loss');
   await loss.getByRole('radio', { name: 'Linear' }).focus();
@@ -117,6 +125,7 @@ test('a private regression shows its residuals and what it has spent', async () 
   await page.picture('private');
   await shows(page.locator('.tiles'), /Privacy spent ε [\d.≤ ]+/);
   await shows(page.card('Loss'), /withholds the training loss/);
+  await shows(page.card('Results by site'), /Under differential privacy a party's validation measures stay/);
   for (const name of ['Residuals', 'Spread of the residuals'])
     expect(await pixelsOf(page.card(name), '--series-1')).toBeGreaterThan(20);
 });
@@ -131,4 +140,16 @@ test('a failed run says why, and which model it keeps', async () => {
   const page = await visitReport(site.out);
   await page.picture('failed');
   await shows(page.locator('.notices'), `The run failed ${message} The model of round 2 is kept.`);
+});
+
+test('after divergence the page advises what the product accepts', async () => {
+  const site = federation();
+  const job = (lr) => ({ rounds: 6, optimizer: { optimizer: 'SGD', lr }, secure_aggregation: false });
+  await expect(site.run(job(60), { validate })).rejects.toThrow(/diverged/);
+  const page = await visitReport(site.out);
+  await shows(page.locator('.notices'), /lower optimizer.lr.* start it with a new --out\. The model of round \d/);
+  expect(await page.locator('.notices').innerText()).not.toMatch(/same command|min_parties/);
+  await page.fits('diverged');
+  const { last } = await site.run(job(0.1), { validate, out: join(site.folder, 'again') });
+  expect(last.round).toBe(6);
 });

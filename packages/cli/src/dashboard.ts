@@ -29,7 +29,8 @@ export async function whileServing<T>(
       ...options,
       token: await readToken(tokenFile, 'ENTENTE_DASHBOARD_TOKEN'),
     });
-    cleanup.add(() => dashboard.close());
+    // Ctrl-C ends the wait for downloads.
+    cleanup.add(() => untilStopped((signal) => dashboard.close(signal)));
     const [address = '', secret] = dashboard.url.split('#');
     if (secret === undefined || output.isTTY) return await action(dashboard.url, undefined);
     const folder = await mkdtemp(join(tmpdir(), 'entente-')).catch((error: unknown) => {

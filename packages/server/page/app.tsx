@@ -7,10 +7,10 @@ import { CurvePanels } from './panels/curves.js';
 import { DiagnosticPanels } from './panels/diagnostics.js';
 import { DownloadsPanel } from './panels/downloads.js';
 import { Heading } from './panels/heading.js';
-import { MeasuresPanel } from './panels/measures.js';
 import { NetPanel } from './panels/net.js';
 import { Notices } from './panels/notices.js';
 import { Parties } from './panels/parties.js';
+import { ResultsPanel } from './panels/results.js';
 import { SamplesPanel } from './panels/samples.js';
 import { SearchPanels } from './panels/search.js';
 import { Tiles } from './panels/tiles.js';
@@ -18,7 +18,13 @@ import { Empty } from './ui/card.js';
 import { Brand } from './ui/icons.js';
 import type { Run } from './view.js';
 
-const LINK_NAMES = { open: 'Connected', lost: 'Reconnecting', closed: 'Server closed', report: 'Report' };
+const LINK_NAMES = {
+  open: 'Connected',
+  lost: 'Reconnecting',
+  closed: 'Server closed',
+  locked: 'Signed out',
+  report: 'Report',
+};
 
 export function App({ start }: { start: Opened }): VNode {
   const connection = useConnection(start);
@@ -71,32 +77,30 @@ export function App({ start }: { start: Opened }): VNode {
 }
 
 function sectionsOf(connection: Connection, run: Run): (readonly [name: string, content: VNode])[] {
-  const { history, progress, diagnostics, samples, baselines, net, search, searchCurves, downloads } = connection.view;
+  const { view, folder } = connection;
+  const { history, results, progress, diagnostics, samples, baselines, net, search, searchCurves, downloads } = view;
   const diagnosed = diagnostics?.last && diagnostics;
   const evaluates = progress?.rounds === 0;
   const ofWinner = search?.finished && search.winner !== undefined && (
     <p class="caption">The winner, configuration {search.winner}</p>
   );
   const sections = {
-    Search: search && <SearchPanels search={search} curves={searchCurves} run={run} />,
-    Measures: evaluates && <MeasuresPanel curves={history?.curves ?? []} />,
+    Search: search && <SearchPanels search={search} curves={searchCurves} run={run} folder={folder} />,
     Curves: !search && !evaluates && <CurvePanels history={history} run={run} />,
-    Parties: progress && <Parties {...connection} progress={progress} run={run} />,
-    Quality: (diagnosed ?? baselines ?? samples) && (
+    Quality: (results ?? diagnosed ?? baselines ?? samples) && (
       <>
         {ofWinner}
-        {diagnosed && <DiagnosticPanels {...diagnosed} view={connection.view} />}
+        {results && <ResultsPanel results={results} view={view} run={run} />}
+        {diagnosed && <DiagnosticPanels {...diagnosed} view={view} />}
         {baselines && <BaselinesPanel baselines={baselines} />}
         {samples && <SamplesPanel {...samples} />}
       </>
     ),
+    Parties: progress && <Parties {...connection} progress={progress} run={run} />,
     Model: (
       <>
-        {!diagnosed && ofWinner}
         {net && <NetPanel net={net} />}
-        {downloads && (
-          <DownloadsPanel downloads={downloads} searches={search !== null} run={run} link={connection.link} />
-        )}
+        {downloads && <DownloadsPanel downloads={downloads} run={run} connection={connection} />}
       </>
     ),
   };

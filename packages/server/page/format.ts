@@ -25,7 +25,7 @@ export function measure(value: number | null | undefined): string {
 export function tick(value: number): string {
   const size = Math.abs(value);
   const rounded = Number(value.toPrecision(8));
-  if (size < 1e-30) return '0';
+  if (size === 0) return '0';
   if (size < 1e-4 || size >= 1e7) return rounded.toExponential();
   return rounded.toLocaleString('en', { maximumFractionDigits: 12 });
 }
@@ -74,6 +74,12 @@ export function listOf(items: readonly string[], most = 4): string {
   return items.length < 2 ? items.join('') : `${items.slice(0, -1).join(', ')} and ${items.at(-1)!}`;
 }
 
+/** A command as it can be pasted into a shell. */
+export function command(...words: readonly string[]): string {
+  const quoted = words.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`));
+  return ['entente', ...quoted].join(' ');
+}
+
 export function shape(lengths: readonly number[]): string {
   return lengths.join(' × ') || 'scalar';
 }
@@ -115,7 +121,7 @@ export function isShare(name: string): boolean {
   return ['accuracy', 'precision', 'recall', 'f1', 'auc', 'ks', 'iou', 'mean_iou'].includes(name);
 }
 
-/** The measure that people look for first. */
+/** The measure that people look for first. Where one of two classes is rare, accuracy says little. */
 export function headline(names: readonly string[]): string | undefined {
-  return ['iou', 'accuracy', 'auc', 'rmse'].find((name) => names.includes(name)) ?? names[0];
+  return ['iou', 'auc', 'accuracy', 'rmse'].find((name) => names.includes(name)) ?? names[0];
 }

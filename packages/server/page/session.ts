@@ -1,5 +1,9 @@
+/** Behind a proxy the page may be at `/name` as well as at `/name/`, and either way its server is under `/name/`. */
+const BASE = location.origin + location.pathname.replace(/\/?$/, '/');
+
 // The token stays in this tab's storage, which no other port of the host can read, and travels only in a header.
-const KEY = 'token';
+// Dashboards at other paths of one proxy share that storage, and must not be sent each other's tokens.
+const KEY = `token ${BASE}`;
 
 export function keepToken(token: string): void {
   sessionStorage.setItem(KEY, token);
@@ -10,19 +14,24 @@ export function takeTokenFromLink(): boolean {
   const token = /^#token=(\w+)$/.exec(location.hash)?.[1];
   if (token === undefined) return false;
   keepToken(token);
-  history.replaceState(null, '', location.pathname);
+  history.replaceState(null, '', location.origin + location.pathname);
   return true;
 }
 
 export function ask(path: string, signal: AbortSignal | null = null): Promise<Response> {
   const token = sessionStorage.getItem(KEY);
-  return fetch(path, { headers: token === null ? {} : { authorization: `Bearer ${token}` }, signal });
+  return fetch(BASE + path, { headers: token === null ? {} : { authorization: `Bearer ${token}` }, signal });
 }
 
-export async function download(path: string): Promise<void> {
+/** Has the browser save one of the run's files. False if the server does not answer. */
+export async function download(file: string): Promise<boolean> {
+  const path = file.split('/').map(encodeURIComponent).join('/');
   const response = await ask(`passes/${path}`).catch(() => undefined);
-  // The page already tells of a server that is away.
-  if (!response?.ok) return;
-  const href = `files/${path}?pass=${await response.text()}`;
-  Object.assign(document.createElement('a'), { href, download: '' }).click();
+  if (!response?.ok) return false;
+  save(`${BASE}files/${path}?pass=${await response.text()}`, file);
+  return true;
+}
+
+export function save(href: string, file: string): void {
+  Object.assign(document.createElement('a'), { href, download: file.split('/').at(-1) }).click();
 }

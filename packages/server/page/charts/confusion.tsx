@@ -6,8 +6,8 @@ import type { Confusion } from '../view.js';
 import { HeatMap } from './heat-map.js';
 
 const MOST_CLASSES_IN_TABLE = 12;
-/** As many characters as fit across a column on a phone. */
-const SHORT_NAME = 3;
+/** As many characters as fit across a phone's columns, and as many as always fit in one. */
+const ROOM = { all: 36, one: 2 };
 const MISTAKES_LISTED = 10;
 
 /** A cell is shaded by its share of the actual class, so that rare classes show as well as common ones. */
@@ -41,41 +41,60 @@ function Matrix({ classes, counts, totals }: Counts): VNode {
       </td>
     );
   };
-  const names = classes.some((name) => name.length > SHORT_NAME) ? 'wordy' : 'terse';
+  const dense = classes.length > 4;
+  // Where a phone's columns cannot hold the names, letters stand for them, and a key has them in full.
+  const longest = Math.max(...classes.flatMap((name) => (dense ? name : name.split(' '))).map(({ length }) => length));
+  const keyed = longest > Math.max(ROOM.one, ROOM.all / (classes.length + 1));
+  const letter = (i: number): VNode => <b class="letter">{String.fromCharCode(65 + i)}</b>;
+  const heading = (i: number): VNode => (
+    <>
+      <span>{classes[i]}</span>
+      {keyed && letter(i)}
+    </>
+  );
   return (
-    <Scroller label="Counts by actual and predicted class">
-      <table class={classes.length > 4 ? `matrix dense ${names}` : 'matrix'}>
-        <thead>
-          <tr>
-            <td />
-            <th class="axis" colSpan={classes.length} scope="colgroup">
-              Predicted
-            </th>
-            <td class="recall" />
-          </tr>
-          <tr>
-            <th class="axis">Actual</th>
-            {classes.map((name, i) => (
-              <th key={i} scope="col" title={name}>
-                <span>{name}</span>
+    <>
+      <Scroller label="Counts by actual and predicted class">
+        <table class={`matrix${dense ? ' dense' : ''}${keyed ? ' keyed' : ''}`}>
+          <thead>
+            <tr>
+              <td />
+              <th class="axis" colSpan={classes.length} scope="colgroup">
+                Predicted
               </th>
-            ))}
-            <th class="axis recall">Recall</th>
-          </tr>
-        </thead>
-        <tbody>
-          {counts.map((row, actual) => (
-            <tr key={actual}>
-              <th scope="row" title={classes[actual]}>
-                {classes[actual]}
-              </th>
-              {row.map((count, predicted) => cell(count, actual, predicted))}
-              <td class="recall">{percent(row[actual]! / totals[actual]!)}</td>
+              <td class="recall" />
             </tr>
+            <tr>
+              <th class="axis">Actual</th>
+              {classes.map((_, i) => (
+                <th key={i} scope="col">
+                  {heading(i)}
+                </th>
+              ))}
+              <th class="axis recall">Recall</th>
+            </tr>
+          </thead>
+          <tbody>
+            {counts.map((row, actual) => (
+              <tr key={actual}>
+                <th scope="row">{heading(actual)}</th>
+                {row.map((count, predicted) => cell(count, actual, predicted))}
+                <td class="recall">{percent(row[actual]! / totals[actual]!)}</td>
+              </tr>
+            ))}
+          </tbody>
+        </table>
+      </Scroller>
+      {keyed && (
+        <ul class="key">
+          {classes.map((name, i) => (
+            <li key={i}>
+              {letter(i)} <span>{name}</span>
+            </li>
           ))}
-        </tbody>
-      </table>
-    </Scroller>
+        </ul>
+      )}
+    </>
   );
 }
 

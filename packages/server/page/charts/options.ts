@@ -1,8 +1,9 @@
 import type uPlot from 'uplot';
-import { tick } from '../format.js';
+import { labelOf, logRange, logTicks, type Scale } from './scale.js';
 import { themed } from './theme.js';
 
 const FONT_PIXELS = 11;
+const TICK_PIXELS = 30;
 const WHOLE_STEPS = [0, 1, 2, 3, 4, 5, 6, 7].flatMap((power) => [1, 2, 5].map((step) => step * 10 ** power));
 
 export interface Series {
@@ -23,14 +24,13 @@ export interface Look {
   readonly kind: 'rounds' | 'unit' | 'values';
   readonly xLabel?: string;
   readonly yLabel?: string;
-  readonly log?: boolean;
   /** Two series, from 1, between which the area is shaded. */
   readonly band?: [number, number];
   /** The line nearest to the pointer stands out. */
   readonly focuses?: boolean;
 }
 
-export function optionsFor(look: Look): Omit<uPlot.Options, 'width' | 'height'> {
+export function optionsFor(look: Look, scale: Scale): Omit<uPlot.Options, 'width' | 'height'> {
   const { kind, band, focuses = false } = look;
   const colours = new Map(look.series.map(({ colour }) => [colour, ''] as [string, string]));
   for (const name of colours.keys()) colours.set(name, themed(name));
@@ -44,33 +44,40 @@ export function optionsFor(look: Look): Omit<uPlot.Options, 'width' | 'height'> 
       focus: { prox: focuses ? 40 : -1 },
       points: { size: 8, one: focuses },
     },
-    scales: scalesFor(look),
+    scales: scalesFor(look, scale),
     axes: [
       {
-        ...axis(look.xLabel),
+        ...axis(look.xLabel, { log: false, unit: 1 }),
         size: 28,
         space: 64,
         grid: { show: false },
         ...(kind === 'rounds' && { incrs: WHOLE_STEPS }),
       },
-      { ...axis(look.yLabel), size: widthOfTicks, space: 38, gap: 8 },
+      {
+        ...axis(look.yLabel, scale),
+        size: widthOfTicks,
+        space: 38,
+        gap: 8,
+        ...(scale.log && {
+          splits: (plot, _, from, to) => logTicks(from, to, Math.max(5, Math.floor(plot.height / TICK_PIXELS) - 1)),
+        }),
+      },
     ],
     bands: band ? [{ series: band, fill: themed('wash') }] : [],
     series: [{}, ...look.series.map((series) => lineFor(series, colours.get(series.colour)!))],
   };
 }
 
-function scalesFor({ kind, log }: Look): uPlot.Scales {
+function scalesFor({ kind }: Look, { log }: Scale): uPlot.Scales {
   if (kind === 'unit') return { x: { time: false, range: [0, 1] }, y: { range: [0, 1] } };
   const range = (_: uPlot, from: number, to: number): uPlot.Range.MinMax => {
     const room = kind === 'rounds' ? 1 : Math.abs(from) / 10 || 1;
     return from === to ? [from - room, to + room] : [from, to];
   };
-  // eslint-disable-next-line @typescript-eslint/no-unsafe-enum-assignment -- uPlot's enum exists only in its types.
-  return { x: { time: false, range }, y: log ? { distr: 3 } : {} };
+  return { x: { time: false, range }, y: log ? { range: (_, from, to) => logRange(from, to) } : {} };
 }
 
-function axis(label: string | undefined): uPlot.Axis {
+function axis(label: string | undefined, scale: Scale): uPlot.Axis {
   const font = `${FONT_PIXELS}px ${themed('font')}`;
   return {
     ...(label !== undefined && { label, labelFont: font, labelSize: 18 }),
@@ -78,7 +85,7 @@ function axis(label: string | undefined): uPlot.Axis {
     stroke: themed('muted'),
     grid: { stroke: themed('grid'), width: 1 },
     ticks: { show: false },
-    values: (_, ticks: (number | null)[]) => ticks.map((value) => (value === null ? '' : tick(value))),
+    values: (_, ticks: (number | null)[]) => ticks.map((value) => (value === null ? '' : labelOf(value, scale))),
   };
 }
 
@@ -87,18 +94,24 @@ function widthOfTicks(_: uPlot, texts: string[] | null): number {
 }
 
 function lineFor({ name, width = 2, dashed, filled, paths }: Series, colour: string): uPlot.Series {
-  const isLone = (plot: uPlot, index: number): boolean =>
-    Array.from<unknown>(plot.data[index]!).filter((value) => typeof value === 'number').length === 1;
   return {
     label: name,
     stroke: colour,
     width,
-    spanGaps: true,
     // Snapping to pixels would turn a gentle slope into stairs.
     pxAlign: paths ? 1 : 0,
-    points: { show: width > 0 && !paths && isLone, size: 7, fill: colour },
+    points: { show: false, filter: width > 0 && !paths ? lonePoints : null, size: 7, fill: colour },
     ...(dashed && { dash: [5, 5] }),
     ...(filled && { fill: themed('wash') }),
     ...(paths && { paths }),
   };
+}
+
+/** The points that no line reaches. Null is a gap in a line, and undefined a round that only other lines have. */
+function lonePoints(plot: uPlot, series: number): number[] | null {
+  const own = Array.from<unknown>(plot.data[series]!).flatMap((value, index) =>
+    value === undefined ? [] : { index, drawn: value !== null },
+  );
+  const lone = own.filter(({ drawn }, i) => drawn && !own[i - 1]?.drawn && !own[i + 1]?.drawn);
+  return lone.length > 0 ? lone.map(({ index }) => index) : null;
 }

@@ -1,8 +1,10 @@
 import type { VNode } from 'preact';
-import { useEffect, useLayoutEffect, useRef } from 'preact/hooks';
+import { useEffect, useLayoutEffect, useMemo, useRef } from 'preact/hooks';
 import uPlot from 'uplot';
+import { counted } from '../format.js';
 import type { Points } from '../view.js';
 import { optionsFor, type Look } from './options.js';
+import { heightsOf, scaleOf } from './scale.js';
 import { useDark } from './theme.js';
 
 export type Table = uPlot.AlignedData;
@@ -12,19 +14,24 @@ interface PlotProps extends Look {
   readonly label: string;
   /** The x values, then each series'. It is drawn again when this is another object. */
   readonly table: Table;
+  readonly log?: boolean;
   /** The index into the table that the pointer or the keyboard is at. */
   readonly onCursor?: (index: number | undefined) => void;
   /** The index of the series that stands out. */
   readonly onFocus?: (series: number | undefined) => void;
 }
 
-/** Lines that share their x values. A logarithmic axis has no place for what is not above zero. */
-export function tableOf(lines: readonly Points[], log = false): Table {
+/** Lines that share their x values. */
+export function tableOf(lines: readonly Points[]): Table {
   if (lines.length === 0) return [[]];
-  return uPlot.join(lines.map(({ x, y }) => [[...x], y.map((value) => (log && value <= 0 ? null : value))]));
+  return uPlot.join(lines.map(({ x, y }) => [[...x], [...y]]));
 }
 
-export function Plot({ label, table, onCursor, onFocus, ...look }: PlotProps): VNode {
+export function Plot({ label, table: values, log = false, onCursor, onFocus, ...look }: PlotProps): VNode {
+  const { scale, hidden, table } = useMemo(() => {
+    const found = scaleOf(values, log);
+    return { ...found, table: heightsOf(values, found.scale) };
+  }, [values, log]);
   const host = useRef<HTMLDivElement>(null);
   const plot = useRef<uPlot>();
   const latest = useRef({ table, onCursor, onFocus });
@@ -41,7 +48,7 @@ export function Plot({ label, table, onCursor, onFocus, ...look }: PlotProps): V
       setCursor: [({ cursor }) => latest.current.onCursor?.(cursor.idx ?? undefined)],
       setSeries: [(_, series) => latest.current.onFocus?.(series === null ? undefined : series - 1)],
     };
-    const made = new uPlot({ ...optionsFor(look), ...size(), hooks }, table, element);
+    const made = new uPlot({ ...optionsFor(look, scale), ...size(), hooks }, table, element);
     const resizing = new ResizeObserver(() => made.setSize(size()));
     resizing.observe(element);
     plot.current = made;
@@ -49,7 +56,7 @@ export function Plot({ label, table, onCursor, onFocus, ...look }: PlotProps): V
       resizing.disconnect();
       made.destroy();
     };
-  }, [JSON.stringify(look), dark]);
+  }, [JSON.stringify([look, scale]), dark]);
 
   useEffect(() => {
     const drawn = plot.current!;
@@ -63,15 +70,24 @@ export function Plot({ label, table, onCursor, onFocus, ...look }: PlotProps): V
   }, [table]);
 
   return (
-    <div
-      ref={host}
-      class={`plot ${look.kind}`}
-      role="img"
-      aria-label={label}
-      tabIndex={onCursor && 0}
-      onKeyDown={(event) => moveCursor(plot.current!, event)}
-      onBlur={() => plot.current?.setCursor({ left: -10, top: -10 })}
-    />
+    <>
+      <div
+        ref={host}
+        class={`plot ${look.kind}`}
+        role="img"
+        aria-label={label}
+        tabIndex={onCursor && 0}
+        onKeyDown={(event) => moveCursor(plot.current!, event)}
+        onBlur={() => plot.current?.setCursor({ left: -10, top: -10 })}
+      />
+      {hidden > 0 && (
+        <p class="muted">
+          {scale.log
+            ? `The log axis leaves out ${counted(hidden, 'value')} at or below zero.`
+            : 'No value is above zero, so the axis stays linear.'}
+        </p>
+      )}
+    </>
   );
 }
 

@@ -21,9 +21,7 @@ export function ClassesPanel({ confusion, note }: { confusion: Confusion; note: 
         pageSize={PAGE}
         row={({ name, actual, precision, recall, f1 }) => (
           <tr key={name}>
-            <th scope="row" title={name}>
-              {name}
-            </th>
+            <th scope="row">{name}</th>
             <td class="number">{whole(actual)}</td>
             <td class="number">{percent(precision)}</td>
             <td class="number">{percent(recall)}</td>

@@ -57,7 +57,7 @@ export function NoCurve({ run, withheld = false }: { run: Run; withheld?: boolea
 function CurveChart({ curves, log }: { curves: Curves; log: boolean }): VNode {
   const [cursor, setCursor] = useState<number>();
   const { lines } = curves;
-  const table = useMemo(() => tableOf(lines, log), [lines, log]);
+  const table = useMemo(() => tableOf(lines), [lines]);
   const round = table[0][cursor ?? -1];
   const text = (value: number | null | undefined): string =>
     curves.measure === 'epsilon' && typeof value === 'number' ? epsilon(value) : measure(value);

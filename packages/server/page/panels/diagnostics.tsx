@@ -10,8 +10,8 @@ import type { Diagnostics, View } from '../view.js';
 import { ClassesPanel } from './classes.js';
 
 const MODELS = [
-  ['last', 'Last'],
   ['best', 'Best'],
+  ['last', 'Last'],
 ] as const;
 
 /** Beyond this a matrix needs the page's width. */
@@ -20,11 +20,11 @@ const MOST_CLASSES_IN_HALF = 8;
 type Props = NonNullable<View['diagnostics']> & { readonly view: View };
 
 export function DiagnosticPanels({ last, best, view }: Props): VNode | null {
-  const [model, choose] = useState<'last' | 'best'>('last');
+  const [model, choose] = useState<'last' | 'best'>('best');
   const shown = (model === 'best' ? best : undefined) ?? last;
   if (!shown) return null;
   const { confusion, roc, residuals } = shown;
-  const note = noteOn(shown);
+  const note = noteOn(shown, shown.round === best?.round);
   const running = view.run?.status === 'running';
   // While the run goes on the choice stays, or it would come and go with every new best.
   const controls = best && (running || best.round !== last?.round) && (
@@ -59,7 +59,8 @@ export function DiagnosticPanels({ last, best, view }: Props): VNode | null {
 }
 
 /** From the history, since the drawn curve is thinned and its area is not exact. */
-function aucOf({ round }: Diagnostics, { history, search, searchCurves }: View): number | undefined {
+function aucOf({ round }: Diagnostics, { results, history, search, searchCurves }: View): number | undefined {
+  if (round === results?.round) return results.validation?.auc;
   const line = search
     ? searchCurves
         ?.find(({ measure, source }) => measure === 'auc' && source === 'validation')
@@ -69,12 +70,12 @@ function aucOf({ round }: Diagnostics, { history, search, searchCurves }: View):
 }
 
 /** A row gives several predictions where each pixel has one, or the label is several numbers. */
-function noteOn({ round, rows, source, confusion, residuals }: Diagnostics): string {
+function noteOn({ round, rows, source, confusion, residuals }: Diagnostics, isBest: boolean): string {
   const counts = confusion?.counts.flat() ?? residuals?.histogram.map(({ count }) => count) ?? [];
   const mixed = confusion?.mixed ?? 0;
   const predictions = counts.reduce((sum, count) => sum + count, mixed);
   const several = predictions > rows ? `${whole(predictions)} predictions ` : '';
   const whose = source === 'server' ? "the server's" : "the parties'";
   const lacking = mixed > 0 ? `, less ${whole(mixed)} that are grouped to hide rare predictions` : '';
-  return `Round ${whole(round)}, ${several}on ${whose} ${counted(rows, 'validation row')}${lacking}`;
+  return `${round === 0 ? 'The given model' : `Round ${whole(round)}${isBest ? ', the best' : ''}`}, ${several}on ${whose} ${counted(rows, 'validation row')}${lacking}`;
 }

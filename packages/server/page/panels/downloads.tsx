@@ -1,13 +1,15 @@
 import type { VNode } from 'preact';
-import type { Link } from '../connection.js';
+import { useState } from 'preact/hooks';
+import type { Connection } from '../connection.js';
 import { bytes, measure, measureName, whole } from '../format.js';
-import { download } from '../session.js';
+import { download, save } from '../session.js';
 import { Card, Empty } from '../ui/card.js';
 import { Icon } from '../ui/icons.js';
 import { usePages } from '../ui/pages.js';
 import type { Download, Downloads, Run } from '../view.js';
 
-const PAGE = 7;
+/** Paths take more room than buttons. */
+const PAGE = { buttons: 7, paths: 2 };
 const TAG_NAMES = new Map([
   ['best', 'Best'],
   ['last', 'Last'],
@@ -16,26 +18,34 @@ const TAG_NAMES = new Map([
 
 interface Props {
   readonly downloads: Downloads;
-  readonly searches: boolean;
   readonly run: Run;
-  readonly link: Link;
+  readonly connection: Connection;
 }
 
-export function DownloadsPanel({ downloads, searches, run, link }: Props): VNode {
-  const { shown, pager } = usePages(downloads.models, PAGE);
+export function DownloadsPanel({ downloads, run, connection }: Props): VNode {
+  const { link, folder, view, kept } = connection;
+  const { shown, pager } = usePages(downloads.models, link === 'open' || kept.size > 0 ? PAGE.buttons : PAGE.paths);
   const links = (files: readonly Download[], of = ''): VNode => (
     <span class="files">
       {files.map((file) => (
-        <FileLink key={file.label} file={file} of={of} link={link} />
+        <File key={file.label} file={file} of={of} connection={connection} />
       ))}
     </span>
   );
+  const note =
+    link === 'report' ? (
+      'These files are in the run folder, and not in this report.'
+    ) : (
+      <>
+        In <code>{folder}</code> on the server
+      </>
+    );
   return (
-    <Card title="Checkpoints" note={link === 'report' && 'These links work while this file lies in its run folder.'}>
+    <Card title="Models and files" note={link !== 'open' && note}>
       {shown.length === 0 && (
         <Empty icon="download" title="No model">
           {run.status === 'running' &&
-            (searches ? "The winner's are listed once the search ends." : 'Each finished round saves one.')}
+            (view.search ? "The winner's are listed once the search ends." : 'Each finished round saves one.')}
         </Empty>
       )}
       <ul class="models">
@@ -64,24 +74,28 @@ export function DownloadsPanel({ downloads, searches, run, link }: Props): VNode
   );
 }
 
-function FileLink({ file, of, link }: { file: Download; of: string; link: Link }): VNode {
-  const path = file.path.split('/').map(encodeURIComponent).join('/');
-  const places = { open: `files/${path}`, report: `./${path}`, lost: undefined, closed: undefined };
+/** A button where there is something behind it, and otherwise the file's place. A report cannot tell what lies beside it. */
+function File({ file, of, connection }: { file: Download; of: string; connection: Connection }): VNode {
+  const [failed, setFailed] = useState(false);
+  const kept = connection.kept.get(file.path);
+  if (kept === undefined && connection.link !== 'open') {
+    return (
+      <span class="path">
+        <span class="muted">{file.label}</span> <code>{file.path}</code>
+      </span>
+    );
+  }
   return (
-    <a
-      class="button"
-      href={places[link]}
-      download
-      onClick={(event) => {
-        if (link !== 'open') return;
-        event.preventDefault();
-        void download(path);
-      }}
+    <button
+      onClick={() =>
+        kept === undefined ? void download(file.path).then((began) => setFailed(!began)) : save(kept, file.path)
+      }
       title={`${file.path}, ${bytes(file.bytes)}`}
       aria-label={file.label + of}
     >
       <Icon name="download" />
       {file.label}
-    </a>
+      {failed && kept === undefined && <span class="fault">failed, try again</span>}
+    </button>
   );
 }

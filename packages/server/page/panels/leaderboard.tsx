@@ -21,6 +21,10 @@ export function colourOf({ id, rank = Infinity }: Configuration, picked: number 
   return id === picked ? 'text' : rank <= COLOURED ? `series-${rank}` : 'faint';
 }
 
+export function settingsText({ settings }: Search, { values }: Configuration): string {
+  return settings.flatMap((name, i) => (values[i] ? `${name} ${values[i]}` : [])).join(', ');
+}
+
 interface Props {
   readonly search: Search;
   readonly run: Run;
@@ -30,11 +34,16 @@ interface Props {
 
 export function Leaderboard({ search, run, picked, onPick }: Props): VNode {
   const uneven = !search.finished || search.configurations.some(({ status }) => status === 'dropped');
+  const note = [
+    search.settings.length > 0 && 'Only the settings that differ are shown.',
+    search.configurations.some(({ values }) => values.includes('')) && 'A dash is the default, or does not apply.',
+    uneven && 'Those that have come furthest rank first.',
+  ];
   return (
-    <Card title="Leaderboard" note={uneven && 'Those that have come furthest rank first.'} wide>
+    <Card title="Leaderboard" note={note.filter(Boolean).join(' ')} wide>
       <PagedTable
         label="The configurations, best first"
-        class="leaderboard"
+        class="leaderboard stacked"
         columns={[
           { number: 'Rank' },
           'Config',
@@ -47,7 +56,9 @@ export function Leaderboard({ search, run, picked, onPick }: Props): VNode {
         pageSize={PAGE}
         row={(entry) => (
           <tr key={entry.id} class={entry.id === search.winner ? 'winner' : undefined}>
-            <td class="number">{entry.rank ?? NONE}</td>
+            <td class="number" data-label="Rank">
+              {entry.rank ?? NONE}
+            </td>
             <th scope="row">
               <button
                 title="Show its curve"
@@ -57,15 +68,19 @@ export function Leaderboard({ search, run, picked, onPick }: Props): VNode {
                 <Swatch colour={colourOf(entry, picked)} />#{entry.id}
               </button>
             </th>
-            <td class="number score">{measure(entry.score)}</td>
+            <td class="number score" data-label={measureName(search.measure)}>
+              {measure(entry.score)}
+            </td>
             {entry.values.map((value, i) => (
-              <td key={i} class="setting" title={value}>
+              <td key={i} class={value ? 'setting' : 'setting none'} data-label={search.settings[i]}>
                 {value || NONE}
               </td>
             ))}
-            <td class="number">{whole(entry.rounds)}</td>
+            <td class="number rounds" data-label="Rounds">
+              {whole(entry.rounds)}
+            </td>
             <td class="state">
-              <State entry={entry} running={run.status === 'running'} />
+              <State entry={entry} search={search} running={run.status === 'running'} />
             </td>
           </tr>
         )}
@@ -74,7 +89,8 @@ export function Leaderboard({ search, run, picked, onPick }: Props): VNode {
   );
 }
 
-function State({ entry: { status, party, reason }, running }: { entry: Configuration; running: boolean }): VNode {
+function State({ entry, search, running }: { entry: Configuration; search: Search; running: boolean }): VNode {
+  const { status, party, reason } = entry;
   if (!running && (status === 'running' || status === 'waiting')) return <Badge tone="warning">Unfinished</Badge>;
   return (
     <>
@@ -84,7 +100,17 @@ function State({ entry: { status, party, reason }, running }: { entry: Configura
           {status === 'running' ? 'at' : 'for'} {party}
         </span>
       )}
-      {status === 'failed' && <p class="reason muted">{reason}</p>}
+      {reason && party === undefined && (
+        <p class="reason muted">
+          {reason} {comparison(entry, search)}
+        </p>
+      )}
     </>
   );
+}
+
+function comparison({ cutoff, score }: Configuration, { direction, measure: name }: Search): string {
+  if (cutoff === undefined || score === undefined) return '';
+  const tie = measure(cutoff) === measure(score) ? ' A tie goes to the lower number.' : '';
+  return `${measureName(name)} ${measure(score)}, where those that went on had ${measure(cutoff)} or ${direction}.${tie}`;
 }

@@ -62,7 +62,7 @@ export function Parties({ progress, run, view, now }: Connection & { progress: P
             <th class="state">State</th>
             {turnout && <th class="rounds">Rounds counted</th>}
             <th>Round time</th>
-            <th>Last contact</th>
+            <th class="contact">Last contact</th>
             <th class="number">Sent to it</th>
             <th class="number">Received</th>
           </tr>

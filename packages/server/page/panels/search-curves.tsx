@@ -8,7 +8,7 @@ import { Choice } from '../ui/choice.js';
 import { Swatch } from '../ui/marks.js';
 import type { Run, Search, SearchCurves } from '../view.js';
 import { NoCurve } from './curves.js';
-import { colourOf } from './leaderboard.js';
+import { colourOf, settingsText } from './leaderboard.js';
 
 interface Props {
   readonly search: Search;
@@ -59,8 +59,8 @@ function AllCurves({ search, curves, log, picked }: AllProps): VNode {
       .reverse()
       .sort((a, b) => Number(a.id === picked) - Number(b.id === picked));
     const ordered = entries.map(({ id }) => lines.get(id)!);
-    return { drawn: entries, table: tableOf(ordered, log) };
-  }, [search, curves, log, picked]);
+    return { drawn: entries, table: tableOf(ordered) };
+  }, [search, curves, picked]);
   const series = drawn.map((entry) => {
     const colour = colourOf(entry, picked);
     return { name: `#${entry.id}`, colour, width: entry.id === picked ? 3 : colour === 'faint' ? 1 : 2 };
@@ -85,7 +85,7 @@ function AllCurves({ search, curves, log, picked }: AllProps): VNode {
             {round !== undefined && <b>{measure(table[drawn.indexOf(entry) + 1]![cursor!])}</b>}
           </span>
         ))}
-        {pointed && <span>{search.settings.map((name, i) => `${name} ${pointed.values[i]!}`).join(', ')}</span>}
+        {pointed && <span>{settingsText(search, pointed)}</span>}
         {round !== undefined && <span class="at">Round {whole(round)}</span>}
       </p>
     </>

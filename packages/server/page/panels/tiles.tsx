@@ -2,6 +2,7 @@ import type { ComponentChildren, VNode } from 'preact';
 import type { Connection } from '../connection.js';
 import {
   bytes,
+  counted,
   epsilon,
   headline,
   measure,
@@ -12,14 +13,14 @@ import {
   whole,
 } from '../format.js';
 import { Meter } from '../ui/marks.js';
-import type { Curves, Party, Privacy, Progress, Run, Search } from '../view.js';
+import type { Best, Party, Privacy, Progress, Run, Search, Source, View } from '../view.js';
 
 /** The few numbers that say how a run is doing. */
 export function Tiles({ view, run }: Connection & { run: Run }): VNode {
   const { history, progress, search } = view;
   return (
     <dl class="tiles">
-      {search ? <SearchTiles search={search} /> : <MeasureTiles curves={history?.curves ?? []} run={run} />}
+      {search ? <SearchTiles search={search} /> : <MeasureTiles view={view} run={run} />}
       {progress && <PartiesTile progress={progress} running={run.status === 'running'} />}
       {progress && (
         <Tile name="Data moved" value={bytes(progress.bytes_sent + progress.bytes_received)}>
@@ -41,31 +42,36 @@ function Tile({ name, value, children }: { name: string; value: string; children
   );
 }
 
-function MeasureTiles({ curves, run: { best } }: { curves: readonly Curves[]; run: Run }): VNode {
-  const validated = curves.filter(({ lines }) => lines.some(({ source }) => source === 'validation'));
-  const first = headline(validated.map((curve) => curve.measure).filter((name) => name !== 'loss'));
-  const latest = (name: string): VNode => {
-    const lines = curves.find((curve) => curve.measure === name)?.lines ?? [];
-    const line = lines.find(({ source }) => source === 'validation') ?? lines[0];
-    return (
-      <Tile name={measureName(name)} value={measure(line?.y.at(-1))}>
-        {line ? `${SOURCE_NAMES[line.source]}, round ${whole(line.x.at(-1)!)}` : 'Not measured'}
-      </Tile>
-    );
-  };
+/** The figures of the model that the run delivers. */
+function MeasureTiles({ view, run: { best, status } }: { view: View; run: Run }): VNode {
+  const { results, progress } = view;
+  const { validation = {}, trainLoss } = results ?? {};
+  const first = headline(Object.keys(validation).filter((name) => name !== 'loss' && name !== 'rows'));
+  const evaluates = progress?.rounds === 0;
+  const when = evaluates || !results ? '' : `, ${results.choice} round${status === 'running' ? ' so far' : ''}`;
+  const figure = (name: string, value: number | undefined, source: Source): VNode => (
+    <Tile name={measureName(name)} value={measure(value)}>
+      {value === undefined ? 'Not measured' : SOURCE_NAMES[source] + when}
+    </Tile>
+  );
   return (
     <>
-      {first !== undefined && latest(first)}
-      {latest('loss')}
-      <Tile name="Best round" value={best ? whole(best.round) : NONE}>
-        {!best
-          ? 'No model'
-          : best.score === null
-            ? 'The newest'
-            : `${measureName(best.measure)} ${measure(best.score)}`}
-      </Tile>
+      {first !== undefined && figure(first, validation[first], 'validation')}
+      {validation.loss === undefined
+        ? figure('loss', trainLoss, 'training')
+        : figure('loss', validation.loss, 'validation')}
+      {!evaluates && (
+        <Tile name="Best round" value={best ? whole(best.round) : NONE}>
+          {best ? whyBest(best) : 'No model'}
+        </Tile>
+      )}
     </>
   );
+}
+
+function whyBest({ score, measure: name, direction }: Best): string {
+  if (score === null) return 'The newest';
+  return `${measureName(name)} ${measure(score)}, the ${direction === 'lower' ? 'lowest' : 'highest'}`;
 }
 
 function SearchTiles({ search }: { search: Search }): VNode {
@@ -78,7 +84,7 @@ function SearchTiles({ search }: { search: Search }): VNode {
   return (
     <>
       <Tile name={finished ? 'Winner' : 'In the lead'} value={leader ? `#${leader.id}` : NONE}>
-        {leader ? `After round ${whole(leader.rounds)}` : 'None has a score'}
+        {leader ? `Trained for ${counted(leader.rounds, 'round')}` : 'None has a score'}
       </Tile>
       <Tile name={measureName(search.measure)} value={measure(leader?.score)}>
         {search.direction === 'lower' ? 'Lower' : 'Higher'} is better
@@ -121,7 +127,8 @@ function PartiesTile({
 function absence(missing: readonly Party[], running: boolean): string {
   const kinds = new Set(missing.map(({ obstacle }) => obstacle?.kind));
   const [kind] = kinds;
-  if (kinds.size === 1 && kind) return OBSTACLE_NAMES[kind].toLowerCase();
+  if (kinds.size === 1 && kind)
+    return kind === 'refused' ? 'refused by the server' : OBSTACLE_NAMES[kind].toLowerCase();
   if (running) return kinds.size === 1 && !kind ? 'not connected' : 'not taking part';
   return missing.some(({ joined }) => joined) ? 'not taking part' : 'never joined';
 }

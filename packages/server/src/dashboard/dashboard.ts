@@ -3,7 +3,7 @@ import { createServer, type IncomingMessage } from 'node:http';
 import type { AddressInfo, Socket } from 'node:net';
 import { z } from 'zod';
 import { createLogger, formatAddress, isLoopback, isWildcard, listenError, messageOf, parseAddress } from '#core';
-import { checkOptions, OPTIONAL, systemCode, type Logger } from '#core';
+import { checkOptions, counted, OPTIONAL, systemCode, type Logger } from '#core';
 import { BoundedSockets } from '../listener/sockets.js';
 import { Access } from './access.js';
 import { Feed } from './feed.js';
@@ -14,8 +14,8 @@ import { RunReader } from './run-reader.js';
 const DEFAULT_PORT = 7480;
 /** Of strangers, and again of those who have signed in. The parties need descriptors too. */
 const MOST_CONNECTIONS = 128;
-/** How long a page gets to take its last update, or a download to end. */
-const CLOSING_MS = 2000;
+/** How long a closing dashboard bears with a connection that does not move: a page's, and a download's. */
+const STALL_MS = { page: 2000, download: 30_000 };
 
 /** What `serveDashboard` shows, and where. */
 export interface DashboardOptions {
@@ -35,8 +35,8 @@ export interface Dashboard {
   readonly url: string;
   /** What a program sends as `Authorization: Bearer TOKEN`. */
   readonly token: string;
-  /** Sends open pages the last state of the run, and stops serving. */
-  close(): Promise<void>;
+  /** Sends open pages the last state of the run, and stops serving. Downloads under way finish, unless `signal` aborts. */
+  close(signal?: AbortSignal): Promise<void>;
 }
 
 /** Serves a live page about a run folder. It only reads the folder, and needs none of the job's plugins. */
@@ -52,7 +52,9 @@ export async function serveDashboard(options: DashboardOptions): Promise<Dashboa
     strangers.release(socket);
     visitors.add(socket);
   };
-  const site = { folder, access, feed, onAdmitted, page: await loadPage() };
+  const downloads = new WeakSet<Socket>();
+  const onDownload = ({ socket }: IncomingMessage): void => void downloads.add(socket);
+  const site = { folder, access, feed, onAdmitted, onDownload, page: await loadPage() };
   const server = createServer((request, response) => {
     route(site, request, response).catch((error: unknown) => {
       log.debug(`The dashboard could not answer: ${messageOf(error)}`);
@@ -79,13 +81,21 @@ export async function serveDashboard(options: DashboardOptions): Promise<Dashboa
       'The dashboard speaks plain HTTP. Unless you trust the network, put a TLS proxy or an SSH tunnel before it.',
     );
   }
-  const close = async (): Promise<void> => {
-    await feed.close();
+  const close = async (signal?: AbortSignal): Promise<void> => {
+    const told = feed.close();
+    // Before the last updates are written: it takes a connection whose answer has ended for idle, sent or not.
     const closed = new Promise((resolve) => server.close(resolve));
+    await told;
     for (const socket of strangers) socket.destroy();
-    const impatience = setTimeout(() => server.closeAllConnections(), CLOSING_MS);
+    for (const socket of visitors) socket.setTimeout(downloads.has(socket) ? STALL_MS.download : STALL_MS.page);
+    const count = [...visitors].filter((socket) => downloads.has(socket)).length;
+    if (count > 0)
+      log.info(`The dashboard waits for ${counted(count, 'download')} to finish.`, { event: 'downloading' });
+    const cutOff = (): void => server.closeAllConnections();
+    if (signal?.aborted) cutOff();
+    signal?.addEventListener('abort', cutOff);
     await closed;
-    clearTimeout(impatience);
+    signal?.removeEventListener('abort', cutOff);
   };
   return { url, token: access.token, close };
 }

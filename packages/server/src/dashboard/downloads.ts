@@ -1,7 +1,11 @@
+import { readFile } from 'node:fs/promises';
 import { fileInside } from '../folder/inside.js';
 import type { Manifest, ModelEntry } from '../folder/manifest.js';
 import { LEADERBOARD_CSV, WINNER_JOB } from '../folder/search-file.js';
 import type { Download, Downloads } from './view.js';
+
+/** The most that a closing dashboard leaves with an open page. */
+const PARTING_BYTES = 16_000_000;
 
 type Named = readonly (readonly [label: string, path: string | null | undefined])[];
 
@@ -48,4 +52,21 @@ export function downloadsOf(folder: string, manifest: Manifest): Downloads {
     models.set(entry.checkpoint, { tags, round, score, files: present(filesOfModel(entry)), note });
   }
   return { models: [...models.values()], others: present(filesOfRun(manifest)) };
+}
+
+/** What a page keeps when its server goes, by path and in base64: the best model and the run's own files first. */
+export async function partingFiles(folder: string, { models, others }: Downloads): Promise<Record<string, string>> {
+  const filesOf = (best: boolean): Download[] =>
+    models.filter(({ tags }) => tags.includes('best') === best).flatMap(({ files }) => files);
+  const kept = new Map<string, string>();
+  let room = PARTING_BYTES;
+  for (const { path } of [...filesOf(true), ...others, ...filesOf(false)]) {
+    const file = fileInside(folder, path);
+    // One that was pruned meanwhile is left out, like one that is too large.
+    const content = file && file.bytes <= room ? await readFile(file.real).catch(() => undefined) : undefined;
+    if (!content) continue;
+    room -= content.length;
+    kept.set(path, content.toString('base64'));
+  }
+  return Object.fromEntries(kept);
 }

@@ -1,4 +1,5 @@
 import type { ServerResponse } from 'node:http';
+import { partingFiles } from './downloads.js';
 import type { RunReader } from './run-reader.js';
 import type { View } from './view.js';
 
@@ -47,12 +48,15 @@ export class Feed {
     setTimeout(() => void this.#refresh(), REFRESH_MS).unref();
   }
 
-  /** Tells every page how things stand in the end. */
+  /** Tells every page how things stand in the end, and leaves it the files that are small enough. */
   async close(): Promise<void> {
     if (this.#viewers.size === 0) return;
     const view = await this.current();
+    const files = Buffer.from(
+      JSON.stringify(view.downloads ? await partingFiles(this.reader.folder, view.downloads) : {}),
+    );
     for (const viewer of this.#viewers) {
-      this.#tell(viewer, view, true);
+      this.#tell(viewer, view, files);
       viewer.response.end();
     }
     this.#viewers.clear();
@@ -71,7 +75,9 @@ export class Feed {
     setTimeout(() => void this.#refresh(), pause).unref();
   }
 
-  #tell(viewer: Viewer, view: View, last = false): void {
+  /** Only the last update has `files`. All pages share that one buffer. */
+  #tell(viewer: Viewer, view: View, files?: Buffer): void {
+    const last = files !== undefined;
     const { response, has } = viewer;
     const changed = Object.entries(view).flatMap(([name, part]: [string, View[keyof View]]) => {
       const text = this.#textOf(part);
@@ -82,7 +88,9 @@ export class Feed {
     const due = last || changed.length > 0 || performance.now() - viewer.toldAt >= HEARTBEAT_MS;
     if (!due || response.writableEnded) return;
     viewer.toldAt = performance.now();
-    response.write(`data: {"changed":{${changed.join(',')}},"now":${Date.now()},"last":${String(last)}}\n\n`);
+    response.write(`data: {"changed":{${changed.join(',')}},"now":${Date.now()},"last":${String(last)}`);
+    if (files) for (const part of [',"files":', files]) response.write(part);
+    response.write('}\n\n');
   }
 
   #textOf(part: object | null): string {

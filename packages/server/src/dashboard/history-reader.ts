@@ -1,5 +1,6 @@
 import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
+import { text } from 'node:stream/consumers';
 import { EntenteError, fileError, systemCode } from '#core';
 import { roundRecord, type RoundRecord } from '../folder/history.js';
 import { thinned } from './series.js';
@@ -40,6 +41,11 @@ class Digest {
     this.round = round;
   }
 
+  valuesUpTo(round: number, measure: string, source: Source): number[] {
+    const line = this.#lines.get(measure)?.get(source);
+    return line?.y.filter((_, i) => line.x[i]! <= round) ?? [];
+  }
+
   get lineCount(): number {
     return [...this.#lines.values()].reduce((count, lines) => count + lines.size, 0);
   }
@@ -64,8 +70,11 @@ export class HistoryReader {
   version = 0;
   #file = '';
   #offset = 0;
+  /** Where each round's line lies. With many parties the lines are too large to keep. */
+  readonly #places = new Map<number, { start: number; end: number }>();
+  #recalled: RoundRecord | undefined;
 
-  constructor(private readonly path: string) {}
+  constructor(readonly path: string) {}
 
   async catchUp(): Promise<void> {
     try {
@@ -80,7 +89,17 @@ export class HistoryReader {
     }
   }
 
+  /** One of the lines read so far. It is the same object for as long as the same round is asked for. */
+  async recordOf(round: number): Promise<RoundRecord | undefined> {
+    const place = this.#places.get(round);
+    if (!place) return undefined;
+    if (this.#recalled?.round !== round) this.#recalled = this.#parse(await text(createReadStream(this.path, place)));
+    return this.#recalled;
+  }
+
   #startOver(file: string): void {
+    this.#places.clear();
+    this.#recalled = undefined;
     [this.digest, this.#file, this.#offset] = [new Digest(), file, 0];
     this.version++;
   }
@@ -92,7 +111,10 @@ export class HistoryReader {
       rest = Buffer.concat([rest, chunk as Buffer]);
       for (let end = rest.indexOf(NEWLINE); end >= 0; end = rest.indexOf(NEWLINE)) {
         const line = rest.toString('utf8', 0, end).trim();
-        if (line !== '') this.digest.add(this.#parse(line));
+        if (line !== '') {
+          this.digest.add(this.#parse(line));
+          this.#places.set(this.digest.round, { start: this.#offset, end: this.#offset + end });
+        }
         this.version++;
         this.#offset += end + 1;
         rest = rest.subarray(end + 1);

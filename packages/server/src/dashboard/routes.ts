@@ -9,6 +9,7 @@ import type { Feed } from './feed.js';
 import type { Page } from './html.js';
 import type { Start } from './view.js';
 
+const PAGES = ['/', '/view', '/events'];
 const FILES = '/files/';
 const PASSES = '/passes/';
 
@@ -27,18 +28,23 @@ export interface Site {
   readonly feed: Feed;
   /** The request has shown the token, or a pass. */
   readonly onAdmitted: (request: IncomingMessage) => void;
+  /** A file is about to be sent, on a connection that ends with it. */
+  readonly onDownload: (request: IncomingMessage) => void;
 }
 
 export async function route(site: Site, request: IncomingMessage, response: ServerResponse): Promise<void> {
-  const { access, feed } = site;
-  const [path = '', query] = (request.url ?? '').split('?');
+  const { access, feed, folder } = site;
+  // A proxy that takes /name off /name/view, and puts its own slash in front, sends two.
+  const [path = '', query] = (request.url ?? '').replace(/^\/+/, '/').split('?');
   const file = path.startsWith(FILES) ? decoded(path.slice(FILES.length)) : undefined;
   const pass = new URLSearchParams(query).get('pass') ?? '';
   const admitted = access.knows(request) || (file !== undefined && access.honours(pass, file));
   if (admitted) site.onAdmitted(request);
-  const live = async (): Promise<Start> => ({ mode: 'live', view: await feed.current(), now: Date.now() });
+  const live = async (): Promise<Start> => ({ mode: 'live', view: await feed.current(), now: Date.now(), folder });
   response.setHeaders(HEADERS);
   if (request.method !== 'GET') refuse(response.setHeader('allow', 'GET'), 405, 'This takes only GET.');
+  else if (!PAGES.includes(path) && file === undefined && !path.startsWith(PASSES))
+    refuse(response, 404, 'There is no such page. A proxy must take its own path off before it passes a request on.');
   else if (!admitted) {
     response.setHeader('www-authenticate', 'Bearer');
     if (path === '/') show(site, response, { mode: 'sign-in' });
@@ -46,9 +52,11 @@ export async function route(site: Site, request: IncomingMessage, response: Serv
   } else if (path === '/') show(site, response, await live());
   else if (path === '/view') send(response, 'application/json', JSON.stringify(await live()));
   else if (path === '/events') await feed.subscribe(response);
-  else if (path.startsWith(PASSES)) send(response, 'text/plain', access.passFor(decoded(path.slice(PASSES.length))));
-  else if (file !== undefined) await download(site.folder, file, response);
-  else refuse(response, 404, 'There is no such page.');
+  else if (file === undefined) send(response, 'text/plain', access.passFor(decoded(path.slice(PASSES.length))));
+  else {
+    site.onDownload(request);
+    await download(folder, file, response.setHeader('connection', 'close'));
+  }
 }
 
 export function refuse(response: ServerResponse, status: number, reason: string): void {

@@ -1,6 +1,7 @@
 import { join } from 'node:path';
-import { configurationFolder, isLocked, LEADERBOARD_FILE, messageOf } from '#core';
+import { configurationFolder, defaultModelOf, isLocked, LEADERBOARD_FILE, leaderboardFile, messageOf } from '#core';
 import { DIAGNOSTICS_FILE, diagnosticsFile } from '../folder/diagnostics.js';
+import type { RoundRecord } from '../folder/history.js';
 import { MANIFEST_FILE, manifestFile, RUN_FILES, type Manifest } from '../folder/manifest.js';
 import { NET_FILE, netFile } from '../folder/net-file.js';
 import { RUN_FILE, runFile } from '../folder/run-file.js';
@@ -8,11 +9,12 @@ import { SAMPLES_FILE, samplesFile } from '../folder/samples-file.js';
 import { STATUS_FILE, statusFile, withoutModel, type ServerStatus } from '../status.js';
 import { BASELINES_FILE, baselinesFile } from './baselines-file.js';
 import { cached } from './cached-file.js';
+import { readDifferences } from './differences.js';
 import { downloadsOf } from './downloads.js';
 import { HistoryReader } from './history-reader.js';
-import { readSearch, SearchCurvesReader } from './search-reader.js';
-import { readTraits } from './traits.js';
-import type { History, Progress, Run, View } from './view.js';
+import { SearchReader } from './search-reader.js';
+import { NO_TRAITS, readTraits, type Traits } from './traits.js';
+import type { History, Progress, Results, Run, View } from './view.js';
 
 /** What a server that is ending its run knows better than its files do. */
 export interface Known {
@@ -31,15 +33,17 @@ export class RunReader {
     net: cached(netFile),
     diagnostics: cached(diagnosticsFile),
     samples: cached(samplesFile),
-    search: cached({ read: readSearch }),
+    leaderboard: cached(leaderboardFile),
+    differences: cached({ read: readDifferences }),
   };
   readonly #history: HistoryReader;
-  readonly #searchCurves: SearchCurvesReader;
+  readonly #search: SearchReader;
+  #winnersHistory: HistoryReader | undefined;
   #historyView: { version: number; view: History | null } = { version: 0, view: null };
 
-  constructor(private readonly folder: string) {
+  constructor(readonly folder: string) {
     this.#history = new HistoryReader(join(folder, RUN_FILES.history));
-    this.#searchCurves = new SearchCurvesReader(folder);
+    this.#search = new SearchReader(folder);
   }
 
   /** One call at a time. A file that cannot be read becomes one of the view's problems. */
@@ -64,8 +68,11 @@ export class RunReader {
     const manifest = known.manifest ?? (await stored(files.manifest, MANIFEST_FILE));
     const alive = wasAlive !== false || (await tried(() => isLocked(folder))) !== false;
     const status = known.status ?? (await stored(files.status, STATUS_FILE));
-    const traits = (await stored(files.traits, RUN_FILES.config)) ?? [];
-    const search = await stored(files.search, LEADERBOARD_FILE);
+    const traits = (await stored(files.traits, RUN_FILES.config)) ?? NO_TRAITS;
+    const leaderboard = await stored(files.leaderboard, LEADERBOARD_FILE);
+    const { search, searchCurves } = leaderboard
+      ? await this.#search.read(leaderboard, await stored(files.differences, RUN_FILES.config), tried)
+      : { search: null, searchCurves: null };
     const model = search?.finished && search.winner !== undefined ? configurationFolder(search.winner) : '.';
     await tried(() => this.#history.catchUp());
     const samples = await stored(files.samples, model, SAMPLES_FILE);
@@ -74,15 +81,29 @@ export class RunReader {
       run: manifest && runOf(manifest, alive, traits),
       progress: status && { ...progressOf(status), withoutModel: lacking },
       history: this.#historyNow(),
+      results: manifest && (await tried(() => this.#results(model, manifest))),
       diagnostics: await stored(files.diagnostics, model, DIAGNOSTICS_FILE),
       samples: samples?.chosen ? samples : null,
       baselines: await stored(files.baselines, BASELINES_FILE),
       net: await stored(files.net, model, NET_FILE),
       search,
-      searchCurves: search && (await this.#searchCurves.read(search, tried)),
+      searchCurves,
       downloads: manifest && downloadsOf(folder, manifest),
       problems,
     };
+  }
+
+  async #results(model: string, manifest: Manifest): Promise<Results | null> {
+    const path = join(this.folder, model, RUN_FILES.history);
+    let history = this.#history;
+    if (path !== history.path) {
+      history = this.#winnersHistory?.path === path ? this.#winnersHistory : new HistoryReader(path);
+      await (this.#winnersHistory = history).catchUp();
+    }
+    const key = defaultModelOf(manifest);
+    const round = manifest.models[key]?.round;
+    const record = round === undefined ? undefined : await history.recordOf(round);
+    return record ? { ...resultsOf(record), choice: key === 'best' ? 'best' : 'last' } : null;
   }
 
   #historyNow(): History | null {
@@ -92,9 +113,10 @@ export class RunReader {
   }
 }
 
-function runOf(manifest: Manifest, alive: boolean, traits: readonly string[]): Run {
+function runOf(manifest: Manifest, alive: boolean, traits: Traits): Run {
   const { status, models, best_by: ranking } = manifest;
   const measure = ranking.source === 'training' ? 'train_loss' : ranking.measure;
+  const { direction } = ranking;
   return {
     id: manifest.run_id,
     name: manifest.model_name,
@@ -104,9 +126,21 @@ function runOf(manifest: Manifest, alive: boolean, traits: readonly string[]): R
     reason: manifest.reason,
     started: manifest.start_time,
     ended: manifest.end_time,
-    traits,
-    best: models.best && { round: models.best.round, score: models.best.score, measure },
+    ...traits,
+    best: models.best && { round: models.best.round, score: models.best.score, measure, direction },
   };
+}
+
+function resultsOf({
+  round,
+  train_loss: loss,
+  validation,
+  party_validation,
+  by_party = {},
+}: RoundRecord): Omit<Results, 'choice'> {
+  const parties = Object.entries(by_party).map(([name, own]) => ({ name, ...own }));
+  const trainLoss = Number.isFinite(loss) ? loss : undefined;
+  return { round, trainLoss, validation, partyValidation: party_validation, parties };
 }
 
 function progressOf(status: ServerStatus): Progress {

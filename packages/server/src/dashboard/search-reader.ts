@@ -1,57 +1,30 @@
 import { join } from 'node:path';
-import { configurationFolder, leaderboardFile, type Json } from '#core';
+import { configurationFolder, type Leaderboard, type LeaderboardEntry } from '#core';
 import { RUN_FILES } from '../folder/manifest.js';
+import type { Differences } from './differences.js';
 import { HistoryReader } from './history-reader.js';
-import type { Search, SearchCurves } from './view.js';
+import type { Search, SearchCurves, View } from './view.js';
 
 const MOST_POINTS = { line: 500, all: 60_000 };
 /** However many lines there are, each keeps its shape. */
 const FEWEST_POINTS = 8;
 
-export async function readSearch(path: string): Promise<Search | undefined> {
-  const leaderboard = await leaderboardFile.read(path);
-  if (!leaderboard) return undefined;
-  const { summary, configurations } = leaderboard;
-  const settings = [...new Set(configurations.flatMap((entry) => Object.keys(entry.settings)))];
-  return {
-    method: summary.method,
-    mode: summary.mode,
-    measure: summary.measure,
-    direction: summary.direction === 'min' ? 'lower' : 'higher',
-    finished: summary.finished,
-    winner: summary.winner,
-    roundsTrained: summary.rounds_trained,
-    roundsPlanned: summary.rounds_planned,
-    settings,
-    configurations: configurations.map((entry) => ({
-      id: entry.configuration,
-      rank: entry.rank,
-      status: entry.status,
-      reason: entry.reason,
-      party: entry.party,
-      rounds: entry.rounds,
-      score: entry.score,
-      values: settings.map((setting) => textOf(entry.settings[setting])),
-    })),
-  };
-}
-
-function textOf(value: Json | undefined = ''): string {
-  if (typeof value === 'number' && !Number.isInteger(value)) return String(Number(value.toPrecision(4)));
-  return typeof value === 'string' ? value : JSON.stringify(value);
-}
-
-/** Follows the histories of a search's configurations. */
-export class SearchCurvesReader {
+/** Follows a search's leaderboard and the histories of its configurations. */
+export class SearchReader {
   readonly #histories = new Map<number, { reader: HistoryReader; rounds: number }>();
   #curves: SearchCurves[] = [];
+  #shown: { leaderboard: Leaderboard; search: Search } | undefined;
 
   constructor(private readonly folder: string) {}
 
   /** `tried` reports a history that cannot be read, and the others are still drawn. */
-  async read(search: Search, tried: (read: () => Promise<void>) => Promise<unknown>): Promise<SearchCurves[]> {
+  async read(
+    leaderboard: Leaderboard,
+    differences: Differences | null,
+    tried: (read: () => Promise<void>) => Promise<unknown>,
+  ): Promise<Pick<View, 'search' | 'searchCurves'>> {
     let changed = false;
-    for (const { id, rounds } of search.configurations) {
+    for (const { configuration: id, rounds } of leaderboard.configurations) {
       const history = this.#histories.get(id) ?? {
         reader: new HistoryReader(join(this.folder, configurationFolder(id), RUN_FILES.history)),
         rounds: 0,
@@ -65,7 +38,56 @@ export class SearchCurvesReader {
       changed ||= history.reader.version !== version;
     }
     if (changed) this.#curves = this.#gather();
-    return this.#curves;
+    if (changed || this.#shown?.leaderboard !== leaderboard)
+      this.#shown = { leaderboard, search: this.#searchOf(leaderboard, differences) };
+    return { search: this.#shown.search, searchCurves: this.#curves };
+  }
+
+  #searchOf(leaderboard: Leaderboard, differences: Differences | null): Search {
+    const { summary, configurations } = leaderboard;
+    const cutoffs = new Map<string, number | undefined>();
+    const cutoffOf = (entry: LeaderboardEntry): number | undefined => {
+      const rung = `${entry.bracket} ${entry.rounds}`;
+      if (!cutoffs.has(rung)) cutoffs.set(rung, this.#cutoff(leaderboard, entry));
+      return cutoffs.get(rung);
+    };
+    return {
+      method: summary.method,
+      mode: summary.mode,
+      measure: summary.measure,
+      direction: summary.direction === 'min' ? 'lower' : 'higher',
+      finished: summary.finished,
+      winner: summary.winner,
+      roundsTrained: summary.rounds_trained,
+      roundsPlanned: summary.rounds_planned,
+      settings: differences?.settings ?? [],
+      configurations: configurations.map((entry) => ({
+        id: entry.configuration,
+        rank: entry.rank,
+        status: entry.status,
+        reason: entry.reason,
+        party: entry.party,
+        rounds: entry.rounds,
+        score: entry.score,
+        cutoff: entry.status === 'dropped' ? cutoffOf(entry) : undefined,
+        values: differences?.values[entry.configuration] ?? [],
+      })),
+    };
+  }
+
+  #cutoff({ summary, configurations }: Leaderboard, { bracket, rounds }: LeaderboardEntry): number | undefined {
+    const peers = configurations.filter((peer) => peer.bracket === bracket);
+    // After a warm start, having more rounds does not mean having gone on.
+    if (peers.some((peer) => peer.earlier_rounds !== undefined)) return undefined;
+    const bestFirst = (a: number, b: number): number => (summary.direction === 'min' ? a - b : b - a);
+    // As the search has it: the best round so far, or the latest where nothing is validated.
+    const scoreOf = ({ configuration }: LeaderboardEntry): number | undefined => {
+      const digest = this.#histories.get(configuration)?.reader.digest;
+      if (summary.measure === 'train_loss') return digest?.valuesUpTo(rounds, 'loss', 'training').at(-1);
+      return digest?.valuesUpTo(rounds, summary.measure, 'validation').sort(bestFirst)[0];
+    };
+    const scores = peers.flatMap((peer) => (peer.rounds > rounds ? (scoreOf(peer) ?? []) : []));
+    return scores.sort(bestFirst).at(-1);
   }
 
   #gather(): SearchCurves[] {

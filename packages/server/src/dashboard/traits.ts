@@ -1,6 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { z } from 'zod';
 import { EntenteError } from '#core';
+import type { Run } from './view.js';
 
 const named = z.object({ name: z.string() });
 
@@ -11,12 +12,17 @@ const shown = z.object({
   optimizer: z.object({ optimizer: z.string() }),
   secure_aggregation: z.boolean(),
   privacy: z.unknown().optional(),
+  party_measures: z.boolean(),
   compression: z.string(),
   search: z.unknown().optional(),
 });
 
-/** A few words each on how the resolved job in a run folder trains. */
-export async function readTraits(path: string): Promise<string[]> {
+export type Traits = Pick<Run, 'traits' | 'partyMeasures' | 'private'>;
+
+export const NO_TRAITS: Traits = { traits: [], partyMeasures: false, private: false };
+
+/** How the resolved job in a run folder trains. */
+export async function readTraits(path: string): Promise<Traits> {
   const text = await readFile(path, 'utf8');
   let job: z.output<typeof shown>;
   try {
@@ -26,10 +32,11 @@ export async function readTraits(path: string): Promise<string[]> {
   }
   // A search may vary these.
   const method = job.search ? [] : [...new Set([job.strategy.name, job.trainer.name]), job.optimizer.optimizer];
-  return [
+  const traits = [
     ...method,
     job.secure_aggregation ? 'secure aggregation' : 'no secure aggregation',
     ...(job.privacy ? ['differential privacy'] : []),
     ...(job.compression === 'none' ? [] : [`${job.compression} updates`]),
   ];
+  return { traits, partyMeasures: job.party_measures, private: Boolean(job.privacy) };
 }

@@ -11,6 +11,8 @@ export type Start =
       readonly view: View;
       /** The server's clock, which the times in the view go by. */
       readonly now: number;
+      /** As the command was given it. A report is passed on, so it has none. */
+      readonly folder?: string;
     };
 
 /** An event on a live page's stream. `last`: the dashboard closes after it. */
@@ -18,6 +20,8 @@ export interface Update {
   readonly changed: Partial<View>;
   readonly now: number;
   readonly last?: boolean;
+  /** With the last: the run's smaller files by path, in base64, so that the page can still offer them. */
+  readonly files?: Readonly<Record<string, string>>;
 }
 
 /** A part is null until the run folder has it. Each part is sent again only when it has changed. */
@@ -25,6 +29,7 @@ export interface View {
   readonly run: Run | null;
   readonly progress: Progress | null;
   readonly history: History | null;
+  readonly results: Results | null;
   readonly diagnostics: { readonly last?: Diagnostics | undefined; readonly best?: Diagnostics | undefined } | null;
   readonly samples: Samples | null;
   readonly baselines: Baselines | null;
@@ -48,7 +53,34 @@ export interface Run {
   readonly ended?: string | undefined;
   /** A few words each on how the job trains. */
   readonly traits: readonly string[];
-  readonly best?: { readonly round: number; readonly score: number | null; readonly measure: string } | undefined;
+  /** Whether the job asks each party for its own measures. */
+  readonly partyMeasures: boolean;
+  readonly private: boolean;
+  readonly best?: Best | undefined;
+}
+
+export interface Best {
+  readonly round: number;
+  readonly score: number | null;
+  readonly measure: string;
+  readonly direction: Direction;
+}
+
+/** The measures of the model that the run delivers, which a thinned curve may lack. In a search they are the winner's. */
+export interface Results {
+  readonly round: number;
+  /** The last, where no round was validated. */
+  readonly choice: 'best' | 'last';
+  readonly trainLoss?: number | undefined;
+  /** The server's own if it has data, and the parties' is then `partyValidation`. */
+  readonly validation?: Measures | undefined;
+  readonly partyValidation?: Measures | undefined;
+  /** Only those that share their own measures. */
+  readonly parties: readonly {
+    readonly name: string;
+    readonly training?: Measures | undefined;
+    readonly validation?: Measures | undefined;
+  }[];
 }
 
 /** Why a party that came has not joined. `declined`: its own doing. `refused`: the server's. */
@@ -196,7 +228,9 @@ export interface Configuration {
   readonly party?: string | undefined;
   readonly rounds: number;
   readonly score?: number | undefined;
-  /** As text, in the order of the search's `settings`. */
+  /** If it was dropped: the worst score, after as many rounds, of those in its bracket that went on. */
+  readonly cutoff?: number | undefined;
+  /** As text, in the order of the search's `settings`. Empty where it has no such setting. */
   readonly values: readonly string[];
 }
 
@@ -210,6 +244,7 @@ export interface Search {
   readonly winner?: number | undefined;
   readonly roundsTrained: number;
   readonly roundsPlanned: number;
+  /** The dotted paths at which the configurations' jobs differ. */
   readonly settings: readonly string[];
   /** The best first. */
   readonly configurations: readonly Configuration[];
