@@ -205,7 +205,7 @@ describe('stop_on_nan', () => {
 test('a callback that watches a validation which the run lacks is refused before training', async () => {
   const fed = federation();
   await expect(fed.run({ callbacks: [{ name: 'early_stopping' }], ...CLEAR })).rejects.toThrow(
-    /loss, but nothing is validated/,
+    /loss, but nobody has validation data/,
   );
   expect(historyOf(fed.out)).toEqual([]);
 });

@@ -111,23 +111,28 @@ def outcome(scores, config, labels):
         return value, value
     if scores.ndim > 1:
         sys.exit("This example gives one class for each row, but the model gives one for each place in a row.")
-    if meaning == "positive_probability":
-        return labels[str(int(scores[0] > config["threshold"]))], scores[0]
+    if config["task"] == "binary":
+        positive = config["classes"].index(config["positive_class"])
+        score = scores[0 if meaning == "positive_probability" else positive]
+        # The file's output `predicted` makes the same decision.
+        is_positive = score > np.float32(config.get("threshold", 0.5))
+        return labels[str(positive if is_positive else 1 - positive)], score
     likeliest = int(scores.argmax())
-    return labels[str(likeliest)], scores[1 if config["task"] == "binary" else likeliest]
+    return labels[str(likeliest)], scores[likeliest]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("run", type=Path)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--model", default="last_1", help="a key under models in train_result.json")
+    parser.add_argument("--model", help="a key under models in train_result.json; by default its default_model")
     args = parser.parse_args()
 
     manifest = read_json(args.run / "train_result.json")
-    entry = manifest["models"].get(args.model)
+    key = args.model or manifest.get("default_model", "last_1")
+    entry = manifest["models"].get(key)
     if entry is None:
-        sys.exit(f"The run has no model {args.model!r}. It has: {', '.join(manifest['models']) or 'none yet'}.")
+        sys.exit(f"The run has no model {key!r}. It has: {', '.join(manifest['models']) or 'none yet'}.")
     if entry["export"] != "ready":
         sys.exit(f"The export of round {entry['round']} is {entry['export']}. {entry.get('export_reason', 'Try again.')}")
     config = read_json(args.run / entry["inference_config"])

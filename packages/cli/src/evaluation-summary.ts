@@ -1,9 +1,10 @@
-import { counted, listOf, type Measures } from '#core';
+import { counted, decisionSuffix, listOf, type Measures } from '#core';
 import type { RunResult } from '#server';
 import { aligned, rounded, sections } from './layout.js';
 
 /** What a run with `rounds: 0` found. */
-export function evaluationSummary({ parties, validation, party_validation, by_party = {} }: RunResult['last']): string {
+export function evaluationSummary(record: RunResult['last']): string {
+  const { parties, validation, party_validation, by_party = {} } = record;
   const pooled = party_validation ?? validation ?? {};
   const lines: [string, Measures][] = [
     ['all parties', pooled],
@@ -16,7 +17,7 @@ export function evaluationSummary({ parties, validation, party_validation, by_pa
     ...names.map((name) => (measures[name] === undefined ? '-' : rounded(measures[name]))),
   ]);
   return sections(
-    `Evaluated the given model at ${counted(parties.length, 'party', 'parties')}, ${listOf(parties)}. Nothing was trained.`,
+    `Evaluated the given model at ${counted(parties.length, 'party', 'parties')}, ${listOf(parties)}${decisionSuffix(record)}. Nothing was trained.`,
     aligned([['', ...names], ...table], { numbers: true }),
   );
 }

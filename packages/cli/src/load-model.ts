@@ -6,9 +6,9 @@ import type { RuntimeFlags } from './declare/flags.js';
 /** The model that a command's argument and flags name. */
 export function loadModel(
   path: string,
-  flags: ModelChoice & RuntimeFlags,
+  flags: ModelChoice & RuntimeFlags & { readonly threshold?: number },
   { plugins, log }: Context,
 ): Promise<TrainedModel> {
-  const { best, last, ema, device, threads } = flags;
-  return TrainedModel.load(path, { best, last, ema, device, threads, plugins, log });
+  const { best, last, ema, threshold, device, threads } = flags;
+  return TrainedModel.load(path, { best, last, ema, threshold, device, threads, plugins, log });
 }

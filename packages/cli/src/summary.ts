@@ -1,4 +1,4 @@
-import { commandLine, counted, formatEpsilon, formatMeasure, type Measures } from '#core';
+import { commandLine, counted, formatEpsilon, formatMeasure, quote, type Measures } from '#core';
 import type { RunResult } from '#server';
 import { aligned, sections } from './layout.js';
 import { dataFormatWords, type DataFormatFlags } from './declare/flags.js';
@@ -47,6 +47,12 @@ function choiceText({ round, validation }: RunResult['chosen'], last: RunResult[
   return `The model is that of the last round, ${validation ? 'which is also the best' : 'since none was validated'}.`;
 }
 
+function decisionText({ positive_class: name, threshold, validation }: RunResult['chosen']): string | false {
+  if (name === undefined) return false;
+  const measures = validation ? ' Precision, recall and f1 are of that class.' : '';
+  return `The positive class is ${quote(name)}, which the model predicts at a probability above ${threshold!}.${measures}`;
+}
+
 /** How a run went and, beside it, what each party reached alone. */
 export function runSummary(
   { checkpoint, last, chosen }: RunResult,
@@ -58,7 +64,8 @@ export function runSummary(
     ? `Privacy: ${privacyText(last.privacy)}. The training loss is withheld`
     : `The last training loss is ${formatMeasure(last.train_loss)}`;
   const head = `Trained for ${counted(checkpoint.round, 'round')}${early}. ${training}. ${choiceText(chosen, last)}`;
-  if (!chosen.validation) return head;
+  const decision = decisionText(chosen);
+  if (!chosen.validation) return sections(head, decision);
   const { rows, ...measures } = chosen.validation;
   const names = Object.keys(measures);
   const models = [
@@ -72,5 +79,5 @@ export function runSummary(
       ...names.map((name) => (own[name] === undefined ? '-' : formatMeasure(own[name]))),
     ]),
   ];
-  return sections(head, aligned(table, { numbers: true }));
+  return sections(head, aligned(table, { numbers: true }), decision);
 }

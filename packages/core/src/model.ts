@@ -3,6 +3,7 @@ import type { JsonObject } from './json.js';
 import type { PluginVersion } from './registry.js';
 import type { DataSchema } from './schema.js';
 import type { Tensors } from './tensor.js';
+import { quote } from './text.js';
 
 /** What stays the same throughout a run: enough to rebuild the net and to feed it a raw file. */
 export interface ModelMeta {
@@ -66,6 +67,32 @@ export function defaultRoundOf({ round, bestRound, validated, lossHistory, notes
 /** The name of the class that a binary model's measures and threshold are about. */
 export function positiveClassOf({ task, classes, positive = 1 }: DataSchema): string | undefined {
   return task === 'binary' ? classes[positive] : undefined;
+}
+
+/** What a binary model's measures are about, as the history and `--json` have it. Empty for other tasks. */
+export interface DecisionFacts {
+  readonly positive_class?: string | undefined;
+  readonly threshold?: number | undefined;
+}
+
+export function decisionFacts(schema: DataSchema, threshold = 0.5): DecisionFacts {
+  return schema.task === 'binary' ? { positive_class: positiveClassOf(schema), threshold } : {};
+}
+
+/** `positive class "cancer", threshold 0.03`. */
+export function describeDecision({ positive_class: name, threshold }: DecisionFacts): string | undefined {
+  return name === undefined ? undefined : `positive class ${quote(name)}, threshold ${threshold ?? 0.5}`;
+}
+
+/** For the end of a line of measures. */
+export function decisionSuffix(facts: DecisionFacts): string {
+  const text = describeDecision(facts);
+  return text === undefined ? '' : ` (${text})`;
+}
+
+/** For a tracker, which takes only numbers: the threshold, under a name that tells the positive class. */
+export function decisionMeasures({ positive_class: name, threshold = 0.5 }: DecisionFacts): Measures {
+  return name === undefined ? {} : { [`threshold/${name}`]: threshold };
 }
 
 /** "round 3", or "the moving average as of round 3". */

@@ -92,12 +92,15 @@ export async function publishStatus(folder: string, status: () => ServerStatus):
 export interface RunStatus
   extends
     Partial<ServerStatus>,
-    Pick<Manifest, 'run_id' | 'model_name' | 'description' | 'reason' | 'start_time' | 'end_time' | 'best_by'> {
+    Pick<
+      Manifest,
+      'run_id' | 'model_name' | 'description' | 'reason' | 'start_time' | 'end_time' | 'best_by' | 'positive_class'
+    > {
   /** `interrupted`: the server died, and the same command resumes the run. */
   readonly status: Manifest['status'] | 'interrupted';
   /** The newest model that counts. Paths are relative to the run folder. */
   readonly last_model?: Pick<ModelEntry, 'round' | 'checkpoint'> | undefined;
-  readonly best_model?: Pick<ModelEntry, 'round' | 'checkpoint' | 'score'> | undefined;
+  readonly best_model?: Pick<ModelEntry, 'round' | 'checkpoint' | 'score' | 'threshold'> | undefined;
   /** Which of those two the folder stands for: `best` or `last_1`. */
   readonly default_model: string;
   /** Once the run has completed: the parties that the final model did not reach. */
@@ -141,8 +144,14 @@ export async function readStatus(folder: string): Promise<RunStatus> {
     start_time,
     end_time,
     best_by,
+    positive_class: manifest.positive_class,
     default_model: defaultModelOf(manifest),
-    best_model: best && { round: best.round, checkpoint: best.checkpoint, score: best.score },
+    best_model: best && {
+      round: best.round,
+      checkpoint: best.checkpoint,
+      score: best.score,
+      threshold: best.threshold,
+    },
     last_model: last && { round: last.round, checkpoint: last.checkpoint },
     without_model: withoutModel(manifest, server, run),
     ...server,

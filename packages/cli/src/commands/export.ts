@@ -2,11 +2,14 @@ import { resolve } from 'node:path';
 import {
   BY_UMASK,
   commandLine,
+  decisionFacts,
+  decisionSuffix,
   EntenteError,
   listOf,
   modelTitle,
   openModel,
   quote,
+  withThreshold,
   writeAtomic,
   writeSafetensors,
 } from '#core';
@@ -20,6 +23,7 @@ interface Options extends ModelChoice {
   readonly format?: Format;
   readonly out: string;
   readonly inferenceConfig?: string;
+  readonly threshold?: number;
   readonly force?: boolean;
 }
 
@@ -27,16 +31,19 @@ interface Options extends ModelChoice {
 export async function run([path = '']: readonly string[], options: Options, context: Context): Promise<void> {
   const format = formatOf(options);
   checkOutputs(format, options);
-  const opened = await openModel(path, { best: options.best, last: options.last, ema: options.ema });
+  const { best, last, ema, threshold } = options;
+  const opened = withThreshold(await openModel(path, { best, last, ema }), threshold);
   if (opened.warning) context.log.warn(opened.warning);
   const { weights, meta } = opened.checkpoint;
+  const decision = decisionFacts(meta.schema, opened.checkpoint.threshold);
   await prepareOutput(options, [opened.path]);
   await prepareOutput({ ...options, out: options.inferenceConfig }, [opened.path], '--inference-config');
   if (format === 'onnx') {
     await writeOnnx(opened, options, context);
   } else {
     const metadata = { format: 'pt', nn_define: JSON.stringify(meta.nnDefine), schema: JSON.stringify(meta.schema) };
-    await writeSafetensors(options.out, weights, metadata);
+    const decides = decision.threshold !== undefined && { threshold: String(decision.threshold) };
+    await writeSafetensors(options.out, weights, { ...metadata, ...decides });
     const scaling = meta.schema.bytes
       ? 'divide its inputs by 255'
       : meta.schema.standardised && 'standardise its inputs';
@@ -53,7 +60,9 @@ export async function run([path = '']: readonly string[], options: Options, cont
   }
   const title = modelTitle(opened.checkpoint);
   const inspect = commandLine('inspect', path);
-  context.log.info(`Wrote ${title} to ${options.out}. \`${inspect}\` shows its inputs, their scaling and its classes.`);
+  context.log.info(
+    `Wrote ${title}${decisionSuffix(decision)} to ${options.out}. \`${inspect}\` shows its inputs, their scaling and its classes.`,
+  );
 }
 
 function formatOf({ format, out }: Options): Format {
@@ -80,7 +89,7 @@ function checkOutputs(format: Format, { out, inferenceConfig }: Options): void {
 
 async function writeOnnx(opened: OpenedModel, options: Options, { plugins, log }: Context): Promise<void> {
   const trainers = await import('#trainers');
-  const { meta } = opened.checkpoint;
+  const { meta, threshold } = opened.checkpoint;
   const { out, inferenceConfig: configPath } = options;
   const registry = trainers.createRegistry(plugins);
   const { model, weights } = trainers.rebuild(opened, registry, configPath === undefined ? [] : ['dataset']);
@@ -93,8 +102,8 @@ async function writeOnnx(opened: OpenedModel, options: Options, { plugins, log }
   const coarse = trainers.coarseInputWarning(meta.schema, frame);
   if (coarse) log.warn(coarse);
   if (configPath !== undefined) {
-    const config = trainers.inferenceConfig(meta, frame, registry);
+    const config = trainers.inferenceConfig(meta, frame, registry, threshold);
     await writeAtomic(configPath, `${JSON.stringify(config, null, 2)}\n`, { mode: BY_UMASK.file });
   }
-  await writeAtomic(out, trainers.exportOnnx(model, weights, meta.dataset), { mode: BY_UMASK.file });
+  await writeAtomic(out, trainers.exportOnnx(model, weights, meta.dataset, threshold), { mode: BY_UMASK.file });
 }

@@ -1,4 +1,16 @@
-import { counted, EntenteError, formatShape, isRecord, listOf, openModel, quote, sizeOf, specsOf } from '#core';
+import {
+  decisionFacts,
+  positiveClassOf,
+  counted,
+  EntenteError,
+  formatShape,
+  isRecord,
+  listOf,
+  openModel,
+  quote,
+  sizeOf,
+  specsOf,
+} from '#core';
 import type { Column, ModelChoice, NumberColumn, OpenedModel } from '#core';
 import { createRegistry, rebuild, type Model } from '#trainers';
 import type { Context } from '../context.js';
@@ -58,6 +70,7 @@ function asJson({ path, checkpoint, warning }: OpenedModel, model: Model | undef
     task: schema.task,
     label: schema.label,
     classes: schema.classes,
+    ...decisionFacts(schema, checkpoint.threshold),
     columns: schema.columns,
     divided_by_255: schema.bytes ?? false,
     standardised: schema.standardised,
@@ -99,7 +112,12 @@ function factsOf({ path, checkpoint }: OpenedModel): string[][] {
     ['Task', task],
     ['Label', labelScaling ? `${label}, learnt with ${spreadOf(labelScaling)}` : label],
     ['Classes', classes.map(quote).join(', ')],
-    ['Positive class', task === 'binary' ? quote(classes[1]!) : ''],
+    [
+      'Positive class',
+      task === 'binary'
+        ? `${quote(positiveClassOf(meta.schema)!)}, predicted above ${checkpoint.threshold ?? 0.5}`
+        : '',
+    ],
     ['Input', `${counted(sizeOf(rowShape), bytes ? 'byte' : 'number')}, ${steps.join(' and ') || 'not scaled'}`],
     ['Loss', withSettings(meta.loss, 'loss_fn')],
     ['Optimizer', withSettings(meta.optimizer, 'optimizer')],

@@ -1,4 +1,4 @@
-import { EntenteError, modelTitle, type ModelChoice } from '#core';
+import { decisionFacts, decisionSuffix, EntenteError, modelTitle, type ModelChoice } from '#core';
 import { predictionsAsCsv, type TrainedModel } from '#trainers';
 import type { Context } from '../context.js';
 import type { OutputFlags } from '../declare/output-flags.js';
@@ -18,7 +18,10 @@ export async function run([path = '']: readonly string[], options: Options, cont
   await (isRaster ? writeScenes : writeRows)(model, options).finally(() => model.close());
   if (options.out === undefined) return;
   const preview = isRaster ? ', with a PNG preview beside each GeoTIFF' : '';
-  context.log.info(`Wrote the predictions of ${modelTitle(model.checkpoint)} to ${options.out}${preview}.`);
+  const decision = decisionFacts(model.checkpoint.meta.schema, model.checkpoint.threshold);
+  context.log.info(
+    `Wrote the predictions of ${modelTitle(model.checkpoint)} to ${options.out}${preview}${decisionSuffix(decision)}.`,
+  );
 }
 
 async function writeRows(model: TrainedModel, options: Options): Promise<void> {

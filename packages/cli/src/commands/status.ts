@@ -4,6 +4,7 @@ import type { PrivacyStatement } from '#client';
 import {
   commandLine,
   formatEpsilon,
+  decisionSuffix,
   formatMeasure,
   formatMeasures,
   LEADERBOARD_FILE,
@@ -13,6 +14,7 @@ import {
   partyFile,
   partyRunFolder,
   printable,
+  quote,
   savedRounds,
   type Leaderboard,
 } from '#core';
@@ -94,7 +96,8 @@ function describe(run: RunStatus, search: Leaderboard | undefined): string {
     Rounds: round === undefined ? undefined : `${round} of ${rounds!} finished`,
     'Train loss': last && (last.privacy ? 'withheld' : formatMeasure(last.train_loss)),
     Privacy: last?.privacy && privacyText(last.privacy),
-    Validation: last?.validation && formatMeasures(last.validation),
+    Validation: last?.validation && formatMeasures(last.validation) + decisionSuffix(last),
+    Positive: run.positive_class !== undefined && quote(run.positive_class),
     'Last model':
       newest && `round ${newest.round}, ${live || status === 'completed' ? '' : 'kept '}in ${newest.checkpoint}`,
     'Best model':

@@ -40,6 +40,11 @@ export function withCategoryFlags(command: Command): Command {
     .option('--min-category-rows <count>', 'the smallest cell for naming a category or class', wholeNumber);
 }
 
+export function probability(text: string): number {
+  if (/^0?\.\d+(e-\d+)?$|^[1-9](\.\d+)?e-\d+$/i.test(text) && Number(text) > 0) return Number(text);
+  throw new InvalidArgumentError('Give a probability between 0 and 1, such as 0.2.');
+}
+
 export function seconds(text: string): number {
   const count = /^\d*\.?\d+$/.test(text) ? Number(text) : NaN;
   if (!(count > 0 && count <= 2e6)) throw new InvalidArgumentError('Give a number of seconds, above 0.');

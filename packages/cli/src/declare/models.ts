@@ -1,6 +1,6 @@
 import { Option, type Command } from 'commander';
 import { action } from '../action.js';
-import { repeated, withRuntimeFlags, withDataFormatFlag } from './flags.js';
+import { probability, repeated, withRuntimeFlags, withDataFormatFlag } from './flags.js';
 import { withOutputFlags } from './output-flags.js';
 
 /** Adds `entente predict`, `evaluate`, `export` and `inspect`. */
@@ -13,8 +13,14 @@ export function declareModelCommands(program: Command): void {
       .option('--best', "take the folder's best round (the default where there is validation)")
       .option('--last', "take the folder's last round (the default without validation)")
       .option('--ema', "take the newest moving average, which the job's ema keeps, or with --best that round's");
+  const declareDeciding = (name: string, description: string): Command =>
+    declare(name, description).option(
+      '--threshold <probability>',
+      "predict the positive class above this, in place of the model's own threshold",
+      probability,
+    );
   const declareScoring = (name: string, description: string, data: string): Command =>
-    withRuntimeFlags(withDataFormatFlag(declare(name, description).requiredOption('--data <path>', data)));
+    withRuntimeFlags(withDataFormatFlag(declareDeciding(name, description).requiredOption('--data <path>', data)));
 
   withOutputFlags(
     declareScoring(
@@ -30,7 +36,7 @@ export function declareModelCommands(program: Command): void {
     .option('--json', 'print one JSON object')
     .action(action(() => import('../commands/evaluate.js')));
 
-  declare('export', 'write a model for other programs')
+  declareDeciding('export', 'write a model for other programs')
     .addOption(
       new Option('--format <format>', 'what to write, if --out does not end in it').choices(['onnx', 'safetensors']),
     )

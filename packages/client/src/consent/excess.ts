@@ -89,6 +89,7 @@ function isSameSpending(agreed: NonNullable<ConsentRequest['privacy']>, asked: C
 function allows(policy: Policy, disclosure: Disclosure, { kind, disclosures }: ConsentRequest): boolean {
   switch (disclosure) {
     case 'column_sums':
+    case 'class_counts':
       return policy.columns !== undefined;
     case 'updates':
       return policy.kinds?.includes(kind) === true;

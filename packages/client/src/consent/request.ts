@@ -1,11 +1,12 @@
 import { z } from 'zod';
 import { hops, identityDigest, jsonDigest, sampleSize, type DataDescription, type Job } from '#core';
-import { allTrainerEntries } from '#trainers';
+import { allTrainerEntries, asksForClassCounts } from '#trainers';
 import { JOB_KINDS, kindOf, type Policy } from '../policy.js';
 
 /** What can leave a party, or be written there, beyond the description of its data. */
 export const DISCLOSURES = [
   'column_sums',
+  'class_counts',
   'updates',
   'file_tallies',
   'share_tallies',
@@ -46,7 +47,7 @@ export type ConsentRequest = z.output<typeof requestSchema>;
 /** The columns and the disclosures stand for these keys, or they change nothing that leaves. Any other key counts. */
 const ACCOUNTED_FOR = new Set([
   ...['label', 'features', 'ignore', 'categorical', 'weight', 'group', 'id'],
-  ...['classes', 'class_order', 'categories', 'scale', 'scaling', 'augment'],
+  ...['classes', 'positive', 'class_order', 'categories', 'scale', 'scaling', 'augment'],
   ...['missing_flags', 'label_scale'],
 ]);
 
@@ -91,7 +92,7 @@ function isName(value: unknown): value is string | number | boolean {
 }
 
 /** What the policy withholds whatever the job says is not asked for. */
-function disclosuresOf(job: Job, { description, hasValidationFile, policy }: Circumstances): Disclosure[] {
+function disclosuresOf(job: Job, { description, labels, hasValidationFile, policy }: Circumstances): Disclosure[] {
   const tallies = policy.tallies !== false && !job.privacy;
   const validates = hasValidationFile || job.validation.share !== undefined;
   const masked = job.secure_aggregation;
@@ -99,6 +100,7 @@ function disclosuresOf(job: Job, { description, hasValidationFile, policy }: Cir
     column_sums:
       asksForColumnSums(job) &&
       (job.dataset.label_scale === 'standard' || description.columns.some(({ kind }) => kind !== 'category')),
+    class_counts: labels === 'classes' && countsClasses(job, description),
     updates: job.rounds > 0,
     file_tallies: tallies && hasValidationFile,
     share_tallies: tallies && validates && !hasValidationFile,
@@ -113,6 +115,10 @@ function disclosuresOf(job: Job, { description, hasValidationFile, policy }: Cir
     dump: job.dump !== undefined && policy.dump !== false,
   };
   return DISCLOSURES.filter((disclosure) => asked[disclosure]);
+}
+
+export function countsClasses(job: Job, { classes }: DataDescription): boolean {
+  return asksForClassCounts(job) && classes.length <= 2;
 }
 
 export function asksForColumnSums({ dataset, privacy }: Job): boolean {

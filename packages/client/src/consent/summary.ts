@@ -19,6 +19,7 @@ export const ROLE_TEXTS: Record<Role, string> = {
 
 export const DISCLOSURE_TEXTS: Record<Disclosure, string> = {
   column_sums: 'the sums of each number column',
+  class_counts: 'how many rows have each of two classes, to find the rarer',
   updates: 'trained weights, with the number of rows and the loss',
   file_tallies: "tallies of this party's validation file",
   share_tallies: 'tallies of a share of the rows, held out for validation',

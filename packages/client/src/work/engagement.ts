@@ -13,8 +13,9 @@ import {
   type JsonObject,
   type wire,
 } from '#core';
-import { gapVotes, inputSettings, Model, type TrainerPlugin, predictionNote } from '#trainers';
-import { asksForColumnSums, fewestPeers } from '../consent/request.js';
+import { classCounts, gapVotes, inputSettings, Model, type TrainerPlugin, predictionNote } from '#trainers';
+import { asksForColumnSums, countsClasses, fewestPeers } from '../consent/request.js';
+import { limitsOf } from '../policy.js';
 import { Candidates, sitOutIfMisfit, type Subject } from '../search/candidates.js';
 import { hop } from '../search/hop.js';
 import { measureTraining } from '../search/training-measures.js';
@@ -29,7 +30,7 @@ import type { Terms } from './terms.js';
 import { validate, validateAlone } from './validation.js';
 import { ownMeta, type Workbench } from './workbench.js';
 
-type ModelWork = Work & { readonly stage: Exclude<Work['stage'], { $case: 'moments' | 'secure' }> };
+type ModelWork = Work & { readonly stage: Exclude<Work['stage'], { $case: 'moments' | 'classCounts' | 'secure' }> };
 
 /** A party's part in one run. It outlives connections, and is given one task at a time. */
 export class Engagement {
@@ -63,6 +64,7 @@ export class Engagement {
     });
     await party.state.noteWork(party.name, offer.runId);
     if (stage.$case === 'moments') return this.#release(work, () => this.#moments(stage.value));
+    if (stage.$case === 'classCounts') return this.#release(work, () => this.#classCounts(stage.value));
     if (stage.$case === 'secure') return this.#masker.perform(stage.value);
     if (!configurations) return this.#performOn(this.#whole, { ...work, stage }, signal);
 
@@ -180,6 +182,18 @@ export class Engagement {
       sum: power === 1 ? 'the means' : 'the deviations',
       given: digest,
     });
+  }
+
+  async #classCounts({ classes }: wire.ClassCountsTask): Promise<Finding> {
+    const { job, whole } = this.terms;
+    if (classes.length !== 2 || !countsClasses(job, whole.description)) {
+      throw new EntenteError(
+        'protocol',
+        "The server asks for the classes' counts, which its job does not. Tell its operator.",
+      );
+    }
+    const counts = await classCounts(whole, classes, limitsOf(this.party.policy));
+    return averagesFinding(counts, { sum: 'the classes', given: () => jsonDigest(classes) });
   }
 
   #declare({ job }: Terms, { trainer: { extras } }: Workbench): Reply {

@@ -8,6 +8,8 @@ const BY_HASH = ' less a hashed share';
 
 /** What becomes of the data that a party was given for training. */
 export interface Sides {
+  /** Both sides together. */
+  readonly whole: DataSource;
   /** What it trains on, weighs by and computes the scaling from. */
   readonly source: DataSource;
   /** What it validates on, if it has no file for that. */
@@ -36,7 +38,7 @@ interface Given {
 
 /** A party's own validation `file` goes before the job's share. With neither, `rounds: 0` measures all of its data. */
 export async function takeSides(party: Party, job: Job, given: Given): Promise<Sides> {
-  const { file } = given;
+  const { whole, file } = given;
   const { source, held, fingerprint } = await divide(party, job, given);
   const rows = file ?? held;
   const training = source.groups?.();
@@ -45,6 +47,7 @@ export async function takeSides(party: Party, job: Job, given: Given): Promise<S
   // Under privacy it is asked all the same, since its measures then go to its own log only.
   const validates = rows !== undefined && (job.privacy !== undefined || mayTally(party, rows, validation));
   return {
+    whole,
     source,
     ownRows: held?.rows === 0 ? undefined : held,
     people: { training, validation },

@@ -1,4 +1,5 @@
-import { EntenteError, formatMeasures, tensorsDigest, type Measures, type wire } from '#core';
+import { decisionFacts, decisionMeasures, decisionSuffix, EntenteError, formatMeasures, tensorsDigest } from '#core';
+import type { Measures, wire } from '#core';
 import { evaluationOfTally, type TrainerPlugin, type Trial } from '#trainers';
 import { NEW_STATE } from '../state/warm-state.js';
 import { totalsFinding, type Finding } from './reply.js';
@@ -15,7 +16,7 @@ export async function validate(task: wire.ValidateTask, context: RoundWork): Pro
   if (round === 0) await checkGivenModel(context);
   const rows = { ...validation, people: context.terms.people.validation, sum: `the tally of round ${round}` };
   const { finding, measures } = await tallyRows(task, context, rows);
-  await noteOwn(round, measures, context);
+  await noteOwn(task, measures, context);
   return finding;
 }
 
@@ -23,7 +24,7 @@ export async function validate(task: wire.ValidateTask, context: RoundWork): Pro
 export async function validateAlone(task: wire.ValidateTask, context: RoundWork): Promise<void> {
   const { data, evaluator } = validationOf(context);
   const { measures } = await evaluator.evaluate({ ...(await modelOf(task, context)), data });
-  await noteOwn(task.round, measures, context);
+  await noteOwn(task, measures, context);
 }
 
 function validationOf({ workbench }: RoundWork): Validation {
@@ -32,10 +33,20 @@ function validationOf({ workbench }: RoundWork): Validation {
   return workbench.validation;
 }
 
-async function noteOwn(round: number, measures: Measures, { party, terms }: RoundWork): Promise<void> {
-  (await party.tracking.feedOf(party.name, terms))?.validated(round, measures);
+async function noteOwn(
+  { round, threshold }: wire.ValidateTask,
+  measures: Measures,
+  { party, terms, workbench }: RoundWork,
+): Promise<void> {
+  const decision = decisionFacts(workbench.model.schema, threshold);
+  (await party.tracking.feedOf(party.name, terms))?.validated(round, { ...measures, ...decisionMeasures(decision) });
   const lead = round === 0 ? "The given model on this party's rows:" : `Round ${round}: own validation`;
-  party.log.info(`${lead} ${formatMeasures(measures)}`, { event: 'validation', round, measures });
+  party.log.info(`${lead} ${formatMeasures(measures)}${decisionSuffix(decision)}`, {
+    event: 'validation',
+    round,
+    measures,
+    ...decision,
+  });
 }
 
 /** The server's copy of an earlier run's model lacks what stayed at the parties. */
@@ -52,11 +63,11 @@ async function checkGivenModel({ party, terms, workbench: { model }, states }: R
 }
 
 async function modelOf(
-  { stateRound }: wire.ValidateTask,
+  { stateRound, threshold }: wire.ValidateTask,
   { workbench, states, work, signal }: RoundWork,
 ): Promise<Omit<Trial, 'data'>> {
   const { extra, personal } = await states.after(stateRound, workbench.model);
-  return { weights: new Map([...work.weights, ...personal]), extra, signal };
+  return { weights: new Map([...work.weights, ...personal]), extra, signal, thresholding: threshold };
 }
 
 /** The exact `measures` stay at the party. Those in the finding tell no more than its tally does. */
@@ -71,6 +82,7 @@ export async function tallyRows(
   if (!tally) throw new SitOut('policy', 'its rows are fewer than its smallest cell');
   if (!tally.every(Number.isFinite)) throw new SitOut('diverged', "the model's outputs on its rows are not finite");
   const given = (): string => digestOfTask(context, { round: task.round, model: tensorsDigest(work.weights) });
-  const own = evaluationOfTally(tally, { schema: workbench.model.schema, registry: party.registry }).measures;
+  const reading = { schema: workbench.model.schema, registry: party.registry, thresholding: task.threshold };
+  const own = evaluationOfTally(tally, reading).measures;
   return { finding: totalsFinding(tally, { sum, given, own }), measures };
 }

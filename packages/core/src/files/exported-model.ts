@@ -40,7 +40,7 @@ const [MODEL_GRAPH, GRAPH_INITIALIZER, TENSOR_NAME, TENSOR_RAW_DATA] = [7, 5, 8,
 /** One of a run folder's exports as a checkpoint without any training state. */
 export async function readExport(
   folder: string,
-  { ema, ...place }: Pick<Checkpoint, 'runId' | 'round' | 'bestRound'> & { readonly ema: boolean },
+  { ema, ...place }: Pick<Checkpoint, 'runId' | 'round' | 'bestRound' | 'threshold'> & { readonly ema: boolean },
 ): Promise<Checkpoint> {
   const path = join(folder, exportName(place.round, { ema }));
   const model = await modelFile.read(join(folder, MODEL_FILE));

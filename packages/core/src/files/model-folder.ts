@@ -134,8 +134,24 @@ export async function openModel(path: string, choice: ModelChoice = {}): Promise
   };
 }
 
+/** The model with another threshold than its own, if one is `given`. */
+export function withThreshold(opened: OpenedModel, given: number | undefined): OpenedModel {
+  if (given === undefined) return opened;
+  if (typeof given !== 'number' || !(given > 0 && given < 1))
+    throw new EntenteError('usage', 'The threshold is a probability. Give a number between 0 and 1.');
+  const { path, checkpoint } = opened;
+  const { meta } = checkpoint;
+  const schema = { ...meta.schema, positive: meta.schema.positive ?? 1 };
+  if (schema.task === 'binary')
+    return { ...opened, checkpoint: { ...checkpoint, meta: { ...meta, schema }, threshold: given } };
+  throw new EntenteError(
+    'usage',
+    `A threshold decides between two classes, and ${path} is no such model. Leave it out.`,
+  );
+}
+
 /** As much of a manifest as says which rounds a run ended with. */
-const namedRound = z.object({ round: z.int() });
+const namedRound = z.object({ round: z.int(), threshold: z.number().optional() });
 const namedRounds = new JsonFormat(
   1,
   z.object({
@@ -160,7 +176,8 @@ async function openExported(folder: string, choice: ModelChoice): Promise<Opened
   if ((await exportedRounds(folder)).length === 0) return undefined;
   const manifest = await namedRounds.readIfSound(join(folder, MANIFEST_FILE));
   if (!manifest) return undefined;
-  const { last_1: last, best: { round: bestRound } = last } = manifest.models;
+  const { last_1: last, best = last } = manifest.models;
+  const bestRound = best.round;
   const [newest = -1] = await savedRounds(folder);
   const byDefault = defaultModelOf(manifest) === 'best' ? bestRound : last.round;
   const round = chosenRound(choice, { best: bestRound, last: last.round, byDefault });
@@ -169,9 +186,10 @@ async function openExported(folder: string, choice: ModelChoice): Promise<Opened
   if (newest > last.round || (newest === last.round && existsSync(checkpoint))) return undefined;
   if (existsSync(checkpoint)) return openModel(checkpoint);
   if (!existsSync(path)) return undefined;
+  const { threshold } = round === last.round ? last : best;
   return {
     path,
-    checkpoint: await readExport(folder, { runId: manifest.run_id, round, bestRound, ema }),
+    checkpoint: await readExport(folder, { runId: manifest.run_id, round, bestRound, threshold, ema }),
     warning: `${checkpoint} is gone, so the model comes from ${path}, which has no checksum and no training state.`,
   };
 }

@@ -78,6 +78,13 @@ export const jobSchema = z.strictObject({
     .prefault({})
     .describe("Validates every so many rounds, and can hold out a share of each party's rows."),
   best_by: z.string().min(1).default('loss').describe('The measure that picks the best round.'),
+  threshold: z
+    .union(
+      [z.literal('auto'), z.number().gt(0).lt(1), z.strictObject({ recall: z.number().gt(0).max(1) })],
+      'give auto, a probability between 0 and 1, or the share of the cases to find, as in { recall: 0.9 }.',
+    )
+    .default('auto')
+    .describe("The positive class is predicted above this probability. auto chooses one for each round's model."),
   ema: z
     .strictObject({ decay: z.number().gt(0).lt(1) })
     .optional()

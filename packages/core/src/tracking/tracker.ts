@@ -57,6 +57,8 @@ export interface TrackedEnding {
   readonly status: 'completed' | 'stopped' | 'failed';
   readonly reason?: string | undefined;
   readonly time: number;
+  /** Of two classes, the one that the measures are about. */
+  readonly positiveClass?: string | undefined;
   /** Of a search that has completed. */
   readonly winner?:
     { readonly configuration: number; readonly measure: string; readonly score?: number | undefined } | undefined;

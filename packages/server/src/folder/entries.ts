@@ -22,13 +22,20 @@ export function namedModels(
   const { best, recent, record } = progress;
   const saved = new Set(checkpoints.rounds);
   const isHere = ({ round }: ScoredRound): boolean => saved.has(round) || exporter.holds(round);
-  const named = (key: string, { round, source, score }: ScoredRound): NamedModel => ({
+  const named = (key: string, { round, source, score, threshold }: ScoredRound): NamedModel => ({
     key,
     round,
     score: source === best.source ? score : null,
+    threshold,
   });
   const averaged = new Map(Object.entries(record.ema_validation ?? {}));
-  const average = { key: 'ema', round: record.round, ema: true, score: averaged.get(measure) ?? null };
+  const average = {
+    key: 'ema',
+    round: record.round,
+    ema: true,
+    score: averaged.get(measure) ?? null,
+    threshold: record.threshold,
+  };
   return [
     ...(isHere(best) ? [named('best', best)] : []),
     ...recent.filter(isHere).map((scored, age) => named(`last_${age + 1}`, scored)),
@@ -50,6 +57,7 @@ export function entriesOf(
   const entryOf = (model: NamedModel): ModelEntry => ({
     round: model.round,
     score: model.score,
+    threshold: model.threshold,
     checkpoint: checkpointName(model.round, model),
     ...exporter.standingOf(model),
     ema: !model.ema && checkpoints.hasAverage(model.round) ? checkpointName(model.round, { ema: true }) : undefined,
@@ -73,7 +81,7 @@ export function spareRounds(
 export function seenFromAbove(
   manifest: Manifest,
   subfolder: string,
-): Pick<Manifest, 'best_by' | 'default_model' | 'label_dict' | 'models'> {
+): Pick<Manifest, 'best_by' | 'default_model' | 'positive_class' | 'label_dict' | 'models'> {
   const moved = <T extends null | undefined>(path: string | T): string | T =>
     typeof path === 'string' ? `${subfolder}/${path}` : path;
   const entries = Object.entries(manifest.models).map(([key, entry]): [string, ModelEntry] => [
@@ -86,6 +94,12 @@ export function seenFromAbove(
       ema: moved(entry.ema),
     },
   ]);
-  const { best_by, default_model } = manifest;
-  return { best_by, default_model, label_dict: moved(manifest.label_dict), models: Object.fromEntries(entries) };
+  const { best_by, default_model, positive_class } = manifest;
+  return {
+    best_by,
+    default_model,
+    positive_class,
+    label_dict: moved(manifest.label_dict),
+    models: Object.fromEntries(entries),
+  };
 }

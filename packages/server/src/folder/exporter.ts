@@ -2,7 +2,7 @@ import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { checkpointName, exportName, EXPORTS, makeFolder, messageOf, namesIn, removeScraps, type Logger } from '#core';
 import type { ModelEntry } from './manifest.js';
-import { INFERENCE_CONFIG, Serving, type ServingSetup } from './serving.js';
+import { configBeside, Serving, type ServingSetup } from './serving.js';
 
 /** While the run goes on, exporting takes at most about a tenth of the time, and tiny models do not flood the disk. */
 const REST_FACTOR = 10;
@@ -12,6 +12,7 @@ const LEAST_REST_MS = 250;
 export interface Subject {
   readonly round: number;
   readonly ema?: boolean;
+  readonly threshold?: number | undefined;
 }
 
 export interface ExporterOptions {
@@ -59,10 +60,15 @@ export class Exporter {
     return this.#ready.has(onnxName({ round }));
   }
 
-  /** Does its work once. Until then every export is pending. */
+  /** Until its first call every export is pending. Later ones only follow the threshold. */
   async prepare(setup: ServingSetup): Promise<void> {
-    if (this.#serving !== undefined) return;
     const { folder, log } = this.options;
+    if (this.#serving instanceof Serving) {
+      await this.#serving.describe(setup.threshold).catch((error: unknown) => {
+        log.warn(`The folder's inference config is out of date: ${messageOf(error)}`);
+      });
+    }
+    if (this.#serving !== undefined) return;
     try {
       this.#serving = await Serving.open(folder, setup);
       if (typeof this.#serving === 'string') log.info(`The run leaves no ONNX files. ${this.#serving}`);
@@ -77,8 +83,8 @@ export class Exporter {
     const reason = typeof this.#serving === 'string' ? this.#serving : this.#failures.get(onnx);
     if (reason !== undefined)
       return { export: 'unavailable', export_reason: reason, onnx: null, inference_config: null };
-    return this.#serving && this.#ready.has(onnx)
-      ? { export: 'ready', onnx, inference_config: INFERENCE_CONFIG }
+    return this.#serving instanceof Serving && this.#ready.has(onnx)
+      ? { export: 'ready', onnx, inference_config: this.#serving.configOf(onnx) }
       : { export: 'pending', onnx: null, inference_config: null };
   }
 
@@ -111,7 +117,8 @@ export class Exporter {
   async remove(round: number): Promise<void> {
     for (const onnx of [onnxName({ round }), onnxName({ round, ema: true })]) {
       this.#failures.delete(onnx);
-      if (this.#ready.delete(onnx)) await rm(join(this.options.folder, onnx), { force: true });
+      if (!this.#ready.delete(onnx)) continue;
+      for (const name of [onnx, configBeside(onnx)]) await rm(join(this.options.folder, name), { force: true });
     }
   }
 
@@ -143,7 +150,7 @@ export class Exporter {
     const onnx = onnxName(subject);
     try {
       await makeFolder(join(folder, EXPORTS));
-      await this.#serving.write(join(folder, checkpointName(subject.round, subject)), join(folder, onnx), signal);
+      await this.#serving.write(checkpointName(subject.round, subject), onnx, subject.threshold, signal);
       this.#ready.add(onnx);
     } catch (error) {
       if (error === signal.reason) return;

@@ -16,6 +16,9 @@ export const roundRecord = z.object({
   round: z.int(),
   train_loss: lossOrWithheld,
   parties: z.array(z.string()),
+  /** In a binary task: what the measures are about, and this round's model predicts. */
+  positive_class: z.string().optional(),
+  threshold: z.number().optional(),
   validation: measures.optional(),
   /** Set if other parties validated it than the run's first validated round. */
   linked: linkedRound.optional(),

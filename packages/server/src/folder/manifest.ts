@@ -26,6 +26,8 @@ const modelEntry = z.object({
   round: z.int(),
   /** The value of the measure in `best_by`; null if that round has none. */
   score: z.number().nullable(),
+  /** In a binary task, it predicts `positive_class` where that class's probability is above this. */
+  threshold: z.number().optional(),
   checkpoint: z.string(),
   /** `onnx` and `inference_config` are null unless this is `ready`. */
   export: z.enum(['pending', 'ready', 'unavailable']),
@@ -55,6 +57,8 @@ const manifestSchema = z.object({
   report: laterPath,
   diagnostics: laterPath,
   leaderboard: laterPath,
+  /** In a binary task, what the measures and thresholds are about. */
+  positive_class: z.string().optional(),
   /** What every `score` is, and where it was measured. */
   best_by: z.object({ measure: z.string(), direction: z.enum(['lower', 'higher']), source: z.enum(SCORE_SOURCES) }),
   /** The one of `models` that the folder stands for. Entente 0.1.0 did not write it. */

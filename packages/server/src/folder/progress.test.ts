@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { parseJob } from '#core';
 import { createRegistry } from '#trainers';
+import { extendChain } from './linking.js';
 import { advance, roundsToKeep } from './progress.js';
 
 const JOB = { rounds: 9, nn_define: [], loss: { loss_fn: 'CrossEntropyLoss' }, optimizer: { optimizer: 'SGD' } };
@@ -38,6 +39,25 @@ test('best_by follows a measure in its own direction, over the rounds that have 
 test('until a round has the measure, the newest stands for the best', () => {
   expect(after([{ loss: 1 }, { loss: 2 }], { best_by: 'auc' }).best).toEqual({ round: 2, source: 'none', score: null });
   expect(after([{}, {}]).best.round).toBe(2);
+});
+
+test.each([
+  ['an absence does not win', 'abc 5, abc 4, ab 1, abc 4.5', 2],
+  ['nor does a long one, while the model gets worse', 'abc 4, abc 5, ab 1, ab 2, ab 1.5', 1],
+  ['rounds without a party that left for good still compete', 'abc 5, ab 3, ab 2, ab 1, ab 1.5', 4],
+  ['a late party with hard rows does not end the contest', 'ab 3, ab 2, abc 6, abc 5, abc 5.5', 4],
+  ['rounds with all parties compare directly across a gap', 'abc 5, ab 9, abc 4.9, ab 1, abc 5', 3],
+  ['the best moves on where no two rounds have the same parties', 'abc 5, ab 4, bc 3, ac 2', 4],
+])('%s', (_, rounds, best) => {
+  const plan = { job: parseJob(JOB), registry: createRegistry() };
+  const progress = rounds.split(', ').reduce((before, text, i) => {
+    const [parties, loss] = text.split(' ');
+    const validation = { loss: Number(loss), rows: 10 * parties.length };
+    const { chain, linked } = extendChain(before?.chain, [...parties], validation);
+    const record = { round: i + 1, train_loss: 1, parties: [], validation, linked };
+    return advance(before, { record, chain, validatedByServer: false, savedState: new Map(), strategy: '' }, plan);
+  }, undefined);
+  expect(progress.best.round).toBe(best);
 });
 
 test('a party keeps the states of its last counted round, of the best model, and of the checkpoint before', () => {

@@ -63,7 +63,7 @@ export function advance(
 ): Progress {
   const { record, validatedByServer, savedState, strategy } = round;
   const { measure, direction } = rankingOf(plan);
-  const candidate = scoreOf(record, measure, validatedByServer);
+  const candidate = { ...scoreOf(record, measure, validatedByServer), threshold: record.threshold };
   const best = !before || outranks(candidate, before.best, direction) ? candidate : before.best;
   const recent = [candidate, ...(before?.recent ?? [])].slice(0, plan.job.keep_last);
 

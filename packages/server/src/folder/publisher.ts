@@ -1,6 +1,15 @@
 import { rm } from 'node:fs/promises';
 import { basename, join, resolve } from 'node:path';
-import { MANIFEST_FILE, messageOf, VERSION, type Job, type Logger, type ModelMeta, type Registry } from '#core';
+import {
+  MANIFEST_FILE,
+  messageOf,
+  positiveClassOf,
+  VERSION,
+  type Job,
+  type Logger,
+  type ModelMeta,
+  type Registry,
+} from '#core';
 import type { Checkpoints } from './checkpoints.js';
 import { DIAGNOSTICS_FILE, diagnosticsFile, type RunDiagnostics } from './diagnostics.js';
 import { byUrgency, entriesOf, namedModels, seenFromAbove, spareRounds, type NamedModel } from './entries.js';
@@ -183,6 +192,7 @@ export class Publisher {
       end_time: done ? ended : undefined,
       ...RUN_FILES,
       ...laterFilesIn(path),
+      positive_class: this.#newest && positiveClassOf(this.#newest.meta.schema),
       best_by: { ...this.#ranking, source: this.#newest?.progress.best.source ?? 'none' },
       default_model: isValidated(this.#newest?.progress) ? 'best' : 'last_1',
       models: entriesOf(this.#named(), checkpoints, this.#exporter),
@@ -194,7 +204,8 @@ export class Publisher {
     return namedModels(this.#newest?.progress, this.options.checkpoints, this.#exporter, this.#ranking.measure);
   }
 
-  #setup({ meta }: Newest): ServingSetup {
-    return { meta, registry: this.options.registry, trainerPredicts: this.options.run().trainer_predicts };
+  #setup({ meta, progress }: Newest): ServingSetup {
+    const { threshold } = isValidated(progress) ? progress.best : progress.record;
+    return { meta, threshold, registry: this.options.registry, trainerPredicts: this.options.run().trainer_predicts };
   }
 }

@@ -10,6 +10,7 @@ export const scoredRound = z.object({
   round: z.int(),
   source: z.enum(SCORE_SOURCES),
   score: z.number().nullable(),
+  threshold: z.number().optional(),
   /** What the score counts as, if the round was validated on other parties' rows than the first. */
   linked: z.object({ score: z.number(), succeeds: z.boolean() }).optional(),
 });

@@ -7,7 +7,7 @@ import { nextAverage, type Average } from './average.js';
 import { Checkpoints, type SaveOptions } from './checkpoints.js';
 import { History } from './history.js';
 import { RUN_FILES, type Ending, type Manifest } from './manifest.js';
-import { progressOf, type Progress } from './progress.js';
+import { isValidated, progressOf, type Progress } from './progress.js';
 import { Publisher, type PublisherOptions } from './publisher.js';
 import { lacksCheckpoint, lostCheckpointError, readRecorded, setAside } from './recorded.js';
 import { endManifest } from './reserve.js';
@@ -156,7 +156,13 @@ export class RunFolder {
     const subject = this.#completion && status !== 'completed' ? 'run is complete, but this server' : 'run';
     const kept = status === 'completed' ? undefined : this.lastGoodModel();
     this.parts.runLog.fileOnly.info([`The ${subject} ${status}.`, reason, kept].filter(Boolean).join(' '));
-    if (status === 'completed' && measure !== 'loss' && this.progress?.best.source === 'none') {
+    // A run without any validation has said so at its start.
+    if (
+      status === 'completed' &&
+      measure !== 'loss' &&
+      isValidated(this.progress) &&
+      this.progress?.best.source === 'none'
+    ) {
       this.log.warn(`No round has the measure ${quote(measure)} that best_by names, so the last stands for the best.`);
     }
     await this.#publisher.conclude(this.#completion ?? ending);

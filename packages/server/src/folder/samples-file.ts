@@ -26,19 +26,19 @@ export function dropSamples(folder: Pick<RunFolder, 'path' | 'watch'>): void {
 
 /** Rewrites the file after validated rounds, without holding one up. Rounds that come faster share a rewrite. */
 export function keepSamples(folder: Pick<RunFolder, 'path' | 'watch'>, sampler: Sampler, log: Logger): void {
-  let waiting: Pick<Checkpoint, 'round' | 'weights'> | undefined;
+  let waiting: Pick<Checkpoint, 'round' | 'weights' | 'threshold'> | undefined;
   let writing = Promise.resolve();
   const write = async (): Promise<void> => {
     const newest = waiting;
     waiting = undefined;
     if (!newest) return;
-    const samples = { round: newest.round, chosen: true, ...(await sampler.take(newest.weights)) };
+    const samples = { round: newest.round, chosen: true, ...(await sampler.take(newest.weights, newest.threshold)) };
     await samplesFile.write(join(folder.path, SAMPLES_FILE), samples, { durable: false });
   };
   folder.watch({
-    committed({ record, checkpoint: { round, weights } }) {
+    committed({ record, checkpoint: { round, weights, threshold } }) {
       if (!record.validation) return;
-      waiting = { round, weights };
+      waiting = { round, weights, threshold };
       writing = writing
         .then(write)
         .catch((error: unknown) => void log.warn(`${SAMPLES_FILE} is out of date: ${messageOf(error)}`));

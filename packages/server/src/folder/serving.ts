@@ -3,7 +3,16 @@ import { join } from 'node:path';
 import { EntenteError, layoutFault, MODEL_FILE, modelFile, quote, streamWeights, VERSION, writeAtomic } from '#core';
 import { EXPORTS, namesIn } from '#core';
 import type { JsonObject, ModelMeta, Registry, TensorSpec } from '#core';
-import { inferenceConfig, labelDict, Model, onnxFrame, type OnnxFrame, type TrainerPlugin } from '#trainers';
+import {
+  hasThreshold,
+  inferenceConfig,
+  labelDict,
+  Model,
+  onnxFrame,
+  onnxHead,
+  type OnnxFrame,
+  type TrainerPlugin,
+} from '#trainers';
 import { LATER_FILES } from './manifest.js';
 
 export const INFERENCE_CONFIG = 'inference_config.json';
@@ -13,11 +22,22 @@ export interface ServingSetup {
   readonly registry: Registry;
   /** What the parties have said of a trainer that the server lacks. */
   readonly trainerPredicts: boolean | undefined;
+  /** That of the model which the folder stands for. */
+  readonly threshold: number | undefined;
+}
+
+/** Where an export with a threshold of its own has its config. */
+export function configBeside(onnx: string): string {
+  return onnx.replace(/\.onnx$/, '.json');
 }
 
 /** Turns any of a run's checkpoints into an ONNX file, with no tensor in memory and no runtime. */
 export class Serving {
+  #described: { readonly threshold: number | undefined } | undefined;
+
   private constructor(
+    private readonly folder: string,
+    private readonly setup: ServingSetup,
     private readonly frame: OnnxFrame,
     private readonly tensors: readonly TensorSpec[],
   ) {}
@@ -33,19 +53,38 @@ export class Serving {
       return obstacle;
     }
     const frame = onnxFrame(model, (await servesMatrix(folder)) ? undefined : meta.dataset);
-    await writeIfChanged(join(folder, INFERENCE_CONFIG), inferenceConfig(meta, frame, registry));
+    const serving = new Serving(folder, setup, frame, model.tensors);
+    await serving.describe(setup.threshold);
     const tensors = model.tensors.map(({ name, dtype, shape }) => ({ name, dtype, shape }));
     await writeIfChanged(join(folder, MODEL_FILE), modelFile.text({ entente_version: VERSION, meta, tensors }));
-    return new Serving(frame, model.tensors);
+    return serving;
   }
 
-  /** The file appears only if the checkpoint's checksum holds. */
-  write(checkpoint: string, onnx: string, signal: AbortSignal): Promise<void> {
-    return writeAtomic(onnx, this.#pieces(checkpoint, signal));
+  /** Makes the folder's own config that of a model with this threshold. */
+  async describe(threshold: number | undefined): Promise<void> {
+    if (this.#described && this.#described.threshold === threshold) return;
+    await this.#writeConfig(INFERENCE_CONFIG, threshold);
+    this.#described = { threshold };
   }
 
-  async *#pieces(checkpoint: string, signal: AbortSignal): AsyncGenerator<Uint8Array> {
-    yield this.frame.head;
+  /** The name of the config that holds for this export. */
+  configOf(onnx: string): string {
+    return hasThreshold(this.setup.meta.schema) ? configBeside(onnx) : INFERENCE_CONFIG;
+  }
+
+  #writeConfig(name: string, threshold: number | undefined): Promise<void> {
+    const { meta, registry } = this.setup;
+    return writeIfChanged(join(this.folder, name), inferenceConfig(meta, this.frame, registry, threshold));
+  }
+
+  /** The file appears only if the checkpoint's checksum holds. Both names are relative to the folder. */
+  async write(checkpoint: string, onnx: string, threshold: number | undefined, signal: AbortSignal): Promise<void> {
+    if (this.configOf(onnx) !== INFERENCE_CONFIG) await this.#writeConfig(this.configOf(onnx), threshold);
+    await writeAtomic(join(this.folder, onnx), this.#pieces(join(this.folder, checkpoint), threshold, signal));
+  }
+
+  async *#pieces(checkpoint: string, threshold: number | undefined, signal: AbortSignal): AsyncGenerator<Uint8Array> {
+    yield onnxHead(this.frame, threshold);
     const found: TensorSpec[] = [];
     let prefix: Uint8Array | undefined;
     for await (const part of streamWeights(checkpoint)) {

@@ -1,6 +1,15 @@
-import { canonicalJson, counted, EntenteError, formatMeasures, listOf, VERSION } from '#core';
-import type { Checkpoint, Job, ModelMeta } from '#core';
-import type { Model } from '#trainers';
+import {
+  canonicalJson,
+  counted,
+  decisionFacts,
+  decisionSuffix,
+  EntenteError,
+  formatMeasures,
+  listOf,
+  VERSION,
+} from '#core';
+import type { Checkpoint, DataSchema, Job, ModelMeta } from '#core';
+import { standingThreshold, thresholdingOf, type Model } from '#trainers';
 import type { RoundRecord } from '../folder/history.js';
 import { advance } from '../folder/progress.js';
 import type { RunContext } from './context.js';
@@ -14,10 +23,22 @@ export interface GivenModel {
   readonly model: Model;
   readonly state: GlobalState;
   readonly measure: Measurer | undefined;
+  readonly threshold: number | undefined;
+}
+
+/** An evaluation chooses none: it measures the model as it would be used, unless the job gives a number. */
+export function givenThreshold(job: Job, schema: DataSchema, given: Checkpoint | undefined): number | undefined {
+  if (typeof job.threshold === 'number') return job.threshold;
+  if (!given) return standingThreshold(thresholdingOf(job, schema));
+  const isFlipped = (given.meta.schema.positive ?? 1) !== (schema.positive ?? 1);
+  return isFlipped && given.threshold !== undefined ? Number((1 - given.threshold).toPrecision(12)) : given.threshold;
 }
 
 /** Refuses a job with `rounds: 0` that has nothing to measure. */
-export function checkEvaluation({ rounds, initial_weights: given }: Job): void {
+export function checkEvaluation({ rounds, initial_weights: given, threshold }: Job): void {
+  if (rounds === 0 && typeof threshold === 'object') {
+    throw new EntenteError('job', 'threshold: rounds: 0 measures a model as it is. Give a number, or remove the key.');
+  }
   if (rounds > 0 || given !== undefined) return;
   throw new EntenteError('job', 'rounds: 0 evaluates a given model. Name it under initial_weights, or raise rounds.');
 }
@@ -25,10 +46,16 @@ export function checkEvaluation({ rounds, initial_weights: given }: Job): void {
 /** All of a run with `rounds: 0`. It measures the given model at every party, and saves it as round 0. */
 export async function evaluateGiven(context: RunContext, given: GivenModel): Promise<Checkpoint> {
   const { plan, folder, audit, log } = context;
-  const { meta, state, measure } = given;
+  const { meta, state, measure, threshold } = given;
   checkGiven(context, given);
   await prepare(context, meta, measure !== undefined);
-  const subject = { round: 0, meta, weights: state.weights, savedState: new Map<string, boolean>() };
+  const subject = {
+    round: 0,
+    meta,
+    weights: state.weights,
+    savedState: new Map<string, boolean>(),
+    thresholding: threshold,
+  };
   const validated = await evaluateAtParties(context, subject);
   const { rows, ...measures } = validated.measures;
   if (Object.keys(measures).length === 0) {
@@ -42,6 +69,7 @@ export async function evaluateGiven(context: RunContext, given: GivenModel): Pro
     round: 0,
     train_loss: NaN,
     parties,
+    ...decisionFacts(meta.schema, threshold),
     validation: atServer ?? atParties,
     party_validation: atServer && atParties,
     by_party: plan.job.party_measures
@@ -58,6 +86,7 @@ export async function evaluateGiven(context: RunContext, given: GivenModel): Pro
     round: 0,
     lossHistory: [],
     bestRound: 0,
+    threshold,
     converged: false,
     weights: state.weights,
     optimizerState: new Map(),
@@ -69,7 +98,7 @@ export async function evaluateGiven(context: RunContext, given: GivenModel): Pro
     audit.check();
   };
   await folder.commit(checkpoint, progress, { attest });
-  log.info(`On ${counted(rows!, 'row')} at ${listOf(parties)}: ${formatMeasures(measures)}`, {
+  log.info(`On ${counted(rows!, 'row')} at ${listOf(parties)}: ${formatMeasures(measures)}${decisionSuffix(record)}`, {
     event: 'round',
     ...record,
     rounds: 0,

@@ -1,5 +1,5 @@
 import { counted, EntenteError, listOf, SMALLEST_CELL, type DataSchema, type ModelMeta } from '#core';
-import { evaluationOfTally, tallyLength, type Evaluation } from '#trainers';
+import { evaluationOfTally, standingThreshold, tallyLength, type Evaluation, type Thresholding } from '#trainers';
 import { QuorumError } from '../coordination/faults.js';
 import type { Rules } from '../coordination/rules.js';
 import type { Assignment } from '../coordination/session.js';
@@ -18,12 +18,15 @@ const WITHHELD = 'whose policy lets no tally leave, or whose validation rows are
 export type Subject = Pick<TrainedRound, 'weights' | 'savedState'> & {
   readonly round: number;
   readonly meta: ModelMeta;
+  readonly thresholding: Thresholding;
 };
 
 /** Over all parties' validation rows together, from sums. */
 export interface PartyValidation extends Evaluation {
   /** It has an entry for each party that counted. */
   readonly own: Totals['own'];
+  /** The same sums at another threshold. */
+  at(threshold: number | undefined): Evaluation;
 }
 
 export function validatorsOf({ attendance, lobby }: RunContext): string[] {
@@ -90,7 +93,7 @@ function isSitOut(error: unknown): error is QuorumError {
 
 async function validateAt(
   context: RunContext,
-  { round, meta, weights, savedState }: Subject,
+  { round, meta, weights, savedState, thresholding }: Subject,
   question: Rules & { readonly label: string },
 ): Promise<PartyValidation | undefined> {
   const { plan, lobby, dispatcher, folder, log } = context;
@@ -98,14 +101,15 @@ async function validateAt(
   const states = new Map(folder.progress?.states);
   const assign = (party: string): Assignment => {
     const stateRound = savedState.get(party) ? round : (states.get(party)?.last ?? 0);
-    return { meta, weights, stage: { $case: 'validate', value: { round, stateRound } } };
+    const value = { round, stateRound, threshold: standingThreshold(thresholding) };
+    return { meta, weights, stage: { $case: 'validate', value } };
   };
   const isFirst = round <= plan.job.validation.every;
   if (plan.job.privacy) return dispatcher.ask({ ...question, assign }, () => undefined);
   const masked = plan.job.secure_aggregation && validators.length > 1;
   // A sum over one party would show its own measures.
   if (plan.job.secure_aggregation && !masked && !lobby.habitsOf(validators[0]!).sharesMeasures) return undefined;
-  const validated = await poolTallies(context, { ...question, assign }, { schema: meta.schema, masked });
+  const validated = await poolTallies(context, { ...question, assign }, { schema: meta.schema, masked, thresholding });
   if (validated && isFirst && isCoarse(validated, meta.schema)) {
     log.info(
       `Scores leave a party in groups of ${SMALLEST_CELL} rows or more, so with ${counted(validated.measures.rows!, 'validation row')} at ${counted(validated.own.size, 'party', 'parties')}, ${meta.schema.task === 'binary' ? 'all measures but loss' : 'precision, recall and f1'} are approximate. Each party's log has its own exact measures.`,
@@ -123,9 +127,12 @@ function isCoarse({ measures: { rows = 0 }, own }: PartyValidation, { task, clas
 export async function poolTallies(
   context: RunContext,
   question: Parameters<typeof askForSum>[1],
-  { schema, masked }: { schema: DataSchema; masked: boolean },
+  { schema, masked, thresholding }: { schema: DataSchema; masked: boolean; thresholding: Thresholding },
 ): Promise<PartyValidation | undefined> {
   const { registry } = context.plan;
   const totals = await askForSum(context, question, { length: tallyLength(schema, registry), masked });
-  return totals && { ...evaluationOfTally(totals.sums, { schema, registry }), own: totals.own };
+  if (!totals) return undefined;
+  const at = (given: Thresholding): Evaluation =>
+    evaluationOfTally(totals.sums, { schema, registry, thresholding: given });
+  return { ...at(thresholding), own: totals.own, at };
 }

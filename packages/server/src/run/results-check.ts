@@ -1,16 +1,20 @@
-import { EntenteError, quote, SMALLEST_CELL } from '#core';
+import { EntenteError, quote, SMALLEST_CELL, type DataSchema } from '#core';
 import type { Model } from '#trainers';
 import { rankingOf } from '../folder/ranking.js';
 import type { RunContext } from './context.js';
+import { warnIfUnchosen } from './positive-class.js';
 
-/** Refuses a `best_by` that this job cannot give. Call it once the parties have come, before training. */
+/** Refuses a `best_by` or a `threshold` that this job cannot give. Call it once the parties have come, before training. */
 export function checkResults(context: RunContext, model: Model, serverValidates: boolean): void {
   const { plan, folder, log } = context;
   const { measure } = rankingOf(plan, model.schema);
-  const isCovered = serverValidates || asksForValidation(context) || ['loss', 'train_loss'].includes(measure);
+  const need = ['loss', 'train_loss'].includes(measure)
+    ? typeof plan.job.threshold === 'object' && 'threshold: a recall'
+    : `best_by: ${quote(measure)}`;
+  const isCovered = serverValidates || asksForValidation(context) || !need;
   const lack = isCovered ? undefined : lackOfMeasures(context);
   if (!lack) return;
-  const message = `best_by: ${quote(measure)} needs validation, but ${lack.cause}`;
+  const message = `${need} needs validation, but ${lack.cause}`;
   // A run that has ranked rounds already must be able to finish without the party that validated them.
   const hasRanked = (folder.progress?.best.source ?? 'none') !== 'none';
   if (lack.certain && !hasRanked) throw new EntenteError('job', message);
@@ -23,11 +27,12 @@ export function asksForValidation({ plan: { job } }: RunContext): boolean {
 }
 
 /** Says so if validation rows are there, but no measures will come of them. Call it once. */
-export function warnIfUnvalidated(context: RunContext, serverValidates: boolean): void {
+export function warnIfUnvalidated(context: RunContext, schema: DataSchema, serverValidates: boolean): void {
   const { attendance, lobby, log } = context;
   const isExpected = asksForValidation(context) || attendance.roster.some((party) => lobby.habitsOf(party).validates);
-  const lack = isExpected ? lackOfMeasures(context) : undefined;
-  if (!lack || serverValidates) return;
+  const lack = serverValidates ? undefined : lackOfMeasures(context);
+  if (lack) warnIfUnchosen(context, schema);
+  if (!lack || !isExpected) return;
   const outcome = 'neither early stopping nor the choice of a best round can work, and the run delivers its last round';
   log.warn(
     `${lack.certain ? 'No round can be validated' : 'No round can be validated yet'}, so ${outcome}: ${lack.cause}`,

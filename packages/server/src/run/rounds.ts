@@ -1,6 +1,8 @@
 import {
   byCodePoint,
   canonicalJson,
+  decisionFacts,
+  decisionSuffix,
   formatEpsilon,
   formatMeasures,
   VERSION,
@@ -10,6 +12,7 @@ import {
   type ModelMeta,
   type Tensors,
 } from '#core';
+import { standingThreshold, thresholdByLoss, thresholdingOf, type Thresholding } from '#trainers';
 import { holdRound, type TrainedRound } from '../folder/held-round.js';
 import type { RoundRecord } from '../folder/history.js';
 import { extendChain } from '../folder/linking.js';
@@ -32,7 +35,8 @@ export interface RoundTools {
   /** Rounds to validate beyond those that the job asks for. */
   readonly alsoValidates?: ((round: number) => boolean) | undefined;
   /** More for a round's line in the history. */
-  readonly annotate?: ((round: number, trained: TrainedRound) => Promise<Partial<RoundRecord>>) | undefined;
+  readonly annotate?:
+    ((round: number, trained: TrainedRound, threshold?: number) => Promise<Partial<RoundRecord>>) | undefined;
 }
 
 /** A round that the parties have trained and validated. */
@@ -65,13 +69,17 @@ export async function playRound(
     if (!held && plan.job.secure_aggregation && validatorsOf(context).length > 0) {
       await holdRound(folder.path, { runId: folder.run.run_id, round, meta }, trained);
     }
-    return validateAtParties(context, { ...trained, round, meta });
+    return validateAtParties(context, { ...trained, round, meta, thresholding: thresholdingAt(context, meta) });
   };
   const validation =
     isValidationDue(plan.job, round) || tools.alsoValidates?.(round)
       ? { validated: await validate() }
       : { validated: undefined, validateAfterAll: validate };
   return closeRound(context, tools, before, { trained, began, ...validation });
+}
+
+function thresholdingAt({ plan, folder }: RunContext, { schema }: ModelMeta): Thresholding {
+  return thresholdingOf(plan.job, schema, folder.progress?.record.threshold);
 }
 
 /** The server's own part of a round's end: its validation, the callbacks, and the checkpoint that makes it count. */
@@ -84,30 +92,36 @@ async function closeRound(
   const { plan, folder, audit, log } = context;
   const round = before.round + 1;
   const { weights, extra, loss, measures, savedState } = trained;
-  let validation = validateAfterAll ? {} : await withServerMeasures(validated, { round, weights }, measure);
+  const subject = { round, weights, thresholding: thresholdingAt(context, meta) };
+  let validation = validateAfterAll ? {} : await withServerMeasures(validated, subject, measure);
   const comparable = linkOf(context, validation)?.linked?.validation ?? validation.atServer ?? validation.atParties;
   const steered = await callbacks.judge(before, trained, comparable);
   if (validateAfterAll && steered.record.stop_reason !== undefined) {
-    validation = await withServerMeasures(await validateAfterAll(), { round, weights }, measure);
+    validation = await withServerMeasures(await validateAfterAll(), subject, measure);
   }
   const { atServer, atParties, own, diagnostics } = validation;
+  const threshold =
+    validation.threshold ??
+    (isValidated(folder.progress) ? undefined : thresholdByLoss(plan.job, meta.schema, loss)) ??
+    standingThreshold(subject.thresholding);
   const { chain, linked } = linkOf(context, validation) ?? {};
   const average = await folder.averageWith(weights);
   const record: RoundRecord = {
     round,
     train_loss: loss,
     parties: [...savedState.keys()],
+    ...decisionFacts(meta.schema, threshold),
     validation: atServer ?? atParties,
     linked,
     party_validation: atServer && atParties,
-    ema_validation: average && atServer && (await measure?.(average.weights))?.measures,
+    ema_validation: average && atServer && (await measure?.(average.weights, threshold))?.measures,
     measures: finiteOnly(measures),
     privacy: privacyOf(plan.job, trained.own, folder.progress?.record),
     by_party: plan.job.party_measures ? byParty(trained.own, own) : undefined,
     retaken: trained.retaken,
     left_out: trained.leftOut,
     ...steered.record,
-    ...(await annotate?.(round, trained)),
+    ...(await annotate?.(round, trained, threshold)),
   };
   const strategy = canonicalJson(plan.job.strategy);
   const progress = advance(
@@ -131,6 +145,7 @@ async function closeRound(
     lossHistory,
     bestRound: progress.best.round,
     validated: isValidated(progress),
+    threshold,
     converged: record.stop_reason !== undefined,
     weights,
     optimizerState: trained.optimizerState ?? new Map(),
@@ -182,12 +197,14 @@ function finiteOnly(measures: Measures | undefined): Measures | undefined {
   return entries.length > 0 ? Object.fromEntries(entries) : undefined;
 }
 
-function describe({ train_loss: loss, validation, measures, privacy, left_out: leftOut }: RoundRecord): string {
+function describe(record: RoundRecord): string {
+  const { train_loss: loss, validation, measures, privacy, left_out: leftOut } = record;
   const headline = Object.entries(validation ?? {}).filter(([name]) =>
     ['loss', 'accuracy', 'auc', 'rmse', 'iou'].includes(name),
   );
   const spent = privacy?.epsilon === undefined ? 'trained with privacy' : `epsilon ${formatEpsilon(privacy.epsilon)}`;
   const lead = leftOut ? 'left out' : privacy ? spent : formatMeasures({ 'train loss': loss });
   const training = measures ? `${lead}, ${formatMeasures(measures)}` : lead;
-  return validation ? `${training}; validation ${formatMeasures(Object.fromEntries(headline))}` : training;
+  if (!validation) return training;
+  return `${training}; validation ${formatMeasures(Object.fromEntries(headline))}${decisionSuffix(record)}`;
 }

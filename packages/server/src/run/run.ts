@@ -15,7 +15,8 @@ import { keepSamples } from '../folder/samples-file.js';
 import { RoundCallbacks } from './callbacks.js';
 import type { RunContext } from './context.js';
 import { chosenRecord, deliver, owed } from './delivery.js';
-import { evaluateGiven } from './evaluation.js';
+import { evaluateGiven, givenThreshold } from './evaluation.js';
+import { agreeOnPositive } from './positive-class.js';
 import { checkResults, warnIfUnvalidated } from './results-check.js';
 import { isFinished, playRound, type RoundTools } from './rounds.js';
 import { agreeOnData, prepare } from './setup.js';
@@ -110,19 +111,20 @@ export class Run implements Course {
     const model = this.#modelOf(meta);
     await saveNet(folder.path, model);
     let first = this.#last ? undefined : firstPosition(context, model, this.#warmStart);
+    const threshold = givenThreshold(plan.job, meta.schema, this.#warmStart?.checkpoint);
     this.#warmStart = undefined;
     const measure = await this.inputs.validation?.measurer(meta, model, {
       onSampler: (sampler) => keepSamples(folder, sampler, log),
     });
     if (plan.job.rounds === 0) {
-      this.#last = await evaluateGiven(context, { meta, model, state: first!, measure });
+      this.#last = await evaluateGiven(context, { meta, model, state: first!, measure, threshold });
       return;
     }
     const callbacks = this.inputs.inJob(
       () => new RoundCallbacks(context, { model, serverValidates: measure !== undefined }),
     );
     this.inputs.inJob(() => checkResults(context, model, measure !== undefined));
-    warnIfUnvalidated(context, measure !== undefined);
+    warnIfUnvalidated(context, meta.schema, measure !== undefined);
     const training = new Training(context, {
       meta,
       model,
@@ -140,11 +142,11 @@ export class Run implements Course {
   async #agree(): Promise<DataSchema> {
     const { plan, log } = this.context;
     let parameters = 0;
-    const schema = await agreeOnData(this.context, this.inputs.agreement, (draft) => {
+    const agreed = await agreeOnData(this.context, this.inputs.agreement, (draft) => {
       parameters = this.#modelOf(metaOf(plan, draft)).parameterCount;
       this.schema = draft;
     });
-    this.schema = schema;
+    const schema = (this.schema = await agreeOnPositive(this.context, agreed, this.inputs.validation));
     const classes = schema.classes.length > 0 ? ` (${listOf(schema.classes, 6)})` : '';
     log.info(`Agreed on the data: a ${schema.task} task${classes}. The net has ${counted(parameters, 'parameter')}.`);
     return schema;

@@ -15,6 +15,7 @@ import {
   checkCombination,
   checkScalable,
   isLeftOut,
+  NAME_THE_POSITIVE,
   SHARED,
   withDeviations,
   withGaps,
@@ -57,7 +58,7 @@ function withRareValues(error: unknown, { dataset }: Job, { classes, columns }: 
     ? columns.some(({ kind }) => kind === 'category') && 'categories'
     : classes.length > 0 && error.message.includes('class') && 'classes';
   if (!key || dataset[key] !== undefined) return error;
-  const message = `${error.message} Parties do not name ${key} that they have few rows of: list them all under dataset.${key}.`;
+  const message = `${error.message} Parties do not name ${key} that they have few rows of: list them all under dataset.${key}.${key === 'classes' ? ` ${NAME_THE_POSITIVE}` : ''}`;
   return new EntenteError(error.code, message, { cause: error });
 }
 

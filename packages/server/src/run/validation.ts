@@ -1,7 +1,7 @@
 import { EntenteError, expandSearch, SILENT } from '#core';
 import type { Cleanup, DataSchema, Job, Logger, Measures, ModelMeta, Tensors } from '#core';
 import { checkCombination, Evaluator, openData, Runtime, Sampler } from '#trainers';
-import type { Dataset, DataSource, Evaluation, Model, OpenRequest, RuntimeOptions } from '#trainers';
+import type { Dataset, DataSource, Evaluation, Model, OpenRequest, RuntimeOptions, Thresholding } from '#trainers';
 import type { RoundDiagnostics } from '../folder/diagnostics.js';
 import type { PartyValidation, Subject } from './party-validation.js';
 import type { Plan } from './plan.js';
@@ -9,7 +9,7 @@ import type { Plan } from './plan.js';
 type ValidationFile = Pick<OpenRequest<unknown>, 'path' | 'format'>;
 
 /** Measures weights on the server's own data. */
-export type Measurer = (weights: Tensors) => Promise<Evaluation>;
+export type Measurer = (weights: Tensors, thresholding: Thresholding) => Promise<Evaluation>;
 
 interface MeasurerOptions {
   /** Frees the model's graph, which otherwise lasts until `close`. */
@@ -23,6 +23,8 @@ export interface RoundValidation {
   readonly atServer?: Measures | undefined;
   readonly atParties?: Measures | undefined;
   readonly own?: PartyValidation['own'] | undefined;
+  /** What both were measured at. */
+  readonly threshold?: number | undefined;
   /** Of the same rows as the history's `validation`. */
   readonly diagnostics?: RoundDiagnostics | undefined;
 }
@@ -32,19 +34,21 @@ export function isValidationDue({ validation, rounds }: Job, round: number): boo
   return round % validation.every === 0 || round >= rounds;
 }
 
-/** Adds the server's own measures, if it validates, to those of the parties. */
+/** Adds the server's own measures, if it validates, to those of the parties. Its own rows choose the threshold before theirs. */
 export async function withServerMeasures(
-  atParties: PartyValidation | undefined,
-  subject: Pick<Subject, 'round' | 'weights'>,
+  pooled: PartyValidation | undefined,
+  subject: Pick<Subject, 'round' | 'weights' | 'thresholding'>,
   measure: Measurer | undefined,
 ): Promise<RoundValidation> {
-  const atServer = await measure?.(subject.weights);
+  const atServer = await measure?.(subject.weights, subject.thresholding);
+  const atParties = atServer ? pooled?.at(atServer.threshold) : pooled;
   const shown = atServer ?? atParties;
   const source = atServer ? 'server' : 'parties';
   return {
     atServer: atServer?.measures,
     atParties: atParties?.measures,
-    own: atParties?.own,
+    own: pooled?.own,
+    threshold: shown?.threshold,
     diagnostics: shown && { round: subject.round, source, rows: shown.measures.rows!, ...shown.diagnostics },
   };
 }
@@ -78,6 +82,8 @@ function blameData(error: unknown): never {
 export class ServerValidation {
   /** Changes if the rows do. */
   fingerprint = '';
+  /** Its rows by class, if its data set says. */
+  classCounts: ReadonlyMap<string, number> | undefined;
   #data: Promise<Dataset> | undefined;
 
   private constructor(
@@ -105,7 +111,9 @@ export class ServerValidation {
       await Runtime.open({ device, threads }),
       showSamples,
     );
-    validation.fingerprint = await (await validation.#read(undefined, log)).fingerprint();
+    const source = await validation.#read(undefined, log);
+    validation.fingerprint = await source.fingerprint();
+    validation.classCounts = source.summary?.().classCounts;
     return validation;
   }
 
@@ -121,7 +129,7 @@ export class ServerValidation {
     if (sampler === undefined && onSampler)
       throw new EntenteError('usage', '--show-samples is for pictures and scenes. Leave it out.');
     if (sampler) onSampler?.(sampler);
-    return (weights) => evaluator.evaluate({ weights, data }).catch(blameData);
+    return (weights, thresholding) => evaluator.evaluate({ weights, data, thresholding }).catch(blameData);
   }
 
   close(): Promise<void> {

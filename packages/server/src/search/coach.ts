@@ -83,9 +83,13 @@ export class Coach {
     const { validation, trainingMeasures, clock } = this.options;
     const { meta, model, rungs } = trial;
     const alsoValidates = (round: number): boolean => rungs.includes(round);
-    const annotate = async (round: number, trained: TrainedRound): Promise<Partial<RoundRecord>> => {
+    const annotate = async (
+      round: number,
+      trained: TrainedRound,
+      thresholding?: number,
+    ): Promise<Partial<RoundRecord>> => {
       const due = trainingMeasures && (isValidationDue(context.plan.job, round) || alsoValidates(round));
-      const training = due ? await measureTraining(context, { ...trained, round, meta }) : undefined;
+      const training = due ? await measureTraining(context, { ...trained, round, meta, thresholding }) : undefined;
       return { training, elapsed_seconds: clock.elapsed() };
     };
     const measure = await validation?.measurer(meta, model, { cleanup });

@@ -120,7 +120,7 @@ export class Contest {
         await standings.save({});
         await failMisfits(this.#parts);
       }
-      warnIfUnvalidated(this.context, this.#parts.serverValidates);
+      warnIfUnvalidated(this.context, this.inputs.schema, this.#parts.serverValidates);
       if (!standings.record.carried) await standings.save({ carried: await carryOver(this.#parts, origin) });
       await this.#takeStock();
       const trained = await this.#train();

@@ -1,5 +1,6 @@
 import { listOf, type DataSchema } from '#core';
 import type { ServerContext } from '../run/context.js';
+import { agreeOnPositive } from '../run/positive-class.js';
 import type { Course, CourseProgress, RunInputs, RunResult } from '../run/run.js';
 import { agreeOnData } from '../run/setup.js';
 import { Contest } from './contest.js';
@@ -27,7 +28,8 @@ export class Search implements Course {
     if (!this.schema) {
       const { roster } = context.attendance;
       context.log.info(`Waiting for ${listOf(roster)} to join.`, { event: 'waiting', parties: roster });
-      this.schema = await agreeOnData(context, inputs.agreement, (draft) => (this.schema = draft));
+      const agreed = await agreeOnData(context, inputs.agreement, (draft) => (this.schema = draft));
+      this.schema = await agreeOnPositive(context, agreed, inputs.validation);
     }
     this.#contest = await Contest.open(context, { ...inputs, origin, schema: this.schema });
     return this.#contest.play();

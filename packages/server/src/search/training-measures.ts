@@ -4,7 +4,7 @@ import { poolTallies, withThoseAble, type Subject } from '../run/party-validatio
 
 /** Measures a round's model on the rows of the parties that trained it, and can tell of them. It never stops the search. */
 export function measureTraining(context: RunContext, subject: Subject): Promise<Measures | undefined> {
-  const { round, meta, weights, savedState } = subject;
+  const { round, meta, weights, savedState, thresholding } = subject;
   const label = `Measuring the training rows of round ${round}`;
   const masked = context.plan.job.secure_aggregation;
   const assign = (party: string) => {
@@ -15,6 +15,6 @@ export function measureTraining(context: RunContext, subject: Subject): Promise<
     // A sum of one would be that party's own.
     if (masked && parties.length < 2) return undefined;
     const question = { ...context.attendance.validation(parties), label, assign };
-    return (await poolTallies(context, question, { schema: meta.schema, masked }))?.measures;
+    return (await poolTallies(context, question, { schema: meta.schema, masked, thresholding }))?.measures;
   });
 }

@@ -1,6 +1,6 @@
 import { stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { isRecord, wholeLines, type Journal, type Measures, type TrackedPoint } from '#core';
+import { decisionMeasures, isRecord, wholeLines, type Journal, type Measures, type TrackedPoint } from '#core';
 import type { RoundRecord } from '../folder/history.js';
 import { RUN_FILES } from '../folder/manifest.js';
 
@@ -11,8 +11,8 @@ export function measuresOf(record: RoundRecord): Measures {
     if (isRecord(value)) for (const [key, inner] of Object.entries(value)) add(`${path}/${key}`, inner);
     else if (typeof value === 'number' && Number.isFinite(value)) measures.set(path, value);
   };
-  for (const [key, value] of Object.entries(record)) if (key !== 'round') add(key, value);
-  return Object.fromEntries(measures.set('parties', record.parties.length));
+  for (const [key, value] of Object.entries(record)) if (!['round', 'threshold'].includes(key)) add(key, value);
+  return { ...Object.fromEntries(measures.set('parties', record.parties.length)), ...decisionMeasures(record) };
 }
 
 /** Makes the journal say what the history says, after a crash, a fallback to an earlier round, or untracked rounds. */

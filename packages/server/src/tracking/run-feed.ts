@@ -64,10 +64,10 @@ export class RunFeed implements Feed {
 
   /** How the run has ended, once no server is at work on it. */
   async ending(): Promise<TrackedEnding> {
-    const { status, reason, end_time: end, start_time: start } = this.manifest;
+    const { status, reason, end_time: end, start_time: start, positive_class: positiveClass } = this.manifest;
     if (status === 'running') return { ...CUT_SHORT, time: this.journal.last?.time ?? Date.parse(start) };
     const winner = status === 'completed' ? await this.#winner() : undefined;
-    return { status, reason, time: Date.parse(end ?? start), winner };
+    return { status, reason, time: Date.parse(end ?? start), winner, positiveClass };
   }
 
   async #winner(): Promise<TrackedEnding['winner']> {

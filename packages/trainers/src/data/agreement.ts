@@ -2,6 +2,7 @@ import {
   byCodePoint,
   EntenteError,
   parseSettings,
+  positiveClassOf,
   quote,
   type Column,
   type DataDescription,
@@ -227,7 +228,9 @@ export async function schemaAlone(
 
 /** `define` with the features, flags, classes and categories of `schema` declared, but not its scaling. */
 export function declareClasses(define: Job['dataset'], schema: DataSchema): Job['dataset'] {
-  const classes = schema.classes.length > 0 ? { classes: schema.classes } : {};
+  const positive = positiveClassOf(schema);
+  const classes =
+    schema.classes.length > 0 ? { classes: schema.classes, ...(positive !== undefined && { positive }) } : {};
   // Only a table chooses its columns by name.
   if (define.name !== 'table') return { ...define, ...classes };
   const categories = schema.columns.flatMap((column) =>

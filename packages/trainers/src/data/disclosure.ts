@@ -1,6 +1,7 @@
 // What a party may say of one column. `guard.ts` holds every data set to it.
 import { counted, quote, SMALLEST_CELL, type Logger } from '#core';
 import type { Tally } from './census.js';
+import { NAME_THE_POSITIVE } from './classes.js';
 import type { CategoryLimits } from './dataset.js';
 import { DEFAULT_MAX_CATEGORIES } from './limits.js';
 import { keyOf, quotedList } from './names.js';
@@ -96,7 +97,7 @@ export function explainWithheld(tally: Tally, rules: Rules, { column, key, unit,
   const withheld = [...tally.keys()].filter((value) => !named.has(value));
   if (withheld.length === 0) return;
   log.info(
-    `This party does not name ${quotedList(withheld)} in the column ${quote(column)}: a value needs ${rules.namingCell} ${unit}, and at most ${LONGEST_VALUE} characters. ${key === 'classes' ? 'It cannot take part' : 'Such values count as empty'}, ${sequel}.`,
+    `This party does not name ${quotedList(withheld)} in the column ${quote(column)}: a value needs ${rules.namingCell} ${unit}, and at most ${LONGEST_VALUE} characters. ${key === 'classes' ? 'It cannot take part' : 'Such values count as empty'}, ${sequel}.${key === 'classes' && tally.size <= 2 ? ` ${NAME_THE_POSITIVE}` : ''}`,
   );
 }
 

@@ -6,6 +6,7 @@ import { tableDataset } from './table/table.js';
 
 export * from './index.js';
 export { Agreement, declareClasses, declareScaling, schemaAlone } from './agreement.js';
+export { NAME_THE_POSITIVE } from './classes.js';
 export { holdOut } from './hold-out.js';
 export { flagged, inputSettings } from './inputs.js';
 export { isLeftOut, misfitWithSchema } from './misfit.js';
@@ -13,6 +14,7 @@ export { keyOf } from './names.js';
 export { warnOfOddColumns } from './odd-columns.js';
 export { checkDataset, openData } from './open.js';
 export { parsePartition } from './partition.js';
+export { asksForClassCounts, classCounts, countsOf, namedPositive } from './positive-class.js';
 export { TAG } from './raster/tags.js';
 export { DataRefusal } from './refusal.js';
 export { gapVotes, withDeviations, withGaps, withMeans, withStatistics } from './statistics.js';

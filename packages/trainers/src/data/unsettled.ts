@@ -1,5 +1,6 @@
 // What the job must declare, because no party has enough rows to tell it.
 import { EntenteError, quote, type Column, type DataDescription, type DataSchema, type Logger } from '#core';
+import { NAME_THE_POSITIVE } from './classes.js';
 import { byColumn, type Declarations } from './declarations.js';
 import { isLeftOut } from './misfit.js';
 import { byName, keyOf, quotedList } from './names.js';
@@ -29,7 +30,7 @@ export function checkSettled(
   if (classes && classes.length < 2) {
     const named =
       classes.length === 0 ? 'No party names a class' : `The only class that is named is ${quote(classes[0]!)}`;
-    needs.push(`${named}: list the classes under dataset.classes, or check dataset.label.`);
+    needs.push(`${named}: list the classes under dataset.classes, or check dataset.label. ${NAME_THE_POSITIVE}`);
   }
   const listed = byColumn(declared.categories);
   const texts = byName(descriptions.flatMap((own) => own.columns.filter(({ kind }) => kind === 'category')));

@@ -8,6 +8,6 @@ export { protectionOf, type Protection } from './privacy/protection.js';
 export { checkServerMemory, narrowestNet } from './training/memory.js';
 export type { EpochReport, StepsReport, TrainingObserver } from './training/observer.js';
 export { checkDefines, openTrainer, parseTrainer, type OpenTrainer, type TrainerOptions } from './training/open.js';
-export { exportOnnx, fitsOnnx, onnxFrame, type OnnxFrame } from './net/export.js';
+export { exportOnnx, fitsOnnx, hasThreshold, onnxFrame, onnxHead, type OnnxFrame } from './net/export.js';
 export { Model } from './net/model.js';
 export { Runtime } from './runtime/runtime.js';

@@ -2,12 +2,14 @@ import { EntenteError, isFiniteTensor, NO_EXTRA_DATA } from '#core';
 import type { DataSchema, ExtraData, Measures, Registry, Tensors } from '#core';
 import type { Dataset } from '../data/dataset.js';
 import { positionsFrom } from '../data/order.js';
-import type { Gauge, MetricPlugin } from './metrics/metric.js';
+import type { Gauge, MetricPlugin, ScoredRows } from './metrics/metric.js';
 import { ranking } from './metrics/ranking.js';
+import { binsOf } from './metrics/score-bins.js';
 import { partyTally, type Feed } from './party-tally.js';
 import { measuredRows, measuredSchema } from './pixels.js';
 import { Scorer, type ModelSetup } from './scorer.js';
 import { BROKEN, evaluationOf, metricsFor, ROWS, tallyingGauge, type Evaluation } from './tally.js';
+import { standingThreshold, type Thresholding } from './threshold.js';
 
 /** A model, and the rows to measure it on. */
 export interface Trial {
@@ -17,6 +19,8 @@ export interface Trial {
   readonly people?: Uint32Array | undefined;
   /** What a trainer's own `predict` works from. */
   readonly extra?: ExtraData | undefined;
+  /** For a binary task; one half by default. A tally does not depend on it. */
+  readonly thresholding?: Thresholding;
   readonly signal?: AbortSignal | undefined;
 }
 
@@ -39,8 +43,32 @@ export class Evaluator {
 
   /** The same measures, and the diagnostics. */
   async evaluate(trial: Trial): Promise<Evaluation> {
+    const { thresholding } = trial;
+    const feed: Feed = (take) => this.#feed(trial, take);
+    if (typeof thresholding !== 'object') return this.#evaluateAt(thresholding, feed);
+    const counts = new Float64Array(ranking.size(this.#schema));
+    // Pixels are too many to keep, and are scored again if the guess was wrong.
+    const kept: Parameters<Parameters<Feed>[0]>[] | undefined = this.#schema.perPixel ? undefined : [];
+    let head: Float64Array;
+    const guessed = await this.#evaluateAt(thresholding.guess, async (take) => {
+      return (head = await feed((rows, people) => {
+        ranking.add(counts, rows);
+        kept?.push([copyOf(rows), people]);
+        take(rows, people);
+      }));
+    });
+    const threshold = thresholding.choose(binsOf(counts));
+    if (threshold === thresholding.guess) return guessed;
+    return this.#evaluateAt(threshold, (take) => {
+      for (const batch of kept ?? []) take(...batch);
+      return kept ? Promise.resolve(head) : feed(take);
+    });
+  }
+
+  async #evaluateAt(threshold: number | undefined, feed: Feed): Promise<Evaluation> {
     const gauges = this.#gauges();
-    return evaluationOf(gauges, await this.#feed(trial, (rows) => gauges.forEach((gauge) => gauge.add(rows))));
+    const head = await feed((rows) => gauges.forEach((gauge) => gauge.add({ ...rows, threshold })));
+    return { ...evaluationOf(gauges, head), threshold };
   }
 
   /**
@@ -48,12 +76,12 @@ export class Evaluator {
    * The exact `measures` must stay here: beside the tally, they would tell a group's rows apart.
    */
   async tally(trial: Trial, smallest: number): Promise<{ tally: Float64Array | undefined; measures: Measures }> {
-    const gauges = this.#gauges();
+    const [gauges, threshold] = [this.#gauges(), standingThreshold(trial.thresholding)];
     let head: Float64Array | undefined;
     const feed: Feed = async (take) => {
       if (head) return this.#feed(trial, take);
       return (head = await this.#feed(trial, (rows, people) => {
-        for (const gauge of gauges) gauge.add(rows);
+        for (const gauge of gauges) gauge.add({ ...rows, threshold });
         take(rows, people);
       }));
     };
@@ -89,4 +117,10 @@ export class Evaluator {
     }
     return head;
   }
+}
+
+/** A data set or a trainer may fill the same arrays again for its next batch. */
+function copyOf({ labels, scores, ...rest }: ScoredRows): ScoredRows {
+  const copy = <T extends ScoredRows['labels']>(tensor: T): T => ({ ...tensor, data: tensor.data.slice() });
+  return { ...rest, labels: copy(labels), scores: copy(scores) };
 }

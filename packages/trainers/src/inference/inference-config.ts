@@ -1,4 +1,4 @@
-import { isRecord, EntenteError, listOf, quote } from '#core';
+import { isRecord, EntenteError, listOf, positiveClassOf, quote } from '#core';
 import type { DataSchema, JsonObject, ModelMeta, Registry } from '#core';
 import { resolveDataset } from '../data/open.js';
 import { columnPreprocessing } from '../data/table/preprocessing.js';
@@ -13,10 +13,15 @@ const FLOAT32_ROUNDING = 2 ** -24;
 /** An error of this many deviations in an input can show in a score's fourth digit. */
 const NOTICEABLE = 1e-3;
 
-/** What a program without Entente must know to serve a model's ONNX file. It is the same for every round of a run. */
-export function inferenceConfig({ dataset, schema }: ModelMeta, frame: OnnxFrame, registry: Registry): JsonObject {
+/** What a program without Entente must know to serve a model's ONNX file. Only `threshold` differs within a run. */
+export function inferenceConfig(
+  { dataset, schema }: ModelMeta,
+  frame: OnnxFrame,
+  registry: Registry,
+  threshold = 0.5,
+): JsonObject {
   const { task, label, classes, bytes = false, standardised } = schema;
-  const [scores, outputs] = frame.outputs as [Port, Port];
+  const [scores, outputs, predicted] = frame.outputs as [Port, Port, Port?];
   const meaning = task === 'regression' ? 'values' : scores.shape[1] === 1 ? 'positive_probability' : 'probabilities';
   const scaling = inputScaling(schema);
   const own = preprocessingOf({ dataset, schema }, frame, registry);
@@ -26,12 +31,13 @@ export function inferenceConfig({ dataset, schema }: ModelMeta, frame: OnnxFrame
     task,
     label,
     classes,
-    positive_class: task === 'binary' ? classes[1] : undefined,
-    threshold: meaning === 'positive_probability' ? 0.5 : undefined,
+    positive_class: positiveClassOf(schema),
+    threshold: predicted || meaning === 'positive_probability' ? threshold : undefined,
     inputs: frame.inputs.map(describePort),
     outputs: [
       { ...describePort(scores), meaning },
       { ...describePort(outputs), meaning: 'last_layer' },
+      ...(predicted ? [{ ...describePort(predicted), meaning: 'class_position' }] : []),
     ],
     preprocessing: { dataset: dataset.name, ...own },
     in_graph: {

@@ -19,6 +19,14 @@ export { starterJob } from './starter/job-text.js';
 export { starterForPictures } from './starter/pictures.js';
 export { studyTable } from './starter/study.js';
 export { evaluationOfTally, tallyLength, useMetrics, type Evaluation } from './tally.js';
+export {
+  shortened,
+  standingThreshold,
+  startingThreshold,
+  thresholdByLoss,
+  thresholdingOf,
+  type Thresholding,
+} from './threshold.js';
 export { rebuild, requirePersonalLayers } from './trained-model.js';
 
 export const INFERENCE_PLUGINS: readonly Plugin[] = [loss, classification, ranking, regression, residualCharts, iou];

@@ -55,7 +55,7 @@ export async function partyTally(
 function grouperFor(schema: DataSchema, smallest: number, means: boolean): Grouper {
   switch (schema.task) {
     case 'binary':
-      return binaryGrouper(smallest);
+      return binaryGrouper(smallest, schema);
     case 'multi':
       return multiGrouper(smallest, { classes: schema.classes.length, means });
     case 'regression':

@@ -1,5 +1,5 @@
 import { sizeOf, type DataSchema, type Tensor } from '#core';
-import { positiveScore, predictedClass } from './scores.js';
+import { classifier, predictedClass } from './scores.js';
 
 /** What a model says about one row. */
 export interface Outcome {
@@ -41,18 +41,18 @@ export function valueOf(tensor: Tensor<'float32' | 'int32'>, row: number, schema
   return sizeOf(schema.labelShape) === 1 ? shortest(tensor.data[row]!) : numbersOf(tensor, row);
 }
 
-export function outcomeOf(scores: Tensor<'float32'>, row: number, schema: DataSchema): Outcome {
-  const { task, classes } = schema;
+export function outcomeOf(scores: Tensor<'float32'>, row: number, schema: DataSchema, threshold?: number): Outcome {
+  const { task, classes, positive = 1 } = schema;
   if (task === 'regression') {
     const result = valueOf(scores, row, schema) as number | number[];
     return { result, score: result, detail: { label: result } };
   }
-  const predicted = predictedClass(scores, row);
+  const predicted = predictedClass(scores, row, classifier({ schema, threshold }));
   const shares = numbersOf(scores, row);
-  if (shares.length === 1) shares.unshift(shortest(Math.fround(1 - positiveScore(scores, row))));
+  if (shares.length === 1) shares.unshift(shortest(Math.fround(1 - scores.data[row]!)));
   return {
     result: classes[predicted]!,
-    score: shares[task === 'binary' ? 1 : predicted]!,
+    score: shares[task === 'binary' ? positive : predicted]!,
     detail: Object.fromEntries(classes.map((name, i) => [name, shares[i]!])),
   };
 }

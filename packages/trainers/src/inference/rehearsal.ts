@@ -6,6 +6,7 @@ import { checkCombination } from '../combination.js';
 import { schemaAlone } from '../data/agreement.js';
 import type { DataSource, OpenRequest } from '../data/dataset.js';
 import { unguarded } from '../data/guard.js';
+import { namedPositive } from '../data/positive-class.js';
 import { holdOut } from '../data/hold-out.js';
 import { checkDataset, openData } from '../data/open.js';
 import { dumpedTensors } from '../debug/probe.js';
@@ -84,6 +85,8 @@ export async function rehearse(job: Job, options: RehearsalOptions): Promise<Reh
     const schema = isOpen ? withClassForEachOutput(own, job, registry) : own;
     return new Model({ nnDefine: job.nn_define, loss: job.loss, schema }, registry);
   });
+  // Its own classes are all there are, unless they had to be padded.
+  if (!isOpen || classes.length >= 2) namedPositive(job, model.schema);
   if (job.dump) dumpedTensors(model, job.dump);
   if (start) model.warmWeights(start.weights, new Random(job.seed));
 

@@ -6,7 +6,7 @@ import type { Size } from '../data/streaming/size.js';
 import { colourOf, paintBands, paintClasses, rangesOf, type Range } from './painting.js';
 import { outcomeOf, valueOf } from './prediction.js';
 import { Scorer, type ModelSetup } from './scorer.js';
-import { classAt } from './scores.js';
+import { classifier } from './scores.js';
 
 /** How many rows are shown and their longest side, which keep the pictures to a few hundred kilobytes. */
 const SHOWN = { pictures: { count: 18, side: 80 }, maps: { count: 6, side: 96 } };
@@ -64,7 +64,7 @@ export class Sampler {
     return rowShape.length === 3 && (isMap || isPicture) ? new Sampler(setup, data) : undefined;
   }
 
-  async take(weights: Tensors): Promise<Samples> {
+  async take(weights: Tensors, threshold?: number): Promise<Samples> {
     const schema = this.#schema;
     const { rows, inputs } = await (this.#shown ??= this.#choose());
     const { scores } = await this.#scorer.scoreRows(weights, rows, NO_EXTRA_DATA);
@@ -72,7 +72,7 @@ export class Sampler {
       const maps = inputs.map(async (input, row) => ({
         kind: 'map' as const,
         input,
-        ...(await this.#maps(rows.y!, scores, row)),
+        ...(await this.#maps(rows.y!, scores, row, threshold)),
       }));
       return {
         legend: schema.classes.map((name, i) => ({ name, colour: colourOf(i) })),
@@ -80,7 +80,7 @@ export class Sampler {
       };
     }
     const samples = inputs.map((input, row) => {
-      const { result, detail } = outcomeOf(scores, row, schema);
+      const { result, detail } = outcomeOf(scores, row, schema, threshold);
       const share = typeof result === 'string' ? Number(detail[result]) : NaN;
       const confidence = Number.isFinite(share) ? share : undefined;
       return {
@@ -134,6 +134,7 @@ export class Sampler {
     labels: NonNullable<Rows['y']>,
     scores: Tensor<'float32'>,
     row: number,
+    threshold: number | undefined,
   ): Promise<{ truth: string; prediction: string }> {
     const [truth, size] = [this.#planes(labels, row), this.#size];
     if (this.#schema.task === 'regression') {
@@ -148,6 +149,7 @@ export class Sampler {
     }
     const area = sizeOf(this.#schema.labelShape);
     const depth = scores.data.length / labels.data.length;
+    const classAt = classifier({ schema: this.#schema, threshold });
     const classes = new Float32Array(area).map((_, pixel) =>
       labels.data[row * area + pixel]! < 0 ? -1 : classAt(scores.data, row * depth * area + pixel, depth, area),
     );

@@ -1,7 +1,11 @@
 import { BUILT_IN, byCodePoint, EntenteError, quote, type DataSchema, type Measures, type Registry } from '#core';
+import { classGroupOf } from './grouping/binary.js';
 import { diagnosticsSchema, type Diagnostics } from './metrics/diagnostics.js';
 import type { Gauge, MetricPlugin, MetricValues, OwnMetric } from './metrics/metric.js';
+import { ranking } from './metrics/ranking.js';
+import { binsOf } from './metrics/score-bins.js';
 import { measuredSchema } from './pixels.js';
+import type { Thresholding } from './threshold.js';
 
 // A tally starts with the number of rows, and 1 if some scores were not finite. Each metric's own numbers follow.
 export const ROWS = 0;
@@ -12,6 +16,8 @@ const HEAD = 2;
 export interface Evaluation {
   readonly measures: Measures;
   readonly diagnostics: Diagnostics;
+  /** What they were taken at, in a binary task. Absent, it is one half. */
+  readonly threshold?: number | undefined;
 }
 
 /** The metrics for this task: Entente's own, then the user's by name. */
@@ -61,13 +67,34 @@ export function partsOf(tally: Float64Array, schema: DataSchema, registry: Regis
 /** Of all the rows whose tallies were added up to `summed`. */
 export function evaluationOfTally(
   summed: Float64Array,
-  { schema, registry }: { schema: DataSchema; registry: Registry },
+  { schema, registry, thresholding }: { schema: DataSchema; registry: Registry; thresholding?: Thresholding },
 ): Evaluation {
   if (summed.length !== tallyLength(schema, registry) || !summed.every(Number.isFinite)) {
     throw new EntenteError('protocol', "The parties' validation sums do not fit this model's measures.");
   }
-  const gauges = partsOf(summed, schema, registry).map(([metric, part]) => tallyingGauge(metric, schema, part));
-  return evaluationOf(gauges, summed);
+  const parts = partsOf(summed.slice(), schema, registry);
+  const threshold = thresholding === undefined ? undefined : applyThreshold(parts, schema, thresholding);
+  const gauges = parts.map(([metric, part]) => tallyingGauge(metric, schema, part));
+  return { ...evaluationOf(gauges, summed), threshold };
+}
+
+/** Parties count their rows' classes at one half. At another threshold, each group goes with its mean score. */
+function applyThreshold(
+  parts: readonly [OwnMetric, Float64Array][],
+  schema: DataSchema,
+  thresholding: NonNullable<Thresholding>,
+): number | undefined {
+  const counts = parts.find(([metric]) => metric === ranking)?.[1];
+  if (!counts) return undefined;
+  const bins = binsOf(counts);
+  const threshold = typeof thresholding === 'number' ? thresholding : thresholding.choose(bins);
+  if (threshold === 0.5) return threshold;
+  const { positive = 1 } = schema;
+  const classes = bins.map((bin) => classGroupOf(bin, bin.from > threshold ? positive : 1 - positive, schema));
+  for (const [metric, part] of parts) {
+    if (metric !== ranking) metric.addGroups?.(part.fill(0), { classes }, measuredSchema(schema));
+  }
+  return threshold;
 }
 
 /** `head` holds at least the start of a tally. */

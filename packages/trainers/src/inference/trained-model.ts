@@ -1,4 +1,5 @@
 import { blamingRelease, BUILT_IN, checkOptions, createLogger, EntenteError, openModel, OPTIONAL, placed } from '#core';
+import { withThreshold } from '#core';
 import type { Checkpoint, Logger, Measures, ModelChoice, OpenedModel, Plugin, Registry, Tensor, Tensors } from '#core';
 import type { DataSource, OpenRequest, Rows } from '../data/dataset.js';
 import { spellClasses } from '../data/declarations.js';
@@ -12,6 +13,8 @@ import { Scorer, type ModelSetup } from './scorer.js';
 
 /** Which model `TrainedModel.load` takes, and how it runs. */
 export interface LoadOptions extends ModelChoice {
+  /** In place of a binary model's own: the probability above which its positive class is predicted. */
+  readonly threshold?: number | undefined;
   /** Those that the model was trained with, and any metrics. */
   readonly plugins?: readonly Plugin[] | undefined;
   /** The runtime's execution provider; `cpu` by default. */
@@ -86,12 +89,21 @@ export class TrainedModel {
   /** Opens a checkpoint file, a run folder or a party's state folder. */
   static async load(path: string, options: LoadOptions = {}): Promise<TrainedModel> {
     const { flag, list, text, other } = OPTIONAL;
-    const checks = { best: flag, last: flag, ema: flag, plugins: list, device: text, threads: other, log: other };
+    const checks = {
+      best: flag,
+      last: flag,
+      ema: flag,
+      threshold: other,
+      plugins: list,
+      device: text,
+      threads: other,
+      log: other,
+    };
     checkOptions('TrainedModel.load', options, checks);
     const { best, last, ema, plugins, device, threads, log = createLogger({ level: 'warn' }) } = options;
     // The list of built-in plugins imports this folder.
     const registry = (await import('../built-ins.js')).createRegistry(plugins);
-    const opened = await openModel(path, { best, last, ema });
+    const opened = withThreshold(await openModel(path, { best, last, ema }), options.threshold);
     if (opened.warning) log.warn(opened.warning);
     const kinds = trainerMayPredict(opened.checkpoint, registry) ? ['dataset', 'trainer'] : ['dataset'];
     const { model, weights } = rebuild(opened, registry, kinds);
@@ -105,7 +117,8 @@ export class TrainedModel {
     checkOptions('evaluate', options, { format: OPTIONAL.textByKey });
     const source = await this.#open({ path, format: options.format, purpose: 'evaluate' });
     const data = await source.encode(this.checkpoint.meta.schema);
-    const measures = await this.#evaluator.measure(this.weights, data, this.checkpoint.extra);
+    const { extra, threshold: thresholding } = this.checkpoint;
+    const { measures } = await this.#evaluator.evaluate({ weights: this.weights, data, extra, thresholding });
     if (Object.keys(measures).length === 1) throw overflow(`${path}: for some rows`);
     return measures;
   }
@@ -114,7 +127,7 @@ export class TrainedModel {
   async *predict(path: string, options: PredictOptions = {}): AsyncGenerator<RowPrediction> {
     checkOptions('predict', options, { format: OPTIONAL.textByKey, keep: OPTIONAL.texts });
     const { format, keep = [] } = options;
-    const { meta, extra } = this.checkpoint;
+    const { meta, extra, threshold } = this.checkpoint;
     const { schema } = meta;
     if (schema.perPixel) {
       const next = meta.dataset.name === 'raster' ? 'Call predictScenes.' : 'Export it, and run the ONNX file.';
@@ -133,7 +146,7 @@ export class TrainedModel {
       for (let i = 0, row = start; i < scores.shape[0]!; i++, row++) {
         const label = labels ? spell(labels[row]!) : rows.y && valueOf(rows.y, i, schema);
         const id = ids?.[row] ?? String(row + 1);
-        yield { id, kept: kept.map((texts) => texts[row]!), label, ...outcomeOf(scores, i, schema) };
+        yield { id, kept: kept.map((texts) => texts[row]!), label, ...outcomeOf(scores, i, schema, threshold) };
       }
     }
   }
@@ -144,7 +157,7 @@ export class TrainedModel {
    */
   async predictScenes(path: string, out: string, options: SceneOptions = {}): Promise<string[]> {
     checkOptions('predictScenes', options, { format: OPTIONAL.textByKey, approve: OPTIONAL.other });
-    const { meta, extra } = this.checkpoint;
+    const { meta, extra, threshold } = this.checkpoint;
     if (meta.dataset.name !== 'raster') {
       throw new EntenteError('usage', 'This model was not trained on rasters. Call predict.');
     }
@@ -154,7 +167,16 @@ export class TrainedModel {
       if (firstBrokenRow(scores) >= 0) throw overflow(`${path}: for some pixels`);
       return scores.data;
     };
-    return predictScenes({ ...options, path, out, meta, score, batchRows: this.#scorer.batchRows, log: this.log });
+    return predictScenes({
+      ...options,
+      path,
+      out,
+      meta,
+      threshold,
+      score,
+      batchRows: this.#scorer.batchRows,
+      log: this.log,
+    });
   }
 
   close(): Promise<void> {

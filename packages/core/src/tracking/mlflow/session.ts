@@ -62,9 +62,11 @@ export class MlflowSession implements TrackerSession {
     this.held = held;
   }
 
-  async end({ status, reason = '', time, winner }: TrackedEnding): Promise<void> {
+  async end({ status, reason = '', time, winner, positiveClass }: TrackedEnding): Promise<void> {
     const facts = Object.entries<string | number | undefined>(winner ?? {});
-    await this.remote.log({ tags: facts.map(([key, value]) => tagFor(`winner.${key}`, String(value ?? ''))) });
+    const tags = facts.map(([key, value]) => tagFor(`winner.${key}`, String(value ?? '')));
+    if (positiveClass !== undefined) tags.push(tagFor('positive_class', positiveClass));
+    await this.remote.log({ tags });
     await this.#setReason(reason);
     await this.remote.setStatus(STATUSES[status], time);
     this.#running = false;

@@ -1,5 +1,5 @@
-import { byteLengthOf, bytesOf, EntenteError, type DataSchema, type Job, type Tensors } from '#core';
-import { kernel, where } from '../graph/functions.js';
+import { byteLengthOf, bytesOf, EntenteError, type DataSchema, type Job, type Tensors, type TensorSpec } from '#core';
+import { concat, kernel, where } from '../graph/functions.js';
 import { Graph } from '../graph/graph.js';
 import { ANY_ROWS } from '../graph/shapes.js';
 import type { Value } from '../graph/value.js';
@@ -14,6 +14,8 @@ import type { Model } from './model.js';
 const MOST_WEIGHT_BYTES = 2 ** 31 - 2 ** 26;
 
 const OUTPUTS = ['scores', 'outputs'];
+/** It differs from round to round, so the file holds it as it does a weight. */
+const THRESHOLD: TensorSpec = { name: 'decision.threshold', dtype: 'float32', shape: [1] };
 
 export interface OnnxFrame extends Frame {
   /** Whether there is an input for each column of a table, and not the one matrix `input`. */
@@ -25,12 +27,41 @@ export interface OnnxFrame extends Frame {
 /**
  * The model as an ONNX file of standard ops, for any number of rows. If `dataset` is a table of more than
  * numbers, it takes each column by name. Otherwise `input` takes raw numbers in the schema's order, with any categories
- * one-hot, NaN for an empty cell and bytes from 0 to 255. Its outputs are `scores` and `outputs`.
+ * one-hot, NaN for an empty cell and bytes from 0 to 255. Its outputs are `scores`, `outputs` and, if
+ * the model `hasThreshold`, `predicted`.
  */
-export function exportOnnx(model: Model, weights: Tensors, dataset?: Job['dataset']): Uint8Array {
-  const { head, prefixes } = onnxFrame(model, dataset);
-  const fitted = model.fitWeights(weights);
-  return Buffer.concat([head, ...[...prefixes].flatMap(([name, prefix]) => [prefix, bytesOf(fitted.get(name)!)])]);
+export function exportOnnx(model: Model, weights: Tensors, dataset?: Job['dataset'], threshold?: number): Uint8Array {
+  const frame = onnxFrame(model, dataset);
+  const values = [...model.fitWeights(weights)].flatMap(([name, tensor]) => {
+    const prefix = frame.prefixes.get(name);
+    return prefix ? [prefix, bytesOf(tensor)] : [];
+  });
+  return Buffer.concat([onnxHead(frame, threshold), ...values]);
+}
+
+/** All that comes before the net's weights. */
+export function onnxHead({ head, prefixes }: Frame, threshold = 0.5): Uint8Array {
+  const prefix = prefixes.get(THRESHOLD.name);
+  return prefix
+    ? Buffer.concat([head, prefix, bytesOf({ ...THRESHOLD, dtype: 'float32', data: Float32Array.of(threshold) })])
+    : head;
+}
+
+/** A binary model from Entente 0.1.0 has none, and its file stays as that release wrote it. */
+export function hasThreshold({ task, positive }: DataSchema): boolean {
+  return task === 'binary' && positive !== undefined;
+}
+
+function outputsOf(model: Model, output: Value): Map<string, Value> {
+  const own = model.scores(output);
+  if (!hasThreshold(model.schema)) return new Map(Object.entries({ scores: own, outputs: output }));
+  const position = model.schema.positive!;
+  // A lone score is read as the positive class's and as the second's, so it is given only where those are the same.
+  const scores = own.shape[1] === 1 && position === 0 ? concat([own.operand(1).sub(own), own], 1) : own;
+  const bar = own.graph.input(THRESHOLD.name, THRESHOLD.shape);
+  const isAbove = scores.select(1, scores.shape[1] === 1 ? 0 : position).greater(bar);
+  const predicted = (position === 1 ? isAbove : isAbove.operand(1).sub(isAbove)).cast('int32');
+  return new Map(Object.entries({ scores, outputs: output, predicted }));
 }
 
 export function fitsOnnx({ tensors }: Model): boolean {
@@ -47,18 +78,18 @@ export function onnxFrame(model: Model, dataset?: Job['dataset']): OnnxFrame {
   }
   const graph = new Graph();
   const { schema } = model;
-  const taken = [...OUTPUTS, ...model.tensors.map(({ name }) => name)];
+  const taken = [
+    ...OUTPUTS,
+    ...(hasThreshold(schema) ? ['predicted', THRESHOLD.name] : []),
+    ...model.tensors.map(({ name }) => name),
+  ];
   const front = dataset?.name === 'table' && needsColumns(schema) ? columnFront(schema, taken) : undefined;
   const x = front ? graph.input(front.result, [ANY_ROWS, ...schema.rowShape]) : fromMatrix(graph, schema);
   const { output } = model.forward(x, { weights: graph.inputs(model.tensors) });
-  const written = writeGraph(
-    new Map(Object.entries({ scores: model.scores(output), outputs: output })),
-    true,
-    front?.writer,
-  );
+  const written = writeGraph(outputsOf(model, output), true, front?.writer);
   const read = new Set(written.inputs.map(({ name }) => name));
   const [inputs, outputs] = [front?.inputs ?? written.inputs.filter(({ name }) => name === 'input'), written.outputs];
-  const weights = model.tensors.filter(({ name }) => read.has(name));
+  const weights = [THRESHOLD, ...model.tensors].filter(({ name }) => read.has(name));
   return {
     ...encodeFrame(graphProto(written.writer, inputs, outputs), weights),
     byColumn: front !== undefined,

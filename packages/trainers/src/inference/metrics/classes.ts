@@ -1,6 +1,6 @@
 import { BUILT_IN } from '#core';
 import type { ClassGroup } from '../grouping/grouper.js';
-import { predictedClass } from '../scores.js';
+import { classifier, predictedClass } from '../scores.js';
 import { defineMetric, type OwnMetric } from './metric.js';
 
 /** With more classes than this there is no confusion matrix. */
@@ -27,11 +27,12 @@ const metric = defineMetric({
   better: { accuracy: 'higher', precision: 'higher', recall: 'higher', f1: 'higher' },
   // For each class: the rows that have it, the rows predicted as it, and the rows with both. Then the confusion matrix.
   size: ({ classes: { length } }) => 3 * length + (length > MOST_CONFUSED ? 0 : length ** 2),
-  add(tally, { schema, labels, scores }) {
-    const count = counter(tally, schema.classes.length);
-    for (let row = 0; row < labels.data.length; row++) count(labels.data[row]!, predictedClass(scores, row), 1);
+  add(tally, { schema, labels, scores, threshold }) {
+    const [count, classAt] = [counter(tally, schema.classes.length), classifier({ schema, threshold })];
+    for (let row = 0; row < labels.data.length; row++)
+      count(labels.data[row]!, predictedClass(scores, row, classAt), 1);
   },
-  values(tally, { task, classes }) {
+  values(tally, { task, classes, positive = 1 }) {
     // As in scikit-learn, a class counts if it occurs or is predicted, and 0 / 0 is 0.
     const all = classes.map((_, i) => ({
       actual: tally[3 * i]!,
@@ -40,7 +41,8 @@ const metric = defineMetric({
     }));
     const total = (counts: typeof all, of: (count: (typeof all)[number]) => number): number =>
       counts.reduce((sum, count) => sum + (of(count) || 0), 0);
-    const averaged = task === 'binary' ? all.slice(1) : all.filter(({ actual, predicted }) => actual + predicted > 0);
+    const averaged =
+      task === 'binary' ? [all[positive]!] : all.filter(({ actual, predicted }) => actual + predicted > 0);
     const mean = (of: Parameters<typeof total>[1]): number => total(averaged, of) / averaged.length;
     return {
       accuracy: Math.round(total(all, ({ right }) => right)) / total(all, ({ actual }) => actual),

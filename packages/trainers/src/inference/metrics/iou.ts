@@ -1,5 +1,5 @@
 import { BUILT_IN } from '#core';
-import { predictedClass } from '../scores.js';
+import { classifier, predictedClass } from '../scores.js';
 import { rateOfRight } from './classes.js';
 import { defineMetric, type OwnMetric } from './metric.js';
 
@@ -12,7 +12,7 @@ function count(tally: Float64Array, label: number, predicted: number, pixels: nu
 }
 
 /**
- * Intersection over union, over all pixels at once. `iou` is the second class's of two, and otherwise the mean over the
+ * Intersection over union, over all pixels at once. `iou` is the positive class's of two, and otherwise the mean over the
  * classes that occur or are predicted, as scikit-learn's `jaccard_score` has them.
  */
 const metric = defineMetric({
@@ -23,15 +23,16 @@ const metric = defineMetric({
   better: { iou: 'higher', mean_iou: 'higher', 'iou_*': 'higher' },
   // For each class: the intersection and the union.
   size: ({ classes }) => 2 * classes.length,
-  add(tally, { labels, scores }) {
+  add(tally, { schema, labels, scores, threshold }) {
+    const classAt = classifier({ schema, threshold });
     for (let pixel = 0; pixel < labels.data.length; pixel++)
-      count(tally, labels.data[pixel]!, predictedClass(scores, pixel), 1);
+      count(tally, labels.data[pixel]!, predictedClass(scores, pixel, classAt), 1);
   },
-  values(tally, { task, classes }) {
+  values(tally, { task, classes, positive = 1 }) {
     const each = classes.map((_, i) => tally[2 * i]! / tally[2 * i + 1]!);
     const present = each.filter(Number.isFinite);
     const mean = present.reduce((sum, value) => sum + value, 0) / present.length;
-    if (task === 'binary') return { iou: each[1], mean_iou: mean };
+    if (task === 'binary') return { iou: each[positive], mean_iou: mean };
     const named =
       classes.length > MOST_NAMED_CLASSES ? [] : classes.map((name, i) => [`iou_${name}`, each[i]] as const);
     return { iou: mean, ...Object.fromEntries(named) };

@@ -8,8 +8,10 @@ export interface ScoredRows {
   readonly schema: DataSchema;
   /** Positions in `schema.classes`, or numbers. */
   readonly labels: Tensor<'int32' | 'float32'>;
-  /** Each class's probability (only the positive one's if the net has one output), or the outputs of a regression. */
+  /** Each class's probability (only the second one's if the net has one output), or the outputs of a regression. */
   readonly scores: Tensor<'float32'>;
+  /** In a binary task, the class at `schema.positive` is predicted where its probability is above this, or one half. */
+  readonly threshold?: number | undefined;
   /** `sum / weight` is the mean loss. */
   readonly loss: { readonly sum: number; readonly weight: number };
 }
@@ -63,7 +65,7 @@ export interface Gauge extends Meter {
 /** What Entente's own metrics can do besides. */
 export interface OwnMetric extends MetricPlugin {
   /** At a party, in place of `add`. */
-  addGroups?(tally: Float64Array, groups: Groups, schema: DataSchema): void;
+  addGroups?(tally: Float64Array, groups: Omit<Groups, 'meanScores'>, schema: DataSchema): void;
   /** Under `totalsOnly`: wipes what shows more than the totals, before the tally leaves. */
   close?(tally: Float64Array, schema: DataSchema): void;
   diagnostics?(tally: Float64Array, schema: DataSchema): Diagnostics;

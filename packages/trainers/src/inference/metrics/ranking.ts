@@ -3,7 +3,7 @@ import { placeFromThreshold } from '../grouping/binary.js';
 import { Cells } from '../grouping/cells.js';
 import { positiveScore } from '../scores.js';
 import type { Diagnostics } from './diagnostics.js';
-import { defineMetric, type Gauge, type Meter, type OwnMetric } from './metric.js';
+import { defineMetric, type Gauge, type Meter, type OwnMetric, type ScoredRows } from './metric.js';
 import { rocPoints } from './roc.js';
 import { binsOf, countAt, MOST_BINS, totalOf, type Tie } from './score-bins.js';
 
@@ -37,9 +37,9 @@ function isBlurred(tally: Float64Array): boolean {
   return tally[LOST_PAIRS]! > TOLERATED * tally[PAIRS]!;
 }
 
-function diagnosticsOf(ties: readonly Tie[], { classes }: DataSchema): Diagnostics {
+function diagnosticsOf(ties: readonly Tie[], { classes, positive = 1 }: DataSchema): Diagnostics {
   const { negatives, positives } = totalOf(ties);
-  return negatives > 0 && positives > 0 ? { roc: { positive: classes[1]!, points: rocPoints(ties) } } : {};
+  return negatives > 0 && positives > 0 ? { roc: { positive: classes[positive]!, points: rocPoints(ties) } } : {};
 }
 
 /** Neighbours of one class come as one, which changes neither the measures nor the curve. */
@@ -57,6 +57,12 @@ function tiesOfSorted(negative: Float32Array, positive: Float32Array): Tie[] {
   return ties;
 }
 
+/** Gives each row's score of the positive class, and 1 if it has that class or else 0. */
+function eachRow({ schema, labels, scores }: ScoredRows, take: (score: number, isPositive: number) => unknown): void {
+  const { positive = 1 } = schema;
+  labels.data.forEach((label, row) => take(positiveScore(scores, row, schema), Number(label === positive)));
+}
+
 function gaugeOf(schema: DataSchema, add: Meter['add'], order: () => Tie[]): Gauge {
   let sorted: Tie[] | undefined;
   const ties = (): Tie[] => (sorted ??= order());
@@ -67,7 +73,7 @@ function rowGauge(schema: DataSchema): Gauge {
   const byClass: [number[], number[]] = [[], []];
   return gaugeOf(
     schema,
-    ({ labels, scores }) => labels.data.forEach((label, row) => byClass[label]!.push(positiveScore(scores, row))),
+    (rows) => eachRow(rows, (score, isPositive) => byClass[isPositive]!.push(score)),
     () => tiesOfSorted(new Float32Array(byClass[0]).sort(), new Float32Array(byClass[1]).sort()),
   );
 }
@@ -77,8 +83,7 @@ function pixelGauge(schema: DataSchema): Gauge {
   const cells = new Cells({ terms: 2, smallest: 0, most: MOST_PIXEL_CELLS });
   return gaugeOf(
     schema,
-    ({ labels, scores }) =>
-      labels.data.forEach((label, row) => cells.at(placeFromThreshold(positiveScore(scores, row)), 0)[label]!++),
+    (rows) => eachRow(rows, (score, isPositive) => cells.at(placeFromThreshold(score), 0)[isPositive]!++),
     () => cells.rising().map(({ sums }) => ({ negatives: sums[0]!, positives: sums[1]! })),
   );
 }
@@ -90,10 +95,8 @@ export const ranking: OwnMetric = {
     tasks: ['binary'],
     better: { auc: 'higher', ks: 'higher' },
     size: () => LOST_PAIRS + 1,
-    add: (tally, { labels, scores }) =>
-      labels.data.forEach((label, row) =>
-        countAt(tally, { score: positiveScore(scores, row), negatives: 1 - label, positives: label }),
-      ),
+    add: (tally, rows) =>
+      eachRow(rows, (score, positives) => countAt(tally, { score, negatives: 1 - positives, positives })),
     values: (tally) => (isBlurred(tally) ? {} : { ...rankingOf(binsOf(tally)) }),
     exact: (schema) => (schema.perPixel ? pixelGauge(schema) : rowGauge(schema)),
   }),

@@ -24,6 +24,7 @@ export interface ScenesRequest extends SceneOptions {
   readonly path: string;
   readonly out: string;
   readonly meta: Pick<ModelMeta, 'dataset' | 'schema'>;
+  readonly threshold?: number | undefined;
   /** The scores of some chunks, in planes. */
   readonly score: (x: Rows['x']) => Promise<Float32Array>;
   readonly batchRows: number;
@@ -72,7 +73,12 @@ export async function predictScenes(request: ScenesRequest): Promise<string[]> {
     const file = files[index]!;
     await makeFolder(dirname(file));
     await writeAtomic(file, async (descriptor) => {
-      const writer = new SceneWriter(descriptor, found, meta.schema, settings.target === 'input');
+      const writer = new SceneWriter(
+        descriptor,
+        found,
+        { schema: meta.schema, threshold: request.threshold },
+        settings.target === 'input',
+      );
       await predictScene({ ...request, settings, reader, found, index }, writer);
       await writeAtomic(previewOf(file), await writer.finish());
     });

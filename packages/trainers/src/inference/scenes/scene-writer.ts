@@ -4,7 +4,7 @@ import type { FoundScene } from '../../data/raster/scenes.js';
 import { TiffWriter, TILE } from '../../data/raster/tiff-writer.js';
 import type { Size } from '../../data/streaming/size.js';
 import { paintBands, paintClasses } from '../painting.js';
-import { classAt } from '../scores.js';
+import { classifier, type ClassAt } from '../scores.js';
 import type { Canvas } from './blend.js';
 
 const PREVIEW_SIDE = 1024;
@@ -21,13 +21,20 @@ export class SceneWriter {
   readonly #labels: readonly number[];
   /** For each band of numbers, what undoes its scaling. */
   readonly #scaling: readonly { readonly mean: number; readonly deviation: number }[];
+  readonly #classAt: ClassAt;
   readonly #scene: Size;
   /** The preview has one pixel in so many. */
   readonly #step: number;
   readonly #previewSize: Size;
   readonly #preview: Float32Array[];
 
-  constructor(file: number, { scene, header }: FoundScene, schema: DataSchema, isAutoencoder: boolean) {
+  constructor(
+    file: number,
+    { scene, header }: FoundScene,
+    { schema, threshold }: { schema: DataSchema; threshold?: number | undefined },
+    isAutoencoder: boolean,
+  ) {
+    this.#classAt = classifier({ schema, threshold });
     const { height, width } = scene;
     this.#scene = scene;
     this.#labels = schema.classes.map(Number);
@@ -81,7 +88,7 @@ export class SceneWriter {
       for (let x = 0; x < Math.min(TILE, size.width - left); x++) {
         const at = band * area + y * size.width + left + x;
         const isGap = Number.isNaN(scores[at]);
-        const value = isNumber || isGap ? scores[at]! * deviation + mean : classAt(scores, at, depth, area);
+        const value = isNumber || isGap ? scores[at]! * deviation + mean : this.#classAt(scores, at, depth, area);
         if (!isGap) tile[y * TILE + x] = isNumber ? value : this.#labels[value]!;
         const column = canvasLeft + left + x;
         if (preview && (top + y) % step === 0 && column % step === 0) {

@@ -152,6 +152,7 @@ export interface Task {
     | { $case: "validate"; value: ValidateTask }
     | { $case: "deliver"; value: DeliverTask }
     | { $case: "secure"; value: SecureTask }
+    | { $case: "classCounts"; value: ClassCountsTask }
     | undefined;
   masking:
     | Masking
@@ -173,6 +174,11 @@ export interface Task {
 export interface MomentsTask {
   schema: DataSchema | undefined;
   power: number;
+}
+
+/** Asks how many labels are of these two classes, and how many of the second. */
+export interface ClassCountsTask {
+  classes: string[];
 }
 
 /** Asks the party to build the net and the trainer, so that faults show before any training. */
@@ -1274,6 +1280,9 @@ export const Task: MessageFns<Task> = {
       case "secure":
         SecureTask.encode(message.stage.value, writer.uint32(90).fork()).join();
         break;
+      case "classCounts":
+        ClassCountsTask.encode(message.stage.value, writer.uint32(242).fork()).join();
+        break;
     }
     if (message.masking !== undefined) {
       Masking.encode(message.masking, writer.uint32(98).fork()).join();
@@ -1391,6 +1400,14 @@ export const Task: MessageFns<Task> = {
             message.stage = { $case: "secure", value: SecureTask.decode(reader, reader.uint32()) };
             continue;
           }
+          case 30: {
+            if (tag !== 242) {
+              break;
+            }
+
+            message.stage = { $case: "classCounts", value: ClassCountsTask.decode(reader, reader.uint32()) };
+            continue;
+          }
           case 12: {
             if (tag !== 98) {
               break;
@@ -1478,6 +1495,52 @@ export const MomentsTask: MessageFns<MomentsTask> = {
             }
 
             message.power = reader.uint32();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseClassCountsTask(): ClassCountsTask {
+  return { classes: [] };
+}
+
+export const ClassCountsTask: MessageFns<ClassCountsTask> = {
+  encode(message: ClassCountsTask, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.classes) {
+      writer.uint32(10).string(v!);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ClassCountsTask {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseClassCountsTask();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.classes.push(reader.string());
             continue;
           }
         }
