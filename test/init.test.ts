@@ -75,6 +75,11 @@ describe('repeated identifiers', () => {
     expect(await datasetFor(rows)).toMatchObject({ features: ['age', 'pulse'] });
   });
 
+  test('are not seen in an amount that is mostly 0, even if each other value has one label', async () => {
+    const rows = times(900, (i) => (i % 3 ? { gain: 0, y: 0 } : { gain: 500 + (i % 120), y: (i % 120) % 2 }));
+    expect(await datasetFor(rows)).toMatchObject({ features: ['gain'] });
+  });
+
   test('must be filled', async () => {
     const rows = visits(random, 80, (i) => ({ patient: i === 3 ? '' : `P${i}` }), measured);
     await expect(datasetFor(rows)).rejects.toThrow(/"patient" tells whose each row is, and is empty in/);

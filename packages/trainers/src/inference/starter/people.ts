@@ -7,6 +7,8 @@ import { namesIdentifier, namesPerson } from './names.js';
 /** With more rows for each value, a column whose name does not say so is taken for a place or a kind of thing. */
 const MOST_ROWS_EACH = 50;
 const MOST_ROWS_FOR_EACH_ID = 20;
+/** No person has more of the rows, whereas an amount is often 0 in most. */
+const MOST_SHARE = 0.1;
 const PAIRS = { fewest: 30, most: 2000, ofOneValue: 3 };
 /** Bounds the work on a very wide table. */
 const MOST_COLUMNS = 100;
@@ -29,7 +31,10 @@ export function findPeople(
   const codes = columns
     .filter(({ kind, wholeNumbers, distinct }) => (kind === 'category' || wholeNumbers) && distinct > FEW_VALUES)
     .sort((a, b) => a.distinct - b.distinct);
-  const repeated = codes.filter(({ allDistinct, distinct }) => !allDistinct && distinct > DEFAULT_MAX_CATEGORIES);
+  const repeated = codes.filter(
+    ({ allDistinct, distinct, commonest }) =>
+      !allDistinct && distinct > DEFAULT_MAX_CATEGORIES && commonest <= MOST_SHARE * rows,
+  );
   const traits = columns.filter(({ distinct }) => distinct > 1).slice(0, MOST_COLUMNS);
   const named = codes.find(({ name }) => namesPerson(name));
   if (named && !named.allDistinct) return named;
