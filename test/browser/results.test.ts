@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { Random } from 'entente/core';
 import { dashboardOf } from '../support/dashboard.js';
 import { federation, historyOf, manifestOf } from '../support/federation.js';
-import { shows, visit } from './browser.js';
+import { pixelsOf, shows, visit } from './browser.js';
 
 const SITES = ['east', 'north', 'west'];
 
@@ -48,5 +48,14 @@ test("the headline is the best round's, and each site that allows it has its own
   for (const name of ['east', 'north']) await shows(results, `${name} ${figures(best.by_party[name].validation)}`);
   await shows(results.getByRole('row', { name: 'east' }), best.by_party.east.training.train_loss.toFixed(4));
   await shows(results, /Nothing from west\. .*party_measures: false/);
+
+  const [threshold, recall] = [best.threshold, best.validation.recall].map((value) => value.toFixed(4));
+  await shows(page.locator('.tiles'), new RegExp(`Recall of “cancer” ${recall} Precision \\S+ threshold ${threshold}`));
+  await shows(results, `Precision, recall and F1 are of “cancer”, predicted above a probability of ${threshold}`);
+  await shows(
+    page.card('ROC curve'),
+    `Threshold ${threshold} finds ${Number((100 * best.validation.recall).toFixed(1))}%`,
+  );
+  expect(await pixelsOf(page.card('ROC curve'), '--series-2')).toBeGreaterThan(50);
   await page.fits('sites');
 });

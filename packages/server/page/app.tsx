@@ -1,6 +1,7 @@
 import type { VNode } from 'preact';
 import { useEffect } from 'preact/hooks';
 import { useConnection, type Connection, type Opened } from './connection.js';
+import { positiveOf } from './decision.js';
 import { moment } from './format.js';
 import { BaselinesPanel } from './panels/baselines.js';
 import { CurvePanels } from './panels/curves.js';
@@ -86,7 +87,7 @@ function sectionsOf(connection: Connection, run: Run): (readonly [name: string, 
   );
   const sections = {
     Search: search && <SearchPanels search={search} curves={searchCurves} run={run} folder={folder} />,
-    Curves: !search && !evaluates && <CurvePanels history={history} run={run} />,
+    Curves: !search && !evaluates && <CurvePanels history={history} run={run} positive={positiveOf(view)} />,
     Quality: (results ?? diagnosed ?? baselines ?? samples) && (
       <>
         {ofWinner}

@@ -26,12 +26,14 @@ export interface Look {
   readonly yLabel?: string;
   /** Two series, from 1, between which the area is shaded. */
   readonly band?: [number, number];
+  /** One point that stands out, over the lines. */
+  readonly mark?: { readonly at: readonly [x: number, y: number]; readonly colour: string };
   /** The line nearest to the pointer stands out. */
   readonly focuses?: boolean;
 }
 
 export function optionsFor(look: Look, scale: Scale): Omit<uPlot.Options, 'width' | 'height'> {
-  const { kind, band, focuses = false } = look;
+  const { kind, band, mark, focuses = false } = look;
   const colours = new Map(look.series.map(({ colour }) => [colour, ''] as [string, string]));
   for (const name of colours.keys()) colours.set(name, themed(name));
   return {
@@ -63,9 +65,20 @@ export function optionsFor(look: Look, scale: Scale): Omit<uPlot.Options, 'width
         }),
       },
     ],
+    plugins: mark ? [{ hooks: { draw: (plot) => drawMark(plot, mark) } }] : [],
     bands: band ? [{ series: band, fill: themed('wash') }] : [],
     series: [{}, ...look.series.map((series) => lineFor(series, colours.get(series.colour)!))],
   };
+}
+
+function drawMark(plot: uPlot, { at: [x, y], colour }: NonNullable<Look['mark']>): void {
+  const { ctx } = plot;
+  ctx.save();
+  ctx.beginPath();
+  ctx.arc(plot.valToPos(x, 'x', true), plot.valToPos(y, 'y', true), 6 * devicePixelRatio, 0, 2 * Math.PI);
+  ctx.fillStyle = themed(colour);
+  ctx.fill();
+  ctx.restore();
 }
 
 function scalesFor({ kind }: Look, { log }: Scale): uPlot.Scales {

@@ -10,7 +10,15 @@ const SERIES = [
   { name: 'Model', colour: 'series-1', filled: true },
 ];
 
-export function RocCurve({ roc: { points, positive }, auc }: { roc: Roc; auc: number | undefined }): VNode {
+interface Props {
+  readonly roc: Roc;
+  readonly auc: number | undefined;
+  /** Where the model's threshold puts it. */
+  readonly chosen: readonly [number, number] | undefined;
+  readonly threshold: number | undefined;
+}
+
+export function RocCurve({ roc: { points, positive }, auc, chosen, threshold }: Props): VNode {
   const [cursor, setCursor] = useState<number>();
   const table = useMemo((): Table => {
     const falseRates = points.map(([rate]) => rate);
@@ -26,6 +34,7 @@ export function RocCurve({ roc: { points, positive }, auc }: { roc: Roc; auc: nu
         yLabel="True positive rate"
         series={SERIES}
         table={table}
+        {...(chosen && { mark: { at: chosen, colour: 'series-2' } })}
         onCursor={setCursor}
       />
       <p class="legend" aria-live="polite">
@@ -36,6 +45,13 @@ export function RocCurve({ roc: { points, positive }, auc }: { roc: Roc; auc: nu
         {auc !== undefined && (
           <span>
             AUC <b>{measure(auc)}</b>
+          </span>
+        )}
+        {chosen && (
+          <span>
+            <span class="swatch dot" />
+            {threshold === undefined ? 'Its threshold' : `Threshold ${measure(threshold)}`} finds{' '}
+            <b>{percent(chosen[1])}</b> with <b>{percent(chosen[0])}</b> false alarms
           </span>
         )}
         {point && (

@@ -2,6 +2,7 @@ import type { VNode } from 'preact';
 import { useMemo, useState } from 'preact/hooks';
 import { Plot, tableOf } from '../charts/plot.js';
 import { ScaleChoice } from '../charts/scale-choice.js';
+import { isOfPositive } from '../decision.js';
 import { epsilon, headline, measure, measureName, SOURCE_NAMES, whole } from '../format.js';
 import { Card, Empty } from '../ui/card.js';
 import { Choice } from '../ui/choice.js';
@@ -15,7 +16,13 @@ const COLOURS: Readonly<Record<Source, string>> = {
   average: 'series-4',
 };
 
-export function CurvePanels({ history, run }: { history: History | null; run: Run }): VNode {
+interface Props {
+  readonly history: History | null;
+  readonly run: Run;
+  readonly positive: string | undefined;
+}
+
+export function CurvePanels({ history, run, positive }: Props): VNode {
   const [log, setLog] = useState(false);
   const [chosen, choose] = useState<string>();
   const curves = history?.curves ?? [];
@@ -39,6 +46,7 @@ export function CurvePanels({ history, run }: { history: History | null; run: Ru
       {other && (
         <Card
           title={measureName(other.measure)}
+          note={positive !== undefined && isOfPositive(other.measure) && `Of “${positive}”, at each round's threshold`}
           controls={<Choice label="Measure" options={options} value={other.measure} onChange={choose} />}
         >
           <CurveChart curves={other} log={false} />

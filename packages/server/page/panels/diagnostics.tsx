@@ -3,6 +3,7 @@ import { useState } from 'preact/hooks';
 import { ConfusionMatrix } from '../charts/confusion.js';
 import { ResidualBands, ResidualHistogram } from '../charts/residuals.js';
 import { RocCurve } from '../charts/roc.js';
+import { decisionOf, decisionText, operatingPoint } from '../decision.js';
 import { counted, whole } from '../format.js';
 import { Card } from '../ui/card.js';
 import { Choice } from '../ui/choice.js';
@@ -30,18 +31,20 @@ export function DiagnosticPanels({ last, best, view }: Props): VNode | null {
   const controls = best && (running || best.round !== last?.round) && (
     <Choice label="Model" options={MODELS} value={model} onChange={choose} />
   );
+  const decision = decisionOf(view, shown.round);
   const frame = { note, controls };
   return (
     <>
       {confusion && (
         <Card title="Confusion matrix" wide={confusion.classes.length > MOST_CLASSES_IN_HALF} {...frame}>
           <ConfusionMatrix confusion={confusion} />
+          {decision && <p class="aside muted">The positive class is {decisionText(decision)}.</p>}
         </Card>
       )}
       {confusion && confusion.classes.length > 2 && <ClassesPanel confusion={confusion} note={note} />}
       {roc && (
         <Card title="ROC curve" {...frame}>
-          <RocCurve roc={roc} auc={aucOf(shown, view)} />
+          <RocCurve roc={roc} auc={aucOf(shown, view)} chosen={operatingPoint(shown)} threshold={decision?.threshold} />
         </Card>
       )}
       {residuals && (

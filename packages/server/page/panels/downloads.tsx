@@ -49,7 +49,7 @@ export function DownloadsPanel({ downloads, run, connection }: Props): VNode {
         </Empty>
       )}
       <ul class="models">
-        {shown.map(({ tags, round, score, files, note }) => (
+        {shown.map(({ tags, round, score, threshold, files, note }) => (
           <li key={`${round} ${String(tags.includes('ema'))}`}>
             <div>
               <strong>Round {whole(round)}</strong>
@@ -59,7 +59,11 @@ export function DownloadsPanel({ downloads, run, connection }: Props): VNode {
                 </span>
               ))}
               <p class="muted">
-                {[score !== null && run.best && `${measureName(run.best.measure)} ${measure(score)}`, note]
+                {[
+                  score !== null && run.best && `${measureName(run.best.measure)} ${measure(score)}`,
+                  threshold !== undefined && `Threshold\u00a0${measure(threshold)}`,
+                  note,
+                ]
                   .filter(Boolean)
                   .join(' · ')}
               </p>

@@ -1,4 +1,5 @@
 import type { ComponentChildren, VNode } from 'preact';
+import { decisionOf, decisionText, isOfPositive } from '../decision.js';
 import { headline, listOf, measure, measureName, NONE, whole } from '../format.js';
 import { Card, Scroller } from '../ui/card.js';
 import { usePages } from '../ui/pages.js';
@@ -45,6 +46,8 @@ export function ResultsPanel({ results, view, run }: { results: Results; view: V
     </tr>
   );
   const model = results.round === 0 ? 'The given model' : `Round ${whole(results.round)}, the ${results.choice}`;
+  const decision = names.some(isOfPositive) && decisionOf(view, results.round);
+  const about = decision ? `. Precision, recall and F1 are of ${decisionText(decision)}.` : '';
   const lack = lackOf(
     sites,
     view,
@@ -52,7 +55,7 @@ export function ResultsPanel({ results, view, run }: { results: Results; view: V
     totals.some(({ name, validation }) => name === ALL && validation),
   );
   return (
-    <Card title="Results by site" note={measured.length > 0 ? `${model}, on validation rows` : model} wide>
+    <Card title="Results by site" note={measured.length > 0 ? `${model}, on validation rows${about}` : model} wide>
       {rows.length > 0 && (
         <Scroller label="The measures at each site">
           <table class="results stacked">

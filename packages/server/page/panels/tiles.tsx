@@ -12,6 +12,7 @@ import {
   SOURCE_NAMES,
   whole,
 } from '../format.js';
+import { decisionOf } from '../decision.js';
 import { Meter } from '../ui/marks.js';
 import type { Best, Party, Privacy, Progress, Run, Search, Source, View } from '../view.js';
 
@@ -47,6 +48,7 @@ function MeasureTiles({ view, run: { best, status } }: { view: View; run: Run })
   const { results, progress } = view;
   const { validation = {}, trainLoss } = results ?? {};
   const first = headline(Object.keys(validation).filter((name) => name !== 'loss' && name !== 'rows'));
+  const decision = results && decisionOf(view, results.round);
   const evaluates = progress?.rounds === 0;
   const when = evaluates || !results ? '' : `, ${results.choice} round${status === 'running' ? ' so far' : ''}`;
   const figure = (name: string, value: number | undefined, source: Source): VNode => (
@@ -57,6 +59,11 @@ function MeasureTiles({ view, run: { best, status } }: { view: View; run: Run })
   return (
     <>
       {first !== undefined && figure(first, validation[first], 'validation')}
+      {decision && validation.recall !== undefined && (
+        <Tile name={`Recall of “${decision.positive}”`} value={measure(validation.recall)}>
+          Precision {measure(validation.precision)}, threshold {measure(decision.threshold)}
+        </Tile>
+      )}
       {validation.loss === undefined
         ? figure('loss', trainLoss, 'training')
         : figure('loss', validation.loss, 'validation')}

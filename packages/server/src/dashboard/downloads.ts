@@ -48,8 +48,8 @@ export function downloadsOf(folder: string, manifest: Manifest): Downloads {
     const tag = key === 'last_1' ? ['last'] : key.startsWith('last_') ? [] : [key];
     const tags = [...(models.get(entry.checkpoint)?.tags ?? []), ...tag];
     const note = entry.export === 'pending' && !manifest.done_flag ? 'Exporting…' : entry.export_reason;
-    const { round, score } = entry;
-    models.set(entry.checkpoint, { tags, round, score, files: present(filesOfModel(entry)), note });
+    const { round, score, threshold } = entry;
+    models.set(entry.checkpoint, { tags, round, score, threshold, files: present(filesOfModel(entry)), note });
   }
   return { models: [...models.values()], others: present(filesOfRun(manifest)) };
 }

@@ -131,16 +131,12 @@ function runOf(manifest: Manifest, alive: boolean, traits: Traits): Run {
   };
 }
 
-function resultsOf({
-  round,
-  train_loss: loss,
-  validation,
-  party_validation,
-  by_party = {},
-}: RoundRecord): Omit<Results, 'choice'> {
+function resultsOf(record: RoundRecord): Omit<Results, 'choice'> {
+  const { round, train_loss: loss, validation, party_validation: partyValidation, by_party = {} } = record;
+  const { positive_class: positive, threshold } = record;
   const parties = Object.entries(by_party).map(([name, own]) => ({ name, ...own }));
   const trainLoss = Number.isFinite(loss) ? loss : undefined;
-  return { round, trainLoss, validation, partyValidation: party_validation, parties };
+  return { round, positive, threshold, trainLoss, validation, partyValidation, parties };
 }
 
 function progressOf(status: ServerStatus): Progress {

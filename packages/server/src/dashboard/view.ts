@@ -71,6 +71,9 @@ export interface Results {
   readonly round: number;
   /** The last, where no round was validated. */
   readonly choice: 'best' | 'last';
+  /** In a binary task: the class that precision, recall and F1 are about, and the probability above which it is predicted. */
+  readonly positive?: string | undefined;
+  readonly threshold?: number | undefined;
   readonly trainLoss?: number | undefined;
   /** The server's own if it has data, and the parties' is then `partyValidation`. */
   readonly validation?: Measures | undefined;
@@ -269,6 +272,7 @@ export interface Downloads {
     readonly tags: readonly string[];
     readonly round: number;
     readonly score: number | null;
+    readonly threshold?: number | undefined;
     readonly files: readonly Download[];
     /** Why there is no export, or none yet. */
     readonly note?: string | undefined;
