@@ -5,8 +5,8 @@
 import type { DataSchema, Job } from '#core';
 import { totalOf, type Bin } from './metrics/score-bins.js';
 
-/** Classes with shares this near to one half count as balanced. */
-const BALANCED = 0.1;
+/** Classes with shares this near to one half, so at most two to one, count as balanced. */
+const BALANCED = 1 / 6;
 /** How many standard errors a gain must have. It is the largest of many, so the usual two would be met by chance. */
 const SURE = 2.5;
 /** Pixels are too alike for standard errors. */
