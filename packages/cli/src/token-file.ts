@@ -11,9 +11,7 @@ export async function readToken(file: string | undefined, variable: string): Pro
   const bytes = await buffer(createReadStream(file, { end: MOST_TOKEN_BYTES })).catch((error: unknown) => {
     throw fileError('usage', file, error);
   });
-  // A token is ASCII, so this also reads the UTF-16 that PowerShell writes, and passes over a byte order mark.
-  return bytes
-    .toString('latin1')
-    .replace(/^(\xef\xbb\xbf|\xff\xfe|\xfe\xff)|\0/g, '')
-    .trim();
+  // Windows PowerShell saves text as UTF-16.
+  const { legacyHookDecode } = await import('@exodus/bytes/encoding-lite.js');
+  return legacyHookDecode(bytes).trim();
 }

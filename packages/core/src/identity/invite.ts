@@ -105,7 +105,8 @@ export async function readInvite(path: string, kind?: InviteKind): Promise<Invit
   const bytes = await readIfPresent('identity', path);
   if (!bytes) return undefined;
   // Windows PowerShell and Notepad can save text as UTF-16.
-  return parseInvite(bytes.toString(bytes[0] === 0xff && bytes[1] === 0xfe ? 'utf16le' : 'utf8'), path, kind);
+  const { legacyHookDecode } = await import('@exodus/bytes/encoding-lite.js');
+  return parseInvite(legacyHookDecode(bytes), path, kind);
 }
 
 /** Stores an invite so that only its owner can read it. */

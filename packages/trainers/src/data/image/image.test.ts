@@ -195,6 +195,13 @@ describe('a table of file names', () => {
     ]);
   });
 
+  it('leaves out the rows without a label, and needs no header', async () => {
+    const table = file('a.png,x\nb.png,\nc.png,y\n', 'labels.csv', await album(['a.png', 'b.png', 'c.png']));
+    const { source, warnings } = await open(table, { ...IMAGE, header: 'none', file: 1, label: 2 });
+    expect(source.ids()).toEqual(['a.png', 'c.png']);
+    expect(warnings).toEqual([expect.stringContaining('1 row without a label, first on line 2')]);
+  });
+
   it.each([
     ['a.png,x\nb.png,\n', /line 3.*has no label/],
     ['a.png,x\na,y\n', /"a.png" is listed twice/],

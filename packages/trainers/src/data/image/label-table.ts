@@ -5,10 +5,11 @@ import { keyOf } from '../names.js';
 import { listFolder } from '../streaming/folder.js';
 import { readBody } from '../table/body.js';
 import { ColumnNames } from '../table/column-names.js';
-import { cellFault, columnFault, decimalFault } from '../table/faults.js';
+import { columnFault, decimalFault } from '../table/faults.js';
 import { checkGroups, groupKeys } from '../table/group-column.js';
 import { DEFAULT_LABELS, formatOf } from '../table/settings.js';
 import { checkStored, openSheet } from '../table/sheet.js';
+import { accountForUnlabelled } from '../table/unlabelled.js';
 import { labelName, type Catalogue } from './catalogue.js';
 import { FILE_COLUMNS, type ImageRequest } from './settings.js';
 
@@ -21,7 +22,9 @@ export async function readLabelTable(request: ImageRequest): Promise<Catalogue> 
   const { folder: root = dirname(path), ...format } = request.format ?? {};
   const fileNames = settings.file === undefined ? [...FILE_COLUMNS, 'id'] : [settings.file];
   const labelNames = settings.label === undefined ? [...DEFAULT_LABELS, 'class'] : [settings.label];
-  const sheet = await openSheet(path, formatOf(settings, format), new Set([...fileNames, ...labelNames].map(keyOf)));
+  const sheet = await openSheet(path, formatOf(settings, format), new Set([...fileNames, ...labelNames].map(keyOf)), {
+    label: settings.label,
+  });
   const names = new ColumnNames(sheet);
   const need = (candidates: readonly string[], use: string): number => {
     const cell = names.find(...candidates);
@@ -46,6 +49,7 @@ export async function readLabelTable(request: ImageRequest): Promise<Catalogue> 
   const known = schema?.classes ?? settings.classes;
   const body = await readBody(sheet, {
     columns: purpose === 'predict' ? [] : [{ name: sheet.header.names[labelCell!]!, cell: labelCell!, type, known }],
+    label: 0,
     texts: [...new Set([fileCell, labelCell ?? fileCell, groupCell ?? fileCell, ...others.map(([, cell]) => cell)])],
     nameless: sheet.header.names.flatMap((name, cell) => (name === '' && cell > 0 ? [cell] : [])),
     unused: [],
@@ -54,9 +58,7 @@ export async function readLabelTable(request: ImageRequest): Promise<Catalogue> 
   const [reader] = body.readers;
   const fault = reader && (columnFault(sheet.grid, reader, type) ?? decimalFault(sheet.grid, body));
   if (fault) throw fault;
-  if (reader?.firstMissing) {
-    throw cellFault(sheet.grid, reader.firstMissing, 'the row has no label. Fill it in, or delete the row.');
-  }
+  const unlabelled = reader ? accountForUnlabelled(sheet, body, reader, request) : [];
   const textsOf = (cell: number): string[] => body.texts.get(cell)!.all();
   const groups = groupCell === undefined ? undefined : groupKeys(textsOf(groupCell));
   if (groups && purpose === 'train') checkGroups(groups, group!);
@@ -71,7 +73,10 @@ export async function readLabelTable(request: ImageRequest): Promise<Catalogue> 
     values: reader && type === 'number' ? Array.from(body.matrix.column(0)) : undefined,
     groups,
     columns: new Map(others.map(([name, cell]) => [name, textsOf(cell)])),
-    notes: unlisted > 0 ? [`The table leaves out ${counted(unlisted, 'picture')} in ${root}.`] : [],
+    notes: [
+      ...unlabelled,
+      ...(unlisted > 0 ? [`The table leaves out ${counted(unlisted, 'picture')} in ${root}.`] : []),
+    ],
   };
 }
 

@@ -15,12 +15,16 @@ export async function openText(path: string, declared = 'utf-8'): Promise<TextFi
   const { getBOMEncoding, TextDecoder } = await import('@exodus/bytes/encoding.js');
   const content = contentOf(path);
   // A mark is certain, so it wins over a job that was written with another party's file in mind.
-  const { encoding } = new TextDecoder(getBOMEncoding(await headOf(content, 3)) ?? declared);
+  const marked = getBOMEncoding(await headOf(content, 3));
+  const { encoding } = new TextDecoder(marked ?? declared);
+  // Encoding the text again would only give the same bytes.
+  const isReady = encoding === 'utf-8' && !marked;
   const chunks = async function* () {
     const decoder = new TextDecoder(encoding, { fatal: true });
     const decode = (chunk?: Buffer) => {
       try {
-        return Buffer.from(decoder.decode(chunk, { stream: chunk !== undefined }));
+        const text = decoder.decode(chunk, { stream: chunk !== undefined });
+        return isReady && chunk ? chunk : Buffer.from(text);
       } catch {
         throw notText(encoding);
       }
