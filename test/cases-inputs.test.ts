@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import ort from 'onnxruntime-node';
 import { describe, expect, test } from 'vitest';
 import { TrainedModel } from 'entente/trainers';
+import { load, open, refusal } from '../packages/trainers/src/data/testing/open.js';
 import { ROOT } from './support/command.js';
 import { federation, manifestOf, recorder } from './support/federation.js';
 import { scratch } from './support/scratch.js';
@@ -17,6 +18,7 @@ function table(header, count, rowOf) {
 
 const LINEAR = {
   rounds: 2,
+  dataset: {},
   nn_define: [{ layer: 'Linear', out_features: 1 }],
   loss: { loss_fn: 'BCEWithLogitsLoss' },
   optimizer: { optimizer: 'Adam', lr: 0.1 },
@@ -28,8 +30,11 @@ async function train(files, job) {
   const names = files.map((_, i) => `p${i}`);
   const server = await site.serve({ ...LINEAR, parties: names, ...job });
   const parties = names.map((name, i) => site.party(name, { data: files[i] }));
-  const { checkpoint, last } = await server.finished;
-  await Promise.all(parties.map(({ finished }) => finished));
+  // A party that fails by itself leaves the server waiting; one that the server sends away does not say the cause.
+  const ends = parties.map(({ finished }) =>
+    finished.catch((error) => (/at the server/.test(error.message) ? server.finished : finished)),
+  );
+  const [{ checkpoint, last }] = await Promise.all([server.finished, ...ends]);
   return { out: site.out, schema: checkpoint.meta.schema, last, server, parties };
 }
 
@@ -159,5 +164,163 @@ describe('the ONNX export', () => {
     const { out } = await train([table('a,b,y', 20, rowOf), table('a,b,y', 22, rowOf)], job);
     const input = new ort.Tensor(Float32Array.of(0, 0, NaN, 1), [2, 2]);
     await expectServedAsPredicted(out, table('a,b,y', 2, rowOf), { input });
+  });
+});
+
+const linesOf = (name) => readFileSync(caseFile(name), 'utf8').trim().split('\n');
+const days = (...moments) => numbers(...moments.map((moment) => Date.parse(moment) / 86_400_000));
+
+describe('dates', () => {
+  const visits = caseFile('dates/visits.csv');
+  const [header, ...lines] = linesOf('dates/visits.csv');
+  const respelt = (spell) => table(header, lines.length, (i) => lines[i].replace(/^[^,]*/, (day) => spell(day, i)));
+
+  test('are left out alike at every party, with a note, and the server is told none', async () => {
+    const files = [visits, respelt(() => '1 March 2024'), respelt((_, i) => 45_000 + i), respelt(() => '')];
+    const { schema, out, server, parties } = await train(files, { validation: { share: 0.2 } });
+    expect(schema.columns).toMatchObject([{ name: 'visit', categories: [], unusedDates: true }, { name: 'age' }]);
+    expect(schema.rowShape).toEqual([1]);
+    for (const { log } of [server, parties[0]])
+      expect(log.text()).toMatch(/dates in "visit" are left out.*dataset.dates/);
+    expect(
+      await predict(
+        out,
+        table('age', 2, (i) => 30 + i),
+      ),
+    ).toHaveLength(2);
+
+    const told = async (path, settings) => (await open(path, settings)).told.description.columns[0].categories;
+    expect(await told(visits, { categorical: ['visit'] })).toEqual([]);
+    expect(await told(respelt((_, i) => (i % 2 ? 'alive' : `2024-03-0${1 + (i % 8)}`)))).toEqual([]);
+    expect(await told(respelt((day, i) => ['a', 'b', 'c', '2024-03-01'][i % 4]))).toEqual(['a', 'b', 'c']);
+  });
+
+  test('give the days since a column or a day, the year, the month and the weekday', async () => {
+    const dates = { left: { since: 'came' }, came: { since: '2024-01-01', parts: ['year', 'month', 'weekday'] } };
+    const rows = ['29/02/2024,2024-03-02 12:00,0', '01/12/2023,,1'];
+    const { schema, x } = await load(
+      table('came,left,y', 2, (i) => rows[i]),
+      { dates, missing_flags: ['left:days'] },
+    );
+    expect(schema.columns.map(({ name }) => name)).toEqual([
+      'left:days',
+      'came:days',
+      'came:year',
+      'came:month',
+      'came:weekday',
+    ]);
+    const oneHot = (count, at) => Array.from({ length: count }, (_, i) => Number(i === at));
+    expect(x).toEqual([
+      2.5,
+      0,
+      59,
+      2024,
+      ...oneHot(12, 1),
+      ...oneHot(7, 3),
+      2.5,
+      1,
+      -31,
+      2023,
+      ...oneHot(12, 11),
+      ...oneHot(7, 4),
+    ]);
+  });
+
+  test('that can be read in two ways stop the party, unless it gives the format', async () => {
+    const read = (cells, format) =>
+      load(
+        table('day,y', 2, (i) => `${cells[i]},${i}`),
+        { dates: { day: { since: '2024-01-01' } } },
+        { format },
+      );
+    const both = ['02/01/2024', '03/01/2024'];
+    expect(await refusal(read(both))).toMatch(
+      /line 2.*"02\/01\/2024" may have its day or its month first.*date_format=DD/,
+    );
+    expect((await read(both, { date_format: 'DD/MM/YYYY' })).x).toEqual([1, 2]);
+    expect((await read(both, { date_format: 'MM/DD/YYYY' })).x).toEqual([31, 60]);
+    expect(await refusal(read(['13/01/2024', '01/13/2024']))).toMatch(/line 3.*cannot have its day first, as "13/);
+    expect(await refusal(read(['13/01/45', '14/01/45']))).toMatch(/century/);
+    expect(await refusal(read(['2024-01-01', 'soon']))).toMatch(/"soon" is not a date/);
+  });
+
+  test('that are used need consent, are kept by a warm start, and are in the export', async () => {
+    const rowOf = (i) =>
+      `${1940 + i}-01-1${i % 9},2023-${String(1 + (i % 12)).padStart(2, '0')}-${10 + (i % 19)},${i % 2}`;
+    const files = [table('born,visit,y', 30, rowOf), table('born,visit,y', 34, rowOf)];
+    const dataset = { features: ['visit'], dates: { visit: { since: 'born', parts: ['year', 'month', 'weekday'] } } };
+    const { out, schema } = await train(files, { dataset });
+    const moments = [
+      '2024-02-29T23:59Z',
+      '2023-12-31',
+      '2024-01-01',
+      '2000-03-01',
+      '1900-03-01',
+      '1969-12-31T01:00Z',
+      '',
+    ];
+    const path = table('born,visit,y', moments.length, (i) => `1950-06-01,${moments[i]},0`);
+    await expectServedAsPredicted(out, path, {
+      visit: days(...moments),
+      born: days(...moments.map(() => '1950-06-01')),
+    });
+    const warm = { initial_weights: out, dataset: {} };
+    expect((await train(files, warm)).schema).toEqual(schema);
+
+    for (const job of [{ dataset }, warm]) {
+      const site = federation();
+      await site.serve({ ...LINEAR, parties: ['a', 'b'], ...job });
+      const party = site.party('a', { data: files[0], policy: { columns: ['visit', 'y'] } });
+      await party.log.says(/The job uses "born", which the policy/);
+    }
+  });
+
+  test('that a model has as categories stay so', async () => {
+    const categories = ['2024-03-02', '2024-03-01'];
+    const { schema } = await load(visits, { features: ['visit'], categories: { visit: categories } });
+    expect((await load(visits, {}, { schema, purpose: 'predict' })).x.slice(0, 4)).toEqual([0, 1, 1, 0]);
+  });
+});
+
+describe('below-limit: a number written as a bound', () => {
+  const lab = caseFile('below-limit/lab.csv');
+  const [header] = linesOf('below-limit/lab.csv');
+  const withCells = (cells, count = cells.length) =>
+    table(header, count, (i) => `${30 + i},"${cells[i % cells.length]}",${i % 2}`);
+
+  test('is the bound, with a flag for its side', async () => {
+    const { x, source } = await load(withCells(['< 0,01', '0,5', '≥9', '≤ 2', '>=-1']), { features: ['troponin'] });
+    expect(x).toEqual([0.01, -1, 0.5, 0, 9, 1, 2, -1, -1, 1].map(Math.fround));
+    expect(source.summary().notes.join()).toMatch(/bound is taken for the number in 4 cells of "troponin"/);
+  });
+
+  test('works where only one party has such cells, in predict and in the export', async () => {
+    const { schema, out, parties } = await train([withCells(['0.2', '0.4', '0.7'], 30), lab], {});
+    expect(namesWith(schema, 'limitFlag')).toEqual(['troponin']);
+    expect(parties[1].log.text()).toMatch(/10 cells of "troponin", such as "<0.01"/);
+    const cells = ['<0.01', '0.01', ' >= 2 ', '≤1e-1', 'NA', ''];
+    const path = table(header, cells.length, (i) => `30,${cells[i]},0`);
+    const [below, exact] = await predict(out, path);
+    expect(below.score).not.toBe(exact.score);
+    await expectServedAsPredicted(out, path, { age: numbers(...cells.map(() => 30)), troponin: texts(...cells) });
+    const one = (cell) => served(out, { age: numbers(30), troponin: texts(cell) });
+    expect(await one('< 0,01')).toEqual([expect.closeTo(below.score, 5)]);
+    for (const doubtful of ['1,234', '5 mg', '5%']) await expect(one(doubtful), doubtful).rejects.toThrow();
+  });
+
+  test('in fewer than ten rows is not told of', async () => {
+    const flagAt = async (count) =>
+      (await open(withCells(['<1', '2'], 2 * count))).told.description.columns[1].limitFlag;
+    expect([await flagAt(9), await flagAt(10)]).toEqual([undefined, true]);
+  });
+
+  test('is no number in a label, or among bands', async () => {
+    for (const bands of [
+      ['<30', '30-50', '>50'],
+      ['<65', '≥65'],
+    ])
+      expect((await load(withCells(bands))).schema.columns[1].categories).toHaveLength(bands.length);
+    expect(await refusal(load(lab, { label: 'troponin' }, { labels: 'values' }))).toMatch(/"<0.01" is not a number/);
+    expect(await refusal(load(withCells(['<1', '<1', '<1', '2', '3', 'lost'])))).toMatch(/"lost" is not a number/);
   });
 });

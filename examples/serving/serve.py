@@ -2,12 +2,14 @@
 
     python examples/serving/serve.py RUN_FOLDER DATA [--model best|last_1|ema|...]
 
-DATA is a comma-separated UTF-8 file for a table model, and an .npy or .npz file for an array model. The predictions go to
-standard output as CSV. Everything about the model comes from train_result.json and the files that it names.
+DATA is a comma-separated UTF-8 file with ISO 8601 dates for a table model, and an .npy or .npz file for an array model.
+The predictions go to standard output as CSV.
+Everything about the model comes from train_result.json and the files that it names.
 """
 
 import argparse
 import csv
+import datetime
 import json
 import math
 import os
@@ -49,10 +51,20 @@ def number_of(key, preprocessing):
     return math.nan if value in preprocessing["missing_numbers"] else value
 
 
+def days_of(key, preprocessing):
+    if key in preprocessing["missing_texts"]:
+        return math.nan
+    moment = datetime.datetime.fromisoformat(key.upper())
+    return moment.replace(tzinfo=moment.tzinfo or datetime.timezone.utc).timestamp() / 86400
+
+
 def column_values(cells, column, preprocessing):
     """One column as the model takes it."""
-    if column["kind"] == "number":
-        return np.array([number_of(key_of(cell), preprocessing) for cell in cells], dtype=np.float64)
+    read = {"number": number_of, "date": days_of}.get(column["kind"])
+    if read:
+        return np.array([read(key_of(cell), preprocessing) for cell in cells], dtype=np.float64)
+    if column["kind"] == "number_text":
+        return np.array(cells, dtype=object)
     known = {*map(key_of, column["categories"]), *preprocessing["missing_texts"]}
     unseen = sorted({cell for cell in cells if key_of(cell) not in known})
     if unseen:

@@ -16,7 +16,7 @@ import {
   type Logger,
   type TensorSpec,
 } from '#core';
-import { keyOf, reachOf, type CategoryLimits, type Model } from '#trainers';
+import { keyOf, reachOf, type CategoryLimits, type Model, sourcesOf } from '#trainers';
 
 const sha256 = z.string().regex(/^[0-9a-f]{64}$/i, 'must be 64 hexadecimal digits.');
 
@@ -121,7 +121,7 @@ export function checkColumns({ columns }: Policy, job: Job, description: DataDes
   const allowed = new Set(columns.map(keyOf));
   const { weight } = job.dataset;
   const used = [
-    ...description.columns.map(({ name }) => name),
+    ...new Set(description.columns.flatMap(sourcesOf)),
     description.label,
     typeof weight === 'string' ? weight : '',
   ];

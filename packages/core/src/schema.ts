@@ -3,6 +3,14 @@ import type { Shape } from './tensor.js';
 /** What a model predicts: one of two classes, one of several, or numbers. */
 export type Task = 'binary' | 'multi' | 'regression';
 
+/** How a feature is made from a column of dates. */
+export interface DatePart {
+  readonly column: string;
+  readonly part: 'days' | 'year' | 'month' | 'weekday';
+  /** For `days`: another column, or a day as YYYY-MM-DD. */
+  readonly since?: string | undefined;
+}
+
 /** A feature whose values are numbers. */
 export interface NumberColumn {
   readonly kind: 'number';
@@ -13,6 +21,9 @@ export interface NumberColumn {
   readonly deviation: number;
   /** Whether the next input is 1 where the cell is empty, and otherwise 0. */
   readonly missingFlag?: boolean | undefined;
+  /** Whether the input after those is -1 for a cell such as `<0.01`, 1 for one such as `>100`, and otherwise 0. */
+  readonly limitFlag?: boolean | undefined;
+  readonly fromDate?: DatePart | undefined;
 }
 
 /** A feature whose values are names. */
@@ -21,6 +32,9 @@ export interface CategoryColumn {
   readonly name: string;
   /** One input each, in this order. */
   readonly categories: readonly string[];
+  /** Whether it has no categories because it holds dates. */
+  readonly unusedDates?: boolean | undefined;
+  readonly fromDate?: DatePart | undefined;
 }
 
 /** One feature of the agreed schema. */
@@ -57,6 +71,11 @@ export interface DescribedColumn {
   /** `empty`: every cell at this party is empty, so the other parties decide. */
   readonly kind: 'number' | 'category' | 'empty';
   readonly categories: readonly string[];
+  /** Whether it has cells such as `<0.01`. */
+  readonly limitFlag?: boolean | undefined;
+  /** Whether it is `empty` because it holds dates that the job has no use for. */
+  readonly unusedDates?: boolean | undefined;
+  readonly fromDate?: DatePart | undefined;
 }
 
 /** What one party tells the server about its data when it joins. */

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { hops, identityDigest, jsonDigest, sampleSize, type DataDescription, type Job } from '#core';
-import { allTrainerEntries, asksForClassCounts } from '#trainers';
+import { allTrainerEntries, asksForClassCounts, sourcesOf } from '#trainers';
 import { JOB_KINDS, kindOf, type Policy } from '../policy.js';
 
 /** What can leave a party, or be written there, beyond the description of its data. */
@@ -21,7 +21,7 @@ export const DISCLOSURES = [
 export type Disclosure = (typeof DISCLOSURES)[number];
 
 /** `feature` is one whose kind the party's own cells do not settle. */
-const ROLES = ['number', 'category', 'feature', 'class', 'target', 'weight'] as const;
+const ROLES = ['number', 'category', 'feature', 'date', 'class', 'target', 'weight'] as const;
 export type Role = (typeof ROLES)[number];
 
 export const requestSchema = z.object({
@@ -48,7 +48,7 @@ export type ConsentRequest = z.output<typeof requestSchema>;
 const ACCOUNTED_FOR = new Set([
   ...['label', 'features', 'ignore', 'categorical', 'weight', 'group', 'id'],
   ...['classes', 'positive', 'class_order', 'categories', 'scale', 'scaling', 'augment'],
-  ...['missing_flags', 'label_scale'],
+  ...['missing_flags', 'limit_flags', 'label_scale'],
 ]);
 
 export interface Circumstances {
@@ -65,7 +65,13 @@ export function requestOf(job: Job, circumstances: Circumstances): ConsentReques
   const { weight, group } = job.dataset;
   const columns: ConsentRequest['columns'] = [
     { name: description.label, role: labels === 'classes' ? 'class' : 'target' },
-    ...description.columns.map(({ name, kind }) => ({ name, role: kind === 'empty' ? ('feature' as const) : kind })),
+    ...description.columns
+      .filter(({ fromDate }) => !fromDate)
+      .map(({ name, kind }) => ({ name, role: kind === 'empty' ? ('feature' as const) : kind })),
+    ...Array.from(new Set(description.columns.filter(({ fromDate }) => fromDate).flatMap(sourcesOf)), (name) => ({
+      name,
+      role: 'date' as const,
+    })),
     ...(isName(weight) ? [{ name: String(weight), role: 'weight' as const }] : []),
   ];
   const { epsilon } = job.privacy ?? {};

@@ -14,6 +14,7 @@ export const ROLE_TEXTS: Record<Role, string> = {
   number: 'numbers',
   category: 'categories, which are named',
   feature: 'features',
+  date: 'dates, which features are made from',
   weight: 'sample weights',
 };
 

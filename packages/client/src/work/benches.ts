@@ -1,4 +1,12 @@
-import { canonicalJson, EntenteError, type DataDescription, type DataSchema, type ModelMeta } from '#core';
+import {
+  canonicalJson,
+  EntenteError,
+  type Column,
+  type DescribedColumn,
+  type DataDescription,
+  type DataSchema,
+  type ModelMeta,
+} from '#core';
 import { keyOf } from '#trainers';
 import type { Party } from './party.js';
 import type { Terms } from './terms.js';
@@ -61,7 +69,9 @@ export class Benches {
 
 /** A validation file is read by the server's schema, which must not reach a column that the party never agreed to. */
 function asDescribed(schema: DataSchema, description: DataDescription): DataSchema {
-  const described = new Set(description.columns.map(({ name }) => keyOf(name)));
-  if (schema.columns.every(({ name }) => described.has(keyOf(name)))) return { ...schema, label: description.label };
+  const spelt = ({ name, fromDate }: Column | DescribedColumn): string =>
+    keyOf(canonicalJson({ name: keyOf(name), fromDate }));
+  const described = new Set(description.columns.map(spelt));
+  if (schema.columns.every((column) => described.has(spelt(column)))) return { ...schema, label: description.label };
   throw new EntenteError('protocol', "The server's model has a column that its job does not. Tell its operator.");
 }

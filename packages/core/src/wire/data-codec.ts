@@ -1,6 +1,6 @@
 import { EntenteError } from '../errors.js';
 import * as wire from '../generated/entente/v1/data.js';
-import type { Column, DataDescription, DataSchema, DescribedColumn, Task } from '../schema.js';
+import type { Column, DataDescription, DataSchema, DatePart, DescribedColumn, Task } from '../schema.js';
 
 const TASKS: Record<Task, wire.TaskType> = {
   binary: wire.TaskType.TASK_TYPE_BINARY,
@@ -20,9 +20,18 @@ function keyOf<K extends string>(table: Record<K, number>, value: number, what: 
   return key;
 }
 
+const DATE_PARTS: readonly DatePart['part'][] = ['days', 'year', 'month', 'weekday'];
+
+function decodeDatePart(message: wire.DatePart | undefined): DatePart | undefined {
+  if (!message) return undefined;
+  const part = DATE_PARTS.find((known) => known === message.part);
+  if (part && (part === 'days') === (message.since !== undefined)) return { ...message, part };
+  throw new EntenteError('protocol', 'A column is made from a date in an unknown way.');
+}
+
 function encodeColumn(column: Column | DescribedColumn): wire.Column {
   const categories = 'categories' in column ? [...column.categories] : [];
-  return { mean: 0, deviation: 0, ...column, kind: KINDS[column.kind], categories };
+  return { mean: 0, deviation: 0, fromDate: undefined, ...column, kind: KINDS[column.kind], categories };
 }
 
 function encodeShared(data: DataSchema | DataDescription): wire.DataDescription {
@@ -40,10 +49,13 @@ function encodeShared(data: DataSchema | DataDescription): wire.DataDescription 
 export const encodeDescription: (description: DataDescription) => wire.DataDescription = encodeShared;
 
 export function decodeDescription(message: wire.DataDescription): DataDescription {
-  const columns = message.columns.map(({ name, kind, categories }) => ({
+  const columns = message.columns.map(({ name, kind, categories, limitFlag, unusedDates, fromDate }) => ({
     name,
     kind: keyOf(KINDS, kind, 'the column kind'),
     categories,
+    limitFlag,
+    unusedDates,
+    fromDate: decodeDatePart(fromDate),
   }));
   return { ...message, columns };
 }
@@ -54,8 +66,11 @@ export function encodeSchema(schema: DataSchema): wire.DataSchema {
 }
 
 export function decodeSchema(message: wire.DataSchema): DataSchema {
-  const columns = message.columns.map(({ name, kind, categories, ...numbers }): Column =>
-    kind === KINDS.category ? { kind: 'category', name, categories } : { kind: 'number', name, ...numbers },
-  );
+  const columns = message.columns.map(({ name, kind, categories, unusedDates, fromDate: part, ...numbers }): Column => {
+    const fromDate = decodeDatePart(part);
+    return kind === KINDS.category
+      ? { kind: 'category', name, categories, unusedDates, fromDate }
+      : { kind: 'number', name, ...numbers, fromDate };
+  });
   return { ...message, task: keyOf(TASKS, message.task, 'the task'), columns };
 }

@@ -14,6 +14,7 @@ import {
 import {
   checkCombination,
   checkScalable,
+  holdsDates,
   isLeftOut,
   NAME_THE_POSITIVE,
   SHARED,
@@ -36,7 +37,12 @@ export async function agreeOnData(
   const { schema, needsStatistics, needsGaps } = agreement.draft(await gather(context), context.plan.job.privacy);
   if (needsGaps) context.lobby.fixSchema(schema);
   const draft = needsGaps ? withGaps(schema, await askForMoments(context, schema, 0)) : schema;
-  const leftOut = draft.columns.filter(isLeftOut).map(({ name }) => quote(name));
+  const dates = draft.columns.filter(holdsDates).map(({ name }) => quote(name));
+  if (dates.length > 0)
+    context.log.info(`The dates in ${listOf(dates)} are left out. To learn from them, say how under dataset.dates.`);
+  const leftOut = draft.columns
+    .filter((column) => isLeftOut(column) && !holdsDates(column))
+    .map(({ name }) => quote(name));
   if (leftOut.length > 0) {
     context.log.warn(
       `The net gets no input from ${listOf(leftOut)}, which no party has enough filled cells of. To learn from such a column, declare it under dataset.scaling or dataset.categories.`,

@@ -13,6 +13,7 @@ import {
   type Task,
 } from '#core';
 import type { DataSource } from './dataset.js';
+import { datePartsOf, partName } from './date-parts.js';
 import { byColumn, declarationsSchema, orderedClasses, strayDeclaration, type Declarations } from './declarations.js';
 import { unguarded } from './guard.js';
 import { checkInherited } from './inherited.js';
@@ -107,7 +108,9 @@ export class Agreement {
       bytes,
       perPixel,
     };
-    return this.#withFlags(schema, privacy?.public_scaling !== false);
+    const told = all.flatMap((own) => own.columns.flatMap(({ name, limitFlag }) => (limitFlag ? [name] : [])));
+    const bounded = withFlags(schema, 'limitFlag', this.#inputs.limit_flags ?? told);
+    return this.#withFlags(bounded, privacy?.public_scaling !== false);
   }
 
   #withFlags(schema: DataSchema, maySum: boolean): Draft {
@@ -171,9 +174,12 @@ export class Agreement {
     const scaling = this.#declared.scaling && byColumn(this.#declared.scaling);
     // Where no party tells any column's kind, they are all too small, and it is the job's to say.
     const leavesOut = this.#options.dataset.name === 'table' && !this.#options.alone && !descriptions.every(isBlank);
-    return names.map((name): Column => {
+    const parts = new Map(datePartsOf(this.#inputs.dates).map((part) => [keyOf(partName(part)), part]));
+    const columnOf = (name: string): Column => {
       const key = keyOf(name);
       const reports = parties.map((columns) => columns.get(key)!);
+      if (reports.some(({ unusedDates }) => unusedDates))
+        return { kind: 'category', name, categories: [], unusedDates: true };
       if (declared.has(key) || reports.some(({ kind }) => kind === 'category')) {
         const reported = reports.flatMap(({ categories }) => categories);
         return { kind: 'category', name, categories: declared.get(key) ?? sortedUnion(reported, keyOf) };
@@ -186,6 +192,10 @@ export class Agreement {
       if (statistics) return { kind: 'number', name, ...statistics };
       const message = `dataset.scaling lacks the number column ${quote(name)}. Declare every number column, or none. If it holds categories, list them under dataset.categories.`;
       throw new EntenteError('job', message);
+    };
+    return names.map(columnOf).map((column) => {
+      const fromDate = parts.get(keyOf(column.name));
+      return fromDate ? { ...column, fromDate } : column;
     });
   }
 
@@ -237,7 +247,7 @@ export function declareClasses(define: Job['dataset'], schema: DataSchema): Job[
     column.kind === 'category' ? [[column.name, column.categories] as const] : [],
   );
   const features = schema.columns.map(({ name }) => name);
-  const flags = define.missing_flags === true && { missing_flags: flagged(schema, 'missingFlag') };
+  const flags = { missing_flags: flagged(schema, 'missingFlag'), limit_flags: flagged(schema, 'limitFlag') };
   return { ...define, ...classes, ...flags, features, categories: Object.fromEntries(categories) };
 }
 

@@ -10,6 +10,8 @@ export interface Census {
     readonly filled: number;
     /** @internal How many have an empty cell. */
     readonly gaps?: number;
+    /** @internal How many have a cell such as `<0.01`. */
+    readonly bounded?: number;
     readonly categories?: Tally | undefined;
   }[];
   /** Used only of the whole data. */

@@ -77,9 +77,11 @@ export function isDate(text: string): boolean {
   return writtenDate(text) !== undefined;
 }
 
-/** Whether most of the rows that hold these texts hold a date. */
+/** Whether most of these texts are dates, as beside one common `alive`, or most of the rows that hold them. */
 export function areDates(texts: readonly { readonly text: string; readonly rows: number }[]): boolean {
-  return texts.reduce((lead, { text, rows }) => lead + (isDate(text) ? rows : -rows), 0) > 0;
+  const dates = texts.filter(({ text }) => isDate(text));
+  const rowsOf = (some: typeof texts): number => some.reduce((sum, { rows }) => sum + rows, 0);
+  return 2 * dates.length > texts.length || 2 * rowsOf(dates) > rowsOf(texts);
 }
 
 function timeOf([, hours, minutes, seconds = '0', half, , offset, zone]: RegExpExecArray): number | undefined {

@@ -3,6 +3,7 @@ import type { Census, Tally } from './census.js';
 import { checkClasses } from './classes.js';
 import { ColumnSums } from './column-sums.js';
 import type { DataSource, OpenRequest } from './dataset.js';
+import { isDate } from './dates.js';
 import { byColumn, declarationsSchema } from './declarations.js';
 import { explainWithheld, identifierRefusal, isIdentifier, nameable, rulesOf } from './disclosure.js';
 import { spreadOf, tooManyClasses, type Rules } from './disclosure.js';
@@ -106,23 +107,24 @@ class Guard {
     return wrapped;
   }
 
-  /** A list of no categories leaves a column out, so that is no use of it. */
+  /** A list of no categories leaves a column out, so that is no use of it. Twelve months identify nobody. */
   #refuseIdentifiers({ categories }: Listed): void {
     const { columns, label, classes } = this.source.description;
     const check = (column: string, values: readonly string[], tally: Tally | undefined, isLabel: boolean): void => {
       const spread = tally ? spreadOf(tally) : { values: values.length, rows: this.source.rows };
       if (isIdentifier(spread, this.#rules)) throw identifierRefusal(column, spread, { isLabel, unit: this.#unit });
     };
-    columns.forEach(({ name, categories: values }, i) => {
-      if (categories.get(keyOf(name))?.length !== 0) check(name, values, this.census.columns[i]!.categories, false);
+    columns.forEach(({ name, categories: values, fromDate }, i) => {
+      if (!fromDate && categories.get(keyOf(name))?.length !== 0)
+        check(name, values, this.census.columns[i]!.categories, false);
     });
     // A plugin may list classes that it has no rows of, and its pixels are not counted.
     if (this.census.classes || !this.source.description.perPixel) check(label, classes, this.census.classes, true);
   }
 
   #describeColumn(
-    { name, kind, categories: values }: DescribedColumn,
-    { filled, categories: tally }: Census['columns'][number],
+    { name, kind, categories: values, unusedDates, fromDate }: DescribedColumn,
+    { filled, bounded = 0, categories: tally }: Census['columns'][number],
     known: readonly string[] | undefined,
   ): DescribedColumn {
     const { log } = this.request;
@@ -136,7 +138,14 @@ class Guard {
     const categories = tally ? this.#name(tally, known, keyOf) : [];
     // Only a table's cells decide a column's kind, which would then tell of the few that are filled.
     const hidesKind = this.source.description.rowShape.length === 0 && filled < this.#rules.cell;
-    return { name, kind: hidesKind && categories.length === 0 ? 'empty' : kind, categories };
+    return {
+      name,
+      kind: hidesKind && categories.length === 0 ? 'empty' : kind,
+      categories,
+      ...(bounded >= this.#rules.cell && { limitFlag: true }),
+      ...(unusedDates && !hidesKind && { unusedDates }),
+      ...(fromDate && { fromDate }),
+    };
   }
 
   #nameClasses(known: readonly string[] | undefined): string[] {
@@ -150,9 +159,12 @@ class Guard {
     return this.#name(tally, known, classKeyOf);
   }
 
-  /** Sorted, so that the order says nothing of the rows. A list narrows what is named, and never widens it. */
+  /** Sorted, so that the order says nothing of the rows. A list narrows what is named. Without one, no date is. */
   #name(tally: Tally, known: readonly string[] | undefined, key: (text: string) => string): string[] {
     const values = nameable(tally, this.#rules);
-    return sortedUnion(known ? notAmong(values, notAmong(values, known, key), key) : values, key);
+    return sortedUnion(
+      known ? notAmong(values, notAmong(values, known, key), key) : values.filter((value) => !isDate(value)),
+      key,
+    );
   }
 }

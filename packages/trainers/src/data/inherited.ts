@@ -1,4 +1,5 @@
-import { EntenteError, quote, type DataSchema, type Job } from '#core';
+import { EntenteError, listOf, quote, type DataSchema, type Job } from '#core';
+import { datePartsOf, describePart } from './date-parts.js';
 import { orderedClasses, type Declarations } from './declarations.js';
 import { flagged, labelColumn } from './inputs.js';
 import { isLeftOut } from './misfit.js';
@@ -38,9 +39,17 @@ export function checkInherited(written: Job['dataset'], declared: Declarations, 
   checkInputs(table, schema);
 }
 
-function checkInputs({ missing_flags: wanted = true, label_scale }: TableSettings, schema: DataSchema): void {
+function checkInputs(
+  { missing_flags: wanted = true, limit_flags, label_scale, dates }: TableSettings,
+  schema: DataSchema,
+): void {
   const scale = schema.labelScaling ? 'standard' : 'none';
   if (label_scale !== undefined && label_scale !== scale) refuse('label_scale', `label_scale: ${scale}`);
+  if (limit_flags) compareFlags('limit_flags', limit_flags, flagged(schema, 'limitFlag'), schema);
+  const held = schema.columns.flatMap(({ fromDate }) => (fromDate ? [describePart(fromDate)] : []));
+  const own = datePartsOf(dates).map(describePart);
+  if (dates && notAmong(own, held).length + notAmong(held, own).length > 0)
+    refuse('dates', held.length === 0 ? 'no input from dates' : listOf(held));
   if (wanted !== true) compareFlags('missing_flags', wanted || [], flagged(schema, 'missingFlag'), schema);
 }
 

@@ -1,6 +1,7 @@
-// What a table's columns give the net beside their values: flags, and the label's scale.
+// What a table's columns give the net beside their values: flags, parts of dates, and the label's scale.
 import { z } from 'zod';
 import { counted, EntenteError, quote, type Column, type DataSchema, type Job, type NumberColumn } from '#core';
+import { datesSetting } from './date-parts.js';
 import { nameList } from './declarations.js';
 import { MAX_INPUTS } from './limits.js';
 import { byName, keyOf } from './names.js';
@@ -10,6 +11,10 @@ export const inputKeys = {
     .union([z.boolean(), nameList], 'give true, or a list of number columns.')
     .optional()
     .describe('Number columns that get one more input, 1 where the cell is empty. true: each that has gaps.'),
+  limit_flags: nameList
+    .optional()
+    .describe('Number columns that get one more input for cells such as <0.01. By default, each that has such cells.'),
+  dates: datesSetting,
   label_scale: z
     .enum(['standard', 'none'])
     .optional()
@@ -27,7 +32,8 @@ export function inputSettings(dataset: Job['dataset']): InputSettings {
 
 /** How many inputs a column gives the net. */
 export function widthOf(column: Column): number {
-  return column.kind === 'number' ? 1 + Number(column.missingFlag ?? false) : column.categories.length;
+  if (column.kind === 'category') return column.categories.length;
+  return 1 + Number(column.missingFlag ?? false) + Number(column.limitFlag ?? false);
 }
 
 export function inputCount(columns: readonly Column[]): number {
@@ -37,7 +43,7 @@ export function inputCount(columns: readonly Column[]): number {
   throw new EntenteError('data', message);
 }
 
-const FLAG_KEYS = { missingFlag: 'missing_flags' } as const;
+const FLAG_KEYS = { missingFlag: 'missing_flags', limitFlag: 'limit_flags' } as const;
 
 export type Flag = keyof typeof FLAG_KEYS;
 
@@ -51,6 +57,9 @@ export function withFlags(schema: DataSchema, flag: Flag, names: readonly string
   const known = byName(schema.columns);
   for (const name of names) {
     const column = known.get(keyOf(name));
+    if (column?.fromDate && flag === 'limitFlag') {
+      throw new EntenteError('job', `dataset.limit_flags names ${quote(name)}, which is made from dates. Remove it.`);
+    }
     if (column && (column.kind === 'number' || column.categories.length === 0)) continue;
     const fault = column
       ? 'holds categories. Remove it: a flag is for numbers'

@@ -23,6 +23,11 @@ export function isLeftOut(column: Column): boolean {
   return column.kind === 'category' && column.categories.length === 0;
 }
 
+/** Whether that is because some party has dates in it. */
+export function holdsDates(column: Column): boolean {
+  return column.kind === 'category' && column.unusedDates === true;
+}
+
 /** `owner` is whose columns count, such as "the job". */
 export function columnMisfit(own: Layout, wanted: readonly string[], owner: string): string | undefined {
   const names = own.columns.map(({ name }) => name);

@@ -2,7 +2,7 @@
 import { EntenteError, quote, type Column, type DataDescription, type DataSchema, type Logger } from '#core';
 import { NAME_THE_POSITIVE } from './classes.js';
 import { byColumn, type Declarations } from './declarations.js';
-import { isLeftOut } from './misfit.js';
+import { holdsDates, isLeftOut } from './misfit.js';
 import { byName, keyOf, quotedList } from './names.js';
 import { numberColumns } from './statistics.js';
 
@@ -35,7 +35,8 @@ export function checkSettled(
   const listed = byColumn(declared.categories);
   const texts = byName(descriptions.flatMap((own) => own.columns.filter(({ kind }) => kind === 'category')));
   const unnamed = columns.filter(
-    (column) => isLeftOut(column) && texts.has(keyOf(column.name)) && !listed.has(keyOf(column.name)),
+    (column) =>
+      isLeftOut(column) && !holdsDates(column) && texts.has(keyOf(column.name)) && !listed.has(keyOf(column.name)),
   );
   if (unnamed.length > 0) {
     const remedy = 'list its values under dataset.categories, or the column under dataset.ignore';

@@ -23,6 +23,8 @@ export interface BodyPlan {
   readonly columns: readonly ColumnPlan[];
   /** The slot of the label. A row in which it is empty is left out. */
   readonly label?: number | undefined;
+  /** How many more slots the matrix has, for what is made from the columns. */
+  readonly spare?: number;
   /** Cells whose text is kept. */
   readonly texts: readonly number[];
   /** Cells without a name, which must be empty. */
@@ -65,7 +67,7 @@ export async function readBody(sheet: Sheet, plan: BodyPlan, assumed?: Decimal):
 
 async function readOnce(sheet: Sheet, plan: BodyPlan, evidence: DecimalEvidence): Promise<Omit<Body, 'decimal'>> {
   const readers = plan.columns.map((column) => new ColumnReader(column, { evidence, missing: sheet.format.missing }));
-  const matrix = new Matrix(readers.length);
+  const matrix = new Matrix(readers.length + (plan.spare ?? 0));
   const texts = new Map(plan.texts.map((cell) => [cell, new Texts()]));
   const kept = [...texts];
   const checkShape = shapeCheck(sheet, plan.nameless);

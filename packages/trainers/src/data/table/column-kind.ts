@@ -11,13 +11,16 @@ const ANSWERS = /^(?:YES|NO|TRUE|FALSE|POS|NEG|MALE|LOW|MID|HIGH|GOOD|BAD|PASS|F
 
 /** How to read a column again as text, if its numbers have turned out to be categories. */
 export function textPlan(reader: ColumnReader, values: () => Float64Array): ColumnPlan | undefined {
-  const { plan, numbers, booleans, texts, words, firstPadded } = reader;
+  const { plan, numbers, booleans, texts, words, firstPadded, below, above } = reader;
   if (plan.type !== 'auto' || numbers === 0) return undefined;
   const openEnded = words.find(({ text }) => OPEN_ENDED.test(keyOf(text)));
   const code = firstPadded ?? (openEnded && isShortCount(values()) ? openEnded : undefined);
   // Such as grades `A`, `B`, `C` and `0`, or `true`, `false` and `unknown`.
-  const isText = texts > 0 && (texts > numbers || booleans === numbers);
-  return code || isText ? { ...plan, type: 'text', code } : undefined;
+  const bounds = below.length + above.length;
+  const isText = texts > 0 && (texts + bounds > numbers - bounds || booleans === numbers);
+  // Such as `<65` and `≥65`.
+  const isBands = bounds === numbers && below.length > 0 && above.length > 0;
+  return code || isText || isBands ? { ...plan, type: 'text', code } : undefined;
 }
 
 /** Ages up to `90+` are too many for categories. */

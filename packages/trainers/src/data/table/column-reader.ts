@@ -1,9 +1,13 @@
+import { areDates } from '../dates.js';
 import { MAX_DISTINCT, MAX_MAGNITUDE } from '../limits.js';
 import { BOOLEANS, isPlainNumber, keyOf } from '../names.js';
 import type { Row } from './grid.js';
 import { isPercentage, readingsOf, type DecimalEvidence, type Sighting } from './numbers.js';
 
 export const MISSING = ['', 'na', 'n/a', '#n/a', '<na>', 'nan', 'null', '?', '.'];
+
+/** A laboratory's value beyond what it can measure. */
+export const BOUND = /^(?:([<≤])|[>≥])=? ?(?=[-+−]?[.,]?\d)/;
 
 /** One column of a file that is to be read. */
 export interface ColumnPlan {
@@ -14,6 +18,8 @@ export interface ColumnPlan {
   readonly type: 'number' | 'text' | 'auto';
   /** Its categories or classes, if the job or the model lists them. A listed `NA` is a value like any other. */
   readonly known?: readonly string[] | undefined;
+  /** Whether a cell such as `<0.01` is no number here, as in a label. */
+  readonly exact?: boolean | undefined;
   /** The cell which showed that the column's numbers are categories, where nobody declared that. */
   readonly code?: Sighting | undefined;
 }
@@ -35,6 +41,10 @@ export class ColumnReader {
   percentages = 0;
   zeros = 0;
   texts = 0;
+  /** The rows, from 0, whose number is written as below a bound or above one. */
+  readonly below: number[] = [];
+  readonly above: number[] = [];
+  firstBound: Sighting | undefined;
   firstPercentage: Sighting | undefined;
   /** The first number such as `02139`. */
   firstPadded: Sighting | undefined;
@@ -42,6 +52,8 @@ export class ColumnReader {
   firstNegative: Sighting | undefined;
   /** The first value that is infinite, or would be in float32. */
   firstHuge: Sighting | undefined;
+  #rows = 0;
+  #holdsDates: boolean | undefined;
   readonly #cell: number;
   readonly #asText: boolean;
   readonly #evidence: DecimalEvidence;
@@ -63,7 +75,14 @@ export class ColumnReader {
     this.#sentinels = missing.filter(isPlainNumber).map(Number);
   }
 
+  /** Once all is read: whether the column holds dates, and not categories that the job or the model lists. */
+  get holdsDates(): boolean {
+    return (this.#holdsDates ??=
+      !this.plan.known && this.plan.type !== 'number' && this.texts > this.numbers && areDates(this.words));
+  }
+
   read(row: Row): number {
+    this.#rows++;
     const value = this.#asText ? NaN : row.number(this.#cell, this.#evidence.mark);
     return Number.isNaN(value) ? this.#readText(row) : this.#accept(value, row);
   }
@@ -93,8 +112,13 @@ export class ColumnReader {
       this.#codes.set(text, NaN);
       return NaN;
     }
-    const value = this.#asText ? NaN : this.#evidence.weigh(readingsOf(key), cell);
+    const bound = this.plan.exact ? null : BOUND.exec(key);
+    const value = this.#asText ? NaN : this.#evidence.weigh(readingsOf(key.slice(bound?.[0].length)), cell);
     if (!Number.isNaN(value)) {
+      if (bound && !this.#sentinels.includes(value)) {
+        this.firstBound ??= cell;
+        (bound[1] ? this.below : this.above).push(this.#rows - 1);
+      }
       if (BOOLEANS.has(key)) this.booleans++;
       if (/^0\d+(?:\.\d+)?$/.test(key)) this.firstPadded ??= cell;
       if (isPercentage(key) && value !== 0 && !this.#sentinels.includes(value)) {

@@ -6,7 +6,10 @@ import type { RawTable } from './read-table.js';
 
 /** Each row's values, whatever the file's form, its order of columns, its spelling of categories, and its other rows. */
 export function* tableContents({ matrix, features, label, weight }: RawTable): Generator<RowContent> {
-  const sorted = features.toSorted((a, b) => byCodePoint(keyOf(a.name), keyOf(b.name)));
+  // Past the limit on distinct values, whether a date was kept depends on the rows before it.
+  const sorted = features
+    .filter(({ unusedDates }) => !unusedDates)
+    .sort((a, b) => byCodePoint(keyOf(a.name), keyOf(b.name)));
   const columns = [...sorted, label, weight]
     .filter((column) => column !== undefined)
     .map(({ slot, vocabulary }) => ({ slot, words: vocabulary?.keys.map((key) => drawOf('', key)) }));

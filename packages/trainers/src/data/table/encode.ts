@@ -72,6 +72,9 @@ function inputReader(table: RawTable, schema: DataSchema, log: Logger): InputRea
   const factors = Float64Array.from(numbers, ({ deviation }) => (schema.standardised ? 1 / deviation : 1));
   const fillings = Float64Array.from(numbers, ({ mean }) => (schema.standardised ? 0 : mean));
   const gapped = numbers.filter(({ missingFlag }) => missingFlag);
+  const bounded = numbers.flatMap(({ limitFlag, limits, place, missingFlag }) =>
+    limitFlag && limits ? [{ limits, place: place + (missingFlag ? 2 : 1) }] : [],
+  );
   return (positions) => {
     const inputs = new Float32Array(positions.length * width);
     for (let i = 0, to = 0; i < positions.length; i++, to += width) {
@@ -82,6 +85,7 @@ function inputReader(table: RawTable, schema: DataSchema, log: Logger): InputRea
         inputs[to + places[k]!] = Number.isNaN(value) ? fillings[k]! : (value - shifts[k]!) * factors[k]!;
       }
       for (const { slot, place } of gapped) if (Number.isNaN(block[at + slot])) inputs[to + place + 1] = 1;
+      for (const { limits, place } of bounded) inputs[to + place] = limits[positions[i]!]!;
       for (const { slot, place, categoryOfWord } of categories) {
         const word = block[at + slot]!;
         const category = word >= 0 ? categoryOfWord[word]! : -1;
@@ -100,7 +104,7 @@ interface Placed {
 
 interface Layout {
   width: number;
-  readonly numbers: (Placed & NumberColumn)[];
+  readonly numbers: (Placed & NumberColumn & Pick<RawColumn, 'limits'>)[];
   readonly categories: (Placed & { readonly categoryOfWord: Int32Array })[];
 }
 
@@ -110,10 +114,11 @@ function layoutOf(table: RawTable, schema: DataSchema, log: Logger): Layout {
   for (const column of schema.columns) {
     if (isLeftOut(column)) continue;
     const own = find(column);
+    if (own.unusedDates) throw wrongKind(column);
     const placed = { slot: own.slot, place: layout.width };
     layout.width += widthOf(column);
     if (column.kind === 'number') {
-      layout.numbers.push({ ...column, ...placed });
+      layout.numbers.push({ ...column, ...placed, limits: own.limits });
     } else if (own.vocabulary) {
       warnOfUnseen(column, own.vocabulary.tally, log);
       const categoryOfWord = own.vocabulary.positionsIn(positionsByKey(column.categories, keyOf));

@@ -1,7 +1,7 @@
 import { counted, formatMeasure, quote, type Column } from '#core';
 import { dataError } from '../bytes.js';
 import type { Body } from './body.js';
-import type { ColumnReader } from './column-reader.js';
+import { BOUND, type ColumnReader } from './column-reader.js';
 import { placeOf, type Grid } from './grid.js';
 import { looksNumeric, type Sighting } from './numbers.js';
 import { formatAdvice } from './settings.js';
@@ -23,12 +23,12 @@ export function columnFault(
   reader: ColumnReader,
   planned: ColumnReader['plan']['type'],
 ): Error | undefined {
-  if (planned === 'text' || reader.plan.code) return undefined;
+  if (planned === 'text' || reader.plan.code || reader.holdsDates) return undefined;
   const { words, numbers, firstHuge } = reader;
   const asCategories =
     planned === 'auto' ? ' If the values are categories, list the column under dataset.categorical.' : '';
   const texts = words.filter(({ text }) => !looksNumeric(text) || /^\p{L}+$/u.test(text));
-  const [stray] = texts;
+  const stray = texts.find(({ text }) => planned === 'number' || !BOUND.test(text)) ?? texts[0];
   // A column that was read again as text may still be numbers, with one text such as "<5" in most rows.
   const names = texts.length < words.length ? texts.filter(({ text }) => !STAND_IN.test(text)) : texts;
   if (stray && (planned === 'number' || numbers > 0 || names.length <= words.length - texts.length)) {

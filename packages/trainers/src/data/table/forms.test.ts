@@ -186,8 +186,8 @@ describe('formats with types', () => {
   test("Parquet's long integers, booleans, decimals and dates", async () => {
     const { x, source, schema } = await load(fixture('types.parquet'));
     expect(source.ids()).toEqual(['1152921504606846977', '1152921504606846978']);
-    expect(schema.columns[2].categories).toEqual(['2024-01-02']);
-    expect(x).toEqual(floats(1, 1.1, 1, 0, -20.25, 0));
+    expect(schema.columns[2].unusedDates).toBe(true);
+    expect(x).toEqual(floats(1, 1.1, 0, -20.25));
   });
 
   test('JSON Lines with absent keys, NaN and long ids', async () => {

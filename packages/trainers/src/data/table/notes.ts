@@ -1,6 +1,8 @@
 // What a table's owner is told of how it was read.
 import { counted, quote } from '#core';
-import { quotedList } from '../names.js';
+import { describePart, partName } from '../date-parts.js';
+import { flagged } from '../inputs.js';
+import { notAmong, quotedList } from '../names.js';
 import type { Body, Sheet } from './body.js';
 import { doubtfulBlank } from './column-kind.js';
 import type { ColumnReader } from './column-reader.js';
@@ -19,7 +21,7 @@ export function headerNote({ grid, header }: Sheet): string {
   return `The header is on ${placeOf(grid, line)}${below}.${short}`;
 }
 
-export function notesOn(sheet: Sheet, { decimal }: Body, { id, weight, group, unused }: Roles): string[] {
+export function notesOn(sheet: Sheet, { decimal }: Body, { id, weight, group, unused, dateParts }: Roles): string[] {
   const { grid, header } = sheet;
   const ignored = unused.map((cell) => header.names[cell]!).filter((name) => name !== '');
   return [
@@ -28,6 +30,7 @@ export function notesOn(sheet: Sheet, { decimal }: Body, { id, weight, group, un
     id !== undefined && `The id is ${header.names[id] ? quote(header.names[id]) : 'the nameless first column'}.`,
     weight && `Rows are weighted by ${quote(weight.name)}.`,
     group !== undefined && `Rows are grouped by ${quote(header.names[group]!)}, which stays at this party.`,
+    ...dateParts.map((part) => `${quote(partName(part))} is ${describePart(part)}.`),
     ignored.length > 0 && `Not used: ${quotedList(ignored)}.`,
   ].filter((note) => typeof note === 'string');
 }
@@ -37,8 +40,9 @@ export function reportOn(
   { grid, format }: Sheet,
   { readers, unlabelled }: Body,
   { features, label }: { features: number; label: ColumnReader | undefined },
-  { path, log, schema }: TableRequest,
+  request: TableRequest,
 ): string[] {
+  const { path, log, schema } = request;
   const cited = ({ text, line }: Sighting) => `${quote(text)} on ${placeOf(grid, line)}`;
   const notes = [];
   if (label && unlabelled > 0) {
@@ -50,6 +54,17 @@ export function reportOn(
   for (const reader of readers.slice(0, features)) {
     const { name, code } = reader.plan;
     if (reader.firstPercentage) notes.push(`The percentages in ${quote(name)} are read as fractions: 50% is 0.5.`);
+    if (reader.firstBound) {
+      const note = boundNote(reader, cited(reader.firstBound), request);
+      log.info(`${path}: ${note}`);
+      notes.push(note);
+    }
+    if (reader.holdsDates) {
+      const note = `The dates in ${quote(name)} are left out.${schema ? '' : ' To learn from them, say how under dataset.dates.'}`;
+      if (!schema) log.info(`${path}: ${note}`);
+      notes.push(note);
+      continue;
+    }
     if (schema) continue;
     if (code) {
       const orNumbers = reader.words.every(({ text }) => looksNumeric(text))
@@ -67,4 +82,18 @@ export function reportOn(
     }
   }
   return notes;
+}
+
+function boundNote(
+  { plan: { name }, below, above }: ColumnReader,
+  first: string,
+  { schema, settings }: TableRequest,
+): string {
+  const flags = schema ? flagged(schema, 'limitFlag') : settings.limit_flags;
+  const flag = !flags
+    ? 'A flag marks them if some party has enough to tell of them, or if dataset.limit_flags lists the column'
+    : notAmong([name], flags).length === 0
+      ? 'A flag marks them'
+      : 'The model has no flag for them, which dataset.limit_flags gives';
+  return `The bound is taken for the number in ${counted(below.length + above.length, 'cell')} of ${quote(name)}, such as ${first}. ${flag}.`;
 }

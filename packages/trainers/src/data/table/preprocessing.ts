@@ -1,7 +1,7 @@
-import type { DataSchema, JsonObject } from '#core';
+import type { DataSchema, Job, JsonObject } from '#core';
 import { byName, isPlainNumber, keyOf } from '../names.js';
 import { MISSING } from './column-reader.js';
-import type { TableSettings } from './settings.js';
+import { tableSettings, type TableSettings } from './settings.js';
 
 /** How a table's cells become the one matrix that an exported model takes. */
 export function tablePreprocessing({ settings, schema }: { settings: TableSettings; schema: DataSchema }): JsonObject {
@@ -29,7 +29,9 @@ export function columnPreprocessing(
 ): JsonObject {
   const known = byName(schema.columns);
   const columns = inputs.map(({ name, wire }) => {
-    const column = known.get(keyOf(name))!;
+    const column = known.get(keyOf(name));
+    if (!column) return { name, input: wire, kind: 'date' };
+    if (column.kind === 'number' && column.limitFlag) return { name, input: wire, kind: 'number_text' };
     return {
       name,
       input: wire,
@@ -43,9 +45,20 @@ export function columnPreprocessing(
       'Each column goes to its input, with one value for each row.',
       'A number is unscaled. true is 1 and false is 0. A cell in missing_texts or missing_numbers is NaN.',
       'A category is its text, in any case and with any spaces around it. Any other text counts as an empty cell.',
+      'A number_text is the cell as text, such as 0.74, <0.01 or NA, with no thousands separator or percent sign.',
+      'A date is the days since 1970-01-01 in UTC, with the time as a fraction, or NaN.',
     ],
     ...numberSpelling(settings),
   };
+}
+
+/** What an exported graph that reads text must know of a table's `dataset`. */
+export function spellingOf({ name: _, ...given }: Job['dataset']): {
+  missing: string[];
+  decimal: TableSettings['decimal'];
+} {
+  const { missing = [], decimal } = tableSettings.parse(given);
+  return { missing: [...MISSING, ...missing], decimal };
 }
 
 function numberSpelling({ missing = [], decimal }: TableSettings): JsonObject {

@@ -12,7 +12,7 @@ import { openSheet } from './sheet.js';
 export interface ColumnProfile {
   readonly name: string;
   /** A column of both numbers and text has the kind of most of its cells. */
-  readonly kind: DescribedColumn['kind'];
+  readonly kind: DescribedColumn['kind'] | 'date';
   readonly missing: number;
   /** Text is counted up to 100,000 values. */
   readonly distinct: number;
@@ -62,6 +62,7 @@ export function profileTable(
       rows: body.matrix.rows,
       columns: body.readers.map((reader, slot) => ({
         ...profileOf(reader, body.matrix.column(slot)),
+        ...(reader.holdsDates && { kind: 'date' as const }),
         doubtfulBlank: doubtfulBlank(reader, sheet.format.missing)?.text,
         values: () => ranked(reader, body.matrix.column(slot)),
         index: grid.traits?.[reader.plan.cell]?.index,

@@ -1,4 +1,4 @@
-import { counted, quote, type DataSchema, type DescribedColumn } from '#core';
+import { counted, quote, type DataSchema, type DatePart, type DescribedColumn } from '#core';
 import { dataError } from '../bytes.js';
 import { unknownClass } from '../classes.js';
 import { numberGroups, shareGroups } from '../groups.js';
@@ -10,6 +10,7 @@ import { DataRefusal } from '../refusal.js';
 import { readBody, type Body, type Sheet } from './body.js';
 import { doubtfulClass } from './column-kind.js';
 import type { ColumnPlan, ColumnReader } from './column-reader.js';
+import { datePartColumn, fillDateParts } from './date-columns.js';
 import { cellFault, columnFault, decimalFault, percentageFault } from './faults.js';
 import { placeOf } from './grid.js';
 import { checkGroups, groupKeys } from './group-column.js';
@@ -18,7 +19,7 @@ import { conventionOf, isPercentage, readingsOf } from './numbers.js';
 import { assignRoles, expectedNames, headerHints, type Roles, type TableRequest } from './roles.js';
 import { formatAdvice, formatOf, labelIsCode } from './settings.js';
 import { checkStored, openSheet } from './sheet.js';
-import type { Matrix } from './storage.js';
+import { countEmpty, type Matrix } from './storage.js';
 import { Vocabulary } from './vocabulary.js';
 
 export interface RawColumn {
@@ -29,6 +30,11 @@ export interface RawColumn {
   readonly missing: number;
   /** For a column of categories or classes, whose slot holds positions in it. */
   readonly vocabulary?: Vocabulary | undefined;
+  /** For each row -1 if its number is written as below a bound, 1 if above one, else 0. Absent if all are 0. */
+  readonly limits?: Int8Array | undefined;
+  /** Dates that are not used count as `empty`. Their slot holds 0 for a filled cell. */
+  readonly unusedDates?: boolean | undefined;
+  readonly fromDate?: DatePart | undefined;
 }
 
 /** A party's checked rows, before the federation has agreed on a schema. */
@@ -51,12 +57,13 @@ export async function readTable(request: TableRequest): Promise<RawTable> {
   const { titles, absent, rowNames } = sheet.header;
   if (titles > 0 || absent || rowNames) request.log.info(`${path}: ${headerNote(sheet)}`);
   const labelPlan = purpose === 'predict' ? undefined : roles.label;
-  const columns = [...roles.features, labelPlan, roles.weight].filter((plan) => plan !== undefined);
+  const columns = [...roles.features, ...roles.dates, labelPlan, roles.weight].filter((plan) => plan !== undefined);
   const texts = [roles.id, roles.group, ...roles.kept.values()].filter((cell) => cell !== undefined);
   const labelSlot = labelPlan ? columns.indexOf(labelPlan) : -1;
   const body = await readBody(sheet, {
     columns,
     label: labelSlot,
+    spare: roles.dateParts.length,
     texts,
     nameless: roles.nameless,
     unused: roles.unused,
@@ -70,7 +77,12 @@ export async function readTable(request: TableRequest): Promise<RawTable> {
     checkLabels(sheet, readerOf(labelPlan)!, spell);
   }
   checkWeights(sheet, readerOf(roles.weight));
-  if (purpose === 'train') for (const reader of body.readers) checkVocabulary(reader, settings.missing);
+  const unusedDates = body.readers.slice(0, roles.features.length).filter(({ holdsDates }) => holdsDates);
+  const dates = roles.dates.map((plan) => readerOf(plan)!);
+  for (const reader of purpose === 'train' ? body.readers : [])
+    if (!unusedDates.includes(reader) && !dates.includes(reader)) checkVocabulary(reader, settings.missing);
+  for (const reader of unusedDates) forget(body.matrix, body.readers.indexOf(reader));
+  fillDateParts(sheet, body, dates, roles.dateParts);
   const remarks = reportOn(sheet, body, { features: roles.features.length, label: readerOf(labelPlan) }, request);
   if (purpose === 'predict' && roles.id === undefined && body.firstGap !== undefined) {
     request.log.warn(
@@ -89,15 +101,19 @@ export async function readTable(request: TableRequest): Promise<RawTable> {
     share &&
     rowsOf(share, body, { groups, classes: labelPlan && classNumbers(body.matrix, columnAt(body.matrix, labelSlot)) });
   const matrix = own ? body.matrix.select(own) : body.matrix;
-  const raw = columns.map((_, slot) => columnAt(matrix, slot));
-  const weight = roles.weight && raw.at(-1);
+  const features = roles.features.map((_, slot): RawColumn => {
+    const reader = body.readers[slot]!;
+    if (!reader.holdsDates) return { ...columnAt(matrix, slot), limits: limitsOf(reader, body.matrix.rows, own) };
+    return { name: reader.plan.name, slot, kind: 'empty', missing: countEmpty(matrix.column(slot)), unusedDates: true };
+  });
+  const weight = roles.weight && columnAt(matrix, columns.length - 1);
   if (weight && matrix.column(weight.slot).every((value) => value === 0)) {
     throw dataError(`every weight in the column ${quote(weight.name)} is 0. Correct them, or dataset.weight.`);
   }
   return {
     matrix,
-    features: raw.slice(0, roles.features.length),
-    label: raw[labelSlot],
+    features: [...features, ...roles.dateParts.map((part, i) => datePartColumn(part, matrix, columns.length + i))],
+    label: labelPlan && columnAt(matrix, labelSlot),
     weight,
     roles,
     notes: [...notesOn(sheet, body, roles), ...remarks],
@@ -214,7 +230,7 @@ function rawColumn(reader: ColumnReader, { matrix, slot, ...naming }: ColumnPlac
   const isText = type === 'text' || reader.texts > 0;
   if (!isText && !reader.firstMissing) return { name, slot, kind: 'number', missing: 0 };
   const values = matrix.column(slot);
-  const missing = values.reduce((count, value) => count + Number(Number.isNaN(value)), 0);
+  const missing = countEmpty(values);
   const kind = missing === matrix.rows ? 'empty' : isText ? 'category' : 'number';
   return {
     name,
@@ -223,6 +239,20 @@ function rawColumn(reader: ColumnReader, { matrix, slot, ...naming }: ColumnPlac
     missing,
     vocabulary: isText ? new Vocabulary(reader.words, values, naming) : undefined,
   };
+}
+
+/** Leaves only whether each cell is filled, so that no sum or hash can tell of it. */
+function forget(matrix: Matrix, slot: number): void {
+  matrix.forEachRow((block, at) => (block[at + slot]! *= 0));
+}
+
+function limitsOf({ below, above }: ColumnReader, rows: number, own: Uint32Array | undefined): Int8Array | undefined {
+  if (below.length + above.length === 0) return undefined;
+  const all = new Int8Array(rows);
+  for (const row of below) all[row] = -1;
+  for (const row of above) all[row] = 1;
+  const limits = own ? Int8Array.from(own, (row) => all[row]!) : all;
+  return limits.some((side) => side !== 0) ? limits : undefined;
 }
 
 /** A number for each row that is equal within a class. */

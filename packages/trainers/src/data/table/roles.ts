@@ -1,6 +1,7 @@
-import { lookalike, quote } from '#core';
+import { lookalike, quote, type DatePart } from '#core';
 import { dataError } from '../bytes.js';
 import type { OpenRequest } from '../dataset.js';
+import { dateColumnsOf, datePartsOf, partName } from '../date-parts.js';
 import { byColumn } from '../declarations.js';
 import { isLeftOut } from '../misfit.js';
 import { byName, keyOf, notAmong, quotedList } from '../names.js';
@@ -17,6 +18,9 @@ export type TableRequest = OpenRequest<TableSettings>;
 export interface Roles {
   /** In file order. */
   readonly features: readonly ColumnPlan[];
+  /** The columns of dates that are used, and the features that are made from them. */
+  readonly dates: readonly ColumnPlan[];
+  readonly dateParts: readonly DatePart[];
   readonly label: ColumnPlan | undefined;
   readonly weight: ColumnPlan | undefined;
   readonly id: number | undefined;
@@ -27,8 +31,26 @@ export interface Roles {
   readonly unused: readonly number[];
 }
 
-function wantedFeatures({ schema, settings }: TableRequest): readonly string[] | undefined {
-  return schema?.columns.map(({ name }) => name) ?? settings.features;
+function dateParts({ schema, settings }: TableRequest): DatePart[] {
+  return schema?.columns.flatMap(({ fromDate }) => fromDate ?? []) ?? datePartsOf(settings.dates);
+}
+
+/** The file's columns that the features come from, if the job or the model says. */
+function wantedFeatures(request: TableRequest): readonly string[] | undefined {
+  const { schema, settings } = request;
+  const parts = dateParts(request);
+  const listed = schema?.columns.map(({ name }) => name) ?? settings.features;
+  return listed && [...notAmong(listed, parts.map(partName)), ...dateColumnsOf(parts)];
+}
+
+/** Only training needs a column that gives no input, or a file whose columns are known by their places. */
+function neededFeatures({ header }: Sheet, request: TableRequest): readonly string[] | undefined {
+  const wanted = wantedFeatures(request);
+  if (!request.schema || request.purpose === 'train' || header.absent) return wanted;
+  return notAmong(
+    wanted!,
+    request.schema.columns.filter(isLeftOut).map(({ name }) => name),
+  );
 }
 
 function labelNames(request: TableRequest): string[] {
@@ -75,10 +97,14 @@ export function assignRoles(sheet: Sheet, request: TableRequest): Roles {
   const id = findId(names, request);
   const group = settings.group === undefined ? undefined : names.find(settings.group);
   const others = [...header.keys()].filter((cell) => ![label, weight, id, group].includes(cell));
-  const wanted = wantedFeatures(request);
+  const wanted = neededFeatures(sheet, request);
+  const parts = dateParts(request);
+  const dates = dateColumnsOf(parts).map((name) => names.find(name)!);
   const offered = others.filter((cell) => isOffered(sheet, cell, settings.ignore)).map((cell) => header[cell]!);
   const features = new Set((wanted ?? notAmong(offered, ['', ...settings.ignore])).map((name) => names.find(name)!));
-  if (features.size === 0) throw dataError('no column is left to learn from. Check the file and dataset.ignore.');
+  for (const cell of dates) features.delete(cell);
+  if (features.size + dates.length === 0)
+    throw dataError('no column is left to learn from. Check the file and dataset.ignore.');
   if (purpose === 'train' && !wanted)
     checkIgnored(
       names,
@@ -90,13 +116,15 @@ export function assignRoles(sheet: Sheet, request: TableRequest): Roles {
   const planOf = featurePlanner(sheet, request);
   return {
     features: [...features].sort((a, b) => a - b).map((cell) => planOf(header[cell]!, cell)),
+    dates: dates.map((cell) => ({ name: header[cell]!, cell, type: 'text', known: [] })),
+    dateParts: parts,
     label: label === undefined ? undefined : labelPlan(header[label]!, label, request),
-    weight: weight === undefined ? undefined : { name: header[weight]!, cell: weight, type: 'number' },
+    weight: weight === undefined ? undefined : { name: header[weight]!, cell: weight, type: 'number', exact: true },
     id,
     group: purpose === 'predict' ? undefined : group,
     kept: new Map(request.keep?.map((name) => [name, findKept(name, { names, request, label })])),
     nameless: wanted ? [] : others.filter((cell) => header[cell] === '' && cell > 0),
-    unused: others.filter((cell) => !features.has(cell) && !codes.has(keyOf(header[cell]!))),
+    unused: others.filter((cell) => !features.has(cell) && !dates.includes(cell) && !codes.has(keyOf(header[cell]!))),
   };
 }
 
@@ -117,7 +145,7 @@ function findId(names: ColumnNames, request: TableRequest): number | undefined {
 }
 
 function labelPlan(name: string, cell: number, { labels, schema, settings }: TableRequest): ColumnPlan {
-  if (labels === 'values') return { name, cell, type: 'number' };
+  if (labels === 'values') return { name, cell, type: 'number', exact: true };
   return { name, cell, type: 'text', known: schema?.classes ?? settings.classes };
 }
 
@@ -131,7 +159,14 @@ function checkNamed(names: ColumnNames, request: TableRequest): void {
       ? names.lacking(['y'], ', "label" or "target". Name the column to predict under dataset.label.')
       : names.lacking([label], ' for the label. Rename the column, or correct dataset.label.');
   }
-  const features = absent(wantedFeatures(request));
+  const dates = absent(dateColumnsOf(dateParts(request)));
+  if (dates.length > 0 && !schema) throw names.lacking(dates, ', which dataset.dates names. Correct either.');
+  const taken = dateParts(request)
+    .map(partName)
+    .find((name) => names.has(name));
+  if (taken !== undefined)
+    throw dataError(`${quote(taken)} is both a column and the name of a date's part. Rename the column.`);
+  const features = absent(neededFeatures(names.sheet, request));
   if (features.length > 0) {
     throw names.lacking(
       features,

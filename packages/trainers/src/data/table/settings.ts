@@ -1,7 +1,16 @@
 import { z } from 'zod';
 import { parseSettings, quote } from '#core';
-import { declarationKeys, nameList, nameSetting, scaleSetting, spellClasses } from '../declarations.js';
-import { inputKeys } from '../inputs.js';
+import { CALENDAR, dateColumnsOf, datePartsOf, partName, withDateParts } from '../date-parts.js';
+import { orderOfFormat } from '../dates.js';
+import {
+  declarationKeys,
+  nameList,
+  nameSetting,
+  scaleSetting,
+  spellClasses,
+  type Declarations,
+} from '../declarations.js';
+import { inputKeys, type InputSettings } from '../inputs.js';
 import { keyOf, notAmong } from '../names.js';
 
 // As in FATE.
@@ -43,6 +52,11 @@ export const formatKeys = {
     .optional()
     .describe('The line or sheet row that holds the column names, from 1. With none, columns are named by position.'),
   sheet: nameSetting.optional().describe("A workbook's sheet, by name or by position from 1."),
+  date_format: z
+    .string()
+    .refine(orderOfFormat, 'give DD/MM/YYYY or MM/DD/YYYY. Dates that start with the year or name the month need none.')
+    .optional()
+    .describe('Whether a date such as 03/04/2024 is DD/MM/YYYY or MM/DD/YYYY.'),
   missing: z.array(nameSetting).optional().describe('More spellings of an empty cell.'),
 };
 
@@ -92,6 +106,15 @@ export const tableSettings = z
     );
     if (both !== undefined)
       context.addIssue(`the column ${quote(both)} is under numeric, but has categories too. Remove it from one.`);
+    const dates = dateColumnsOf(datePartsOf(settings.dates));
+    const { label = DEFAULT_LABELS, weight = [], categories = {} } = settings;
+    // A date that another is only counted from gives no input of its own, so it may be ignored too.
+    const ignored = notAmong(settings.ignore, notAmong(settings.ignore, Object.keys(settings.dates ?? {})));
+    const [taken] = notAmong(dates, notAmong(dates, [label, weight, ignored, Object.keys(categories)].flat()));
+    if (taken !== undefined)
+      context.addIssue(
+        `the column ${quote(taken)} is under dates, but is the label, a weight, ignored or given categories. Remove it from one.`,
+      );
     const roles = new Map<string, string>();
     for (const role of ['label', 'weight', 'features', 'id', 'group', 'ignore'] as const) {
       for (const name of [settings[role] ?? []].flat()) {
@@ -106,8 +129,27 @@ export const tableSettings = z
   })
   .transform(({ classes, ...settings }) => ({
     ...settings,
+    ...withDates(settings),
     classes: classes && !labelIsCode(settings) ? spellClasses(classes) : classes,
   }));
+
+/** The features and categories that the job declares, with those that follow from its dates. */
+function withDates({
+  dates,
+  features,
+  categories,
+}: Pick<InputSettings, 'dates'> & Pick<Declarations, 'features' | 'categories'>): Pick<
+  Declarations,
+  'features' | 'categories'
+> {
+  const parts = datePartsOf(dates);
+  if (parts.length === 0) return {};
+  const named = parts.flatMap((part) => (CALENDAR[part.part] ? [[partName(part), CALENDAR[part.part]!] as const] : []));
+  return {
+    features: features && withDateParts(features, parts),
+    categories: { ...categories, ...Object.fromEntries(named) },
+  };
+}
 
 /** Whether `categorical` lists the label, so that `1` and `1.0` are two classes. */
 export function labelIsCode({ label, categorical }: { label?: string | undefined; categorical: string[] }): boolean {

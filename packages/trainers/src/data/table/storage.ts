@@ -68,6 +68,10 @@ export class Matrix {
   }
 }
 
+export function countEmpty(values: Float64Array): number {
+  return values.reduce((count, value) => count + Number(Number.isNaN(value)), 0);
+}
+
 /** One text for each row. They are packed, since a million small strings take far more room than their letters. */
 export class Texts {
   readonly #packed: string[] = [];

@@ -9,9 +9,8 @@ const lines = (count, line) => Array.from({ length: count }, (_, i) => `${line(i
 describe('a wrong file is refused with its place and the remedy', () => {
   test.each([
     ['text among numbers', 'a,y\n1,0\n2,0\nabout 3,1\n', /line 4, column "a": "about 3" is not a number.*categorical/],
-    ['a limit in most rows', 'a,y\n<5,0\n<5,0\n<5,0\n7,1\n8,1\n', /line 2, column "a": "<5" is not a number/],
+    ['text beside limits', 'a,y\nlost,0\n<5,0\n<5,0\n7,1\n8,1\n', /line 2, column "a": "lost" is not a number/],
     ['units in the cells', `a,y\n${lines(6, (i) => `${i}.5 mm,0`)}`, /line 2, column "a".*with a unit/],
-    ['several limits', 'a,y\n<5,0\n>90,0\n<3,0\n7,1\n8,1\n', /line 2, column "a": "<5" is not a number/],
     ['failed formulas', 'a,y\n#DIV/0!,0\n#VALUE!,0\n22.5,1\n', /line 2, column "a": "#DIV\/0!" is not a number/],
     ['two units', `a,y\n150 lb,1\n${lines(6, (i) => `7${i} kg,0`)}`, /line 3, column "a".*with a unit/],
     ['joined files of text', 'sex,y\nM,no\n\ufeffsex,y\nF,yes\n', /line 3 repeats the header/],

@@ -55,6 +55,7 @@ class TableSource implements DataSource {
         values[row] = Number.isNaN(value) ? Infinity : (ranks?.[value] ?? value);
       });
       hash.update(values);
+      if (column.limits) hash.update(column.limits);
     }
     const groups = this.groups();
     if (groups) hash.update(groups);
@@ -82,20 +83,22 @@ class TableSource implements DataSource {
     const { matrix, features, label } = this.#table;
     const groups = this.groups();
     if (!groups && !positions) {
-      const count = ({ missing, vocabulary }: RawColumn) => ({
+      const count = ({ missing, vocabulary, limits }: RawColumn) => ({
         filled: this.rows - missing,
         gaps: missing,
+        bounded: limits?.filter((side) => side !== 0).length ?? 0,
         categories: vocabulary?.tally,
       });
       return { columns: features.map(count), classes: label?.vocabulary?.tally };
     }
     const people = new People(this.rows, groups, positions);
     const everyone = people.count();
-    const count = ({ slot, missing, vocabulary }: RawColumn) => {
+    const count = ({ slot, missing, vocabulary, limits }: RawColumn) => {
       const cellOf = (row: number): number => matrix.blockOf(row)[matrix.startOf(row) + slot]!;
       return {
         filled: missing === 0 ? everyone : people.count((row) => !Number.isNaN(cellOf(row))),
         gaps: missing === 0 ? 0 : people.count((row) => Number.isNaN(cellOf(row))),
+        bounded: limits ? people.count((row) => limits[row] !== 0) : 0,
         categories: vocabulary?.tallyOver(people, cellOf),
       };
     };
@@ -156,7 +159,14 @@ function describe({ features, label, roles }: RawTable, { labels, schema }: Tabl
   const valuesOf = (column: RawColumn | undefined, key: typeof keyOf) =>
     sortedUnion(column?.vocabulary?.tally.keys() ?? [], key);
   return {
-    columns: features.map((column) => ({ name: column.name, kind: column.kind, categories: valuesOf(column, keyOf) })),
+    columns: features.map((column) => ({
+      name: column.name,
+      kind: column.kind,
+      categories: valuesOf(column, keyOf),
+      ...(column.limits && { limitFlag: true }),
+      ...(column.unusedDates && { unusedDates: true }),
+      ...(column.fromDate && { fromDate: column.fromDate }),
+    })),
     rowShape: [],
     label: roles.label?.name ?? schema?.label ?? '',
     classes: valuesOf(label, classKeyOf),

@@ -13,7 +13,7 @@ export class Vocabulary {
 
   /** `codes` holds a position in `words` for each row, or NaN. `spell` may respell a word before `key` is taken. */
   constructor(
-    words: readonly Word[],
+    words: readonly Pick<Word, 'text'>[],
     codes: Float64Array,
     { key, spell = (text) => text }: { key: (text: string) => string; spell?: (text: string) => string },
   ) {

@@ -1,4 +1,5 @@
 import { byteLengthOf, bytesOf, EntenteError, type DataSchema, type Job, type Tensors, type TensorSpec } from '#core';
+import { spellingOf } from '../../data/table/preprocessing.js';
 import { concat, kernel, where } from '../graph/functions.js';
 import { Graph } from '../graph/graph.js';
 import { ANY_ROWS } from '../graph/shapes.js';
@@ -83,7 +84,8 @@ export function onnxFrame(model: Model, dataset?: Job['dataset']): OnnxFrame {
     ...(hasThreshold(schema) ? ['predicted', THRESHOLD.name] : []),
     ...model.tensors.map(({ name }) => name),
   ];
-  const front = dataset?.name === 'table' && needsColumns(schema) ? columnFront(schema, taken) : undefined;
+  const front =
+    dataset?.name === 'table' && needsColumns(schema) ? columnFront(schema, taken, spellingOf(dataset)) : undefined;
   const x = front ? graph.input(front.result, [ANY_ROWS, ...schema.rowShape]) : fromMatrix(graph, schema);
   const { output } = model.forward(x, { weights: graph.inputs(model.tensors) });
   const written = writeGraph(outputsOf(model, output), true, front?.writer);

@@ -1,13 +1,22 @@
 // The front of a table's exported graph, which turns columns into the net's input as `data/table/encode.ts` does.
-import type { CategoryColumn, Column, DataSchema, NumberColumn } from '#core';
+import type { CategoryColumn, Column, DataSchema, DatePart, NumberColumn } from '#core';
+import { fixedStart, sourcesOf } from '../../data/date-parts.js';
 import { widthOf } from '../../data/inputs.js';
 import { isLeftOut } from '../../data/misfit.js';
-import { keyOf, tidy } from '../../data/names.js';
+import { byName, keyOf, tidy } from '../../data/names.js';
+import { calendarParts } from './calendar.js';
 import type { Port } from './encode.js';
 import { ELEMENT_TYPES, type PortType } from './proto.js';
 import { Writer } from './writer.js';
 
 const PADDING = String.raw`[\x00-\x20\p{Z}\x{200b}\x{feff}]*`;
+
+/** How the job says that cells are written. */
+export interface Spelling {
+  /** The texts and the numbers that stand for an empty cell. */
+  readonly missing: readonly string[];
+  readonly decimal?: 'point' | 'comma' | undefined;
+}
 
 export interface ColumnFront {
   readonly writer: Writer;
@@ -19,29 +28,39 @@ export interface ColumnFront {
 
 /** Whether the columns say more than a matrix of numbers can. */
 export function needsColumns({ columns }: DataSchema): boolean {
-  return columns.some((column) => column.kind === 'category' && !isLeftOut(column));
+  return columns.some((column) =>
+    column.kind === 'number' ? (column.limitFlag ?? column.fromDate) : !isLeftOut(column),
+  );
 }
 
 /** `taken` are the names of the file's weights and outputs. */
-export function columnFront(schema: DataSchema, taken: readonly string[]): ColumnFront {
+export function columnFront(schema: DataSchema, taken: readonly string[], spelling: Spelling): ColumnFront {
   const columns = schema.columns.filter((column) => !isLeftOut(column));
-  const names = new Set([...taken, ...columns.map(({ name }) => name)]);
-  const inputs = columns.map(({ name, kind }): Port<PortType> => {
+  const sources = byName(
+    columns.flatMap((column) => sourcesOf(column).map((name) => ({ name, dtype: typeOf(column) }))),
+  );
+  const names = new Set([...taken, ...Array.from(sources.values(), ({ name }) => name)]);
+  const inputs = Array.from(sources.values(), ({ name, dtype }): Port<PortType> => {
     let wire = name;
     if (taken.includes(name)) {
       while (names.has(wire)) wire += '_';
       names.add(wire);
     }
-    return { name, wire, dtype: kind === 'number' ? 'float64' : 'string', shape: ['rows'] };
+    return { name, wire, dtype, shape: ['rows'] };
   });
   const writer = new Writer(undefined, names);
-  const front = new Front(writer, inputs);
+  const front = new Front(writer, inputs, spelling);
   const raw = writer.op(
     'Concat',
     columns.flatMap((column) => front.inputsOf(column)),
     { axis: 1 },
   );
   return { writer, inputs, result: front.scaled(raw, schema) };
+}
+
+/** Dates come as days since 1970 began. */
+function typeOf(column: Column): PortType {
+  return column.fromDate || (column.kind === 'number' && !column.limitFlag) ? 'float64' : 'string';
 }
 
 /** Its values are `[rows, 1]`, or wider, and its numbers float64. */
@@ -51,8 +70,11 @@ class Front {
   constructor(
     private readonly writer: Writer,
     inputs: readonly Port<PortType>[],
+    private readonly spelling: Spelling,
   ) {
-    this.#cells = new Map(inputs.map(({ name, wire }) => [name, writer.op('Unsqueeze', [wire, writer.integers([1])])]));
+    this.#cells = new Map(
+      inputs.map(({ name, wire }) => [keyOf(name), writer.op('Unsqueeze', [wire, writer.integers([1])])]),
+    );
   }
 
   inputsOf(column: Column): string[] {
@@ -77,14 +99,77 @@ class Front {
     return writer.op('Cast', [result], { to: ELEMENT_TYPES.float32 });
   }
 
-  #number({ name, missingFlag }: NumberColumn): string[] {
-    const value = this.#cells.get(name)!;
-    return [value, ...(missingFlag ? [this.#asNumber(this.writer.op('IsNaN', [value]))] : [])];
+  #number({ name, missingFlag, limitFlag, fromDate }: NumberColumn): string[] {
+    const { writer } = this;
+    const cell = fromDate ? this.#datePart(fromDate) : this.#cell(name);
+    const value = limitFlag ? this.#bound(cell) : cell;
+    const starts = (signs: string): string => this.#asNumber(this.#matches(cell, `[${signs}].*\\d.*`));
+    return [
+      value,
+      ...(missingFlag ? [this.#asNumber(writer.op('IsNaN', [value]))] : []),
+      ...(limitFlag
+        ? [
+            writer.op('Where', [
+              writer.op('IsNaN', [value]),
+              this.#numbers([0]),
+              writer.op('Sub', [starts('>≥'), starts('<≤')]),
+            ]),
+          ]
+        : []),
+    ];
   }
 
-  #oneHot({ name, categories }: CategoryColumn): string {
-    const matches = categories.map((category) => this.#matches(this.#cells.get(name)!, anyOf([category])));
-    return this.#asNumber(this.writer.op('Concat', matches, { axis: 1 }));
+  /** The number in a text such as `<0.01`. A cast reads as much as it understands, so any doubtful text is made to fail it. */
+  #bound(cell: string): string {
+    const { writer, spelling } = this;
+    const mark = { point: '[.]', comma: ',', either: '[.,]' }[spelling.decimal ?? 'either'];
+    const sign = '(?:[<>≤≥]=? *)?[-+]?';
+    const isPlain = this.#matches(cell, String.raw`${sign}(?:\d+(?:${mark}\d*)?|${mark}\d+)(?:e[-+]?\d+)?`);
+    const bare = [...'<>≤≥='].reduce((text, unwanted) => this.#replaced(text, unwanted, this.#text('')), cell);
+    const point = writer.op('Where', [this.#matches(cell, '.*,.*'), this.#text('.'), this.#text('')]);
+    let text = writer.op('Where', [isPlain, this.#replaced(bare, ',', point), this.#text('not a number')]);
+    if (!spelling.decimal) {
+      const isDoubtful = this.#matches(cell, String.raw`${sign}[1-9]\d{0,2},\d{3}`);
+      text = writer.op('Where', [isDoubtful, this.#text('a decimal or thousands'), text]);
+    }
+    return this.#asNumber(writer.op('Where', [this.#matches(cell, anyOf(spelling.missing)), this.#text('NaN'), text]));
+  }
+
+  /** Of a text that has `unwanted` once at most. Two more of it give every row the same number of pieces. */
+  #replaced(text: string, unwanted: string, replacement: string): string {
+    const { writer } = this;
+    const padded = writer.op('StringConcat', [text, this.#text(`${unwanted}${unwanted}.`)]);
+    const pieces = writer.opWithOutputs('StringSplit', [padded], { delimiter: unwanted, maxsplit: 2 }, 2)[0]!;
+    const piece = (i: number): string =>
+      writer.op('Gather', [pieces, writer.constant({ dtype: 'int64', shape: [], data: BigInt64Array.of(BigInt(i)) })], {
+        axis: 2,
+      });
+    return writer.op('StringConcat', [writer.op('StringConcat', [piece(0), replacement]), piece(1)]);
+  }
+
+  #datePart(made: DatePart): string {
+    const days = this.#cell(made.column);
+    if (made.part !== 'days') return calendarParts(this.writer, days)[made.part]();
+    const start = fixedStart(made);
+    return this.writer.op('Sub', [days, start === undefined ? this.#cell(made.since!) : this.#numbers([start])]);
+  }
+
+  #oneHot({ name, categories, fromDate }: CategoryColumn): string {
+    const { writer } = this;
+    if (fromDate)
+      return this.#asNumber(writer.op('Equal', [this.#datePart(fromDate), this.#numbers([...categories.keys()])]));
+    const matches = categories.map((category) => this.#matches(this.#cell(name), anyOf([category])));
+    return this.#asNumber(writer.op('Concat', matches, { axis: 1 }));
+  }
+
+  #cell(name: string): string {
+    return this.#cells.get(keyOf(name))!;
+  }
+
+  #text(text: string): string {
+    const name = this.writer.freshName();
+    this.writer.initializers.push({ name, dims: [1], dataType: ELEMENT_TYPES.string, stringData: [text] });
+    return name;
   }
 
   #matches(text: string, pattern: string): string {

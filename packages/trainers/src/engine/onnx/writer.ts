@@ -47,6 +47,13 @@ export class Writer {
     return name;
   }
 
+  /** Adds a node that has several results, and gives their names. */
+  opWithOutputs(opType: string, input: readonly string[], attributes: Attributes, outputs: number): string[] {
+    const output = Array.from({ length: outputs }, () => this.freshName());
+    this.nodes.push({ opType, input, output, attribute: attributeProtos(attributes) });
+    return output;
+  }
+
   constant(tensor: Tensor): string {
     const name = this.freshName();
     this.initializers.push(tensorProto(name, tensor));

@@ -42,7 +42,27 @@ export interface Column {
   mean: number;
   deviation: number;
   /** Whether one more input is 1 where the cell is empty. */
-  missingFlag?: boolean | undefined;
+  missingFlag?:
+    | boolean
+    | undefined;
+  /** Whether one more input is -1 where the cell is such as <0.01, and 1 where it is such as >100. */
+  limitFlag?:
+    | boolean
+    | undefined;
+  /** Whether it holds dates that the job has no use for, and so gives the net no input. */
+  unusedDates?:
+    | boolean
+    | undefined;
+  /** Present if it is made from a column of dates. */
+  fromDate: DatePart | undefined;
+}
+
+export interface DatePart {
+  column: string;
+  /** days, year, month or weekday. */
+  part: string;
+  /** For days: another column, or a day as YYYY-MM-DD. */
+  since?: string | undefined;
 }
 
 export interface Scaling {
@@ -95,7 +115,17 @@ export interface DataSchema {
 }
 
 function createBaseColumn(): Column {
-  return { name: "", kind: 0, categories: [], mean: 0, deviation: 0, missingFlag: undefined };
+  return {
+    name: "",
+    kind: 0,
+    categories: [],
+    mean: 0,
+    deviation: 0,
+    missingFlag: undefined,
+    limitFlag: undefined,
+    unusedDates: undefined,
+    fromDate: undefined,
+  };
 }
 
 export const Column: MessageFns<Column> = {
@@ -117,6 +147,15 @@ export const Column: MessageFns<Column> = {
     }
     if (message.missingFlag !== undefined) {
       writer.uint32(48).bool(message.missingFlag);
+    }
+    if (message.limitFlag !== undefined) {
+      writer.uint32(56).bool(message.limitFlag);
+    }
+    if (message.unusedDates !== undefined) {
+      writer.uint32(64).bool(message.unusedDates);
+    }
+    if (message.fromDate !== undefined) {
+      DatePart.encode(message.fromDate, writer.uint32(74).fork()).join();
     }
     return writer;
   },
@@ -180,6 +219,98 @@ export const Column: MessageFns<Column> = {
             }
 
             message.missingFlag = reader.bool();
+            continue;
+          }
+          case 7: {
+            if (tag !== 56) {
+              break;
+            }
+
+            message.limitFlag = reader.bool();
+            continue;
+          }
+          case 8: {
+            if (tag !== 64) {
+              break;
+            }
+
+            message.unusedDates = reader.bool();
+            continue;
+          }
+          case 9: {
+            if (tag !== 74) {
+              break;
+            }
+
+            message.fromDate = DatePart.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseDatePart(): DatePart {
+  return { column: "", part: "", since: undefined };
+}
+
+export const DatePart: MessageFns<DatePart> = {
+  encode(message: DatePart, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.column !== "") {
+      writer.uint32(10).string(message.column);
+    }
+    if (message.part !== "") {
+      writer.uint32(18).string(message.part);
+    }
+    if (message.since !== undefined) {
+      writer.uint32(26).string(message.since);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): DatePart {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseDatePart();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.column = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.part = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.since = reader.string();
             continue;
           }
         }
