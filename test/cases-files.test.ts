@@ -27,6 +27,13 @@ test('33 rows train under BatchNorm in batches of 16', async () => {
   expect((await succeed('check', job, '--data', data)).stdout).toMatch(/33 rows.*The data fits the job/s);
 });
 
+test.each([
+  ['init-two-sheets/book.xlsx', 'accepted', { sheet: 'Data' }],
+  ['from-pandas/named-index.parquet', 'y', { features: ['v'], id: 'patient' }],
+])('init reads %s as its owner does', async (name, label, dataset) => {
+  expect(await initAndCheck(example(name), label)).toMatchObject(dataset);
+});
+
 describe('a table that lists pictures', () => {
   test.each(['list.csv', 'short.csv'])('%s gets a job for the pictures', async (name) => {
     const dataset = await initAndCheck(example('picture-list-column', name), 'label');
@@ -45,6 +52,21 @@ describe('a table that lists pictures', () => {
       `folder=${join(folder, 'scans')}`,
     );
     expect(dataset).toMatchObject({ name: 'image', file: 'Aufnahme' });
+  });
+
+  test("keeps a patient's pictures together", async () => {
+    const list = join(copyOf('picture-list-column'), 'list.csv');
+    const rows = Array.from({ length: 24 }, (_, i) => `p${i}.png,P${i >> 1},${i % 2}`);
+    writeFileSync(list, ['scan,patient_id,y', ...rows].join('\n'));
+    expect(await initAndCheck(list, 'y')).toMatchObject({ file: 'scan', group: 'patient_id' });
+  });
+
+  test('needs no header', async () => {
+    const list = join(copyOf('picture-list-column'), 'list.csv');
+    writeFileSync(list, readFileSync(list, 'utf8').replace(/.*\r?\n/, ''));
+    const dataset = await initAndCheck(list, '2');
+    expect(dataset).toMatchObject({ file: '1', label: '2', header: 'none' });
+    expect((await open(list, dataset)).source.rows).toBe(24);
   });
 
   test('is not taken for an ordinary table because one picture is gone', async () => {

@@ -66,7 +66,10 @@ export class Album {
     { settings, schema, cacheBytes, faults }: AlbumOptions,
   ): Promise<Album> {
     const header: HeaderReader = (picture) =>
-      headerOf(picture).catch((error: unknown) => void faults.add(picture.path, error));
+      headerOf(picture).catch((error: unknown) => {
+        faults.add(picture.path, error);
+        return undefined;
+      });
     const [known, height, width] = schema?.rowShape.length === 3 ? schema.rowShape : [];
     let size: Size | undefined = settings.size ?? (height && width ? { height, width } : undefined);
     for (let i = 0; !size && i < pictures.length; i++) size = (await header(pictures[i]!))?.autoOrient;

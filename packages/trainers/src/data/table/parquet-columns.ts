@@ -70,7 +70,7 @@ function rangeIndex({ range }: Hints, { num_rows: rows }: FileMetaData): Parquet
 }
 
 async function columnsAt(place: Place, search: ColumnSearch): Promise<ParquetColumn[]> {
-  const { tree, hint, name, parent = name, pick = (stored) => stored } = place;
+  const { tree, hint, name, parent = name, pick = (stored: unknown) => stored } = place;
   if (isMapLike(tree)) return [unusable(place, 'holds maps')];
   if (isListLike(tree) || tree.element.repetition_type === 'REPEATED') {
     const repeated = isListLike(tree) ? tree.children[0]! : tree;

@@ -3,10 +3,13 @@ import { counted, EntenteError, messageOf, placed, quote, SILENT, SMALLEST_CELL 
 import { dataError, readingFile } from '../../data/bytes.js';
 import { PictureFaults } from '../../data/image/faults.js';
 import { imageSettings } from '../../data/image/settings.js';
+import { byName, keyOf } from '../../data/names.js';
+import { profileTable } from '../../data/table/profile.js';
 import { shareOf } from './columns.js';
 import { classEnding, convnetJob, convolution, numberEnding, openSample } from './convnet.js';
 import type { PictureJob, PictureOptions } from './convnet.js';
 import { yamlText } from './job-text.js';
+import { findPeople } from './people.js';
 import { pictureColumns } from './picture-column.js';
 import { labelUseOf, type StudyOptions } from './study.js';
 
@@ -19,17 +22,17 @@ export async function listedImageJob(path: string, options: StudyOptions): Promi
   const { folder, ...format } = options.format ?? {};
   const { label, log } = options;
   const { NoPicturesFound, readLabelTable } = await import('../../data/image/label-table.js');
-  const request = { path, labels: 'classes', purpose: 'predict', format: options.format, log: SILENT } as const;
+  const request = { path, labels: 'classes', purpose: 'predict', log: SILENT } as const;
   const columns = await pictureColumns(path, { label, format }, folder !== undefined).catch((error: unknown) => {
     // Studying it as an ordinary table says what is wrong with it.
     if (folder === undefined && error instanceof EntenteError) return [];
     throw error;
   });
   let firstFault: unknown;
-  for (const { name: file, hasSuffixes } of columns) {
+  for (const { name: file, hasSuffixes, format: own } of columns) {
     const settings = imageSettings.parse({ label, file });
     const listed = await readingFile(path, () =>
-      readLabelTable({ ...request, settings }).catch((error: unknown) => {
+      readLabelTable({ ...request, settings, format: { ...options.format, ...own } }).catch((error: unknown) => {
         if (hasSuffixes && !(error instanceof NoPicturesFound)) throw error;
         if (hasSuffixes && folder === undefined) log.warn(`${path}, column ${quote(file)}: ${messageOf(error)}`);
         firstFault ??= error;
@@ -39,11 +42,30 @@ export async function listedImageJob(path: string, options: StudyOptions): Promi
     log.info(
       `${path} names pictures in ${listed.root} under ${quote(file)}, so the job learns from those and from no column.`,
     );
-    const paths = listed.files.map((own) => join(listed.root, own));
-    return imageJob(path, paths, await labelUseOf(path, { ...options, format }), options, { label, file });
+    const paths = listed.files.map((name) => join(listed.root, name));
+    const asTable = { ...options, format: own };
+    return imageJob(path, paths, await labelUseOf(path, asTable), options, await tableKeys(path, file, asTable));
   }
   if (folder === undefined) return undefined;
   throw placed(path, firstFault ?? dataError('no column names pictures. Leave out --data-format folder.'));
+}
+
+/** What the job says of the table. One person's pictures stay together, as their rows do in any other table. */
+async function tableKeys(path: string, file: string, { label, format }: StudyOptions): Promise<Record<string, string>> {
+  const { rows, columns, sheet, headerless } = await profileTable(path, { format, expected: [label], log: SILENT });
+  const labels = byName(columns).get(keyOf(label))!;
+  const people = findPeople(
+    columns.filter((column) => column !== labels && column.name !== file),
+    labels,
+    rows,
+  );
+  return {
+    label,
+    file,
+    ...(people && (people.missing === 0 || !people.allDistinct) && { group: people.name }),
+    ...(sheet !== undefined && { sheet }),
+    ...(headerless && { header: 'none' }),
+  };
 }
 
 /** Whether some of the pictures, from all over the list, are small and of one size. */

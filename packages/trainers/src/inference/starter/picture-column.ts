@@ -10,10 +10,14 @@ const FILE_WORD = /file|path|ima?ge?|picture|photo/;
 /** What a table lists beside the picture itself. */
 const COMPANION_WORD = /mask|segment|label|thumb/;
 
+const namesPicture = (text: string): boolean => PICTURE_SUFFIXES.some((suffix) => text.toLowerCase().endsWith(suffix));
+
 export interface PictureColumn {
   readonly name: string;
   /** Its cells end as pictures' files do, so it is a fault if some of them are not found. */
   readonly hasSuffixes: boolean;
+  /** Under which the table has this column. */
+  readonly format: StudyOptions['format'];
 }
 
 /**
@@ -26,15 +30,17 @@ export function pictureColumns(
   hasFolder: boolean,
 ): Promise<PictureColumn[]> {
   return readingFile(path, async () => {
-    const { grid, header } = await openSheet(path, parseFormat(format), new Set([keyOf(label)]));
+    const { grid, header } = await openSheet(path, parseFormat(format), new Set([keyOf(label)]), { label });
+    if (!grid.names && format?.header === undefined && header.names.some(namesPicture))
+      return pictureColumns(path, { label, format: { ...format, header: 'none' } }, hasFolder);
     const columns = header.names.map((name) => ({ name, key: keyOf(name), filled: 0, pictures: 0 }));
     let rows = 0;
     await grid.scan((row) => {
       if (!grid.names && row.line <= header.line) return true;
       columns.forEach((column, cell) => {
-        const text = row.text(cell).toLowerCase();
+        const text = row.text(cell);
         column.filled += Number(text !== '');
-        column.pictures += Number(PICTURE_SUFFIXES.some((suffix) => text.endsWith(suffix)));
+        column.pictures += Number(namesPicture(text));
       });
       return ++rows < ROWS_TO_LOOK_AT;
     });
@@ -46,6 +52,6 @@ export function pictureColumns(
       2 * Number(COMPANION_WORD.test(key)) - Number(FILE_WORD.test(key));
     return (withSuffixes.length > 0 ? withSuffixes : byName)
       .sort((a, b) => rank(a) - rank(b))
-      .map(({ name }) => ({ name, hasSuffixes: withSuffixes.length > 0 }));
+      .map(({ name }) => ({ name, format, hasSuffixes: withSuffixes.length > 0 }));
   });
 }
