@@ -1,6 +1,10 @@
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { Random } from '#core';
+import { createRegistry } from '../built-ins.js';
+import { Model, Runtime } from '../engine/internal.js';
+import { Evaluator } from './evaluator.js';
 import { binsOf, countAt, MOST_BINS } from './metrics/score-bins.js';
+import { evaluationOfTally } from './tally.js';
 import { startingThreshold, thresholdingOf } from './threshold.js';
 
 const JOB = { threshold: 'auto', loss: { loss_fn: 'BCEWithLogitsLoss' }, dataset: { name: 'table' } };
@@ -50,6 +54,30 @@ test('pixels keep one half, unless another threshold overlaps clearly better', (
     { from, negatives: 0, positives: 25 },
   ];
   expect([choose(bins(0.8)), choose(bins(0.4))]).toEqual([0.5, 0.21]);
+});
+
+test('pixels of a rare first class are measured as that class, at the threshold that they choose', async () => {
+  const shape = { columns: [], rowShape: [1, 2, 2], labelShape: [2, 2], classes: ['0', '1'], perPixel: true };
+  const [schema, registry, runtime] = [
+    schemaOf(0.25, { ...shape, positive: 0 }),
+    createRegistry(),
+    await Runtime.open({}),
+  ];
+  onTestFinished(() => runtime.close());
+  const meta = { nnDefine: [{ layer: 'Identity' }], loss: JOB.loss, trainer: { name: 'fedavg' }, schema };
+  const evaluator = new Evaluator({ meta, model: new Model(meta, registry), runtime, registry });
+  // The first pixel of each picture is positive, with a probability of only 0.27.
+  const tiled = (Type, four, rows) => Type.from({ length: 4 * rows }, (_, i) => four[i % 4]);
+  const read = ({ length }) => ({
+    x: { dtype: 'float32', shape: [length, 1, 2, 2], data: tiled(Float32Array, [1, 4, 4, 4], length) },
+    y: { dtype: 'int32', shape: [length, 2, 2], data: tiled(Int32Array, [0, 1, 1, 1], length) },
+  });
+  const [trial, thresholding] = [{ weights: new Map(), data: { rows: 12, read } }, thresholdingOf(JOB, schema)];
+  expect((await evaluator.evaluate(trial)).measures).toMatchObject({ iou: 0, recall: 0, auc: 1 });
+  const chosen = { threshold: 0.076, measures: { iou: 1, recall: 1, precision: 1, auc: 1 } };
+  expect(await evaluator.evaluate({ ...trial, thresholding })).toMatchObject(chosen);
+  const { tally } = await evaluator.tally(trial, 10);
+  expect(evaluationOfTally(tally, { schema, registry, thresholding })).toMatchObject(chosen);
 });
 
 test("the start follows the loss's class weights and smoothing, and is unknown under other losses", () => {
