@@ -125,6 +125,11 @@ test.each([
   [{ secure_aggregation: false }, /unmasked/, { secure_aggregation: false }],
   [{ secure_aggregation: false, parties: ['north'] }, /unmasked/, { secure_aggregation: false }],
   [{ party_measures: true }, /own loss and measures/, { party_measures: true }],
+  [
+    { party_settings: { south: { optimizer: { optimizer: 'SGD', lr: 0 } } } },
+    /party to party/,
+    { party_settings: true },
+  ],
   [OWN_FREEZING, /no mask hides/, { secure_aggregation: false }],
   [{ dump: { layers: [0] } }, /single rows/, { dump: true }],
   [HOPPING, /unmasked[^]*next party/, { hopping: true }],
@@ -150,7 +155,6 @@ describe('a later job', () => {
     [{ ...first, min_parties: 2 }, /as few as 1 peer, where 2/, { min_peers: 1 }],
     [{ ...first, parties: SITES }, /as few as 1 peer/],
     [{ ...first, validation: { share: 0.3 } }, /held out for validation/, { tallies: true }],
-    [{ ...first, party_settings: { south: { optimizer: { optimizer: 'SGD', lr: 0 } } } }, /from party to party/],
     [{ ...first, search: { ...HOPPING.search, mode: 'federated' } }, /another kind of job/, { kinds: ['search'] }],
   ])('that asks for more waits: %j', async (changes, asked, policy) => {
     const site = hospitals();

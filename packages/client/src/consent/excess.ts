@@ -5,7 +5,14 @@ import type { ConsentRequest, Disclosure, Role } from './request.js';
 import { DISCLOSURE_TEXTS, KIND_TEXTS, ROLE_TEXTS } from './summary.js';
 
 /** Starting a client never consents to these. */
-const PER_PARTY: readonly Disclosure[] = ['unmasked', 'party_measures', 'lone_layers', 'hopping', 'dump'];
+const PER_PARTY: readonly Disclosure[] = [
+  'unmasked',
+  'party_settings',
+  'party_measures',
+  'lone_layers',
+  'hopping',
+  'dump',
+];
 
 const FEATURES: readonly Role[] = ['number', 'category', 'feature'];
 

@@ -14,7 +14,7 @@ export function reasonToIgnore(column: ColumnProfile, rows: number): string | un
   const { kind, distinct, missing, commonest, fault } = column;
   if (column.index) return "it is the file's index";
   if (kind === 'empty') return fault ? UNREADABLE : 'it is empty';
-  if (['date'].includes(kind)) return 'it holds dates; to learn from them, say how under dataset.dates';
+  if (kind === 'date') return 'it holds dates; to learn from them, say how under dataset.dates';
   const values = `${counted(distinct, 'distinct value')} in ${counted(rows, 'row')}`;
   if (looksLikeIdentifier(column, rows)) return `it looks like an identifier, with ${values}`;
   if (kind === 'category' && identifies(column, rows))
