@@ -154,6 +154,7 @@ describe('the ONNX export', () => {
     });
     const cells = [' a+ (WEST) ', 'ZU\u0308RICH  nord', '.*', 'unseen', ''];
     const path = table(header, 5, (i) => `${1e9 + i},${i === 1 ? '' : i},${cells[i]},0`);
+    expect((await predict(out, path)).map(({ unseen }) => unseen)).toEqual([[], [], [], ['ward'], []]);
     const v0 = numbers(...cells.map((_, i) => 1e9 + i));
     await expectServedAsPredicted(out, path, { v0, scores_: numbers(0, NaN, 2, 3, 4), ward: texts(...cells) });
   });

@@ -13,7 +13,7 @@ async function setUp(changes) {
   return { at, data: at('rows.csv'), model: await saveModel(at('model.entente'), changes) };
 }
 
-test('predict writes a table that a spreadsheet shows as text, and counts unseen categories', async () => {
+test('predict writes a table that a spreadsheet shows as text, and marks unseen categories', async () => {
   const { at, data, model } = await setUp();
   const flags = ['--data', data, '--keep', 'type', '--data-format', 'decimal=comma', '--out', at('new/out.csv')];
   const { stdout, stderr } = await succeed('predict', model, ...flags);
@@ -23,10 +23,10 @@ test('predict writes a table that a spreadsheet shows as text, and counts unseen
       .replace(/(\.\d{3})\d+/g, '$1')
       .split('\n'),
   ).toEqual([
-    'id,input_type,label,predict_result,predict_score,predict_detail,type',
-    `'=1+1,-3,yes,yes,0.880,"{""no"":0.119,""yes"":0.880}",predict`,
-    `p2,'@x,no,no,0.268,"{""no"":0.731,""yes"":0.268}",predict`,
-    'p3,,yes,no,0.5,"{""no"":0.5,""yes"":0.5}",predict',
+    'id,input_type,label,predict_result,predict_score,predict_detail,type,unseen_categories',
+    `'=1+1,-3,yes,yes,0.880,"{""no"":0.119,""yes"":0.880}",predict,`,
+    `p2,'@x,no,no,0.268,"{""no"":0.731,""yes"":0.268}",predict,`,
+    'p3,,yes,no,0.5,"{""no"":0.5,""yes"":0.5}",predict,ward',
     '',
   ]);
   expect(stdout).toBe('');

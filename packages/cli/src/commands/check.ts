@@ -105,9 +105,10 @@ function checkAsServer(job: Job, plugins: readonly Plugin[], log: Logger): void 
 
 function columnTable(columns: DataSummary['columns'], description: DataDescription): string | false {
   const reported = new Map(description.columns.map(({ name, categories }) => [name, categories]));
+  const dates = new Set(description.columns.flatMap(({ name, unusedDates }) => (unusedDates ? [name] : [])));
   const rows = columns.map(({ name, kind, missing, distinct }) => [
     name,
-    distinct === undefined ? kind : `${kind} (${counted(distinct, 'value')})`,
+    dates.has(name) ? 'dates, left out' : distinct === undefined ? kind : `${kind} (${counted(distinct, 'value')})`,
     String(missing),
     listOf(reported.get(name)?.map(quote) ?? []),
   ]);
@@ -129,7 +130,12 @@ function guaranteeOf({ protection }: Rehearsal): string | false {
 function flagSection({ model }: Rehearsal, { dataset }: Job): string | false {
   const gapped = flagged(model.schema, 'missingFlag').map(quote);
   const open = dataset.missing_flags === true ? " In a run, the federation's gaps decide." : '';
-  return gapped.length > 0 && `A flag marks the empty cells of ${listOf(gapped)}.${open}`;
+  const bounded = flagged(model.schema, 'limitFlag').map(quote);
+  const lines = [
+    ...(gapped.length > 0 ? [`A flag marks the empty cells of ${listOf(gapped)}.${open}`] : []),
+    ...(bounded.length > 0 ? [`A flag marks the cells of ${listOf(bounded)} that give only a bound.`] : []),
+  ];
+  return lines.length > 0 && lines.join('\n');
 }
 
 /** In a job's digest, `digest` stands for the path. */

@@ -49,7 +49,8 @@ export async function run([path = '']: readonly string[], options: Options, cont
       : meta.schema.standardised && 'standardise its inputs';
     const steps = [
       scaling,
-      meta.schema.columns.some((column) => column.kind === 'number' && column.missingFlag) && 'add their flags',
+      meta.schema.columns.some((column) => column.kind === 'number' && (column.missingFlag ?? column.limitFlag)) &&
+        'add their flags',
       meta.schema.labelScaling && "bring its output back to the label's units",
     ].filter((step) => typeof step === 'string');
     if (steps.length > 0) {

@@ -12,7 +12,7 @@ import {
   specsOf,
 } from '#core';
 import type { Column, ModelChoice, NumberColumn, OpenedModel } from '#core';
-import { createRegistry, rebuild, type Model } from '#trainers';
+import { createRegistry, describePart, holdsDates, rebuild, type Model } from '#trainers';
 import type { Context } from '../context.js';
 import { aligned, layerTable, rounded, sections } from '../layout.js';
 
@@ -134,13 +134,17 @@ function withSettings(define: Readonly<Record<string, unknown>>, nameKey: string
   return `${String(define[nameKey])}${settings.length > 0 ? ` (${settings.join(', ')})` : ''}`;
 }
 
-/** Every category is listed, as this is the order of an ONNX export's input. */
+/** Every category and flag is listed, as this is the order of the net's inputs. */
 function columnRow(column: Column): string[] {
-  const values =
-    column.kind === 'number'
-      ? `${spreadOf(column)}${column.missingFlag ? ', and a flag for an empty cell' : ''}`
-      : column.categories.map(quote).join(', ');
-  return [column.name, column.kind, values];
+  if (holdsDates(column)) return [column.name, 'dates', 'left out'];
+  const origin = column.fromDate ? `${describePart(column.fromDate)}: ` : '';
+  if (column.kind === 'category') return [column.name, column.kind, origin + column.categories.map(quote).join(', ')];
+  const flags = [...(column.missingFlag ? ['an empty cell'] : []), ...(column.limitFlag ? ['a bound'] : [])];
+  return [
+    column.name,
+    column.kind,
+    origin + spreadOf(column) + flags.map((flag) => `, and a flag for ${flag}`).join(''),
+  ];
 }
 
 type Spread = Pick<NumberColumn, 'mean' | 'deviation'>;

@@ -66,6 +66,8 @@ export interface DataSource {
   census?(positions?: Uint32Array): Census;
   /** @internal The number columns that have empty cells. */
   gapped?(): readonly string[];
+  /** @internal Gives a row's columns whose category `schema` lacks. Undefined if no column could have one. */
+  unseen?(schema: DataSchema): ((row: number) => string[]) | undefined;
   encode(schema: DataSchema): Dataset | Promise<Dataset>;
   /** Each row's id, if the data has ids. */
   ids(): readonly string[] | undefined;

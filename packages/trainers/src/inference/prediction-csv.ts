@@ -1,7 +1,8 @@
 import type { RowPrediction } from './prediction.js';
 
 const RESULT_COLUMNS = ['predict_result', 'predict_score', 'predict_detail', 'type'];
-const OWN_COLUMNS = ['id', 'label', ...RESULT_COLUMNS];
+const UNSEEN = 'unseen_categories';
+const OWN_COLUMNS = ['id', 'label', ...RESULT_COLUMNS, UNSEEN];
 const PIECE_LENGTH = 1 << 16;
 
 const FORMULA = /^(?:\s*[=+\-@＝＋－＠]|[\t\r\n])/;
@@ -34,9 +35,16 @@ export async function* predictionsAsCsv(
 ): AsyncGenerator<string> {
   const line = (cells: readonly (string | number | object)[]): string => `${cells.map(csvCell).join(',')}\n`;
   let piece: string | undefined;
-  for await (const { id, kept, label, result, score, detail } of predictions) {
-    piece ??= line(['id', ...keptNames(keep), ...(label === undefined ? [] : ['label']), ...RESULT_COLUMNS]);
-    piece += line([id, ...kept, ...(label === undefined ? [] : [label]), result, score, detail, 'predict']);
+  for await (const { id, kept, label, result, score, detail, unseen } of predictions) {
+    piece ??= line([
+      'id',
+      ...keptNames(keep),
+      ...(label === undefined ? [] : ['label']),
+      ...RESULT_COLUMNS,
+      ...(unseen ? [UNSEEN] : []),
+    ]);
+    const marks = unseen ? [unseen.join('; ')] : [];
+    piece += line([id, ...kept, ...(label === undefined ? [] : [label]), result, score, detail, 'predict', ...marks]);
     if (piece.length < PIECE_LENGTH) continue;
     yield piece;
     piece = '';

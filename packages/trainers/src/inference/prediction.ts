@@ -19,6 +19,8 @@ export interface RowPrediction extends Outcome {
   readonly kept: readonly string[];
   /** Absent if the data has no labels. */
   readonly label?: Outcome['result'] | undefined;
+  /** The columns in which the row has a category that the model lacks. Absent unless it reads categories from a table. */
+  readonly unseen?: readonly string[] | undefined;
 }
 
 /** The shortest decimal that is the same float32: 0.1 rather than 0.10000000149011612. */

@@ -139,6 +139,7 @@ export class TrainedModel {
     const source = await this.#open({ path, format, purpose: 'predict', keep: [...keep, ...labelColumn] });
     const [ids, kept] = [source.ids(), keep.map((column) => source.kept(column))];
     const labels = source.labelled && isBuiltIn ? source.kept(schema.label) : undefined;
+    const unseen = source.unseen?.(schema);
     const spell = classSpeller(schema.classes);
     for await (const { start, rows, scores } of this.#scorer.score(this.weights, await source.encode(schema), extra)) {
       const broken = firstBrokenRow(scores);
@@ -146,7 +147,8 @@ export class TrainedModel {
       for (let i = 0, row = start; i < scores.shape[0]!; i++, row++) {
         const label = labels ? spell(labels[row]!) : rows.y && valueOf(rows.y, i, schema);
         const id = ids?.[row] ?? String(row + 1);
-        yield { id, kept: kept.map((texts) => texts[row]!), label, ...outcomeOf(scores, i, schema, threshold) };
+        const outcome = outcomeOf(scores, i, schema, threshold);
+        yield { id, kept: kept.map((texts) => texts[row]!), label, ...outcome, ...(unseen && { unseen: unseen(row) }) };
       }
     }
   }

@@ -128,6 +128,20 @@ function layoutOf(table: RawTable, schema: DataSchema, log: Logger): Layout {
   return layout;
 }
 
+export function unseenFinder(table: RawTable, schema: DataSchema): ((row: number) => string[]) | undefined {
+  const [find, { matrix }] = [columnFinder(table), table];
+  const columns = schema.columns.flatMap((column) => {
+    if (column.kind === 'number' || isLeftOut(column) || column.fromDate) return [];
+    const { slot, vocabulary } = find(column);
+    return [{ name: column.name, slot, positions: vocabulary?.positionsIn(positionsByKey(column.categories, keyOf)) }];
+  });
+  if (columns.length === 0) return undefined;
+  return (row) => {
+    const [block, at] = [matrix.blockOf(row), matrix.startOf(row)];
+    return columns.filter(({ slot, positions }) => positions?.[block[at + slot]!] === -1).map(({ name }) => name);
+  };
+}
+
 function warnOfUnseen({ name, categories }: CategoryColumn, tally: Tally, log: Logger): void {
   const unseen = notAmong([...tally.keys()], categories);
   if (unseen.length === 0) return;

@@ -7,7 +7,7 @@ import { numberGroups } from '../groups.js';
 import { classKeyOf, keyOf, positionsByKey, sortedUnion } from '../names.js';
 import { Moments, numberColumns } from '../statistics.js';
 import { tableContents } from './contents.js';
-import { columnFinder, encodeTable } from './encode.js';
+import { columnFinder, encodeTable, unseenFinder } from './encode.js';
 import { tablePreprocessing } from './preprocessing.js';
 import { groupKeys } from './group-column.js';
 import { readTable, type RawColumn, type RawTable } from './read-table.js';
@@ -107,6 +107,10 @@ class TableSource implements DataSource {
 
   gapped(): readonly string[] {
     return this.#table.features.flatMap(({ name, missing }) => (missing > 0 ? [name] : []));
+  }
+
+  unseen(schema: DataSchema): ((row: number) => string[]) | undefined {
+    return within(this.#request.path, () => unseenFinder(this.#table, schema));
   }
 
   encode(schema: DataSchema): Dataset {

@@ -1,4 +1,5 @@
 import { counted, printable, quote, type Column } from '#core';
+import { flagged } from '../../data/inputs.js';
 import type { Study } from './study.js';
 import { trainingLines } from './table-net.js';
 
@@ -60,6 +61,11 @@ function columnLines({ schema, id, group, ignored, categorical, hasSums, declare
     ...ignore.map(([name, reason]) => `    - ${yamlText(name)} # Because ${printable(reason)}.`),
     ...listLines('categorical', categorical, 'Codes, not amounts.'),
     '  missing_flags: true # A number with gaps gets a flag beside it, since that it is missing can be the signal.',
+    ...listLines(
+      'limit_flags',
+      flagged(schema, 'limitFlag'),
+      'A cell such as <0.01 is read as its bound, with a flag beside it.',
+    ),
     hasSums
       ? "  scale: standard # With the federation's mean and deviation of each column."
       : '  scale: none # A party with so few rows does not give the sums that standard needs.',
