@@ -22,7 +22,7 @@ try {
   const page = await browser.newPage({ viewport: { width: 1100, height: 800 }, deviceScaleFactor: 1.5 });
   await page.goto(pathToFileURL(join(out, 'report.html')).href);
   await page.locator('canvas').first().waitFor();
-  const { y, height } = await page.locator('#parties').boundingBox();
+  const { y, height } = await page.getByRole('region', { name: 'Results by site' }).boundingBox();
   const picture = await page.screenshot({ fullPage: true, clip: { x: 0, y: 0, width: 1100, height: y + height + 15 } });
   await sharp(picture).png({ palette: true, colours: 128, dither: 0 }).toFile(join(root, 'docs/dashboard.png'));
 } finally {

@@ -16,7 +16,6 @@ test('says who waits, declines or is refused, and why, live and after the run; a
   const page = await visit((await dashboardOf(site.out)).url);
   const odd = join(site.folder, 'odd.csv');
   writeFileSync(odd, readFileSync(penguins('test'), 'utf8').replace('Body Mass', 'Weight'));
-  site.party('anvers', { data: odd });
   const waiting = site.party('biscoe', { approve: undefined });
   site.party('dream', { policy: { secure_aggregation: true } });
   const joined = site.party('torgersen');
@@ -27,6 +26,8 @@ test('says who waits, declines or is refused, and why, live and after the run; a
   await succeed('approve', '--state', site.stateOf('biscoe'));
   await shows(rowOf(page, 'biscoe'), /Ready/);
   site.party('dream', { state: join(site.folder, 'again') });
+  await shows(rowOf(page, 'dream'), /Ready/);
+  site.party('anvers', { data: odd });
   await shows(page.locator('.notices'), /^The server refused anvers .*Body Mass/);
   await page.fits('refused');
   await Promise.all([server.stop(), waiting.failure, joined.failure]);

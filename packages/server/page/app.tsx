@@ -93,7 +93,7 @@ function sectionsOf(connection: Connection, run: Run): (readonly [name: string, 
         {ofWinner}
         {results && <ResultsPanel results={results} view={view} run={run} />}
         {diagnosed && <DiagnosticPanels {...diagnosed} view={view} />}
-        {baselines && <BaselinesPanel baselines={baselines} />}
+        {baselines && <BaselinesPanel baselines={baselines} positive={positiveOf(view)} />}
         {samples && <SamplesPanel {...samples} />}
       </>
     ),

@@ -77,6 +77,9 @@ export function ResultsPanel({ results, view, run }: { results: Results; view: V
         </Scroller>
       )}
       {pager}
+      {decision && results.round > 0 && sites.some(({ validation }) => validation) && (
+        <p class="aside muted">A party measures its own results at the threshold that held before this round.</p>
+      )}
       {lack && <p class="aside muted">{lack}</p>}
     </Card>
   );
