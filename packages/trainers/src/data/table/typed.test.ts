@@ -3,6 +3,7 @@ import { dirname, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { SILENT } from '#core';
 import { scratch } from '../../../../../test/support/scratch.js';
+import { daysOf, writtenDate } from '../dates.js';
 import { fixture, load, open, refusal } from '../testing/open.js';
 import { profileTable } from './profile.js';
 import { openSheet } from './sheet.js';
@@ -72,6 +73,15 @@ test.each(
   }),
 )('%s gives the values that were written', async (name, cells) => {
   expect(await cellsOf(typed(name))).toMatchObject(cells);
+});
+
+test('a moment is the same in CSV and in Parquet', async () => {
+  const momentsOf = async (name) => (await cellsOf(example(`from-pandas/${name}`))).t.map(writtenDate);
+  const written = await momentsOf('tsfull.csv');
+  expect(written[0]).toMatchObject({ year: 2024, month: 1, day: 2, time: 37_800_000 });
+  expect(await momentsOf('tsfull.parquet')).toEqual(written);
+  const [zoned] = await momentsOf('tz.parquet');
+  expect(daysOf(zoned, 'day first')).toBe(daysOf(writtenDate('2024-01-02 00:00:00+01:00'), 'day first'));
 });
 
 describe('Parquet', () => {
