@@ -59,8 +59,8 @@ describe('percentages', () => {
   });
 
   test('stay categories and classes for a model that has them so', async () => {
-    const schema = modelOf({ kind: 'category', categories: ['10%', '25%'] }, { classes: ['0%', '5%'] });
-    const { x, y } = await load(file('c,y\n25%,5%\n10%,0%\n'), {}, { purpose: 'evaluate', schema });
+    const schema = modelOf({ kind: 'category', categories: ['10%', '25%'] }, { classes: ['(1)', '5%'] });
+    const { x, y } = await load(file('c,y\n25%,5%\n10%,(1)\n'), {}, { purpose: 'evaluate', schema });
     expect([x, y]).toEqual([
       [0, 1, 1, 0],
       [1, 0],
@@ -146,6 +146,23 @@ describe('numbers that are categories', () => {
     expect(schema.columns[0].categories).toEqual(categories);
     const { x } = await load(file(`c\n${other[1]}\n`), {}, { purpose: 'predict', schema });
     expect(x).toEqual(categories.map((category) => Number(category === other[1])));
+  });
+
+  test.each([
+    ['02139', '2139'],
+    ['0', '00'],
+  ])("one party's %s and another's %s do not train as two", async (one, other) => {
+    const paths = [cycling([one, '10001']), cycling([other, '10001'])];
+    expect(await refusal(agree(paths, { categorical: ['c'] }))).toContain(`"${one}" at one party and "${other}" at`);
+    expect((await agree(paths, { categories: { c: [one, other] } })).rowShape).toEqual([2]);
+    expect((await agree([cycling([one, other]), paths[1]], { categorical: ['c'] })).rowShape).toEqual([3]);
+  });
+
+  test('among many values, 90+ is a bound', async () => {
+    const path = cycling(['90+', ...Array.from({ length: 29 }, (_, i) => 60 + i)], 30);
+    const { x, schema, source } = await load(path);
+    expect([schema.columns[0].kind, x[0]]).toEqual(['number', 90]);
+    expect((await open(path, {}, { schema })).source.fingerprint()).toBe(source.fingerprint());
   });
 
   test('padded quantities are numbers for a job or a model that says so', async () => {
@@ -259,7 +276,7 @@ describe('rows without a label', () => {
     const { x, y, source, warnings } = await load(air, {}, { labels: 'values', purpose });
     expect([y.length, x.slice(0, 2), y[0]]).toEqual([38, [1, 1], Math.fround(63.8)]);
     for (const said of [warnings, source.summary().notes])
-      expect(said.join()).toMatch(/label: 2 rows, first on line 2/);
+      expect(said.join()).toMatch(/2 rows without a label, first on line 2/);
     expect((await profile(air)).rows).toBe(38);
   });
 
@@ -286,6 +303,7 @@ describe('a name under dataset.ignore that the file lacks', () => {
     ['patient_name', 'Patient Name'],
     ['Pateint Name', 'Patient Name'],
     ['name', 'Patient Name'],
+    ['sns', 'ssn'],
     ['holdersSsn', 'ssn'],
   ])('is refused if, like %s, it may mean a feature', async (name, meant) => {
     expect(await refusal(open(path(), { ignore: [name] }))).toContain(`The nearest is "${meant}"`);
@@ -293,7 +311,7 @@ describe('a name under dataset.ignore that the file lacks', () => {
   });
 
   test('is only warned of otherwise', async () => {
-    const { warnings } = await open(path(), { ignore: ['id', 'ssn', 'ssn2'] });
-    expect(warnings).toEqual([expect.stringContaining('"id" and "ssn2"')]);
+    const { warnings } = await open(path(), { ignore: ['id', 'ssn', 'ssn2', 'sex'] });
+    expect(warnings).toEqual([expect.stringContaining('"id", "ssn2" and "sex"')]);
   });
 });

@@ -18,6 +18,7 @@ import { byColumn, declarationsSchema, orderedClasses, strayDeclaration, type De
 import { unguarded } from './guard.js';
 import { checkInherited } from './inherited.js';
 import { flagged, inputCount, inputSettings, labelColumn, withFlags, type InputSettings } from './inputs.js';
+import { checkCodesMatch } from './lost-zeros.js';
 import { classMisfit, columnMisfit, kindMisfit, layoutMisfit, misfitWithSchema } from './misfit.js';
 import { byName, keyOf, quotedList, sortedUnion } from './names.js';
 import { checkSettled, isBlank } from './unsettled.js';
@@ -181,8 +182,9 @@ export class Agreement {
       if (reports.some(({ unusedDates }) => unusedDates))
         return { kind: 'category', name, categories: [], unusedDates: true };
       if (declared.has(key) || reports.some(({ kind }) => kind === 'category')) {
-        const reported = reports.flatMap(({ categories }) => categories);
-        return { kind: 'category', name, categories: declared.get(key) ?? sortedUnion(reported, keyOf) };
+        const named = reports.map(({ categories }) => categories);
+        if (!declared.has(key)) checkCodesMatch(name, named);
+        return { kind: 'category', name, categories: declared.get(key) ?? sortedUnion(named.flat(), keyOf) };
       }
       // Without sums, the few cells that are filled would reach the net unscaled.
       if (leavesOut && !scaling?.has(key) && reports.every(({ kind }) => kind === 'empty')) {

@@ -5,7 +5,7 @@ import { keyOf } from '../names.js';
 import { ColumnReader, type ColumnPlan } from './column-reader.js';
 import { isBlank, placeOf, type Grid, type Row, type Visit } from './grid.js';
 import type { Header } from './header.js';
-import { textPlan } from './column-kind.js';
+import { revisedPlan } from './column-kind.js';
 import { conventionOf, DecimalEvidence, readingsOf, type Decimal } from './numbers.js';
 import { formatAdvice, type Format } from './settings.js';
 import { checkStored } from './sheet.js';
@@ -56,7 +56,9 @@ export async function readBody(sheet: Sheet, plan: BodyPlan, assumed?: Decimal):
   const evidence = new DecimalEvidence(assumed ?? 'point', format.decimal);
   const body = await readOnce(sheet, plan, evidence);
   if (evidence.misread) return readBody(sheet, plan, evidence.settled);
-  const columns = body.readers.map((reader, slot) => textPlan(reader, () => body.matrix.column(slot)) ?? reader.plan);
+  const columns = body.readers.map(
+    (reader, slot) => revisedPlan(reader, () => body.matrix.column(slot)) ?? reader.plan,
+  );
   if (columns.some((column, slot) => column !== plan.columns[slot]))
     return readBody(sheet, { ...plan, columns }, assumed);
   if (evidence.settled || !evidence.doubt) return { ...body, decimal: evidence.settled };

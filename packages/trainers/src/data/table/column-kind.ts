@@ -1,16 +1,14 @@
 // What the cells of a column say about its kind, where the job says nothing.
 import { DEFAULT_MAX_CATEGORIES } from '../limits.js';
 import { keyOf } from '../names.js';
-import type { ColumnPlan, ColumnReader } from './column-reader.js';
+import { OPEN_ENDED, type ColumnPlan, type ColumnReader } from './column-reader.js';
 import type { Sighting } from './numbers.js';
 
-/** The last answer to "how many?". */
-const OPEN_ENDED = /^(?:\d+ ?(?:\+|(?:or|and) (?:more|over|above|up))|(?:more than|over) \d+)$/;
 /** Capitals that are answers rather than codes, so that `NA` among them is what R writes for no answer. */
 const ANSWERS = /^(?:YES|NO|TRUE|FALSE|POS|NEG|MALE|LOW|MID|HIGH|GOOD|BAD|PASS|FAIL|ALIVE|DEAD)$/;
 
-/** How to read a column again as text, if its numbers have turned out to be categories. */
-export function textPlan(reader: ColumnReader, values: () => Float64Array): ColumnPlan | undefined {
+/** How to read a column again, if its cells have turned out to be of another kind than they were taken for. */
+export function revisedPlan(reader: ColumnReader, values: () => Float64Array): ColumnPlan | undefined {
   const { plan, numbers, booleans, texts, words, firstPadded, below, above } = reader;
   if (plan.type !== 'auto' || numbers === 0) return undefined;
   const openEnded = words.find(({ text }) => OPEN_ENDED.test(keyOf(text)));
@@ -20,10 +18,11 @@ export function textPlan(reader: ColumnReader, values: () => Float64Array): Colu
   const isText = texts > 0 && (texts + bounds > numbers - bounds || booleans === numbers);
   // Such as `<65` and `≥65`.
   const isBands = bounds === numbers && below.length > 0 && above.length > 0;
-  return code || isText || isBands ? { ...plan, type: 'text', code } : undefined;
+  if (code || isText || isBands) return { ...plan, type: 'text', code };
+  return openEnded && { ...plan, type: 'number' };
 }
 
-/** Ages up to `90+` are too many for categories. */
+/** Ages up to `90+` are too many for categories, so there it is a bound. */
 function isShortCount(values: Float64Array): boolean {
   const distinct = new Set(values);
   distinct.delete(NaN);

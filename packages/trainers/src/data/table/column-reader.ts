@@ -9,6 +9,9 @@ export const MISSING = ['', 'na', 'n/a', '#n/a', '<na>', 'nan', 'null', '?', '.'
 /** A laboratory's value beyond what it can measure. */
 export const BOUND = /^(?:([<≤])|[>≥])=? ?(?=[-+−]?[.,]?\d)/;
 
+/** The last answer to "how many?". */
+export const OPEN_ENDED = /^(?:\d+ ?(?:\+|(?:or|and) (?:more|over|above|up))|(?:more than|over) \d+)$/;
+
 /** One column of a file that is to be read. */
 export interface ColumnPlan {
   readonly name: string;
@@ -112,8 +115,9 @@ export class ColumnReader {
       this.#codes.set(text, NaN);
       return NaN;
     }
-    const bound = this.plan.exact ? null : BOUND.exec(key);
-    const value = this.#asText ? NaN : this.#evidence.weigh(readingsOf(key.slice(bound?.[0].length)), cell);
+    const written = this.plan.type === 'number' && OPEN_ENDED.test(key) ? `≥${key.replace(/\D/g, '')}` : key;
+    const bound = this.plan.exact ? null : BOUND.exec(written);
+    const value = this.#asText ? NaN : this.#evidence.weigh(readingsOf(written.slice(bound?.[0].length)), cell);
     if (!Number.isNaN(value)) {
       if (bound && !this.#sentinels.includes(value)) {
         this.firstBound ??= cell;

@@ -35,22 +35,16 @@ export function notesOn(sheet: Sheet, { decimal }: Body, { id, weight, group, un
   ].filter((note) => typeof note === 'string');
 }
 
-/** Logs what was left out or could be read another way, and returns the notes among that. */
+/** Logs what was left out of the features or could be read another way, and returns the notes among that. */
 export function reportOn(
   { grid, format }: Sheet,
-  { readers, unlabelled }: Body,
-  { features, label }: { features: number; label: ColumnReader | undefined },
+  { readers }: Body,
+  features: number,
   request: TableRequest,
 ): string[] {
   const { path, log, schema } = request;
   const cited = ({ text, line }: Sighting) => `${quote(text)} on ${placeOf(grid, line)}`;
   const notes = [];
-  if (label && unlabelled > 0) {
-    const { line, text } = label.firstMissing!;
-    const note = `Left out for lack of a label: ${counted(unlabelled, 'row')}, first on ${placeOf(grid, line)}${text && ` (${quote(text)})`}.`;
-    log.warn(`${path}: ${note}`);
-    notes.push(note);
-  }
   for (const reader of readers.slice(0, features)) {
     const { name, code } = reader.plan;
     if (reader.firstPercentage) notes.push(`The percentages in ${quote(name)} are read as fractions: 50% is 0.5.`);

@@ -40,6 +40,11 @@ export function isPercentage(key: string): boolean {
   return key.includes('%');
 }
 
+/** Whether a number has neither a percent sign nor the marks of accounts. A class that has one is a name. */
+export function isBare(key: string): boolean {
+  return !isPercentage(key) && !LEDGER_NEGATIVE.test(key);
+}
+
 /** Moves the point, since dividing would round twice and `16.49%` must equal another party's `0.1649`. */
 function hundredths(text: string): number {
   const [digits, exponent = 0] = text.split('e');

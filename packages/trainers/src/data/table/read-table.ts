@@ -8,18 +8,18 @@ import { BOOLEANS, byName, classKeyOf, keyOf, positionsByKey, spellNumber } from
 import { shareRows, type Share } from '../partition.js';
 import { DataRefusal } from '../refusal.js';
 import { readBody, type Body, type Sheet } from './body.js';
-import { doubtfulClass } from './column-kind.js';
 import type { ColumnPlan, ColumnReader } from './column-reader.js';
 import { datePartColumn, fillDateParts } from './date-columns.js';
 import { cellFault, columnFault, decimalFault, percentageFault } from './faults.js';
 import { placeOf } from './grid.js';
 import { checkGroups, groupKeys } from './group-column.js';
 import { headerNote, notesOn, reportOn } from './notes.js';
-import { conventionOf, isPercentage, readingsOf } from './numbers.js';
+import { conventionOf, isBare, readingsOf } from './numbers.js';
 import { assignRoles, expectedNames, headerHints, type Roles, type TableRequest } from './roles.js';
-import { formatAdvice, formatOf, labelIsCode } from './settings.js';
+import { formatOf, labelIsCode } from './settings.js';
 import { checkStored, openSheet } from './sheet.js';
 import { countEmpty, type Matrix } from './storage.js';
+import { accountForUnlabelled } from './unlabelled.js';
 import { Vocabulary } from './vocabulary.js';
 
 export interface RawColumn {
@@ -72,10 +72,9 @@ export async function readTable(request: TableRequest): Promise<RawTable> {
   const spell = labelSpelling(body, request);
   checkStored(sheet, [...columns.map(({ cell }) => cell), ...texts]);
   checkCells(sheet, body, columns, request.schema);
-  if (labelPlan) {
-    checkUnlabelled(sheet, body, readerOf(labelPlan)!, purpose === 'train');
-    checkLabels(sheet, readerOf(labelPlan)!, spell);
-  }
+  const labels = readerOf(labelPlan);
+  if (labels) checkLabels(sheet, labels, spell);
+  const unlabelled = labels ? accountForUnlabelled(sheet, body, labels, request) : [];
   checkWeights(sheet, readerOf(roles.weight));
   const unusedDates = body.readers.slice(0, roles.features.length).filter(({ holdsDates }) => holdsDates);
   const dates = roles.dates.map((plan) => readerOf(plan)!);
@@ -83,7 +82,7 @@ export async function readTable(request: TableRequest): Promise<RawTable> {
     if (!unusedDates.includes(reader) && !dates.includes(reader)) checkVocabulary(reader, settings.missing);
   for (const reader of unusedDates) forget(body.matrix, body.readers.indexOf(reader));
   fillDateParts(sheet, body, dates, roles.dateParts);
-  const remarks = reportOn(sheet, body, { features: roles.features.length, label: readerOf(labelPlan) }, request);
+  const remarks = reportOn(sheet, body, roles.features.length, request);
   if (purpose === 'predict' && roles.id === undefined && body.firstGap !== undefined) {
     request.log.warn(
       `${path}: ${placeOf(sheet.grid, body.firstGap)} is blank and gets no prediction, so the later ones do not line up with the file. Match them by an id column, or by one given with --keep.`,
@@ -116,7 +115,7 @@ export async function readTable(request: TableRequest): Promise<RawTable> {
     label: labelPlan && columnAt(matrix, labelSlot),
     weight,
     roles,
-    notes: [...notesOn(sheet, body, roles), ...remarks],
+    notes: [...notesOn(sheet, body, roles), ...unlabelled, ...remarks],
     texts: textReader(body.texts, own),
   };
 }
@@ -174,25 +173,6 @@ function checkVocabulary({ plan, words, blanks }: ColumnReader, missing: readonl
   }
 }
 
-/** Rows without a label are left out, but not where they may be all the rows of a class. */
-function checkUnlabelled(
-  { grid, format }: Sheet,
-  { unlabelled, matrix }: Body,
-  reader: ColumnReader,
-  trains: boolean,
-): void {
-  const doubtful = doubtfulClass(reader, format.missing);
-  if (doubtful) {
-    const { text } = doubtful;
-    const fault = `${quote(text)} may be a class or stand for no label. If it is a class, list all of them under dataset.classes. If not, say so with ${formatAdvice('missing', text)}.`;
-    throw cellFault(grid, doubtful, fault);
-  }
-  const [only, other] = new Set(reader.words.map(({ text }) => classKeyOf(text)));
-  if (!trains || only === undefined || other !== undefined || unlabelled < matrix.rows) return;
-  const fault = `the row has no label, like ${counted(unlabelled, 'row')} in all, and all others have ${quote(reader.words[0]!.text)}. If an empty cell stands for another class, write that class. If not, delete those rows.`;
-  throw cellFault(grid, reader.firstMissing!, fault);
-}
-
 function checkLabels({ grid }: Sheet, reader: ColumnReader, spell: (text: string) => string): void {
   const classes = reader.plan.known;
   if (!classes) return;
@@ -211,7 +191,7 @@ function labelSpelling({ decimal }: Body, { settings }: TableRequest): (text: st
   if (labelIsCode(settings)) return (text) => text;
   return (text) => {
     const key = keyOf(text);
-    if (BOOLEANS.has(key) || isPercentage(key)) return text;
+    if (BOOLEANS.has(key) || !isBare(key)) return text;
     const readings = readingsOf(key);
     const value = readings[conventionOf(readings) ?? decimal ?? 'point'];
     return Number.isFinite(value) ? spellNumber(value, text) : text;

@@ -1,15 +1,15 @@
-import { lookalike, quote, type DatePart } from '#core';
+import { quote, type DatePart } from '#core';
 import { dataError } from '../bytes.js';
 import type { OpenRequest } from '../dataset.js';
 import { dateColumnsOf, datePartsOf, partName } from '../date-parts.js';
 import { byColumn } from '../declarations.js';
 import { isLeftOut } from '../misfit.js';
-import { byName, keyOf, notAmong, quotedList } from '../names.js';
-import { DataRefusal } from '../refusal.js';
+import { byName, keyOf, notAmong } from '../names.js';
 import type { Sheet } from './body.js';
 import { ColumnNames, isIndex } from './column-names.js';
 import type { ColumnPlan } from './column-reader.js';
 import type { HeaderHints } from './header.js';
+import { checkIgnored } from './ignored.js';
 import { DEFAULT_IDS, DEFAULT_LABELS, type TableSettings } from './settings.js';
 
 export type TableRequest = OpenRequest<TableSettings>;
@@ -185,36 +185,6 @@ function checkNamed(names: ColumnNames, request: TableRequest): void {
   for (const [key, list] of Object.entries({ id, weight, group, categorical, numeric })) {
     if (absent(list).length > 0) throw names.lacking(absent(list), `, which dataset.${key} names. Correct either.`);
   }
-}
-
-/** Only some parties may have a column to ignore. But one that is spelt another way would be used, and named to the server. */
-function checkIgnored(names: ColumnNames, features: readonly string[], { settings, log, path }: TableRequest): void {
-  const strays = notAmong(
-    settings.ignore.filter((name) => !names.has(name)),
-    names.sheet.grid.traits?.flatMap(({ parent }) => parent ?? []) ?? [],
-  );
-  const remedy = 'Correct the name in the job or in the file, or list the columns that count under dataset.features';
-  for (const stray of strays) {
-    const meant = similarName(stray, features);
-    if (meant === undefined) continue;
-    throw new DataRefusal(
-      `there is no column ${quote(stray)}, which dataset.ignore names. The nearest is ${quote(meant)}, which would be used. ${remedy}.`,
-      `it has no column ${quote(stray)}, which dataset.ignore names, but one of a similar name. ${remedy}`,
-    );
-  }
-  if (strays.length > 0) log.warn(`${path} has no column ${quotedList(strays)} to ignore. Check the spelling.`);
-}
-
-function wordsOf(name: string): string[] {
-  return keyOf(name.replace(/(\p{Ll})(\p{Lu})/gu, '$1 $2')).match(/[\p{L}\p{N}]+/gu) ?? [name];
-}
-
-/** A slip of the hand, or the same words with one more. "id" within "humidity" is neither. */
-function similarName(name: string, others: readonly string[]): string | undefined {
-  const own = wordsOf(name);
-  const sharesWords = (words: string[]) => notAmong(own, words).length === 0 || notAmong(words, own).length === 0;
-  const ofLikeLength = others.filter(({ length }) => length <= 2 * name.length);
-  return lookalike(name, ofLikeLength) ?? others.find((other) => sharesWords(wordsOf(other)));
 }
 
 function featurePlanner(
