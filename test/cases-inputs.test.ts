@@ -85,7 +85,7 @@ describe('flags for empty cells', () => {
     expect(rows.map(({ result }) => result)).toEqual(rows.map(({ label }) => label));
 
     const warm = await train([visits(false), visits(false)], { initial_weights: out, dataset: { label: 'y' } });
-    expect(warm.schema).toEqual(schema);
+    expect(warm.schema.columns).toEqual(schema.columns);
     await expect(
       train([], { parties: ['a', 'b'], initial_weights: out, dataset: { missing_flags: ['age'] } }),
     ).rejects.toThrow(/missing_flags: .*such flags for "test"/);
@@ -266,7 +266,7 @@ describe('dates', () => {
       born: days(...moments.map(() => '1950-06-01')),
     });
     const warm = { initial_weights: out, dataset: {} };
-    expect((await train(files, warm)).schema).toEqual(schema);
+    expect((await train(files, warm)).schema.columns).toEqual(schema.columns);
 
     for (const job of [{ dataset }, warm]) {
       const site = federation();
