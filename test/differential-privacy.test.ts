@@ -208,7 +208,8 @@ test('scaling that is neither declared nor public is refused, and a party gives 
 
   const fed = federation();
   const server = await fed.serve({ ...job, secure_aggregation: false, dataset: { label: 'Species', scale: 'none' } });
-  const down = (task) => void (task.stage = { $case: 'moments', value: { schema: task.meta.schema, power: 1 } });
+  const down = (task) =>
+    void (task.meta && (task.stage = { $case: 'moments', value: { schema: task.meta.schema, power: 1 } }));
   const { dream } = islands(fed, { server: await startRelay(server.address, { down }) });
   expect((await dream.failure).message).toMatch(/asks for column sums, against its job's privacy/);
 });

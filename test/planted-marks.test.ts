@@ -65,6 +65,8 @@ const NO_LIMITS = { smallest_cell: 1, max_categories: ROWS };
 async function play(changes, limits = {}, ending = (server) => server.finished) {
   const fed = federation();
   const job = { ...JOB, ...changes };
+  // The marked party names none of its many carers, so they count as empty.
+  job.dataset = { ...job.dataset, accept_differences: ['carer'] };
   if (job.rounds === 0) {
     // Plain weights bring no schema, so the evaluation agrees on its own.
     job.initial_weights = join(fed.folder, 'start.safetensors');

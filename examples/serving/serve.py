@@ -65,7 +65,7 @@ def column_values(cells, column, preprocessing):
         return np.array([read(key_of(cell), preprocessing) for cell in cells], dtype=np.float64)
     if column["kind"] == "number_text":
         return np.array(cells, dtype=object)
-    known = {*map(key_of, column["categories"]), *preprocessing["missing_texts"]}
+    known = {*map(key_of, [*column["categories"], *column.get("recode", {})]), *preprocessing["missing_texts"]}
     unseen = sorted({cell for cell in cells if key_of(cell) not in known})
     if unseen:
         warn(f"The model takes unseen categories under {column['name']!r} as empty: {unseen[:5]}.")

@@ -37,6 +37,8 @@ export interface ServerOptions extends TrackingOptions {
 export interface Hosting {
   /** The caller runs every party itself, so all of them will come. */
   readonly simulated?: boolean;
+  /** The parties' data are shares of one data set, so they are written alike. */
+  readonly dealt?: boolean;
   /** Puts the job's file and line in front of an error about it. */
   readonly inJob?: <T>(action: () => T) => T;
 }

@@ -77,6 +77,7 @@ function declareSimulate(program: Command): void {
       partyPaths,
     )
     .option('--party-validate <name=path>', "a party's own validation data (repeatable)", pairs)
+    .option('--party-format <name:key=value>', "one party's --data-format (repeatable)", pairs)
     .addOption(new Option('--data <path>', 'one data set to deal out among the parties').conflicts('party'))
     .addOption(
       new Option('--parties <count>', 'how many parties --data is dealt to').argParser(wholeNumber).conflicts('party'),

@@ -2,7 +2,7 @@ import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { messageOf, placed, SILENT, type DataSchema, type Job, type Measures } from '#core';
 import { planJob, saveBaselines, writeReport, type RunResult } from '#server';
-import { declareClasses, declareScaling, UnsettledError } from '#trainers';
+import { acceptingDifferences, declareClasses, declareScaling, UnsettledError } from '#trainers';
 import { simulate, type Simulation } from './simulation.js';
 
 const UNWATCHED = { metrics: undefined, metricsToken: undefined, showSamples: false };
@@ -63,7 +63,7 @@ export async function trainAlone(federated: Simulation, result: RunResult): Prom
 function jobAlone(job: Job, party: string, schema: DataSchema): Job {
   return {
     ...job,
-    dataset: declareClasses(job.dataset, schema),
+    dataset: acceptingDifferences(declareClasses(job.dataset, schema)),
     party_settings: Object.fromEntries(Object.entries(job.party_settings).filter(([name]) => name === party)),
     min_parties: undefined,
     secure_aggregation: false,

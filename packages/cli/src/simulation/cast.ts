@@ -5,13 +5,16 @@ import type { PartyOptions } from './messages.js';
 export interface CastFlags {
   readonly party?: Pairs;
   readonly partyValidate?: Pairs;
+  readonly dataFormat?: Pairs;
+  /** Each key starts with a party's name and a colon. */
+  readonly partyFormat?: Pairs;
   readonly data?: string;
   readonly parties?: number;
   readonly partition?: string;
 }
 
 /** A simulated party and where its rows come from. */
-export interface Member extends Pick<PartyOptions, 'data' | 'validate' | 'share'> {
+export interface Member extends Pick<PartyOptions, 'data' | 'validate' | 'share' | 'format'> {
   readonly name: string;
 }
 
@@ -33,12 +36,24 @@ export async function castOf(flags: CastFlags, seed: number): Promise<Member[]> 
   const stranger = [...validation.keys()].find((name) => !names.includes(name));
   if (stranger !== undefined)
     throw new EntenteError('usage', `--party-validate: ${quote(stranger)} is not a party. Check the name.`);
+  const formats = new Map<string, Pairs>();
+  for (const [given, value] of Object.entries(flags.partyFormat ?? {})) {
+    const [, name = '', key = ''] = /^([^:]+):(.+)$/s.exec(given) ?? [];
+    if (!names.includes(name)) {
+      throw new EntenteError(
+        'usage',
+        `--party-format: ${quote(given)} does not start with a party. Give NAME:KEY=VALUE.`,
+      );
+    }
+    formats.set(name, { ...(formats.get(name) ?? flags.dataFormat), [key]: value });
+  }
   const { parsePartition } = await import('#trainers');
   const partition = flags.party ? undefined : parsePartition(flags.partition ?? 'iid');
   return names.map((name, index) => ({
     name,
     data: flags.party?.[name] ?? flags.data!,
     validate: validation.get(name),
+    format: formats.get(name) ?? flags.dataFormat,
     share: partition && { partition, parties: names.length, index, seed },
   }));
 }

@@ -48,7 +48,7 @@ export async function simulate(simulation: Simulation): Promise<RunResult> {
           log[level](message, fields);
       }),
     },
-    { simulated: true, inJob },
+    { simulated: true, dealt: cast.every(({ share }) => share), inJob },
   );
   const secrets = job.privacy && noiseSecrets(out, log);
   let firstFailure: unknown;

@@ -48,7 +48,7 @@ export type ConsentRequest = z.output<typeof requestSchema>;
 const ACCOUNTED_FOR = new Set([
   ...['label', 'features', 'ignore', 'categorical', 'weight', 'group', 'id'],
   ...['classes', 'positive', 'class_order', 'categories', 'scale', 'scaling', 'augment'],
-  ...['missing_flags', 'limit_flags', 'label_scale'],
+  ...['missing_flags', 'limit_flags', 'label_scale', 'accept_differences'],
 ]);
 
 export interface Circumstances {

@@ -21,6 +21,7 @@ import { hop } from '../search/hop.js';
 import { measureTraining } from '../search/training-measures.js';
 import { Masker } from '../secure/masker.js';
 import { Benches } from './benches.js';
+import { compare } from './comparison.js';
 import type { Party } from './party.js';
 import { averagesFinding, type Finding, type Reply, type Work } from './reply.js';
 import { RoundStates } from './round-states.js';
@@ -30,7 +31,9 @@ import type { Terms } from './terms.js';
 import { validate, validateAlone } from './validation.js';
 import { ownMeta, type Workbench } from './workbench.js';
 
-type ModelWork = Work & { readonly stage: Exclude<Work['stage'], { $case: 'moments' | 'classCounts' | 'secure' }> };
+type ModelWork = Work & {
+  readonly stage: Exclude<Work['stage'], { $case: 'moments' | 'classCounts' | 'compare' | 'secure' }>;
+};
 
 /** A party's part in one run. It outlives connections, and is given one task at a time. */
 export class Engagement {
@@ -65,6 +68,7 @@ export class Engagement {
     await party.state.noteWork(party.name, offer.runId);
     if (stage.$case === 'moments') return this.#release(work, () => this.#moments(stage.value));
     if (stage.$case === 'classCounts') return this.#release(work, () => this.#classCounts(stage.value));
+    if (stage.$case === 'compare') return compare(party, terms, stage.value);
     if (stage.$case === 'secure') return this.#masker.perform(stage.value);
     if (!configurations) return this.#performOn(this.#whole, { ...work, stage }, signal);
 

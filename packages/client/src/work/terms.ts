@@ -22,6 +22,7 @@ import { Budget } from '../privacy/budget.js';
 import { concealFingerprints } from '../privacy/concealed-fingerprints.js';
 import { UNSIGNED } from '../secure/signer.js';
 import type { RunState } from '../state/run-state.js';
+import { checkNewcomer } from './comparison.js';
 import type { Party } from './party.js';
 import { takeSides, type Sides } from './validation-rows.js';
 
@@ -64,7 +65,8 @@ export async function consider(party: Party, offer: wire.Offer, wait: Wait): Pro
   checkCombination(common, registry, { configurations });
 
   const decision = { ...wait, job: common, runId: offer.runId, earlier };
-  const { whole, file } = await readWithConsent(party, decision, offer.schema && decodeSchema(offer.schema));
+  const schema = offer.schema && decodeSchema(offer.schema);
+  const { whole, file } = await readWithConsent(party, decision, schema);
   const plain = await takeSides(party, job, { offer, whole, file });
   const run = await state.run(offer.runId);
   const { noiseSecret } = options;
@@ -91,6 +93,9 @@ export async function consider(party: Party, offer: wire.Offer, wait: Wait): Pro
   if (isAsked && !sharesMeasures)
     log.warn('This party has fewer rows or people than its smallest cell, so it sends no measures of its own.');
   const [digest, { privacy }] = [identityDigest(common), job];
+  if (schema && offer.started && run.record?.fingerprint !== fingerprint) {
+    await checkNewcomer(party, { offer, job, digest, whole, source: sides.source }, schema);
+  }
   const budget =
     privacy &&
     (await Budget.open(state.path, {
@@ -104,7 +109,17 @@ export async function consider(party: Party, offer: wire.Offer, wait: Wait): Pro
       limit: policy.privacy,
       log,
     }));
-  return { offer, job, sharesMeasures, digest, jobDigest: jobDigest(common), configurations, ...sides, run, budget };
+  return {
+    offer,
+    job,
+    sharesMeasures,
+    digest,
+    jobDigest: jobDigest(common),
+    configurations,
+    ...sides,
+    run,
+    budget,
+  };
 }
 
 /** Only the data shows which columns a job uses. After a wait it is read again, since it may have changed. */

@@ -1,15 +1,6 @@
 import { join } from 'node:path';
 import { canonicalJson, configurationFolder, EntenteError, type DataSchema, type ModelMeta } from '#core';
-import {
-  Evaluator,
-  Model,
-  openSteeredTrainer,
-  Runtime,
-  timedData,
-  warnOfOddColumns,
-  type Dataset,
-  type SteeredTrainer,
-} from '#trainers';
+import { Evaluator, Model, openSteeredTrainer, Runtime, timedData, type Dataset, type SteeredTrainer } from '#trainers';
 import { DUMP_FOLDER, dumping } from '../debug/dump-folder.js';
 import { Crew } from '../pipeline/crew.js';
 import { checkOwnFreezing, checkSize } from '../policy.js';
@@ -48,8 +39,6 @@ export async function openMaterials(
   { job, source, ownRows }: Terms,
   schema: DataSchema,
 ): Promise<Materials> {
-  // Under privacy, columns that are not standardised have no agreed mean to compare with.
-  if (!job.privacy || schema.standardised) await warnOfOddColumns(source, schema, party.log);
   const data = await source.encode(schema);
   const validation =
     ownRows === source ? data : await (ownRows ?? (await openValidation(party, job, schema)))?.encode(schema);

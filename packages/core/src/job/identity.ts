@@ -27,7 +27,9 @@ export function jobIdentity(job: Job): JsonObject {
   // Layers with FATE's keys can depend on their order, which canonical JSON would lose.
   const layers = Array.isArray(job.nn_define) ? job.nn_define : Object.entries(job.nn_define);
   const search = job.search && orderedSearch(job.search);
-  const identity = withoutDefaults({ ...Object.fromEntries(fixed), nn_define: layers, search });
+  // It changes no result, and a party that joins late may need it.
+  const dataset = { ...job.dataset, accept_differences: undefined };
+  const identity = withoutDefaults({ ...Object.fromEntries(fixed), nn_define: layers, search, dataset });
   return JSON.parse(canonicalJson(identity)) as JsonObject;
 }
 

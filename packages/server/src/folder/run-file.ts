@@ -23,6 +23,8 @@ const runSchema = z.object({
   warm_start: z.object({ run_id: z.string(), round: z.int() }).optional(),
   /** Whether the trainer has a `predict` of its own, if only the parties have that plugin. */
   trainer_predicts: z.boolean().optional(),
+  /** Set if the parties' data was found not to agree, so that the next server begins another run. */
+  abandoned: z.boolean().optional(),
   /** Who has been given the model of that round as the final one. */
   delivered: z.object({ round: z.int(), parties: z.array(z.string()) }).optional(),
 });

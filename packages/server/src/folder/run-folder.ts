@@ -139,6 +139,11 @@ export class RunFolder {
     return this.#note({ delivered });
   }
 
+  /** Before any round. Within one run, sums of mended data would be retakes, whose secret weights skew the scaling. */
+  abandon(): Promise<void> {
+    return this.#note({ abandoned: true });
+  }
+
   /** Records what the parties say of a trainer that the server lacks, since the exports depend on it. */
   noteTrainer({ predicts }: { predicts: boolean }): Promise<void> {
     return this.#note({ trainer_predicts: predicts });
@@ -200,7 +205,7 @@ async function settleRun({ path, bind }: RunFolderOptions, hasRounds: boolean): 
   const saved = await runFile.read(join(path, RUN_FILE));
   const wanted = await bind(hasRounds ? saved : undefined);
   const change = saved && changeBetween(saved, wanted);
-  if (saved && change === undefined) return saved;
+  if (saved && change === undefined && (hasRounds || !saved.abandoned)) return saved;
   if (change !== undefined && hasRounds) throw changedJobError(path, change);
   const run = { run_id: randomBytes(8).toString('hex'), start_time: new Date().toISOString(), ...wanted };
   await runFile.write(join(path, RUN_FILE), run);

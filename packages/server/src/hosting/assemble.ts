@@ -75,7 +75,9 @@ export async function assemble(options: ServerOptions, hosting: Hosting, cleanup
     log.info(`The last server of this run was interrupted. ${folder.lastGoodModel() ?? 'No round had finished.'}`);
   }
   const agreement = await recorded(() =>
-    inJob(() => new Agreement({ dataset: job.dataset, task: job.task, labels, registry, inherited })),
+    inJob(
+      () => new Agreement({ dataset: job.dataset, task: job.task, labels, registry, inherited, dealt: hosting.dealt }),
+    ),
   );
   const attendance = new Attendance(plan, simulated);
   const uploads = new UploadStore(options.out);

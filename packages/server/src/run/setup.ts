@@ -25,8 +25,9 @@ import {
   type Agreement,
 } from '#trainers';
 import type { Extras } from '../updates/update-layout.js';
+import { compareColumns, type Measured } from './comparison.js';
 import type { RunContext } from './context.js';
-import { askForSum } from './summing.js';
+import { askForSum, type Totals } from './summing.js';
 
 /** Fixes the columns, classes and scaling. `drafted` hears of the net's inputs before any party gives sums, and may refuse. */
 export async function agreeOnData(
@@ -36,7 +37,7 @@ export async function agreeOnData(
 ): Promise<DataSchema> {
   const { schema, needsStatistics, needsGaps } = agreement.draft(await gather(context), context.plan.job.privacy);
   if (needsGaps) context.lobby.fixSchema(schema);
-  const draft = needsGaps ? withGaps(schema, await askForMoments(context, schema, 0)) : schema;
+  const draft = needsGaps ? withGaps(schema, (await askForMoments(context, schema, 0)).sums) : schema;
   const dates = draft.columns.filter(holdsDates).map(({ name }) => quote(name));
   if (dates.length > 0)
     context.log.info(`The dates in ${listOf(dates)} are left out. To learn from them, say how under dataset.dates.`);
@@ -54,7 +55,15 @@ export async function agreeOnData(
     throw withRareValues(error, context.plan.job, draft);
   }
   context.lobby.fixSchema(draft);
-  return needsStatistics ? withStatistics(draft, (measured) => agreeOnStatistics(context, measured)) : draft;
+  let measured: Measured | undefined;
+  const measure = async (unscaled: DataSchema): Promise<DataSchema> => {
+    const statistics = await agreeOnStatistics(context, unscaled);
+    measured = statistics.measured;
+    return statistics.schema;
+  };
+  const agreed = needsStatistics ? await withStatistics(draft, measure) : draft;
+  await compareColumns(context, agreed, measured);
+  return agreed;
 }
 
 /** A net of fixed sizes may count on classes or categories that no party names. */
@@ -84,27 +93,35 @@ async function gather({ attendance, dispatcher, lobby }: RunContext): Promise<Ma
 }
 
 /** Means first, then centred squares: one pass would lose a small spread among large values. */
-async function agreeOnStatistics(context: RunContext, draft: DataSchema): Promise<DataSchema> {
+async function agreeOnStatistics(
+  context: RunContext,
+  draft: DataSchema,
+): Promise<{ schema: DataSchema; measured?: Measured }> {
   if (context.plan.job.privacy?.public_scaling === false) {
     if (draft.labelScaling) {
       const message = `privacy: the label's mean and deviation would leave the parties without noise. Declare them and the columns' under dataset.scaling, remove dataset.label_scale, or set privacy.public_scaling to true.`;
       throw new EntenteError('job', message);
     }
-    if (!draft.standardised) return draft;
+    if (!draft.standardised) return { schema: draft };
     const message = `privacy: the columns' means and deviations would leave the parties without noise. Declare them under dataset.scaling, set dataset.scale to none, or set privacy.public_scaling to true.`;
     throw new EntenteError('job', message);
   }
-  const sums = await askForMoments(context, draft, 1);
+  const { sums, own } = await askForMoments(context, draft, 1);
   checkScalable(draft, sums, context.log);
   const centred = withMeans(draft, sums);
-  return withDeviations(centred, await askForMoments(context, centred, 2));
+  const squares = await askForMoments(context, centred, 2);
+  const counts = [...sums.filter((_, i) => i % 2 === 0)];
+  // A retake gives the sums secret weights, and a party may have missed one of the two.
+  const isExact = counts.every((count, i) => Number.isInteger(count) && count === squares.sums[2 * i]);
+  const parties = new Set(isExact ? own.keys() : []);
+  return { schema: withDeviations(centred, squares.sums), measured: { counts, parties } };
 }
 
-async function askForMoments(context: RunContext, schema: DataSchema, power: 0 | 1 | 2): Promise<Float64Array> {
+async function askForMoments(context: RunContext, schema: DataSchema, power: 0 | 1 | 2): Promise<Totals> {
   const length = 2 * schema.columns.filter(({ kind }) => kind === 'number').length;
   const stage = { $case: 'moments', value: { schema: encodeSchema(schema), power } } as const;
   const question = { ...context.attendance.setup(), label: 'The scaling', assign: () => ({ stage }) };
-  return (await askForSum(context, question, { length }))!.sums;
+  return (await askForSum(context, question, { length }))!;
 }
 
 /** Has the parties build the net and their trainers, and returns what those send beside the weights. */

@@ -1,14 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { decodeDescription, encodeDescription } from '#core';
 import { expectClose } from '../../../../test/support/close.js';
-import {
-  Agreement,
-  declareClasses,
-  misfitWithSchema,
-  warnOfOddColumns,
-  withDeviations,
-  withMeans,
-} from './internal.js';
+import { Agreement, declareClasses, findDifferences, misfitWithSchema, withDeviations, withMeans } from './internal.js';
 import { file, load, open, penguins, refusal, registry, warningLog } from './testing/open.js';
 
 /** Runs the whole agreement between parties named a, b, c and so on. They are listed last first, to show that order is by name. */
@@ -143,22 +136,22 @@ describe('a party that does not fit', () => {
   });
 });
 
-test('a party is warned of another unit or spelling, but the islands are not warned of each other', async () => {
-  const warningsOf = async (paths, settings?) => {
+test('a party finds another unit, the server another spelling, and the islands do not differ', async () => {
+  const differencesOf = async (paths, settings?) => {
     const { schema, sources } = await agree(paths, settings);
-    const { warnings, log } = warningLog();
-    for (const source of sources) await warnOfOddColumns(source, schema, log);
-    return warnings;
+    const comparison = { dataset: { name: 'table' }, schema, log: warningLog().log };
+    const found = await Promise.all(sources.map((source) => findDifferences({ ...comparison, source, whole: source })));
+    return found.flat().map(({ detail }) => detail);
   };
   const masses = (unit) =>
     `mass,y\n${Array.from({ length: 20 }, (_, i) => `${(4000 + 50 * i) / unit},${i % 2}\n`).join('')}`;
-  expect(await warningsOf(files(masses(1), masses(1000)))).toContainEqual(
-    expect.stringMatching(/"mass" has a mean of 4\.475 here/),
+  expect(await differencesOf(files(masses(1), masses(1000)))).toContainEqual(
+    expect.stringMatching(/"mass" has a mean of 4\.47 and/),
   );
-  expect(await warningsOf(files('ward,y\n1,0\n', 'ward,y\n1.0,1\n'), { categorical: ['ward'] })).toEqual([
-    expect.stringContaining('"1.0" here'),
-  ]);
-  expect(await warningsOf(['biscoe', 'dream', 'torgersen'].map(penguins), { label: 'Species' })).toEqual([]);
+  expect(await refusal(agree(files('ward,y\n1,0\n', 'ward,y\n1.0,1\n'), { categorical: ['ward'] }))).toContain(
+    '"1" at a, but "1.0" at b',
+  );
+  expect(await differencesOf(['biscoe', 'dream', 'torgersen'].map(penguins), { label: 'Species' })).toEqual([]);
 });
 
 test('with the classes declared, one island alone gets the shapes of the federation and its own scaling', async () => {

@@ -21,6 +21,7 @@ import { flagged, inputCount, inputSettings, labelColumn, withFlags, type InputS
 import { checkCodesMatch } from './lost-zeros.js';
 import { classMisfit, columnMisfit, kindMisfit, layoutMisfit, misfitWithSchema } from './misfit.js';
 import { byName, keyOf, quotedList, sortedUnion } from './names.js';
+import { checkSpellings } from './spellings.js';
 import { checkSettled, isBlank } from './unsettled.js';
 import { resolveDataset } from './open.js';
 import { gapVotes, numberColumns, withDeviations, withGaps, withMeans, withStatistics } from './statistics.js';
@@ -32,6 +33,8 @@ export interface AgreementOptions {
   readonly registry: Registry;
   /** A warm start's schema. What the job declares must agree with it. */
   readonly inherited?: DataSchema | undefined;
+  /** Whether the parties hold shares of one data set, which cannot differ in spelling. */
+  readonly dealt?: boolean | undefined;
   /** Whether the one description is a party's own view of its data, which holds nothing back. */
   readonly alone?: boolean;
 }
@@ -89,6 +92,8 @@ export class Agreement {
     const { inherited, labels } = this.#options;
     if (inherited) return { schema: inherited, needsStatistics: false, needsGaps: false };
 
+    if (!this.#options.dealt)
+      checkSpellings(parties, this.#declared, { recodes: this.#options.dataset.name === 'table' });
     const all = parties.map(({ description }) => description);
     const { label, labelShape, rowShape, bytes, perPixel } = all[0]!;
     const columns = this.#columns(all, label);

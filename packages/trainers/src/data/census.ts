@@ -3,6 +3,12 @@ import { positionsFrom } from './order.js';
 /** How many rows, or people, have each category or class. */
 export type Tally = ReadonlyMap<string, number>;
 
+/** @internal A column's values before the job's `recode`. The party's rules hold for these, or a job could pad a rare one. */
+export interface Recoded {
+  readonly tally: Tally;
+  readonly rename: (value: string) => string;
+}
+
 /** How many people stand behind each thing that a party could tell. Where rows have no groups, each is one person. */
 export interface Census {
   /** One for each column of the description, in its order. */
@@ -13,9 +19,13 @@ export interface Census {
     /** @internal How many have a cell such as `<0.01`. */
     readonly bounded?: number;
     readonly categories?: Tally | undefined;
+    /** @internal */
+    readonly recoded?: Recoded | undefined;
   }[];
   /** Used only of the whole data. */
   readonly classes?: Tally | undefined;
+  /** @internal */
+  readonly recodedClasses?: Recoded | undefined;
 }
 
 /** Counts the people among some rows. */

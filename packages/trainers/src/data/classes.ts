@@ -1,16 +1,24 @@
-import { quote } from '#core';
+import { lookalike, quote } from '#core';
 import type { Tally } from './census.js';
-import { classKeyOf, notAmong, quotedList, sortedUnion } from './names.js';
+import { classKeyOf, isPlainNumber, notAmong, quotedList, sortedUnion } from './names.js';
 import { DataRefusal } from './refusal.js';
+import { recodeAdvice, resembles } from './spellings.js';
 
 /** Goes with any advice to list the classes, since the second of two is then taken for the positive one. */
 export const NAME_THE_POSITIVE = 'Of two classes, name the one to be found under dataset.positive.';
 
-/** The refusal of a label that the job or the model does not list. `place` goes in front, as in "line 3: ". */
-export function unknownClass(label: string, classes: readonly string[], place = ''): DataRefusal {
+/** The refusal of a label that the job or the model does not list. `place` goes in front, as in "line 3: ". Only a table has a `column`. */
+export function unknownClass(label: string, classes: readonly string[], place = '', column?: string): DataRefusal {
+  const meant =
+    classes.find((name) => resembles(name, label)) ?? (isPlainNumber(label) ? undefined : lookalike(label, classes));
+  const guess = meant === undefined ? '' : ` The nearest is ${quote(meant)}.`;
+  const recode =
+    column === undefined
+      ? ''
+      : ` If it is another spelling, ${recodeAdvice(column, meant === undefined ? [] : [[meant, label]])}.`;
   return new DataRefusal(
-    `${place}the label ${quote(label)} is not one of the classes, which are ${quotedList(classes)}. Correct it or remove its rows, or train a model whose dataset.classes lists it.`,
-    'some of its rows have a label that is not among the classes. List every class under dataset.classes in the job, since a party does not name a rare one. Of two, name the one to be found under dataset.positive',
+    `${place}the label ${quote(label)} is not one of the classes, which are ${quotedList(classes)}.${guess}${recode} ${recode ? 'Otherwise correct' : 'Correct'} it or remove its rows, or train a model whose dataset.classes lists it.`,
+    "some of its rows have a label that is not among the classes. List every class under dataset.classes in the job, since a party does not name a rare one. Of two, name the one to be found under dataset.positive. A table's dataset.recode can map another spelling",
   );
 }
 

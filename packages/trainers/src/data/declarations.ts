@@ -41,6 +41,11 @@ export const declarationKeys = {
     .describe("For each number column, a mean and a deviation in place of the parties' own."),
 };
 
+export const acceptDifferencesSetting = z
+  .union([z.boolean(), nameList], 'give a list of columns, or true for all.')
+  .optional()
+  .describe('Columns whose values really differ between the parties, and need not stop the run.');
+
 export const scaleSetting = z
   .enum(['standard', 'none'])
   .describe('standard turns a number into (value - mean) / deviation.');

@@ -4,7 +4,7 @@ import type { Tally } from './census.js';
 import { NAME_THE_POSITIVE } from './classes.js';
 import type { CategoryLimits } from './dataset.js';
 import { DEFAULT_MAX_CATEGORIES } from './limits.js';
-import { keyOf, quotedList } from './names.js';
+import { quotedList } from './names.js';
 import { DataRefusal } from './refusal.js';
 
 const LONGEST_VALUE = 80;
@@ -79,12 +79,13 @@ export function tooManyClasses(column: string, { mostValues }: Rules): DataRefus
 interface Unlisted {
   readonly column: string;
   readonly key: 'categories' | 'classes';
+  readonly isNamed: (value: string) => boolean;
   readonly unit: string;
   readonly log: Logger;
 }
 
 /** Tells the party's own log what it keeps back of a column whose values the job does not list, and what follows. */
-export function explainWithheld(tally: Tally, rules: Rules, { column, key, unit, log }: Unlisted): void {
+export function explainWithheld(tally: Tally, rules: Rules, { column, key, isNamed, unit, log }: Unlisted): void {
   const sequel = `unless another party names them or the job lists them under dataset.${key}`;
   if (tally.size > rules.mostValues) {
     log.warn(
@@ -92,26 +93,9 @@ export function explainWithheld(tally: Tally, rules: Rules, { column, key, unit,
     );
     return;
   }
-  warnOfLookalikes(tally, column, log);
-  const named = new Set(nameable(tally, rules));
-  const withheld = [...tally.keys()].filter((value) => !named.has(value));
+  const withheld = [...tally.keys()].filter((value) => !isNamed(value));
   if (withheld.length === 0) return;
   log.info(
     `This party does not name ${quotedList(withheld)} in the column ${quote(column)}: a value needs ${rules.namingCell} ${unit}, and at most ${LONGEST_VALUE} characters. ${key === 'classes' ? 'It cannot take part' : 'Such values count as empty'}, ${sequel}.${key === 'classes' && tally.size <= 2 ? ` ${NAME_THE_POSITIVE}` : ''}`,
   );
-}
-
-/** A stray full stop makes a value of its own, which nobody else can see. */
-function warnOfLookalikes(tally: Tally, column: string, log: Logger): void {
-  const seen = new Map<string, string>();
-  for (const value of tally.keys()) {
-    const bare = keyOf(value).replace(/ |[.,;:]$/g, '');
-    const twin = seen.get(bare);
-    if (twin !== undefined) {
-      log.warn(
-        `The column ${quote(column)} has both ${quotedList([twin, value])}. If they mean the same, correct one.`,
-      );
-    }
-    seen.set(bare, value);
-  }
 }

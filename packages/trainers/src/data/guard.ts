@@ -1,5 +1,5 @@
 import { quote, within, type DataDescription, type DataSchema, type DescribedColumn } from '#core';
-import type { Census, Tally } from './census.js';
+import type { Census, Recoded, Tally } from './census.js';
 import { checkClasses } from './classes.js';
 import { ColumnSums } from './column-sums.js';
 import type { DataSource, OpenRequest } from './dataset.js';
@@ -9,6 +9,7 @@ import { explainWithheld, identifierRefusal, isIdentifier, nameable, rulesOf } f
 import { spreadOf, tooManyClasses, type Rules } from './disclosure.js';
 import { byName, classKeyOf, keyOf, notAmong, sortedUnion } from './names.js';
 import { outsideCensus } from './plugin-census.js';
+import { refuseTwins } from './spellings.js';
 
 type Request = Pick<OpenRequest<unknown>, 'path' | 'settings' | 'schema' | 'limits' | 'log'>;
 
@@ -48,6 +49,10 @@ function listedBy({ schema, settings }: Pick<Request, 'schema' | 'settings'>): L
     column.kind === 'category' ? [[key, column.categories] as const] : [],
   );
   return { classes: schema.classes, categories: new Map(lists) };
+}
+
+function asWritten(tally: Tally): Recoded {
+  return { tally, rename: (value) => value };
 }
 
 class Guard {
@@ -115,27 +120,26 @@ class Guard {
       if (isIdentifier(spread, this.#rules)) throw identifierRefusal(column, spread, { isLabel, unit: this.#unit });
     };
     columns.forEach(({ name, categories: values, fromDate }, i) => {
-      if (!fromDate && categories.get(keyOf(name))?.length !== 0)
-        check(name, values, this.census.columns[i]!.categories, false);
+      const { categories: tally, recoded } = this.census.columns[i]!;
+      if (!fromDate && categories.get(keyOf(name))?.length !== 0) check(name, values, recoded?.tally ?? tally, false);
     });
     // A plugin may list classes that it has no rows of, and its pixels are not counted.
-    if (this.census.classes || !this.source.description.perPixel) check(label, classes, this.census.classes, true);
+    const tally = this.census.recodedClasses?.tally ?? this.census.classes;
+    if (tally || !this.source.description.perPixel) check(label, classes, tally, true);
   }
 
   #describeColumn(
     { name, kind, categories: values, unusedDates, fromDate }: DescribedColumn,
-    { filled, bounded = 0, categories: tally }: Census['columns'][number],
+    { filled, bounded = 0, categories: tally, recoded }: Census['columns'][number],
     known: readonly string[] | undefined,
   ): DescribedColumn {
     const { log } = this.request;
-    if (tally && !known)
-      explainWithheld(tally, this.#rules, { column: name, key: 'categories', unit: this.#unit, log });
     if (!tally && !known && values.length > 0) {
       log.warn(
         `The data set has no census of the column ${quote(name)}, so this party names none of its categories. List them under dataset.categories.`,
       );
     }
-    const categories = tally ? this.#name(tally, known, keyOf) : [];
+    const categories = tally ? this.#name(recoded ?? asWritten(tally), known, { column: name, key: 'categories' }) : [];
     // Only a table's cells decide a column's kind, which would then tell of the few that are filled.
     const hidesKind = this.source.description.rowShape.length === 0 && filled < this.#rules.cell;
     return {
@@ -149,22 +153,31 @@ class Guard {
   }
 
   #nameClasses(known: readonly string[] | undefined): string[] {
-    const { classes: tally } = this.census;
+    const { classes: tally, recodedClasses } = this.census;
     const { label: column } = this.source.description;
     if (!tally) return [];
-    if (!known) {
-      if (tally.size > this.#rules.mostValues) throw tooManyClasses(column, this.#rules);
-      explainWithheld(tally, this.#rules, { column, key: 'classes', unit: this.#unit, log: this.request.log });
-    }
-    return this.#name(tally, known, classKeyOf);
+    const written = recodedClasses ?? asWritten(tally);
+    if (!known && written.tally.size > this.#rules.mostValues) throw tooManyClasses(column, this.#rules);
+    return this.#name(written, known, { column, key: 'classes' });
   }
 
   /** Sorted, so that the order says nothing of the rows. A list narrows what is named. Without one, no date is. */
-  #name(tally: Tally, known: readonly string[] | undefined, key: (text: string) => string): string[] {
-    const values = nameable(tally, this.#rules);
-    return sortedUnion(
-      known ? notAmong(values, notAmong(values, known, key), key) : values.filter((value) => !isDate(value)),
-      key,
-    );
+  #name(
+    written: Recoded,
+    known: readonly string[] | undefined,
+    subject: { column: string; key: 'categories' | 'classes' },
+  ): string[] {
+    const { tally, rename } = written;
+    const key = subject.key === 'classes' ? classKeyOf : keyOf;
+    const values = nameable(tally, this.#rules)
+      .filter((value) => known !== undefined || !isDate(value))
+      .map(rename);
+    if (!known) {
+      if (tally.size <= this.#rules.mostValues) refuseTwins(written, subject);
+      const named = new Set(values.map(key));
+      const isNamed = (value: string): boolean => named.has(key(rename(value)));
+      explainWithheld(tally, this.#rules, { ...subject, isNamed, unit: this.#unit, log: this.request.log });
+    }
+    return sortedUnion(known ? notAmong(values, notAmong(values, known, key), key) : values, key);
   }
 }

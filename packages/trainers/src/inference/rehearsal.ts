@@ -6,6 +6,7 @@ import { checkCombination } from '../combination.js';
 import { schemaAlone } from '../data/agreement.js';
 import type { DataSource, OpenRequest } from '../data/dataset.js';
 import { unguarded } from '../data/guard.js';
+import { findDifferences, refuseDifferences } from '../data/differences.js';
 import { namedPositive } from '../data/positive-class.js';
 import { holdOut } from '../data/hold-out.js';
 import { checkDataset, openData } from '../data/open.js';
@@ -81,6 +82,12 @@ export async function rehearse(job: Job, options: RehearsalOptions): Promise<Reh
     inherited: start?.schema,
     privacy: job.privacy,
   });
+  if (!known) {
+    // Only what the job or the model fixes can differ from this party's own data.
+    const inherited = start?.schema !== undefined;
+    const comparison = { dataset, schema: own, whole, source: train, inherited, limits: file.limits, log };
+    refuseDifferences(await findDifferences(comparison));
+  }
   const model = explainingCategories(job, own, () => {
     const schema = isOpen ? withClassForEachOutput(own, job, registry) : own;
     return new Model({ nnDefine: job.nn_define, loss: job.loss, schema }, registry);

@@ -2,7 +2,13 @@ import { z } from 'zod';
 import { counted, formatShape, parseSettings, sizeOf, type Shape } from '#core';
 import { dataError } from '../bytes.js';
 import type { OpenRequest } from '../dataset.js';
-import { declarationKeys, isStandardised, scaleSetting, spellClasses } from '../declarations.js';
+import {
+  acceptDifferencesSetting,
+  declarationKeys,
+  isStandardised,
+  scaleSetting,
+  spellClasses,
+} from '../declarations.js';
 import { gather } from '../gather.js';
 import { MAX_MAGNITUDE } from '../limits.js';
 import { shareRows } from '../partition.js';
@@ -25,6 +31,7 @@ export const arraySettings = z
     scale: scaleSetting.default('none'),
     positive: declarationKeys.positive,
     scaling: declarationKeys.scaling,
+    accept_differences: acceptDifferencesSetting,
   })
   .refine(({ scale, scaling }) => !scaling || scale === 'standard', 'scaling needs scale: standard. Add that.');
 

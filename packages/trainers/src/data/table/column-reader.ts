@@ -23,6 +23,8 @@ export interface ColumnPlan {
   readonly known?: readonly string[] | undefined;
   /** Whether a cell such as `<0.01` is no number here, as in a label. */
   readonly exact?: boolean | undefined;
+  /** The spellings that the job renames, which are values too. */
+  readonly renamed?: readonly string[] | undefined;
   /** The cell which showed that the column's numbers are categories, where nobody declared that. */
   readonly code?: Sighting | undefined;
 }
@@ -70,7 +72,7 @@ export class ColumnReader {
     readonly plan: ColumnPlan,
     { evidence, missing = [] }: { evidence: DecimalEvidence; missing?: readonly string[] | undefined },
   ) {
-    const known = new Set(plan.known?.map(keyOf));
+    const known = new Set([...(plan.known ?? []), ...(plan.renamed ?? [])].map(keyOf));
     this.#cell = plan.cell;
     this.#asText = plan.type === 'text';
     this.#evidence = evidence;

@@ -1,6 +1,7 @@
 import type { DataSchema, Job, JsonObject } from '#core';
 import { byName, isPlainNumber, keyOf } from '../names.js';
 import { MISSING } from './column-reader.js';
+import { Recode } from './recode.js';
 import { tableSettings, type TableSettings } from './settings.js';
 
 /** How a table's cells become the one matrix that an exported model takes. */
@@ -28,15 +29,18 @@ export function columnPreprocessing(
   inputs: readonly { readonly name: string; readonly wire: string }[],
 ): JsonObject {
   const known = byName(schema.columns);
+  const recodes = new Recode(settings.recode);
   const columns = inputs.map(({ name, wire }) => {
     const column = known.get(keyOf(name));
     if (!column) return { name, input: wire, kind: 'date' };
     if (column.kind === 'number' && column.limitFlag) return { name, input: wire, kind: 'number_text' };
+    const recode = recodes.spellingsOf(name);
     return {
       name,
       input: wire,
       kind: column.kind,
       ...(column.kind === 'category' && { categories: column.categories }),
+      ...(recode && { recode }),
     };
   });
   return {
@@ -47,6 +51,9 @@ export function columnPreprocessing(
       'A category is its text, in any case and with any spaces around it. Any other text counts as an empty cell.',
       'A number_text is the cell as text, such as 0.74, <0.01 or NA, with no thousands separator or percent sign.',
       'A date is the days since 1970-01-01 in UTC, with the time as a fraction, or NaN.',
+      ...(settings.recode
+        ? ["The model itself reads each spelling under a column's recode as the one that it maps to."]
+        : []),
     ],
     ...numberSpelling(settings),
   };
@@ -56,9 +63,10 @@ export function columnPreprocessing(
 export function spellingOf({ name: _, ...given }: Job['dataset']): {
   missing: string[];
   decimal: TableSettings['decimal'];
+  recode: Recode;
 } {
-  const { missing = [], decimal } = tableSettings.parse(given);
-  return { missing: [...MISSING, ...missing], decimal };
+  const { missing = [], decimal, recode } = tableSettings.parse(given);
+  return { missing: [...MISSING, ...missing], decimal, recode: new Recode(recode) };
 }
 
 function numberSpelling({ missing = [], decimal }: TableSettings): JsonObject {

@@ -10,11 +10,13 @@ import { DataRefusal } from '../refusal.js';
 import { readBody, type Body, type Sheet } from './body.js';
 import type { ColumnPlan, ColumnReader } from './column-reader.js';
 import { datePartColumn, fillDateParts } from './date-columns.js';
+import { checkEdits, convertUnits } from './edits.js';
 import { cellFault, columnFault, decimalFault, percentageFault } from './faults.js';
 import { placeOf } from './grid.js';
 import { checkGroups, groupKeys } from './group-column.js';
 import { headerNote, notesOn, reportOn } from './notes.js';
 import { conventionOf, isBare, readingsOf } from './numbers.js';
+import { Recode } from './recode.js';
 import { assignRoles, expectedNames, headerHints, type Roles, type TableRequest } from './roles.js';
 import { formatOf, labelIsCode } from './settings.js';
 import { checkStored, openSheet } from './sheet.js';
@@ -35,6 +37,8 @@ export interface RawColumn {
   /** Dates that are not used count as `empty`. Their slot holds 0 for a filled cell. */
   readonly unusedDates?: boolean | undefined;
   readonly fromDate?: DatePart | undefined;
+  /** If the job recodes the column: its values before that. */
+  readonly written?: { readonly vocabulary: Vocabulary; readonly rename: (value: string) => string } | undefined;
 }
 
 /** A party's checked rows, before the federation has agreed on a schema. */
@@ -53,7 +57,9 @@ export interface RawTable {
 export async function readTable(request: TableRequest): Promise<RawTable> {
   const { path, settings, purpose, share } = request;
   const sheet = await openSheet(path, formatOf(settings, request.format), expectedNames(request), headerHints(request));
-  const roles = assignRoles(sheet, request);
+  const recode = new Recode(settings.recode);
+  const roles = recode.plan(assignRoles(sheet, request), purpose);
+  checkEdits(sheet, roles, request.schema?.label);
   const { titles, absent, rowNames } = sheet.header;
   if (titles > 0 || absent || rowNames) request.log.info(`${path}: ${headerNote(sheet)}`);
   const labelPlan = purpose === 'predict' ? undefined : roles.label;
@@ -72,8 +78,10 @@ export async function readTable(request: TableRequest): Promise<RawTable> {
   const spell = labelSpelling(body, request);
   checkStored(sheet, [...columns.map(({ cell }) => cell), ...texts]);
   checkCells(sheet, body, columns, request.schema);
+  convertUnits(sheet, body);
+  const rename = labelPlan && recode.of(labelPlan.name, { key: classKeyOf, spell });
   const labels = readerOf(labelPlan);
-  if (labels) checkLabels(sheet, labels, spell);
+  if (labels) checkLabels(sheet, labels, (text) => rename?.(spell(text)) ?? spell(text));
   const unlabelled = labels ? accountForUnlabelled(sheet, body, labels, request) : [];
   checkWeights(sheet, readerOf(roles.weight));
   const unusedDates = body.readers.slice(0, roles.features.length).filter(({ holdsDates }) => holdsDates);
@@ -93,7 +101,9 @@ export async function readTable(request: TableRequest): Promise<RawTable> {
     rawColumn(body.readers[slot]!, {
       matrix,
       slot,
-      ...(slot === labelSlot ? { key: classKeyOf, spell } : { key: keyOf }),
+      ...(slot === labelSlot
+        ? { key: classKeyOf, spell, rename }
+        : { key: keyOf, rename: recode.of(columns[slot]!.name, { key: keyOf }) }),
     });
   const groups = purpose === 'train' ? groupsOf(sheet, body, roles) : undefined;
   const own =
@@ -178,7 +188,8 @@ function checkLabels({ grid }: Sheet, reader: ColumnReader, spell: (text: string
   if (!classes) return;
   const positions = positionsByKey(classes, classKeyOf);
   const unknown = reader.words.find(({ text }) => !positions.has(classKeyOf(spell(text))));
-  if (unknown) throw unknownClass(unknown.text, classes, `${placeOf(grid, unknown.line, unknown.column)}: `);
+  if (unknown)
+    throw unknownClass(unknown.text, classes, `${placeOf(grid, unknown.line, unknown.column)}: `, unknown.column);
 }
 
 function checkWeights({ grid }: Sheet, reader: ColumnReader | undefined): void {
@@ -203,22 +214,21 @@ interface ColumnPlace {
   readonly slot: number;
   readonly key: (text: string) => string;
   readonly spell?: (text: string) => string;
+  readonly rename: ((value: string) => string) | undefined;
 }
 
-function rawColumn(reader: ColumnReader, { matrix, slot, ...naming }: ColumnPlace): RawColumn {
+function rawColumn(reader: ColumnReader, { matrix, slot, rename, ...naming }: ColumnPlace): RawColumn {
   const { name, type } = reader.plan;
   const isText = type === 'text' || reader.texts > 0;
   if (!isText && !reader.firstMissing) return { name, slot, kind: 'number', missing: 0 };
   const values = matrix.column(slot);
   const missing = countEmpty(values);
   const kind = missing === matrix.rows ? 'empty' : isText ? 'category' : 'number';
-  return {
-    name,
-    slot,
-    kind,
-    missing,
-    vocabulary: isText ? new Vocabulary(reader.words, values, naming) : undefined,
-  };
+  const vocabulary = isText ? new Vocabulary(reader.words, values, naming) : undefined;
+  if (!vocabulary || !rename) return { name, slot, kind, missing, vocabulary };
+  const spell = (text: string): string => rename(naming.spell?.(text) ?? text);
+  const renamed = new Vocabulary(reader.words, values, { ...naming, spell });
+  return { name, slot, kind, missing, vocabulary: renamed, written: { vocabulary, rename } };
 }
 
 /** Leaves only whether each cell is filled, so that no sum or hash can tell of it. */

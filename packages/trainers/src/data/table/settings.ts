@@ -3,6 +3,7 @@ import { parseSettings, quote } from '#core';
 import { CALENDAR, dateColumnsOf, datePartsOf, partName, withDateParts } from '../date-parts.js';
 import { orderOfFormat } from '../dates.js';
 import {
+  acceptDifferencesSetting,
   declarationKeys,
   nameList,
   nameSetting,
@@ -12,6 +13,8 @@ import {
 } from '../declarations.js';
 import { inputKeys, type InputSettings } from '../inputs.js';
 import { keyOf, notAmong } from '../names.js';
+import { parseEdits, type Edits } from './edits.js';
+import { recodeSetting } from './recode.js';
 
 // As in FATE.
 export const DEFAULT_LABELS = ['y', 'label', 'target'];
@@ -62,16 +65,18 @@ export const formatKeys = {
 
 const formatSchema = z.strictObject(formatKeys);
 
-export type Format = z.output<typeof formatSchema>;
+export type Format = z.output<typeof formatSchema> & { readonly edits?: Edits };
 
 /** Reads a party's `--data-format KEY=VALUE` flags. */
-export function parseFormat({ header, missing, ...rest }: Readonly<Record<string, string>> = {}): Format {
+export function parseFormat(flags: Readonly<Record<string, string>> = {}): Format {
+  const { edits, others } = parseEdits(flags);
+  const { header, missing, ...rest } = others;
   const given = {
     ...rest,
     ...(header !== undefined && { header: /^\d+$/.test(header) ? Number(header) : header }),
     ...(missing !== undefined && { missing: missing.split(',') }),
   };
-  return parseSettings(formatSchema, given, '--data-format', 'usage');
+  return { ...parseSettings(formatSchema, given, '--data-format', 'usage'), ...(edits && { edits }) };
 }
 
 /** A party's flags win over the job, but its spellings of an empty cell add to the job's. */
@@ -97,6 +102,8 @@ export const tableSettings = z
     scale: scaleSetting.default('standard'),
     ...declarationKeys,
     ...inputKeys,
+    recode: recodeSetting,
+    accept_differences: acceptDifferencesSetting,
     ...formatKeys,
   })
   .superRefine((settings, context) => {

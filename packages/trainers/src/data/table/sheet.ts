@@ -3,6 +3,7 @@ import { dataError, signatureOf } from '../bytes.js';
 import { ZIP_SIGNATURE } from '../zip.js';
 import type { Sheet } from './body.js';
 import { openCsv } from './csv.js';
+import { withSpellings } from './edits.js';
 import type { Grid } from './grid.js';
 import { findHeader, type HeaderHints } from './header.js';
 import { isJson, openJsonLines } from './jsonl.js';
@@ -18,7 +19,7 @@ export async function openSheet(
   hints: HeaderHints = {},
 ): Promise<Sheet> {
   const grid = await openGrid(path, format, expected);
-  return { grid, format, header: await findHeader(grid, format, expected, hints) };
+  return withSpellings({ grid, format, header: await findHeader(grid, format, expected, hints) });
 }
 
 /** Throws if one of these columns, which have been read, is stored in a way that gives no values. */

@@ -142,8 +142,8 @@ describe("a table's description has", () => {
     expect([source.description.classes, y, schema.task, schema.labelShape]).toEqual([[], [2.5, 7], 'regression', [1]]);
   });
 
-  test('values that look alike get a warning', async () => {
-    expect((await open(file('a,y\n1,Gentoo\n2,Gentoo.\n'))).warnings[0]).toContain('"Gentoo" and "Gentoo."');
+  test('values that look alike are refused', async () => {
+    await expect(open(file('a,y\n1,Gentoo\n2,Gentoo.\n'))).rejects.toThrow('"Gentoo" and "Gentoo."');
   });
 });
 

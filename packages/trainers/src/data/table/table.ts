@@ -81,28 +81,34 @@ class TableSource implements DataSource {
 
   census(positions?: Uint32Array): Census {
     const { matrix, features, label } = this.#table;
+    const counting = (count: (column: RawColumn) => Census['columns'][number]): Census => {
+      const labels = label && count(label);
+      return { columns: features.map(count), classes: labels?.categories, recodedClasses: labels?.recoded };
+    };
     const groups = this.groups();
     if (!groups && !positions) {
-      const count = ({ missing, vocabulary, limits }: RawColumn) => ({
+      const count = ({ missing, vocabulary, limits, written }: RawColumn) => ({
         filled: this.rows - missing,
         gaps: missing,
         bounded: limits?.filter((side) => side !== 0).length ?? 0,
         categories: vocabulary?.tally,
+        recoded: written && { tally: written.vocabulary.tally, rename: written.rename },
       });
-      return { columns: features.map(count), classes: label?.vocabulary?.tally };
+      return counting(count);
     }
     const people = new People(this.rows, groups, positions);
     const everyone = people.count();
-    const count = ({ slot, missing, vocabulary, limits }: RawColumn) => {
+    const count = ({ slot, missing, vocabulary, limits, written }: RawColumn) => {
       const cellOf = (row: number): number => matrix.blockOf(row)[matrix.startOf(row) + slot]!;
       return {
         filled: missing === 0 ? everyone : people.count((row) => !Number.isNaN(cellOf(row))),
         gaps: missing === 0 ? 0 : people.count((row) => Number.isNaN(cellOf(row))),
         bounded: limits ? people.count((row) => limits[row] !== 0) : 0,
         categories: vocabulary?.tallyOver(people, cellOf),
+        recoded: written && { tally: written.vocabulary.tallyOver(people, cellOf), rename: written.rename },
       };
     };
-    return { columns: features.map(count), classes: label && count(label).categories };
+    return counting(count);
   }
 
   gapped(): readonly string[] {

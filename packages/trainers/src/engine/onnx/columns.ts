@@ -4,18 +4,21 @@ import { fixedStart, sourcesOf } from '../../data/date-parts.js';
 import { widthOf } from '../../data/inputs.js';
 import { isLeftOut } from '../../data/misfit.js';
 import { byName, keyOf, tidy } from '../../data/names.js';
+import type { Recode } from '../../data/table/recode.js';
 import { calendarParts } from './calendar.js';
 import type { Port } from './encode.js';
 import { ELEMENT_TYPES, type PortType } from './proto.js';
 import { Writer } from './writer.js';
 
 const PADDING = String.raw`[\x00-\x20\p{Z}\x{200b}\x{feff}]*`;
+const NOTHING = String.raw`[^\s\S]`;
 
 /** How the job says that cells are written. */
 export interface Spelling {
   /** The texts and the numbers that stand for an empty cell. */
   readonly missing: readonly string[];
   readonly decimal?: 'point' | 'comma' | undefined;
+  readonly recode: Recode;
 }
 
 export interface ColumnFront {
@@ -154,11 +157,14 @@ class Front {
     return this.writer.op('Sub', [days, start === undefined ? this.#cell(made.since!) : this.#numbers([start])]);
   }
 
-  #oneHot({ name, categories, fromDate }: CategoryColumn): string {
+  #oneHot(column: CategoryColumn): string {
+    const { name, categories, fromDate } = column;
     const { writer } = this;
     if (fromDate)
       return this.#asNumber(writer.op('Equal', [this.#datePart(fromDate), this.#numbers([...categories.keys()])]));
-    const matches = categories.map((category) => this.#matches(this.#cell(name), anyOf([category])));
+    const matches = this.spelling.recode
+      .textsOf(column)
+      .map((texts) => this.#matches(this.#cell(name), anyOf(texts) || NOTHING));
     return this.#asNumber(writer.op('Concat', matches, { axis: 1 }));
   }
 

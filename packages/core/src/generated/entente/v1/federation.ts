@@ -153,6 +153,7 @@ export interface Task {
     | { $case: "deliver"; value: DeliverTask }
     | { $case: "secure"; value: SecureTask }
     | { $case: "classCounts"; value: ClassCountsTask }
+    | { $case: "compare"; value: CompareTask }
     | undefined;
   masking:
     | Masking
@@ -179,6 +180,17 @@ export interface MomentsTask {
 /** Asks how many labels are of these two classes, and how many of the second. */
 export interface ClassCountsTask {
   classes: string[];
+}
+
+/** Asks which of the party's columns seem to be written another way than the schema has them. */
+export interface CompareTask {
+  schema:
+    | DataSchema
+    | undefined;
+  /** How many cells each mean is of, so that the party can take its own out. Empty if it cannot. */
+  counts: number[];
+  /** Whether the scaling comes from the parties' sums, and not from the job or a model. */
+  measured: boolean;
 }
 
 /** Asks the party to build the net and the trainer, so that faults show before any training. */
@@ -240,6 +252,7 @@ export interface Result {
     | { $case: "trained"; value: Trained }
     | { $case: "advertised"; value: Advertised }
     | { $case: "items"; value: Items }
+    | { $case: "compared"; value: Compared }
     | undefined;
   /** This party's own results, only where the job asks for them and its policy allows. */
   ownMeasures: { [key: string]: number };
@@ -250,6 +263,17 @@ export interface Result {
 export interface Result_OwnMeasuresEntry {
   key: string;
   value: number;
+}
+
+export interface Compared {
+  differences: Difference[];
+}
+
+export interface Difference {
+  /** Empty under privacy without public scaling. */
+  column: string;
+  /** Of numbers: apart, smaller or larger. Of categories: unlisted. */
+  kind: string;
 }
 
 /** What the party's trainer declares. The server need not have the trainer itself. */
@@ -1283,6 +1307,9 @@ export const Task: MessageFns<Task> = {
       case "classCounts":
         ClassCountsTask.encode(message.stage.value, writer.uint32(242).fork()).join();
         break;
+      case "compare":
+        CompareTask.encode(message.stage.value, writer.uint32(106).fork()).join();
+        break;
     }
     if (message.masking !== undefined) {
       Masking.encode(message.masking, writer.uint32(98).fork()).join();
@@ -1406,6 +1433,14 @@ export const Task: MessageFns<Task> = {
             }
 
             message.stage = { $case: "classCounts", value: ClassCountsTask.decode(reader, reader.uint32()) };
+            continue;
+          }
+          case 13: {
+            if (tag !== 106) {
+              break;
+            }
+
+            message.stage = { $case: "compare", value: CompareTask.decode(reader, reader.uint32()) };
             continue;
           }
           case 12: {
@@ -1541,6 +1576,88 @@ export const ClassCountsTask: MessageFns<ClassCountsTask> = {
             }
 
             message.classes.push(reader.string());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseCompareTask(): CompareTask {
+  return { schema: undefined, counts: [], measured: false };
+}
+
+export const CompareTask: MessageFns<CompareTask> = {
+  encode(message: CompareTask, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.schema !== undefined) {
+      DataSchema.encode(message.schema, writer.uint32(10).fork()).join();
+    }
+    if (message.counts.length !== 0) {
+      writer.uint32(18).fork();
+      for (const v of message.counts) {
+        writer.double(v);
+      }
+      writer.join();
+    }
+    if (message.measured !== false) {
+      writer.uint32(24).bool(message.measured);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): CompareTask {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseCompareTask();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.schema = DataSchema.decode(reader, reader.uint32());
+            continue;
+          }
+          case 2: {
+            if (tag === 17) {
+              message.counts.push(reader.double());
+
+              continue;
+            }
+
+            if (tag === 18) {
+              const end2 = reader.uint32() + reader.pos;
+              while (reader.pos < end2) {
+                message.counts.push(reader.double());
+              }
+
+              continue;
+            }
+
+            break;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.measured = reader.bool();
             continue;
           }
         }
@@ -2002,6 +2119,9 @@ export const Result: MessageFns<Result> = {
       case "items":
         Items.encode(message.details.value, writer.uint32(50).fork()).join();
         break;
+      case "compared":
+        Compared.encode(message.details.value, writer.uint32(66).fork()).join();
+        break;
     }
     globalThis.Object.entries(message.ownMeasures).forEach(([key, value]: [string, number]) => {
       Result_OwnMeasuresEntry.encode({ key: key as any, value }, writer.uint32(58).fork()).join();
@@ -2071,6 +2191,14 @@ export const Result: MessageFns<Result> = {
             }
 
             message.details = { $case: "items", value: Items.decode(reader, reader.uint32()) };
+            continue;
+          }
+          case 8: {
+            if (tag !== 66) {
+              break;
+            }
+
+            message.details = { $case: "compared", value: Compared.decode(reader, reader.uint32()) };
             continue;
           }
           case 7: {
@@ -2147,6 +2275,109 @@ export const Result_OwnMeasuresEntry: MessageFns<Result_OwnMeasuresEntry> = {
             }
 
             message.value = reader.double();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseCompared(): Compared {
+  return { differences: [] };
+}
+
+export const Compared: MessageFns<Compared> = {
+  encode(message: Compared, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.differences) {
+      Difference.encode(v!, writer.uint32(10).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Compared {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseCompared();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.differences.push(Difference.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseDifference(): Difference {
+  return { column: "", kind: "" };
+}
+
+export const Difference: MessageFns<Difference> = {
+  encode(message: Difference, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.column !== "") {
+      writer.uint32(10).string(message.column);
+    }
+    if (message.kind !== "") {
+      writer.uint32(18).string(message.kind);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Difference {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseDifference();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.column = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.kind = reader.string();
             continue;
           }
         }

@@ -1,0 +1,84 @@
+// A job's `dataset.recode`. It renames values once they are read and counted, so the party's rules see them as written.
+import { z } from 'zod';
+import { EntenteError, quote, type CategoryColumn } from '#core';
+import { byColumn, nameSetting } from '../declarations.js';
+import { keyOf, notAmong, tidy } from '../names.js';
+import type { ColumnPlan } from './column-reader.js';
+import type { Roles, TableRequest } from './roles.js';
+
+type Spell = (text: string) => string;
+
+/** Each old spelling, to its new one. */
+export function spellingsSetting(value: z.ZodType<string>): z.ZodType<Record<string, string>> {
+  return z.record(z.string(), value).superRefine((spellings, context) => {
+    const keys = Object.keys(spellings).map(keyOf);
+    if (new Set(keys).size < keys.length) context.addIssue('a value is listed twice, in another case. Remove one.');
+  });
+}
+
+export const recodeSetting = z
+  .record(
+    z.string(),
+    spellingsSetting(
+      nameSetting.refine((text) => tidy(text) !== '', 'give the new spelling. To empty cells, use dataset.missing.'),
+    ),
+  )
+  .optional()
+  .describe('For each category column or the label, spellings to read as others: { sex: { Male: M } }.');
+
+export class Recode {
+  readonly #columns: ReadonlyMap<string, Readonly<Record<string, string>>>;
+
+  constructor(private readonly setting: NonNullable<z.output<typeof recodeSetting>> = {}) {
+    this.#columns = byColumn(setting);
+  }
+
+  /** `roles`, with the columns that are recoded read as text. Rows to predict may lack the label. */
+  plan(roles: Roles, purpose: TableRequest['purpose']): Roles {
+    const { features, label } = roles;
+    const [stray] = notAmong(
+      Object.keys(this.setting),
+      [...features, label].map((plan) => plan?.name ?? ''),
+    );
+    if (stray !== undefined && purpose === 'train') {
+      throw new EntenteError(
+        'job',
+        `dataset.recode names ${quote(stray)}, which is neither a feature nor the label. Check its spelling.`,
+      );
+    }
+    return { ...roles, features: features.map((plan) => this.#plan(plan)), label: label && this.#plan(label) };
+  }
+
+  #plan(plan: ColumnPlan): ColumnPlan {
+    const spellings = this.spellingsOf(plan.name);
+    if (!spellings) return plan;
+    if (plan.type === 'number') {
+      const message = `dataset.recode names ${quote(plan.name)}, which holds numbers and not categories or classes. A party can change such cells with --data-format recode.COLUMN=OLD:NEW.`;
+      throw new EntenteError('job', message);
+    }
+    return { ...plan, type: 'text', renamed: Object.keys(spellings) };
+  }
+
+  /** A column's old spellings, each to its new one. */
+  spellingsOf(column: string): Readonly<Record<string, string>> | undefined {
+    return this.#columns.get(keyOf(column));
+  }
+
+  /** For each of a feature's categories, the texts that are read as it. */
+  textsOf({ name, categories }: CategoryColumn): string[][] {
+    const spellings = Object.entries(this.spellingsOf(name) ?? {});
+    const renamed = spellings.map(([from]) => from);
+    return categories.map((category) => [
+      ...notAmong([category], renamed),
+      ...spellings.flatMap(([from, to]) => (keyOf(to) === keyOf(category) ? [from] : [])),
+    ]);
+  }
+
+  /** Undefined if the column is not recoded. `key` tells which spellings are one value. */
+  of(column: string, { key, spell = (text) => text }: { key: Spell; spell?: Spell }): Spell | undefined {
+    const spellings = this.spellingsOf(column);
+    if (!spellings) return undefined;
+    const renamed = new Map(Object.entries(spellings).map(([from, to]) => [key(spell(from)), spell(tidy(to))]));
+    return (value) => renamed.get(key(value)) ?? value;
+  }
+}
