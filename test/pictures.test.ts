@@ -232,7 +232,8 @@ describe('scenes', () => {
     expect(predicted.map((label) => label === 255)).toEqual(planes(SIZE, isGap));
     const count = (holds) =>
       truth.filter((label, i) => !Number.isNaN(label) && holds(label === 5, predicted[i] === 5)).length;
-    const { iou, accuracy } = whole.history.at(-1).validation;
+    const { best } = json(whole.out, 'train_result.json').models;
+    const { iou, accuracy } = whole.history[best.round - 1].validation;
     expect(iou).toBeCloseTo(count((a, b) => a && b) / count((a, b) => a || b), 9);
     expect(accuracy).toBeCloseTo(count((a, b) => a === b) / count(() => true), 9);
     expect(iou).toBeGreaterThan(0.75);

@@ -504,7 +504,7 @@ describe('a job', () => {
     const { last, server } = await federation().run({ rounds: 1 }, {}, onlyDream);
     expect([last.validation, server.log.text()]).toEqual([
       undefined,
-      expect.stringMatching(/Only dream has validation data/),
+      expect.stringMatching(/only dream has validation data/),
     ]);
     expect((await federation().run({ rounds: 1, party_measures: true }, {}, onlyDream)).last.validation.rows).toBe(68);
   });
