@@ -17,7 +17,7 @@ const sampled = (row: Row): SampledRow => ({
   cells: Array.from({ length: row.length }, (_, cell) => row.text(cell)),
   startsQuoted: row.isQuoted?.(0) ?? false,
 });
-export const filled = ({ cells }: SampledRow) => cells.filter((cell) => cell !== '');
+export const filled = ({ cells }: SampledRow): string[] => cells.filter((cell) => cell !== '');
 
 /** Adds the first rows with content to `rows`, from a line on. */
 export async function sampleRows(grid: Grid, rows: SampledRow[], from = 1): Promise<void> {
