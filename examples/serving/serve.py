@@ -21,7 +21,7 @@ import numpy as np
 
 # The runtime reports to Microsoft unless this is set before it loads.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-import onnxruntime  # noqa: E402
+import onnxruntime
 
 BATCH_ROWS = 1024
 
@@ -55,7 +55,7 @@ def days_of(key, preprocessing):
     if key in preprocessing["missing_texts"]:
         return math.nan
     moment = datetime.datetime.fromisoformat(key.upper())
-    return moment.replace(tzinfo=moment.tzinfo or datetime.timezone.utc).timestamp() / 86400
+    return moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp() / 86400
 
 
 def column_values(cells, column, preprocessing):

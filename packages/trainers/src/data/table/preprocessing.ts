@@ -60,11 +60,12 @@ export function columnPreprocessing(
 }
 
 /** What an exported graph that reads text must know of a table's `dataset`. */
-export function spellingOf({ name: _, ...given }: Job['dataset']): {
+export function spellingOf(dataset: Job['dataset']): {
   missing: string[];
   decimal: TableSettings['decimal'];
   recode: Recode;
 } {
+  const given = Object.fromEntries(Object.entries(dataset).filter(([key]) => key !== 'name'));
   const { missing = [], decimal, recode } = tableSettings.parse(given);
   return { missing: [...MISSING, ...missing], decimal, recode: new Recode(recode) };
 }

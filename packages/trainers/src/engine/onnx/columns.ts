@@ -128,7 +128,10 @@ class Front {
     const mark = { point: '[.]', comma: ',', either: '[.,]' }[spelling.decimal ?? 'either'];
     const sign = '(?:[<>≤≥]=? *)?[-+]?';
     const isPlain = this.#matches(cell, String.raw`${sign}(?:\d+(?:${mark}\d*)?|${mark}\d+)(?:e[-+]?\d+)?`);
-    const bare = [...'<>≤≥='].reduce((text, unwanted) => this.#replaced(text, unwanted, this.#text('')), cell);
+    const bare = ['<', '>', '≤', '≥', '='].reduce(
+      (text, unwanted) => this.#replaced(text, unwanted, this.#text('')),
+      cell,
+    );
     const point = writer.op('Where', [this.#matches(cell, '.*,.*'), this.#text('.'), this.#text('')]);
     let text = writer.op('Where', [isPlain, this.#replaced(bare, ',', point), this.#text('not a number')]);
     if (!spelling.decimal) {
