@@ -31,7 +31,7 @@ test('check needs neither the roster nor the strategy, and shows what would leav
   expect(code).toBe(0);
   expect(stderr).toContain('unless it has a plugin');
   expect(stdout).toMatch(/ward +category \(2 values\) +0 +"a"\n/);
-  expect(stdout).toContain("asks for this party's own measures");
+  expect(stdout).toMatch(/waits for `entente approve`.*\n.*own loss and measures/);
 });
 
 test('init writes the spellings of an empty cell into the job, and no YAML into a .json', async () => {

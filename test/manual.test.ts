@@ -4,7 +4,7 @@ import { parse } from 'csv-parse/sync';
 import { InferenceSession } from 'onnxruntime-node';
 import { expect, test } from 'vitest';
 import { ROOT } from './support/command.js';
-import { historyOf, weightsOf } from './support/federation.js';
+import { historyOf } from './support/federation.js';
 import { blocksOf, filesUnder, runCommands, startCommand, textOf } from './support/manual.js';
 import { scratch } from './support/scratch.js';
 
@@ -86,5 +86,11 @@ test("the README's commands go from a table to a model, and its deployment train
   );
   expect(await server.ended).toMatchObject({ code: 0 });
   expect(historyOf(join(site, 'run')).at(-1).parties).toEqual(['north', 'south']);
-  expect(await weightsOf(join(site, 'run'))).toEqual(await weightsOf(join(desk, 'run')));
+  // Only the simulation has a validation file, so the two stop at different rounds.
+  const [deployed, simulated] = [site, desk].map((folder) =>
+    historyOf(join(folder, 'run')).map((line) => line.train_loss),
+  );
+  const shared = Math.min(deployed.length, simulated.length);
+  expect(shared).toBeGreaterThan(15);
+  expect(deployed.slice(0, shared)).toEqual(simulated.slice(0, shared));
 });

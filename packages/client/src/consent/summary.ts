@@ -50,7 +50,10 @@ export function describeRequest(request: ConsentRequest): string {
     `The job is ${KIND_TEXTS[kind]}. It reads ${source}:`,
     ...bullets([...uses, ...(group === undefined ? [] : [`To tell people apart: ${quote(group)}`])]),
     'It asks for:',
-    ...bullets(['the names of those columns', ...disclosures.map((disclosure) => DISCLOSURE_TEXTS[disclosure])]),
+    ...bullets([
+      'the names of those columns, and of any that seems to be in another unit or spelling here',
+      ...disclosures.map((disclosure) => DISCLOSURE_TEXTS[disclosure]),
+    ]),
     ...(disclosures.includes('unmasked') ? [] : [masking]),
     ...(privacy ? [`It trains with differential privacy${guarantee}.`] : []),
   ].join('\n');

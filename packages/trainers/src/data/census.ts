@@ -18,12 +18,12 @@ export interface Census {
     readonly gaps?: number;
     /** @internal How many have a cell such as `<0.01`. */
     readonly bounded?: number;
-    readonly categories?: Tally | undefined;
+    readonly categories?: ReadonlyMap<string, number> | undefined;
     /** @internal */
     readonly recoded?: Recoded | undefined;
   }[];
   /** Used only of the whole data. */
-  readonly classes?: Tally | undefined;
+  readonly classes?: ReadonlyMap<string, number> | undefined;
   /** @internal */
   readonly recodedClasses?: Recoded | undefined;
 }

@@ -93,6 +93,7 @@ export interface DataSource {
   split?(share: number, random: Random): SplitSource | Promise<SplitSource>;
 }
 
+/** What `DataSource.contents` gives for one row. */
 export type RowContent = string | Uint8Array;
 
 /** A party's data, with some rows held out for validation. */

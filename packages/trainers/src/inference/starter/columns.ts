@@ -22,10 +22,13 @@ export function reasonToIgnore(column: ColumnProfile, rows: number): string | un
   if (kind === 'category' && distinct > DEFAULT_MAX_CATEGORIES)
     return `it is text with ${distinct} values, more than the ${DEFAULT_MAX_CATEGORIES} that a party names; to learn from it, list them under dataset.categories`;
   if (fault) return UNREADABLE;
-  // A table that is itself smaller keeps its numbers, unscaled.
-  const isRare = kind === 'category' ? commonest < SMALLEST_CELL : rows - missing < Math.min(rows, SMALLEST_CELL);
-  if (!isRare) return undefined;
-  return `fewer than ${SMALLEST_CELL} rows have ${kind === 'category' ? 'any one value of it' : 'it'}, so a party tells nothing of it`;
+  // A table that is itself smaller is only a sample of what the parties have.
+  if (rows < SMALLEST_CELL) return undefined;
+  if (kind === 'category' && commonest < SMALLEST_CELL)
+    return `no value of it has the ${SMALLEST_CELL} rows that a party needs to name it; to learn from it, list them under dataset.categories`;
+  return rows - missing < SMALLEST_CELL
+    ? `fewer than ${SMALLEST_CELL} rows have it, so a party tells nothing of it`
+    : undefined;
 }
 
 function identifies({ distinct, missing }: ColumnProfile, rows: number): boolean {

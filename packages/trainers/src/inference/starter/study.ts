@@ -162,7 +162,8 @@ function toDeclare(schema: DataSchema, source: DataSource, persons: number): Col
     if (column.kind === 'number') return declaresScaling ? [column] : [];
     const countOf = (value: string): number => counts[i]!.categories!.get(value)!;
     if (column.categories.some((value) => shareOf(countOf(value)) >= SMALLEST_CELL)) return [];
-    return [{ ...column, categories: column.categories.filter((value) => countOf(value) >= SMALLEST_CELL) }];
+    const categories = column.categories.filter((value) => countOf(value) >= SMALLEST_CELL);
+    return categories.length > 0 ? [{ ...column, categories }] : [];
   });
 }
 
