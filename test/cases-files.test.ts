@@ -28,6 +28,9 @@ test('33 rows train under BatchNorm in batches of 16', async () => {
 });
 
 test.each([
+  ['unlabelled-rows/air.csv', 'y', { label_scale: 'standard', features: ['temp', 'wind'] }],
+  ['open-ended-count/homes.csv', 'y', { categories: { children: ['0', '1', '2', '3+'] } }],
+  ['no-header/silent.csv', '4', { header: 'none', features: ['1', '2', '3'] }],
   ['init-two-sheets/book.xlsx', 'accepted', { sheet: 'Data' }],
   ['from-pandas/named-index.parquet', 'y', { features: ['v'], id: 'patient' }],
 ])('init reads %s as its owner does', async (name, label, dataset) => {

@@ -52,6 +52,15 @@ describe('repeated identifiers', () => {
     expect(dataset.features).not.toContain('k');
   });
 
+  test('are known by a plain name if they are few, which a family or a school subject is not', async () => {
+    const rows = times(240, (i) => ({ family: 1 + (i % 4), subject: 'abc'[i % 3], patient_id: `P${i % 8}`, y: i % 2 }));
+    const dataset = await datasetFor(rows);
+    expect(dataset.group).toBe('patient_id');
+    expect(dataset.features).not.toContain('patient_id');
+    const anonymous = rows.map(({ family, subject, y }) => ({ family, subject, y }));
+    expect((await datasetFor(anonymous)).features).toEqual(['family', 'subject']);
+  });
+
   test('the patient goes before the admission, which is no feature either', async () => {
     const rows = times(600, (i) => ({ row_id: i, admission_id: i >> 1, patient_id: Math.floor(i / 6), ...measured() }));
     expect(await datasetFor(rows)).toMatchObject({ id: 'row_id', group: 'patient_id', features: ['sbp'] });
@@ -118,7 +127,7 @@ test('the job says why each column is left out, and quotes no cell', async () =>
     note: `secret ${i}`,
     dose: i === 5 ? 'secret' : i / 9,
     crp: i % 4 ? i / 3 : '',
-    y: i % 2,
+    y: Math.floor(i / 30) % 2,
   }));
   const text = await textFor(folderWith({ rows: csvOf(rows) })('rows'));
   expect(parse(text)).toMatchObject({
@@ -131,7 +140,22 @@ test('the job says why each column is left out, and quotes no cell', async () =>
   expect(text).not.toMatch(/secret|2021/);
 });
 
+test('a table whose columns are all left out is refused with the reasons', async () => {
+  const rows = times(40, (i) => ({ seen: `2021-0${1 + (i % 9)}-15`, note: `text ${i}`, y: i % 2 }));
+  await expect(datasetFor(rows)).rejects.toThrow(/no column to learn from.*"seen".*dates.*"note".*free text/s);
+});
+
 describe('the first model', () => {
+  test.each([
+    ['numbers', (i) => i % 3],
+    ['categories', (i) => 'abc'[i % 3]],
+  ])('learns a large label from %s at parties too small to give sums', async (_, cell) => {
+    const table = (length) => csvOf(times(length, (i) => ({ x: cell(i), y: 200_000 + 50_000 * (i % 3) + i })));
+    const at = folderWith({ all: table(36), part: table(9) });
+    const job = { ...parse(await textFor(at('all'))), rounds: 30 };
+    expect((await train(job, { a: at('part'), b: at('part') }, at('all'))).tested.r2).toBeGreaterThan(0.8);
+  });
+
   test("comes close to a pooled logistic regression's AUC of 0.873 on four hospitals' heart data", async () => {
     const file = (name) => `${ROOT}bench/first-model/heart/${name}.csv.gz`;
     const files = Object.fromEntries(['cleveland', 'hungarian', 'switzerland', 'va'].map((name) => [name, file(name)]));

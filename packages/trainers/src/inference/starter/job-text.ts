@@ -13,7 +13,7 @@ function listLines(key: string, items: readonly string[], comment: string): stri
   return line.length <= 120 ? [line] : [`  ${key}: # ${comment}`, ...items.map((item) => `    - ${yamlText(item)}`)];
 }
 
-function labelLines({ schema: { task, label, classes }, positive, declaredClasses, hasSums }: Study): string[] {
+function labelLines({ schema: { label, classes, labelScaling }, positive, declaredClasses }: Study): string[] {
   return [
     `  label: ${yamlText(label)}`,
     ...listLines(
@@ -24,7 +24,7 @@ function labelLines({ schema: { task, label, classes }, positive, declaredClasse
     ...(positive === undefined
       ? []
       : [`  positive: ${yamlText(positive)} # The class to find, which precision and recall are about.`]),
-    ...(task === 'regression' && hasSums
+    ...(labelScaling
       ? ["  label_scale: standard # With the federation's mean and deviation. Predictions keep the label's units."]
       : []),
   ];

@@ -19,6 +19,10 @@ const matching = (pattern: string): ((name: string) => boolean) => {
 export const namesPerson = matching(
   `^(${PERSON})$|(^| )((${PERSON}|u ?sub) ?(j?id|${IDENTIFIER}|no|nr|nbr|num|number|#|key|code|name|ref)|mrn|ssn|pid|(nhs|medical record) (no|number))$`,
 );
+/** Sure even with few values, which a `family` of four or a `client_id` that names the party has too. */
+export const surelyNamesPerson = matching(
+  '^(patient|participant)$|(^| )((patient|subject|participant|person) ?(id|no|nr|number|name)|u ?sub ?jid|mrn)$',
+);
 export const namesIdentifier = matching(`(^| )(${IDENTIFIER})$`);
 export const namesCode = matching(`(^| )(${IDENTIFIER}|code|zip|zipcode|postcode)$`);
 export const namesNumbering = matching(`(^| )(${NUMBERING})$`);

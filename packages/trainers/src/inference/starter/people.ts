@@ -2,7 +2,7 @@ import { Random } from '#core';
 import { FEW_VALUES } from '../../data/disclosure.js';
 import { DEFAULT_MAX_CATEGORIES } from '../../data/limits.js';
 import type { ColumnProfile } from '../../data/table/profile.js';
-import { namesIdentifier, namesPerson } from './names.js';
+import { namesIdentifier, namesPerson, surelyNamesPerson } from './names.js';
 
 /** With more rows for each value, a column whose name does not say so is taken for a place or a kind of thing. */
 const MOST_ROWS_EACH = 50;
@@ -29,7 +29,8 @@ export function findPeople(
   const rowsEach = ({ missing, distinct }: ColumnProfile): number => (rows - missing) / distinct;
   // The coarsest comes first, since a patient's admissions stay together if the patient does.
   const codes = columns
-    .filter(({ kind, wholeNumbers, distinct }) => (kind === 'category' || wholeNumbers) && distinct > FEW_VALUES)
+    .filter(({ kind, wholeNumbers }) => kind === 'category' || wholeNumbers)
+    .filter(({ name, distinct, allDistinct }) => distinct > (surelyNamesPerson(name) && !allDistinct ? 2 : FEW_VALUES))
     .sort((a, b) => a.distinct - b.distinct);
   const repeated = codes.filter(
     ({ allDistinct, distinct, commonest }) =>

@@ -14,6 +14,7 @@ import { schemaAlone } from '../../data/agreement.js';
 import type { DataSource, OpenRequest } from '../../data/dataset.js';
 import { guarded } from '../../data/guard.js';
 import { FILE_COLUMNS } from '../../data/image/settings.js';
+import { labelColumn } from '../../data/inputs.js';
 import { byName, keyOf } from '../../data/names.js';
 import { openUnguarded } from '../../data/open.js';
 import { profileTable, type ColumnProfile } from '../../data/table/profile.js';
@@ -53,7 +54,7 @@ export interface Study {
   readonly categorical: readonly string[];
   /** Whether the user named the classes. */
   readonly declaredClasses: boolean;
-  /** The columns that parties with a share of this table could not agree on. */
+  /** The columns, a scaled label among them, that parties with a share of this table could not agree on. */
   readonly declared: readonly Column[];
   /** Further spellings of an empty cell. A job that lacked them would read -999 as a number. */
   readonly missing: readonly string[];
@@ -62,6 +63,7 @@ export interface Study {
 /** A label of whole numbers with up to this many values is taken for classes. */
 const MOST_NUMBERED_CLASSES = 10;
 const MOST_CLASSES = 10_000;
+const MOST_REASONS = 10;
 const EVEN_SHARE = 0.4;
 const AFFIRMATIVE = /^(1|y|yes|true|pos|positive|present)$/;
 
@@ -87,6 +89,10 @@ export async function studyTable(path: string, options: StudyOptions): Promise<S
     }
     if (fault) log.warn(`${path}: ${fault}`);
   }
+  if (others.length > 0 && ignored.size === others.length) {
+    const reasons = Array.from(ignored, ([name, reason]) => `Not ${quote(name)}: ${reason}.`).slice(0, MOST_REASONS);
+    throw new EntenteError('data', [`${path} has no column to learn from.`, ...reasons].join('\n'));
+  }
   const categorical = others
     .filter((column) => !ignored.has(column.name) && holdsCodes(column))
     .map(({ name }) => name);
@@ -94,9 +100,13 @@ export async function studyTable(path: string, options: StudyOptions): Promise<S
 
   const ignore = [...ignored.keys()];
   const layout = { sheet, header: headerless ? 'none' : undefined };
+  const labels = holdsClasses(label, options) ? 'classes' : 'values';
+  const persons = group === undefined ? rows : people!.distinct;
+  const hasSums = persons >= SMALLEST_CELL;
   const dataset: Job['dataset'] = {
     name: 'table',
     label: label.name,
+    label_scale: labels === 'values' && hasSums ? 'standard' : undefined,
     id,
     group,
     ignore,
@@ -104,10 +114,8 @@ export async function studyTable(path: string, options: StudyOptions): Promise<S
     classes,
     ...layout,
   };
-  const labels = holdsClasses(label, options) ? 'classes' : 'values';
   const source = await openOwnSample(dataset, { path, format, labels, registry, log });
   const schema = await schemaAlone(source, { dataset, task: options.task ?? 'auto', labels, registry });
-  const persons = group === undefined ? rows : people!.distinct;
   return {
     rows,
     schema,
@@ -121,7 +129,7 @@ export async function studyTable(path: string, options: StudyOptions): Promise<S
         text === undefined || ignored.has(name) ? [] : [[name, text]],
       ),
     ),
-    hasSums: persons >= SMALLEST_CELL,
+    hasSums,
     ignored,
     categorical,
     declaredClasses: classes !== undefined,
@@ -158,7 +166,7 @@ export async function openOwnSample(
 function toDeclare(schema: DataSchema, source: DataSource, persons: number): Column[] {
   const declaresScaling = persons >= SMALLEST_CELL && shareOf(persons) < SMALLEST_CELL;
   const counts = source.census!().columns;
-  return schema.columns.flatMap((column, i): Column[] => {
+  return [...schema.columns, ...labelColumn(schema)].flatMap((column, i): Column[] => {
     if (column.kind === 'number') return declaresScaling ? [column] : [];
     const countOf = (value: string): number => counts[i]!.categories!.get(value)!;
     if (column.categories.some((value) => shareOf(countOf(value)) >= SMALLEST_CELL)) return [];
