@@ -29,6 +29,7 @@ test.each([
   ['pounds', site(120, 78, 16), 2.2046],
   ['inches', site(120, 170, 10), 1 / 2.54],
   ['g/L', site(120, 13.5, 1.8), 10],
+  ['haemoglobin in mmol/L', site(120, 13.5, 1.8), 1 / 1.611],
   ['mg/dL', site(120, 6.2, 2.4), 18],
   ['µmol/L', site(120, 1.1, 0.7), 88.4],
   ['a skewed column', site(120, 25, 50), 10],

@@ -18,6 +18,8 @@ export type UnitVerdict = 'apart' | 'smaller' | 'larger';
 const ENOUGH_CELLS = 10;
 /** Below pounds to the kilogram, 2.2, by enough that lighter people in pounds still show. */
 const LEAST_FACTOR = 1.7;
+/** Below haemoglobin's 1.61 from mmol/L to g/dL. It counts only where hardly any rows overlap. */
+const SMALL = { factor: 1.45, gap: 2 };
 /** Where the rows vary as much as their mean, sites differ severalfold in one unit. */
 const SKEWED_FACTOR = 5;
 /** No site differs from another by this much in both mean and deviation. */
@@ -76,7 +78,7 @@ function isApart(small: Sample, large: Sample): boolean {
   if (gap < APART) return false;
   const isFahrenheit =
     Math.abs(1.8 * small.mean + 32 - large.mean) < large.deviation && widening > 1.3 && widening < 2.5;
-  return isFahrenheit || (factor >= LEAST_FACTOR && widening >= Math.sqrt(factor));
+  return isFahrenheit || (factor >= (gap >= SMALL.gap ? SMALL.factor : LEAST_FACTOR) && widening >= Math.sqrt(factor));
 }
 
 /** If a share of the others' rows were this party's times a factor, their first two moments would give both. */
