@@ -98,7 +98,7 @@ test('export follows the suffix, and says what safetensors leave out', async () 
   const at = folderWith();
   await saveModel(at('model'));
   const { stderr } = await succeed('export', at('model'), '--out', at('m.safetensors'));
-  expect(stderr).toContain('must first standardise its inputs');
+  expect(stderr).toContain('must standardise its inputs');
   expect((await entente('export', at('model'), '--out', at('m.pt'))).stderr).toContain('End --out in .onnx');
   expect((await entente('inspect', at('m.safetensors'))).stderr).toContain('is an export');
 });

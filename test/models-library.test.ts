@@ -28,9 +28,9 @@ test('predicts raw rows with gaps and unseen categories, and takes any label alo
     detail: { no: expect.closeTo(sigmoid(-logit), 6), yes: expect.closeTo(sigmoid(logit), 6) },
   });
   expect(rows).toEqual([
-    { id: '1', kept: ['12'], label: 'yes', result: 'yes', ...outcome(2) },
-    { id: '2', kept: [''], label: '', result: 'no', ...outcome(-1) },
-    { id: '3', kept: ['10'], label: 'maybe', result: 'no', ...outcome(0) },
+    { id: '1', kept: ['12'], label: 'yes', result: 'yes', unseen: [], ...outcome(2) },
+    { id: '2', kept: [''], label: '', result: 'no', unseen: [], ...outcome(-1) },
+    { id: '3', kept: ['10'], label: 'maybe', result: 'no', unseen: ['ward'], ...outcome(0) },
   ]);
 });
 
@@ -73,7 +73,7 @@ test('a regression gives numbers, and refuses a row that overflows', async () =>
   const schema = { task: 'regression', classes: [], labelShape: [1] };
   const model = await load({ meta: { loss: { loss_fn: 'MSELoss' } }, schema, weights });
   expect(await predict(model, 'dose,ward\n10,a\n')).toEqual([
-    { id: '1', kept: [], result: -0.1, score: -0.1, detail: { label: -0.1 } },
+    { id: '1', kept: [], result: -0.1, score: -0.1, detail: { label: -0.1 }, unseen: [] },
   ]);
   const huge = 'dose,ward,ill\n10,a,1\n1e38,a,2\n';
   await expect(predict(model, huge)).rejects.toThrow('for row 2 the model gives no finite score');

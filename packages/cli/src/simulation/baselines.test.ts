@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { runParty } from '#client';
 import { parseJob, SILENT } from '#core';
+import { SIMULATION_PASS } from '#server';
 import { PENGUIN_JOB, penguins } from '../../../../test/support/federation.js';
 import { scratch } from '../../../../test/support/scratch.js';
 import { trainAlone } from './baselines.js';
@@ -14,7 +15,10 @@ function simulationOf(changes, cast) {
     inJob: (action) => action(),
     cast,
     settings: {},
-    pool: { run: (_, options, log) => runParty({ ...options, log, approve: async () => true }) },
+    pool: {
+      run: (_, options, log) =>
+        runParty({ ...options, target: { ...options.target, pass: SIMULATION_PASS }, simulated: true, log }),
+    },
     out: join(scratch(), 'run'),
     validate: penguins('test'),
     log: SILENT,

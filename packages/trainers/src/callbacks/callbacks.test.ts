@@ -334,7 +334,13 @@ describe('under privacy', () => {
   /** Pays with one key, and notes what was charged. */
   const payer = () => {
     const charges = [];
-    return { charges, charge: async (cost, inputs) => (charges.push({ ...cost, inputs }), new Uint8Array(32)) };
+    return {
+      charges,
+      charge: async (cost, inputs) => (
+        charges.push({ ...cost, inputs }),
+        { key: new Uint8Array(32), noise: cost.noise }
+      ),
+    };
   };
 
   test('callbacks see no loss, the observer does, and a round that ends early is paid in full', async () => {
