@@ -62,10 +62,10 @@ export async function runParty(options: ClientOptions & Simulated): Promise<Clie
     cleanup.add(() => trace?.close());
     const profile = trace?.of(dialer.party) ?? options.sharedProfile;
     const party = { name: dialer.party, registry, state, tracking, audit, workers, profile, log: audit.tap(log) };
-    return await underPolicy(options, party.log, (policy, signal) => {
+    return await underPolicy(options, party.log, ({ policy, consents }, signal) => {
       checkPeers(policy, options);
       const signer = dialer.credentials ? new IdentitySigner(dialer.credentials, policy.peers) : UNSIGNED;
-      return new Attendant({ ...party, options: { ...options, signal }, policy, signer }, dialer).attend();
+      return new Attendant({ ...party, options: { ...options, signal }, policy, consents, signer }, dialer).attend();
     });
   } catch (error) {
     await tracking.fail(error);

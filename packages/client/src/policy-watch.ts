@@ -3,10 +3,11 @@ import { setTimeout } from 'node:timers/promises';
 import { messageOf, type Logger } from '#core';
 import { LOOK_EVERY_MS } from './consent/consent.js';
 import { ConsentFolder } from './consent/folder.js';
-import type { ClientOptions } from './options.js';
+import type { ClientOptions, Simulated } from './options.js';
 import { parsePolicy, readPolicy, type Policy } from './policy.js';
+import type { Party } from './work/party.js';
 
-type Sources = Pick<ClientOptions, 'policy' | 'policyFile' | 'state' | 'signal'>;
+type Sources = Pick<ClientOptions & Simulated, 'policy' | 'policyFile' | 'state' | 'signal' | 'simulated'>;
 
 /** The keys of `policy` go before those of `policyFile`. */
 export async function currentPolicy({ policy = {}, policyFile }: Sources): Promise<Policy> {
@@ -18,13 +19,16 @@ export async function currentPolicy({ policy = {}, policyFile }: Sources): Promi
 export async function underPolicy<T>(
   sources: Sources,
   log: Logger,
-  work: (policy: Policy, signal: AbortSignal) => Promise<T>,
+  work: (rules: Pick<Party, 'policy' | 'consents'>, signal: AbortSignal) => Promise<T>,
 ): Promise<T> {
   const stop = sources.signal ?? new AbortController().signal;
+  // A simulation has neither a file nor consents, and its many parties would all be looking.
+  if (sources.simulated) return work({ policy: await currentPolicy(sources), consents: new Set() }, stop);
   for (;;) {
     const outdated = new AbortController();
     const signal = AbortSignal.any([stop, outdated.signal]);
-    const watching = untilChanged(sources, await textOf(sources), signal).then(
+    const consents = new Set<string>();
+    const watching = untilChanged(sources, { text: await textOf(sources), consents }, signal).then(
       (change) => {
         log.info(`${change}, so the party considers the server's job again.`, { event: 'policy_changed' });
         outdated.abort();
@@ -38,7 +42,7 @@ export async function underPolicy<T>(
         await watching;
         throw error;
       });
-      return await work(policy, signal);
+      return await work({ policy, consents }, signal);
     } catch (error) {
       if (!outdated.signal.aborted || stop.aborted) throw error;
     } finally {
@@ -51,13 +55,19 @@ async function textOf({ policyFile }: Sources): Promise<string | undefined> {
   return policyFile === undefined ? '' : readFile(policyFile, 'latin1').catch(() => undefined);
 }
 
-async function untilChanged(sources: Sources, text: string | undefined, signal: AbortSignal): Promise<string> {
+async function untilChanged(
+  sources: Sources,
+  { text, consents }: { text: string | undefined; consents: ReadonlySet<string> },
+  signal: AbortSignal,
+): Promise<string> {
   const folder = new ConsentFolder(sources.state);
-  for (let consents: string[] = []; ; await setTimeout(LOOK_EVERY_MS, undefined, { signal })) {
+  for (;;) {
+    await setTimeout(LOOK_EVERY_MS, undefined, { signal });
+    // Taken first, since one that is given during the look is not gone.
+    const held = [...consents];
     const [now, given] = [await textOf(sources), await folder.givenIds().catch((): string[] => [])];
     signal.throwIfAborted();
     if (now !== text) return 'The policy has changed';
-    if (consents.some((id) => !given.includes(id))) return 'A consent has been withdrawn';
-    consents = given;
+    if (held.some((id) => !given.includes(id))) return 'A consent has been withdrawn';
   }
 }

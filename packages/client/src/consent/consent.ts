@@ -54,6 +54,7 @@ export async function obtainConsent(
   }
   await folder.setWaiting(undefined);
   await state.noteConsent();
+  for (const id of await folder.givenIds()) party.consents.add(id);
   return outcome;
 }
 

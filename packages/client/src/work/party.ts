@@ -12,6 +12,8 @@ export interface Party {
   readonly name: string;
   readonly options: ClientOptions & Simulated;
   readonly policy: Policy;
+  /** The ids of the consents that it has gone by. Deleting one of them stops its work. */
+  readonly consents: Set<string>;
   readonly registry: Registry;
   readonly signer: Signer;
   readonly state: StateFolder;

@@ -88,7 +88,9 @@ function timeOf([, hours, minutes, seconds = '0', half, , offset, zone]: RegExpE
   const [hour, minute, second] = [Number(hours), Number(minutes), Number(seconds.replace(',', '.'))];
   if (hour > (half ? 12 : 24) || minute > 59 || second >= 61) return undefined;
   if (zone) return NaN;
-  const ahead = offset ? 60 * Number(offset.slice(0, 3)) + Number(`${offset.charAt(0)}0${offset.slice(3).slice(-2)}`) : 0;
+  const ahead = offset
+    ? 60 * Number(offset.slice(0, 3)) + Number(`${offset.charAt(0)}0${offset.slice(3).slice(-2)}`)
+    : 0;
   const ofDay = half ? (hour % 12) + (half === 'p' ? 12 : 0) : hour;
   return Math.round(((ofDay * 60 + minute - ahead) * 60 + second) * 1000);
 }
