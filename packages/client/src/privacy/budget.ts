@@ -10,6 +10,9 @@ import { derivedKeys, STORED_KEYS, type NoiseKeys, type NoiseSecret } from './no
 /** A run goes on with at most this many times the planned noise. More would ruin the model without a word. */
 const MOST_NOISE_FACTOR = 3;
 
+/** Without an epsilon to stop at, a server could otherwise have one round trained on ever new models. */
+const MOST_CHARGES_OF_A_ROUND = 5;
+
 interface BudgetTerms {
   readonly run: string;
   /** The job's digest. */
@@ -192,6 +195,11 @@ export class Budget {
   #afford(purpose: Purpose, cost: PrivacyCost): void {
     const { round } = purpose;
     const { privacy, limit, log } = this.terms;
+    const isUnbounded = privacy.epsilon === undefined && !limit;
+    const charges = isUnbounded && purpose.before ? this.#charges().filter((entry) => entry.round === round).length : 0;
+    if (charges >= MOST_CHARGES_OF_A_ROUND) {
+      throw new SitOut('policy', `it has paid for this round ${charges} times, and its policy has no privacy budget`);
+    }
     const after = this.spent(cost);
     const overJob = after.epsilon > (privacy.epsilon ?? Infinity);
     if (!overJob && after.total_epsilon <= (limit?.epsilon ?? Infinity)) return;
