@@ -12,7 +12,9 @@ export const TRAIN = join(FOLDER, 'train-images-idx3-ubyte.gz');
 export const TEST = join(FOLDER, 't10k-images-idx3-ubyte.gz');
 
 const TEN_PARTIES = ['--data', TRAIN, '--parties', '10'];
-const LENET_JOB = parse(readFileSync(new URL('../examples/fashion-mnist/job.yaml', import.meta.url), 'utf8'));
+const EXAMPLE = parse(readFileSync(new URL('../examples/fashion-mnist/job.yaml', import.meta.url), 'utf8'));
+/** Most suites do not validate, so they have no accuracy to go by. */
+const LENET_JOB = { ...EXAMPLE, best_by: undefined };
 
 /**
  * Simulates ten LeNet parties, with `changes` to the example's job, and returns the log's entries for the rounds.

@@ -17,3 +17,4 @@ loss: { loss_fn: CrossEntropyLoss }
 optimizer: { optimizer: SGD, lr: 0.01, momentum: 0.9, weight_decay: 1.0e-5 }
 trainer: { name: fedavg, local_epochs: 10, batch_size: 64, optimizer_state: reset }
 dataset: { name: array }
+best_by: accuracy # The loss is lowest much earlier.
