@@ -415,7 +415,10 @@ describe('a party walks away from a server that', () => {
     await server.log.says(/a does not count, because its consent asks for 4 peers, and this sum has 1/);
   });
 
-  test('asks for a sum again when its result has changed, without calling that a retake', async () => {
+  test.each([
+    ['when its result has changed', NAMES, /round 1, to which this party has contributed another result/],
+    ['over other parties', NAMES.slice(0, 4), /round 1 over other parties than this one has already confirmed/],
+  ])('asks a restarted party for an old round again %s, and calls it no retake', async (_, names, reason) => {
     const site = federation();
     const first = await begin({}, {}, { site });
     await first.server.finished;
@@ -424,21 +427,8 @@ describe('a party walks away from a server that', () => {
       down: (task) => (task.stage.$case === 'train' && (task.stage.value.round = 1), true),
       up: ({ message }) => (message?.value.details?.value.survivors?.splice(0), true),
     };
-    const { parties } = await begin({ rounds: 2 }, hooks, { site });
-    expect((await parties.a.failure).message).toMatch(/round 1, to which this party has contributed another result/);
-  });
-
-  test('asks for an old round again over other parties, even after the party has restarted', async () => {
-    const site = federation();
-    const first = await begin({}, {}, { site });
-    await first.server.finished;
-    await first.stop();
-    const hooks = {
-      down: (task) => (task.stage.$case === 'train' && (task.stage.value.round = 1), true),
-      up: ({ message }) => (message?.value.details?.value.survivors?.splice(0), true),
-    };
-    const { parties } = await begin({ rounds: 2, parties: NAMES.slice(0, 4) }, hooks, { site });
-    expect((await parties.a.failure).message).toMatch(/round 1 over other parties than this one has already confirmed/);
+    const { parties } = await begin({ rounds: 2, parties: names }, hooks, { site });
+    expect((await parties.a.failure).message).toMatch(reason);
   });
 });
 
