@@ -1,9 +1,9 @@
 // Files go missing and disks fill up. No command may answer that by erasing what is left.
 import { createHash } from 'node:crypto';
 import { cpSync, existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, statSync } from 'node:fs';
-import { truncateSync, writeFileSync } from 'node:fs';
+import { mkdirSync, truncateSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { afterAll, describe, expect, test } from 'vitest';
 import { openModel } from 'entente/core';
 import { checkpointName } from '#core';
@@ -166,19 +166,38 @@ describe('a finished search', () => {
   });
 });
 
+const exportConfig = (run, file) =>
+  entente('export', run, '--out', join(scratch(), 'model.onnx'), '--inference-config', file, '--force');
+
 test("--force replaces the user's own file in a run folder, and none of the run's", async () => {
   const { out } = await completed();
   writeFileSync(join(out, 'predictions.csv'), 'old');
+  // Only a binary model's run writes one.
+  writeFileSync(join(out, 'exports/round-000001.json'), '{}');
   const { 'predictions.csv': old, ...before } = contentsOf(out);
   const predict = (name) => ['predict', out, '--data', penguins('test'), '--out', join(out, name), '--force'];
   const results = await Promise.all([
     entente(...predict(checkpointName(1))),
     entente(...predict('train.log')),
+    exportConfig(out, join(out, 'exports/round-000001.json')),
     entente('export', out, '--out', join(out, 'exports/round-000001.onnx'), '--force'),
   ]);
   for (const { stderr } of results) expect(stderr).toMatch(/not even --force replaces it/);
   await succeed(...predict('predictions.csv'));
   expect(contentsOf(out)).toEqual({ ...before, 'predictions.csv': expect.not.stringMatching(old) });
+});
+
+test("--force replaces none of a state folder's files", async () => {
+  const [{ out }, state] = [await completed(), scratch()];
+  const names = ['party.json', 'consent/given.json', 'identity/party.key', 'worker-keys/worker.key'];
+  for (const name of names) {
+    mkdirSync(dirname(join(state, name)), { recursive: true });
+    writeFileSync(join(state, name), 'kept');
+  }
+  const before = contentsOf(state);
+  const results = await Promise.all(names.map((name) => exportConfig(out, join(state, name))));
+  for (const { stderr } of results) expect(stderr).toMatch(/not even --force replaces it/);
+  expect(contentsOf(state)).toEqual(before);
 });
 
 test.each([
