@@ -15,7 +15,6 @@ export class EarlierRun {
 
   /** The party's own audit log shows that it is the same run and the same job. */
   static async find(party: Party, runId: string, job: Job): Promise<EarlierRun | undefined> {
-    if (!(await party.state.run(runId)).record) return undefined;
     const identity = identityDigest(job);
     const entries = await auditEntriesWith(party.state.path, identity);
     const events = entries.filter((entry) => entry.run === runId && entry.job === identity).map(({ event }) => event);

@@ -53,7 +53,8 @@ export async function consider(party: Party, offer: wire.Offer, wait: Wait): Pro
     throw new EntenteError('protocol', "The server's run has no valid id.");
   const common = within("The server's job", () => parseJob(decodeJsonObject(offer.jobJson, 'job')));
   const configurations = common.search && expandSearch(common, common.search).configurations;
-  const earlier = await EarlierRun.find(party, offer.runId, common);
+  const run = await state.run(offer.runId);
+  const earlier = run.record && (await EarlierRun.find(party, offer.runId, common));
   checkJob(
     earlier?.policy ?? policy,
     common,
@@ -67,8 +68,7 @@ export async function consider(party: Party, offer: wire.Offer, wait: Wait): Pro
   const decision = { ...wait, job: common, runId: offer.runId, earlier };
   const schema = offer.schema && decodeSchema(offer.schema);
   const { whole, file } = await readWithConsent(party, decision, schema);
-  const plain = await takeSides(party, job, { offer, whole, file });
-  const run = await state.run(offer.runId);
+  const plain = await takeSides(party, job, { offer, run, whole, file });
   const { noiseSecret } = options;
   const sides = { ...plain, ...(noiseSecret && (await concealFingerprints(run, plain, noiseSecret))) };
   const { fingerprint } = sides;

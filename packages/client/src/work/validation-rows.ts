@@ -1,5 +1,6 @@
 import { counted, EntenteError, runIdSchema, SMALLEST_CELL, type Job, type wire } from '#core';
 import { holdOut, type DataSource } from '#trainers';
+import type { RunState } from '../state/run-state.js';
 import type { Party } from './party.js';
 
 // What a fingerprint ends in if a share is held out. Runs that Entente 0.1.0 began have the first.
@@ -32,6 +33,7 @@ export function smallestCellOf({ policy }: Party): number {
 
 interface Given {
   readonly offer: wire.Offer;
+  readonly run: RunState;
   readonly whole: DataSource;
   readonly file: DataSource | undefined;
 }
@@ -61,7 +63,7 @@ export async function takeSides(party: Party, job: Job, given: Given): Promise<S
 async function divide(
   party: Party,
   job: Job,
-  { offer, whole, file }: Given,
+  { offer, run, whole, file }: Given,
 ): Promise<Pick<Sides, 'source' | 'fingerprint'> & { held: DataSource | undefined }> {
   const { name, options, log } = party;
   const fingerprint = await whole.fingerprint();
@@ -73,12 +75,12 @@ async function divide(
     if (shared > 0) {
       const message = `${options.data} and ${options.validate!} have ${counted(shared, 'group')} in common, so the measures would flatter the model. Move each group's rows into one file.`;
       // A run under way cannot change its validation rows.
-      if (!offer.started || !(await party.state.run(offer.runId)).record) throw new EntenteError('data', message);
+      if (!offer.started || !run.record) throw new EntenteError('data', message);
       log.warn(message);
     }
     return { source: whole, held: undefined, fingerprint };
   }
-  const byPosition = await splitsByPosition(party, job, { offer, fingerprint });
+  const byPosition = await splitsByPosition(party, job, { offer, run, fingerprint });
   const split = await holdOut(whole, job, { party: name, byPosition });
   if (split) {
     const { train, validation } = split;
@@ -123,9 +125,8 @@ function mayTally(party: Party, rows: DataSource, people: Uint32Array | undefine
 async function splitsByPosition(
   { state }: Party,
   job: Job,
-  { offer: { runId, warmStart }, fingerprint }: { offer: wire.Offer; fingerprint: string },
+  { offer: { warmStart }, run: { record }, fingerprint }: Pick<Given, 'offer' | 'run'> & { fingerprint: string },
 ): Promise<boolean> {
-  const { record } = await state.run(runId);
   if (record) return record.fingerprint.endsWith(BY_POSITION);
   // The id becomes part of a path.
   if (job.privacy || !warmStart || !runIdSchema.safeParse(warmStart.runId).success) return false;
