@@ -7,7 +7,7 @@ import { isDate } from './dates.js';
 import { byColumn, declarationsSchema } from './declarations.js';
 import { explainWithheld, identifierRefusal, isIdentifier, nameable, rulesOf } from './disclosure.js';
 import { spreadOf, tooManyClasses, type Rules } from './disclosure.js';
-import { byName, classKeyOf, keyOf, notAmong, sortedUnion } from './names.js';
+import { among, byName, classKeyOf, keyOf, sortedUnion } from './names.js';
 import { outsideCensus } from './plugin-census.js';
 import { refuseTwins } from './spellings.js';
 
@@ -178,6 +178,6 @@ class Guard {
       const isNamed = (value: string): boolean => named.has(key(rename(value)));
       explainWithheld(tally, this.#rules, { ...subject, isNamed, unit: this.#unit, log: this.request.log });
     }
-    return sortedUnion(known ? notAmong(values, notAmong(values, known, key), key) : values, key);
+    return sortedUnion(known ? among(values, known, key) : values, key);
   }
 }

@@ -59,6 +59,12 @@ export function byName<T extends { readonly name: string }>(columns: readonly T[
   return new Map(columns.map((column) => [keyOf(column.name), column]));
 }
 
+/** Those of `values` that `known` has. */
+export function among(values: readonly string[], known: readonly string[], key = keyOf): string[] {
+  const keys = new Set(known.map(key));
+  return values.filter((value) => keys.has(key(value)));
+}
+
 /** Those of `values` that `known` lacks. */
 export function notAmong(values: readonly string[], known: readonly string[], key = keyOf): string[] {
   const keys = new Set(known.map(key));

@@ -12,7 +12,7 @@ import {
   type Declarations,
 } from '../declarations.js';
 import { inputKeys, type InputSettings } from '../inputs.js';
-import { keyOf, notAmong } from '../names.js';
+import { among, keyOf, notAmong } from '../names.js';
 import { parseEdits, type Edits } from './edits.js';
 import { recodeSetting } from './recode.js';
 
@@ -107,17 +107,14 @@ export const tableSettings = z
     ...formatKeys,
   })
   .superRefine((settings, context) => {
-    const [both] = notAmong(
-      settings.numeric,
-      notAmong(settings.numeric, [...settings.categorical, ...Object.keys(settings.categories ?? {})]),
-    );
+    const [both] = among(settings.numeric, [...settings.categorical, ...Object.keys(settings.categories ?? {})]);
     if (both !== undefined)
       context.addIssue(`the column ${quote(both)} is under numeric, but has categories too. Remove it from one.`);
     const dates = dateColumnsOf(datePartsOf(settings.dates));
     const { label = DEFAULT_LABELS, weight = [], categories = {} } = settings;
     // A date that another is only counted from gives no input of its own, so it may be ignored too.
-    const ignored = notAmong(settings.ignore, notAmong(settings.ignore, Object.keys(settings.dates ?? {})));
-    const [taken] = notAmong(dates, notAmong(dates, [label, weight, ignored, Object.keys(categories)].flat()));
+    const ignored = among(settings.ignore, Object.keys(settings.dates ?? {}));
+    const [taken] = among(dates, [label, weight, ignored, Object.keys(categories)].flat());
     if (taken !== undefined)
       context.addIssue(
         `the column ${quote(taken)} is under dates, but is the label, a weight, ignored or given categories. Remove it from one.`,
