@@ -27,7 +27,7 @@ export async function noiseSecret(out: string, log: Logger): Promise<string> {
 /** Of several simulations that start at once, the first one's secret stands. */
 async function create(path: string, secret: string): Promise<void> {
   const draft = `${path}.${randomUUID()}`;
-  await makeFolder(dirname(path), 0o700);
+  await makeFolder(dirname(path));
   await secretFile.write(draft, { secret }, { mode: OWNER_ONLY_FILE });
   try {
     await link(draft, path);

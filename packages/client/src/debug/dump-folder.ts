@@ -114,14 +114,14 @@ class DumpFolder {
       excess -= bytes;
     }
     await this.#remove((old) => oldest.includes(old));
-    await writeAtomic(join(this.setup.folder, name), pieces, { mode: 0o600 });
+    await writeAtomic(join(this.setup.folder, name), pieces);
     files.set(name, size);
   }
 
   async #list(): Promise<Map<string, number>> {
     if (this.#files) return this.#files;
     const { folder } = this.setup;
-    await makeFolder(folder, 0o700);
+    await makeFolder(folder);
     await removeScraps(folder);
     const files = new Map<string, number>();
     for (const name of (await namesIn(folder)).filter((found) => FILE_NAME.test(found)).sort(inOrder))

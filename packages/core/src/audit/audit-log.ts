@@ -4,6 +4,7 @@ import { open, type FileHandle } from 'node:fs/promises';
 import { join } from 'node:path';
 import { fileError } from '../errors.js';
 import { wholeLines } from '../files/lines.js';
+import { OWNER_ONLY_FILE } from '../files/private.js';
 import { newKey, publicBytes } from '../identity/keys.js';
 import { loggerFrom, type Logger } from '../log.js';
 import {
@@ -77,7 +78,7 @@ export class AuditLog {
     const lines = await wholeLines(path);
     const last = lines.at(-1);
     const sealed = await headFile.read(join(folder, AUDIT_HEAD_FILE));
-    const file = await open(path, 'a', 0o600).catch((error: unknown) => {
+    const file = await open(path, 'a', OWNER_ONLY_FILE).catch((error: unknown) => {
       throw fileError('folder', path, error);
     });
     const audit = new AuditLog(

@@ -1,7 +1,7 @@
 import { open, type FileHandle } from 'node:fs/promises';
 import { join } from 'node:path';
 import { z } from 'zod';
-import { fileError, readLines, wholeLines, writeAll, writeAtomic } from '#core';
+import { fileError, readLines, wholeLines, writeAll, writeAtomic, OWNER_ONLY_FILE } from '#core';
 import { callbackAction } from '#trainers';
 import { linkedRound } from './linking.js';
 
@@ -71,7 +71,7 @@ export class History {
         ...(last ? [JSON.stringify(last)] : []),
       ];
       if (wanted.join('\n') !== found.join('\n')) await writeAtomic(path, wanted.map((line) => `${line}\n`).join(''));
-      const history = new History(path, await open(path, 'a', 0o600));
+      const history = new History(path, await open(path, 'a', OWNER_ONLY_FILE));
       history.#flush();
       return history;
     } catch (error) {

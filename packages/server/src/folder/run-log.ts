@@ -1,7 +1,7 @@
 import { closeSync, openSync, writeSync } from 'node:fs';
 import { Writable } from 'node:stream';
 import { setImmediate } from 'node:timers/promises';
-import { createLogger, fileError, loggerFrom, type Logger } from '#core';
+import { createLogger, fileError, loggerFrom, type Logger, OWNER_ONLY_FILE } from '#core';
 
 export interface RunLog {
   /** Writes to the file and to the caller's logger. */
@@ -14,7 +14,7 @@ export interface RunLog {
 export function openRunLog(path: string, other: Logger): RunLog {
   let descriptor: number | undefined;
   try {
-    descriptor = openSync(path, 'a', 0o600);
+    descriptor = openSync(path, 'a', OWNER_ONLY_FILE);
   } catch (error) {
     throw fileError('folder', path, error);
   }

@@ -1,12 +1,12 @@
 import { closeSync, openSync, readSync, unlinkSync, writeSync } from 'node:fs';
-import { fileError } from '#core';
+import { fileError, OWNER_ONLY_FILE } from '#core';
 
 /** A scratch file. Its calls block, which is the back-pressure: the page cache takes a window in microseconds. */
 export class SpillFile {
   readonly #descriptor: number;
 
   constructor(private readonly path: string) {
-    this.#descriptor = this.#explained(() => openSync(path, 'w+', 0o600));
+    this.#descriptor = this.#explained(() => openSync(path, 'w+', OWNER_ONLY_FILE));
     // Without a name, the file goes when the process does.
     unlinkSync(path);
   }
