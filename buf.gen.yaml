@@ -2,7 +2,7 @@ version: v2
 clean: true
 plugins:
   - local: protoc-gen-ts_proto
-    out: packages/core/src/generated
+    out: packages/protocol/src/generated
     strategy: all
     opt:
       - importSuffix=.js

@@ -3,17 +3,27 @@ import { defineConfig } from 'eslint/config';
 import globals from 'globals';
 import tseslint from 'typescript-eslint';
 
-// Imports point one way: cli -> server, client -> trainers -> core.
-const MAY_IMPORT = {
-  core: [],
-  trainers: ['core'],
-  server: ['core', 'trainers'],
-  client: ['core', 'trainers'],
-  cli: ['core', 'trainers', 'server', 'client'],
-};
+// A package may import those before it in this list, and no others.
+const PACKAGES = [
+  'core',
+  'protocol',
+  'engine',
+  'data',
+  'tracking',
+  'trainers',
+  'server',
+  'client',
+  'workflows',
+  'dashboard',
+  'library',
+  'cli',
+];
+/** Those that it must do without all the same. */
+const APART = { engine: ['protocol'], data: ['protocol', 'engine'], client: ['server'] };
 
-function boundary(name, allowed) {
-  const forbidden = Object.keys(MAY_IMPORT).filter((other) => !allowed.includes(other));
+function boundary(name, place) {
+  const allowed = PACKAGES.slice(0, place).filter((other) => !APART[name]?.includes(other));
+  const forbidden = PACKAGES.filter((other) => !allowed.includes(other));
   const patterns = [
     { regex: `^#(${forbidden.join('|')})$`, message: `${name} may import only: ${allowed.join(', ') || 'itself'}.` },
     { regex: '^entente(\\W|$)|^\\..*\\W(src|dist)\\W', message: 'Packages meet only at entry points such as #core.' },
@@ -29,12 +39,12 @@ function boundary(name, allowed) {
 }
 
 export default defineConfig(
-  { ignores: ['dist', 'runs', 'packages/core/src/generated'] },
+  { ignores: ['dist', 'runs', 'packages/protocol/src/generated'] },
   js.configs.recommended,
   tseslint.configs.recommended,
   { languageOptions: { globals: globals.node }, rules: { eqeqeq: 'error' } },
   {
-    files: ['packages/*/src/**/*.ts', 'packages/server/page/**/*.{ts,tsx}'],
+    files: ['packages/*/src/**/*.ts', 'packages/dashboard/page/**/*.{ts,tsx}'],
     ignores: ['**/*.test.ts', '**/testing/**'],
     extends: [tseslint.configs.strictTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },
@@ -47,5 +57,5 @@ export default defineConfig(
       '@typescript-eslint/no-non-null-assertion': 'off',
     },
   },
-  Object.entries(MAY_IMPORT).map(([name, allowed]) => boundary(name, allowed)),
+  PACKAGES.map(boundary),
 );

@@ -27,8 +27,8 @@ export default defineConfig({
   resolve: {
     // Tests in this process run the source; the processes that they start run the build.
     alias: [
-      { find: /^#(core|trainers|server|client)$/, replacement: `${packages}/$1/src/internal.ts` },
-      { find: /^entente\/(core|trainers|server|client)$/, replacement: `${packages}/$1/src/index.ts` },
+      { find: /^#([a-z]+)$/, replacement: `${packages}/$1/src/index.ts` },
+      { find: /^entente\/(core|trainers|server|client)$/, replacement: `${packages}/library/src/$1.ts` },
     ],
   },
   test: {

@@ -13,8 +13,8 @@ const licences = ['preact', 'uplot'].map(
 
 await build({
   absWorkingDir: root,
-  entryPoints: ['packages/server/page/main.tsx', 'packages/server/page/main.css'],
-  outdir: 'dist/server/page',
+  entryPoints: ['packages/dashboard/page/main.tsx', 'packages/dashboard/page/main.css'],
+  outdir: 'dist/dashboard/page',
   bundle: true,
   minify: true,
   target: ['chrome111', 'firefox121', 'safari16.4'],

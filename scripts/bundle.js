@@ -1,26 +1,29 @@
 // Builds the JavaScript in dist/; tsc checks the source and writes the declarations. Node pays for every module that it
 // loads, and a simulation starts many processes, so Entente's own hundreds are joined into a few. Libraries stay outside.
-import { rmSync } from 'node:fs';
+import { readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
 
 const root = fileURLToPath(new URL('..', import.meta.url));
-const PACKAGES = ['core', 'trainers', 'server', 'client'];
+const { exports, imports } = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8'));
 /** Where a process or a thread starts. */
 const PROGRAMS = [
   'cli/src/main',
   'cli/src/simulation/party-process',
-  'trainers/src/engine/runtime/thread-main',
-  'trainers/src/data/raster/worker/main',
+  'engine/src/runtime/thread-main',
+  'data/src/raster/worker/main',
 ];
 
-const entries = [...PACKAGES.flatMap((name) => [`${name}/src/index`, `${name}/src/internal`]), ...PROGRAMS];
+const entries = [
+  ...Object.values({ ...exports, ...imports }).flatMap((path) => /^\.\/dist\/(.*)\.js$/.exec(path)?.[1] ?? []),
+  ...PROGRAMS,
+];
 const sources = {
   name: 'packages',
   setup: (bundler) =>
     bundler.onResolve({ filter: /^#/ }, ({ path }) => ({
-      path: join(root, 'packages', path.slice(1), 'src/internal.ts'),
+      path: join(root, 'packages', path.slice(1), 'src/index.ts'),
     })),
 };
 

@@ -5,6 +5,6 @@ cd "$(dirname "$0")/.."
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
-generated=packages/core/src/generated
+generated=packages/protocol/src/generated
 PATH="$PWD/node_modules/.bin:$PATH" buf generate --output "$scratch"
 diff -r "$scratch/$generated" "$generated" || { echo "Run: npm run generate" >&2; exit 1; }

@@ -8,7 +8,7 @@ import { fileURLToPath } from 'node:url';
 import { parseArgs } from 'node:util';
 import { openModel, Random, VERSION } from 'entente/core';
 import { TrainedModel } from 'entente/trainers';
-import { authorityCertificate } from '#core';
+import { authorityCertificate } from '#protocol';
 import { historyOf, numbersOf, play } from '../test/compatibility/play.js';
 
 const { values: flags } = parseArgs({ options: { unreleased: { type: 'boolean' } } });

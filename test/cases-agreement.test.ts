@@ -1,11 +1,12 @@
+import ort from 'onnxruntime-node';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import ort from 'onnxruntime-node';
-import { describe, expect, test } from 'vitest';
 import { openModel } from 'entente/core';
 import { TrainedModel } from 'entente/trainers';
+import { describe, expect, test } from 'vitest';
 import { Random, SILENT } from '#core';
-import { createRegistry, openData } from '#trainers';
+import { openData } from '#data';
+import { createRegistry } from '#trainers';
 import { entente, ROOT, succeed } from './support/command.js';
 import { federation, manifestOf } from './support/federation.js';
 import { scratch } from './support/scratch.js';

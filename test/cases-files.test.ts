@@ -2,7 +2,7 @@ import { cpSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { load, open, refusal } from '../packages/trainers/src/data/testing/open.js';
+import { load, open, refusal } from '../packages/data/src/testing/open.js';
 import { entente, ROOT, succeed } from './support/command.js';
 import { scratch } from './support/scratch.js';
 
@@ -96,7 +96,7 @@ describe('damaged pictures', () => {
     const pics = join(copyOf(name), 'pics');
     writeFileSync(join(pics, 'a/0.jpg'), '\xff\xd8\xff', 'latin1');
     writeFileSync(join(pics, 'b/0.jpg'), '');
-    cpSync(join(ROOT, 'packages/trainers/src/data/image/fixtures/grey.png'), join(pics, 'b/3.png'));
+    cpSync(join(ROOT, 'packages/data/src/image/fixtures/grey.png'), join(pics, 'b/3.png'));
     const message = await refusal(open(pics, { name: 'image' }));
     expect(listed(message)).toEqual(['a/0.jpg', 'a/2.jpg', 'b/0.jpg', 'b/2.jpg', 'b/3.png']);
   });

@@ -1,9 +1,9 @@
+import ort from 'onnxruntime-node';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import ort from 'onnxruntime-node';
-import { describe, expect, test } from 'vitest';
 import { TrainedModel } from 'entente/trainers';
-import { load, open, refusal } from '../packages/trainers/src/data/testing/open.js';
+import { describe, expect, test } from 'vitest';
+import { load, open, refusal } from '../packages/data/src/testing/open.js';
 import { ROOT } from './support/command.js';
 import { federation, manifestOf, recorder } from './support/federation.js';
 import { scratch } from './support/scratch.js';

@@ -3,9 +3,9 @@ import { readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { describe, expect, test } from 'vitest';
 import { SILENT } from '#core';
-import { Agreement } from '../packages/trainers/src/data/agreement.js';
-import { profileTable } from '../packages/trainers/src/data/table/profile.js';
-import { file, load, open, refusal } from '../packages/trainers/src/data/testing/open.js';
+import { Agreement } from '../packages/data/src/agreement.js';
+import { profileTable } from '../packages/data/src/table/profile.js';
+import { file, load, open, refusal } from '../packages/data/src/testing/open.js';
 
 const input = (name) => fileURLToPath(new URL(`cases/${name}`, import.meta.url));
 const lines = (count, line) => Array.from({ length: count }, (_, i) => `${line(i)}\n`).join('');

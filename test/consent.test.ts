@@ -1,8 +1,8 @@
 import { readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, test } from 'vitest';
 import { Random } from 'entente/core';
-import { verifyAudit } from '#core';
+import { describe, expect, test } from 'vitest';
+import { verifyAudit } from '#protocol';
 import { entente, start, succeed } from './support/command.js';
 import { federation, historyOf, writeJob } from './support/federation.js';
 import { startRelay } from './support/relay.js';

@@ -1,7 +1,8 @@
 import { appendFileSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { Accountant, checkpointName, readCheckpoint, writeCheckpoint } from '#core';
+import { Accountant } from '#core';
+import { checkpointName, readCheckpoint, writeCheckpoint } from '#protocol';
 import { succeed } from './support/command.js';
 import { federation, historyOf, ISLAND_FLAGS, ISLANDS, penguins, writeJob } from './support/federation.js';
 import { startRelay } from './support/relay.js';

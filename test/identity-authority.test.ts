@@ -1,10 +1,10 @@
 import 'reflect-metadata';
+import * as x509 from '@peculiar/x509';
 import { KeyObject, webcrypto } from 'node:crypto';
 import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import * as x509 from '@peculiar/x509';
 import { expect, test } from 'vitest';
-import { DAY_MS, keyText } from '#core';
+import { DAY_MS, keyText } from '#protocol';
 import { inviteParty } from '../packages/server/src/identity/federation.js';
 import { enrol, party, refusal, serve } from './support/identity.js';
 import { scratch } from './support/scratch.js';

@@ -19,7 +19,7 @@ import {
   newKey,
   readInvite,
   readKey,
-} from '#core';
+} from '#protocol';
 import { revokeParty } from '../packages/server/src/identity/federation.js';
 import { closed, enrol, grpcClient, papersOf, party, ping, refusal, serve, tcpServer } from './support/identity.js';
 

@@ -2,7 +2,7 @@ import { X509Certificate } from 'node:crypto';
 import { chmodSync, copyFileSync, cpSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { DAY_MS, expiryOf, readInvite, writeInvite } from '#core';
+import { DAY_MS, expiryOf, readInvite, writeInvite } from '#protocol';
 import { inviteParty, revokeParty } from '../packages/server/src/identity/federation.js';
 import { enrol, papersOf, party, ping, refusal, SECOND_IN_DAYS, serve } from './support/identity.js';
 import { scratch } from './support/scratch.js';

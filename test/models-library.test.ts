@@ -1,7 +1,9 @@
+import { defineTrainer, TrainedModel, z } from 'entente/trainers';
 import { expect, onTestFinished, test } from 'vitest';
 import { floatTensor, SILENT } from '#core';
-import { createRegistry, Evaluator, evaluationOfTally, openData, rebuild, Runtime } from '#trainers';
-import { defineTrainer, TrainedModel, z } from 'entente/trainers';
+import { openData } from '#data';
+import { Runtime } from '#engine';
+import { createRegistry, evaluationOfTally, Evaluator, rebuild } from '#trainers';
 import { expectClose } from './support/close.js';
 import { folderWith, saveModel } from './support/saved-model.js';
 

@@ -1,7 +1,8 @@
-import { existsSync, linkSync, mkdirSync, readFileSync } from 'node:fs';
 import ort from 'onnxruntime-node';
+import { existsSync, linkSync, mkdirSync, readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { checkpointName, readCheckpoint, readSafetensors } from '#core';
+import { readSafetensors } from '#core';
+import { checkpointName, readCheckpoint } from '#protocol';
 import { expectClose } from './support/close.js';
 import { entente, succeed } from './support/command.js';
 import { folderWith, saveModel } from './support/saved-model.js';

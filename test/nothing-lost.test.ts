@@ -1,12 +1,22 @@
 // Files go missing and disks fill up. No command may answer that by erasing what is left.
 import { createHash } from 'node:crypto';
-import { cpSync, existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, statSync } from 'node:fs';
-import { mkdirSync, truncateSync, writeFileSync } from 'node:fs';
+import {
+  cpSync,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  truncateSync,
+  writeFileSync,
+} from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
-import { afterAll, describe, expect, test } from 'vitest';
 import { openModel } from 'entente/core';
-import { checkpointName } from '#core';
+import { afterAll, describe, expect, test } from 'vitest';
+import { checkpointName } from '#protocol';
 import { entente, ROOT, start, succeed } from './support/command.js';
 import {
   federation,

@@ -1,12 +1,13 @@
 import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, onTestFinished, test } from 'vitest';
 import { startWorker } from 'entente/client';
 import { floatsOf, Random } from 'entente/core';
-import { checkpointName, conflict } from '#core';
+import { expect, onTestFinished, test } from 'vitest';
+import { conflict } from '#core';
+import { checkpointName } from '#protocol';
+import { idx } from '../packages/data/src/testing/open.js';
+import { writePicture, writeScene } from '../packages/data/src/testing/pictures.js';
 import { STRATEGIES } from '../packages/server/src/strategies/built-ins.js';
-import { idx } from '../packages/trainers/src/data/testing/open.js';
-import { writePicture, writeScene } from '../packages/trainers/src/data/testing/pictures.js';
 import { allPairs, coveringArray, pairsIn } from './support/covering.js';
 import { federation, historyOf, recorder, weightsOf } from './support/federation.js';
 import { stageOf, startRelay } from './support/relay.js';

@@ -1,8 +1,8 @@
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, test } from 'vitest';
 import { writeSafetensors } from 'entente/core';
-import { FEDERATION_SERVICE } from '#core';
+import { describe, expect, test } from 'vitest';
+import { FEDERATION_SERVICE } from '#protocol';
 import { federation, weightsOf } from './support/federation.js';
 import { startRelay } from './support/relay.js';
 

@@ -2,7 +2,8 @@
 import { cpSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { Accountant, checkpointName, readCheckpoint } from '#core';
+import { Accountant } from '#core';
+import { checkpointName, readCheckpoint } from '#protocol';
 import { entente, start, succeed } from './support/command.js';
 import { federation, historyOf, ISLANDS, penguins, writeJob } from './support/federation.js';
 import { scratch } from './support/scratch.js';

@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
-import { bytesOf, encodeDescription, encodeIndex, floatTensor, PROTOCOL } from '#core';
+import { bytesOf, floatTensor } from '#core';
+import { encodeDescription, encodeIndex, PROTOCOL } from '#protocol';
 import { federation, historyOf, weightsOf } from './support/federation.js';
 import { rawParty } from './support/raw-party.js';
 

@@ -1,10 +1,11 @@
-import { writeFileSync } from 'node:fs';
-import { join } from 'node:path';
-import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { checkpointName, readCheckpoint, readJob, SILENT } from '#core';
-import { defineCallback, z } from 'entente/trainers';
 import * as fednova from '../examples/algorithms/fednova.js';
 import thawOnPlateau from '../examples/plugins/thaw-on-plateau.js';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { defineCallback, z } from 'entente/trainers';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { readJob, SILENT } from '#core';
+import { checkpointName, readCheckpoint } from '#protocol';
 import { Session } from '../packages/server/src/coordination/session.js';
 import { ROOT } from './support/command.js';
 import { federation, historyOf, ISLANDS, manifestOf, PENGUIN_JOB, penguins, weightsOf } from './support/federation.js';

@@ -5,7 +5,7 @@ import { ROOT } from './support/command.js';
 import { federation, penguins, weightsOf } from './support/federation.js';
 import { runAll } from './support/points.js';
 
-const AS_SAVED = join(ROOT, 'packages/trainers/src/data/fixtures/as-saved');
+const AS_SAVED = join(ROOT, 'packages/data/src/fixtures/as-saved');
 const FILES = readdirSync(AS_SAVED);
 
 const job = {

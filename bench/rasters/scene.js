@@ -2,7 +2,7 @@
 import { closeSync, openSync, writeSync } from 'node:fs';
 import { deflateSync } from 'node:zlib';
 import { Random } from 'entente/core';
-import { TAG } from '#trainers';
+import { TAG } from '#data';
 
 export const BANDS = 8;
 const TILE = 256;

@@ -3,7 +3,7 @@ import { createReadStream } from 'node:fs';
 import { finished } from 'node:stream/promises';
 import { parse } from 'csv-parse';
 import { Registry, SILENT } from '#core';
-import { DATA_PLUGINS, openData, schemaAlone } from '#trainers';
+import { DATA_PLUGINS, openData, schemaAlone } from '#data';
 
 const [reader, path] = process.argv.slice(2);
 const start = performance.now();

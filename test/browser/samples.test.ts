@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { writePicture, writeScene } from '../../packages/trainers/src/data/testing/pictures.js';
+import { writePicture, writeScene } from '../../packages/data/src/testing/pictures.js';
 import { reportOf } from '../support/dashboard.js';
 import { federation } from '../support/federation.js';
 import { runAll } from '../support/points.js';

@@ -1,11 +1,11 @@
 // What earlier releases stored. If one of these fails, mend the code: a released set is never made again.
 import { cpSync, readdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, test } from 'vitest';
 import { VERSION } from 'entente/core';
 import { readStatus } from 'entente/server';
 import { TrainedModel } from 'entente/trainers';
-import { verifyAudit } from '#core';
+import { describe, expect, test } from 'vitest';
+import { verifyAudit } from '#protocol';
 import { scratch } from '../support/scratch.js';
 import { historyOf, numbersOf, play, readJson } from './play.js';
 

@@ -1,7 +1,7 @@
 import { on } from 'node:events';
 import { Client, credentials } from '@grpc/grpc-js';
 import { onTestFinished } from 'vitest';
-import { FEDERATION_SERVICE, PROTOCOL } from '#core';
+import { FEDERATION_SERVICE, PROTOCOL } from '#protocol';
 
 /** A hand-driven session, for what the real client never sends. */
 export function rawParty(address, party, hello = {}) {

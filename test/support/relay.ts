@@ -1,7 +1,7 @@
 import { promisify } from 'node:util';
 import { Client, credentials, Server, ServerCredentials } from '@grpc/grpc-js';
 import { onTestFinished } from 'vitest';
-import { FEDERATION_SERVICE } from '#core';
+import { FEDERATION_SERVICE } from '#protocol';
 
 /**
  * Stands between parties and a server without TLS, and sees every frame. `down(task, link)` may change a task, and

@@ -1,6 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { floatTensor, NO_EXTRA_DATA, writeCheckpoint } from '#core';
+import { floatTensor, NO_EXTRA_DATA } from '#core';
+import { writeCheckpoint } from '#protocol';
 import { scratch } from './scratch.js';
 
 /** Writes these files into a scratch folder, and returns a function from a name to its path there. */

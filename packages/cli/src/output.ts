@@ -2,8 +2,17 @@ import { existsSync } from 'node:fs';
 import { lstat, realpath, stat } from 'node:fs/promises';
 import { dirname, join, relative, sep } from 'node:path';
 import { pipeline } from 'node:stream/promises';
-import { BY_UMASK, EntenteError, fileError, makeFolder, systemCode, writeAtomic, type WriteOptions } from '#core';
-import { MANIFEST_FILE, PARTY_FILE } from '#core';
+import {
+  BY_UMASK,
+  EntenteError,
+  fileError,
+  makeFolder,
+  MANIFEST_FILE,
+  systemCode,
+  writeAtomic,
+  type WriteOptions,
+} from '#core';
+import { PARTY_FILE } from '#protocol';
 import type { OutputFlags } from './declare/output-flags.js';
 
 /** What Entente stores in a run folder or a party's state folder, by the path within it. */

@@ -1,4 +1,5 @@
-import { EntenteError, type TrackingOptions } from '#core';
+import { EntenteError } from '#core';
+import type { TrackingOptions } from '#tracking';
 import type { PartyTrackerFlags, TrackerFlags } from './declare/tracking.js';
 
 /** The trackers that the flags ask for. Naming an experiment asks for MLflow too. */

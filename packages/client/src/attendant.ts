@@ -1,5 +1,6 @@
 import { setTimeout } from 'node:timers/promises';
-import { counted, EntenteError, messageOf, wire, type ErrorCode } from '#core';
+import { counted, EntenteError, messageOf, type ErrorCode } from '#core';
+import { wire } from '#protocol';
 import type { ClientResult } from './client.js';
 import type { Dialer } from './dialer/dialer.js';
 import type { RunState } from './state/run-state.js';

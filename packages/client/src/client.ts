@@ -1,16 +1,9 @@
 import { stat } from 'node:fs/promises';
 import { z } from 'zod';
-import {
-  AuditLog,
-  Cleanup,
-  createLogger,
-  EntenteError,
-  fileError,
-  parseSettings,
-  seconds,
-  type JsonObject,
-} from '#core';
-import { createRegistry, Runtime } from '#trainers';
+import { Cleanup, createLogger, EntenteError, fileError, parseSettings, seconds, type JsonObject } from '#core';
+import { Runtime } from '#engine';
+import { AuditLog } from '#protocol';
+import { createRegistry } from '#trainers';
 import { Attendant } from './attendant.js';
 import { checkClientOptions } from './check-options.js';
 import { TraceFile } from './debug/trace-file.js';

@@ -1,8 +1,15 @@
-export { runClient, type ClientResult } from './client.js';
+export { runClient, runParty, type ClientResult } from './client.js';
+export { ConsentFolder, consentId } from './consent/folder.js';
+export { describeWaiting } from './consent/summary.js';
+export { TraceFile } from './debug/trace-file.js';
 export type { Target } from './dialer/dialer.js';
-export type { ClientOptions } from './options.js';
-export type { Policy } from './policy.js';
+export type { ClientOptions, Simulated } from './options.js';
 export type { WorkerTarget } from './pipeline/contacts.js';
+export { checkPolicyOnData, checkPolicyOnJob, describeConsent } from './policy-rehearsal.js';
+export { limitsOf, readPolicy, type Policy } from './policy.js';
+export { keyedDigest, retireNoiseKeys, type NoiseSecret } from './privacy/noise-keys.js';
+export { readPrivacyStatement, type PrivacyStatement } from './privacy/statement.js';
+export { trackParty } from './tracking/tracking.js';
 export type { WorkerOptions } from './worker/options.js';
 export type { RosterOptions } from './worker/roster.js';
 export { startWorker, type RunningWorker } from './worker/worker.js';

@@ -1,5 +1,7 @@
-import type { Logger, Plugin, TrackingOptions } from '#core';
-import type { OpenRequest, Profile } from '#trainers';
+import type { Logger, Plugin } from '#core';
+import type { OpenRequest } from '#data';
+import type { Profile } from '#engine';
+import type { TrackingOptions } from '#tracking';
 import type { Target } from './dialer/dialer.js';
 import type { WorkerTarget } from './pipeline/contacts.js';
 import type { Policy } from './policy.js';

@@ -16,7 +16,8 @@ import {
   type Logger,
   type TensorSpec,
 } from '#core';
-import { keyOf, reachOf, type CategoryLimits, type Model, sourcesOf } from '#trainers';
+import { keyOf, sourcesOf, type CategoryLimits } from '#data';
+import { reachOf, type Model } from '#trainers';
 
 const sha256 = z.string().regex(/^[0-9a-f]{64}$/i, 'must be 64 hexadecimal digits.');
 

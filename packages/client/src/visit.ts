@@ -2,30 +2,32 @@ import { setImmediate, setTimeout as delay } from 'node:timers/promises';
 import {
   blamingRelease,
   bytesOf,
+  EntenteError,
+  isErrorCode,
+  isPlausibleState,
+  printable,
+  specsOf,
+  VERSION,
+  type ErrorCode,
+  type ModelMeta,
+  type Tensors,
+  type TensorSpec,
+} from '#core';
+import { DataRefusal } from '#data';
+import {
   decodeExtra,
   decodeMeta,
   decodeSpecs,
   encodeDescription,
   encodeIndex,
-  EntenteError,
   filler,
-  isErrorCode,
-  isPlausibleState,
   Link,
   NO_BYTES,
   present,
-  printable,
   PROTOCOL,
-  specsOf,
-  VERSION,
-  type ErrorCode,
-  type ModelMeta,
   type Receiver,
-  type Tensors,
-  type TensorSpec,
   type wire,
-} from '#core';
-import { DataRefusal } from '#trainers';
+} from '#protocol';
 import type { SessionCall } from './dialer/dialer.js';
 import { checkSize } from './policy.js';
 import { spaceFor } from './recycling.js';

@@ -1,20 +1,140 @@
 import './telemetry.js';
 
-export { EntenteError, type ErrorCode } from './errors.js';
-export { openModel, type ModelChoice, type OpenedModel } from './files/model-folder.js';
-export type { Job, JobInput, NetDefine } from './job/job.js';
-export { readJob } from './job/read.js';
-export type { Json, JsonObject } from './json.js';
-export { createLogger, type LogFields, type Logger, type LogLevel, type LogOptions } from './log.js';
-export type { Checkpoint, ExtraData, Measures, ModelMeta } from './model.js';
+export { formatAddress, isLoopback, isWildcard, listenError, parseAddress, type Address } from './address.js';
+export { Cleanup } from './cleanup.js';
+export { BLOCK_VALUES, Compressor } from './compression.js';
+export { finishDigest, tensorsDigest } from './digest.js';
+export {
+  EntenteError,
+  fileError,
+  isErrorCode,
+  messageOf,
+  placed,
+  systemCode,
+  within,
+  type ErrorCode,
+} from './errors.js';
+export { makeFolder, UNFINISHED, writeAll, writeAtomic, type WriteOptions } from './files/atomic.js';
+export { JsonFormat, newerFormat } from './files/json-file.js';
+export { appendLine, readLines, wholeLines } from './files/lines.js';
+export { isLocked, LOCK_FILE, lockFolder } from './files/lock.js';
+export { claimFolder, namesIn, removeScraps } from './files/owned-folder.js';
+export { BY_UMASK, closeFolder, OWNER_ONLY_FILE, OWNER_ONLY_FOLDER } from './files/private.js';
+export { readIfPresent } from './files/read.js';
+export {
+  DamagedFile,
+  inPieces,
+  readTensorFile,
+  streamTensorFile,
+  writeTensorFile,
+  type TensorFileKind,
+} from './files/tensor-file.js';
+export { describeUnfinishedRun, MANIFEST_FILE } from './files/unfinished-run.js';
+export { conflict, CONFLICTS, FEATURES, sampleSize, type Feature } from './job/combinations.js';
+export { withDefaults, withoutDefaults } from './job/defaults.js';
+export type { DumpSettings } from './job/dump.js';
+export { CHANGEABLE_KEYS, identityDigest, jobDigest, jobIdentity } from './job/identity.js';
+export { jobForParty, jobSchema, parseJob, partyName, type Job, type JobInput, type NetDefine } from './job/job.js';
+export { MOST_SECURE_PARTIES } from './job/most-parties.js';
+export { readJob, readJobFile } from './job/read.js';
+export { readSettingsFile } from './job/settings-file.js';
+export { canonicalJson, isRecord, jsonDigest, type Json, type JsonObject } from './json.js';
+export {
+  createLogger,
+  loggerFrom,
+  SILENT,
+  type LogFields,
+  type Logger,
+  type LogLevel,
+  type LogOptions,
+} from './log.js';
+export {
+  decisionFacts,
+  decisionMeasures,
+  decisionSuffix,
+  defaultRoundOf,
+  describeDecision,
+  modelTitle,
+  NO_EXTRA_DATA,
+  positiveClassOf,
+  type Checkpoint,
+  type ExtraData,
+  type Measures,
+  type ModelMeta,
+} from './model.js';
+export { checkOptions, OPTIONAL } from './options.js';
+export { packagePath } from './package-path.js';
+export { Accountant, NOISE_RANGE, noiseFor, type PrivacyCost } from './privacy/accountant.js';
+export { PRIVACY_KEY_BYTES, SecretStream } from './privacy/secret-stream.js';
+export {
+  DEFAULT_DELTA,
+  deltaFor,
+  formatEpsilon,
+  guarantee,
+  PRIVACY_UNITS,
+  type PrivacySettings,
+  type PrivacyUnit,
+} from './privacy/settings.js';
+export { SMALLEST_CELL } from './privacy/smallest-cell.js';
 export { Random } from './random.js';
-export type { Plugin, PluginVersion } from './registry.js';
+export { BUILT_IN, isPlugin, Registry, UnknownPluginError, type Plugin, type PluginVersion } from './registry.js';
 export { readSafetensors, writeSafetensors } from './safetensors.js';
-export type * from './schema.js';
-export type { Leaderboard, LeaderboardEntry } from './search/leaderboard.js';
-export { floatsOf, floatTensor, sizeOf, zeros } from './tensor.js';
-export type { ArrayOf, DataType, Shape, Tensor, Tensors, TensorSpec } from './tensor.js';
-export { defineTracker } from './tracking/tracker.js';
-export type * from './tracking/tracker.js';
-export type { TrackerChoices, TrackingOptions } from './tracking/trackers.js';
-export { VERSION } from './version.js';
+export type {
+  CategoryColumn,
+  Column,
+  DataDescription,
+  DataSchema,
+  DatePart,
+  DescribedColumn,
+  NumberColumn,
+  Task,
+} from './schema.js';
+export type { Bracket } from './search/brackets.js';
+export { configurationKeys, expandSearch, type Configuration } from './search/configurations.js';
+export { allowWiderHeap, widenHeap } from './search/heap-room.js';
+export { hops, isPlausibleState, STATE_PREFIX, visitOrder } from './search/hop.js';
+export {
+  configurationFolder,
+  CONFIGURATIONS,
+  LEADERBOARD_FILE,
+  leaderboardFile,
+  type Leaderboard,
+  type LeaderboardEntry,
+} from './search/leaderboard.js';
+export { mapArchitectures, type SearchSettings } from './search/settings.js';
+export { parseSettings, seconds } from './settings.js';
+export { disableTelemetry } from './telemetry.js';
+export {
+  byteLengthOf,
+  bytesOf,
+  bytesPerValue,
+  floatsOf,
+  floatTensor,
+  formatShape,
+  isFiniteTensor,
+  layoutFault,
+  sameShape,
+  sizeOf,
+  specsOf,
+  tensorFromBytes,
+  zeros,
+  type ArrayOf,
+  type DataType,
+  type Shape,
+  type Tensor,
+  type Tensors,
+  type TensorSpec,
+} from './tensor.js';
+export {
+  byCodePoint,
+  commandLine,
+  counted,
+  formatMeasure,
+  formatMeasures,
+  listOf,
+  lookalike,
+  nearest,
+  printable,
+  quote,
+} from './text.js';
+export { blamingRelease, VERSION } from './version.js';

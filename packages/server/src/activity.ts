@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { Receiver } from '#core';
+import type { Receiver } from '#protocol';
 
 export const partyActivity = z.object({
   /** When the server last heard from the party, a heartbeat included. Absent if it never came. */

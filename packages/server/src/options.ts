@@ -1,4 +1,5 @@
-import type { JobInput, Logger, Plugin, TrackingOptions } from '#core';
+import type { JobInput, Logger, Plugin } from '#core';
+import type { TrackingOptions } from '#tracking';
 import type { Security } from './listener/listener.js';
 
 /** What `startServer` takes. */

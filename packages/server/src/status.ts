@@ -2,17 +2,17 @@ import { join } from 'node:path';
 import { z } from 'zod';
 import {
   canonicalJson,
-  checkpointName,
-  defaultModelOf,
   configurationFolder,
   EntenteError,
   isLocked,
   JsonFormat,
+  LEADERBOARD_FILE,
+  leaderboardFile,
 } from '#core';
-import { LEADERBOARD_FILE, leaderboardFile, savedRounds } from '#core';
+import { checkpointName, defaultModelOf, savedRounds } from '#protocol';
 import { obstacle, partyActivity, type Activity } from './activity.js';
-import { MANIFEST_FILE, manifestFile, type Manifest, type ModelEntry } from './folder/manifest.js';
 import { roundRecord } from './folder/history.js';
+import { MANIFEST_FILE, manifestFile, type Manifest, type ModelEntry } from './folder/manifest.js';
 import { RUN_FILE, runFile, type RunFile } from './folder/run-file.js';
 import type { ServerContext } from './run/context.js';
 

@@ -1,16 +1,26 @@
 import { Registry, type Plugin } from '#core';
-import { ALGORITHM_PLUGINS } from './algorithms/internal.js';
+import { DATA_PLUGINS } from '#data';
+import { LAYERS } from '#engine';
+import { fedprox } from './algorithms/fedprox.js';
+import { scaffold } from './algorithms/scaffold.js';
 import { CALLBACK_PLUGINS } from './callbacks/built-ins.js';
-import { DATA_PLUGINS } from './data/internal.js';
-import { ENGINE_PLUGINS } from './engine/internal.js';
-import { INFERENCE_PLUGINS } from './inference/internal.js';
-import { pipeline } from './pipeline/internal.js';
+import { INFERENCE_PLUGINS } from './inference/built-ins.js';
+import { LOSSES } from './losses/built-in.js';
+import { OPTIMIZERS } from './optimizers/built-in.js';
+import { SCHEDULES } from './optimizers/schedules.js';
+import { pipeline } from './pipeline/pipeline.js';
+import { fedavg } from './training/fedavg.js';
 
 /** The built-in plugins and the user's. */
 export function createRegistry(userPlugins: readonly Plugin[] = []): Registry {
   return new Registry([
-    ...ENGINE_PLUGINS,
-    ...ALGORITHM_PLUGINS,
+    ...LAYERS,
+    ...LOSSES,
+    ...OPTIMIZERS,
+    ...SCHEDULES,
+    fedavg,
+    fedprox,
+    scaffold,
     pipeline,
     ...CALLBACK_PLUGINS,
     ...DATA_PLUGINS,

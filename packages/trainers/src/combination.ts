@@ -1,9 +1,24 @@
-import { conflict, CONFLICTS, hops, jobForParty, MOST_SECURE_PARTIES, placed, quote, sampleSize, within } from '#core';
-import type { Configuration, Feature, Job, Plugin, Registry } from '#core';
+import {
+  conflict,
+  CONFLICTS,
+  hops,
+  jobForParty,
+  MOST_SECURE_PARTIES,
+  placed,
+  quote,
+  sampleSize,
+  within,
+  type Configuration,
+  type Feature,
+  type Job,
+  type Plugin,
+  type Registry,
+} from '#core';
+import { allLayers, parseNet, type Layer } from '#engine';
 import { allTrainerEntries, entriesOf } from './callbacks/entries.js';
 import { liesIn } from './callbacks/reach.js';
-import { Optimizer, type Need, type TrainerPlugin } from './engine/internal.js';
-import { allLayers, parseNet, type Layer } from './engine/net/define.js';
+import { Optimizer } from './optimizers/optimizer.js';
+import type { Need, TrainerPlugin } from './training/plugin.js';
 
 /** What a trainer or strategy says about itself. A party may report a trainer's, so the needs are any text. */
 export interface Declaration {

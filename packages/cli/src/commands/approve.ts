@@ -1,7 +1,8 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { ConsentFolder, consentId, describeWaiting } from '#client';
-import { EntenteError, PARTY_FILE, quote } from '#core';
+import { EntenteError, quote } from '#core';
+import { PARTY_FILE } from '#protocol';
 import { canAsk, confirm } from '../confirm.js';
 import type { Context } from '../context.js';
 

@@ -1,7 +1,8 @@
 import { X509Certificate } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { basename, dirname } from 'node:path';
-import { counted, EntenteError, fileError, printable, verifyAudit } from '#core';
+import { counted, EntenteError, fileError, printable } from '#core';
+import { verifyAudit } from '#protocol';
 import type { Context } from '../context.js';
 
 /** `entente audit verify`. */

@@ -1,24 +1,28 @@
 import { existsSync } from 'node:fs';
 import { checkPolicyOnData, checkPolicyOnJob, describeConsent, limitsOf, readPolicy } from '#client';
-import { counted, EntenteError, listOf, messageOf, MOST_SECURE_PARTIES, printable, quote } from '#core';
-import { readJobFile, UnknownPluginError } from '#core';
-import type { DataDescription, Job, Logger, Plugin } from '#core';
-import { checkPartySettings, planAny, readWarmStart, searchAsOffered } from '#server';
 import {
-  checkPartyJob,
-  createRegistry,
-  fitsOnnx,
-  flagged,
-  rehearse,
-  type DataSummary,
-  type Rehearsal,
-  type RehearsalOptions,
-} from '#trainers';
+  counted,
+  EntenteError,
+  listOf,
+  messageOf,
+  MOST_SECURE_PARTIES,
+  printable,
+  quote,
+  readJobFile,
+  UnknownPluginError,
+  type DataDescription,
+  type Job,
+  type Logger,
+  type Plugin,
+} from '#core';
+import { flagged, type DataSummary } from '#data';
+import { checkPartySettings, planAny, readWarmStart, searchAsOffered } from '#server';
+import { checkPartyJob, createRegistry, fitsOnnx, rehearse, type Rehearsal, type RehearsalOptions } from '#trainers';
 import type { Context } from '../context.js';
 import type { CategoryFlags, DataFormatFlags } from '../declare/flags.js';
-import { rehearseSearch } from './check-search.js';
 import { aligned, layerTable, sections } from '../layout.js';
 import { withLimits } from '../party-flags.js';
+import { rehearseSearch } from './check-search.js';
 
 interface Options extends CategoryFlags, DataFormatFlags {
   readonly data: string;

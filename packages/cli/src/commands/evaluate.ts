@@ -1,8 +1,9 @@
-import { decisionFacts, describeDecision, type ModelChoice } from '#core';
+import { decisionFacts, describeDecision } from '#core';
+import type { ModelChoice } from '#protocol';
 import type { Context } from '../context.js';
-import type { RuntimeFlags, DataFormatFlags } from '../declare/flags.js';
-import { loadModel } from '../load-model.js';
+import type { DataFormatFlags, RuntimeFlags } from '../declare/flags.js';
 import { aligned, rounded, sections } from '../layout.js';
+import { loadModel } from '../load-model.js';
 
 interface Options extends ModelChoice, RuntimeFlags, DataFormatFlags {
   readonly data: string;

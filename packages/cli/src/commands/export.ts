@@ -7,13 +7,11 @@ import {
   EntenteError,
   listOf,
   modelTitle,
-  openModel,
   quote,
-  withThreshold,
   writeAtomic,
   writeSafetensors,
 } from '#core';
-import type { ModelChoice, OpenedModel } from '#core';
+import { openModel, withThreshold, type ModelChoice, type OpenedModel } from '#protocol';
 import type { Context } from '../context.js';
 import { prepareOutput } from '../output.js';
 
@@ -89,22 +87,31 @@ function checkOutputs(format: Format, { out, inferenceConfig }: Options): void {
 }
 
 async function writeOnnx(opened: OpenedModel, options: Options, { plugins, log }: Context): Promise<void> {
-  const trainers = await import('#trainers');
+  const {
+    coarseInputWarning,
+    createRegistry,
+    exportOnnx,
+    inferenceConfig,
+    onnxFrame,
+    rebuild,
+    requirePersonalLayers,
+    trainerMayPredict,
+  } = await import('#trainers');
   const { meta, threshold } = opened.checkpoint;
   const { out, inferenceConfig: configPath } = options;
-  const registry = trainers.createRegistry(plugins);
-  const { model, weights } = trainers.rebuild(opened, registry, configPath === undefined ? [] : ['dataset']);
-  trainers.requirePersonalLayers(opened, model);
-  if (trainers.trainerMayPredict(opened.checkpoint, registry)) {
+  const registry = createRegistry(plugins);
+  const { model, weights } = rebuild(opened, registry, configPath === undefined ? [] : ['dataset']);
+  requirePersonalLayers(opened, model);
+  if (trainerMayPredict(opened.checkpoint, registry)) {
     const name = quote(meta.trainer.name);
     log.warn(`The file holds the net alone. Any predict that the trainer ${name} has of its own is not in it.`);
   }
-  const frame = trainers.onnxFrame(model, meta.dataset);
-  const coarse = trainers.coarseInputWarning(meta.schema, frame);
+  const frame = onnxFrame(model, meta.dataset);
+  const coarse = coarseInputWarning(meta.schema, frame);
   if (coarse) log.warn(coarse);
   if (configPath !== undefined) {
-    const config = trainers.inferenceConfig(meta, frame, registry, threshold);
+    const config = inferenceConfig(meta, frame, registry, threshold);
     await writeAtomic(configPath, `${JSON.stringify(config, null, 2)}\n`, { mode: BY_UMASK.file });
   }
-  await writeAtomic(out, trainers.exportOnnx(model, weights, meta.dataset, threshold), { mode: BY_UMASK.file });
+  await writeAtomic(out, exportOnnx(model, weights, meta.dataset, threshold), { mode: BY_UMASK.file });
 }

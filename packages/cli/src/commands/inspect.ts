@@ -1,18 +1,20 @@
 import {
-  decisionFacts,
-  positiveClassOf,
   counted,
+  decisionFacts,
   EntenteError,
   formatShape,
   isRecord,
   listOf,
-  openModel,
+  positiveClassOf,
   quote,
   sizeOf,
   specsOf,
+  type Column,
+  type NumberColumn,
 } from '#core';
-import type { Column, ModelChoice, NumberColumn, OpenedModel } from '#core';
-import { createRegistry, describePart, holdsDates, rebuild, type Model } from '#trainers';
+import { describePart, holdsDates } from '#data';
+import { openModel, type ModelChoice, type OpenedModel } from '#protocol';
+import { createRegistry, rebuild, type Model } from '#trainers';
 import type { Context } from '../context.js';
 import { aligned, layerTable, rounded, sections } from '../layout.js';
 

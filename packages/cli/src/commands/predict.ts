@@ -1,8 +1,9 @@
-import { decisionFacts, decisionSuffix, EntenteError, modelTitle, type ModelChoice } from '#core';
+import { decisionFacts, decisionSuffix, EntenteError, modelTitle } from '#core';
+import type { ModelChoice } from '#protocol';
 import { predictionsAsCsv, type TrainedModel } from '#trainers';
 import type { Context } from '../context.js';
+import type { DataFormatFlags, RuntimeFlags } from '../declare/flags.js';
 import type { OutputFlags } from '../declare/output-flags.js';
-import type { RuntimeFlags, DataFormatFlags } from '../declare/flags.js';
 import { loadModel } from '../load-model.js';
 import { prepareOutput, writeOutput } from '../output.js';
 

@@ -3,26 +3,23 @@ import { join } from 'node:path';
 import type { PrivacyStatement } from '#client';
 import {
   commandLine,
-  formatEpsilon,
   decisionSuffix,
+  formatEpsilon,
   formatMeasure,
   formatMeasures,
   LEADERBOARD_FILE,
   leaderboardFile,
   listOf,
-  PARTY_FILE,
-  partyFile,
-  partyRunFolder,
   printable,
   quote,
-  savedRounds,
   type Leaderboard,
 } from '#core';
+import { PARTY_FILE, partyFile, partyRunFolder, savedRounds } from '#protocol';
 import { readStatus, type RunStatus } from '#server';
 import type { Context } from '../context.js';
+import { aligned, sections } from '../layout.js';
 import { searchStatus } from '../search-summary.js';
 import { privacyText } from '../summary.js';
-import { aligned, sections } from '../layout.js';
 
 export async function run(
   [folder = '']: readonly string[],

@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { EntenteError, PARTY_FILE } from '#core';
+import { EntenteError } from '#core';
+import { PARTY_FILE } from '#protocol';
 import type { Context } from '../context.js';
 import type { PartyTrackerFlags, TrackerFlags } from '../declare/tracking.js';
 import { untilStopped } from '../signals.js';

@@ -1,5 +1,6 @@
 import { InvalidArgumentError, type Command } from 'commander';
-import type { JsonObject, TrackerChoices } from '#core';
+import type { JsonObject } from '#core';
+import type { TrackerChoices } from '#tracking';
 import { action } from '../action.js';
 import { seconds, wholeNumber } from './flags.js';
 

@@ -1,8 +1,9 @@
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { messageOf, placed, SILENT, type DataSchema, type Job, type Measures } from '#core';
-import { planJob, saveBaselines, writeReport, type RunResult } from '#server';
-import { acceptingDifferences, declareClasses, declareScaling, UnsettledError } from '#trainers';
+import { saveBaselines, writeReport } from '#dashboard';
+import { acceptingDifferences, declareClasses, declareScaling, UnsettledError } from '#data';
+import { planJob, type RunResult } from '#server';
 import { simulate, type Simulation } from './simulation.js';
 
 const UNWATCHED = { metrics: undefined, metricsToken: undefined, showSamples: false };

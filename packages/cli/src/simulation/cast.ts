@@ -47,7 +47,7 @@ export async function castOf(flags: CastFlags, seed: number): Promise<Member[]> 
     }
     formats.set(name, { ...(formats.get(name) ?? flags.dataFormat), [key]: value });
   }
-  const { parsePartition } = await import('#trainers');
+  const { parsePartition } = await import('#data');
   const partition = flags.party ? undefined : parsePartition(flags.partition ?? 'iid');
   return names.map((name, index) => ({
     name,

@@ -1,6 +1,6 @@
 import type { ClientOptions, Simulated, WorkerOptions } from '#client';
 import type { ErrorCode, LogLevel } from '#core';
-import type { Span } from '#trainers';
+import type { Span } from '#engine';
 
 export type PartyOptions = Omit<ClientOptions & Simulated, 'plugins' | 'log' | 'signal' | 'sharedProfile'>;
 

@@ -2,7 +2,7 @@ import { fork, type ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
 import { availableParallelism } from 'node:os';
 import { EntenteError, jobForParty, packagePath, type Job, type Logger } from '#core';
-import type { Profile } from '#trainers';
+import type { Profile } from '#engine';
 import type { Order, PartyOptions, Report } from './messages.js';
 
 /** Beyond this many parties, or one to a core if that is more, they share processes. */

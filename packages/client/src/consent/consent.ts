@@ -5,7 +5,7 @@ import { namesJob } from '../policy.js';
 import type { Party } from '../work/party.js';
 import type { EarlierRun } from './earlier-run.js';
 import { consentByStarting, excessOf } from './excess.js';
-import { ConsentFolder, idOf, type ConsentRecord } from './folder.js';
+import { ConsentFolder, consentId, type ConsentRecord } from './folder.js';
 import type { ConsentRequest } from './request.js';
 import { describeRequest, describeWaiting } from './summary.js';
 
@@ -61,7 +61,7 @@ export async function obtainConsent(
 async function awaitApproval(party: Party, record: ConsentRecord, decision: Decision): Promise<'waited' | 'given'> {
   const { state, options, log } = party;
   const folder = new ConsentFolder(state.path);
-  const id = idOf(record);
+  const id = consentId(record);
   const fields = { run: decision.runId, job: record.job };
   const summary = describeWaiting(record);
   await folder.setWaiting(record);

@@ -1,4 +1,5 @@
-import { auditEntriesWith, identityDigest, jobDigest, type Job } from '#core';
+import { identityDigest, jobDigest, type Job } from '#core';
+import { auditEntriesWith } from '#protocol';
 import { listsDigest, type Policy } from '../policy.js';
 import type { Party } from '../work/party.js';
 import { ConsentFolder } from './folder.js';

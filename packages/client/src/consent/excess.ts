@@ -1,5 +1,5 @@
 import { canonicalJson, counted, listOf, quote } from '#core';
-import { keyOf } from '#trainers';
+import { keyOf } from '#data';
 import type { Policy } from '../policy.js';
 import type { ConsentRequest, Disclosure, Role } from './request.js';
 import { DISCLOSURE_TEXTS, KIND_TEXTS, ROLE_TEXTS } from './summary.js';

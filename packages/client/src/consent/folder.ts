@@ -22,7 +22,7 @@ const recordFile = new JsonFormat(1, recordSchema);
 export type ConsentRecord = z.output<typeof recordSchema>;
 
 /** Long enough that a server cannot make up a second request with the same id. */
-export function idOf({ job, request, only_run: run }: ConsentRecord): string {
+export function consentId({ job, request, only_run: run }: ConsentRecord): string {
   return jsonDigest({ job, request, run }).slice(0, 32);
 }
 
@@ -55,14 +55,14 @@ export class ConsentFolder {
 
   /** Makes this the request that waits, or leaves none. */
   async setWaiting(record: ConsentRecord | undefined): Promise<void> {
-    const others = (await this.#ids(WAITING)).filter((id) => id !== (record && idOf(record)));
+    const others = (await this.#ids(WAITING)).filter((id) => id !== (record && consentId(record)));
     for (const id of others) await rm(this.#file(id, WAITING), { force: true });
     if (record) await this.#write(record, WAITING);
   }
 
   async approve(record: ConsentRecord): Promise<void> {
-    const waiting = this.#file(idOf(record), WAITING);
-    await rename(waiting, this.#file(idOf(record), GIVEN)).catch((error: unknown) => {
+    const waiting = this.#file(consentId(record), WAITING);
+    await rename(waiting, this.#file(consentId(record), GIVEN)).catch((error: unknown) => {
       throw fileError('folder', waiting, error);
     });
   }
@@ -85,7 +85,7 @@ export class ConsentFolder {
 
   async #write(record: ConsentRecord, suffix: string): Promise<void> {
     await makeFolder(this.path);
-    await recordFile.write(this.#file(idOf(record), suffix), record);
+    await recordFile.write(this.#file(consentId(record), suffix), record);
   }
 
   #file(id: string, suffix: string): string {

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { hops, identityDigest, jsonDigest, sampleSize, type DataDescription, type Job } from '#core';
-import { allTrainerEntries, asksForClassCounts, sourcesOf } from '#trainers';
+import { asksForClassCounts, sourcesOf } from '#data';
+import { allTrainerEntries } from '#trainers';
 import { JOB_KINDS, kindOf, type Policy } from '../policy.js';
 
 /** What can leave a party, or be written there, beyond the description of its data. */

@@ -1,9 +1,33 @@
 import { rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { EntenteError, makeFolder, messageOf, namesIn, Random, removeScraps, writeAtomic } from '#core';
-import type { DumpSettings, Job, Logger, Tensor } from '#core';
-import { encodeNpz, LARGEST_NPZ_BYTES, lengthOf, Probe, sampleSteps } from '#trainers';
-import type { Dataset, Model, NpzArray, SteeredTrainer, ProbedStep, RoundDump, Runtime, TrainRequest } from '#trainers';
+import {
+  EntenteError,
+  makeFolder,
+  messageOf,
+  namesIn,
+  Random,
+  removeScraps,
+  writeAtomic,
+  type DumpSettings,
+  type Job,
+  type Logger,
+  type Tensor,
+} from '#core';
+import type { Dataset } from '#data';
+import type { Runtime } from '#engine';
+import {
+  encodeNpz,
+  LARGEST_NPZ_BYTES,
+  lengthOf,
+  Probe,
+  sampleSteps,
+  type Model,
+  type NpzArray,
+  type ProbedStep,
+  type RoundDump,
+  type SteeredTrainer,
+  type TrainRequest,
+} from '#trainers';
 import type { Policy } from '../policy.js';
 
 export const DUMP_FOLDER = 'dump';

@@ -1,4 +1,4 @@
-import type { Span } from '#trainers';
+import type { Span } from '#engine';
 import type { Work } from '../work/reply.js';
 
 type Label = Omit<Span, 'began' | 'ended'>;

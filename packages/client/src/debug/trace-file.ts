@@ -1,7 +1,7 @@
 import { closeSync, fchmodSync, mkdirSync, openSync, readSync, statSync, writeSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { EntenteError, fileError, messageOf, type Logger, OWNER_ONLY_FILE, OWNER_ONLY_FOLDER } from '#core';
-import type { Profile, Span } from '#trainers';
+import { EntenteError, fileError, messageOf, OWNER_ONLY_FILE, OWNER_ONLY_FOLDER, type Logger } from '#core';
+import type { Profile, Span } from '#engine';
 
 /** About 100 MB, which a browser still opens. */
 const MOST_EVENTS = 750_000;

@@ -7,9 +7,9 @@ import {
   partyName,
   quote,
   type Address,
-  type Credentials,
   type Logger,
 } from '#core';
+import type { Credentials } from '#protocol';
 import { Certifier } from '../identity/certifier.js';
 import { Identity } from '../identity/identity.js';
 import { explain, statusOf } from './explain.js';

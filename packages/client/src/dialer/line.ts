@@ -1,15 +1,14 @@
 import type { EventEmitter } from 'node:events';
 import { Metadata, type ClientDuplexStream } from '@grpc/grpc-js';
+import { EntenteError, type Address } from '#core';
 import {
-  EntenteError,
   FEDERATION_SERVICE,
   IDENTITY_SERVICE,
   SESSION_PASS,
-  type Address,
   type CertifyRequest,
   type CertifyResponse,
   type wire,
-} from '#core';
+} from '#protocol';
 import { Connection, whenConnected, type Trust } from './connection.js';
 
 /** How long the server has to accept a connection, or to certify a key. */

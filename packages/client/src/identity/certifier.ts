@@ -1,14 +1,6 @@
 import { createSecureContext, type SecureContextOptions } from 'node:tls';
-import {
-  certifyRequest,
-  EntenteError,
-  keyFingerprint,
-  keyText,
-  messageOf,
-  type CertifyRequest,
-  type CertifyResponse,
-  type Logger,
-} from '#core';
+import { EntenteError, messageOf, type Logger } from '#core';
+import { certifyRequest, keyFingerprint, keyText, type CertifyRequest, type CertifyResponse } from '#protocol';
 import type { Trust } from '../dialer/connection.js';
 import type { Identity } from './identity.js';
 

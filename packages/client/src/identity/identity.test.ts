@@ -1,7 +1,8 @@
 import { mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { authorityCertificate, DAY_MS, newKey, SILENT, writeNewInvite } from '#core';
+import { SILENT } from '#core';
+import { authorityCertificate, DAY_MS, newKey, writeNewInvite } from '#protocol';
 import { scratch } from '../../../../test/support/scratch.js';
 import { Identity } from './identity.js';
 

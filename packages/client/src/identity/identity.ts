@@ -4,22 +4,17 @@ import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import {
   EntenteError,
-  expiryOf,
   formatAddress,
   JsonFormat,
   makeFolder,
   OWNER_ONLY_FOLDER,
   parseAddress,
   partyName,
-  readInvite,
-  readSavedKey,
   removeScraps,
-  saveNewKey,
   writeAtomic,
-  type Credentials,
-  type Invite,
   type Logger,
 } from '#core';
+import { expiryOf, readInvite, readSavedKey, saveNewKey, type Credentials, type Invite } from '#protocol';
 
 const FILES = { key: 'party.key', certificate: 'party.crt', authority: 'ca.crt', membership: 'membership.json' };
 

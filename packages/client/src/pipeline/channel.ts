@@ -1,16 +1,15 @@
 import {
   byteLengthOf,
   bytesOf,
-  CHUNK_BYTES,
   EntenteError,
-  filler,
   inPieces,
-  Link,
-  NO_BYTES,
   tensorFromBytes,
+  type Tensor,
+  type Tensors,
+  type TensorSpec,
 } from '#core';
-import type { Frame, LinkHandlers, Receiver, Tensor, Tensors, TensorSpec } from '#core';
-import { free, Sweeper } from '#trainers';
+import { free, Sweeper } from '#engine';
+import { CHUNK_BYTES, filler, Link, NO_BYTES, type Frame, type LinkHandlers, type Receiver } from '#protocol';
 
 /** Room for a frame's message beside its chunk. */
 const HEAD_BYTES = 1 << 12;

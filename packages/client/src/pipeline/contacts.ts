@@ -1,24 +1,26 @@
 import { join } from 'node:path';
 import { createSecureContext } from 'node:tls';
 import {
-  authorityCertificate,
-  DAY_MS,
   EntenteError,
   isLoopback,
-  issueCertificate,
   jsonDigest,
-  keyText,
   makeFolder,
   OWNER_ONLY_FOLDER,
   parseAddress,
   quote,
+  removeScraps,
+  type Address,
+} from '#core';
+import {
+  authorityCertificate,
+  DAY_MS,
+  issueCertificate,
+  keyText,
   readInvite,
   readSavedKey,
-  removeScraps,
   saveNewKey,
   WORKER_HOST,
-} from '#core';
-import type { Address } from '#core';
+} from '#protocol';
 import type { WorkerContact } from './remote-stage.js';
 
 /** A worker: the invite that it wrote or, without TLS, its address on this machine. `address` overrides the invite's. */

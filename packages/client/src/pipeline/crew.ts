@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { z } from 'zod';
-import { encodeMeta, EntenteError, formatAddress, JsonFormat, VERSION } from '#core';
-import type { Logger, ModelMeta } from '#core';
+import { EntenteError, formatAddress, JsonFormat, VERSION, type Logger, type ModelMeta } from '#core';
+import { encodeMeta } from '#protocol';
 import type { StageTerms, StageWorkers, SteeredTrainer } from '#trainers';
 import { RemoteStage, WorkerLost, type WorkerContact } from './remote-stage.js';
 

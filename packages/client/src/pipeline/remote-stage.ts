@@ -1,16 +1,8 @@
 import { Metadata, status, type ClientDuplexStream } from '@grpc/grpc-js';
-import {
-  decodeSpecs,
-  encodeIndex,
-  EntenteError,
-  formatAddress,
-  isErrorCode,
-  printable,
-  WORKER_CREDENTIAL,
-  WORKER_SERVICE,
-} from '#core';
-import type { Address, Receiver, Tensors, workerWire } from '#core';
-import { clock, type Answer, type StageLink, type StageOrder } from '#trainers';
+import { EntenteError, formatAddress, isErrorCode, printable, type Address, type Tensors } from '#core';
+import { clock, type Answer } from '#engine';
+import { decodeSpecs, encodeIndex, WORKER_CREDENTIAL, WORKER_SERVICE, type Receiver, type workerWire } from '#protocol';
+import type { StageLink, StageOrder } from '#trainers';
 import { Connection, DistrustedServer, type Trust } from '../dialer/connection.js';
 import { explain, statusOf } from '../dialer/explain.js';
 import { Channel } from './channel.js';

@@ -1,7 +1,19 @@
 import { randomBytes } from 'node:crypto';
-import { Accountant, counted, deltaFor, EntenteError, formatEpsilon, NOISE_RANGE, noiseFor } from '#core';
-import type { Job, Logger, PrivacyCost, PrivacySettings } from '#core';
-import { protectionOf, type DataSource, type Paid, type Protection } from '#trainers';
+import {
+  Accountant,
+  counted,
+  deltaFor,
+  EntenteError,
+  formatEpsilon,
+  NOISE_RANGE,
+  noiseFor,
+  type Job,
+  type Logger,
+  type PrivacyCost,
+  type PrivacySettings,
+} from '#core';
+import type { DataSource } from '#data';
+import { protectionOf, type Paid, type Protection } from '#trainers';
 import type { Policy } from '../policy.js';
 import { SitOut } from '../work/sit-out.js';
 import { Ledger, type LedgerEntry } from './ledger.js';

@@ -1,6 +1,7 @@
 import { createRequire } from 'node:module';
 import { cpus } from 'node:os';
-import { jsonDigest, VERSION, type wire } from '#core';
+import { jsonDigest, VERSION } from '#core';
+import type { wire } from '#protocol';
 import type { Charge } from '#trainers';
 import type { RoundWork } from '../work/round.js';
 import type { Budget } from './budget.js';

@@ -5,11 +5,10 @@ import {
   isRecord,
   jobForParty,
   loggerFrom,
-  partyRunFolder,
-  runIdSchema,
   type Configuration,
   type Job,
 } from '#core';
+import { partyRunFolder, runIdSchema } from '#protocol';
 import { parseTrainer } from '#trainers';
 import type { Party } from '../work/party.js';
 import { RoundStates } from '../work/round-states.js';

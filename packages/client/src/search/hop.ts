@@ -1,4 +1,5 @@
-import { isFiniteTensor, quote, STATE_PREFIX, type RoundState, type Tensors, type wire } from '#core';
+import { isFiniteTensor, quote, STATE_PREFIX, type Tensors } from '#core';
+import type { RoundState, wire } from '#protocol';
 import type { Reply } from '../work/reply.js';
 import type { StateStore } from '../work/round-states.js';
 import { train, type RoundWork } from '../work/round.js';

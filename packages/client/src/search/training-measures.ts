@@ -1,4 +1,4 @@
-import type { wire } from '#core';
+import type { wire } from '#protocol';
 import { Evaluator } from '#trainers';
 import type { Finding } from '../work/reply.js';
 import type { RoundWork } from '../work/round.js';

@@ -1,20 +1,16 @@
 import { getRandomValues } from 'node:crypto';
 import { split } from 'shamir-secret-sharing';
 import {
-  AgreementKey,
   byCodePoint,
   counted,
   EntenteError,
   jsonDigest,
-  Mask,
   MOST_SECURE_PARTIES,
   quote,
-  SECRET_BYTES,
-  unmaskingThreshold,
   type Job,
-  type secure,
   type Tensor,
 } from '#core';
+import { AgreementKey, Mask, SECRET_BYTES, unmaskingThreshold, type secure } from '#protocol';
 import type { RevokedKeys } from '../identity/revoked-keys.js';
 import { SitOut } from '../work/sit-out.js';
 import { checkRange, maskTerms, type Contribution } from './contribution.js';

@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { setImmediate } from 'node:timers/promises';
-import { MASK_WINDOW_BYTES, maskedSpec, quote, windowsOf, zeros, type Mask, type Segment, type Tensor } from '#core';
+import { quote, zeros, type Tensor } from '#core';
+import { MASK_WINDOW_BYTES, maskedSpec, windowsOf, type Mask, type Segment } from '#protocol';
 import type { Finding } from '../work/reply.js';
 import { SitOut } from '../work/sit-out.js';
 

@@ -1,7 +1,7 @@
-import { MASKED, present, type secure } from '#core';
+import { MASKED, present, type secure } from '#protocol';
 import { RevokedKeys } from '../identity/revoked-keys.js';
-import type { Finding, Reply } from '../work/reply.js';
 import type { Party } from '../work/party.js';
+import type { Finding, Reply } from '../work/reply.js';
 import { SitOut } from '../work/sit-out.js';
 import type { Terms } from '../work/terms.js';
 import { Attempt } from './attempt.js';

@@ -2,7 +2,7 @@ import { mkdirSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { authorityCertificate, DAY_MS, issueCertificate, keyFingerprint, newKey } from '#core';
+import { authorityCertificate, DAY_MS, issueCertificate, keyFingerprint, newKey } from '#protocol';
 import { RevokedKeys } from '../identity/revoked-keys.js';
 import { IdentitySigner } from './signer.js';
 

@@ -1,5 +1,6 @@
 import { sign, verify, X509Certificate, type KeyObject } from 'node:crypto';
-import { EntenteError, isCurrent, keyFingerprint, NO_BYTES, quote, type Credentials } from '#core';
+import { EntenteError, quote } from '#core';
+import { isCurrent, keyFingerprint, NO_BYTES, type Credentials } from '#protocol';
 import type { RevokedKeys } from '../identity/revoked-keys.js';
 import type { Policy } from '../policy.js';
 import { SitOut } from '../work/sit-out.js';

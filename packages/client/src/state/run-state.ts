@@ -2,21 +2,16 @@ import { existsSync } from 'node:fs';
 import { readFile, rename } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { z } from 'zod';
+import { JsonFormat, makeFolder, namesIn, removeScraps, writeAtomic, type Checkpoint } from '#core';
 import {
   checkpointName,
   CHECKPOINTS,
-  JsonFormat,
-  makeFolder,
-  namesIn,
   readRoundState,
-  removeScraps,
   savedRounds,
-  writeAtomic,
   writeCheckpoint,
   writeRoundState,
-  type Checkpoint,
   type RoundState,
-} from '#core';
+} from '#protocol';
 import { EarlierStates, stateName, type Owner } from './earlier-states.js';
 
 const RECORD_FILE = 'participation.json';

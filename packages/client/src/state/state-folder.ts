@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
-import { claimFolder, EntenteError, PARTY_FILE, partyFile, partyRunFolder, quote } from '#core';
+import { claimFolder, EntenteError, quote } from '#core';
+import { PARTY_FILE, partyFile, partyRunFolder } from '#protocol';
 import { RunState } from './run-state.js';
 
 type PartyRecord = NonNullable<Awaited<ReturnType<typeof partyFile.read>>>;

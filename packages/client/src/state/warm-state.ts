@@ -1,18 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import {
-  canonicalJson,
-  checkpointName,
-  NO_EXTRA_DATA,
-  partyRunFolder,
-  readCheckpoint,
-  runIdSchema,
-  sameShape,
-  type Job,
-  type Logger,
-  type RoundState,
-  type wire,
-} from '#core';
+import { canonicalJson, NO_EXTRA_DATA, sameShape, type Job, type Logger } from '#core';
+import { checkpointName, partyRunFolder, readCheckpoint, runIdSchema, type RoundState, type wire } from '#protocol';
 import type { Model } from '#trainers';
 
 export const NEW_STATE: RoundState = {

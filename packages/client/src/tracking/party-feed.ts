@@ -1,19 +1,16 @@
 import { join } from 'node:path';
 import { z } from 'zod';
+import { JsonFormat, type JsonObject, type Measures, type Tensors } from '#core';
 import {
   hasHistograms,
   histogramsOf,
   Journal,
-  JsonFormat,
   TRACKING,
   type Feed,
-  type JsonObject,
-  type Measures,
-  type Tensors,
   type TrackedEnding,
   type TrackedPoint,
   type TrackedRun,
-} from '#core';
+} from '#tracking';
 import type { EpochReport, StepsReport, TrainingObserver } from '#trainers';
 
 const factsSchema = z.object({

@@ -1,19 +1,7 @@
 import { join } from 'node:path';
-import {
-  configurationFolder,
-  configurationsIn,
-  CUT_SHORT,
-  EntenteError,
-  closeFolder,
-  lockFolder,
-  messageOf,
-  namesIn,
-  partyRunFolder,
-  Trackers,
-  type Logger,
-  type TrackedEnding,
-  type TrackersSetup,
-} from '#core';
+import { closeFolder, configurationFolder, EntenteError, lockFolder, messageOf, namesIn, type Logger } from '#core';
+import { partyRunFolder } from '#protocol';
+import { configurationsIn, CUT_SHORT, Trackers, type TrackedEnding, type TrackersSetup } from '#tracking';
 import type { Terms } from '../work/terms.js';
 import { PartyFeed, type FeedSetup } from './party-feed.js';
 

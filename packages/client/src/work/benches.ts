@@ -2,12 +2,12 @@ import {
   canonicalJson,
   EntenteError,
   type Column,
-  type DescribedColumn,
   type DataDescription,
   type DataSchema,
+  type DescribedColumn,
   type ModelMeta,
 } from '#core';
-import { keyOf } from '#trainers';
+import { keyOf } from '#data';
 import type { Party } from './party.js';
 import type { Terms } from './terms.js';
 import { openMaterials, openWorkbench, ownMeta, type Materials, type Workbench } from './workbench.js';

@@ -1,5 +1,6 @@
-import { decodeSchema, EntenteError, jsonDigest, present, type DataSchema, type Job, type wire } from '#core';
-import { findDifferences, isSure, refuseDifferences, type Difference, type OwnDifference } from '#trainers';
+import { EntenteError, jsonDigest, type DataSchema, type Job } from '#core';
+import { findDifferences, isSure, refuseDifferences, type Difference, type OwnDifference } from '#data';
+import { decodeSchema, present, type wire } from '#protocol';
 import { limitsOf } from '../policy.js';
 import type { Party } from './party.js';
 import type { Reply } from './reply.js';

@@ -1,5 +1,6 @@
-import { EntenteError, type wire } from '#core';
-import { timed } from '#trainers';
+import { EntenteError } from '#core';
+import { timed } from '#engine';
+import type { wire } from '#protocol';
 import type { Wait } from '../consent/consent.js';
 import { JOINING, taskSpan } from '../debug/task-spans.js';
 import { Engagement } from './engagement.js';

@@ -1,19 +1,17 @@
 import {
-  decodeSchema,
-  encodeSpecs,
   EntenteError,
   hops,
   jsonDigest,
   layoutFault,
-  present,
   specsOf,
   tensorsDigest,
   VERSION,
   widenHeap,
   type JsonObject,
-  type wire,
 } from '#core';
-import { classCounts, gapVotes, inputSettings, Model, type TrainerPlugin, predictionNote } from '#trainers';
+import { classCounts, gapVotes, inputSettings } from '#data';
+import { decodeSchema, encodeSpecs, present, type wire } from '#protocol';
+import { Model, predictionNote, type TrainerPlugin } from '#trainers';
 import { asksForColumnSums, countsClasses, fewestPeers } from '../consent/request.js';
 import { limitsOf } from '../policy.js';
 import { Candidates, sitOutIfMisfit, type Subject } from '../search/candidates.js';

@@ -1,5 +1,6 @@
-import type { AuditLog, Logger, Registry } from '#core';
-import type { Profile } from '#trainers';
+import type { Logger, Registry } from '#core';
+import type { Profile } from '#engine';
+import type { AuditLog } from '#protocol';
 import type { ClientOptions, Simulated } from '../options.js';
 import type { WorkerContact } from '../pipeline/remote-stage.js';
 import type { Policy } from '../policy.js';

@@ -1,13 +1,5 @@
-import {
-  TOTALS,
-  totalsSegment,
-  type ExtraData,
-  type Measures,
-  type ModelMeta,
-  type secure,
-  type Tensors,
-  type wire,
-} from '#core';
+import type { ExtraData, Measures, ModelMeta, Tensors } from '#core';
+import { TOTALS, totalsSegment, type secure, type wire } from '#protocol';
 import type { Contribution } from '../secure/contribution.js';
 import { secretFactors } from './blinding.js';
 

@@ -1,4 +1,5 @@
-import { EntenteError, SILENT, unlessDamage, type RoundState } from '#core';
+import { EntenteError, SILENT } from '#core';
+import { unlessDamage, type RoundState } from '#protocol';
 import { SHARED, withoutSteering, type Model } from '#trainers';
 import { NEW_STATE, warmState } from '../state/warm-state.js';
 import type { Party } from './party.js';

@@ -1,4 +1,5 @@
-import { EntenteError, formatMeasures, jsonDigest, tensorsDigest, type Measures, type Tensors, type wire } from '#core';
+import { EntenteError, formatMeasures, jsonDigest, tensorsDigest, type Measures, type Tensors } from '#core';
+import type { wire } from '#protocol';
 import { NO_STEERING, withoutSteering, type Steering, type TrainRequest, type TrainResult } from '#trainers';
 import { chargeFor } from '../privacy/charge.js';
 import type { Retake } from '../secure/contribution.js';

@@ -1,19 +1,17 @@
 import {
-  decodeJsonObject,
-  decodeSchema,
   EntenteError,
   expandSearch,
   identityDigest,
   jobDigest,
   jobForParty,
   parseJob,
-  runIdSchema,
   within,
   type Configuration,
   type Job,
-  type wire,
 } from '#core';
-import { checkCombination, checkDefines, labelUse, openData, type DataSource, type OpenRequest } from '#trainers';
+import { openData, type DataSource, type OpenRequest } from '#data';
+import { decodeJsonObject, decodeSchema, runIdSchema, type wire } from '#protocol';
+import { checkCombination, checkDefines, labelUse } from '#trainers';
 import { concealFault, obtainConsent, type Decision, type Wait } from '../consent/consent.js';
 import { EarlierRun } from '../consent/earlier-run.js';
 import { requestOf } from '../consent/request.js';

@@ -5,13 +5,12 @@ import {
   floatTensor,
   isFiniteTensor,
   quote,
-  tensorSegment,
-  totalsSegment,
   type Job,
   type Tensor,
   type Tensors,
   type TensorSpec,
 } from '#core';
+import { tensorSegment, totalsSegment } from '#protocol';
 import type { SteeredResult } from '#trainers';
 import type { Term } from '../secure/contribution.js';
 import { SitOut } from './sit-out.js';

@@ -1,5 +1,6 @@
-import { counted, EntenteError, runIdSchema, SMALLEST_CELL, type Job, type wire } from '#core';
-import { holdOut, type DataSource } from '#trainers';
+import { counted, EntenteError, SMALLEST_CELL, type Job } from '#core';
+import { holdOut, type DataSource } from '#data';
+import { runIdSchema, type wire } from '#protocol';
 import type { RunState } from '../state/run-state.js';
 import type { Party } from './party.js';
 

@@ -1,5 +1,13 @@
-import { decisionFacts, decisionMeasures, decisionSuffix, EntenteError, formatMeasures, tensorsDigest } from '#core';
-import type { Measures, wire } from '#core';
+import {
+  decisionFacts,
+  decisionMeasures,
+  decisionSuffix,
+  EntenteError,
+  formatMeasures,
+  tensorsDigest,
+  type Measures,
+} from '#core';
+import type { wire } from '#protocol';
 import { evaluationOfTally, type TrainerPlugin, type Trial } from '#trainers';
 import { NEW_STATE } from '../state/warm-state.js';
 import { totalsFinding, type Finding } from './reply.js';

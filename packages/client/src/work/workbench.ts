@@ -1,6 +1,8 @@
 import { join } from 'node:path';
 import { canonicalJson, configurationFolder, EntenteError, type DataSchema, type ModelMeta } from '#core';
-import { Evaluator, Model, openSteeredTrainer, Runtime, timedData, type Dataset, type SteeredTrainer } from '#trainers';
+import type { Dataset } from '#data';
+import { Runtime, timedData } from '#engine';
+import { Evaluator, Model, openSteeredTrainer, type SteeredTrainer } from '#trainers';
 import { DUMP_FOLDER, dumping } from '../debug/dump-folder.js';
 import { Crew } from '../pipeline/crew.js';
 import { checkOwnFreezing, checkSize } from '../policy.js';

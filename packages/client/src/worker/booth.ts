@@ -1,18 +1,8 @@
 import type { ServerDuplexStream } from '@grpc/grpc-js';
-import {
-  decodeMeta,
-  decodeSpecs,
-  encodeIndex,
-  EntenteError,
-  layoutFault,
-  messageOf,
-  NO_BYTES,
-  present,
-  quote,
-  VERSION,
-} from '#core';
-import type { Logger, Receiver, Registry, workerWire } from '#core';
-import { clock, Model, Optimizer, Stage, type Runtime } from '#trainers';
+import { EntenteError, layoutFault, messageOf, quote, VERSION, type Logger, type Registry } from '#core';
+import { clock, type Runtime } from '#engine';
+import { decodeMeta, decodeSpecs, encodeIndex, NO_BYTES, present, type Receiver, type workerWire } from '#protocol';
+import { Model, Optimizer, Stage } from '#trainers';
 import { Channel } from '../pipeline/channel.js';
 
 export type StageCall = ServerDuplexStream<workerWire.StageRequest, workerWire.StageResponse>;

@@ -1,7 +1,8 @@
 import type { Socket } from 'node:net';
 import { createServer, type Server as TlsServer, type TLSSocket } from 'node:tls';
 import { Server, ServerCredentials, status } from '@grpc/grpc-js';
-import { GRPC_OPTIONS, keyFingerprint, messageOf, widenWindow, WORKER_CREDENTIAL, WORKER_SERVICE } from '#core';
+import { messageOf } from '#core';
+import { GRPC_OPTIONS, keyFingerprint, widenWindow, WORKER_CREDENTIAL, WORKER_SERVICE } from '#protocol';
 import { Booth, type StageCall, type Workshop } from './booth.js';
 import type { Admission, Roster } from './roster.js';
 

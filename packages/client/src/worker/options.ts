@@ -1,7 +1,18 @@
 import { z } from 'zod';
-import { checkOptions, EntenteError, isLoopback, OPTIONAL, parseAddress, parseSettings, partyName, quote } from '#core';
-import type { Address, Logger, Plugin } from '#core';
-import type { RuntimeOptions } from '#trainers';
+import {
+  checkOptions,
+  EntenteError,
+  isLoopback,
+  OPTIONAL,
+  parseAddress,
+  parseSettings,
+  partyName,
+  quote,
+  type Address,
+  type Logger,
+  type Plugin,
+} from '#core';
+import type { RuntimeOptions } from '#engine';
 import type { RosterOptions } from './roster.js';
 
 /** What `startWorker` takes. */

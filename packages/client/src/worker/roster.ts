@@ -1,29 +1,26 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
+import { claimFolder, JsonFormat, OWNER_ONLY_FILE, removeScraps, type Address, type Logger } from '#core';
 import {
   authorityCertificate,
-  claimFolder,
   credentialDigest,
   DAY_MS,
   invitePath,
   INVITES,
   issueCertificate,
-  JsonFormat,
   keyFingerprint,
   keyText,
   newKey,
-  OWNER_ONLY_FILE,
   pendingInviteSchema,
   readInvite,
   readSavedKey,
-  removeScraps,
   saveNewKey,
   WORKER_HOST,
   writeInvite,
   writeNewInvite,
-} from '#core';
-import type { Address, Authority, Logger } from '#core';
+  type Authority,
+} from '#protocol';
 
 const ROSTER_FILE = 'worker.json';
 const KEY_FILE = 'ca.key';

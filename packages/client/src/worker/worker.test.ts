@@ -3,7 +3,8 @@ import { copyFileSync, cpSync, readFileSync, rmSync, writeFileSync } from 'node:
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { DAY_MS, readInvite, SILENT } from '#core';
+import { SILENT } from '#core';
+import { DAY_MS, readInvite } from '#protocol';
 import { freeAddress } from '../../../../test/support/proxy.js';
 import { scratch } from '../../../../test/support/scratch.js';
 import { openContacts } from '../pipeline/contacts.js';

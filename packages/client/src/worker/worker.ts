@@ -1,7 +1,9 @@
 import { once } from 'node:events';
 import { createServer, type AddressInfo, type Socket } from 'node:net';
-import { Cleanup, createLogger, formatAddress, listenError, parseAddress, publicAddress } from '#core';
-import { createRegistry, Runtime } from '#trainers';
+import { Cleanup, createLogger, formatAddress, listenError, parseAddress } from '#core';
+import { Runtime } from '#engine';
+import { publicAddress } from '#protocol';
+import { createRegistry } from '#trainers';
 import { Door } from './door.js';
 import { checkWorkerOptions, type WorkerOptions } from './options.js';
 import { Roster } from './roster.js';

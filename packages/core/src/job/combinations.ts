@@ -1,6 +1,6 @@
 import { EntenteError } from '../errors.js';
-import { MOST_SECURE_PARTIES } from '../secure/index.js';
 import type { Job } from './job.js';
+import { MOST_SECURE_PARTIES } from './most-parties.js';
 
 /** All that a job can have and that rules something else out: what it is called, and how to do without it. */
 export const FEATURES = {

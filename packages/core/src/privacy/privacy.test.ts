@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
-import { Accountant, noiseFor, SecretStream } from './index.js';
+import { Accountant, noiseFor } from './accountant.js';
+import { SecretStream } from './secret-stream.js';
 
 const epsilonOf = (rate, noise, steps, delta = 1e-5) => new Accountant([{ rate, noise, steps }]).epsilon(delta);
 const mean = (values) => values.reduce((sum, value) => sum + value, 0) / values.length;

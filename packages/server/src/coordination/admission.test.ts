@@ -1,5 +1,6 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { Agreement, createRegistry } from '#trainers';
+import { Agreement } from '#data';
+import { createRegistry } from '#trainers';
 import { Admission } from './admission.js';
 
 beforeEach(() => vi.useFakeTimers());

@@ -1,5 +1,5 @@
 import { byCodePoint, type DataDescription, type DataSchema } from '#core';
-import { misfitWithSchema, type Agreement } from '#trainers';
+import { misfitWithSchema, type Agreement } from '#data';
 
 /** How long two parties whose columns differ wait for a third to show which of them is the odd one. */
 const DISPUTE_MS = 5000;

@@ -1,16 +1,6 @@
 import { randomBytes } from 'node:crypto';
-import {
-  CHUNK_BYTES,
-  decodeSpecs,
-  layoutFault,
-  listOf,
-  quote,
-  type Logger,
-  type Measures,
-  type Receiver,
-  type TensorSpec,
-  type wire,
-} from '#core';
+import { layoutFault, listOf, quote, type Logger, type Measures, type TensorSpec } from '#core';
+import { CHUNK_BYTES, decodeSpecs, type Receiver, type wire } from '#protocol';
 import type { Upload, UploadStore } from '../updates/upload-store.js';
 import { Coordinator, type Effect, type Event } from './coordinator.js';
 import { measuresFault, quorumError, type Rejection } from './faults.js';

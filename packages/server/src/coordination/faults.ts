@@ -1,4 +1,5 @@
-import { counted, EntenteError, listOf, quote, type ErrorCode, type Measures, type wire } from '#core';
+import { counted, EntenteError, listOf, quote, type ErrorCode, type Measures } from '#core';
+import type { wire } from '#protocol';
 import { MOST_ROWS } from '../updates/round-updates.js';
 import type { Effect } from './coordinator.js';
 import type { Rules } from './rules.js';

@@ -1,17 +1,15 @@
 import {
-  decodeDescription,
   EntenteError,
   messageOf,
-  present,
   printable,
   quote,
   type DataDescription,
   type DataSchema,
   type ErrorCode,
   type Logger,
-  type wire,
 } from '#core';
-import type { Agreement } from '#trainers';
+import type { Agreement } from '#data';
+import { decodeDescription, present, type wire } from '#protocol';
 import { Activity, type Obstacle } from '../activity.js';
 import type { SessionCall } from '../listener/listener.js';
 import { Admission } from './admission.js';

@@ -1,22 +1,15 @@
 import {
   bytesOf,
-  encodeExtra,
-  encodeIndex,
-  encodeMeta,
   EntenteError,
-  Link,
   NO_EXTRA_DATA,
-  PROTOCOL,
   quote,
   type ErrorCode,
   type ExtraData,
   type ModelMeta,
-  type Receiver,
-  type secure,
   type Tensor,
   type Tensors,
-  type wire,
 } from '#core';
+import { encodeExtra, encodeIndex, encodeMeta, Link, PROTOCOL, type Receiver, type secure, type wire } from '#protocol';
 import type { SessionCall } from '../listener/listener.js';
 
 type Incoming = NonNullable<wire.SessionRequest['message']>;

@@ -1,18 +1,7 @@
 import { rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import {
-  checkpointName,
-  CHECKPOINTS,
-  EntenteError,
-  makeFolder,
-  readCheckpoint,
-  removeScraps,
-  unlessDamage,
-  savedRounds,
-  writeCheckpoint,
-  type Checkpoint,
-  type Logger,
-} from '#core';
+import { EntenteError, makeFolder, removeScraps, type Checkpoint, type Logger } from '#core';
+import { checkpointName, CHECKPOINTS, readCheckpoint, savedRounds, unlessDamage, writeCheckpoint } from '#protocol';
 import { averageCheckpoint, type Average } from './average.js';
 
 export interface SaveOptions {

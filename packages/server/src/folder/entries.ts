@@ -1,4 +1,4 @@
-import { checkpointName } from '#core';
+import { checkpointName } from '#protocol';
 import type { Checkpoints } from './checkpoints.js';
 import type { Exporter, Subject } from './exporter.js';
 import type { Manifest, ModelEntry } from './manifest.js';

@@ -1,6 +1,7 @@
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { checkpointName, exportName, EXPORTS, makeFolder, messageOf, namesIn, removeScraps, type Logger } from '#core';
+import { makeFolder, messageOf, namesIn, removeScraps, type Logger } from '#core';
+import { checkpointName, exportName, EXPORTS } from '#protocol';
 import type { ModelEntry } from './manifest.js';
 import { configBeside, Serving, type ServingSetup } from './serving.js';
 

@@ -2,8 +2,16 @@ import { existsSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { z } from 'zod';
-import { canonicalJson, parseSettings, readCheckpoint, unlessDamage, VERSION, writeCheckpoint } from '#core';
-import type { Checkpoint, ExtraData, Measures, Tensors } from '#core';
+import {
+  canonicalJson,
+  parseSettings,
+  VERSION,
+  type Checkpoint,
+  type ExtraData,
+  type Measures,
+  type Tensors,
+} from '#core';
+import { readCheckpoint, unlessDamage, writeCheckpoint } from '#protocol';
 import { lossOrWithheld } from './history.js';
 
 const FILE = 'unvalidated.entente';

@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
 import { rename } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { checkpointName, CHECKPOINTS, counted, EntenteError, EXPORTS, exportedRounds, fileError } from '#core';
-import { makeFolder, namesIn, readIfPresent, readLines, savedRounds, writeAtomic } from '#core';
+import { counted, EntenteError, fileError, makeFolder, namesIn, readIfPresent, readLines, writeAtomic } from '#core';
+import { checkpointName, CHECKPOINTS, exportedRounds, EXPORTS, savedRounds } from '#protocol';
 import { roundOf } from './history.js';
 import { LATER_FILES, MANIFEST_FILE, manifestFile, RUN_FILES, type Manifest } from './manifest.js';
 

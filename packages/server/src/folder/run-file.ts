@@ -1,14 +1,6 @@
 import { z } from 'zod';
-import {
-  canonicalJson,
-  CHANGEABLE_KEYS,
-  EntenteError,
-  isRecord,
-  JsonFormat,
-  listOf,
-  runIdSchema,
-  withDefaults,
-} from '#core';
+import { canonicalJson, CHANGEABLE_KEYS, EntenteError, isRecord, JsonFormat, listOf, withDefaults } from '#core';
+import { runIdSchema } from '#protocol';
 
 export const RUN_FILE = 'run.json';
 

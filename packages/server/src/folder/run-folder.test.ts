@@ -2,8 +2,11 @@ import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'n
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { checkpointName, loggerFrom, NO_EXTRA_DATA, parseJob, Random, SILENT, tensorsDigest } from '#core';
-import { createRegistry, defineDataset, exportOnnx, Model, z } from '#trainers';
+import { z } from 'zod';
+import { loggerFrom, NO_EXTRA_DATA, parseJob, Random, SILENT, tensorsDigest } from '#core';
+import { defineDataset } from '#data';
+import { checkpointName } from '#protocol';
+import { createRegistry, exportOnnx, Model } from '#trainers';
 import { heldRound, holdRound } from './held-round.js';
 import { advance } from './progress.js';
 import { Pruner } from './pruner.js';

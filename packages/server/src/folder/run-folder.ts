@@ -1,8 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
-import { checkpointName, claimFolder, EntenteError, quote, writeAtomic } from '#core';
+import { claimFolder, EntenteError, quote, writeAtomic, type Checkpoint, type Logger, type Tensors } from '#core';
+import { checkpointName } from '#protocol';
 import { predictionNote } from '#trainers';
-import type { Checkpoint, Logger, Tensors } from '#core';
 import { nextAverage, type Average } from './average.js';
 import { Checkpoints, type SaveOptions } from './checkpoints.js';
 import { History } from './history.js';

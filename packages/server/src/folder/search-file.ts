@@ -1,8 +1,17 @@
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { z } from 'zod';
-import { configurationFolder, CONFIGURATIONS, JsonFormat, LEADERBOARD_FILE, namesIn, savedRounds } from '#core';
-import { EntenteError, leaderboardFile, type DataSchema } from '#core';
+import {
+  configurationFolder,
+  CONFIGURATIONS,
+  EntenteError,
+  JsonFormat,
+  LEADERBOARD_FILE,
+  leaderboardFile,
+  namesIn,
+  type DataSchema,
+} from '#core';
+import { savedRounds } from '#protocol';
 import { lacksCheckpoint, lostCheckpointError, readRecorded } from './recorded.js';
 
 export const SEARCH_FILE = 'search.json';

@@ -1,8 +1,18 @@
 import { readFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { EntenteError, layoutFault, MODEL_FILE, modelFile, quote, streamWeights, VERSION, writeAtomic } from '#core';
-import { EXPORTS, namesIn } from '#core';
-import type { JsonObject, ModelMeta, Registry, TensorSpec } from '#core';
+import {
+  EntenteError,
+  layoutFault,
+  namesIn,
+  quote,
+  VERSION,
+  writeAtomic,
+  type JsonObject,
+  type ModelMeta,
+  type Registry,
+  type TensorSpec,
+} from '#core';
+import { EXPORTS, MODEL_FILE, modelFile, streamWeights } from '#protocol';
 import {
   hasThreshold,
   inferenceConfig,

@@ -1,17 +1,15 @@
 import {
-  AuditLog,
-  type Cleanup,
   createLogger,
-  encodeSchema,
   jobDigest,
   parseJob,
   parseSettings,
   seconds,
   VERSION,
-  type wire,
   withoutDefaults,
+  type Cleanup,
 } from '#core';
-import { Agreement } from '#trainers';
+import { Agreement } from '#data';
+import { AuditLog, encodeSchema, type wire } from '#protocol';
 import { Dispatcher } from '../coordination/dispatcher.js';
 import { Lobby } from '../coordination/lobby.js';
 import { refuseFederationInside } from '../identity/federation.js';

@@ -1,4 +1,5 @@
-import { EntenteError, messageOf, wire } from '#core';
+import { EntenteError, messageOf } from '#core';
+import { wire } from '#protocol';
 import type { Ending } from '../folder/manifest.js';
 import type { ServerContext } from '../run/context.js';
 import type { Course, RunResult } from '../run/run.js';

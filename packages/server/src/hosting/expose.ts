@@ -1,5 +1,4 @@
 import { EntenteError, type Cleanup } from '#core';
-import { writeReport } from '../dashboard/report.js';
 import { dropSamples } from '../folder/samples-file.js';
 import { listen } from '../listener/listener.js';
 import type { ServerOptions } from '../options.js';
@@ -40,6 +39,7 @@ export async function expose(
 
   const status = (): ServerStatus => ({ ...statusOf(context, digest), ...run.progress?.() });
   if (!options.showSamples) dropSamples(folder);
+  const { writeReport } = await import('#dashboard');
   folder.watch({ concluding: (manifest) => writeReport(folder.path, { manifest, status: status() }) });
   await restoreActivity(options.out, lobby.activity);
   cleanup.add(await publishStatus(options.out, status));

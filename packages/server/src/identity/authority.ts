@@ -1,21 +1,17 @@
 import { X509Certificate, type KeyObject } from 'node:crypto';
 import { join } from 'node:path';
+import { EntenteError, readIfPresent, within, writeAtomic, type Logger } from '#core';
 import {
   authorityCertificate,
   DAY_MS,
-  EntenteError,
   expiryOf,
   keyFingerprint,
-  readIfPresent,
   readKey,
   readSavedKey,
   saveNewKey,
   signingAlgorithm,
-  within,
-  writeAtomic,
   type Authority,
-  type Logger,
-} from '#core';
+} from '#protocol';
 
 export const CERTIFICATE_FILE = 'ca.crt';
 export const KEY_FILE = 'ca.key';

@@ -1,13 +1,12 @@
+import { partyName, type Logger } from '#core';
 import {
   credentialDigest,
   issueCertificate,
   keyFingerprint,
-  partyName,
   provenKey,
   type CertifyRequest,
   type CertifyResponse,
-  type Logger,
-} from '#core';
+} from '#protocol';
 import type { Federation } from './federation.js';
 import { enrolled, judge, newcomer, type Member, type Refusal } from './member.js';
 

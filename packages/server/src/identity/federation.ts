@@ -4,10 +4,8 @@ import { z } from 'zod';
 import {
   checkOptions,
   closeFolder,
-  DAY_MS,
   EntenteError,
   formatAddress,
-  INVITES,
   JsonFormat,
   listOf,
   LOCK_FILE,
@@ -18,12 +16,12 @@ import {
   parseAddress,
   parseSettings,
   partyName,
-  publicAddress,
   quote,
   removeScraps,
   type Address,
   type Logger,
 } from '#core';
+import { DAY_MS, INVITES, publicAddress } from '#protocol';
 import {
   CERTIFICATE_FILE,
   KEY_FILE,

@@ -1,17 +1,14 @@
 import type { X509Certificate } from 'node:crypto';
+import { EntenteError, listOf, type Address, type Logger } from '#core';
 import {
   credentialDigest,
-  EntenteError,
   formatInvite,
   invitePath,
-  listOf,
   readInvite,
   writeInvite,
   writeNewInvite,
-  type Address,
   type Invite,
-  type Logger,
-} from '#core';
+} from '#protocol';
 import { invited, newcomer, type Member } from './member.js';
 import type { Register } from './register.js';
 

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { pendingInviteSchema } from '#core';
+import { pendingInviteSchema } from '#protocol';
 
 // What a federation knows of one party, and how that changes. Nothing here touches the disk or the clock.
 

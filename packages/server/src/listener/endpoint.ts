@@ -1,6 +1,6 @@
 import type { Socket } from 'node:net';
 import { Server, ServerCredentials, type ConnectionInjector, type ServerOptions } from '@grpc/grpc-js';
-import { GRPC_OPTIONS, widenWindow } from '#core';
+import { GRPC_OPTIONS, widenWindow } from '#protocol';
 
 /** The calls that one connection may have open. A party needs one. */
 const MOST_STREAMS = 8;

@@ -1,6 +1,7 @@
 import type { Socket } from 'node:net';
 import { status, type ServerDuplexStream } from '@grpc/grpc-js';
-import { FEDERATION_SERVICE, SESSION_PASS, type Credentials, type Logger, type wire } from '#core';
+import type { Logger } from '#core';
+import { FEDERATION_SERVICE, SESSION_PASS, type Credentials, type wire } from '#protocol';
 import { sameSecret } from '../token.js';
 import { Endpoint } from './endpoint.js';
 import { MOST_STRANGERS } from './guests.js';

@@ -2,19 +2,18 @@ import { X509Certificate } from 'node:crypto';
 import type { Socket } from 'node:net';
 import { createServer, type PeerCertificate, type TLSSocket } from 'node:tls';
 import { status, type sendUnaryData, type ServerUnaryCall, type StatusObject } from '@grpc/grpc-js';
+import { messageOf, partyName } from '#core';
 import {
   FEDERATION_SERVICE,
   IDENTITY_SERVICE,
   issueCertificate,
   keyFingerprint,
   keyText,
-  messageOf,
   newKey,
-  partyName,
   type CertifyRequest,
   type CertifyResponse,
   type Credentials,
-} from '#core';
+} from '#protocol';
 import { certify } from '../identity/certify.js';
 import type { Federation } from '../identity/federation.js';
 import { keyRefusal, newcomer, reasonFor, type Refusal } from '../identity/member.js';

@@ -1,5 +1,6 @@
-import { encodeSchema, EntenteError, listOf, quote, type DataSchema, type wire } from '#core';
-import { canDiffer, differenceAdvice, differenceOf, partiesAtOdds, type Difference, type UnitVerdict } from '#trainers';
+import { EntenteError, listOf, quote, type DataSchema } from '#core';
+import { canDiffer, differenceAdvice, differenceOf, partiesAtOdds, type Difference, type UnitVerdict } from '#data';
+import { encodeSchema, type wire } from '#protocol';
 import type { RunContext } from './context.js';
 
 /** What a scaling was computed from. */

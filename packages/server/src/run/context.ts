@@ -1,4 +1,5 @@
-import type { AuditLog, Logger } from '#core';
+import type { Logger } from '#core';
+import type { AuditLog } from '#protocol';
 import type { Dispatcher, Questions } from '../coordination/dispatcher.js';
 import type { Lobby } from '../coordination/lobby.js';
 import type { RunFolder } from '../folder/run-folder.js';

@@ -10,9 +10,9 @@ import {
   type PluginVersion,
   type Registry,
 } from '#core';
+import { checkDataset } from '#data';
 import {
   checkCombination,
-  checkDataset,
   checkDefines,
   checkTrainerCallbacks,
   createRegistry,

@@ -1,5 +1,6 @@
 import { EntenteError, quote, type DataSchema } from '#core';
-import { asksForClassCounts, countsOf, keyOf, namedPositive, shortened, startingThreshold } from '#trainers';
+import { asksForClassCounts, countsOf, keyOf, namedPositive } from '#data';
+import { shortened, startingThreshold } from '#trainers';
 import type { RunContext } from './context.js';
 import { askForSum } from './summing.js';
 import type { ServerValidation } from './validation.js';

@@ -7,7 +7,8 @@ import {
   type Leaderboard,
   type ModelMeta,
 } from '#core';
-import { checkServerMemory, Model, type Agreement } from '#trainers';
+import type { Agreement } from '#data';
+import { checkServerMemory, Model } from '#trainers';
 import { dropHeldRound, heldRound } from '../folder/held-round.js';
 import type { RoundRecord } from '../folder/history.js';
 import { saveNet } from '../folder/net-file.js';

@@ -1,7 +1,5 @@
 import {
   canonicalJson,
-  decodeSpecs,
-  encodeSchema,
   EntenteError,
   listOf,
   quote,
@@ -9,21 +7,20 @@ import {
   type DataSchema,
   type Job,
   type ModelMeta,
-  type wire,
 } from '#core';
 import {
-  checkCombination,
   checkScalable,
   holdsDates,
   isLeftOut,
   NAME_THE_POSITIVE,
-  SHARED,
   withDeviations,
   withGaps,
   withMeans,
   withStatistics,
   type Agreement,
-} from '#trainers';
+} from '#data';
+import { decodeSpecs, encodeSchema, type wire } from '#protocol';
+import { checkCombination, SHARED } from '#trainers';
 import type { Extras } from '../updates/update-layout.js';
 import { compareColumns, type Measured } from './comparison.js';
 import type { RunContext } from './context.js';

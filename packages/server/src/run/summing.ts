@@ -1,4 +1,5 @@
-import { TOTALS, totalsSegment, type Measures, type TensorSpec } from '#core';
+import type { Measures, TensorSpec } from '#core';
+import { TOTALS, totalsSegment } from '#protocol';
 import { sumSecurely, type SumRequest } from '../secure/secure-sum.js';
 import { weightedSum } from '../updates/sums.js';
 import type { RunContext } from './context.js';

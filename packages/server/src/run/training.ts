@@ -11,8 +11,8 @@ import {
   type ModelMeta,
   type Tensor,
   type Tensors,
-  type wire,
 } from '#core';
+import type { wire } from '#protocol';
 import { liesIn, reachOf, STEERING_TALLY, tensorsOf, type Model, type Reach, type Steering } from '#trainers';
 import type { Answer, Question } from '../coordination/dispatcher.js';
 import { QuorumError, trainingFault } from '../coordination/faults.js';

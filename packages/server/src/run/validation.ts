@@ -1,7 +1,18 @@
-import { EntenteError, expandSearch, SILENT } from '#core';
-import type { Cleanup, DataSchema, Job, Logger, Measures, ModelMeta, Tensors } from '#core';
-import { checkCombination, Evaluator, openData, Runtime, Sampler } from '#trainers';
-import type { Dataset, DataSource, Evaluation, Model, OpenRequest, RuntimeOptions, Thresholding } from '#trainers';
+import {
+  EntenteError,
+  expandSearch,
+  SILENT,
+  type Cleanup,
+  type DataSchema,
+  type Job,
+  type Logger,
+  type Measures,
+  type ModelMeta,
+  type Tensors,
+} from '#core';
+import { openData, type Dataset, type DataSource, type OpenRequest } from '#data';
+import { Runtime, type RuntimeOptions } from '#engine';
+import { checkCombination, Evaluator, Sampler, type Evaluation, type Model, type Thresholding } from '#trainers';
 import type { RoundDiagnostics } from '../folder/diagnostics.js';
 import type { PartyValidation, Subject } from './party-validation.js';
 import type { Plan } from './plan.js';

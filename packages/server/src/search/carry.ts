@@ -1,7 +1,7 @@
 import { readFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { checkpointName, CHECKPOINTS, configurationFolder, counted, EntenteError, makeFolder } from '#core';
-import { canonicalJson, fileError, readCheckpoint, savedRounds, writeAtomic, writeCheckpoint } from '#core';
+import { canonicalJson, configurationFolder, counted, EntenteError, fileError, makeFolder, writeAtomic } from '#core';
+import { checkpointName, CHECKPOINTS, readCheckpoint, savedRounds, writeCheckpoint } from '#protocol';
 import { recordsIn } from '../folder/history.js';
 import { RUN_FILES } from '../folder/manifest.js';
 import type { SearchRecord } from '../folder/search-file.js';

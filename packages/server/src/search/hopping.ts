@@ -1,5 +1,6 @@
 import { join } from 'node:path';
-import { checkpointName, EntenteError, listOf, readCheckpoint, widenHeap } from '#core';
+import { EntenteError, listOf, widenHeap } from '#core';
+import { checkpointName, readCheckpoint } from '#protocol';
 import { arrival, departure, onward, visit } from './journey.js';
 import type { Mode, SearchParts } from './mode.js';
 import { RestingModels, type Traveller } from './resting.js';

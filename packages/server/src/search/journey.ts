@@ -1,5 +1,13 @@
-import { isPlausibleState, NO_EXTRA_DATA, STATE_PREFIX } from '#core';
-import type { Checkpoint, Tensor, Tensors, TensorSpec, wire } from '#core';
+import {
+  isPlausibleState,
+  NO_EXTRA_DATA,
+  STATE_PREFIX,
+  type Checkpoint,
+  type Tensor,
+  type Tensors,
+  type TensorSpec,
+} from '#core';
+import type { wire } from '#protocol';
 import { reachOf, type Steering } from '#trainers';
 import type { Answer } from '../coordination/dispatcher.js';
 import { trainingFault } from '../coordination/faults.js';

@@ -1,8 +1,19 @@
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { z } from 'zod';
-import { EntenteError, makeFolder, namesIn, NO_EXTRA_DATA, parseSettings, readCheckpoint } from '#core';
-import { removeScraps, systemCode, unlessDamage, VERSION, writeCheckpoint, type ModelMeta, type Tensors } from '#core';
+import {
+  EntenteError,
+  makeFolder,
+  namesIn,
+  NO_EXTRA_DATA,
+  parseSettings,
+  removeScraps,
+  systemCode,
+  VERSION,
+  type ModelMeta,
+  type Tensors,
+} from '#core';
+import { readCheckpoint, unlessDamage, writeCheckpoint } from '#protocol';
 import { RESTING_FOLDER } from '../folder/search-file.js';
 
 const measures = z.record(z.string(), z.number());

@@ -1,5 +1,6 @@
 import { randomUUID, X509Certificate } from 'node:crypto';
-import { byCodePoint, EntenteError, isCurrent, listOf, SECRET_BYTES, type Measures, type secure } from '#core';
+import { byCodePoint, EntenteError, listOf, type Measures } from '#core';
+import { isCurrent, SECRET_BYTES, type secure } from '#protocol';
 import type { Answer, Question } from '../coordination/dispatcher.js';
 import { QuorumError } from '../coordination/faults.js';
 import type { RunContext } from '../run/context.js';

@@ -1,4 +1,4 @@
-import { maskedSpec, SECRET_BYTES, type secure, type Segment } from '#core';
+import { maskedSpec, SECRET_BYTES, type secure, type Segment } from '#protocol';
 import type { Answer, Question, Questions } from '../coordination/dispatcher.js';
 import { counterMasks, unmaskedSums } from './unmask.js';
 

@@ -1,4 +1,5 @@
-import { listOf, unmaskingThreshold, type Segment } from '#core';
+import { listOf } from '#core';
+import { unmaskingThreshold, type Segment } from '#protocol';
 import type { Question } from '../coordination/dispatcher.js';
 import { QuorumError } from '../coordination/faults.js';
 import type { RunContext } from '../run/context.js';

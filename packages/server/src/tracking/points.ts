@@ -1,6 +1,7 @@
 import { stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { decisionMeasures, isRecord, wholeLines, type Journal, type Measures, type TrackedPoint } from '#core';
+import { decisionMeasures, isRecord, wholeLines, type Measures } from '#core';
+import type { Journal, TrackedPoint } from '#tracking';
 import type { RoundRecord } from '../folder/history.js';
 import { RUN_FILES } from '../folder/manifest.js';
 

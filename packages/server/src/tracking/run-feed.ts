@@ -1,19 +1,16 @@
 import { readFile } from 'node:fs/promises';
 import { basename, join, resolve } from 'node:path';
+import { EntenteError, LEADERBOARD_FILE, leaderboardFile, type JsonObject } from '#core';
 import {
   CUT_SHORT,
-  EntenteError,
   fileInMemory,
   filesOnDisk,
   Journal,
-  LEADERBOARD_FILE,
-  leaderboardFile,
   type Feed,
-  type JsonObject,
   type TrackedEnding,
   type TrackedFile,
   type TrackedRun,
-} from '#core';
+} from '#tracking';
 import { fileInside } from '../folder/inside.js';
 import { LATER_FILES, MANIFEST_FILE, manifestFile, RUN_FILES, type Manifest } from '../folder/manifest.js';
 import type { RunFolder } from '../folder/run-folder.js';

@@ -1,19 +1,14 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
+import { closeFolder, EntenteError, lockFolder, loggerFrom, messageOf, type Logger } from '#core';
 import {
   configurationsIn,
-  EntenteError,
   hasHistograms,
   histogramsOf,
-  closeFolder,
-  lockFolder,
-  loggerFrom,
-  messageOf,
   Trackers,
-  type Logger,
   type TrackerChoices,
   type TrackersSetup,
-} from '#core';
+} from '#tracking';
 import { MANIFEST_FILE } from '../folder/manifest.js';
 import type { RunFolder } from '../folder/run-folder.js';
 import type { CommittedRound } from '../folder/watcher.js';

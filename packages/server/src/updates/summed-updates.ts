@@ -1,16 +1,5 @@
-import {
-  EntenteError,
-  floatsOf,
-  isFiniteTensor,
-  quote,
-  tensorSegment,
-  totalsSegment,
-  zeros,
-  type Measures,
-  type Segment,
-  type Tensor,
-  type Tensors,
-} from '#core';
+import { EntenteError, floatsOf, isFiniteTensor, quote, zeros, type Measures, type Tensor, type Tensors } from '#core';
+import { tensorSegment, totalsSegment, type Segment } from '#protocol';
 import type { SecureSum } from '../secure/secure-sum.js';
 import type { SingleUpdate } from '../strategies/strategy.js';
 import { MOST_ROWS, type RoundResult } from './round-updates.js';

@@ -11,7 +11,8 @@ import {
   type Tensors,
   type TensorSpec,
 } from '#core';
-import type { Model, ModelTensor } from '#trainers';
+import type { ModelTensor } from '#engine';
+import type { Model } from '#trainers';
 import { WINDOW_VALUES } from './sums.js';
 import type { Upload } from './upload-store.js';
 

@@ -2,13 +2,13 @@ import { join } from 'node:path';
 import {
   byteLengthOf,
   bytesPerValue,
-  filler,
   isFiniteTensor,
   tensorFromBytes,
   UNFINISHED,
   type Tensor,
   type TensorSpec,
 } from '#core';
+import { filler } from '#protocol';
 import { SpillFile } from './spill-file.js';
 
 /** Uploads are checked, stored and read in windows of this size, which stay in the processor's cache. */

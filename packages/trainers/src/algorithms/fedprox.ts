@@ -1,6 +1,9 @@
 import { z } from 'zod';
 import { BUILT_IN } from '#core';
-import { defineTrainer, loopSettings, mapValues, TrainingLoop } from '../engine/index.js';
+import { mapValues } from '#engine';
+import { TrainingLoop } from '../training/loop.js';
+import { defineTrainer } from '../training/plugin.js';
+import { loopSettings } from '../training/settings.js';
 
 /** FedProx (Li et al. 2020): while a party trains, its weights are pulled toward the global model. */
 export const fedprox = defineTrainer({

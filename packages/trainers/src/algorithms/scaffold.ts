@@ -1,5 +1,9 @@
 import { BUILT_IN, floatTensor, type Tensor } from '#core';
-import { defineTrainer, loopSettings, mapValues, TrainingLoop, type Model } from '../engine/index.js';
+import { mapValues } from '#engine';
+import type { Model } from '../model/model.js';
+import { TrainingLoop } from '../training/loop.js';
+import { defineTrainer } from '../training/plugin.js';
+import { loopSettings } from '../training/settings.js';
 import { SharedMean } from './shared-mean.js';
 
 /**

@@ -1,5 +1,5 @@
 import { floatsOf, floatTensor, zeros, type ExtraData, type Tensor, type Tensors, type TensorSpec } from '#core';
-import type { ExtraSpec, TrainRequest } from '../engine/index.js';
+import type { ExtraSpec, TrainRequest } from '../training/plugin.js';
 
 /** The names by which the server knows a shared mean among a trainer's extras, and answers. */
 export const SHARED = {

@@ -1,11 +1,18 @@
+import pytorch from './fixtures/pytorch.json';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { z } from 'zod';
 import { floatTensor, NO_EXTRA_DATA, parseJob, SILENT } from '#core';
+import { defineLayer } from '../../../engine/src/layers/plugin.js';
 import { createRegistry } from '../built-ins.js';
-import { defineLayer, defineTrainer, loopSettings, TrainingLoop } from '../engine/index.js';
-import { datasetOf, expectClose, modelOf, pattern, patternWeights, runtime } from '../engine/testing/engine.js';
-import pytorch from './fixtures/pytorch.json';
-import { defineCallback, openSteeredTrainer, Panel, planCallbacks, STEERING_TALLY } from './internal.js';
+import { datasetOf, expectClose, modelOf, pattern, patternWeights, runtime } from '../testing/engine.js';
+import { TrainingLoop } from '../training/loop.js';
+import { defineTrainer } from '../training/plugin.js';
+import { loopSettings } from '../training/settings.js';
+import { planCallbacks } from './entries.js';
+import { Panel } from './panel.js';
+import { defineCallback } from './plugin.js';
+import { STEERING_TALLY } from './reach.js';
+import { openSteeredTrainer } from './steered-trainer.js';
 
 const dense = (width, more) => ({ layer: 'Linear', out_features: width, ...more });
 const JOB = {

@@ -1,6 +1,6 @@
 import { within, type Job, type Registry } from '#core';
-import { checkPrivateNet } from '../engine/privacy/coverage.js';
-import { allLayers, parseNet, refrozen } from '../engine/net/define.js';
+import { allLayers, parseNet, refrozen } from '#engine';
+import { checkPrivateNet } from '../privacy/coverage.js';
 import { allTrainerEntries, entriesOf, planCallbacks, refuseValidation } from './entries.js';
 import { checkListedLayers, liesIn } from './reach.js';
 

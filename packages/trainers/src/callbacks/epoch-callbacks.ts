@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { EntenteError, jsonDigest, listOf, type Logger, type Measures, type Tensors } from '#core';
-import type { Model } from '../engine/index.js';
-import type { EpochFacts, EpochSteering, EpochTerms } from '../engine/training/course.js';
+import type { Model } from '../model/model.js';
+import type { EpochFacts, EpochSteering, EpochTerms } from '../training/course.js';
 import { describeAction, lrFactorOf, panelState, type Panel, type Verdict } from './panel.js';
 
 /** A party's callbacks between two rounds. */

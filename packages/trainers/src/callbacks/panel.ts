@@ -1,7 +1,20 @@
 import { z } from 'zod';
-import { EntenteError, isRecord, listOf, messageOf, parseSettings, printable, quote, within } from '#core';
-import type { Job, Json, Logger, Measures } from '#core';
-import type { Callback, Decision, Model } from '../engine/index.js';
+import {
+  EntenteError,
+  isRecord,
+  listOf,
+  messageOf,
+  parseSettings,
+  printable,
+  quote,
+  within,
+  type Job,
+  type Json,
+  type Logger,
+  type Measures,
+} from '#core';
+import type { Model } from '../model/model.js';
+import type { Callback, Decision } from '../training/callback.js';
 import type { PlannedCallback, Side } from './entries.js';
 import { liesIn } from './reach.js';
 

@@ -1,6 +1,6 @@
 import { EntenteError, listOf, quote, type Job } from '#core';
-import type { Model } from '../engine/index.js';
-import { allLayers, type Layer } from '../engine/net/define.js';
+import { allLayers, type Layer } from '#engine';
+import type { Model } from '../model/model.js';
 import { allTrainerEntries, entriesOf, type Entry, type PlannedCallback } from './entries.js';
 
 /**

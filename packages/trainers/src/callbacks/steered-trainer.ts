@@ -1,8 +1,10 @@
 import { z } from 'zod';
 import { bytesOf, EntenteError, parseSettings, quote, type ExtraData, type Job, type Tensors } from '#core';
-import type { ExtraSpec, Model, TrainRequest, TrainResult } from '../engine/index.js';
-import { openTrainer, type Charge, type OpenTrainer, type TrainerOptions } from '../engine/internal.js';
 import { Evaluator } from '../inference/evaluator.js';
+import type { Model } from '../model/model.js';
+import type { Charge } from '../privacy/guard.js';
+import { openTrainer, type OpenTrainer, type TrainerOptions } from '../training/open.js';
+import type { ExtraSpec, TrainRequest, TrainResult } from '../training/plugin.js';
 import { CALLBACK_PLUGINS, reduceLrOnPlateau } from './built-ins.js';
 import { checkTrainerCallbacks } from './check.js';
 import { entriesOf, planCallbacks, refuseValidation, type PlannedCallback } from './entries.js';

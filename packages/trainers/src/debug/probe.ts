@@ -1,16 +1,34 @@
-import { byteLengthOf, bytesOf, floatsOf, floatTensor, nearest, quote, sizeOf, tensorFromBytes } from '#core';
-import type { DumpSettings, Job, Random, Tensor, Tensors } from '#core';
-import type { Dataset, Rows } from '../data/dataset.js';
-import { gradients } from '../engine/graph/gradients.js';
-import { Graph } from '../engine/graph/graph.js';
-import { ANY_ROWS, misfit, range } from '../engine/graph/shapes.js';
-import type { Value, Values } from '../engine/graph/value.js';
-import { joinParts } from '../engine/losses/parts.js';
-import { batchTensors } from '../engine/net/batch.js';
-import type { Model } from '../engine/net/model.js';
-import type { ModelTensor } from '../engine/net/trace.js';
-import type { Program } from '../engine/runtime/program.js';
-import type { Runtime } from '../engine/runtime/runtime.js';
+import {
+  byteLengthOf,
+  bytesOf,
+  floatsOf,
+  floatTensor,
+  nearest,
+  quote,
+  sizeOf,
+  tensorFromBytes,
+  type DumpSettings,
+  type Job,
+  type Random,
+  type Tensor,
+  type Tensors,
+} from '#core';
+import type { Dataset, Rows } from '#data';
+import {
+  ANY_ROWS,
+  gradients,
+  Graph,
+  misfit,
+  range,
+  type ModelTensor,
+  type Program,
+  type Runtime,
+  type Value,
+  type Values,
+} from '#engine';
+import { joinParts } from '../losses/parts.js';
+import { batchTensors } from '../model/batch.js';
+import type { Model } from '../model/model.js';
 
 /** A step that is about to be taken. */
 export interface ProbedStep {

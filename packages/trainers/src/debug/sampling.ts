@@ -1,9 +1,9 @@
 import type { Random, Tensors } from '#core';
-import type { Dataset } from '../data/dataset.js';
-import type { Model } from '../engine/net/model.js';
-import type { Batches } from '../engine/training/batches.js';
-import type { EpochWork } from '../engine/training/course.js';
-import type { Epoch } from '../engine/training/epochs.js';
+import type { Dataset } from '#data';
+import type { Model } from '../model/model.js';
+import type { Batches } from '../training/batches.js';
+import type { EpochWork } from '../training/course.js';
+import type { Epoch } from '../training/epochs.js';
 import type { ProbedStep } from './probe.js';
 
 /** The dump of one round. */

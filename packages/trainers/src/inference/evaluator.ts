@@ -1,7 +1,14 @@
-import { EntenteError, isFiniteTensor, NO_EXTRA_DATA } from '#core';
-import type { DataSchema, ExtraData, Measures, Registry, Tensors } from '#core';
-import type { Dataset } from '../data/dataset.js';
-import { positionsFrom } from '../data/order.js';
+import {
+  EntenteError,
+  isFiniteTensor,
+  NO_EXTRA_DATA,
+  type DataSchema,
+  type ExtraData,
+  type Measures,
+  type Registry,
+  type Tensors,
+} from '#core';
+import { positionsFrom, type Dataset } from '#data';
 import type { Gauge, MetricPlugin, ScoredRows } from './metrics/metric.js';
 import { ranking } from './metrics/ranking.js';
 import { binsOf } from './metrics/score-bins.js';

@@ -1,10 +1,17 @@
-import { isRecord, EntenteError, listOf, positiveClassOf, quote } from '#core';
-import type { DataSchema, JsonObject, ModelMeta, Registry } from '#core';
-import { resolveDataset } from '../data/open.js';
-import { columnPreprocessing } from '../data/table/preprocessing.js';
-import type { TableSettings } from '../data/table/settings.js';
-import { inputScaling, type OnnxFrame } from '../engine/net/export.js';
-import type { Port } from '../engine/onnx/encode.js';
+import {
+  EntenteError,
+  isRecord,
+  listOf,
+  positiveClassOf,
+  quote,
+  type DataSchema,
+  type JsonObject,
+  type ModelMeta,
+  type Registry,
+} from '#core';
+import { columnPreprocessing, resolveDataset, type TableSettings } from '#data';
+import type { Port } from '#engine';
+import { inputScaling, type OnnxFrame } from '../export/onnx.js';
 
 /** A program that knows only the first can serve every model that takes one matrix. */
 const FORMAT_VERSIONS = { matrix: 1, columns: 2 };

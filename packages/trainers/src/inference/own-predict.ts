@@ -1,5 +1,5 @@
 import type { Checkpoint, JsonObject, ModelMeta, Registry } from '#core';
-import type { TrainerPlugin } from '../engine/internal.js';
+import type { TrainerPlugin } from '../training/plugin.js';
 
 /**
  * For a checkpoint's notes: whether the user's trainer scores rows in its own way. If it does not, the model can be used

@@ -1,5 +1,4 @@
-import type { Size } from '../data/streaming/size.js';
-import { loadSharp } from '../data/streaming/sharp.js';
+import { loadSharp, type Size } from '#data';
 
 /** Grey for the first class, which is often the background, and then Okabe and Ito's colours for the colour-blind. */
 const COLOURS = ['#3b3f46', '#56b4e9', '#e69f00', '#009e73', '#f0e442', '#0072b2', '#d55e00', '#cc79a7'];

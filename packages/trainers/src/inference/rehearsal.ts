@@ -1,27 +1,36 @@
-import { EntenteError, expandSearch, jobForParty, Random, sizeOf } from '#core';
-import type { DataSchema, Job, Logger, Registry, Tensors } from '#core';
+import {
+  EntenteError,
+  expandSearch,
+  jobForParty,
+  Random,
+  sizeOf,
+  type DataSchema,
+  type Job,
+  type Logger,
+  type Registry,
+  type Tensors,
+} from '#core';
+import {
+  checkDataset,
+  findDifferences,
+  holdOut,
+  namedPositive,
+  openData,
+  refuseDifferences,
+  schemaAlone,
+  unguarded,
+  type DataSource,
+  type OpenRequest,
+} from '#data';
+import { parseNet, Runtime, survey } from '#engine';
 import { checkTrainerCallbacks } from '../callbacks/check.js';
 import { openSteeredTrainer } from '../callbacks/steered-trainer.js';
 import { checkCombination } from '../combination.js';
-import { schemaAlone } from '../data/agreement.js';
-import type { DataSource, OpenRequest } from '../data/dataset.js';
-import { unguarded } from '../data/guard.js';
-import { findDifferences, refuseDifferences } from '../data/differences.js';
-import { namedPositive } from '../data/positive-class.js';
-import { holdOut } from '../data/hold-out.js';
-import { checkDataset, openData } from '../data/open.js';
 import { dumpedTensors } from '../debug/probe.js';
-import {
-  checkDefines,
-  labelUse,
-  Model,
-  parseTrainer,
-  protectionOf,
-  Runtime,
-  type Protection,
-} from '../engine/internal.js';
-import { parseNet } from '../engine/net/define.js';
-import { survey } from '../engine/net/survey.js';
+import { labelUse } from '../losses/loss.js';
+import { Model } from '../model/model.js';
+import { protectionOf, type Protection } from '../privacy/protection.js';
+import { checkDefines, parseTrainer } from '../training/open.js';
 
 export interface RehearsalOptions extends Pick<OpenRequest<unknown>, 'path' | 'format' | 'limits'> {
   /** Whose `party_settings` apply. */

@@ -1,8 +1,6 @@
 import { z } from 'zod';
 import { NO_EXTRA_DATA, sizeOf, type DataSchema, type Tensor, type Tensors } from '#core';
-import type { Dataset, Rows } from '../data/dataset.js';
-import { numberColumns } from '../data/statistics.js';
-import type { Size } from '../data/streaming/size.js';
+import { numberColumns, type Dataset, type Rows, type Size } from '#data';
 import { colourOf, paintBands, paintClasses, rangesOf, type Range } from './painting.js';
 import { outcomeOf, valueOf } from './prediction.js';
 import { Scorer, type ModelSetup } from './scorer.js';

@@ -1,9 +1,22 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { EntenteError, formatShape, isRecord, parseSettings, quote, sizeOf } from '#core';
-import type { ExtraData, ModelMeta, Registry, Tensor, Tensors } from '#core';
-import type { Dataset, Rows } from '../data/dataset.js';
-import { positionsFrom } from '../data/order.js';
-import { Predictor, type Model, type Runtime, type TrainerPlugin } from '../engine/internal.js';
+import {
+  EntenteError,
+  formatShape,
+  isRecord,
+  parseSettings,
+  quote,
+  sizeOf,
+  type ExtraData,
+  type ModelMeta,
+  type Registry,
+  type Tensor,
+  type Tensors,
+} from '#core';
+import { positionsFrom, type Dataset, type Rows } from '#data';
+import type { Runtime } from '#engine';
+import type { Model } from '../model/model.js';
+import { Predictor } from '../model/predictor.js';
+import type { TrainerPlugin } from '../training/plugin.js';
 
 const MAX_BATCH_ROWS = 2048;
 const MAX_BATCH_VALUES = 1 << 18;

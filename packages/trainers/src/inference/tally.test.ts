@@ -1,10 +1,12 @@
-import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
+import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { floatTensor, parseJob, Random, Registry } from '#core';
 import { createRegistry } from '../built-ins.js';
-import { defineMetric, directionOf, directionsFor, INFERENCE_PLUGINS, isBetter } from './internal.js';
+import { INFERENCE_PLUGINS } from './built-ins.js';
+import { directionOf, directionsFor, isBetter } from './metrics/directions.js';
 import { addExactly, carry, EXACT_ONE, EXACT_SUM_SIZE, readExactSum } from './metrics/exact-sum.js';
+import { defineMetric } from './metrics/metric.js';
 import { ranking } from './metrics/ranking.js';
 import { binsOf } from './metrics/score-bins.js';
 import { partyTally } from './party-tally.js';

@@ -1,7 +1,8 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { Random } from '#core';
+import { Runtime } from '../../../engine/src/runtime/runtime.js';
 import { createRegistry } from '../built-ins.js';
-import { Model, Runtime } from '../engine/internal.js';
+import { Model } from '../model/model.js';
 import { Evaluator } from './evaluator.js';
 import { binsOf, countAt, MOST_BINS } from './metrics/score-bins.js';
 import { evaluationOfTally } from './tally.js';

@@ -1,11 +1,23 @@
-import { blamingRelease, BUILT_IN, checkOptions, createLogger, EntenteError, openModel, OPTIONAL, placed } from '#core';
-import { withThreshold } from '#core';
-import type { Checkpoint, Logger, Measures, ModelChoice, OpenedModel, Plugin, Registry, Tensor, Tensors } from '#core';
-import type { DataSource, OpenRequest, Rows } from '../data/dataset.js';
-import { spellClasses } from '../data/declarations.js';
-import { classKeyOf } from '../data/names.js';
-import { openData } from '../data/open.js';
-import { Model, Runtime } from '../engine/internal.js';
+import {
+  blamingRelease,
+  BUILT_IN,
+  checkOptions,
+  createLogger,
+  EntenteError,
+  OPTIONAL,
+  placed,
+  type Checkpoint,
+  type Logger,
+  type Measures,
+  type Plugin,
+  type Registry,
+  type Tensor,
+  type Tensors,
+} from '#core';
+import { classKeyOf, openData, spellClasses, type DataSource, type OpenRequest, type Rows } from '#data';
+import { Runtime } from '#engine';
+import { openModel, withThreshold, type ModelChoice, type OpenedModel } from '#protocol';
+import { Model } from '../model/model.js';
 import { Evaluator } from './evaluator.js';
 import { trainerMayPredict } from './own-predict.js';
 import { outcomeOf, valueOf, type RowPrediction } from './prediction.js';

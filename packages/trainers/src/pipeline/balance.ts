@@ -1,7 +1,7 @@
 import { byteLengthOf, EntenteError, floatTensor, sizeOf, zeros, type Tensor, type Tensors } from '#core';
-import type { Model } from '../engine/net/model.js';
-import type { Optimizer } from '../engine/optimizers/optimizer.js';
-import { clock } from '../engine/runtime/thread-messages.js';
+import { clock } from '#engine';
+import type { Model } from '../model/model.js';
+import type { Optimizer } from '../optimizers/optimizer.js';
 import { STAGE_TENSORS, type StageLink, type StageOrder } from './link.js';
 import { boundaryAt, Section } from './section.js';
 

@@ -1,12 +1,10 @@
 import { floatsOf, type JsonObject, type Tensor, type Tensors } from '#core';
-import type { Rows } from '../data/dataset.js';
-import { range } from '../engine/graph/shapes.js';
-import { joinParts, type PartLoss } from '../engine/losses/parts.js';
-import type { Model } from '../engine/net/model.js';
-import { drawSeeds } from '../engine/net/noise.js';
-import { free } from '../engine/runtime/thread-messages.js';
-import type { Epoch } from '../engine/training/epochs.js';
-import type { Round, TrainerSetup } from '../engine/training/plugin.js';
+import type { Rows } from '#data';
+import { drawSeeds, free, range } from '#engine';
+import { joinParts, type PartLoss } from '../losses/parts.js';
+import type { Model } from '../model/model.js';
+import type { Epoch } from '../training/epochs.js';
+import type { Round, TrainerSetup } from '../training/plugin.js';
 import { mostInFlight, STAGE_TENSORS, type StageLink, type StageOrder } from './link.js';
 import type { LossHead } from './loss-head.js';
 import { Section } from './section.js';

@@ -1,5 +1,5 @@
 import type { Tensors } from '#core';
-import type { Answer } from '../engine/runtime/thread-messages.js';
+import type { Answer } from '#engine';
 
 /** What a stage can be told. It does one thing at a time, in the order given. */
 export type StageOrder =

@@ -1,13 +1,20 @@
 import { isDeepStrictEqual } from 'node:util';
 import { counted, EntenteError, listOf, type Tensors } from '#core';
-import { Epochs, TrainingLoop } from '../engine/index.js';
-import type { Epoch, Optimizer, Round, Trainer, TrainerSetup, TrainResult } from '../engine/index.js';
+import type { Optimizer } from '../optimizers/optimizer.js';
+import { Epochs, type Epoch } from '../training/epochs.js';
+import { TrainingLoop } from '../training/loop.js';
+import type { Round, Trainer, TrainerSetup, TrainResult } from '../training/plugin.js';
 import { measureCuts, possibleCuts } from './balance.js';
 import { Chain, type Placement } from './chain.js';
 import type { StageLink, StageWorkers } from './link.js';
 import { LossHead } from './loss-head.js';
-import { checkPipelineModel, checkPipelineNet, microbatchSizes, usesWorkers } from './settings.js';
-import type { PipelineSettings } from './settings.js';
+import {
+  checkPipelineModel,
+  checkPipelineNet,
+  microbatchSizes,
+  usesWorkers,
+  type PipelineSettings,
+} from './settings.js';
 import { Stage } from './stage.js';
 
 type Setup = TrainerSetup<PipelineSettings>;

@@ -1,15 +1,9 @@
 import { floatsOf, type Tensor, type Tensors } from '#core';
-import type { Rows } from '../data/dataset.js';
-import { gradients } from '../engine/graph/gradients.js';
-import { Graph } from '../engine/graph/graph.js';
-import { ancestry } from '../engine/graph/node.js';
-import { misfit } from '../engine/graph/shapes.js';
-import type { Values } from '../engine/graph/value.js';
-import type { PartLoss } from '../engine/losses/parts.js';
-import { batchTensors } from '../engine/net/batch.js';
-import type { Model } from '../engine/net/model.js';
-import type { Program } from '../engine/runtime/program.js';
-import type { Runtime } from '../engine/runtime/runtime.js';
+import type { Rows } from '#data';
+import { ancestry, gradients, Graph, misfit, type Program, type Runtime, type Values } from '#engine';
+import type { PartLoss } from '../losses/parts.js';
+import { batchTensors } from '../model/batch.js';
+import type { Model } from '../model/model.js';
 
 const OUTPUT = 'net/output';
 

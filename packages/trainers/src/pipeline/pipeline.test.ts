@@ -1,12 +1,13 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { floatTensor, NO_EXTRA_DATA, parseJob, Random, SILENT } from '#core';
 import { createRegistry } from '../built-ins.js';
-import { openSteeredTrainer } from '../callbacks/internal.js';
-import { checkDefines, Optimizer } from '../engine/internal.js';
-import { datasetOf, expectClose, labelsOf, modelOf, normal, runtime } from '../engine/testing/engine.js';
+import { openSteeredTrainer } from '../callbacks/steered-trainer.js';
+import { Optimizer } from '../optimizers/optimizer.js';
+import { datasetOf, expectClose, labelsOf, modelOf, normal, runtime } from '../testing/engine.js';
+import { checkDefines } from '../training/open.js';
 import { balance, possibleCuts } from './balance.js';
-import { Stage } from './internal.js';
 import { microbatchSizes } from './settings.js';
+import { Stage } from './stage.js';
 
 const registry = createRegistry();
 const dense = (width, more) => ({ layer: 'Linear', out_features: width, ...more });

@@ -1,6 +1,6 @@
 import { BUILT_IN } from '#core';
-import { defineTrainer } from '../engine/index.js';
-import { parseNet } from '../engine/net/define.js';
+import { parseNet } from '#engine';
+import { defineTrainer } from '../training/plugin.js';
 import { openPipeline } from './loop.js';
 import { checkPipelineNet, pipelineSettings } from './settings.js';
 

@@ -1,14 +1,20 @@
 import type { TensorSpec } from '#core';
-import { gradients } from '../engine/graph/gradients.js';
-import { Graph } from '../engine/graph/graph.js';
-import { invert, pick, type Layout } from '../engine/graph/layout.js';
-import { misfit, range } from '../engine/graph/shapes.js';
-import { split } from '../engine/graph/split.js';
-import { Value, type Values } from '../engine/graph/value.js';
-import { asNumbers } from '../engine/net/batch.js';
-import type { Model } from '../engine/net/model.js';
-import type { ModelTensor } from '../engine/net/trace.js';
-import { tune } from '../engine/onnx/tune.js';
+import {
+  gradients,
+  Graph,
+  invert,
+  misfit,
+  pick,
+  range,
+  split,
+  tune,
+  Value,
+  type Layout,
+  type ModelTensor,
+  type Values,
+} from '#engine';
+import { asNumbers } from '../model/batch.js';
+import type { Model } from '../model/model.js';
 import { STAGE_TENSORS } from './link.js';
 
 /** Where the sum of a parameter's gradients over the micro-batches so far is kept. */

@@ -1,12 +1,8 @@
 import { z } from 'zod';
-import { conflict, placed, BUILT_IN, counted, EntenteError, within, type Job } from '#core';
-import { count } from '../engine/arguments.js';
-import { Graph } from '../engine/graph/graph.js';
-import { isAscending } from '../engine/graph/layout.js';
-import { ANY_ROWS, misfit } from '../engine/graph/shapes.js';
-import { allLayers, type Layer } from '../engine/net/define.js';
-import type { Model } from '../engine/net/model.js';
-import { loopSettings } from '../engine/training/settings.js';
+import { BUILT_IN, conflict, counted, EntenteError, placed, within, type Job } from '#core';
+import { allLayers, ANY_ROWS, count, Graph, isAscending, misfit, type Layer } from '#engine';
+import type { Model } from '../model/model.js';
+import { loopSettings } from '../training/settings.js';
 import { boundaryAt } from './section.js';
 
 const CUTS = 'must be "auto", or the rising positions of the later stages\' first layers, such as [2, 6].';

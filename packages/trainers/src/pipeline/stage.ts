@@ -1,13 +1,17 @@
-import { EntenteError, floatTensor, specsOf, zeros } from '#core';
-import type { Tensors, TensorSpec } from '#core';
-import { mapValues } from '../engine/graph/functions.js';
-import { Graph } from '../engine/graph/graph.js';
-import type { Values } from '../engine/graph/value.js';
-import type { Model } from '../engine/net/model.js';
-import type { Optimizer } from '../engine/optimizers/optimizer.js';
-import { ComputeThread } from '../engine/runtime/compute-thread.js';
-import type { Runtime } from '../engine/runtime/runtime.js';
-import { clock, copyOf, type Errand, type Answer } from '../engine/runtime/thread-messages.js';
+import { EntenteError, floatTensor, specsOf, zeros, type Tensors, type TensorSpec } from '#core';
+import {
+  clock,
+  ComputeThread,
+  copyOf,
+  Graph,
+  mapValues,
+  type Answer,
+  type Errand,
+  type Runtime,
+  type Values,
+} from '#engine';
+import type { Model } from '../model/model.js';
+import type { Optimizer } from '../optimizers/optimizer.js';
 import { mostInFlight, STAGE_TENSORS, type StageLink, type StageOrder } from './link.js';
 import { boundaryAt, Section, sumName } from './section.js';
 

@@ -1,5 +1,5 @@
 import { EntenteError, listOf, quote, type DataSchema, type Job, type Registry, type Task } from '#core';
-import { labelUse } from '../../engine/internal.js';
+import { labelUse } from '../../losses/loss.js';
 import { metricsFor } from '../tally.js';
 import type { Direction, MetricPlugin } from './metric.js';
 

@@ -1,4 +1,4 @@
-import type { Size } from '../../data/streaming/size.js';
+import type { Size } from '#data';
 
 /** One chunk's place along an axis, and its share in each pixel that it covers. */
 export interface Stretch {

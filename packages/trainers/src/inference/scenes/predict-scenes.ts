@@ -1,17 +1,32 @@
 import { stat } from 'node:fs/promises';
 import { dirname, join, resolve, sep } from 'node:path';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { counted, EntenteError, fileError, makeFolder, parseSettings, sizeOf, writeAtomic } from '#core';
-import type { Logger, ModelMeta } from '#core';
-import { dataError } from '../../data/bytes.js';
-import type { Rows } from '../../data/dataset.js';
-import { positionsFrom } from '../../data/order.js';
-import { fillGaps, scaleBands } from '../../data/raster/encode.js';
-import { SceneReader } from '../../data/raster/reader.js';
-import { findScenes, type FoundScene } from '../../data/raster/scenes.js';
-import { ownSettings, rasterSettings, type OwnSettings } from '../../data/raster/settings.js';
-import { TILE } from '../../data/raster/tiff-writer.js';
-import { ReadAhead } from '../../data/streaming/read-ahead.js';
+import {
+  counted,
+  EntenteError,
+  fileError,
+  makeFolder,
+  parseSettings,
+  sizeOf,
+  writeAtomic,
+  type Logger,
+  type ModelMeta,
+} from '#core';
+import {
+  dataError,
+  fillGaps,
+  findScenes,
+  ownSettings,
+  positionsFrom,
+  rasterSettings,
+  ReadAhead,
+  scaleBands,
+  SceneReader,
+  TILE,
+  type FoundScene,
+  type OwnSettings,
+  type Rows,
+} from '#data';
 import type { SceneOptions } from '../trained-model.js';
 import { Canvas, stretchesOf } from './blend.js';
 import { SceneWriter } from './scene-writer.js';

@@ -1,8 +1,5 @@
 import type { DataSchema } from '#core';
-import { scalingOf } from '../../data/raster/encode.js';
-import type { FoundScene } from '../../data/raster/scenes.js';
-import { TiffWriter, TILE } from '../../data/raster/tiff-writer.js';
-import type { Size } from '../../data/streaming/size.js';
+import { scalingOf, TiffWriter, TILE, type FoundScene, type Size } from '#data';
 import { paintBands, paintClasses } from '../painting.js';
 import { classifier, type ClassAt } from '../scores.js';
 import type { Canvas } from './blend.js';

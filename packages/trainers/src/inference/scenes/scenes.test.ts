@@ -1,13 +1,13 @@
+import sharp from 'sharp';
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { fromFile } from 'geotiff';
-import sharp from 'sharp';
 import { describe, expect, it } from 'vitest';
 import { SILENT } from '#core';
 import { scratch } from '../../../../../test/support/scratch.js';
-import { refusal } from '../../data/testing/open.js';
-import { planes, writeScene } from '../../data/testing/pictures.js';
+import { refusal } from '../../../../data/src/testing/open.js';
+import { planes, writeScene } from '../../../../data/src/testing/pictures.js';
 import { stretchesOf } from './blend.js';
 import { predictScenes } from './predict-scenes.js';
 
@@ -82,7 +82,7 @@ describe('predicting a scene', () => {
   });
 
   it("writes each pixel's label, with the input's gaps and georeferencing, and a preview", async () => {
-    const path = fileURLToPath(new URL('../../data/raster/fixtures/gaps/nan.tif', import.meta.url));
+    const path = fileURLToPath(new URL('../../../../data/src/raster/fixtures/gaps/nan.tif', import.meta.url));
     const input = await read(path);
     const options = { schema: { task: 'binary', classes: ['3', '9'] }, dataset: { bands: [1] } };
     const { file, values, noData, place } = await predict(path, (chunk, y, x) => Number(chunk(y, x) > 60), options);

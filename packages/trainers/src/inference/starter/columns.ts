@@ -1,7 +1,5 @@
 import { counted, SMALLEST_CELL } from '#core';
-import { FEW_VALUES, isIdentifier } from '../../data/disclosure.js';
-import { DEFAULT_MAX_CATEGORIES } from '../../data/limits.js';
-import type { ColumnProfile } from '../../data/table/profile.js';
+import { DEFAULT_MAX_CATEGORIES, FEW_VALUES, isIdentifier, type ColumnProfile } from '#data';
 import { namesCode, namesNumbering } from './names.js';
 
 /** What one party can count on when a table is dealt to three, as init suggests, and chance is unkind. */

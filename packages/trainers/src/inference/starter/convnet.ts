@@ -1,7 +1,6 @@
 // What the starter jobs for pictures and for scenes share.
 import { EntenteError, listOf, quote, type JsonObject } from '#core';
-import type { DataSource } from '../../data/dataset.js';
-import { classKeyOf, sortedUnion } from '../../data/names.js';
+import { classKeyOf, sortedUnion, type DataSource } from '#data';
 import { partyLines, yamlText } from './job-text.js';
 import { openOwnSample, type StudyOptions } from './study.js';
 

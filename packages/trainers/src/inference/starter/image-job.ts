@@ -1,13 +1,16 @@
 import { join } from 'node:path';
 import { counted, EntenteError, messageOf, placed, quote, SILENT, SMALLEST_CELL } from '#core';
-import { dataError, readingFile } from '../../data/bytes.js';
-import { PictureFaults } from '../../data/image/faults.js';
-import { imageSettings } from '../../data/image/settings.js';
-import { byName, keyOf } from '../../data/names.js';
-import { profileTable } from '../../data/table/profile.js';
+import { byName, dataError, imageSettings, keyOf, PictureFaults, profileTable, readingFile } from '#data';
 import { shareOf } from './columns.js';
-import { classEnding, convnetJob, convolution, numberEnding, openSample } from './convnet.js';
-import type { PictureJob, PictureOptions } from './convnet.js';
+import {
+  classEnding,
+  convnetJob,
+  convolution,
+  numberEnding,
+  openSample,
+  type PictureJob,
+  type PictureOptions,
+} from './convnet.js';
 import { yamlText } from './job-text.js';
 import { findPeople } from './people.js';
 import { pictureColumns } from './picture-column.js';
@@ -21,7 +24,7 @@ const SIZES_TO_COMPARE = 200;
 export async function listedImageJob(path: string, options: StudyOptions): Promise<PictureJob | undefined> {
   const { folder, ...format } = options.format ?? {};
   const { label, log } = options;
-  const { NoPicturesFound, readLabelTable } = await import('../../data/image/label-table.js');
+  const { NoPicturesFound, readLabelTable } = await import('../../../../data/src/image/label-table.js');
   const request = { path, labels: 'classes', purpose: 'predict', log: SILENT } as const;
   const columns = await pictureColumns(path, { label, format }, folder !== undefined).catch((error: unknown) => {
     // Studying it as an ordinary table says what is wrong with it.
@@ -71,8 +74,8 @@ async function tableKeys(path: string, file: string, { label, format }: StudyOpt
 /** Whether some of the pictures, from all over the list, are small and of one size. */
 async function areSmallAndAlike(paths: readonly string[]): Promise<boolean> {
   const [{ glance }, { headerOf }] = await Promise.all([
-    import('../../data/image/glance.js'),
-    import('../../data/image/decode.js'),
+    import('../../../../data/src/image/glance.js'),
+    import('../../../../data/src/image/decode.js'),
   ]);
   const some = paths.filter((_, i) => i % Math.ceil(paths.length / SIZES_TO_COMPARE) === 0);
   // Damaged ones are listed when the data is opened.

@@ -1,5 +1,5 @@
 import { counted, printable, quote, type Column } from '#core';
-import { flagged } from '../../data/inputs.js';
+import { flagged } from '#data';
 import type { Study } from './study.js';
 import { trainingLines } from './table-net.js';
 

@@ -1,7 +1,5 @@
 import { Random } from '#core';
-import { FEW_VALUES } from '../../data/disclosure.js';
-import { DEFAULT_MAX_CATEGORIES } from '../../data/limits.js';
-import type { ColumnProfile } from '../../data/table/profile.js';
+import { DEFAULT_MAX_CATEGORIES, FEW_VALUES, type ColumnProfile } from '#data';
 import { namesIdentifier, namesPerson, surelyNamesPerson } from './names.js';
 
 /** With more rows for each value, a column whose name does not say so is taken for a place or a kind of thing. */

@@ -1,8 +1,4 @@
-import { PICTURE_SUFFIXES } from '../../data/image/settings.js';
-import { readingFile } from '../../data/bytes.js';
-import { keyOf } from '../../data/names.js';
-import { parseFormat } from '../../data/table/settings.js';
-import { openSheet } from '../../data/table/sheet.js';
+import { keyOf, openSheet, parseFormat, PICTURE_SUFFIXES, readingFile } from '#data';
 import type { StudyOptions } from './study.js';
 
 const ROWS_TO_LOOK_AT = 100;

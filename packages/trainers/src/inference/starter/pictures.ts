@@ -1,8 +1,6 @@
 import { stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { signatureOf, TIFF_SIGNATURE } from '../../data/bytes.js';
-import { PICTURE_SUFFIXES } from '../../data/image/settings.js';
-import { listFolder } from '../../data/streaming/folder.js';
+import { listFolder, PICTURE_SUFFIXES, signatureOf, TIFF_SIGNATURE } from '#data';
 import type { PictureJob, PictureOptions } from './convnet.js';
 import { imageJob, listedImageJob } from './image-job.js';
 import { rasterJob } from './raster-job.js';

@@ -7,7 +7,7 @@ const CHUNK = 32;
 
 /** `scene` is the GeoTIFF at `path`, or one in that folder. Without labels the job is an autoencoder. */
 export async function rasterJob(path: string, scene: string, options: PictureOptions): Promise<PictureJob> {
-  const { labelPathOf } = await import('../../data/raster/scenes.js');
+  const { labelPathOf } = await import('../../../../data/src/raster/scenes.js');
   const pattern = options.format?.labels;
   const wantsClasses = options.classes !== undefined || (options.task ?? 'regression') !== 'regression';
   const labelled = pattern !== undefined || wantsClasses || existsSync(labelPathOf(scene));

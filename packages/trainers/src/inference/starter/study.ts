@@ -4,21 +4,30 @@ import {
   listOf,
   nearest,
   quote,
+  SILENT,
+  SMALLEST_CELL,
+  type Column,
   type DataSchema,
   type Job,
   type Logger,
   type Registry,
+  type Task,
 } from '#core';
-import { SILENT, SMALLEST_CELL, type Column, type Task } from '#core';
-import { schemaAlone } from '../../data/agreement.js';
-import type { DataSource, OpenRequest } from '../../data/dataset.js';
-import { guarded } from '../../data/guard.js';
-import { FILE_COLUMNS } from '../../data/image/settings.js';
-import { labelColumn } from '../../data/inputs.js';
-import { byName, keyOf } from '../../data/names.js';
-import { openUnguarded } from '../../data/open.js';
-import { profileTable, type ColumnProfile } from '../../data/table/profile.js';
-import { DEFAULT_IDS, parseFormat } from '../../data/table/settings.js';
+import {
+  byName,
+  DEFAULT_IDS,
+  FILE_COLUMNS,
+  guarded,
+  keyOf,
+  labelColumn,
+  openUnguarded,
+  parseFormat,
+  profileTable,
+  schemaAlone,
+  type ColumnProfile,
+  type DataSource,
+  type OpenRequest,
+} from '#data';
 import { holdsCodes, looksLikeIdentifier, reasonToIgnore, shareOf } from './columns.js';
 import { findPeople } from './people.js';
 

@@ -1,0 +1,70 @@
+import { readFile } from 'node:fs/promises';
+import { fileInside, LEADERBOARD_CSV, WINNER_JOB, type Manifest, type ModelEntry } from '#server';
+import type { Download, Downloads } from './view.js';
+
+/** The most that a closing dashboard leaves with an open page. */
+const PARTING_BYTES = 16_000_000;
+
+type Named = readonly (readonly [label: string, path: string | null | undefined])[];
+
+function filesOfModel(entry: ModelEntry): Named {
+  return [
+    ['Checkpoint', entry.checkpoint],
+    ['ONNX', entry.onnx],
+    ['Inference config', entry.inference_config],
+  ];
+}
+
+function filesOfRun(manifest: Manifest): Named {
+  return [
+    ['Report', manifest.report],
+    ['Job', manifest.config],
+    ['History', manifest.history],
+    ['Log', manifest.train_log],
+    ['Labels', manifest.label_dict],
+    ['Leaderboard', LEADERBOARD_CSV],
+    ['Leaderboard as JSON', manifest.leaderboard],
+    ["Winner's job", WINNER_JOB],
+  ];
+}
+
+/** Where a file lies, if the page offers it. */
+export function locate(folder: string, manifest: Manifest, path: string): string | undefined {
+  const named = [filesOfRun(manifest), ...Object.values(manifest.models).map(filesOfModel)].flat();
+  return named.some(([, name]) => name === path) ? fileInside(folder, path)?.real : undefined;
+}
+
+export function downloadsOf(folder: string, manifest: Manifest): Downloads {
+  const present = (named: Named): Download[] =>
+    named.flatMap(([label, path]) => {
+      const file = path ? fileInside(folder, path) : undefined;
+      return path && file?.bytes ? [{ label, path, bytes: file.bytes }] : [];
+    });
+  // The best model is often one of the last too.
+  const models = new Map<string, Downloads['models'][number]>();
+  for (const [key, entry] of Object.entries(manifest.models)) {
+    const tag = key === 'last_1' ? ['last'] : key.startsWith('last_') ? [] : [key];
+    const tags = [...(models.get(entry.checkpoint)?.tags ?? []), ...tag];
+    const note = entry.export === 'pending' && !manifest.done_flag ? 'Exporting…' : entry.export_reason;
+    const { round, score, threshold } = entry;
+    models.set(entry.checkpoint, { tags, round, score, threshold, files: present(filesOfModel(entry)), note });
+  }
+  return { models: [...models.values()], others: present(filesOfRun(manifest)) };
+}
+
+/** What a page keeps when its server goes, by path and in base64: the best model and the run's own files first. */
+export async function partingFiles(folder: string, { models, others }: Downloads): Promise<Record<string, string>> {
+  const filesOf = (best: boolean): Download[] =>
+    models.filter(({ tags }) => tags.includes('best') === best).flatMap(({ files }) => files);
+  const kept = new Map<string, string>();
+  let room = PARTING_BYTES;
+  for (const { path } of [...filesOf(true), ...others, ...filesOf(false)]) {
+    const file = fileInside(folder, path);
+    // One that was pruned meanwhile is left out, like one that is too large.
+    const content = file && file.bytes <= room ? await readFile(file.real).catch(() => undefined) : undefined;
+    if (!content) continue;
+    room -= content.length;
+    kept.set(path, content.toString('base64'));
+  }
+  return Object.fromEntries(kept);
+}

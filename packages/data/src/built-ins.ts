@@ -1,0 +1,7 @@
+import type { Plugin } from '#core';
+import { arrayDataset } from './array/array.js';
+import { imageDataset } from './image/image.js';
+import { rasterDataset } from './raster/raster.js';
+import { tableDataset } from './table/table.js';
+
+export const DATA_PLUGINS: readonly Plugin[] = [tableDataset, arrayDataset, imageDataset, rasterDataset];

@@ -1,0 +1,64 @@
+export { Agreement, declareClasses, declareScaling, schemaAlone } from './agreement.js';
+export { DATA_PLUGINS } from './built-ins.js';
+export { dataError, readingFile, signatureOf, TIFF_SIGNATURE } from './bytes.js';
+export type { Census } from './census.js';
+export { NAME_THE_POSITIVE } from './classes.js';
+export {
+  defineDataset,
+  type CategoryLimits,
+  type Dataset,
+  type DatasetPlugin,
+  type DataSource,
+  type DataSummary,
+  type OpenRequest,
+  type RowContent,
+  type Rows,
+  type SplitSource,
+} from './dataset.js';
+export { describePart, fixedStart, sourcesOf } from './date-parts.js';
+export { spellClasses } from './declarations.js';
+export {
+  acceptingDifferences,
+  canDiffer,
+  differenceAdvice,
+  differenceOf,
+  findDifferences,
+  isSure,
+  refuseDifferences,
+  type Difference,
+  type OwnDifference,
+} from './differences.js';
+export { FEW_VALUES, isIdentifier } from './disclosure.js';
+export { groupSizes } from './groups.js';
+export { guarded, unguarded } from './guard.js';
+export { HeldRows } from './held-rows.js';
+export { holdOut } from './hold-out.js';
+export { PictureFaults } from './image/faults.js';
+export { FILE_COLUMNS, imageSettings, PICTURE_SUFFIXES } from './image/settings.js';
+export { flagged, inputSettings, labelColumn, widthOf } from './inputs.js';
+export { DEFAULT_MAX_CATEGORIES } from './limits.js';
+export { holdsDates, isLeftOut, misfitWithSchema } from './misfit.js';
+export { byName, classKeyOf, keyOf, sortedUnion, tidy } from './names.js';
+export { checkDataset, openData, openUnguarded, resolveDataset } from './open.js';
+export { positionsFrom, shuffledRows } from './order.js';
+export { parsePartition, shareRows, type Partition, type Share } from './partition.js';
+export { asksForClassCounts, classCounts, countsOf, namedPositive } from './positive-class.js';
+export { fillGaps, scaleBands, scalingOf } from './raster/encode.js';
+export { SceneReader } from './raster/reader.js';
+export { findScenes, type FoundScene } from './raster/scenes.js';
+export { ownSettings, rasterSettings, type OwnSettings } from './raster/settings.js';
+export { TAG } from './raster/tags.js';
+export { TiffWriter, TILE } from './raster/tiff-writer.js';
+export { DataRefusal } from './refusal.js';
+export { gapVotes, numberColumns, withDeviations, withGaps, withMeans, withStatistics } from './statistics.js';
+export { listFolder } from './streaming/folder.js';
+export { ReadAhead } from './streaming/read-ahead.js';
+export { loadSharp } from './streaming/sharp.js';
+export type { Size } from './streaming/size.js';
+export { columnPreprocessing, spellingOf } from './table/preprocessing.js';
+export { profileTable, type ColumnProfile } from './table/profile.js';
+export { Recode } from './table/recode.js';
+export { DEFAULT_IDS, parseFormat, type TableSettings } from './table/settings.js';
+export { openSheet } from './table/sheet.js';
+export { partiesAtOdds, type UnitVerdict } from './units.js';
+export { checkScalable, UnsettledError } from './unsettled.js';

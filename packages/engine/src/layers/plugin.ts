@@ -1,0 +1,65 @@
+import type { z } from 'zod';
+import { BUILT_IN, type NetDefine, type Plugin, type Random, type Shape } from '#core';
+import type { Callback, CallbackSetup } from '#trainers';
+import type { Value } from '../graph/value.js';
+
+/** What passes between layers. Recurrent layers give tuples, as in PyTorch. */
+export type Signal = Value | readonly Signal[];
+
+/** A tensor's first values: one number for all, or a function that is called for each position in order. */
+export type Initial = number | ((random: Random, position: number) => number);
+
+/** What a layer's forward pass can use. The pass is run again for each graph, so it must keep nothing. */
+export interface LayerContext<Settings> {
+  readonly settings: Settings;
+  /** False for validation, prediction and export. */
+  readonly training: boolean;
+  /** Whether the job or a callback has frozen this layer. Its tensors then do not change. */
+  readonly frozen: boolean;
+  /** The axis of the input that counts rows: 0, except in a recurrent layer's final state. */
+  readonly rowAxis: number;
+  /** Declares a trained tensor of this layer, and gives its current value. */
+  readonly parameter: (name: string, shape: Shape, initial: Initial) => Value;
+  /** Declares a tensor that is averaged but not trained, such as a running mean. `update` changes it. */
+  readonly statistic: (name: string, shape: Shape, initial: Initial) => Value;
+  /** Declares a whole number that starts at 0. `update` changes it. */
+  readonly counter: (name: string) => Value;
+  /** Sets a statistic or counter for the next training step. */
+  readonly update: (name: string, value: Value) => void;
+  /** In training, seeded numbers from 0 to 1. `shape` has the input's row axis; a row's numbers depend on it alone. */
+  readonly uniform: (shape: Shape) => Value;
+  /** Runs the layers that `children` lists. */
+  readonly inner: (input: Signal) => Signal;
+}
+
+/** What `defineLayer` makes. */
+export interface LayerPlugin<Settings = unknown> extends Plugin<'layer', Settings> {
+  /** The forward pass, in PyTorch's shapes. Gradients and the ONNX export are derived from it. */
+  forward(input: Value, layer: LayerContext<Settings>): Signal;
+  /** The forward pass for a tuple, if the layer takes one. */
+  forwardTuple?(input: readonly Signal[], layer: LayerContext<Settings>): Signal;
+  /** The layers that this one holds. */
+  children?(settings: Settings): NetDefine;
+  /** A callback for epochs that comes with each such layer. It gets the layer's settings. */
+  callback?(setup: CallbackSetup<Settings>): Callback;
+  /** Whether that callback may freeze and unfreeze its layer. */
+  readonly freezes?: boolean;
+}
+
+/** Adds a layer that a job can name in `nn_define`. */
+export function defineLayer<Settings>(plugin: Omit<LayerPlugin<Settings>, 'kind'>): LayerPlugin<Settings> {
+  return { kind: 'layer', ...plugin };
+}
+
+export function builtInLayer<Settings>(
+  name: string,
+  settings: z.ZodType<Settings>,
+  forward: LayerPlugin<Settings>['forward'],
+): LayerPlugin<Settings> {
+  return defineLayer({ name, version: BUILT_IN, settings, forward });
+}
+
+/** Every layer infers an input size that is left out, so PyTorch's lazy form is only another name. */
+export function withLazyForm(layer: LayerPlugin): LayerPlugin[] {
+  return [layer, { ...layer, name: `Lazy${layer.name}` }];
+}

@@ -1,0 +1,131 @@
+import type * as ort from 'onnxruntime-node';
+import { disableTelemetry, EntenteError, listOf, messageOf, quote } from '#core';
+import { Graph } from '../graph/graph.js';
+import type { Values } from '../graph/value.js';
+import { encodeLoop, type LoopStep } from '../onnx/encode-loop.js';
+import { encodeGraph, type Encoded } from '../onnx/encode.js';
+import { timed, type Profile } from './profile.js';
+import { Session, type Program } from './program.js';
+import { SharedSessions } from './shared-sessions.js';
+
+/** Where a party computes. It chooses these itself; a job never does. */
+export interface RuntimeOptions {
+  /** An execution provider of ONNX Runtime: `cpu` (the default), or for example `cuda` or `cuda:1`. */
+  readonly device?: string | undefined;
+  /** 1 by default. */
+  readonly threads?: number | undefined;
+}
+
+const MOST_THREADS = 1024;
+
+/** Compiles graphs for ONNX Runtime, and owns the programs that it makes. */
+export class Runtime {
+  readonly #programs = new Set<Program>();
+  readonly #scopes = new Set<Runtime>();
+  readonly #sessions: SharedSessions;
+
+  private constructor(
+    private readonly library: typeof ort,
+    /** @internal */ readonly options: ort.InferenceSession.SessionOptions,
+    private readonly parent?: Runtime,
+    private readonly profile?: Profile,
+  ) {
+    this.#sessions = parent ? parent.#sessions : new SharedSessions();
+  }
+
+  /** @internal Loads ONNX Runtime, and refuses a device that it cannot use. */
+  static async open({ device = 'cpu', threads = 1 }: RuntimeOptions = {}): Promise<Runtime> {
+    if (!Number.isInteger(threads) || threads < 1 || threads > MOST_THREADS) {
+      throw new EntenteError('usage', `--threads must be a whole number from 1 to ${MOST_THREADS}, not ${threads}.`);
+    }
+    await disableTelemetry();
+    const library = await import('onnxruntime-node');
+    const runtime = new Runtime(library, {
+      executionProviders: [providerFor(device, library)],
+      intraOpNumThreads: threads,
+      interOpNumThreads: 1,
+      // The graphs come simplified, and the runtime's passes would undo their blocking and slow down compiling.
+      graphOptimizationLevel: 'disabled',
+      // A memory pattern is allocated beside the buffers of the first step, which doubles the memory for no gain.
+      enableMemPattern: false,
+      logSeverityLevel: 4,
+      // The momentum of an idle weight decays into denormal numbers, which many processors handle very slowly.
+      extra: { session: { set_denormal_as_zero: '1', force_spinning_stop: '1' } },
+    });
+    try {
+      await (await runtime.compile(new Map([['y', new Graph().input('x', [1]).relu()]]))).release();
+    } catch (error) {
+      const reason = messageOf(error instanceof EntenteError ? error.cause : error)
+        .trim()
+        .split('\n')
+        .at(-1)!;
+      const message = `The device ${quote(device)} cannot be used here. Install its libraries for ONNX Runtime, or use --device cpu. The runtime says: ${reason}`;
+      throw new EntenteError('usage', message, { cause: error });
+    }
+    return runtime;
+  }
+
+  /** @internal */
+  get onCpu(): boolean {
+    return this.options.executionProviders?.[0] === 'cpu';
+  }
+
+  /** A program that computes these values from the inputs that they depend on. */
+  async compile(outputs: Values): Promise<Program> {
+    return this.#compile(() => encodeGraph(outputs));
+  }
+
+  /** A program that runs as many steps as it is fed slices for. One call for many steps is far faster than many. */
+  async compileLoop(step: LoopStep): Promise<Program> {
+    return this.#compile(() => encodeLoop(step, this));
+  }
+
+  /** @internal A runtime on the same device whose programs can be freed together. It closes with this one at the latest. */
+  scope(profile = this.profile): Runtime {
+    const scope = new Runtime(this.library, this.options, this, profile);
+    this.#scopes.add(scope);
+    return scope;
+  }
+
+  /** @internal Frees every program. */
+  async close(): Promise<void> {
+    if (this.parent) this.parent.#scopes.delete(this);
+    for (const scope of this.#scopes) await scope.close();
+    for (const program of this.#programs) await program.release();
+  }
+
+  async #compile(encode: () => Encoded): Promise<Program> {
+    const { profile } = this;
+    const program = await timed(profile, { lane: 'runtime', name: 'compile' }, () => this.#load(encode()));
+    if (!profile) return program;
+    return {
+      run: (inputs) => timed(profile, { lane: 'runtime', name: 'run' }, () => program.run(inputs)),
+      release: () => program.release(),
+    };
+  }
+
+  async #load(encoded: Encoded): Promise<Program> {
+    const compile = (): Promise<ort.InferenceSession> =>
+      this.library.InferenceSession.create(encoded.bytes, this.options);
+    const session = await this.#sessions.lease(encoded.bytes, compile).catch((error: unknown) => {
+      throw new EntenteError('failed', `ONNX Runtime could not compile the graph: ${messageOf(error)}`, {
+        cause: error,
+      });
+    });
+    return new Session(this.library, session, encoded, this.#programs);
+  }
+}
+
+function providerFor(device: string, library: typeof ort): ort.InferenceSession.ExecutionProviderConfig {
+  const [, name = '', index] = /^([a-z]+)(?::(\d+))?$/.exec(device.toLowerCase()) ?? [];
+  const known = library.listSupportedBackends().map((backend) => backend.name);
+  if (!known.includes(name) || (name === 'cpu' && index !== undefined)) {
+    throw new EntenteError(
+      'usage',
+      `There is no device ${quote(device)}. This build of ONNX Runtime knows ${listOf(known)}: give one of them to --device.`,
+    );
+  }
+  return index === undefined
+    ? name
+    : ({ name, deviceId: Number(index) } as ort.InferenceSession.ExecutionProviderOption);
+}

@@ -1,0 +1,69 @@
+export { AuditLog, type Credentials } from './audit/audit-log.js';
+export { auditEntriesWith, verifyAudit } from './audit/verify.js';
+export {
+  authorityCertificate,
+  DAY_MS,
+  expiryOf,
+  isCurrent,
+  issueCertificate,
+  signingAlgorithm,
+  type Authority,
+} from './identity/certificates.js';
+export { invitePath, INVITES, pendingInviteSchema, publicAddress, writeNewInvite } from './identity/enrolment.js';
+export { credentialDigest, formatInvite, readInvite, writeInvite, type Invite } from './identity/invite.js';
+export { keyFingerprint, keyText, newKey, readKey, readSavedKey, saveNewKey } from './identity/keys.js';
+export { certifyRequest, provenKey } from './identity/proof.js';
+export {
+  MASK_WINDOW_BYTES,
+  MASKED,
+  maskedSpec,
+  tensorSegment,
+  totalsSegment,
+  windowsOf,
+  type Segment,
+} from './secure/layout.js';
+export { AgreementKey, Mask, SECRET_BYTES } from './secure/masks.js';
+export { unmaskingThreshold } from './secure/threshold.js';
+export { readCheckpoint, streamWeights, unlessDamage, writeCheckpoint } from './stored/checkpoint.js';
+export { exportedRounds, exportName, EXPORTS, MODEL_FILE, modelFile } from './stored/exported-model.js';
+export { refuseForeignModel } from './stored/foreign-model.js';
+export {
+  checkpointName,
+  CHECKPOINTS,
+  defaultModelOf,
+  openModel,
+  PARTY_FILE,
+  partyFile,
+  partyRunFolder,
+  runIdSchema,
+  savedRounds,
+  withThreshold,
+  type ModelChoice,
+  type OpenedModel,
+} from './stored/model-folder.js';
+export { readRoundState, writeRoundState, type RoundState } from './stored/round-state.js';
+export { decodeDescription, decodeSchema, encodeDescription, encodeSchema } from './wire/data-codec.js';
+export { CHUNK_BYTES, filler, Link, type LinkHandlers, type Receiver } from './wire/link.js';
+export {
+  IDENTITY_SERVICE,
+  wire,
+  workerWire,
+  type CertifyRequest,
+  type CertifyResponse,
+  type secure,
+} from './wire/messages.js';
+export { decodeExtra, decodeJsonObject, decodeMeta, encodeExtra, encodeMeta, present } from './wire/model-codec.js';
+export {
+  FEDERATION_SERVICE,
+  GRPC_OPTIONS,
+  NO_BYTES,
+  PROTOCOL,
+  SESSION_PASS,
+  TOTALS,
+  widenWindow,
+  WORKER_CREDENTIAL,
+  WORKER_HOST,
+  WORKER_SERVICE,
+  type Frame,
+} from './wire/protocol.js';
+export { decodeSpecs, encodeIndex, encodeSpecs } from './wire/tensor-codec.js';

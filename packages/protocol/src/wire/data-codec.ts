@@ -1,0 +1,83 @@
+import * as wire from '../generated/entente/v1/data.js';
+import {
+  EntenteError,
+  type Column,
+  type DataDescription,
+  type DataSchema,
+  type DatePart,
+  type DescribedColumn,
+  type Task,
+} from '#core';
+
+const TASKS: Record<Task, wire.TaskType> = {
+  binary: wire.TaskType.TASK_TYPE_BINARY,
+  multi: wire.TaskType.TASK_TYPE_MULTI,
+  regression: wire.TaskType.TASK_TYPE_REGRESSION,
+};
+
+const KINDS: Record<DescribedColumn['kind'], wire.ColumnKind> = {
+  empty: wire.ColumnKind.COLUMN_KIND_UNSPECIFIED,
+  number: wire.ColumnKind.COLUMN_KIND_NUMBER,
+  category: wire.ColumnKind.COLUMN_KIND_CATEGORY,
+};
+
+function keyOf<K extends string>(table: Record<K, number>, value: number, what: string): K {
+  const key = (Object.keys(table) as K[]).find((candidate) => table[candidate] === value);
+  if (key === undefined) throw new EntenteError('protocol', `${what} ${value} is unknown.`);
+  return key;
+}
+
+const DATE_PARTS: readonly DatePart['part'][] = ['days', 'year', 'month', 'weekday'];
+
+function decodeDatePart(message: wire.DatePart | undefined): DatePart | undefined {
+  if (!message) return undefined;
+  const part = DATE_PARTS.find((known) => known === message.part);
+  if (part && (part === 'days') === (message.since !== undefined)) return { ...message, part };
+  throw new EntenteError('protocol', 'A column is made from a date in an unknown way.');
+}
+
+function encodeColumn(column: Column | DescribedColumn): wire.Column {
+  const categories = 'categories' in column ? [...column.categories] : [];
+  return { mean: 0, deviation: 0, fromDate: undefined, ...column, kind: KINDS[column.kind], categories };
+}
+
+function encodeShared(data: DataSchema | DataDescription): wire.DataDescription {
+  return {
+    columns: data.columns.map(encodeColumn),
+    rowShape: [...data.rowShape],
+    label: data.label,
+    classes: [...data.classes],
+    labelShape: [...data.labelShape],
+    bytes: data.bytes,
+    perPixel: data.perPixel,
+  };
+}
+
+export const encodeDescription: (description: DataDescription) => wire.DataDescription = encodeShared;
+
+export function decodeDescription(message: wire.DataDescription): DataDescription {
+  const columns = message.columns.map(({ name, kind, categories, limitFlag, unusedDates, fromDate }) => ({
+    name,
+    kind: keyOf(KINDS, kind, 'the column kind'),
+    categories,
+    limitFlag,
+    unusedDates,
+    fromDate: decodeDatePart(fromDate),
+  }));
+  return { ...message, columns };
+}
+
+export function encodeSchema(schema: DataSchema): wire.DataSchema {
+  const { task, standardised, labelScaling, positive, prevalence } = schema;
+  return { ...encodeShared(schema), task: TASKS[task], standardised, labelScaling, positive, prevalence };
+}
+
+export function decodeSchema(message: wire.DataSchema): DataSchema {
+  const columns = message.columns.map(({ name, kind, categories, unusedDates, fromDate: part, ...numbers }): Column => {
+    const fromDate = decodeDatePart(part);
+    return kind === KINDS.category
+      ? { kind: 'category', name, categories, unusedDates, fromDate }
+      : { kind: 'number', name, ...numbers, fromDate };
+  });
+  return { ...message, task: keyOf(TASKS, message.task, 'the task'), columns };
+}

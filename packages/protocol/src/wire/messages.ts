@@ -1,0 +1,8 @@
+export * as wire from '../generated/entente/v1/federation.js';
+export type * as secure from '../generated/entente/v1/secure.js';
+export * as workerWire from '../generated/entente/v1/worker.js';
+export {
+  IdentityServiceService as IDENTITY_SERVICE,
+  type CertifyRequest,
+  type CertifyResponse,
+} from '../generated/entente/v1/identity.js';

@@ -1,0 +1,128 @@
+import * as wire from '../generated/entente/v1/model.js';
+import {
+  EntenteError,
+  isRecord,
+  type Checkpoint,
+  type ExtraData,
+  type JsonObject,
+  type ModelMeta,
+  type NetDefine,
+  type TensorSpec,
+} from '#core';
+import { decodeSchema, encodeSchema } from './data-codec.js';
+import { decodeSpecs, encodeIndex } from './tensor-codec.js';
+
+/** A field that proto3 cannot mark as required. */
+export function present<T>(value: T | undefined, field: string): T {
+  if (value === undefined) throw new EntenteError('protocol', `the message has no ${field}.`);
+  return value;
+}
+
+function parseJson(text: string, field: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch (cause) {
+    throw new EntenteError('protocol', `the message's ${field} is not JSON.`, { cause });
+  }
+}
+
+export function decodeJsonObject(text: string, field: string): JsonObject {
+  const value = text === '' ? {} : parseJson(text, field);
+  if (!isRecord(value)) throw new EntenteError('protocol', `the message's ${field} is not a JSON object.`);
+  return value as JsonObject;
+}
+
+function decodeDefine<K extends string>(text: string, key: K): JsonObject & Record<K, string> {
+  const define = decodeJsonObject(text, 'define');
+  if (typeof define[key] !== 'string') throw new EntenteError('protocol', `a define has no ${key}.`);
+  return define as JsonObject & Record<K, string>;
+}
+
+function decodeNet(text: string): NetDefine {
+  const define = parseJson(text, 'nn_define');
+  if (typeof define !== 'object' || define === null || !Object.values(define).every(isRecord)) {
+    throw new EntenteError('protocol', "the message's nn_define does not hold layers.");
+  }
+  return define as NetDefine;
+}
+
+export function encodeMeta(meta: ModelMeta): wire.ModelMeta {
+  return {
+    nnDefine: JSON.stringify(meta.nnDefine),
+    lossDefine: JSON.stringify(meta.loss),
+    optimizerDefine: JSON.stringify(meta.optimizer),
+    trainerDefine: JSON.stringify(meta.trainer),
+    datasetDefine: JSON.stringify(meta.dataset),
+    schema: encodeSchema(meta.schema),
+    plugins: [...meta.plugins],
+  };
+}
+
+export function decodeMeta(message: wire.ModelMeta): ModelMeta {
+  return {
+    nnDefine: decodeNet(message.nnDefine),
+    loss: decodeDefine(message.lossDefine, 'loss_fn'),
+    optimizer: decodeDefine(message.optimizerDefine, 'optimizer'),
+    trainer: decodeDefine(message.trainerDefine, 'name'),
+    dataset: decodeDefine(message.datasetDefine, 'name'),
+    schema: decodeSchema(present(message.schema, 'schema')),
+    plugins: message.plugins,
+  };
+}
+
+export function encodeExtra({ tensors, values }: ExtraData): wire.ExtraData {
+  return { tensors: encodeIndex(tensors), valuesJson: JSON.stringify(values) };
+}
+
+export function decodeExtra(message: wire.ExtraData | undefined): { specs: TensorSpec[]; values: JsonObject } {
+  return { specs: decodeSpecs(message?.tensors ?? []), values: decodeJsonObject(message?.valuesJson ?? '', 'extra') };
+}
+
+export function encodeCheckpointHeader(checkpoint: Checkpoint): Uint8Array {
+  const { runId, ententeVersion, round, bestRound, converged, validated, threshold } = checkpoint;
+  return wire.CheckpointHeader.encode({
+    meta: encodeMeta(checkpoint.meta),
+    param: {
+      weights: encodeIndex(checkpoint.weights),
+      optimizerState: encodeIndex(checkpoint.optimizerState),
+      extra: encodeExtra(checkpoint.extra),
+      lossHistory: [...checkpoint.lossHistory],
+      round,
+      bestRound,
+      converged,
+      validated,
+      threshold,
+    },
+    runId,
+    party: checkpoint.party ?? '',
+    ententeVersion,
+    notesJson: JSON.stringify(checkpoint.notes),
+  }).finish();
+}
+
+interface DecodedHeader {
+  facts: Omit<Checkpoint, 'weights' | 'optimizerState' | 'extra'>;
+  layout: { weights: TensorSpec[]; optimizerState: TensorSpec[]; extra: TensorSpec[]; extraValues: JsonObject };
+}
+
+export function decodeCheckpointHeader(bytes: Uint8Array): DecodedHeader {
+  const { meta, param, runId, party, ententeVersion, notesJson } = wire.CheckpointHeader.decode(bytes);
+  const { weights, optimizerState, extra, ...progress } = present(param, 'param');
+  const { specs, values } = decodeExtra(extra);
+  return {
+    facts: {
+      ...progress,
+      meta: decodeMeta(present(meta, 'meta')),
+      runId,
+      party: party || undefined,
+      ententeVersion,
+      notes: decodeJsonObject(notesJson, 'notes'),
+    },
+    layout: {
+      weights: decodeSpecs(weights),
+      optimizerState: decodeSpecs(optimizerState),
+      extra: specs,
+      extraValues: values,
+    },
+  };
+}

@@ -1,0 +1,31 @@
+import { byteLengthOf, EntenteError, quote, specsOf, type DataType, type Tensors, type TensorSpec } from '#core';
+import { DataType as WireType, type TensorEntry } from '../generated/entente/v1/tensor.js';
+
+const WIRE_TYPES: Record<DataType, WireType> = {
+  float32: WireType.DATA_TYPE_FLOAT32,
+  float64: WireType.DATA_TYPE_FLOAT64,
+  int32: WireType.DATA_TYPE_INT32,
+  int64: WireType.DATA_TYPE_INT64,
+  uint8: WireType.DATA_TYPE_UINT8,
+};
+const DATA_TYPES = new Map(Object.entries(WIRE_TYPES).map(([dtype, wire]) => [wire, dtype as DataType]));
+
+export function encodeSpecs(specs: readonly TensorSpec[]): TensorEntry[] {
+  return specs.map(({ name, dtype, shape }) => ({ name, dataType: WIRE_TYPES[dtype], shape: [...shape] }));
+}
+
+export function encodeIndex(tensors: Tensors): TensorEntry[] {
+  return encodeSpecs(specsOf(tensors));
+}
+
+export function decodeSpecs(entries: readonly TensorEntry[]): TensorSpec[] {
+  const names = new Set<string>();
+  return entries.map(({ name, dataType, shape }) => {
+    const dtype = DATA_TYPES.get(dataType);
+    if (dtype === undefined || names.has(name) || !Number.isSafeInteger(byteLengthOf({ dtype, shape }))) {
+      throw new EntenteError('protocol', `the tensor ${quote(name)} is repeated, or has an impossible type or shape.`);
+    }
+    names.add(name);
+    return { name, dtype, shape };
+  });
+}

@@ -1,1 +1,0 @@
-export type * from '../src/dashboard/view.js';

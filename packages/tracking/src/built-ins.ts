@@ -1,0 +1,30 @@
+import { z } from 'zod';
+import { BUILT_IN } from '#core';
+import { defineTracker } from './tracker.js';
+
+const mlflowSettings = z.strictObject({
+  /** `MLFLOW_TRACKING_URI` by default. */
+  uri: z.string().optional(),
+  /** A name, which goes before `MLFLOW_EXPERIMENT_NAME` and `MLFLOW_EXPERIMENT_ID`. */
+  experiment: z.string().min(1).max(500).optional(),
+  /** Seconds between two batches of measures. */
+  pause: z.number().min(0).max(86_400).default(5),
+});
+
+export type MlflowSettings = z.output<typeof mlflowSettings>;
+
+export const BUILT_IN_TRACKERS = [
+  defineTracker({
+    name: 'tensorboard',
+    version: BUILT_IN,
+    settings: z.strictObject({}),
+    local: true,
+    create: async () => (await import('./tensorboard/tensorboard.js')).tensorBoard,
+  }),
+  defineTracker({
+    name: 'mlflow',
+    version: BUILT_IN,
+    settings: mlflowSettings,
+    create: async (settings, context) => (await import('./mlflow/mlflow.js')).Mlflow.create(settings, context),
+  }),
+];

@@ -1,1 +1,0 @@
-export { SharedMean } from './shared-mean.js';

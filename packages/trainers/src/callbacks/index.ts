@@ -1,1 +1,0 @@
-export { defineCallback, type CallbackPlugin, type Watch } from './plugin.js';

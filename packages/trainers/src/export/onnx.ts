@@ -1,0 +1,147 @@
+import { byteLengthOf, bytesOf, EntenteError, type DataSchema, type Job, type Tensors, type TensorSpec } from '#core';
+import { spellingOf } from '#data';
+import {
+  ANY_ROWS,
+  concat,
+  encodeFrame,
+  Graph,
+  graphProto,
+  kernel,
+  perChannel,
+  where,
+  writeGraph,
+  type Frame,
+  type Port,
+  type PortType,
+  type Value,
+} from '#engine';
+import type { Model } from '../model/model.js';
+import { columnFront, needsColumns } from './columns.js';
+
+/** An ONNX file is one protobuf message, which must stay under 2 GiB. Some of that is left for the graph. */
+const MOST_WEIGHT_BYTES = 2 ** 31 - 2 ** 26;
+
+const OUTPUTS = ['scores', 'outputs'];
+/** It differs from round to round, so the file holds it as it does a weight. */
+const THRESHOLD: TensorSpec = { name: 'decision.threshold', dtype: 'float32', shape: [1] };
+
+export interface OnnxFrame extends Frame {
+  /** Whether there is an input for each column of a table, and not the one matrix `input`. */
+  readonly byColumn: boolean;
+  readonly inputs: readonly Port<PortType>[];
+  readonly outputs: readonly Port[];
+}
+
+/**
+ * The model as an ONNX file of standard ops, for any number of rows. If `dataset` is a table of more than
+ * numbers, it takes each column by name. Otherwise `input` takes raw numbers in the schema's order, with any categories
+ * one-hot, NaN for an empty cell and bytes from 0 to 255. Its outputs are `scores`, `outputs` and, if
+ * the model `hasThreshold`, `predicted`.
+ */
+export function exportOnnx(model: Model, weights: Tensors, dataset?: Job['dataset'], threshold?: number): Uint8Array {
+  const frame = onnxFrame(model, dataset);
+  const values = [...model.fitWeights(weights)].flatMap(([name, tensor]) => {
+    const prefix = frame.prefixes.get(name);
+    return prefix ? [prefix, bytesOf(tensor)] : [];
+  });
+  return Buffer.concat([onnxHead(frame, threshold), ...values]);
+}
+
+/** All that comes before the net's weights. */
+export function onnxHead({ head, prefixes }: Frame, threshold = 0.5): Uint8Array {
+  const prefix = prefixes.get(THRESHOLD.name);
+  return prefix
+    ? Buffer.concat([head, prefix, bytesOf({ ...THRESHOLD, dtype: 'float32', data: Float32Array.of(threshold) })])
+    : head;
+}
+
+/** A binary model from Entente 0.1.0 has none, and its file stays as that release wrote it. */
+export function hasThreshold({ task, positive }: DataSchema): boolean {
+  return task === 'binary' && positive !== undefined;
+}
+
+function outputsOf(model: Model, output: Value): Map<string, Value> {
+  const own = model.scores(output);
+  if (!hasThreshold(model.schema)) return new Map(Object.entries({ scores: own, outputs: output }));
+  const position = model.schema.positive!;
+  // A lone score is read as the positive class's and as the second's, so it is given only where those are the same.
+  const scores = own.shape[1] === 1 && position === 0 ? concat([own.operand(1).sub(own), own], 1) : own;
+  const bar = own.graph.input(THRESHOLD.name, THRESHOLD.shape);
+  const isAbove = scores.select(1, scores.shape[1] === 1 ? 0 : position).greater(bar);
+  const predicted = (position === 1 ? isAbove : isAbove.operand(1).sub(isAbove)).cast('int32');
+  return new Map(Object.entries({ scores, outputs: output, predicted }));
+}
+
+export function fitsOnnx({ tensors }: Model): boolean {
+  return tensors.reduce((bytes, spec) => bytes + byteLengthOf(spec), 0) <= MOST_WEIGHT_BYTES;
+}
+
+/** That file without the values of its weights. */
+export function onnxFrame(model: Model, dataset?: Job['dataset']): OnnxFrame {
+  if (!fitsOnnx(model)) {
+    throw new EntenteError(
+      'model',
+      'The model is too large for one ONNX file, which holds 2 GiB. Export it as safetensors.',
+    );
+  }
+  const graph = new Graph();
+  const { schema } = model;
+  const taken = [
+    ...OUTPUTS,
+    ...(hasThreshold(schema) ? ['predicted', THRESHOLD.name] : []),
+    ...model.tensors.map(({ name }) => name),
+  ];
+  const front =
+    dataset?.name === 'table' && needsColumns(schema) ? columnFront(schema, taken, spellingOf(dataset)) : undefined;
+  const x = front ? graph.input(front.result, [ANY_ROWS, ...schema.rowShape]) : fromMatrix(graph, schema);
+  const { output } = model.forward(x, { weights: graph.inputs(model.tensors) });
+  const written = writeGraph(outputsOf(model, output), true, front?.writer);
+  const read = new Set(written.inputs.map(({ name }) => name));
+  const [inputs, outputs] = [front?.inputs ?? written.inputs.filter(({ name }) => name === 'input'), written.outputs];
+  const weights = [THRESHOLD, ...model.tensors].filter(({ name }) => read.has(name));
+  return {
+    ...encodeFrame(graphProto(written.writer, inputs, outputs), weights),
+    byColumn: front !== undefined,
+    inputs,
+    outputs,
+  };
+}
+
+/** For each step along the first axis of a row of `input`, which has no flags. Empty if the data has no columns. */
+export function inputScaling({ columns }: DataSchema): { mean: number; deviation: number }[] {
+  return columns.flatMap((column) =>
+    column.kind === 'number' ? [column] : column.categories.map(() => ({ mean: 0, deviation: 1 })),
+  );
+}
+
+/** The net's input from `input`, with a flag beside each column that has one. */
+function fromMatrix(graph: Graph, schema: DataSchema): Value {
+  const flags = schema.columns.flatMap((column) =>
+    column.kind === 'number' ? [column.missingFlag] : column.categories.map(() => false),
+  );
+  const input = graph.input('input', [ANY_ROWS, ...(flags.includes(true) ? [flags.length] : schema.rowShape)]);
+  const values = prepared(input, schema);
+  if (!flags.includes(true)) return values;
+  const [ofValues, ofFlags] = [
+    flags.flatMap((flag, i) => (flag ? [i, -1] : [i])),
+    flags.flatMap((flag, i) => (flag ? [-1, i] : [-1])),
+  ];
+  return values.take(1, ofValues).add(isEmpty(input).cast('float32').take(1, ofFlags));
+}
+
+function isEmpty(raw: Value): Value {
+  return kernel({ type: 'IsNaN', attributes: {} }, [raw], { shape: raw.shape, dtype: 'bool' });
+}
+
+/** Divides bytes, fills empty cells and standardises, as reading the data does. */
+function prepared(input: Value, schema: DataSchema): Value {
+  const { standardised, bytes } = schema;
+  const raw = bytes ? input.div(255) : input;
+  const inputs = inputScaling(schema);
+  if (inputs.length === 0) return raw;
+  const means = perChannel(raw.graph.constant(inputs.map(({ mean }) => mean)), raw);
+  const filled = where(isEmpty(raw), means, raw);
+  return standardised
+    ? filled.sub(means).div(perChannel(raw.graph.constant(inputs.map(({ deviation }) => deviation)), raw))
+    : filled;
+}

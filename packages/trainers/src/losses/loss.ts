@@ -1,0 +1,233 @@
+import { z } from 'zod';
+import {
+  counted,
+  EntenteError,
+  floatTensor,
+  formatShape,
+  listOf,
+  parseSettings,
+  placed,
+  quote,
+  sameShape,
+  sizeOf,
+  within,
+  type DataSchema,
+  type Job,
+  type Registry,
+  type Shape,
+} from '#core';
+import { asFault, misfit, parseArguments, perChannel, producerOf, range, showShape, Value, where } from '#engine';
+import type { Batch } from '../model/batch.js';
+import type { LossPlugin } from './plugin.js';
+
+/** A job's `loss`, checked. */
+export interface LossDefine {
+  readonly plugin: LossPlugin;
+  readonly settings: unknown;
+  readonly reduction: 'mean' | 'sum' | 'batchmean';
+  readonly ignoreIndex: number | undefined;
+}
+
+/** A batch's loss. Sums and normalisers add up over parts of a batch, so it can be split. */
+export interface BatchLoss {
+  /** `sum / normaliser`: what PyTorch's loss gives. */
+  readonly value: Value;
+  readonly sum: Value;
+  /** 1 under `reduction: sum`. */
+  readonly normaliser: Value;
+  /** `[rows]`: each row's part of `sum`. */
+  readonly rows: Value;
+}
+
+const common = z.object({
+  reduction: z
+    .enum(['mean', 'sum', 'batchmean'], 'must be "mean", "sum" or "batchmean", since training needs one number.')
+    .nullish(),
+  ignore_index: z.int().nullish(),
+});
+
+export function parseLoss(define: Job['loss'], registry: Registry): LossDefine {
+  const { loss_fn: name, reduction, ignore_index, ...given } = define;
+  const plugin = within('loss.loss_fn', () => registry.get<LossPlugin>('loss', name));
+  const parsed = parseSettings(common, { reduction, ignore_index }, 'loss');
+  const settings = parseArguments(plugin, given, 'loss');
+  return { plugin, settings, reduction: parsed.reduction ?? 'mean', ignoreIndex: parsed.ignore_index ?? undefined };
+}
+
+/** Whether the data's labels are read as classes or as numbers. */
+export function labelUse(loss: Job['loss'], task: Job['task'], registry: Registry): 'classes' | 'values' {
+  if (task === 'auto') return parseLoss(loss, registry).plugin.labels;
+  return task === 'regression' ? 'values' : 'classes';
+}
+
+/** A loss fitted to a schema's labels and a net's outputs. */
+export class Loss {
+  /** The shape of one row's scores. */
+  readonly scoreShape: Shape;
+  /** For each class, its output; -1 for an ignored class that has none. Of a single output, 1 means "above". */
+  readonly #outputs: readonly number[];
+  readonly #ignored: number;
+  readonly #width: number;
+
+  constructor(
+    private readonly define: LossDefine,
+    private readonly schema: DataSchema,
+    outputShape: Shape,
+  ) {
+    const { classes, labelShape, task } = schema;
+    this.#ignored = ignoredClass(define.ignoreIndex, schema);
+    this.#width = sizeOf(outputShape) / sizeOf(labelShape);
+    const told = Math.max(this.#width, 2);
+    const dropped = this.#ignored >= 0 && told === classes.length - 1;
+    this.#outputs = classes.map((_, i) => (!dropped || i < this.#ignored ? i : i === this.#ignored ? -1 : i - 1));
+    this.scoreShape = task === 'regression' ? labelShape : [dropped ? classes.length : this.#width, ...labelShape];
+    const long = (shape: Shape): Shape => shape.filter((length) => length !== 1);
+    const fits =
+      task === 'regression'
+        ? sameShape(long(outputShape), long(labelShape))
+        : (dropped || told === classes.length) && sameShape(long(outputShape), long([this.#width, ...labelShape]));
+    if (schema.labelScaling && define.plugin.expects)
+      throw misfit(
+        `dataset.label_scale: ${define.plugin.name} takes labels as probabilities, which are not scaled. Remove it.`,
+      );
+    if (!fits)
+      throw misfit(`nn_define: the net gives ${formatShape(outputShape)} for each row, but ${labelsNeed(schema)}`);
+  }
+
+  /** For each row, the sum of its losses and what they count for in a mean: one number if it is the same for all. */
+  perRow(output: Value, { y, weights }: Pick<Batch, 'y' | 'weights'>): { sums: Value; counts: Value | number } {
+    const shaped = this.#shaped(output);
+    const kept = this.#kept(y);
+    const { terms, counts } = this.#terms(shaped, this.#target(y, shaped.shape, kept));
+    const masked = (value: Value): Value => {
+      const rows = sumOfRow(kept ? value.mul(this.#aligned(kept, value)) : value);
+      return weights ? rows.mul(weights) : rows;
+    };
+    const sums = masked(terms);
+    if (this.define.reduction === 'batchmean') return { sums, counts: weights ?? 1 };
+    if (!counts && !kept && !weights) return { sums, counts: sizeOf(terms.shape.slice(1)) };
+    return { sums, counts: masked(counts ?? y.graph.constant(1).expand(terms.shape)) };
+  }
+
+  ofBatch(output: Value, batch: Pick<Batch, 'y' | 'weights'>): BatchLoss {
+    const { sums: rows, counts } = this.perRow(output, batch);
+    const sum = rows.sum();
+    const total = typeof counts === 'number' ? counts * rows.shape[0]! : counts.sum();
+    const normaliser = sum.operand(this.define.reduction === 'sum' ? 1 : total);
+    // A batch in which no row counts has the loss 0, where PyTorch has NaN.
+    const divisor = typeof counts === 'number' ? normaliser : normaliser.add(normaliser.equal(0));
+    return { value: sum.div(divisor), sum, normaliser, rows };
+  }
+
+  /**
+   * Probabilities for classes, with one column for each or a single one for the second of two. For numbers, what the
+   * loss compares with the label.
+   */
+  scores(output: Value): Value {
+    const shaped = this.#shaped(output);
+    const { task, labelScaling } = this.schema;
+    if (labelScaling) return shaped.mul(labelScaling.deviation).add(labelScaling.mean);
+    const { plugin, settings } = this.define;
+    if (task === 'regression')
+      return plugin.expects && !plugin.labelsAreLogs?.(settings) ? this.#probabilities(shaped) : shaped;
+    const scores = this.#probabilities(shaped);
+    if (!this.#outputs.includes(-1)) return scores;
+    const pair = (...numbers: number[]): Value => perChannel(scores.graph.constant(numbers), scores);
+    const columns = this.#width > 1 ? scores : scores.mul(pair(-1, 1)).add(pair(1, 0));
+    return columns.take(1, this.#outputs);
+  }
+
+  #probabilities(output: Value): Value {
+    const { op } = producerOf(output.node);
+    const { expects } = this.define.plugin;
+    const single = output.shape[1] === 1;
+    if (op === 'LogSoftmax') return output.exp();
+    if (op === 'Softmax' || (op === 'Sigmoid' && (single || expects !== 'logits'))) return output;
+    if (expects === 'log-odds' || (expects === 'logits' && single)) return output.sigmoid();
+    // On true log-probabilities softmax is exp, and on anything else it still gives probabilities.
+    if (expects === 'log-probabilities') return single ? output.exp() : output.softmax(1);
+    return expects === 'logits' ? output.softmax(1) : output;
+  }
+
+  #shaped(output: Value): Value {
+    const { task, labelShape } = this.schema;
+    return output.reshape([output.shape[0]!, ...(task === 'regression' ? [] : [this.#width]), ...labelShape]);
+  }
+
+  /** In the shape of `y`: 1 for each label that counts, otherwise 0. Absent if all do. */
+  #kept(y: Value): Value | undefined {
+    const { perPixel, task } = this.schema;
+    // NaN alone differs from itself.
+    const present = !perPixel ? undefined : task === 'regression' ? y.equal(y) : y.greater(-1);
+    if (this.#ignored < 0) return present;
+    return (present ?? y.graph.constant(1)).sub(y.equal(this.#ignored));
+  }
+
+  /** `kept` with its rows against those of `terms`, which may have an axis more, or the pixels' axes alone. */
+  #aligned(kept: Value, terms: Value): Value {
+    if (terms.shape.length > kept.shape.length) return kept.unsqueeze(1);
+    if (terms.shape.length === kept.shape.length) return kept;
+    if (this.schema.task === 'regression' && terms.shape.length === 3) return kept.select(1, 0);
+    const fault = `it gave ${showShape(terms.shape)}, but only some of the labels ${showShape(kept.shape)} count`;
+    throw new EntenteError('plugin', `loss (${this.define.plugin.name}): ${fault}. Give one term for each label.`);
+  }
+
+  #target(y: Value, shape: Shape, kept: Value | undefined): Value {
+    const { task, labelScaling } = this.schema;
+    if (labelScaling) return y.sub(labelScaling.mean).div(labelScaling.deviation);
+    if (task === 'regression') return kept ? where(kept, y, 0) : y;
+    const columns = this.#width === 1 ? [1] : range(this.#width);
+    const outputs = this.#outputs.includes(-1) ? y.graph.constant(this.#outputs).lookup(y) : y.cast('float32');
+    const choices = y.graph.constant(
+      floatTensor(
+        columns,
+        shape.map((length, axis) => (axis === 1 ? length : 1)),
+      ),
+    );
+    return outputs.unsqueeze(1).equal(choices);
+  }
+
+  #terms(output: Value, target: Value): { terms: Value; counts?: Value } {
+    const { plugin, settings } = this.define;
+    try {
+      const result = plugin.forward(output, target, { settings, fromClasses: this.schema.task !== 'regression' });
+      const parts = result instanceof Value ? { terms: result } : { terms: result.terms, counts: result.weights };
+      const odd = [parts.terms, parts.counts].find((part) => part && part.shape[0] !== output.shape[0]);
+      if (odd)
+        throw new EntenteError(
+          'plugin',
+          `its forward pass gave ${showShape(odd.shape)}. Keep the rows as the first axis.`,
+        );
+      return parts;
+    } catch (error) {
+      throw placed(`loss (${plugin.name})`, asFault(error));
+    }
+  }
+}
+
+function sumOfRow(value: Value): Value {
+  return value.sum(range(value.shape.length).slice(1));
+}
+
+/** `ignore_index` is a label where labels are numbers, as in PyTorch, and otherwise a position among the classes. */
+function ignoredClass(index: number | undefined, { classes, task }: DataSchema): number {
+  if (index === undefined) return -1;
+  if (task === 'regression')
+    throw misfit('loss.ignore_index: it needs classes, but the task is regression. Remove it.');
+  const numbers = classes.map(Number);
+  return (numbers.some(Number.isNaN) ? range(classes.length) : numbers).indexOf(index);
+}
+
+function labelsNeed({ task, classes, label, labelShape, perPixel }: DataSchema): string {
+  if (perPixel) {
+    const wanted = formatShape(task === 'regression' ? labelShape : [classes.length, ...labelShape]);
+    const each =
+      task === 'regression' ? '' : `, with a channel for each of the classes ${listOf(classes.map(quote), 6)}`;
+    return `every pixel has a target, so it must give ${wanted}${each}. Pad the convolutions, undo each stride with an Upsample, and check the last out_channels.`;
+  }
+  if (task === 'regression')
+    return `the label ${quote(label)} is ${formatShape(labelShape)}. End the net in a layer of that size.`;
+  const sizes = classes.length === 2 ? '2 outputs, or 1 with a binary loss' : counted(classes.length, 'output');
+  const names = listOf(classes.map(quote), 6);
+  return `the label ${quote(label)} has ${counted(classes.length, 'class', 'classes')} (${names}). End the net in ${sizes}, or declare the classes under dataset.`;
+}

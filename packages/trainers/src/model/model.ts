@@ -1,0 +1,252 @@
+import {
+  counted,
+  EntenteError,
+  formatShape,
+  isFiniteTensor,
+  listOf,
+  printable,
+  quote,
+  sameShape,
+  sizeOf,
+  zeros,
+  type DataSchema,
+  type ModelMeta,
+  type Random,
+  type Registry,
+  type Shape,
+  type Tensor,
+  type Tensors,
+} from '#core';
+import type { Rows } from '#data';
+import {
+  allLayers,
+  ancestry,
+  ANY_ROWS,
+  expectProbabilities,
+  misfit,
+  parseNet,
+  refrozen,
+  showShape,
+  survey,
+  trace,
+  Value,
+  valuesOf,
+  type Graph,
+  type Layer,
+  type LayerSummary,
+  type ModelTensor,
+  type Node,
+  type Survey,
+  type Values,
+} from '#engine';
+import { Loss, parseLoss, type BatchLoss } from '../losses/loss.js';
+import { batchInputs, type Batch } from './batch.js';
+
+/** What `Model.forward` runs with. */
+export interface ForwardOptions {
+  /** A value for each tensor of the layers that run. They can be any values: inputs, or results of a step. */
+  readonly weights: Values;
+  /** For training mode, the batch's seeds. Without them dropout is off and running statistics are used. */
+  readonly seeds?: Value | undefined;
+  /** Runs only the layers from this position up to, but not including, that one. */
+  readonly span?: readonly [from: number, to: number];
+}
+
+/** One forward pass. */
+export interface Pass {
+  readonly output: Value;
+  /** Each layer's output by the layer's name. Of a tuple, its first value. */
+  readonly layers: Values;
+  /** The next value of each running statistic and counter that this pass changes. */
+  readonly statistics: Values;
+}
+
+const NEW_LAYER = ', or set reinitialize: true on that layer to draw it afresh';
+
+/** A net and its loss, fitted to a schema. It holds no weights and needs no runtime. */
+export class Model {
+  readonly schema: DataSchema;
+  /** For one row. */
+  readonly outputShape: Shape;
+  readonly parameterCount: number;
+  /** Named, shaped and ordered as in PyTorch's `state_dict`. */
+  readonly tensors: readonly ModelTensor[];
+  /** The tensors that a party sends back: those that are neither frozen nor personal. */
+  readonly shared: readonly ModelTensor[];
+  /** The parameters that are not frozen. */
+  readonly trainable: readonly ModelTensor[];
+  readonly layers: readonly LayerSummary[];
+  /** By name, in order. */
+  readonly frozenLayers: readonly string[];
+  /** @internal Whether a warm start draws any layer afresh. The earlier run's optimizers and other state then do not apply. */
+  readonly reinitializes: boolean;
+  /** @internal */
+  readonly fittedLoss: Loss;
+  /** @internal */
+  readonly net: readonly Layer[];
+  /** What the names of the tensors that a warm start draws afresh begin with. */
+  readonly #redrawn: readonly string[];
+  readonly #survey: Omit<Survey, 'output'>;
+  readonly #withNet: (net: readonly Layer[]) => Model;
+  readonly #variants = new Map<string, Model>();
+
+  /** @internal Throws if the layers do not fit each other, the data or the loss. */
+  constructor(
+    { nnDefine, loss, schema }: Pick<ModelMeta, 'nnDefine' | 'loss' | 'schema'>,
+    registry: Registry,
+    net: readonly Layer[] = parseNet(nnDefine, registry),
+  ) {
+    this.net = net;
+    this.#withNet = (other) => new Model({ nnDefine, loss, schema }, registry, other);
+    this.frozenLayers = allLayers(net).flatMap(({ name, frozen }) => (frozen ? name : []));
+    const { output, ...facts } = survey(this.net, schema.rowShape);
+    checkLookups(output, facts.layers, schema);
+    this.#redrawn = allLayers(net).flatMap(({ name, reinitialize }) => (reinitialize ? `${name}.` : []));
+    this.reinitializes = this.#redrawn.length > 0;
+    this.#survey = facts;
+    this.schema = schema;
+    this.outputShape = output.shape.slice(1);
+    this.tensors = facts.tensors;
+    this.shared = facts.tensors.filter(({ frozen, personal }) => !frozen && !personal);
+    this.trainable = facts.tensors.filter(({ role, frozen }) => role === 'parameter' && !frozen);
+    this.layers = facts.layers;
+    this.parameterCount = facts.layers.reduce((total, layer) => total + layer.parameterCount, 0);
+    const lossDefine = parseLoss(loss, registry);
+    this.fittedLoss = new Loss(lossDefine, schema, this.outputShape);
+    this.fittedLoss.perRow(output, this.batch(output.graph, ANY_ROWS));
+    if (lossDefine.plugin.name === 'BCELoss') expectProbabilities(this.net);
+  }
+
+  /** The same net with these layers frozen as well, or unfrozen. A container's layers must each be named. */
+  withFrozen(layers: readonly string[], frozen = true): Model {
+    if (layers.length === 0) return this;
+    const key = JSON.stringify([layers, frozen]);
+    if (!this.#variants.has(key)) this.#variants.set(key, this.#withNet(refrozen(this.net, layers, frozen)));
+    return this.#variants.get(key)!;
+  }
+
+  /** Declares the inputs for a batch of so many rows. `like` shows whether the data has bytes or sample weights. */
+  batch(graph: Graph, rows: number, like?: Rows): Batch {
+    return batchInputs(graph, this.schema, rows, like);
+  }
+
+  /** Adds the net's forward pass on `x` to its graph. */
+  forward(x: Value, { weights, seeds, span = [0, this.net.length] }: ForwardOptions): Pass {
+    const layers = new Map<string, Value>();
+    const statistics = new Map<string, Value>();
+    const output = trace(this.net.slice(...span), x, {
+      training: seeds !== undefined,
+      seeds,
+      tensor({ name, shape }) {
+        const value = weights.get(name);
+        if (value && sameShape(value.shape, shape)) return value;
+        throw new EntenteError(
+          'plugin',
+          `it needs ${name} as ${showShape(shape)}, but got ${value ? showShape(value.shape) : 'nothing'}. Give it among the weights.`,
+        );
+      },
+      update: (name, value) => statistics.set(name, value),
+      rowAxis: (layer) => this.#survey.rowAxes.get(layer)!,
+      finish: (layer, signal) => layers.set(layer.name, valuesOf(signal)[0]!),
+    });
+    if (output instanceof Value) return { output, layers, statistics };
+    throw misfit(`the layers before position ${span[1]} end in a tuple. Stop after the Index that follows.`);
+  }
+
+  /** Adds the job's loss of `output` against the batch's labels. */
+  loss(output: Value, batch: Pick<Batch, 'y' | 'weights'>): BatchLoss {
+    return this.fittedLoss.ofBatch(output, batch);
+  }
+
+  /** Turns the net's output into what `predict` reports: probabilities for classes, otherwise the predicted label. */
+  scores(output: Value): Value {
+    return this.fittedLoss.scores(output);
+  }
+
+  /** Drawn from PyTorch's distributions, or as a layer's `initializer` says. */
+  initialWeights(random: Random): Tensors {
+    return new Map(this.tensors.map((spec) => [spec.name, this.#draw(spec, random)]));
+  }
+
+  /** @internal The first weights of a warm start: those given, but for layers with `reinitialize`, which are drawn. */
+  warmWeights(given: Tensors, random: Random): Tensors {
+    const kept = [...given].filter(([name]) => !this.isRedrawn(name));
+    const drawn = this.tensors
+      .filter(({ name }) => this.isRedrawn(name))
+      .map((spec) => [spec.name, this.#draw(spec, random)] as const);
+    return this.#fit(new Map([...kept, ...drawn]), NEW_LAYER);
+  }
+
+  /** @internal Whether a warm start ignores a tensor of this name, because its layer has `reinitialize`. */
+  isRedrawn(name: string): boolean {
+    return this.#redrawn.some((prefix) => name.startsWith(prefix));
+  }
+
+  /** @internal Someone's weights for this net, checked and in order. A counter that is absent starts at 0. */
+  fitWeights(given: Tensors): Tensors {
+    return this.#fit(given, '');
+  }
+
+  #draw({ name, dtype, shape }: ModelTensor, random: Random): Tensor {
+    const tensor: Tensor = zeros(dtype, shape);
+    if (tensor.dtype === 'float32') this.#survey.fills.get(name)!(tensor.data, random.derive(name));
+    return tensor;
+  }
+
+  #fit(given: Tensors, remedy: string): Tensors {
+    const known = new Set(this.tensors.map(({ name }) => name));
+    const strangers = [...given.keys()].filter((name) => !known.has(name)).map(quote);
+    const fitted = new Map(
+      this.tensors.map((spec) => [spec.name, fitTensor(spec, given.get(spec.name), { strangers, remedy })]),
+    );
+    if (strangers.length === 0) return fitted;
+    const which = `${counted(strangers.length, 'tensor')} that the net lacks: ${listOf(strangers, 6)}`;
+    throw new EntenteError('model', `the weights have ${which}. Make nn_define the net that they were saved from.`);
+  }
+}
+
+/** Positions that come straight from the data must reach their table as whole numbers. */
+function checkLookups(output: Value, layers: readonly LayerSummary[], { bytes, standardised }: DataSchema): void {
+  if (!bytes && !standardised) return;
+  const inputsOf = (node: Node): string[] =>
+    ancestry([node]).flatMap((part) => (part.op === 'Input' ? part.params.name : []));
+  const lookup = ancestry([output.node]).find(
+    ({ op, inputs }) => op === 'Gather' && inputsOf(inputs[1]!).join() === 'input',
+  );
+  if (!lookup) return;
+  const [table] = inputsOf(lookup.inputs[0]!);
+  const layer = layers.findLast(({ name }) => table?.startsWith(`${name}.`));
+  const place = layer ? `nn_define, layer ${printable(layer.name)} (${layer.type})` : 'nn_define';
+  const fault = standardised
+    ? 'the columns are standardised. Set dataset.scale to none'
+    : 'the data is unsigned bytes, which are divided by 255. Save it as int16, int32 or int64';
+  throw misfit(`${place}: a lookup needs whole numbers, but ${fault}.`);
+}
+
+/** For messages: the given tensors that the net lacks, and a clause with one more way out. */
+interface Advice {
+  readonly strangers: readonly string[];
+  readonly remedy: string;
+}
+
+function fitTensor(spec: ModelTensor, given: Tensor | undefined, { strangers, remedy }: Advice): Tensor {
+  const { name, dtype, shape, role } = spec;
+  const refuse = (fault: string): EntenteError => new EntenteError('model', `the tensor ${quote(name)} ${fault}`);
+  if (!given) {
+    if (role === 'counter') return zeros(dtype, shape);
+    const others = strangers.length > 0 ? `, which have ${listOf(strangers, 6)} instead` : '';
+    throw refuse(`is missing from the weights${others}. Make nn_define the net that they were saved from${remedy}.`);
+  }
+  if (role === 'counter' ? sizeOf(given.shape) !== 1 : !sameShape(given.shape, shape)) {
+    throw refuse(
+      `is ${formatShape(given.shape)} in the weights but ${formatShape(shape)} in the net. Make nn_define and the data fit the weights${remedy}.`,
+    );
+  }
+  if (!isFiniteTensor(given)) throw refuse('holds NaN or infinity. Start from other weights.');
+  if (role === 'counter')
+    return { dtype: 'int64', shape, data: BigInt64Array.of(BigInt(Math.round(Number(given.data[0])))) };
+  if (given.dtype === 'float32') return given;
+  if (given.dtype === 'float64')
+    return fitTensor(spec, { dtype: 'float32', shape, data: Float32Array.from(given.data) }, { strangers, remedy });
+  throw refuse(`is ${given.dtype}, but the net needs floating-point numbers. Save it as float32.`);
+}

@@ -1,2 +1,0 @@
-export { openPipeline } from './loop.js';
-export { pipelineSettings, type PipelineSettings } from './settings.js';

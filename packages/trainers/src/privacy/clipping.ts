@@ -1,0 +1,176 @@
+import { conflict, placed, within, type Job, type Registry } from '#core';
+import type { Rows } from '#data';
+import {
+  ANY_ROWS,
+  gradients,
+  Graph,
+  misfit,
+  product,
+  range,
+  survey,
+  trace,
+  valuesOf,
+  type Layer,
+  type LoopStep,
+  type TraceHost,
+  type Value,
+  type Values,
+} from '#engine';
+import { parseLoss } from '../losses/loss.js';
+import { BATCH_INPUTS, type Batch } from '../model/batch.js';
+import type { Model } from '../model/model.js';
+import { uncovered } from './coverage.js';
+import { ROW_GRADIENTS, sumOfSquares, type RowGradient } from './row-gradients.js';
+
+/** `[rows]`: what a row's clipped gradient counts for. It is 0 for one that only fills the chunk. */
+export const PRESENT_INPUT = 'batch/present';
+export const NORMS_OUTPUT = 'batch/norms';
+export const LOSSES_OUTPUT = 'batch/losses';
+
+/** Under this name a parameter's sum of clipped gradients goes in and comes out. */
+export function sumName(parameter: string): string {
+  return `sums/${parameter}`;
+}
+
+/** A clipped gradient is this much shorter than the bound, so that rounding cannot take it past. */
+const MARGIN = 1 - 1e-6;
+
+/** A layer that trains, as one forward pass met it. */
+interface Met {
+  readonly layer: Layer;
+  readonly input: Value;
+  readonly output: Value;
+}
+
+type Part = RowGradient & {
+  readonly name: string;
+  readonly output: Value;
+  readonly gradient: Value;
+  readonly rowAxis: number;
+};
+
+/** Builds the graph that clips each row's gradient and adds them up. */
+export class Clipping {
+  /** Whether the loss is a mean over a batch's rows, rather than their sum. */
+  readonly averages: boolean;
+  readonly #rowAxes: ReadonlyMap<Layer, number>;
+
+  /** Throws unless each row's gradient depends on that row alone, and can be clipped. */
+  constructor(
+    private readonly model: Model,
+    { job, registry }: { job: Job; registry: Registry },
+  ) {
+    this.averages = parseLoss(job.loss, registry).reduction !== 'sum';
+    this.#rowAxes = survey(model.net, model.schema.rowShape).rowAxes;
+    // With an open number of rows, any op that mixes them fails, also one that runs only in training.
+    const graph = new Graph();
+    within('privacy', () => this.#forward(model.batch(graph, ANY_ROWS), graph.inputs(model.tensors)));
+  }
+
+  /** One step of a loop: adds the clipped gradients of a chunk of rows to the sums. */
+  step({ rows, like, bound }: { rows: number; like: Rows; bound: number }): LoopStep {
+    const graph = new Graph();
+    const batch = this.model.batch(graph, rows, like);
+    const weights = graph.inputs(this.model.tensors);
+    const { output, met } = this.#forward(batch, weights);
+    const losses = this.#lossOfEachRow(output, batch);
+    const arriving = gradients(losses.sum(), new Map(met.map((site) => [site.layer.name, site.output])));
+    const parts = met.flatMap((site) => this.#partsOf(site, arriving.get(site.layer.name)!, weights));
+    const norms = parts
+      .map((part) => ('whole' in part ? sumOfSquares(part.whole) : part.squaredNorm))
+      .reduce((total, squares) => total.add(squares))
+      .sqrt();
+    const present = graph.input(PRESENT_INPUT, [rows]);
+    const scales = present.mul(bound * MARGIN).div(norms.maximum(bound * MARGIN));
+    const sums = parts.map((part) => {
+      const weight = weights.get(part.name)!;
+      const sum = graph.input(sumName(part.name), weight.shape);
+      return [sumName(part.name), sum.add(scaledSum(part, scales, weight))] as const;
+    });
+    const x = graph.input(BATCH_INPUTS.x, batch.x.shape, like.x.dtype);
+    return {
+      carried: new Map(sums),
+      sliced: [x, batch.y, batch.seeds, present, ...(batch.weights ? [batch.weights] : [])],
+      outputs: new Map([
+        [NORMS_OUTPUT, norms],
+        [LOSSES_OUTPUT, losses],
+      ]),
+    };
+  }
+
+  #forward({ x, seeds }: Batch, weights: Values): { output: Value; met: Met[] } {
+    const inputs = new Map<Layer, Value>();
+    const training = new Set<Layer>();
+    const met: Met[] = [];
+    const output = trace(this.model.net, x, {
+      ...this.#host(weights),
+      seeds,
+      tensor({ name, frozen }, _, layer) {
+        if (!frozen && !ROW_GRADIENTS.has(layer.plugin.name)) throw uncovered(layer);
+        if (!frozen) training.add(layer);
+        return weights.get(name)!;
+      },
+      rowAxis: (layer, input) => {
+        inputs.set(layer, input);
+        return this.#rowAxes.get(layer)!;
+      },
+      finish(layer, signal) {
+        if (met.some((site) => site.layer === layer)) {
+          throw misfit(
+            'it runs more than once in a pass, and privacy cannot clip such a gradient row by row. Freeze it, or give each use its own layer.',
+          );
+        }
+        if (training.has(layer)) met.push({ layer, input: inputs.get(layer)!, output: valuesOf(signal)[0]! });
+      },
+    });
+    return { output: valuesOf(output)[0]!, met };
+  }
+
+  #host(weights: Values): TraceHost {
+    return {
+      training: true,
+      tensor: ({ name }) => weights.get(name)!,
+      update: () => undefined,
+      rowAxis: (layer) => this.#rowAxes.get(layer)!,
+      finish: () => undefined,
+    };
+  }
+
+  /** `[rows]`: what the job's loss would be for a batch of that row alone. */
+  #lossOfEachRow(output: Value, batch: Batch): Value {
+    const { sums, counts } = this.model.fittedLoss.perRow(output, batch);
+    if (!this.averages) return sums;
+    if (typeof counts === 'number') return sums.div(counts);
+    throw placed('loss', conflict('privacy', 'weightedMean'));
+  }
+
+  #partsOf({ layer, input, output }: Met, gradient: Value, weights: Values): Part[] {
+    const rowAxis = this.#rowAxes.get(layer)!;
+    const rowsFirst = (value: Value): Value =>
+      value.permute([rowAxis, ...range(value.shape.length).toSpliced(rowAxis, 1)]);
+    const settings = layer.settings as Record<string, unknown>;
+    const ways = ROW_GRADIENTS.get(layer.plugin.name)!({
+      input: rowsFirst(input),
+      gradient: rowsFirst(gradient),
+      settings,
+      outputWith: (changes) => {
+        const changed = { ...layer, settings: { ...settings, ...changes } };
+        return rowsFirst(valuesOf(trace([changed], input, { ...this.#host(weights), rowAxis: () => rowAxis }))[0]!);
+      },
+    });
+    return Object.entries(ways).flatMap(([role, way]) => {
+      const name = `${layer.name}.${role}`;
+      return weights.has(name) ? [{ ...way(), name, output, gradient, rowAxis }] : [];
+    });
+  }
+}
+
+/** The sum over the rows of each one's gradient times its scale. */
+function scaledSum(part: Part, scales: Value, weight: Value): Value {
+  const rows = scales.shape[0]!;
+  if ('whole' in part) return product(scales.reshape([1, rows]), part.whole.reshape([rows, -1])).reshape(weight.shape);
+  // A layer's gradient is linear in what arrives at it, so the ordinary backward pass of that one layer does it.
+  const { name, output, gradient, rowAxis } = part;
+  const scaled = gradient.mul(scales.reshape(gradient.shape.map((_, axis) => (axis === rowAxis ? rows : 1))));
+  return gradients(output, new Map([[name, weight]]), scaled).get(name)!;
+}

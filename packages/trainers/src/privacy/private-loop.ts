@@ -1,0 +1,159 @@
+import { createHash } from 'node:crypto';
+import {
+  counted,
+  floatsOf,
+  jsonDigest,
+  noiseFor,
+  Random,
+  SecretStream,
+  specsOf,
+  tensorsDigest,
+  type PrivacyCost,
+  type Tensors,
+} from '#core';
+import { encodeGraph, misfit, type Program } from '#engine';
+import type { Model } from '../model/model.js';
+import { runCourse, type EpochUnderWay } from '../training/course.js';
+import type { LoopOptions, LoopResult } from '../training/loop.js';
+import type { Round, TrainerSetup } from '../training/plugin.js';
+import { epochsIn, type LoopSettings } from '../training/settings.js';
+import { fedTensors, type Feeds, type StepHooks } from '../training/step.js';
+import type { Vault } from './guard.js';
+import { rowsOfUnits, type Sample } from './protection.js';
+import { Summer } from './summer.js';
+import { buildUpdate } from './update.js';
+
+type Position = Pick<LoopResult, 'weights' | 'optimizerState'>;
+
+/** A step's two programs. `update` is the hooks and the optimizer; its digest covers whatever a hook has built in. */
+interface Compiled {
+  readonly summer: Summer;
+  readonly update: Program;
+  readonly digest: string;
+}
+
+/** DP-SGD (Abadi et al. 2016): what the built-in loop does when the job has a `privacy` section. */
+export class PrivateLoop {
+  readonly #compiled = new Map<string, Compiled>();
+  readonly #batchSize: number;
+  readonly #rate: number;
+  readonly #noise: number;
+  readonly #rowsOf: (units: Uint32Array) => Sample;
+
+  constructor(
+    private readonly setup: TrainerSetup<LoopSettings>,
+    private readonly hooks: StepHooks,
+    private readonly vault: Vault,
+  ) {
+    const { batch_size: size } = setup.settings;
+    const { privacy, protection, rounds } = vault;
+    const { count, delta } = protection;
+    this.#batchSize = size === -1 ? count : Math.min(size, count);
+    this.#rate = this.#batchSize / count;
+    this.#rowsOf = rowsOfUnits(protection);
+    const { epsilon, noise_multiplier: noise } = privacy;
+    this.#noise = noise ?? noiseFor({ epsilon: epsilon!, delta, rate: this.#rate, steps: this.#stepsUpTo(rounds) });
+  }
+
+  /** What the job's rounds from `first` to `last` cost. */
+  cost(first: number, last = first): PrivacyCost {
+    return { rate: this.#rate, noise: this.#noise, steps: this.#stepsUpTo(last) - this.#stepsUpTo(first - 1) };
+  }
+
+  /** The result's `loss` is NaN: a trainer may pass on whatever it gets, and the loss has no noise. */
+  async train(round: Round, { feeds = {}, epochs: given }: LoopOptions): Promise<LoopResult> {
+    if (given)
+      throw misfit('privacy: the trainer chooses its own batches, but they must be secret samples. Use another one.');
+    const { model, optimizer, settings } = this.setup;
+    const { privacy, protection, rounds } = this.vault;
+    const { signal } = round;
+    const { observer, steering } = this.vault.audience();
+    // Before the charge, so that a hook which is refused costs nothing.
+    const { digest } = await this.#compile(model.withFrozen(round.frozen), feeds);
+    const cost = this.cost(round.round);
+    const fed = fedTensors(feeds);
+    let now: Position = {
+      weights: round.weights,
+      optimizerState: optimizer.startState(model.trainable, round.optimizerState),
+    };
+    const tensors = [now.weights, now.optimizerState, fed].map(tensorsDigest);
+    const inputs = jsonDigest([digest, round.lr, round.frozen, steering?.digest, tensors]);
+    const paid = await this.vault.charge(cost, inputs, Math.max(0, this.cost(round.round + 1, rounds).steps));
+    const stream = (use: string): SecretStream => new SecretStream(paid.key, use);
+    const [rows, noise, seeds, changes] = [stream('rows'), stream('noise'), stream('seeds'), stream('augment')];
+    const seen = { sampled: 0, rows: 0, loss: 0 };
+    const epochsBefore = (round.round - 1) * settings.local_epochs;
+
+    const train = async ({ index, lr, model: net, report }: EpochUnderWay): Promise<void> => {
+      const { summer, update } = await this.#compile(net, feeds);
+      const end = this.#stepsIn(epochsBefore + index + 1);
+      for (let step = this.#stepsIn(epochsBefore + index); step < end; step++) {
+        signal.throwIfAborted();
+        const sample = this.#rowsOf(rows.sample(protection.count, cost.rate));
+        const augment = new Random(...Array.from({ length: 4 }, () => changes.uint32()));
+        const { sums, losses } = await summer.sum(sample, { weights: now.weights, seeds, augment, signal });
+        for (const name of sums.keys()) noise.addNoise(floatsOf(sums, name), paid.noise * privacy.max_grad_norm);
+        now = await this.#move(update, now, { lr, inputs: new Map([...fed, ...sums]) });
+        const loss = losses.reduce((sum, value) => sum + value, 0);
+        seen.sampled += sample.positions.length;
+        seen.rows += losses.length;
+        seen.loss += loss;
+        report(Float32Array.of(loss / losses.length), losses.length);
+      }
+    };
+    const [epochs, earlierSteps] = [epochsIn(round.round, settings), this.#stepsIn(epochsBefore)];
+    const course = await runCourse(
+      { round, model, epochs, totalSteps: cost.steps, earlierSteps, observer, steering },
+      { train, weights: () => now.weights },
+    );
+    this.#report(seen);
+    return { ...course, ...now, loss: NaN };
+  }
+
+  #stepsUpTo(round: number): number {
+    const { settings } = this.setup;
+    return this.#stepsIn(round === 0 ? 0 : (round - 1) * settings.local_epochs + epochsIn(round, settings));
+  }
+
+  /** An epoch takes as many rows or people as there are, on average, so it need not be a whole number of steps. */
+  #stepsIn(epochs: number): number {
+    const { local_steps: steps } = this.setup.settings;
+    return steps === undefined ? Math.floor((epochs * this.vault.protection.count) / this.#batchSize) : epochs * steps;
+  }
+
+  async #compile(model: Model, feeds: Feeds): Promise<Compiled> {
+    const key = JSON.stringify([model.frozenLayers, specsOf(fedTensors(feeds))]);
+    const known = this.#compiled.get(key);
+    if (known) return known;
+    const { data, privacy, runtime } = this.vault;
+    const [clipping, batchSize] = [this.vault.clipping(model), this.#batchSize];
+    const like = await data.read(new Uint32Array(1));
+    const divisor = clipping.averages ? batchSize : 1;
+    const values = buildUpdate({ ...this.setup, model, hooks: this.hooks, like, feeds, divisor });
+    const compiled = {
+      summer: await Summer.compile({ model, data, runtime, clipping, batchSize, bound: privacy.max_grad_norm }),
+      update: await runtime.compile(values),
+      digest: createHash('sha256').update(encodeGraph(values).bytes).digest('hex'),
+    };
+    this.#compiled.set(key, compiled);
+    return compiled;
+  }
+
+  async #move(update: Program, now: Position, { lr, inputs }: { lr: number; inputs: Tensors }): Promise<Position> {
+    const { optimizer } = this.setup;
+    const { weights, optimizerState: state } = now;
+    const outputs = await update.run(new Map([...weights, ...state, ...optimizer.inputs(state, { lr }), ...inputs]));
+    return {
+      weights: new Map(Array.from(weights, ([name, tensor]) => [name, outputs.get(name) ?? tensor])),
+      optimizerState: optimizer.nextState(state, outputs),
+    };
+  }
+
+  #report({ sampled, rows, loss }: { sampled: number; rows: number; loss: number }): void {
+    this.vault.noteLoss(loss / rows);
+    if (rows === sampled) return;
+    this.vault.log.warn(
+      `${counted(sampled - rows, 'sampled row')} of ${sampled} had no finite gradient and did not count. Lower optimizer.lr, or scale the data.`,
+    );
+  }
+}

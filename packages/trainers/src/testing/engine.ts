@@ -1,0 +1,115 @@
+import * as ort from 'onnxruntime-node';
+import { onTestFinished } from 'vitest';
+import { floatTensor, NO_EXTRA_DATA, parseJob, Random, Registry, SILENT, sizeOf } from '#core';
+import { LAYERS } from '#engine';
+import { gatherRows } from '../../../data/src/gather.js';
+import { Runtime } from '../../../engine/src/runtime/runtime.js';
+import { LOSSES } from '../losses/built-in.js';
+import { Model } from '../model/model.js';
+import { OPTIMIZERS } from '../optimizers/built-in.js';
+import { SCHEDULES } from '../optimizers/schedules.js';
+import { protectionOf } from '../privacy/protection.js';
+import { fedavg } from '../training/fedavg.js';
+import { openTrainer } from '../training/open.js';
+
+export { expectClose } from '../../../../test/support/close.js';
+
+export const runtime = await Runtime.open();
+
+export const registryWith = (...plugins) =>
+  new Registry([...LAYERS, ...LOSSES, ...OPTIMIZERS, ...SCHEDULES, fedavg, ...plugins]);
+
+/** The same numbers as `pattern` in fixtures/make.py. */
+export function pattern(shape, salt, change = (value) => value) {
+  const at = (_, i) => change((((i * i * 31 + i * 17 + salt * 101) % 97) - 48) / 16);
+  return floatTensor(Array.from({ length: sizeOf(shape) }, at), shape);
+}
+
+export function patternWeights(model) {
+  const tensors = model.tensors.map(({ name, shape, role }, i) => {
+    const change = (value) => (name.endsWith('running_var') ? Math.abs(value / 4) + 0.5 : value / 4);
+    return [name, pattern(shape, i + 2, role === 'counter' ? () => 0 : change)];
+  });
+  return model.fitWeights(new Map(tensors));
+}
+
+export function normal(shape, ...labels) {
+  const random = new Random(...labels);
+  return floatTensor(
+    new Float32Array(sizeOf(shape)).map(() => random.normal()),
+    shape,
+  );
+}
+
+export const labelsOf = (positions) => ({
+  dtype: 'int32',
+  shape: [positions.length],
+  data: Int32Array.from(positions),
+});
+
+/** `labels` is a list of class names, or `{ shape }` for numbers. */
+export function schemaOf(rowShape, labels) {
+  const common = { columns: [], standardised: false, rowShape, label: 'y' };
+  if (!Array.isArray(labels)) return { ...common, task: 'regression', classes: [], labelShape: labels.shape };
+  return { ...common, task: labels.length === 2 ? 'binary' : 'multi', classes: labels.map(String), labelShape: [] };
+}
+
+export function modelOf(nnDefine, rowShape, labels, { loss, plugins = [] } = {}) {
+  loss ??= { loss_fn: Array.isArray(labels) ? 'CrossEntropyLoss' : 'MSELoss' };
+  return new Model({ nnDefine, loss, schema: schemaOf(rowShape, labels) }, registryWith(...plugins));
+}
+
+/** Compiles values, given by name, and runs them once. */
+export async function compute(values, ...inputs) {
+  const program = await runtime.compile(values instanceof Map ? values : new Map(Object.entries(values)));
+  const results = await program.run(
+    new Map(inputs.flatMap((part) => (part instanceof Map ? [...part] : Object.entries(part)))),
+  );
+  await program.release();
+  return Object.fromEntries(results);
+}
+
+/** Runs an exported file as someone without Entente would: with the runtime's default optimisation. */
+export async function runOnnx(bytes, { data, shape }) {
+  const session = await ort.InferenceSession.create(bytes, { intraOpNumThreads: 1, logSeverityLevel: 3 });
+  const results = await session.run({ input: new ort.Tensor('float32', data, shape) });
+  await session.release();
+  return results;
+}
+
+export function datasetOf(rows) {
+  const read = (positions) =>
+    Object.fromEntries(Object.entries(rows).map(([part, all]) => [part, gatherRows(all, positions)]));
+  return { rows: rows.x.shape[0], read };
+}
+
+/** Opens a job's trainer on some rows. `train` fills in whatever the request leaves out. */
+export async function trainerOf(given, rows, labels, { plugins = [], party = 'a', on = runtime, groups } = {}) {
+  const loss = { loss_fn: Array.isArray(labels) ? 'CrossEntropyLoss' : 'MSELoss' };
+  const job = parseJob({ rounds: 3, loss, optimizer: { optimizer: 'SGD', lr: 0.1 }, ...given });
+  const model = modelOf(job.nn_define, rows.x.shape.slice(1), labels, { loss: job.loss, plugins });
+  const options = {
+    job,
+    model,
+    data: datasetOf(rows),
+    protection: groups && protectionOf(job, { rows: groups.length, groups: () => groups }),
+    runtime: on,
+    registry: registryWith(...plugins),
+    party,
+    log: SILENT,
+  };
+  const trainer = await openTrainer(options);
+  onTestFinished(() => trainer.close());
+  const weights = model.initialWeights(new Random(1));
+  const usual = {
+    round: 1,
+    weights,
+    optimizerState: new Map(),
+    state: NO_EXTRA_DATA,
+    received: NO_EXTRA_DATA,
+    share: 1,
+  };
+  const train = (request = {}, charge = undefined) =>
+    trainer.train({ ...usual, signal: new AbortController().signal, progress() {}, ...request }, charge);
+  return { model, weights, train };
+}

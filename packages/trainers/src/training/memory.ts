@@ -1,0 +1,144 @@
+import { constants } from 'node:buffer';
+import { totalmem } from 'node:os';
+import {
+  byteLengthOf,
+  counted,
+  EntenteError,
+  isRecord,
+  jobForParty,
+  sizeOf,
+  type Job,
+  type Registry,
+  type TensorSpec,
+} from '#core';
+import { Graph, parseNet, survey } from '#engine';
+import { maskedSpec, tensorSegment } from '#protocol';
+import type { Model } from '../model/model.js';
+import { Optimizer } from '../optimizers/optimizer.js';
+
+// Every figure here is the least that a run takes, so that no job is refused which would have worked.
+
+type Net = Pick<Model, 'tensors' | 'layers'>;
+
+/** Some memory, in bytes, and what it is for. */
+type Need = readonly [purpose: string, bytes: number];
+
+const bytesIn = (specs: readonly TensorSpec[]): number => specs.reduce((sum, spec) => sum + byteLengthOf(spec), 0);
+const trainedOf = ({ tensors }: Net) => tensors.filter(({ role, frozen }) => role === 'parameter' && !frozen);
+const sharedOf = ({ tensors }: Net) => tensors.filter(({ frozen, personal }) => !frozen && !personal);
+
+/** Refuses a net that this party cannot train on so many `rows`. `onDevice`: a step's values are in other memory. */
+export function checkPartyMemory(
+  job: Job,
+  net: Net,
+  { registry, rows, settings, onDevice }: { registry: Registry; rows: number; settings: unknown; onDevice: boolean },
+): void {
+  const needs = partyNeeds(job, net, registry, onDevice);
+  const size = isRecord(settings) && typeof settings.batch_size === 'number' ? settings.batch_size : 1;
+  // Under privacy a batch is worked through in chunks.
+  const isWhole = job.rounds > 0 && !job.privacy && !onDevice && !isPipeline(job);
+  const batchRows = size === -1 ? rows : Math.min(size, rows);
+  if (isWhole) needs.push([`a batch of ${counted(batchRows, 'row')}`, batchRows * activationBytes(net)]);
+  check(job, net, 'a party', needs);
+}
+
+/** Refuses a net that the server cannot hold, with the parties that a simulation runs beside it. */
+export function checkServerMemory(
+  job: Job,
+  net: Net,
+  { registry, simulated }: { registry: Registry; simulated: boolean },
+): void {
+  const merging = job.rounds === 0 ? 0 : Math.max(bytesIn(sharedOf(net)), maskedBytes(job, net));
+  const own: Need[] = [
+    ['the weights', bytesIn(net.tensors)],
+    ['adding up updates', merging],
+  ];
+  if (!simulated) {
+    check(job, net, 'the server', own);
+    return;
+  }
+  // Beyond that, parties share processes and take turns.
+  const atOnce = job.search ? 1 : Math.min(16, Math.ceil(job.fraction * job.parties.length));
+  const parties = job.parties
+    .slice(0, atOnce)
+    .flatMap((name) => partyNeeds(jobForParty(job, name), net, registry, true));
+  check(job, net, 'a simulation', [
+    ['the server', totalOf(own)],
+    [counted(atOnce, 'party', 'parties'), totalOf(parties)],
+  ]);
+}
+
+/** The job's net on the narrowest rows that its first layer takes, if that can be told before any data is seen. */
+export function narrowestNet(job: Job, registry: Registry): Net | undefined {
+  const net = parseNet(job.nn_define, registry);
+  const widths = net.flatMap(({ settings }) => (isRecord(settings) ? settings.in_features : undefined) ?? []);
+  for (const width of [1, ...widths.slice(0, 1)]) {
+    try {
+      return survey(net, [Number(width)]);
+    } catch {
+      // The net wants rows of another shape. Its faults show once the data is known.
+    }
+  }
+  return undefined;
+}
+
+function partyNeeds(job: Job, net: Net, registry: Registry, onDevice: boolean): Need[] {
+  const weights: Need = ['the weights', bytesIn(net.tensors)];
+  if (job.rounds === 0) return [weights];
+  const trained = new Graph().inputs(trainedOf(net));
+  const { state } = new Optimizer(job.optimizer, registry).step(trained, trained);
+  const stateBytes = [...state.values()].reduce((sum, { shape }) => sum + 4 * sizeOf(shape), 0);
+  const gradients = onDevice || isPipeline(job) ? 0 : bytesIn(trainedOf(net));
+  return [
+    weights,
+    ['their next values and gradients', bytesIn(trainedOf(net)) + gradients],
+    ["the optimizer's state before and after a step", 2 * stateBytes],
+    ['masking', maskedBytes(job, net)],
+  ];
+}
+
+function isPipeline({ trainer }: Job): boolean {
+  return trainer.name === 'pipeline' || trainer.cuts !== undefined;
+}
+
+function maskedBytes(job: Job, net: Net): number {
+  return job.secure_aggregation && job.rounds > 0 ? byteLengthOf(maskedSpec(sharedOf(net).map(tensorSegment))) : 0;
+}
+
+/** For one row. A trained layer's output is kept for the backward pass; others may be views, fused or freed. */
+function activationBytes(net: Net): number {
+  const trained = new Set(trainedOf(net).map(({ name }) => name.slice(0, name.lastIndexOf('.'))));
+  const sizes = net.layers.map(({ name, outputShape }) => ({ kept: trained.has(name), size: sizeOf(outputShape) }));
+  const kept = sizes.reduce((sum, layer) => sum + (layer.kept ? layer.size : 0), 0);
+  return 4 * sizes.reduce((most, { size }) => Math.max(most, size), kept);
+}
+
+function check(job: Job, net: Net, who: string, needs: readonly Need[]): void {
+  const weights = net.layers.reduce((sum, { parameterCount }) => sum + parameterCount, 0);
+  const subject = `nn_define: the net has ${counted(weights, 'weight')}`;
+  // It is 0, undefined or huge where there is no limit.
+  const limit = process.constrainedMemory() || Infinity;
+  const [place, room] = limit < totalmem() ? ['container', limit] : ['machine', totalmem()];
+  if (totalOf(needs) > room) {
+    const parts = needs.flatMap(([purpose, bytes]) =>
+      bytes >= totalOf(needs) / 100 ? `${inWords(bytes)} for ${purpose}` : [],
+    );
+    const message = `${subject}, for which ${who} needs at least ${inWords(totalOf(needs))} of memory (${parts.join(', ')}), and this ${place} has ${inWords(room)}. Make the net or trainer.batch_size smaller, or run it with more memory.`;
+    throw new EntenteError('job', message);
+  }
+  const tooLong = (what: string, bytes: number, advice: string): void => {
+    if (bytes <= constants.MAX_LENGTH) return;
+    const message = `${subject}, and ${what} takes ${inWords(bytes)} of memory in one array, where this Node.js allows ${inWords(constants.MAX_LENGTH)}. ${advice}, or use Node.js 22 or later.`;
+    throw new EntenteError('job', message);
+  };
+  for (const spec of net.tensors) tooLong(`its tensor ${spec.name}`, byteLengthOf(spec), 'Make that layer smaller');
+  tooLong('a masked update', maskedBytes(job, net), 'Make the net smaller, freeze some of it');
+}
+
+function totalOf(needs: readonly Need[]): number {
+  return needs.reduce((sum, [, bytes]) => sum + bytes, 0);
+}
+
+function inWords(bytes: number): string {
+  return bytes < 1e9 ? `${Math.ceil(bytes / 1e6)} MB` : `${(bytes / 1e9).toFixed(1)} GB`;
+}

@@ -1,0 +1,38 @@
+import { z } from 'zod';
+import { count, misfit } from '#engine';
+
+/** The settings of the built-in loop. A trainer that uses the loop extends them with its own. */
+export const loopSettings = z.strictObject({
+  local_epochs: count.default(1),
+  /** In place of `local_epochs`: so many batches in each round, going on where the last round left off. */
+  local_steps: count.optional(),
+  /** Over the whole run. It makes the last round shorter. */
+  total_epochs: count.optional(),
+  batch_size: z
+    .int()
+    .refine((size) => size === -1 || size > 0, 'must be at least 1, or -1 for all rows in one batch.')
+    .default(32),
+  shuffle: z.boolean().default(true),
+  optimizer_state: z.enum(['keep', 'reset']).default('keep'),
+  /** The largest L2 norm of all gradients together. */
+  clip_grad_norm: z.number().positive().optional(),
+  /** The largest size of any one gradient value. */
+  clip_grad_value: z.number().positive().optional(),
+  /** For the party's epochs. Each entry is checked by its plugin. */
+  callbacks: z.array(z.unknown()).optional(),
+});
+
+/** The values of `loopSettings`, with the defaults filled in. */
+export type LoopSettings = z.output<typeof loopSettings>;
+
+/** `given` is the section as written, since the parsed one always has `local_epochs`. */
+export function checkRoundLength(given: Readonly<Record<string, unknown>>): void {
+  const rival = ['local_epochs', 'total_epochs'].find((key) => given[key] !== undefined);
+  if (rival && given.local_steps !== undefined)
+    throw misfit(`trainer.local_steps: it counts a round in steps, and ${rival} in epochs. Remove one of them.`);
+}
+
+/** With `local_steps`, a round's steps are its one epoch. */
+export function epochsIn(round: number, { local_epochs: local, total_epochs: total }: LoopSettings): number {
+  return total === undefined ? local : Math.min(local, total - (round - 1) * local);
+}
