@@ -8,7 +8,7 @@ import { fixture, load, open, refusal } from '../testing/open.js';
 import { profileTable } from './profile.js';
 import { openSheet } from './sheet.js';
 
-const example = (name) => fixture(`../../../../../test/cases/${name}`);
+const example = (name) => fixture(`../../../../test/cases/${name}`);
 const typed = (name) => fixture(`typed/${name}`);
 const namesOf = ({ schema }) => schema.columns.map(({ name }) => name);
 

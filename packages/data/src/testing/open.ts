@@ -12,7 +12,7 @@ import { openData } from '../open.js';
 export const registry = new Registry(DATA_PLUGINS);
 
 export const fixture = (name) => fileURLToPath(new URL(`../fixtures/${name}`, import.meta.url));
-export const penguins = (name) => fixture(`../../../../../examples/penguins/${name}.csv`);
+export const penguins = (name) => fixture(`../../../../examples/penguins/${name}.csv`);
 
 /** Writes `content` to a scratch file and returns its path. */
 export function file(content, name = 'data.csv', folder = scratch()) {

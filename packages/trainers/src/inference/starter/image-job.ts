@@ -1,6 +1,18 @@
 import { join } from 'node:path';
 import { counted, EntenteError, messageOf, placed, quote, SILENT, SMALLEST_CELL } from '#core';
-import { byName, dataError, imageSettings, keyOf, PictureFaults, profileTable, readingFile } from '#data';
+import {
+  byName,
+  dataError,
+  glance,
+  headerOf,
+  imageSettings,
+  keyOf,
+  NoPicturesFound,
+  PictureFaults,
+  profileTable,
+  readingFile,
+  readLabelTable,
+} from '#data';
 import { shareOf } from './columns.js';
 import {
   classEnding,
@@ -24,7 +36,6 @@ const SIZES_TO_COMPARE = 200;
 export async function listedImageJob(path: string, options: StudyOptions): Promise<PictureJob | undefined> {
   const { folder, ...format } = options.format ?? {};
   const { label, log } = options;
-  const { NoPicturesFound, readLabelTable } = await import('../../../../data/src/image/label-table.js');
   const request = { path, labels: 'classes', purpose: 'predict', log: SILENT } as const;
   const columns = await pictureColumns(path, { label, format }, folder !== undefined).catch((error: unknown) => {
     // Studying it as an ordinary table says what is wrong with it.
@@ -73,10 +84,6 @@ async function tableKeys(path: string, file: string, { label, format }: StudyOpt
 
 /** Whether some of the pictures, from all over the list, are small and of one size. */
 async function areSmallAndAlike(paths: readonly string[]): Promise<boolean> {
-  const [{ glance }, { headerOf }] = await Promise.all([
-    import('../../../../data/src/image/glance.js'),
-    import('../../../../data/src/image/decode.js'),
-  ]);
   const some = paths.filter((_, i) => i % Math.ceil(paths.length / SIZES_TO_COMPARE) === 0);
   // Damaged ones are listed when the data is opened.
   const { pictures } = await glance(some, new PictureFaults());

@@ -1,13 +1,20 @@
 import { existsSync } from 'node:fs';
 import { counted } from '#core';
-import { classEnding, convnetJob, convolution, numberEnding, openSample } from './convnet.js';
-import type { PictureJob, PictureOptions } from './convnet.js';
+import { labelPathOf } from '#data';
+import {
+  classEnding,
+  convnetJob,
+  convolution,
+  numberEnding,
+  openSample,
+  type PictureJob,
+  type PictureOptions,
+} from './convnet.js';
 
 const CHUNK = 32;
 
 /** `scene` is the GeoTIFF at `path`, or one in that folder. Without labels the job is an autoencoder. */
 export async function rasterJob(path: string, scene: string, options: PictureOptions): Promise<PictureJob> {
-  const { labelPathOf } = await import('../../../../data/src/raster/scenes.js');
   const pattern = options.format?.labels;
   const wantsClasses = options.classes !== undefined || (options.task ?? 'regression') !== 'regression';
   const labelled = pattern !== undefined || wantsClasses || existsSync(labelPathOf(scene));
