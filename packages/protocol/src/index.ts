@@ -24,7 +24,8 @@ export {
 } from './secure/layout.js';
 export { AgreementKey, Mask, SECRET_BYTES } from './secure/masks.js';
 export { unmaskingThreshold } from './secure/threshold.js';
-export { readCheckpoint, streamWeights, unlessDamage, writeCheckpoint } from './stored/checkpoint.js';
+export { readCheckpoint, streamWeights, writeCheckpoint } from './stored/checkpoint.js';
+export { unlessDamage } from './stored/damage.js';
 export { exportedRounds, exportName, EXPORTS, MODEL_FILE, modelFile } from './stored/exported-model.js';
 export { refuseForeignModel } from './stored/foreign-model.js';
 export {

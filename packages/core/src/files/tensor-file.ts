@@ -69,7 +69,12 @@ export function* inPieces(parts: Iterable<Uint8Array>, size: number): Generator<
   if (heldBytes > 0) yield release();
 }
 
-type Decode<T> = (header: Uint8Array, read: (specs: readonly TensorSpec[]) => Promise<Tensors>) => Promise<T>;
+/** `hashSoFar` gives the hash of the values that have been read. */
+type Decode<T> = (
+  header: Uint8Array,
+  read: (specs: readonly TensorSpec[]) => Promise<Tensors>,
+  hashSoFar: () => Hash,
+) => Promise<T>;
 
 /** Calls `decode`, which reads the tensors in their order, and returns its result if the checksum holds. */
 export async function readTensorFile<T>(path: string, kind: TensorFileKind, decode: Decode<T>): Promise<T> {
@@ -77,7 +82,11 @@ export async function readTensorFile<T>(path: string, kind: TensorFileKind, deco
   try {
     file = await open(path, 'r');
     const cursor = new Cursor(file, (await file.stat()).size);
-    const result = await decode(await cursor.header(path, kind), (specs) => cursor.tensors(specs));
+    const result = await decode(
+      await cursor.header(path, kind),
+      (specs) => cursor.tensors(specs),
+      () => cursor.hashSoFar(),
+    );
     if (cursor.remaining !== 0) throw new DamagedFile('it is longer than its header says');
     await cursor.verify();
     return result;
@@ -135,6 +144,10 @@ class Cursor {
 
   get remaining(): number {
     return this.size - CHECKSUM_BYTES - this.#position;
+  }
+
+  hashSoFar(): Hash {
+    return this.#hash.copy();
   }
 
   async header(path: string, kind: TensorFileKind): Promise<Buffer> {

@@ -5,7 +5,8 @@ import { expect, test } from 'vitest';
 import { bytesOf, sizeOf, specsOf } from '../../../core/src/tensor.js';
 import { damaged, resultOrClearError } from '../../../core/src/testing/damage.js';
 import { anyTensors, fileWith, sampleCheckpoint } from '../../../core/src/testing/samples.js';
-import { isDamage, readCheckpoint, writeCheckpoint } from './checkpoint.js';
+import { readCheckpoint, writeCheckpoint } from './checkpoint.js';
+import { isDamage } from './damage.js';
 
 async function saved(checkpoint = sampleCheckpoint()) {
   const path = fileWith('');

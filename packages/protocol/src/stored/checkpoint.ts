@@ -1,6 +1,4 @@
 import {
-  DamagedFile,
-  EntenteError,
   finishDigest,
   readTensorFile,
   streamTensorFile,
@@ -49,15 +47,4 @@ export async function readCheckpoint(path: string): Promise<Checkpoint> {
       extra: { tensors: await read(layout.extra), values: layout.extraValues },
     };
   });
-}
-
-/** Whether reading failed because the file is damaged, as opposed to unreadable or too new. */
-export function isDamage(error: unknown): error is EntenteError {
-  return error instanceof EntenteError && error.cause instanceof DamagedFile;
-}
-
-/** For `catch`: a damaged file counts as absent, and any other failure is thrown again. */
-export function unlessDamage(error: unknown): undefined {
-  if (isDamage(error)) return undefined;
-  throw error;
 }

@@ -71,6 +71,11 @@ export interface RoundStateHeader {
   personal: TensorEntry[];
 }
 
+/** The header of a file of tensors that is named by their digest. */
+export interface StoredTensorsHeader {
+  tensors: TensorEntry[];
+}
+
 function createBasePluginVersion(): PluginVersion {
   return { kind: "", name: "", version: "" };
 }
@@ -650,6 +655,52 @@ export const RoundStateHeader: MessageFns<RoundStateHeader> = {
             }
 
             message.personal.push(TensorEntry.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseStoredTensorsHeader(): StoredTensorsHeader {
+  return { tensors: [] };
+}
+
+export const StoredTensorsHeader: MessageFns<StoredTensorsHeader> = {
+  encode(message: StoredTensorsHeader, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.tensors) {
+      TensorEntry.encode(v!, writer.uint32(10).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): StoredTensorsHeader {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseStoredTensorsHeader();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.tensors.push(TensorEntry.decode(reader, reader.uint32()));
             continue;
           }
         }

@@ -1,0 +1,29 @@
+import { EntenteError, layoutFault, specsOf, type Tensors } from '#core';
+import type { ModelTensor } from '#engine';
+
+/**
+ * Parts a model's weights into those that are frozen and the rest, without copying. For those that stay frozen
+ * throughout a run, give the model in which every layer is unfrozen that a callback can unfreeze.
+ */
+export function splitFrozen(
+  { tensors }: { readonly tensors: readonly ModelTensor[] },
+  weights: Tensors,
+): { frozen: Tensors; rest: Tensors } {
+  const names = new Set(tensors.flatMap(({ name, frozen }) => (frozen ? name : [])));
+  return {
+    frozen: new Map([...weights].filter(([name]) => names.has(name))),
+    rest: new Map([...weights].filter(([name]) => !names.has(name))),
+  };
+}
+
+/** The whole weights again, in the model's order. Throws if the parts are not those that `splitFrozen` gives. */
+export function joinFrozen(
+  { tensors }: { readonly tensors: readonly ModelTensor[] },
+  frozen: Tensors,
+  rest: Tensors,
+): Tensors {
+  const expected = (isFrozen: boolean): ModelTensor[] => tensors.filter((tensor) => tensor.frozen === isFrozen);
+  const fault = layoutFault(specsOf(frozen), expected(true)) ?? layoutFault(specsOf(rest), expected(false));
+  if (fault) throw new EntenteError('protocol', `The weights do not fit the job's model: ${fault}.`);
+  return new Map(tensors.map((tensor) => [tensor.name, (tensor.frozen ? frozen : rest).get(tensor.name)!]));
+}
