@@ -29,29 +29,89 @@ export function kindOf({ search, rounds }: Job): (typeof JOB_KINDS)[number] {
 }
 
 const policySchema = z.strictObject({
-  kinds: z.array(z.enum(JOB_KINDS)).optional(),
-  max_parameters: z.int().min(1).optional(),
-  trainers: z.array(z.string()).optional(),
-  columns: z.array(z.coerce.string()).optional(),
-  job_digests: z.array(sha256).optional(),
-  secure_aggregation: z.boolean().optional(),
-  hopping: z.boolean().optional(),
-  max_configurations: z.int().min(1).optional(),
-  min_peers: z.int().min(1).optional(),
-  peers: z.record(partyName, sha256).optional(),
-  party_measures: z.boolean().optional(),
-  party_settings: z.boolean().optional(),
-  /** With `false` the party sends no tally, of any rows. */
-  tallies: z.boolean().optional(),
-  /** Demands differential privacy, and is the budget for all jobs together. */
-  privacy: z.strictObject({ ...guarantee, public_scaling: z.boolean().optional() }).optional(),
-  /** Whether a job's `dump` is written, and how much of the disk it may fill. */
-  dump: z.boolean().optional(),
-  max_dump_megabytes: z.number().positive().optional(),
-  max_categories: z.int().min(1).optional(),
-  min_category_rows: z.int().min(1).optional(),
-  /** The fewest rows, or people, that the party tells anything about: 10 by default. */
-  smallest_cell: z.int().min(1).optional(),
+  kinds: z.array(z.enum(JOB_KINDS)).optional().describe('The only kinds of job. It allows each without approval.'),
+  max_parameters: z
+    .int()
+    .min(1)
+    .optional()
+    .describe('The most values in the model. In a search, a larger configuration fails alone.'),
+  trainers: z.array(z.string()).optional().describe('The only trainers, in every configuration of a search too.'),
+  columns: z
+    .array(z.coerce.string())
+    .optional()
+    .describe(
+      'The only columns that a job may use, with its label, its weight and the sources of its dates. It allows them in any role.',
+    ),
+  job_digests: z.array(sha256).optional().describe('The only jobs that the party accepts. They need no approval.'),
+  secure_aggregation: z
+    .boolean()
+    .optional()
+    .describe('true refuses an unmasked job. false allows one, and callbacks in the trainer that freeze layers.'),
+  hopping: z.boolean().optional().describe('true allows a hopping search, and false refuses it.'),
+  max_configurations: z
+    .int()
+    .min(1)
+    .optional()
+    .describe('The largest search. Each configuration tells the server more about the data.'),
+  min_peers: z
+    .int()
+    .min(1)
+    .optional()
+    .describe(
+      'The party sits out any sum with fewer others, and allows any with as many. It refuses an unmasked job, and callbacks in the trainer that freeze shared layers.',
+    ),
+  peers: z
+    .record(partyName, sha256)
+    .optional()
+    .describe(
+      "By name, the key fingerprints of the only parties that it masks with, whatever the server's CA certifies. It refuses an unmasked job.",
+    ),
+  party_measures: z
+    .boolean()
+    .optional()
+    .describe(
+      "true allows a job to ask for the party's own measures. false withholds them, and refuses an unmasked job.",
+    ),
+  party_settings: z
+    .boolean()
+    .optional()
+    .describe('true allows a job whose settings differ from party to party, and false refuses it.'),
+  tallies: z
+    .boolean()
+    .optional()
+    .describe(
+      "true allows tallies of held-out or training rows. With false the party still holds its share out and trains as usual, but sends no tally, and refuses an evaluation and a search's training_measures.",
+    ),
+  privacy: z
+    .strictObject({
+      ...guarantee,
+      public_scaling: z.boolean().optional().describe('Accepts jobs with privacy.public_scaling.'),
+    })
+    .optional()
+    .describe('Refuses a job without differential privacy, and is the budget for all jobs together.'),
+  dump: z.boolean().optional().describe('true allows a dump. false lets the job run without writing one.'),
+  max_dump_megabytes: z
+    .number()
+    .positive()
+    .optional()
+    .describe("The most that one run's dump may fill: 1024 by default. A search's configurations share it equally."),
+  max_categories: z
+    .int()
+    .min(1)
+    .optional()
+    .describe('No value is named of a column that has more: 20 by default. --max-categories goes first.'),
+  min_category_rows: z
+    .int()
+    .min(1)
+    .optional()
+    .describe('The smallest cell for naming a category or class. --min-category-rows goes first.'),
+  smallest_cell: z
+    .int()
+    .min(1)
+    .optional()
+    .describe(
+      'The fewest rows, or people, that the party tells anything about: 10 by default. --smallest-cell goes first.',
+    ),
 });
 
 /** What a party refuses, and what it allows without approval. A key that is left out leaves that to its consent. */

@@ -19,11 +19,13 @@ const dateUse = z
     since: nameSetting
       .refine((text) => A_DAY.test(text) === isDate(text), 'give another column, or a real day as YYYY-MM-DD.')
       .optional()
-      .describe('Gives the days since another column, or since a day such as 2020-01-01.'),
+      .describe('Gives the feature COLUMN:days: the days since another column, or since a day such as 2020-01-01.'),
     parts: z
       .array(z.enum(['year', 'month', 'weekday']))
       .optional()
-      .describe('The year is a number, and the others are categories.'),
+      .describe(
+        'Gives the number COLUMN:year, and the categories COLUMN:month (Jan to Dec) and COLUMN:weekday (Mon to Sun).',
+      ),
   })
   .refine(({ since, parts = [] }) => since !== undefined || parts.length > 0, HOW);
 

@@ -23,7 +23,9 @@ export const declarationKeys = {
   features: nameList
     .min(1, 'name at least one column, or leave the key out.')
     .optional()
-    .describe('The columns that the net gets, in this order. By default, all others.'),
+    .describe(
+      'The columns that the net gets, in this order; a file may then have others. By default, all that have no other role.',
+    ),
   classes: distinctList(classKeyOf)
     .min(2, 'list at least two classes, or leave the key out.')
     .optional()
@@ -38,7 +40,9 @@ export const declarationKeys = {
   scaling: z
     .record(z.string(), z.strictObject({ mean: z.number(), deviation: z.number().positive() }))
     .optional()
-    .describe("For each number column, a mean and a deviation in place of the parties' own."),
+    .describe(
+      "For every number column, and a label that is scaled, a mean and a deviation in place of the parties' own. An array's columns are 0, 1 and so on; a picture's grey, or red, green and blue; a raster's band1, band2 and so on.",
+    ),
 };
 
 export const acceptDifferencesSetting = z

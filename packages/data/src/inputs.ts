@@ -10,15 +10,21 @@ export const inputKeys = {
   missing_flags: z
     .union([z.boolean(), nameList], 'give true, or a list of number columns.')
     .optional()
-    .describe('Number columns that get one more input, 1 where the cell is empty. true: each that has gaps.'),
+    .describe(
+      'Number columns that get one more input, 1 where the cell is empty. true: each of which some party has 10 empty cells, or all if no sums leave the parties.',
+    ),
   limit_flags: nameList
     .optional()
-    .describe('Number columns that get one more input for cells such as <0.01. By default, each that has such cells.'),
+    .describe(
+      'Number columns that get one more input, -1 for a cell such as <0.01 and 1 for one such as >100. By default, each of which some party has 10 such cells.',
+    ),
   dates: datesSetting,
   label_scale: z
     .enum(['standard', 'none'])
     .optional()
-    .describe("standard has the net learn a regression's label as (label - mean) / deviation."),
+    .describe(
+      "standard has the net learn a regression's label as (label - mean) / deviation. The loss and its settings then count in deviations; predictions and other measures keep the label's unit.",
+    ),
 };
 
 const inputsSchema = z.object(inputKeys);

@@ -3,12 +3,14 @@ import { BUILT_IN } from '#core';
 import { defineTracker } from './tracker.js';
 
 const mlflowSettings = z.strictObject({
-  /** `MLFLOW_TRACKING_URI` by default. */
-  uri: z.string().optional(),
-  /** A name, which goes before `MLFLOW_EXPERIMENT_NAME` and `MLFLOW_EXPERIMENT_ID`. */
-  experiment: z.string().min(1).max(500).optional(),
-  /** Seconds between two batches of measures. */
-  pause: z.number().min(0).max(86_400).default(5),
+  uri: z.string().optional().describe('The server. By default MLFLOW_TRACKING_URI.'),
+  experiment: z
+    .string()
+    .min(1)
+    .max(500)
+    .optional()
+    .describe('A name, which goes before MLFLOW_EXPERIMENT_NAME and MLFLOW_EXPERIMENT_ID.'),
+  pause: z.number().min(0).max(86_400).default(5).describe('Seconds between two batches of measures.'),
 });
 
 export type MlflowSettings = z.output<typeof mlflowSettings>;

@@ -13,24 +13,38 @@ export function deltaFor(delta: number, count: number): number {
 }
 
 /** The two numbers of a guarantee, as a job's target and a policy's budget give them. */
-export const guarantee = { epsilon: z.number().positive(), delta: z.number().positive().lt(1).default(DEFAULT_DELTA) };
+export const guarantee = {
+  epsilon: z.number().positive().describe("The guarantee's epsilon."),
+  delta: z.number().positive().lt(1).default(DEFAULT_DELTA).describe("The guarantee's delta."),
+};
 
 /** A job's `privacy` section. */
 export const privacySettings = z
   .strictObject({
-    epsilon: guarantee.epsilon.optional().describe('The most that the whole run may cost. The noise follows from it.'),
-    delta: guarantee.delta.describe("The guarantee's delta."),
+    epsilon: guarantee.epsilon
+      .optional()
+      .describe('The most that a party spends in the run. It takes the least noise that keeps all rounds within it.'),
+    delta: guarantee.delta.describe(
+      'At the default, a party of 100,000 rows or more takes the largest power of ten up to a tenth of 1 / rows. It refuses any other value of 1 / rows or more, which could let a whole row show.',
+    ),
     noise_multiplier: z
       .number()
       .min(NOISE_RANGE.least)
       .max(NOISE_RANGE.most)
       .optional()
       .describe("In place of epsilon: the noise's deviation over max_grad_norm."),
-    max_grad_norm: z.number().min(1e-6).max(1e6).default(1).describe("The largest L2 norm of one row's gradient."),
+    max_grad_norm: z
+      .number()
+      .min(1e-6)
+      .max(1e6)
+      .default(1)
+      .describe("The largest L2 norm of one row's gradient, over all layers together."),
     public_scaling: z
       .boolean()
       .default(false)
-      .describe("Whether the columns' exact means and deviations may leave the parties."),
+      .describe(
+        "Lets the exact sums behind the columns' means and deviations leave the parties, outside the guarantee.",
+      ),
   })
   .refine(
     ({ epsilon, noise_multiplier: noise }) => (epsilon === undefined) !== (noise === undefined),

@@ -10,16 +10,50 @@ export const MOST_CONFIGURATIONS = 10_000;
 const byPath = z.record(z.string(), z.custom<Json>());
 
 export const searchSettings = z.strictObject({
-  method: z.enum(['grid', 'random', 'list', 'hyperband']).default('grid'),
-  mode: z.enum(['hopping', 'federated']).default('hopping'),
-  space: byPath.optional(),
-  configurations: z.array(byPath).optional(),
-  samples: z.int().min(1).max(MOST_CONFIGURATIONS).optional(),
-  eta: z.int().min(2).optional(),
-  min_rounds: z.int().min(1).optional(),
-  brackets: z.int().min(1).optional(),
-  training_measures: z.boolean().default(false),
-  warm_start: z.string().min(1).optional(),
+  method: z
+    .enum(['grid', 'random', 'list', 'hyperband'])
+    .default('grid')
+    .describe('How the configurations are chosen.'),
+  mode: z
+    .enum(['hopping', 'federated'])
+    .default('hopping')
+    .describe('hopping: each model visits the parties in turn, unmasked. federated: ordinary rounds.'),
+  space: byPath
+    .optional()
+    .describe(
+      'For each dotted path, a list of choices, { uniform: [a, b] } or { log_uniform: [a, b] }; add integer: true to draw whole numbers. For random and hyperband, and with lists only for grid.',
+    ),
+  configurations: z.array(byPath).optional().describe('Each with a value for some paths. For list and hyperband.'),
+  samples: z
+    .int()
+    .min(1)
+    .max(MOST_CONFIGURATIONS)
+    .optional()
+    .describe(
+      'How many to draw. random needs it, and hyperband by default fills its brackets. Raising it keeps the first ones.',
+    ),
+  eta: z.int().min(2).optional().describe('Hyperband keeps one in eta at each rung: 3 by default.'),
+  min_rounds: z
+    .int()
+    .min(1)
+    .optional()
+    .describe('The fewest rounds that Hyperband gives a configuration: 1 by default.'),
+  brackets: z
+    .int()
+    .min(1)
+    .optional()
+    .describe(
+      "How many of Hyperband's brackets to run, the most eager first: all by default. 1 is successive halving.",
+    ),
+  training_measures: z
+    .boolean()
+    .default(false)
+    .describe('Each validation also measures the training rows, as training in the history.'),
+  warm_start: z
+    .string()
+    .min(1)
+    .optional()
+    .describe('The folder of an earlier search to continue, relative to the job file.'),
 });
 
 /** A job's `search` section. */

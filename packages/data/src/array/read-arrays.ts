@@ -18,17 +18,28 @@ import { readClassLabels, readLabelTexts, readValueLabels, type Labels } from '.
 import { readNumbers, transposed, type Values } from './values.js';
 
 const formatKeys = {
-  x: z.string().optional().describe('The name of the inputs in an .npz.'),
-  y: z.string().optional().describe('The name of the labels in an .npz.'),
-  channels: z.enum(['first', 'last']).optional().describe('Which axis of a saved row holds its channels.'),
+  x: z.string().optional().describe('The name of the inputs in an .npz: x by default.'),
+  y: z.string().optional().describe('The name of the labels in an .npz: y by default.'),
+  channels: z
+    .enum(['first', 'last'])
+    .optional()
+    .describe(
+      'Which axis of a saved row holds its channels. By default, byte rows of [height, width, at most 4] have them last.',
+    ),
 };
 
 export const arraySettings = z
   .strictObject({
     ...formatKeys,
-    shape: z.array(z.int().min(1)).min(1).optional().describe('The shape in which the net gets a row.'),
+    shape: z
+      .array(z.int().min(1))
+      .min(1)
+      .optional()
+      .describe('The shape in which the net gets a row, such as [784] or [1, 28, 28].'),
     classes: declarationKeys.classes.transform((classes) => classes && spellClasses(classes)),
-    scale: scaleSetting.default('none'),
+    scale: scaleSetting
+      .default('none')
+      .describe("standard scales each step along a row's first axis, and fills NaN with the mean."),
     positive: declarationKeys.positive,
     scaling: declarationKeys.scaling,
     accept_differences: acceptDifferencesSetting,

@@ -17,38 +17,58 @@ const suffix = z.string().min(1);
 
 /** FATE's parameters that have no other name here. */
 const fateKeys = {
-  center_crop_shape: sidesSetting.nullish(),
-  generate_id_from_file_name: z.boolean().default(true),
+  center_crop_shape: sidesSetting.nullish().describe("FATE's name for the size of center_crop."),
+  generate_id_from_file_name: z
+    .boolean()
+    .default(true)
+    .describe("A prediction's id is the picture's path within the folder, or with false its row's number."),
   return_label: z
     .literal(true, 'training needs the labels, and predict does without them by itself. Remove it.')
-    .optional(),
-  float64: z.literal(false, 'the net computes in float32. Remove it.').optional(),
-  // The loss decides the label's type.
-  label_dtype: z.enum(['long', 'int', 'float', 'double']).optional(),
+    .optional()
+    .describe("FATE's. It changes nothing."),
+  float64: z
+    .literal(false, 'the net computes in float32. Remove it.')
+    .optional()
+    .describe("FATE's. It changes nothing."),
+  label_dtype: z
+    .enum(['long', 'int', 'float', 'double'])
+    .optional()
+    .describe("FATE's. It changes nothing, since the loss decides the label's type."),
 };
 
 export const imageSettings = z
   .strictObject({
-    file: nameSetting.optional().describe("A table's column of file names."),
-    label: nameSetting.optional().describe("A table's column of labels."),
+    file: nameSetting
+      .optional()
+      .describe("A table's column of file names. By default file, filename, file_name, path, image, image_id or id."),
+    label: nameSetting.optional().describe("A table's column of labels. By default y, label, target or class."),
     group: nameSetting.optional().describe("A table's column whose equal values keep their pictures together."),
     file_suffix: z
       .union([suffix.transform((one) => [one]), z.array(suffix).min(1)])
       .default(PICTURE_SUFFIXES)
-      .describe('Files with other suffixes are skipped.'),
-    mode: z.enum(['grey', 'gray', 'rgb']).optional().describe('By default grey if every picture is, otherwise rgb.'),
+      .describe('Files with other suffixes, in any case, are skipped.'),
+    mode: z
+      .enum(['grey', 'gray', 'rgb'])
+      .optional()
+      .describe(
+        "The net gets 1 channel or 3. By default grey if every picture is, so set it if the parties' pictures differ.",
+      ),
     background: z.enum(['black', 'white']).default('black').describe('What shows through a transparent pixel.'),
     resize: sidesSetting
       .optional()
-      .describe('A number scales the shorter side and keeps the middle square. [height, width] stretches.'),
+      .describe(
+        'A number scales the shorter side and keeps the middle square. [height, width] stretches. Both are bilinear. Without it or center_crop, all pictures need one size.',
+      ),
     center_crop: z
       .union([z.boolean(), sidesSetting])
       .optional()
-      .describe('The size that is cut from the middle, after resize.'),
-    augment: augmentSetting.optional(),
+      .describe('The size that is cut from the middle, after resize. A smaller picture is padded with black.'),
+    augment: augmentSetting.optional().describe('Random changes to training rows.'),
     classes: declarationKeys.classes,
     class_order: classOrderSetting,
-    scale: scaleSetting.default('none'),
+    scale: scaleSetting
+      .default('none')
+      .describe("none gives values from 0 to 1. standard uses each channel's mean and deviation."),
     positive: declarationKeys.positive,
     scaling: declarationKeys.scaling,
     ...formatKeys,

@@ -17,7 +17,9 @@ const noData = z.union([z.number(), z.literal('none')], 'give a number, or none.
 
 export const rasterSettings = z
   .strictObject({
-    chunk: sidesSetting.default(64).describe('The side of the pieces that the net sees, or [height, width].'),
+    chunk: sidesSetting
+      .default(64)
+      .describe('The side of the pieces that the net sees, or [height, width]. At most 4,096.'),
     stride: sidesSetting.optional().describe('How far apart training chunks begin. By default, chunk.'),
     overlap: z.int().min(0).optional().describe('In place of stride: chunk minus stride.'),
     target: z
@@ -32,11 +34,13 @@ export const rasterSettings = z
         "give a path within the scene's folder. For another place, each party can give --data-format labels=PATH.",
       )
       .optional()
-      .describe("The label raster. {name} is the scene's name without its suffix."),
+      .describe(
+        `The label raster, within the scene's folder: ${DEFAULT_LABELS} by default. {name} is the scene's name without its suffix.`,
+      ),
     bands: bandList.optional().describe('The bands that the net gets, from 1, in this order.'),
     nodata: noData.optional().describe("The value that marks no data. By default, the file's."),
     label_nodata: noData.optional().describe('The same as nodata, for the label raster.'),
-    augment: augmentSetting.optional(),
+    augment: augmentSetting.optional().describe('Random changes to training chunks. Their labels move with them.'),
     classes: declarationKeys.classes.transform((classes) => classes && spellClasses(classes)),
     scale: scaleSetting.default('standard'),
     positive: declarationKeys.positive,
@@ -74,7 +78,10 @@ const typedNoData = z.preprocess(
 
 const formatSchema = z.strictObject({
   labels: z.string().optional(),
-  bands: z.preprocess((text) => String(text).split(',').map(Number), bandList).optional(),
+  bands: z
+    .preprocess((text) => String(text).split(',').map(Number), bandList)
+    .optional()
+    .describe('The bands that the net gets, from 1, in this order. By default, all but alpha.'),
   nodata: typedNoData.optional(),
   label_nodata: typedNoData.optional(),
   cache: cacheSetting,

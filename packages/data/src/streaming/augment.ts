@@ -7,9 +7,20 @@ export const augmentSetting = z.strictObject({
     .enum(['horizontal', 'vertical', 'both'])
     .optional()
     .describe('Mirrors half of the rows along each of these axes.'),
-  turn: z.boolean().default(false).describe('Turns each row by some quarters.'),
-  crop: z.int().min(0).default(0).describe('How many pixels the crop may move from the middle.'),
-  brightness: z.number().min(0).max(1).default(0).describe('Multiplies each row by 1 plus or minus up to this.'),
+  turn: z.boolean().default(false).describe('Turns each row by 0 to 3 quarters. Rows must be square.'),
+  crop: z
+    .int()
+    .min(0)
+    .default(0)
+    .describe(
+      "How many pixels the crop may move from the middle, up to half a side. It shows what center_crop cut off, and then black or a raster's no data.",
+    ),
+  brightness: z
+    .number()
+    .min(0)
+    .max(1)
+    .default(0)
+    .describe('Multiplies each row by 1 plus or minus up to this. Pictures stop at white.'),
 });
 
 export type Augmentation = z.output<typeof augmentSetting>;

@@ -39,7 +39,9 @@ export const formatKeys = {
     .transform((name) => separators.get(name) ?? name)
     .refine((text) => /^[\t ,;:|^~!#@]$/.test(text), 'give comma, semicolon, tab, pipe, space or one of : ^ ~ ! # @.')
     .optional()
-    .describe("What stands between a text file's cells."),
+    .describe(
+      "What stands between a text file's cells: comma, semicolon, tab, pipe, space or one of : ^ ~ ! # @. A sep= line goes first.",
+    ),
   decimal: z
     .enum(['point', 'comma', '.', ','])
     .transform((mark) => (mark === 'point' || mark === '.' ? 'point' : 'comma'))
@@ -49,7 +51,9 @@ export const formatKeys = {
     .string()
     .refine(isEncoding, 'give an encoding such as utf-8, windows-1252 or shift_jis.')
     .optional()
-    .describe("A text file's encoding, such as windows-1251."),
+    .describe(
+      "A text file's encoding by its WHATWG name, such as windows-1252 (Excel's plain CSV in the West). A byte-order mark goes first.",
+    ),
   header: z
     .union([z.int().min(1), z.literal('none')], 'give a line from 1, or none.')
     .optional()
@@ -60,7 +64,10 @@ export const formatKeys = {
     .refine(orderOfFormat, 'give DD/MM/YYYY or MM/DD/YYYY. Dates that start with the year or name the month need none.')
     .optional()
     .describe('Whether a date such as 03/04/2024 is DD/MM/YYYY or MM/DD/YYYY.'),
-  missing: z.array(nameSetting).optional().describe('More spellings of an empty cell.'),
+  missing: z
+    .array(nameSetting)
+    .optional()
+    .describe("More spellings of an empty cell. A party's own, as in --data-format missing=-999,n.d., add to these."),
 };
 
 const formatSchema = z.strictObject(formatKeys);
@@ -93,11 +100,23 @@ export function formatAdvice(key: keyof Format, ...values: string[]): string {
 export const tableSettings = z
   .strictObject({
     label: nameSetting.optional().describe('The column to predict. By default y, label or target.'),
-    id: nameSetting.optional().describe('The column that names the rows. By default id or sid.'),
-    weight: nameSetting.optional().describe('A column of sample weights.'),
-    group: nameSetting.optional().describe('A column whose equal values keep their rows together.'),
-    ignore: nameList.default([]).describe('Columns to leave out.'),
-    categorical: nameList.default([]).describe('Columns to read as text even where they hold numbers.'),
+    id: nameSetting
+      .optional()
+      .describe(
+        'The column that names the rows in predictions. By default id, sid or a nameless index. It is no feature.',
+      ),
+    weight: nameSetting.optional().describe('A column of sample weights, 0 or more.'),
+    group: nameSetting
+      .optional()
+      .describe('A column, such as the patient, whose equal values keep their rows together. It is no feature.'),
+    ignore: nameList
+      .default([])
+      .describe(
+        'Columns to leave out. A name that the file lacks is an error if a feature has a similar one, and else a warning.',
+      ),
+    categorical: nameList
+      .default([])
+      .describe('Columns to read as text even where they hold numbers. The label may be among them.'),
     numeric: nameList.default([]).describe('Columns to read as numbers even where they have leading zeros.'),
     scale: scaleSetting.default('standard'),
     ...declarationKeys,

@@ -26,7 +26,7 @@ const whole = z
 
 function commonKeys(rank: Rank) {
   return {
-    in_channels: count.optional(),
+    in_channels: count.optional().describe('Inferred if it is left out.'),
     out_channels: count,
     kernel_size: perAxis(count, rank),
     stride: perAxis(count, rank).prefault(1),

@@ -7,7 +7,11 @@ import { builtInLayer, withLazyForm } from './plugin.js';
 
 const linear = builtInLayer(
   'Linear',
-  z.strictObject({ in_features: count.optional(), out_features: count, bias: z.boolean().default(true) }),
+  z.strictObject({
+    in_features: count.optional().describe('Inferred if it is left out.'),
+    out_features: count,
+    bias: z.boolean().default(true),
+  }),
   (x, { settings, parameter }) => {
     if (x.shape.length < 2)
       throw misfit('its input has one number for each row and no axis of features. Put an Unsqueeze before it.');
@@ -25,7 +29,7 @@ const embedding = builtInLayer(
     embedding_dim: count,
     padding_idx: z.int().optional(),
     // It matters only with max_norm, which is not implemented.
-    norm_type: z.number().optional(),
+    norm_type: z.number().optional().describe('Accepted, and changes nothing.'),
     scale_grad_by_freq: onlyDefault(false),
     sparse: onlyDefault(false),
     _freeze: onlyDefault(false),

@@ -62,7 +62,7 @@ export class NoVariance extends EntenteError {
 
 function batchNorm(name: string, ...forms: readonly (readonly string[])[]): LayerPlugin {
   const schema = z.strictObject({
-    num_features: count.optional(),
+    num_features: count.optional().describe('Inferred if it is left out.'),
     eps,
     // As in PyTorch, null makes the running statistics a plain mean over all batches.
     momentum: fraction.nullable().default(0.1),
@@ -110,7 +110,10 @@ function batchNorm(name: string, ...forms: readonly (readonly string[])[]): Laye
 const layerNorm = builtInLayer(
   'LayerNorm',
   z.strictObject({
-    normalized_shape: z.union([count, z.array(count).min(1)]).optional(),
+    normalized_shape: z
+      .union([count, z.array(count).min(1)])
+      .optional()
+      .describe('The last axis if it is left out.'),
     eps,
     elementwise_affine: yes,
     bias: yes,
@@ -137,7 +140,13 @@ const layerNorm = builtInLayer(
 
 const groupNorm = builtInLayer(
   'GroupNorm',
-  z.strictObject({ num_groups: count, num_channels: count.optional(), eps, affine: yes, bias: yes }),
+  z.strictObject({
+    num_groups: count,
+    num_channels: count.optional().describe('Inferred if it is left out.'),
+    eps,
+    affine: yes,
+    bias: yes,
+  }),
   (x, { settings, rowAxis, parameter }) => {
     expectAxes(x, rowAxis, ['channels'], SPATIAL_AXES[1], SPATIAL_AXES[2], ['channels', 'depth', 'height', 'width']);
     const channels = inputSize(x, 1, 'num_channels', settings.num_channels);

@@ -70,7 +70,7 @@ const gru: Cell = {
 };
 
 const keys = {
-  input_size: count.optional(),
+  input_size: count.optional().describe('Inferred if it is left out.'),
   hidden_size: count,
   num_layers: count.max(64).default(1),
   bias: z.boolean().default(true),

@@ -27,7 +27,9 @@ const flatten = builtInLayer(
 const index = defineLayer({
   name: 'Index',
   version: BUILT_IN,
-  settings: z.strictObject({ index: z.int() }),
+  settings: z.strictObject({
+    index: z.int().describe('A position in a tuple, such as a recurrent layer gives, or along axis 0.'),
+  }),
   forward: (x, { settings }) => x.select(0, settings.index),
   forwardTuple(tuple, { settings }) {
     const item = tuple.at(settings.index);
@@ -43,7 +45,11 @@ const index = defineLayer({
 const astype = builtInLayer(
   'Astype',
   z.strictObject({
-    cast_type: z.enum(['float', 'float32', 'float64', 'double', 'int', 'int32', 'int64', 'long', 'bool']),
+    cast_type: z
+      .enum(['float', 'float32', 'float64', 'double', 'int', 'int32', 'int64', 'long', 'bool'])
+      .describe(
+        'Values stay float32. The integer types cut off the fraction, bool gives 0 or 1, and the others change nothing.',
+      ),
   }),
   (x, { settings: { cast_type: type } }) => {
     if (type === 'bool') return x.sign().abs();
@@ -53,7 +59,7 @@ const astype = builtInLayer(
 
 const squeeze = builtInLayer(
   'Squeeze',
-  z.strictObject({ dim: z.int().optional() }),
+  z.strictObject({ dim: z.int().optional().describe('Without it, every axis of length 1 but the rows.') }),
   (x, { settings: { dim }, rowAxis }) => {
     const only = dim === undefined ? undefined : axisOf(x.shape, dim);
     // The row axis stays even in a batch of one row.
@@ -64,7 +70,11 @@ const squeeze = builtInLayer(
 const section = z.record(z.string(), z.unknown());
 const container = {
   version: BUILT_IN,
-  settings: z.strictObject({ layers: z.union([z.array(section), z.record(z.string(), section)]) }),
+  settings: z.strictObject({
+    layers: z
+      .union([z.array(section), z.record(z.string(), section)])
+      .describe('Run in order. Residual adds its input to their output. Their tensors are named like 1.0.weight.'),
+  }),
   children: ({ layers }: { layers: unknown }) => layers as NetDefine,
 };
 
@@ -86,7 +96,9 @@ export const SHAPING_LAYERS = [
   builtInLayer('Unflatten', z.strictObject({ dim: z.int(), unflattened_size: lengths }), (x, { settings }) =>
     x.reshape(x.shape.toSpliced(workingAxis(x.shape, settings.dim), 1, ...settings.unflattened_size)),
   ),
-  builtInLayer('Reshape', z.strictObject({ shape: lengths }), (x, { settings }) => x.reshape(settings.shape)),
+  builtInLayer('Reshape', z.strictObject({ shape: lengths.describe('With -1 for the rows.') }), (x, { settings }) =>
+    x.reshape(settings.shape),
+  ),
   index,
   builtInLayer('Select', z.strictObject({ dim: z.int(), index: z.int() }), (x, { settings }) =>
     x.select(settings.dim, settings.index),

@@ -18,9 +18,12 @@ export function defineAdaptive({ name, betas, secondMoment }: Variant): Strategy
     name,
     version: BUILT_IN,
     settings: z.strictObject({
-      lr: z.number().positive().default(0.01),
-      betas: z.tuple([decay, decay], 'must be two numbers, such as [0.9, 0.99].').default(betas),
-      tau: z.number().positive().default(0.001),
+      lr: z.number().positive().default(0.01).describe('The size of a step, whatever the size of d. Tune it first.'),
+      betas: z
+        .tuple([decay, decay], 'must be two numbers, such as [0.9, 0.99].')
+        .default(betas)
+        .describe('How much of m, and of v, is kept from round to round.'),
+      tau: z.number().positive().default(0.001).describe('Keeps the divisor above 0. v starts at its square.'),
       weighted,
     }),
     create({ model, settings }) {

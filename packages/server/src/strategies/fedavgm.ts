@@ -8,7 +8,11 @@ import { defineStrategy } from './strategy.js';
 export const fedavgm = defineStrategy({
   name: 'fedavgm',
   version: BUILT_IN,
-  settings: z.strictObject({ lr: z.number().positive().default(1), momentum: decay.default(0.9), weighted }),
+  settings: z.strictObject({
+    lr: z.number().positive().default(1).describe("The server's learning rate."),
+    momentum: decay.default(0.9).describe('How much of m is kept from round to round.'),
+    weighted,
+  }),
   create: ({ model, settings: { lr, momentum } }) =>
     serverOptimizer(model, {
       slots: { m: 0 },

@@ -12,7 +12,15 @@ import { windowsOf } from './windows.js';
 export const krum = defineStrategy({
   name: 'krum',
   version: BUILT_IN,
-  settings: z.strictObject({ f: z.int().min(0).default(1), m: z.int().min(1).default(1), weighted: unweighted }),
+  settings: z.strictObject({
+    f: z
+      .int()
+      .min(0)
+      .default(1)
+      .describe('How many bad parties it withstands. A round needs 2f + 3 parties, and m + f.'),
+    m: z.int().min(1).default(1).describe('How many updates are averaged. Above 1 it is Multi-Krum.'),
+    weighted: unweighted,
+  }),
   needs: ['single-updates'],
   fewestParties: ({ f, m }) =>
     m > f + 3

@@ -11,7 +11,15 @@ const HAIR = 1e-12;
 export const trimmedMean = defineStrategy({
   name: 'trimmed_mean',
   version: BUILT_IN,
-  settings: z.strictObject({ trim: z.number().min(0).lt(0.5).default(0.2), weighted: unweighted }),
+  settings: z.strictObject({
+    trim: z
+      .number()
+      .min(0)
+      .lt(0.5)
+      .default(0.2)
+      .describe('floor(trim x parties) values are dropped at each end. The measure trimmed shows that number.'),
+    weighted: unweighted,
+  }),
   needs: ['single-updates'],
   create: ({ model, settings: { trim } }) => ({
     async aggregate({ updates }) {

@@ -10,7 +10,11 @@ export const fedprox = defineTrainer({
   name: 'fedprox',
   version: BUILT_IN,
   settings: loopSettings.extend({
-    mu: z.number().min(0).default(0.01).describe('How hard the weights are pulled toward the global model.'),
+    mu: z
+      .number()
+      .min(0)
+      .default(0.01)
+      .describe('Adds mu x (weights - global) to each gradient. Raise it if more local epochs make the model worse.'),
   }),
   create(setup) {
     const { mu } = setup.settings;

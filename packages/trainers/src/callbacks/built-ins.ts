@@ -4,7 +4,16 @@ import { count, nonNegative } from '#engine';
 import type { Callback, Decision, EpochEnd, Moment } from '../training/callback.js';
 import { defineCallback, type CallbackPlugin } from './plugin.js';
 
-const watched = { measure: z.string().default('loss'), mode: z.enum(['min', 'max']).optional() };
+const watched = {
+  measure: z
+    .string()
+    .default('loss')
+    .describe('train_loss, or a measure of the validation. Rounds or epochs without it are passed over.'),
+  mode: z
+    .enum(['min', 'max'])
+    .optional()
+    .describe("Overrides the measure's own direction, and lets the server watch a trainer's or a strategy's measure."),
+};
 
 /** Judges each round or epoch that has the measure, and passes over the others. */
 function judging(measure: string, judge: (value: number, end: EpochEnd, unit: string) => Decision): Callback {
@@ -16,7 +25,15 @@ function judging(measure: string, judge: (value: number, end: EpochEnd, unit: st
 const earlyStopping = defineCallback({
   name: 'early_stopping',
   version: BUILT_IN,
-  settings: z.strictObject({ ...watched, patience: count.default(5), min_delta: nonNegative.default(0) }),
+  settings: z
+    .strictObject({
+      ...watched,
+      patience: count
+        .default(5)
+        .describe('How many times running the measure may fail to improve. The last of them stops.'),
+      min_delta: nonNegative.default(0).describe('By how much it must beat its best.'),
+    })
+    .describe('Stops once a measure no longer improves.'),
   watches: (settings) => [settings],
   create({ settings: { measure, patience, min_delta: least }, direction }) {
     const sign = direction(measure) === 'lower' ? -1 : 1;
@@ -36,16 +53,25 @@ const earlyStopping = defineCallback({
 export const reduceLrOnPlateau = defineCallback({
   name: 'reduce_lr_on_plateau',
   version: BUILT_IN,
-  settings: z.strictObject({
-    ...watched,
-    factor: z.number().positive().lt(1).default(0.1),
-    patience: z.int().min(0).default(10),
-    threshold: nonNegative.default(1e-4),
-    threshold_mode: z.enum(['rel', 'abs']).default('rel'),
-    cooldown: z.int().min(0).default(0),
-    min_lr: nonNegative.default(0),
-    eps: nonNegative.default(1e-8),
-  }),
+  settings: z
+    .strictObject({
+      ...watched,
+      factor: z.number().positive().lt(1).default(0.1).describe('What the rate is multiplied by.'),
+      patience: z
+        .int()
+        .min(0)
+        .default(10)
+        .describe('How many rounds or epochs without improvement are allowed before a cut.'),
+      threshold: nonNegative.default(1e-4).describe('By how much the measure must beat its best.'),
+      threshold_mode: z
+        .enum(['rel', 'abs'])
+        .default('rel')
+        .describe('Whether threshold is a share of the best, or a difference.'),
+      cooldown: z.int().min(0).default(0).describe('Rounds or epochs that are not counted after a cut.'),
+      min_lr: nonNegative.default(0).describe("The lowest rate. At the server it is that of the job's optimizer."),
+      eps: nonNegative.default(1e-8).describe('A smaller cut of the rate is left out.'),
+    })
+    .describe("PyTorch's ReduceLROnPlateau."),
   watches: (settings) => [settings],
   create({ settings, direction }) {
     const sign = direction(settings.measure) === 'lower' ? -1 : 1;
@@ -68,7 +94,14 @@ export const reduceLrOnPlateau = defineCallback({
 const convergence = defineCallback({
   name: 'convergence',
   version: BUILT_IN,
-  settings: z.strictObject({ rule: z.enum(['diff', 'abs']), tol: nonNegative.default(1e-4) }),
+  settings: z
+    .strictObject({
+      rule: z
+        .enum(['diff', 'abs'])
+        .describe('diff stops when train_loss moves by less than tol, and abs when it is at most tol.'),
+      tol: nonNegative.default(1e-4).describe('The bound for rule.'),
+    })
+    .describe("FATE's early stop."),
   watches: () => [{ measure: 'train_loss' }],
   create: ({ settings: { rule, tol } }) =>
     judging('train_loss', (loss, { state }) => {
@@ -90,7 +123,11 @@ function oddLoss({ measures }: EpochEnd): string | undefined {
 const stopOnNan = defineCallback({
   name: 'stop_on_nan',
   version: BUILT_IN,
-  settings: z.strictObject({}),
+  settings: z
+    .strictObject({})
+    .describe(
+      'At the server, fails the run as soon as a party diverges or the validation loss is not finite; that round does not count. In the trainer, the party sits the round out after the first such epoch.',
+    ),
   create: () => ({
     afterRound(end) {
       const loss = oddLoss(end);
@@ -117,7 +154,9 @@ function timed(name: 'freeze' | 'unfreeze'): CallbackPlugin {
   return defineCallback({
     name,
     version: BUILT_IN,
-    settings: z.strictObject({ after: z.int().min(0) }),
+    settings: z
+      .strictObject({ after: z.int().min(0).describe('How many rounds or epochs come first. 0 is from the start.') })
+      .describe(`${name === 'freeze' ? 'Freezes' : 'Unfreezes'} its layers at a fixed time.`),
     freezes: true,
     create({ settings, layers }) {
       const hook = (moment: Moment): Decision => (moment.count === settings.after + 1 ? { [name]: layers } : {});

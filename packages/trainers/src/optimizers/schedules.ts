@@ -29,13 +29,27 @@ export const SCHEDULES = [
   defineSchedule({
     name: 'step',
     version: BUILT_IN,
-    settings: z.strictObject({ step_size: count, gamma: nonNegative.default(0.1) }),
+    settings: z
+      .strictObject({
+        step_size: count.describe('Rounds between two cuts.'),
+        gamma: nonNegative.default(0.1).describe('What the rate is multiplied by.'),
+      })
+      .describe("PyTorch's StepLR, by rounds."),
     rate: ({ settings, lr, round }) => lr * settings.gamma ** Math.floor((round - 1) / settings.step_size),
   }),
   defineSchedule({
     name: 'cosine',
     version: BUILT_IN,
-    settings: z.strictObject({ T_max: count.optional(), eta_min: nonNegative.default(0) }),
+    settings: z
+      .strictObject({
+        T_max: count
+          .optional()
+          .describe(
+            "Rounds until the rate is lowest. By default the job's rounds, so give it if you may raise those later.",
+          ),
+        eta_min: nonNegative.default(0).describe('The lowest rate.'),
+      })
+      .describe("PyTorch's CosineAnnealingLR, by rounds."),
     rate: ({ settings: { T_max, eta_min }, lr, round, rounds }) =>
       eta_min + ((lr - eta_min) * (1 + Math.cos((Math.PI * (round - 1)) / (T_max ?? rounds)))) / 2,
   }),

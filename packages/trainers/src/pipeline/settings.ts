@@ -17,8 +17,10 @@ export const pipelineSettings = loopSettings.extend({
       CUTS,
     )
     .default('auto')
-    .describe("The position of each later stage's first layer, from 0, or auto."),
-  microbatches: count.default(4).describe('The parts of each batch.'),
+    .describe(
+      "The position in nn_define of each later stage's first layer, from 0 and rising, or auto. A container is one layer.",
+    ),
+  microbatches: count.default(4).describe('The parts of each batch. Their sizes differ by one row at most.'),
 });
 
 /** What `pipelineSettings` gives. */
