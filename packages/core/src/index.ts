@@ -33,8 +33,18 @@ export { describeUnfinishedRun, MANIFEST_FILE } from './files/unfinished-run.js'
 export { conflict, CONFLICTS, FEATURES, sampleSize, type Feature } from './job/combinations.js';
 export { withDefaults, withoutDefaults } from './job/defaults.js';
 export type { DumpSettings } from './job/dump.js';
-export { CHANGEABLE_KEYS, identityDigest, jobDigest, jobIdentity } from './job/identity.js';
-export { jobForParty, jobSchema, parseJob, partyName, type Job, type JobInput, type NetDefine } from './job/job.js';
+export { identityDigest, jobDigest, jobIdentity } from './job/identity.js';
+export {
+  commonJobSchema,
+  jobForParty,
+  jobSchema,
+  parseJob,
+  partyName,
+  type CommonJob,
+  type Job,
+  type JobInput,
+  type NetDefine,
+} from './job/job.js';
 export { MOST_SECURE_PARTIES } from './job/most-parties.js';
 export { readJob, readJobFile } from './job/read.js';
 export { readSettingsFile } from './job/settings-file.js';
@@ -108,6 +118,7 @@ export {
   byteLengthOf,
   bytesOf,
   bytesPerValue,
+  DATA_TYPES,
   floatsOf,
   floatTensor,
   formatShape,

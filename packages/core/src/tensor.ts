@@ -10,6 +10,7 @@ const ARRAY_TYPES = {
 
 /** The type of a tensor's elements. */
 export type DataType = keyof typeof ARRAY_TYPES;
+export const DATA_TYPES = Object.keys(ARRAY_TYPES) as DataType[];
 
 /** The typed array that holds each `DataType`. */
 export interface ArrayOf {

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { canonicalJson, isRecord } from '../json.js';
-import { jobSchema } from './job.js';
+import { schemaOfJob } from './job.js';
 
 /** Gives a key's value from the one that it has and its default. */
 type Choice = (value: unknown, fallback: unknown) => unknown;
@@ -11,12 +11,12 @@ type Choice = (value: unknown, fallback: unknown) => unknown;
  */
 export function withoutDefaults(job: object): object {
   const dropped: Choice = (value, fallback) => (canonicalJson(value) === canonicalJson(fallback) ? undefined : value);
-  return choose(jobSchema, job, dropped) as object;
+  return choose(schemaOfJob(job), job, dropped) as object;
 }
 
 /** Undoes `withoutDefaults`, and checks nothing. */
 export function withDefaults(job: object): object {
-  return choose(jobSchema, job, (value, fallback) => value ?? fallback) as object;
+  return choose(schemaOfJob(job), job, (value, fallback) => value ?? fallback) as object;
 }
 
 function hasDefault(schema: z.core.$ZodType): schema is z.ZodDefault | z.ZodPrefault {

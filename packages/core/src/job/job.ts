@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { EntenteError } from '../errors.js';
-import type { Json, JsonObject } from '../json.js';
+import { isRecord, type Json, type JsonObject } from '../json.js';
 import { privacySettings } from '../privacy/settings.js';
 import { searchSettings, withSearchedSections } from '../search/settings.js';
 import { parseSettings, seconds } from '../settings.js';
@@ -23,8 +23,12 @@ const optimizer = z
   .object({ optimizer: z.string().describe("An optimizer of PyTorch's, with its arguments.") })
   .catchall(setting);
 
+/** The default kind of job. `rounds: 0` makes it an evaluation, and `search` a search. */
+const TRAIN = 'train';
+
 /** A default, once released, never changes: folders, digests and offers leave out the keys that have theirs. */
 export const jobSchema = z.strictObject({
+  kind: z.literal(TRAIN).default(TRAIN).describe("The kind of job. Any but train is a workflow plugin's name."),
   model_name: z
     .string()
     .trim()
@@ -107,6 +111,37 @@ export const jobSchema = z.strictObject({
     .describe('Seconds that the run may stay short of min_parties before it stops.'),
 });
 
+/** The keys that every kind of job has. The others are its workflow's `settings`. */
+export const commonJobSchema = jobSchema
+  .pick({
+    model_name: true,
+    description: true,
+    parties: true,
+    seed: true,
+    dataset: true,
+    secure_aggregation: true,
+    min_parties: true,
+    round_timeout: true,
+    quorum_timeout: true,
+  })
+  .extend({ kind: z.string().min(1) });
+
+/** A job of any kind, with the defaults of the keys that all kinds have. */
+export type CommonJob = z.output<typeof commonJobSchema>;
+
+/** A job of a workflow plugin's kind, as a user writes it. */
+export type WorkflowJobInput = z.input<typeof commonJobSchema> & Readonly<Record<string, unknown>>;
+
+/** Whether it is a job for a net: training, an evaluation or a search. */
+export function isNetJob(job: CommonJob): job is Job {
+  return job.kind === TRAIN;
+}
+
+/** The keys of a job, or of part of one, that its `kind` says it has. */
+export function schemaOfJob(job: object): typeof jobSchema | typeof commonJobSchema {
+  return 'kind' in job && (job.kind ?? TRAIN) !== TRAIN ? commonJobSchema : jobSchema;
+}
+
 /** A job as a user writes it. */
 export type JobInput = z.input<typeof jobSchema>;
 
@@ -118,7 +153,16 @@ export type NetDefine = readonly JsonObject[] | Readonly<Record<string, JsonObje
 
 /** Checks a job's own keys. The plugins that it names check their sections when they are looked up. */
 export function parseJob(input: unknown): Job {
-  const job = parseSettings(jobSchema, withSearchedSections(input), '');
+  return withDistinctParties(parseSettings(jobSchema, withSearchedSections(input), ''));
+}
+
+/** Like `parseJob`, for any kind. The keys of another kind are kept as they are, for its workflow to check. */
+export function parseAnyJob(input: unknown): CommonJob {
+  if (!isRecord(input) || schemaOfJob(input) === jobSchema) return parseJob(input);
+  return withDistinctParties(parseSettings(commonJobSchema.loose(), input, ''));
+}
+
+function withDistinctParties<J extends CommonJob>(job: J): J {
   const seen = new Set<string>();
   for (const name of job.parties) {
     // Their invites and state folders would collide where file names ignore case.

@@ -5,9 +5,9 @@ import { StageRequest, StageResponse, WorkerServiceService } from '../generated/
 
 /**
  * The protocol versions that this release speaks. Two peers use the newest that they share. Version 1 let single
- * validation rows out, so it is not spoken.
+ * validation rows out, and version 2 knew only training's tasks, so neither is spoken.
  */
-export const PROTOCOL = { oldest: 2, newest: 2 } as const;
+export const PROTOCOL = { oldest: 3, newest: 3 } as const;
 
 /** Tensors travel in chunks, so this bounds only jobs, schemas and lists of names. */
 const LARGEST_MESSAGE_BYTES = 16 << 20;

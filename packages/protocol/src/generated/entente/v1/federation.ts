@@ -5,7 +5,7 @@
 import { BinaryReader, BinaryWriter } from "@bufbuild/protobuf/wire";
 import type { handleBidiStreamingCall, UntypedServiceImplementation } from "@grpc/grpc-js";
 import { DataDescription, DataSchema } from "./data.js";
-import { ExtraData, ModelMeta, PluginVersion } from "./model.js";
+import { PluginVersion } from "./model.js";
 import { Advertised, Items, Masking, SecureTask } from "./secure.js";
 import { TensorEntry } from "./tensor.js";
 
@@ -74,28 +74,23 @@ export interface Offer {
   /** Whether the run has already used the parties' data, which may then no longer change unannounced. */
   started: boolean;
   heartbeatSeconds: number;
-  /** Whether updates count by their rows. */
-  weighted: boolean;
-  warmStart:
-    | WarmStart
-    | undefined;
   /** The server's release, for the message of a party that does not understand the job. */
   ententeVersion: string;
-  /** The run of the search whose configurations this one continues, so that a party can find its states for them. */
-  earlierSearch?: string | undefined;
-}
-
-/** The checkpoint that the run starts from, so that a party can find the optimizer state that it had then. */
-export interface WarmStart {
-  runId: string;
-  round: number;
+  /** What the job's workflow tells every party before it joins. */
+  detailsJson: string;
 }
 
 export interface Join {
-  description: DataDescription | undefined;
-  validates: boolean;
+  /** Set if the job's workflow agrees on a schema. */
+  description:
+    | DataDescription
+    | undefined;
   /** Whether the job asks for this party's own measures, and its policy allows that. */
   sharesMeasures: boolean;
+  /** What the job's workflow tells the server of this party. */
+  detailsJson: string;
+  /** The digests of the constants that the party holds for this run. */
+  constants: string[];
 }
 
 /**
@@ -135,167 +130,52 @@ export interface End {
   reason: string;
 }
 
-/** A party does one task at a time. The payload holds `weights`, `optimizer_state`, then `extra`. */
+/** A party does one task at a time. The payload holds `constants`, `tensors`, then `extra`. */
 export interface Task {
   /** Never used for another task, not even after a restart. A party that gets it twice need not work twice. */
   id: string;
-  /** Sent with a stream's first task that needs the net. */
-  meta: ModelMeta | undefined;
-  weights: TensorEntry[];
-  /** The weights are those that this stream carried last. */
-  sameWeights: boolean;
-  extra: ExtraData | undefined;
-  stage:
-    | { $case: "moments"; value: MomentsTask }
-    | { $case: "prepare"; value: PrepareTask }
-    | { $case: "train"; value: TrainTask }
-    | { $case: "validate"; value: ValidateTask }
-    | { $case: "deliver"; value: DeliverTask }
-    | { $case: "secure"; value: SecureTask }
-    | { $case: "classCounts"; value: ClassCountsTask }
-    | { $case: "compare"; value: CompareTask }
-    | undefined;
-  masking:
-    | Masking
-    | undefined;
-  /** In a search, which configuration the task is about. The party derives its settings from the job. */
-  configuration?:
-    | number
-    | undefined;
-  /** Under model hopping, it travels with the weights. */
-  optimizerState: TensorEntry[];
   /** The tasks that this one queues behind. It cancels all others. */
   follows: string[];
+  work: { $case: "call"; value: Call } | { $case: "secure"; value: SecureTask } | undefined;
 }
 
-/**
- * Asks for each number column's count, and its sum of (value - mean) to this power. The power 0 asks
- * instead for 1, and for 1 or 0: whether the column has enough empty cells here to tell of them.
- */
-export interface MomentsTask {
-  schema: DataSchema | undefined;
-  power: number;
-}
-
-/** Asks how many labels are of these two classes, and how many of the second. */
-export interface ClassCountsTask {
-  classes: string[];
-}
-
-/** Asks which of the party's columns seem to be written another way than the schema has them. */
-export interface CompareTask {
+/** One of the tasks of the job's workflow. */
+export interface Call {
+  name: string;
+  inputJson: string;
+  /** Set if the result is for a secure sum. */
+  masking: Masking | undefined;
   schema:
     | DataSchema
     | undefined;
-  /** How many cells each mean is of, so that the party can take its own out. Empty if it cannot. */
-  counts: number[];
-  /** Whether the scaling comes from the parties' sums, and not from the job or a model. */
-  measured: boolean;
-}
-
-/** Asks the party to build the net and the trainer, so that faults show before any training. */
-export interface PrepareTask {
-}
-
-export interface TrainTask {
-  round: number;
-  /** The round whose saved state the party starts from; 0 for none. */
-  stateRound: number;
-  /** The rounds whose state may still be asked for. The others are needed only if the run is set back to a backup. */
-  keepRounds: number[];
-  steering:
-    | Steering
-    | undefined;
-  /** Under privacy, in how many earlier rounds the party has counted. It shows a ledger that was set back. */
-  countedRounds?: number | undefined;
-}
-
-/** What the server's callbacks ask of a round. A party refuses what the callbacks that the job lists could not ask. */
-export interface Steering {
-  lrFactor: number;
-  /** The layers that neither train nor come back. */
-  frozen: string[];
-}
-
-export interface ValidateTask {
-  round: number;
-  /** The round whose saved state belongs with this model; 0 for none. */
-  stateRound: number;
-  /** For the party's own measures. Its tally does not depend on it. */
-  threshold?:
-    | number
-    | undefined;
-  /** In a search with training_measures: measure on the training rows instead. */
-  trainingRows?: boolean | undefined;
-}
-
-/** Hands over a model for the party to keep. */
-export interface DeliverTask {
-  round: number;
-  lossHistory: number[];
-  bestRound: number;
-  converged: boolean;
-  /** The round whose saved state belongs with this model; 0 for none. */
-  stateRound: number;
-  /** Whether this is the run's last task. */
-  final: boolean;
-  /** As in ModelParam. */
-  validated?: boolean | undefined;
-  threshold?: number | undefined;
+  /** The schema is the one that this stream carried last. */
+  sameSchema: boolean;
+  /** Names tensors that stay the same throughout the run. They are listed and sent only if the party lacks them. */
+  constantsDigest: string;
+  constants: TensorEntry[];
+  tensors: TensorEntry[];
+  /** The tensors are those that this stream carried last. */
+  sameTensors: boolean;
+  /** For this task alone. */
+  extra: TensorEntry[];
 }
 
 export interface Result {
   taskId: string;
   tensors: TensorEntry[];
-  details:
-    | { $case: "prepared"; value: Prepared }
-    | { $case: "trained"; value: Trained }
+  /** What the task says in the clear. */
+  outputJson: string;
+  secure:
     | { $case: "advertised"; value: Advertised }
     | { $case: "items"; value: Items }
-    | { $case: "compared"; value: Compared }
     | undefined;
   /** This party's own results, only where the job asks for them and its policy allows. */
   ownMeasures: { [key: string]: number };
-  /** Under model hopping, how long the party worked on the task. */
+  /** How long the party worked on the task, where the workflow discloses that. */
   seconds?: number | undefined;
 }
 
 export interface Result_OwnMeasuresEntry {
-  key: string;
-  value: number;
-}
-
-export interface Compared {
-  differences: Difference[];
-}
-
-export interface Difference {
-  /** Empty under privacy without public scaling. */
-  column: string;
-  /** Of numbers: apart, smaller or larger. Of categories: unlisted. */
-  kind: string;
-}
-
-/** What the party's trainer declares. The server need not have the trainer itself. */
-export interface Prepared {
-  summedExtras: TensorEntry[];
-  individualExtras: TensorEntry[];
-  needs: string[];
-  strategy: string;
-  /** Whether it scores rows in its own way, which validation must then use. */
-  predicts: boolean;
-}
-
-export interface Trained {
-  rows: number;
-  /** Left out under differential privacy. */
-  loss: number;
-  /** Whether the party saved a state for this round. */
-  savedState: boolean;
-  measures: { [key: string]: number };
-}
-
-export interface Trained_MeasuresEntry {
   key: string;
   value: number;
 }
@@ -638,10 +518,8 @@ function createBaseOffer(): Offer {
     schema: undefined,
     started: false,
     heartbeatSeconds: 0,
-    weighted: false,
-    warmStart: undefined,
     ententeVersion: "",
-    earlierSearch: undefined,
+    detailsJson: "",
   };
 }
 
@@ -668,17 +546,11 @@ export const Offer: MessageFns<Offer> = {
     if (message.heartbeatSeconds !== 0) {
       writer.uint32(57).double(message.heartbeatSeconds);
     }
-    if (message.weighted !== false) {
-      writer.uint32(64).bool(message.weighted);
-    }
-    if (message.warmStart !== undefined) {
-      WarmStart.encode(message.warmStart, writer.uint32(74).fork()).join();
-    }
     if (message.ententeVersion !== "") {
       writer.uint32(82).string(message.ententeVersion);
     }
-    if (message.earlierSearch !== undefined) {
-      writer.uint32(162).string(message.earlierSearch);
+    if (message.detailsJson !== "") {
+      writer.uint32(90).string(message.detailsJson);
     }
     return writer;
   },
@@ -752,22 +624,6 @@ export const Offer: MessageFns<Offer> = {
             message.heartbeatSeconds = reader.double();
             continue;
           }
-          case 8: {
-            if (tag !== 64) {
-              break;
-            }
-
-            message.weighted = reader.bool();
-            continue;
-          }
-          case 9: {
-            if (tag !== 74) {
-              break;
-            }
-
-            message.warmStart = WarmStart.decode(reader, reader.uint32());
-            continue;
-          }
           case 10: {
             if (tag !== 82) {
               break;
@@ -776,69 +632,12 @@ export const Offer: MessageFns<Offer> = {
             message.ententeVersion = reader.string();
             continue;
           }
-          case 20: {
-            if (tag !== 162) {
+          case 11: {
+            if (tag !== 90) {
               break;
             }
 
-            message.earlierSearch = reader.string();
-            continue;
-          }
-        }
-        if ((tag & 7) === 4 || tag === 0) {
-          break;
-        }
-        reader.skip(tag & 7);
-      }
-      return message;
-    } finally {
-      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
-    }
-  },
-};
-
-function createBaseWarmStart(): WarmStart {
-  return { runId: "", round: 0 };
-}
-
-export const WarmStart: MessageFns<WarmStart> = {
-  encode(message: WarmStart, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
-    if (message.runId !== "") {
-      writer.uint32(10).string(message.runId);
-    }
-    if (message.round !== 0) {
-      writer.uint32(16).uint32(message.round);
-    }
-    return writer;
-  },
-
-  decode(input: BinaryReader | Uint8Array, length?: number): WarmStart {
-    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
-    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
-    if (previousRecursionDepth >= 100) {
-      throw new globalThis.Error("protobuf decode recursion limit exceeded");
-    }
-    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
-    try {
-      const end = length === undefined ? reader.len : reader.pos + length;
-      const message = createBaseWarmStart();
-      while (reader.pos < end) {
-        const tag = reader.uint32();
-        switch (tag >>> 3) {
-          case 1: {
-            if (tag !== 10) {
-              break;
-            }
-
-            message.runId = reader.string();
-            continue;
-          }
-          case 2: {
-            if (tag !== 16) {
-              break;
-            }
-
-            message.round = reader.uint32();
+            message.detailsJson = reader.string();
             continue;
           }
         }
@@ -855,7 +654,7 @@ export const WarmStart: MessageFns<WarmStart> = {
 };
 
 function createBaseJoin(): Join {
-  return { description: undefined, validates: false, sharesMeasures: false };
+  return { description: undefined, sharesMeasures: false, detailsJson: "", constants: [] };
 }
 
 export const Join: MessageFns<Join> = {
@@ -863,11 +662,14 @@ export const Join: MessageFns<Join> = {
     if (message.description !== undefined) {
       DataDescription.encode(message.description, writer.uint32(10).fork()).join();
     }
-    if (message.validates !== false) {
-      writer.uint32(16).bool(message.validates);
-    }
     if (message.sharesMeasures !== false) {
       writer.uint32(24).bool(message.sharesMeasures);
+    }
+    if (message.detailsJson !== "") {
+      writer.uint32(34).string(message.detailsJson);
+    }
+    for (const v of message.constants) {
+      writer.uint32(42).string(v!);
     }
     return writer;
   },
@@ -893,20 +695,28 @@ export const Join: MessageFns<Join> = {
             message.description = DataDescription.decode(reader, reader.uint32());
             continue;
           }
-          case 2: {
-            if (tag !== 16) {
-              break;
-            }
-
-            message.validates = reader.bool();
-            continue;
-          }
           case 3: {
             if (tag !== 24) {
               break;
             }
 
             message.sharesMeasures = reader.bool();
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.detailsJson = reader.string();
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.constants.push(reader.string());
             continue;
           }
         }
@@ -1254,18 +1064,7 @@ export const End: MessageFns<End> = {
 };
 
 function createBaseTask(): Task {
-  return {
-    id: "",
-    meta: undefined,
-    weights: [],
-    sameWeights: false,
-    extra: undefined,
-    stage: undefined,
-    masking: undefined,
-    configuration: undefined,
-    optimizerState: [],
-    follows: [],
-  };
+  return { id: "", follows: [], work: undefined };
 }
 
 export const Task: MessageFns<Task> = {
@@ -1273,55 +1072,16 @@ export const Task: MessageFns<Task> = {
     if (message.id !== "") {
       writer.uint32(10).string(message.id);
     }
-    if (message.meta !== undefined) {
-      ModelMeta.encode(message.meta, writer.uint32(18).fork()).join();
+    for (const v of message.follows) {
+      writer.uint32(18).string(v!);
     }
-    for (const v of message.weights) {
-      TensorEntry.encode(v!, writer.uint32(26).fork()).join();
-    }
-    if (message.sameWeights !== false) {
-      writer.uint32(32).bool(message.sameWeights);
-    }
-    if (message.extra !== undefined) {
-      ExtraData.encode(message.extra, writer.uint32(42).fork()).join();
-    }
-    switch (message.stage?.$case) {
-      case "moments":
-        MomentsTask.encode(message.stage.value, writer.uint32(50).fork()).join();
-        break;
-      case "prepare":
-        PrepareTask.encode(message.stage.value, writer.uint32(58).fork()).join();
-        break;
-      case "train":
-        TrainTask.encode(message.stage.value, writer.uint32(66).fork()).join();
-        break;
-      case "validate":
-        ValidateTask.encode(message.stage.value, writer.uint32(74).fork()).join();
-        break;
-      case "deliver":
-        DeliverTask.encode(message.stage.value, writer.uint32(82).fork()).join();
+    switch (message.work?.$case) {
+      case "call":
+        Call.encode(message.work.value, writer.uint32(26).fork()).join();
         break;
       case "secure":
-        SecureTask.encode(message.stage.value, writer.uint32(90).fork()).join();
+        SecureTask.encode(message.work.value, writer.uint32(34).fork()).join();
         break;
-      case "classCounts":
-        ClassCountsTask.encode(message.stage.value, writer.uint32(242).fork()).join();
-        break;
-      case "compare":
-        CompareTask.encode(message.stage.value, writer.uint32(106).fork()).join();
-        break;
-    }
-    if (message.masking !== undefined) {
-      Masking.encode(message.masking, writer.uint32(98).fork()).join();
-    }
-    if (message.configuration !== undefined) {
-      writer.uint32(160).uint32(message.configuration);
-    }
-    for (const v of message.optimizerState) {
-      TensorEntry.encode(v!, writer.uint32(170).fork()).join();
-    }
-    for (const v of message.follows) {
-      writer.uint32(178).string(v!);
     }
     return writer;
   },
@@ -1352,7 +1112,7 @@ export const Task: MessageFns<Task> = {
               break;
             }
 
-            message.meta = ModelMeta.decode(reader, reader.uint32());
+            message.follows.push(reader.string());
             continue;
           }
           case 3: {
@@ -1360,119 +1120,15 @@ export const Task: MessageFns<Task> = {
               break;
             }
 
-            message.weights.push(TensorEntry.decode(reader, reader.uint32()));
+            message.work = { $case: "call", value: Call.decode(reader, reader.uint32()) };
             continue;
           }
           case 4: {
-            if (tag !== 32) {
+            if (tag !== 34) {
               break;
             }
 
-            message.sameWeights = reader.bool();
-            continue;
-          }
-          case 5: {
-            if (tag !== 42) {
-              break;
-            }
-
-            message.extra = ExtraData.decode(reader, reader.uint32());
-            continue;
-          }
-          case 6: {
-            if (tag !== 50) {
-              break;
-            }
-
-            message.stage = { $case: "moments", value: MomentsTask.decode(reader, reader.uint32()) };
-            continue;
-          }
-          case 7: {
-            if (tag !== 58) {
-              break;
-            }
-
-            message.stage = { $case: "prepare", value: PrepareTask.decode(reader, reader.uint32()) };
-            continue;
-          }
-          case 8: {
-            if (tag !== 66) {
-              break;
-            }
-
-            message.stage = { $case: "train", value: TrainTask.decode(reader, reader.uint32()) };
-            continue;
-          }
-          case 9: {
-            if (tag !== 74) {
-              break;
-            }
-
-            message.stage = { $case: "validate", value: ValidateTask.decode(reader, reader.uint32()) };
-            continue;
-          }
-          case 10: {
-            if (tag !== 82) {
-              break;
-            }
-
-            message.stage = { $case: "deliver", value: DeliverTask.decode(reader, reader.uint32()) };
-            continue;
-          }
-          case 11: {
-            if (tag !== 90) {
-              break;
-            }
-
-            message.stage = { $case: "secure", value: SecureTask.decode(reader, reader.uint32()) };
-            continue;
-          }
-          case 30: {
-            if (tag !== 242) {
-              break;
-            }
-
-            message.stage = { $case: "classCounts", value: ClassCountsTask.decode(reader, reader.uint32()) };
-            continue;
-          }
-          case 13: {
-            if (tag !== 106) {
-              break;
-            }
-
-            message.stage = { $case: "compare", value: CompareTask.decode(reader, reader.uint32()) };
-            continue;
-          }
-          case 12: {
-            if (tag !== 98) {
-              break;
-            }
-
-            message.masking = Masking.decode(reader, reader.uint32());
-            continue;
-          }
-          case 20: {
-            if (tag !== 160) {
-              break;
-            }
-
-            message.configuration = reader.uint32();
-            continue;
-          }
-          case 21: {
-            if (tag !== 170) {
-              break;
-            }
-
-            message.optimizerState.push(TensorEntry.decode(reader, reader.uint32()));
-            continue;
-          }
-          case 22: {
-            if (tag !== 178) {
-              break;
-            }
-
-            message.follows.push(reader.string());
+            message.work = { $case: "secure", value: SecureTask.decode(reader, reader.uint32()) };
             continue;
           }
         }
@@ -1488,22 +1144,57 @@ export const Task: MessageFns<Task> = {
   },
 };
 
-function createBaseMomentsTask(): MomentsTask {
-  return { schema: undefined, power: 0 };
+function createBaseCall(): Call {
+  return {
+    name: "",
+    inputJson: "",
+    masking: undefined,
+    schema: undefined,
+    sameSchema: false,
+    constantsDigest: "",
+    constants: [],
+    tensors: [],
+    sameTensors: false,
+    extra: [],
+  };
 }
 
-export const MomentsTask: MessageFns<MomentsTask> = {
-  encode(message: MomentsTask, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+export const Call: MessageFns<Call> = {
+  encode(message: Call, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.name !== "") {
+      writer.uint32(10).string(message.name);
+    }
+    if (message.inputJson !== "") {
+      writer.uint32(18).string(message.inputJson);
+    }
+    if (message.masking !== undefined) {
+      Masking.encode(message.masking, writer.uint32(26).fork()).join();
+    }
     if (message.schema !== undefined) {
-      DataSchema.encode(message.schema, writer.uint32(10).fork()).join();
+      DataSchema.encode(message.schema, writer.uint32(34).fork()).join();
     }
-    if (message.power !== 0) {
-      writer.uint32(16).uint32(message.power);
+    if (message.sameSchema !== false) {
+      writer.uint32(40).bool(message.sameSchema);
+    }
+    if (message.constantsDigest !== "") {
+      writer.uint32(50).string(message.constantsDigest);
+    }
+    for (const v of message.constants) {
+      TensorEntry.encode(v!, writer.uint32(58).fork()).join();
+    }
+    for (const v of message.tensors) {
+      TensorEntry.encode(v!, writer.uint32(66).fork()).join();
+    }
+    if (message.sameTensors !== false) {
+      writer.uint32(72).bool(message.sameTensors);
+    }
+    for (const v of message.extra) {
+      TensorEntry.encode(v!, writer.uint32(82).fork()).join();
     }
     return writer;
   },
 
-  decode(input: BinaryReader | Uint8Array, length?: number): MomentsTask {
+  decode(input: BinaryReader | Uint8Array, length?: number): Call {
     const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
     const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
     if (previousRecursionDepth >= 100) {
@@ -1512,7 +1203,7 @@ export const MomentsTask: MessageFns<MomentsTask> = {
     (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
     try {
       const end = length === undefined ? reader.len : reader.pos + length;
-      const message = createBaseMomentsTask();
+      const message = createBaseCall();
       while (reader.pos < end) {
         const tag = reader.uint32();
         switch (tag >>> 3) {
@@ -1521,331 +1212,7 @@ export const MomentsTask: MessageFns<MomentsTask> = {
               break;
             }
 
-            message.schema = DataSchema.decode(reader, reader.uint32());
-            continue;
-          }
-          case 2: {
-            if (tag !== 16) {
-              break;
-            }
-
-            message.power = reader.uint32();
-            continue;
-          }
-        }
-        if ((tag & 7) === 4 || tag === 0) {
-          break;
-        }
-        reader.skip(tag & 7);
-      }
-      return message;
-    } finally {
-      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
-    }
-  },
-};
-
-function createBaseClassCountsTask(): ClassCountsTask {
-  return { classes: [] };
-}
-
-export const ClassCountsTask: MessageFns<ClassCountsTask> = {
-  encode(message: ClassCountsTask, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
-    for (const v of message.classes) {
-      writer.uint32(10).string(v!);
-    }
-    return writer;
-  },
-
-  decode(input: BinaryReader | Uint8Array, length?: number): ClassCountsTask {
-    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
-    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
-    if (previousRecursionDepth >= 100) {
-      throw new globalThis.Error("protobuf decode recursion limit exceeded");
-    }
-    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
-    try {
-      const end = length === undefined ? reader.len : reader.pos + length;
-      const message = createBaseClassCountsTask();
-      while (reader.pos < end) {
-        const tag = reader.uint32();
-        switch (tag >>> 3) {
-          case 1: {
-            if (tag !== 10) {
-              break;
-            }
-
-            message.classes.push(reader.string());
-            continue;
-          }
-        }
-        if ((tag & 7) === 4 || tag === 0) {
-          break;
-        }
-        reader.skip(tag & 7);
-      }
-      return message;
-    } finally {
-      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
-    }
-  },
-};
-
-function createBaseCompareTask(): CompareTask {
-  return { schema: undefined, counts: [], measured: false };
-}
-
-export const CompareTask: MessageFns<CompareTask> = {
-  encode(message: CompareTask, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
-    if (message.schema !== undefined) {
-      DataSchema.encode(message.schema, writer.uint32(10).fork()).join();
-    }
-    if (message.counts.length !== 0) {
-      writer.uint32(18).fork();
-      for (const v of message.counts) {
-        writer.double(v);
-      }
-      writer.join();
-    }
-    if (message.measured !== false) {
-      writer.uint32(24).bool(message.measured);
-    }
-    return writer;
-  },
-
-  decode(input: BinaryReader | Uint8Array, length?: number): CompareTask {
-    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
-    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
-    if (previousRecursionDepth >= 100) {
-      throw new globalThis.Error("protobuf decode recursion limit exceeded");
-    }
-    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
-    try {
-      const end = length === undefined ? reader.len : reader.pos + length;
-      const message = createBaseCompareTask();
-      while (reader.pos < end) {
-        const tag = reader.uint32();
-        switch (tag >>> 3) {
-          case 1: {
-            if (tag !== 10) {
-              break;
-            }
-
-            message.schema = DataSchema.decode(reader, reader.uint32());
-            continue;
-          }
-          case 2: {
-            if (tag === 17) {
-              message.counts.push(reader.double());
-
-              continue;
-            }
-
-            if (tag === 18) {
-              const end2 = reader.uint32() + reader.pos;
-              while (reader.pos < end2) {
-                message.counts.push(reader.double());
-              }
-
-              continue;
-            }
-
-            break;
-          }
-          case 3: {
-            if (tag !== 24) {
-              break;
-            }
-
-            message.measured = reader.bool();
-            continue;
-          }
-        }
-        if ((tag & 7) === 4 || tag === 0) {
-          break;
-        }
-        reader.skip(tag & 7);
-      }
-      return message;
-    } finally {
-      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
-    }
-  },
-};
-
-function createBasePrepareTask(): PrepareTask {
-  return {};
-}
-
-export const PrepareTask: MessageFns<PrepareTask> = {
-  encode(_: PrepareTask, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
-    return writer;
-  },
-
-  decode(input: BinaryReader | Uint8Array, length?: number): PrepareTask {
-    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
-    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
-    if (previousRecursionDepth >= 100) {
-      throw new globalThis.Error("protobuf decode recursion limit exceeded");
-    }
-    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
-    try {
-      const end = length === undefined ? reader.len : reader.pos + length;
-      const message = createBasePrepareTask();
-      while (reader.pos < end) {
-        const tag = reader.uint32();
-        switch (tag >>> 3) {
-        }
-        if ((tag & 7) === 4 || tag === 0) {
-          break;
-        }
-        reader.skip(tag & 7);
-      }
-      return message;
-    } finally {
-      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
-    }
-  },
-};
-
-function createBaseTrainTask(): TrainTask {
-  return { round: 0, stateRound: 0, keepRounds: [], steering: undefined, countedRounds: undefined };
-}
-
-export const TrainTask: MessageFns<TrainTask> = {
-  encode(message: TrainTask, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
-    if (message.round !== 0) {
-      writer.uint32(8).uint32(message.round);
-    }
-    if (message.stateRound !== 0) {
-      writer.uint32(16).uint32(message.stateRound);
-    }
-    if (message.keepRounds.length !== 0) {
-      writer.uint32(26).fork();
-      for (const v of message.keepRounds) {
-        writer.uint32(v);
-      }
-      writer.join();
-    }
-    if (message.steering !== undefined) {
-      Steering.encode(message.steering, writer.uint32(66).fork()).join();
-    }
-    if (message.countedRounds !== undefined) {
-      writer.uint32(72).uint32(message.countedRounds);
-    }
-    return writer;
-  },
-
-  decode(input: BinaryReader | Uint8Array, length?: number): TrainTask {
-    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
-    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
-    if (previousRecursionDepth >= 100) {
-      throw new globalThis.Error("protobuf decode recursion limit exceeded");
-    }
-    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
-    try {
-      const end = length === undefined ? reader.len : reader.pos + length;
-      const message = createBaseTrainTask();
-      while (reader.pos < end) {
-        const tag = reader.uint32();
-        switch (tag >>> 3) {
-          case 1: {
-            if (tag !== 8) {
-              break;
-            }
-
-            message.round = reader.uint32();
-            continue;
-          }
-          case 2: {
-            if (tag !== 16) {
-              break;
-            }
-
-            message.stateRound = reader.uint32();
-            continue;
-          }
-          case 3: {
-            if (tag === 24) {
-              message.keepRounds.push(reader.uint32());
-
-              continue;
-            }
-
-            if (tag === 26) {
-              const end2 = reader.uint32() + reader.pos;
-              while (reader.pos < end2) {
-                message.keepRounds.push(reader.uint32());
-              }
-
-              continue;
-            }
-
-            break;
-          }
-          case 8: {
-            if (tag !== 66) {
-              break;
-            }
-
-            message.steering = Steering.decode(reader, reader.uint32());
-            continue;
-          }
-          case 9: {
-            if (tag !== 72) {
-              break;
-            }
-
-            message.countedRounds = reader.uint32();
-            continue;
-          }
-        }
-        if ((tag & 7) === 4 || tag === 0) {
-          break;
-        }
-        reader.skip(tag & 7);
-      }
-      return message;
-    } finally {
-      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
-    }
-  },
-};
-
-function createBaseSteering(): Steering {
-  return { lrFactor: 0, frozen: [] };
-}
-
-export const Steering: MessageFns<Steering> = {
-  encode(message: Steering, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
-    if (message.lrFactor !== 0) {
-      writer.uint32(9).double(message.lrFactor);
-    }
-    for (const v of message.frozen) {
-      writer.uint32(18).string(v!);
-    }
-    return writer;
-  },
-
-  decode(input: BinaryReader | Uint8Array, length?: number): Steering {
-    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
-    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
-    if (previousRecursionDepth >= 100) {
-      throw new globalThis.Error("protobuf decode recursion limit exceeded");
-    }
-    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
-    try {
-      const end = length === undefined ? reader.len : reader.pos + length;
-      const message = createBaseSteering();
-      while (reader.pos < end) {
-        const tag = reader.uint32();
-        switch (tag >>> 3) {
-          case 1: {
-            if (tag !== 9) {
-              break;
-            }
-
-            message.lrFactor = reader.double();
+            message.name = reader.string();
             continue;
           }
           case 2: {
@@ -1853,200 +1220,23 @@ export const Steering: MessageFns<Steering> = {
               break;
             }
 
-            message.frozen.push(reader.string());
+            message.inputJson = reader.string();
             continue;
-          }
-        }
-        if ((tag & 7) === 4 || tag === 0) {
-          break;
-        }
-        reader.skip(tag & 7);
-      }
-      return message;
-    } finally {
-      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
-    }
-  },
-};
-
-function createBaseValidateTask(): ValidateTask {
-  return { round: 0, stateRound: 0, threshold: undefined, trainingRows: undefined };
-}
-
-export const ValidateTask: MessageFns<ValidateTask> = {
-  encode(message: ValidateTask, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
-    if (message.round !== 0) {
-      writer.uint32(8).uint32(message.round);
-    }
-    if (message.stateRound !== 0) {
-      writer.uint32(16).uint32(message.stateRound);
-    }
-    if (message.threshold !== undefined) {
-      writer.uint32(33).double(message.threshold);
-    }
-    if (message.trainingRows !== undefined) {
-      writer.uint32(160).bool(message.trainingRows);
-    }
-    return writer;
-  },
-
-  decode(input: BinaryReader | Uint8Array, length?: number): ValidateTask {
-    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
-    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
-    if (previousRecursionDepth >= 100) {
-      throw new globalThis.Error("protobuf decode recursion limit exceeded");
-    }
-    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
-    try {
-      const end = length === undefined ? reader.len : reader.pos + length;
-      const message = createBaseValidateTask();
-      while (reader.pos < end) {
-        const tag = reader.uint32();
-        switch (tag >>> 3) {
-          case 1: {
-            if (tag !== 8) {
-              break;
-            }
-
-            message.round = reader.uint32();
-            continue;
-          }
-          case 2: {
-            if (tag !== 16) {
-              break;
-            }
-
-            message.stateRound = reader.uint32();
-            continue;
-          }
-          case 4: {
-            if (tag !== 33) {
-              break;
-            }
-
-            message.threshold = reader.double();
-            continue;
-          }
-          case 20: {
-            if (tag !== 160) {
-              break;
-            }
-
-            message.trainingRows = reader.bool();
-            continue;
-          }
-        }
-        if ((tag & 7) === 4 || tag === 0) {
-          break;
-        }
-        reader.skip(tag & 7);
-      }
-      return message;
-    } finally {
-      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
-    }
-  },
-};
-
-function createBaseDeliverTask(): DeliverTask {
-  return {
-    round: 0,
-    lossHistory: [],
-    bestRound: 0,
-    converged: false,
-    stateRound: 0,
-    final: false,
-    validated: undefined,
-    threshold: undefined,
-  };
-}
-
-export const DeliverTask: MessageFns<DeliverTask> = {
-  encode(message: DeliverTask, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
-    if (message.round !== 0) {
-      writer.uint32(8).uint32(message.round);
-    }
-    if (message.lossHistory.length !== 0) {
-      writer.uint32(18).fork();
-      for (const v of message.lossHistory) {
-        writer.double(v);
-      }
-      writer.join();
-    }
-    if (message.bestRound !== 0) {
-      writer.uint32(24).uint32(message.bestRound);
-    }
-    if (message.converged !== false) {
-      writer.uint32(32).bool(message.converged);
-    }
-    if (message.stateRound !== 0) {
-      writer.uint32(40).uint32(message.stateRound);
-    }
-    if (message.final !== false) {
-      writer.uint32(48).bool(message.final);
-    }
-    if (message.validated !== undefined) {
-      writer.uint32(56).bool(message.validated);
-    }
-    if (message.threshold !== undefined) {
-      writer.uint32(65).double(message.threshold);
-    }
-    return writer;
-  },
-
-  decode(input: BinaryReader | Uint8Array, length?: number): DeliverTask {
-    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
-    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
-    if (previousRecursionDepth >= 100) {
-      throw new globalThis.Error("protobuf decode recursion limit exceeded");
-    }
-    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
-    try {
-      const end = length === undefined ? reader.len : reader.pos + length;
-      const message = createBaseDeliverTask();
-      while (reader.pos < end) {
-        const tag = reader.uint32();
-        switch (tag >>> 3) {
-          case 1: {
-            if (tag !== 8) {
-              break;
-            }
-
-            message.round = reader.uint32();
-            continue;
-          }
-          case 2: {
-            if (tag === 17) {
-              message.lossHistory.push(reader.double());
-
-              continue;
-            }
-
-            if (tag === 18) {
-              const end2 = reader.uint32() + reader.pos;
-              while (reader.pos < end2) {
-                message.lossHistory.push(reader.double());
-              }
-
-              continue;
-            }
-
-            break;
           }
           case 3: {
-            if (tag !== 24) {
+            if (tag !== 26) {
               break;
             }
 
-            message.bestRound = reader.uint32();
+            message.masking = Masking.decode(reader, reader.uint32());
             continue;
           }
           case 4: {
-            if (tag !== 32) {
+            if (tag !== 34) {
               break;
             }
 
-            message.converged = reader.bool();
+            message.schema = DataSchema.decode(reader, reader.uint32());
             continue;
           }
           case 5: {
@@ -2054,31 +1244,47 @@ export const DeliverTask: MessageFns<DeliverTask> = {
               break;
             }
 
-            message.stateRound = reader.uint32();
+            message.sameSchema = reader.bool();
             continue;
           }
           case 6: {
-            if (tag !== 48) {
+            if (tag !== 50) {
               break;
             }
 
-            message.final = reader.bool();
+            message.constantsDigest = reader.string();
             continue;
           }
           case 7: {
-            if (tag !== 56) {
+            if (tag !== 58) {
               break;
             }
 
-            message.validated = reader.bool();
+            message.constants.push(TensorEntry.decode(reader, reader.uint32()));
             continue;
           }
           case 8: {
-            if (tag !== 65) {
+            if (tag !== 66) {
               break;
             }
 
-            message.threshold = reader.double();
+            message.tensors.push(TensorEntry.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 9: {
+            if (tag !== 72) {
+              break;
+            }
+
+            message.sameTensors = reader.bool();
+            continue;
+          }
+          case 10: {
+            if (tag !== 82) {
+              break;
+            }
+
+            message.extra.push(TensorEntry.decode(reader, reader.uint32()));
             continue;
           }
         }
@@ -2095,7 +1301,7 @@ export const DeliverTask: MessageFns<DeliverTask> = {
 };
 
 function createBaseResult(): Result {
-  return { taskId: "", tensors: [], details: undefined, ownMeasures: {}, seconds: undefined };
+  return { taskId: "", tensors: [], outputJson: "", secure: undefined, ownMeasures: {}, seconds: undefined };
 }
 
 export const Result: MessageFns<Result> = {
@@ -2106,21 +1312,15 @@ export const Result: MessageFns<Result> = {
     for (const v of message.tensors) {
       TensorEntry.encode(v!, writer.uint32(18).fork()).join();
     }
-    switch (message.details?.$case) {
-      case "prepared":
-        Prepared.encode(message.details.value, writer.uint32(26).fork()).join();
-        break;
-      case "trained":
-        Trained.encode(message.details.value, writer.uint32(34).fork()).join();
-        break;
+    if (message.outputJson !== "") {
+      writer.uint32(26).string(message.outputJson);
+    }
+    switch (message.secure?.$case) {
       case "advertised":
-        Advertised.encode(message.details.value, writer.uint32(42).fork()).join();
+        Advertised.encode(message.secure.value, writer.uint32(42).fork()).join();
         break;
       case "items":
-        Items.encode(message.details.value, writer.uint32(50).fork()).join();
-        break;
-      case "compared":
-        Compared.encode(message.details.value, writer.uint32(66).fork()).join();
+        Items.encode(message.secure.value, writer.uint32(50).fork()).join();
         break;
     }
     globalThis.Object.entries(message.ownMeasures).forEach(([key, value]: [string, number]) => {
@@ -2166,15 +1366,7 @@ export const Result: MessageFns<Result> = {
               break;
             }
 
-            message.details = { $case: "prepared", value: Prepared.decode(reader, reader.uint32()) };
-            continue;
-          }
-          case 4: {
-            if (tag !== 34) {
-              break;
-            }
-
-            message.details = { $case: "trained", value: Trained.decode(reader, reader.uint32()) };
+            message.outputJson = reader.string();
             continue;
           }
           case 5: {
@@ -2182,7 +1374,7 @@ export const Result: MessageFns<Result> = {
               break;
             }
 
-            message.details = { $case: "advertised", value: Advertised.decode(reader, reader.uint32()) };
+            message.secure = { $case: "advertised", value: Advertised.decode(reader, reader.uint32()) };
             continue;
           }
           case 6: {
@@ -2190,15 +1382,7 @@ export const Result: MessageFns<Result> = {
               break;
             }
 
-            message.details = { $case: "items", value: Items.decode(reader, reader.uint32()) };
-            continue;
-          }
-          case 8: {
-            if (tag !== 66) {
-              break;
-            }
-
-            message.details = { $case: "compared", value: Compared.decode(reader, reader.uint32()) };
+            message.secure = { $case: "items", value: Items.decode(reader, reader.uint32()) };
             continue;
           }
           case 7: {
@@ -2290,338 +1474,6 @@ export const Result_OwnMeasuresEntry: MessageFns<Result_OwnMeasuresEntry> = {
   },
 };
 
-function createBaseCompared(): Compared {
-  return { differences: [] };
-}
-
-export const Compared: MessageFns<Compared> = {
-  encode(message: Compared, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
-    for (const v of message.differences) {
-      Difference.encode(v!, writer.uint32(10).fork()).join();
-    }
-    return writer;
-  },
-
-  decode(input: BinaryReader | Uint8Array, length?: number): Compared {
-    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
-    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
-    if (previousRecursionDepth >= 100) {
-      throw new globalThis.Error("protobuf decode recursion limit exceeded");
-    }
-    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
-    try {
-      const end = length === undefined ? reader.len : reader.pos + length;
-      const message = createBaseCompared();
-      while (reader.pos < end) {
-        const tag = reader.uint32();
-        switch (tag >>> 3) {
-          case 1: {
-            if (tag !== 10) {
-              break;
-            }
-
-            message.differences.push(Difference.decode(reader, reader.uint32()));
-            continue;
-          }
-        }
-        if ((tag & 7) === 4 || tag === 0) {
-          break;
-        }
-        reader.skip(tag & 7);
-      }
-      return message;
-    } finally {
-      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
-    }
-  },
-};
-
-function createBaseDifference(): Difference {
-  return { column: "", kind: "" };
-}
-
-export const Difference: MessageFns<Difference> = {
-  encode(message: Difference, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
-    if (message.column !== "") {
-      writer.uint32(10).string(message.column);
-    }
-    if (message.kind !== "") {
-      writer.uint32(18).string(message.kind);
-    }
-    return writer;
-  },
-
-  decode(input: BinaryReader | Uint8Array, length?: number): Difference {
-    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
-    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
-    if (previousRecursionDepth >= 100) {
-      throw new globalThis.Error("protobuf decode recursion limit exceeded");
-    }
-    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
-    try {
-      const end = length === undefined ? reader.len : reader.pos + length;
-      const message = createBaseDifference();
-      while (reader.pos < end) {
-        const tag = reader.uint32();
-        switch (tag >>> 3) {
-          case 1: {
-            if (tag !== 10) {
-              break;
-            }
-
-            message.column = reader.string();
-            continue;
-          }
-          case 2: {
-            if (tag !== 18) {
-              break;
-            }
-
-            message.kind = reader.string();
-            continue;
-          }
-        }
-        if ((tag & 7) === 4 || tag === 0) {
-          break;
-        }
-        reader.skip(tag & 7);
-      }
-      return message;
-    } finally {
-      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
-    }
-  },
-};
-
-function createBasePrepared(): Prepared {
-  return { summedExtras: [], individualExtras: [], needs: [], strategy: "", predicts: false };
-}
-
-export const Prepared: MessageFns<Prepared> = {
-  encode(message: Prepared, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
-    for (const v of message.summedExtras) {
-      TensorEntry.encode(v!, writer.uint32(10).fork()).join();
-    }
-    for (const v of message.individualExtras) {
-      TensorEntry.encode(v!, writer.uint32(18).fork()).join();
-    }
-    for (const v of message.needs) {
-      writer.uint32(26).string(v!);
-    }
-    if (message.strategy !== "") {
-      writer.uint32(34).string(message.strategy);
-    }
-    if (message.predicts !== false) {
-      writer.uint32(40).bool(message.predicts);
-    }
-    return writer;
-  },
-
-  decode(input: BinaryReader | Uint8Array, length?: number): Prepared {
-    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
-    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
-    if (previousRecursionDepth >= 100) {
-      throw new globalThis.Error("protobuf decode recursion limit exceeded");
-    }
-    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
-    try {
-      const end = length === undefined ? reader.len : reader.pos + length;
-      const message = createBasePrepared();
-      while (reader.pos < end) {
-        const tag = reader.uint32();
-        switch (tag >>> 3) {
-          case 1: {
-            if (tag !== 10) {
-              break;
-            }
-
-            message.summedExtras.push(TensorEntry.decode(reader, reader.uint32()));
-            continue;
-          }
-          case 2: {
-            if (tag !== 18) {
-              break;
-            }
-
-            message.individualExtras.push(TensorEntry.decode(reader, reader.uint32()));
-            continue;
-          }
-          case 3: {
-            if (tag !== 26) {
-              break;
-            }
-
-            message.needs.push(reader.string());
-            continue;
-          }
-          case 4: {
-            if (tag !== 34) {
-              break;
-            }
-
-            message.strategy = reader.string();
-            continue;
-          }
-          case 5: {
-            if (tag !== 40) {
-              break;
-            }
-
-            message.predicts = reader.bool();
-            continue;
-          }
-        }
-        if ((tag & 7) === 4 || tag === 0) {
-          break;
-        }
-        reader.skip(tag & 7);
-      }
-      return message;
-    } finally {
-      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
-    }
-  },
-};
-
-function createBaseTrained(): Trained {
-  return { rows: 0, loss: 0, savedState: false, measures: {} };
-}
-
-export const Trained: MessageFns<Trained> = {
-  encode(message: Trained, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
-    if (message.rows !== 0) {
-      writer.uint32(8).uint64(message.rows);
-    }
-    if (message.loss !== 0) {
-      writer.uint32(17).double(message.loss);
-    }
-    if (message.savedState !== false) {
-      writer.uint32(24).bool(message.savedState);
-    }
-    globalThis.Object.entries(message.measures).forEach(([key, value]: [string, number]) => {
-      Trained_MeasuresEntry.encode({ key: key as any, value }, writer.uint32(34).fork()).join();
-    });
-    return writer;
-  },
-
-  decode(input: BinaryReader | Uint8Array, length?: number): Trained {
-    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
-    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
-    if (previousRecursionDepth >= 100) {
-      throw new globalThis.Error("protobuf decode recursion limit exceeded");
-    }
-    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
-    try {
-      const end = length === undefined ? reader.len : reader.pos + length;
-      const message = createBaseTrained();
-      while (reader.pos < end) {
-        const tag = reader.uint32();
-        switch (tag >>> 3) {
-          case 1: {
-            if (tag !== 8) {
-              break;
-            }
-
-            message.rows = longToNumber(reader.uint64());
-            continue;
-          }
-          case 2: {
-            if (tag !== 17) {
-              break;
-            }
-
-            message.loss = reader.double();
-            continue;
-          }
-          case 3: {
-            if (tag !== 24) {
-              break;
-            }
-
-            message.savedState = reader.bool();
-            continue;
-          }
-          case 4: {
-            if (tag !== 34) {
-              break;
-            }
-
-            const entry4 = Trained_MeasuresEntry.decode(reader, reader.uint32());
-            if (entry4.value !== undefined) {
-              message.measures[entry4.key] = entry4.value;
-            }
-            continue;
-          }
-        }
-        if ((tag & 7) === 4 || tag === 0) {
-          break;
-        }
-        reader.skip(tag & 7);
-      }
-      return message;
-    } finally {
-      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
-    }
-  },
-};
-
-function createBaseTrained_MeasuresEntry(): Trained_MeasuresEntry {
-  return { key: "", value: 0 };
-}
-
-export const Trained_MeasuresEntry: MessageFns<Trained_MeasuresEntry> = {
-  encode(message: Trained_MeasuresEntry, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
-    if (message.key !== "") {
-      writer.uint32(10).string(message.key);
-    }
-    if (message.value !== 0) {
-      writer.uint32(17).double(message.value);
-    }
-    return writer;
-  },
-
-  decode(input: BinaryReader | Uint8Array, length?: number): Trained_MeasuresEntry {
-    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
-    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
-    if (previousRecursionDepth >= 100) {
-      throw new globalThis.Error("protobuf decode recursion limit exceeded");
-    }
-    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
-    try {
-      const end = length === undefined ? reader.len : reader.pos + length;
-      const message = createBaseTrained_MeasuresEntry();
-      while (reader.pos < end) {
-        const tag = reader.uint32();
-        switch (tag >>> 3) {
-          case 1: {
-            if (tag !== 10) {
-              break;
-            }
-
-            message.key = reader.string();
-            continue;
-          }
-          case 2: {
-            if (tag !== 17) {
-              break;
-            }
-
-            message.value = reader.double();
-            continue;
-          }
-        }
-        if ((tag & 7) === 4 || tag === 0) {
-          break;
-        }
-        reader.skip(tag & 7);
-      }
-      return message;
-    } finally {
-      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
-    }
-  },
-};
-
 export type FederationServiceService = typeof FederationServiceService;
 export const FederationServiceService = {
   /**
@@ -2651,17 +1503,6 @@ export interface FederationServiceServer extends UntypedServiceImplementation {
    * an unfinished one. An empty frame is a heartbeat.
    */
   session: handleBidiStreamingCall<SessionRequest, SessionResponse>;
-}
-
-function longToNumber(int64: { toString(): string }): number {
-  const num = globalThis.Number(int64.toString());
-  if (num > globalThis.Number.MAX_SAFE_INTEGER) {
-    throw new globalThis.Error("Value is larger than Number.MAX_SAFE_INTEGER");
-  }
-  if (num < globalThis.Number.MIN_SAFE_INTEGER) {
-    throw new globalThis.Error("Value is smaller than Number.MIN_SAFE_INTEGER");
-  }
-  return num;
 }
 
 interface MessageFns<T> {

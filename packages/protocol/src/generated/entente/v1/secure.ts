@@ -32,9 +32,8 @@ export interface Advertised {
     | undefined;
   /** The survivors over which the party has helped to unmask this sum before. In that take it sums with no others. */
   survivors: string[];
-  /** The trainer's own measures, without their values. */
+  /** The measures that it could add to the sum, without their values. */
   measureNames: string[];
-  savedState: boolean;
   /** The take that `survivors` belong to. */
   take: number;
   /** Whether its result differs from one that it has masked for this take. */
@@ -271,16 +270,7 @@ export const Advert: MessageFns<Advert> = {
 };
 
 function createBaseAdvertised(): Advertised {
-  return {
-    advert: undefined,
-    survivors: [],
-    measureNames: [],
-    savedState: false,
-    take: 0,
-    changed: false,
-    retakes: false,
-    ahead: false,
-  };
+  return { advert: undefined, survivors: [], measureNames: [], take: 0, changed: false, retakes: false, ahead: false };
 }
 
 export const Advertised: MessageFns<Advertised> = {
@@ -293,9 +283,6 @@ export const Advertised: MessageFns<Advertised> = {
     }
     for (const v of message.measureNames) {
       writer.uint32(26).string(v!);
-    }
-    if (message.savedState !== false) {
-      writer.uint32(32).bool(message.savedState);
     }
     if (message.take !== 0) {
       writer.uint32(40).uint32(message.take);
@@ -347,14 +334,6 @@ export const Advertised: MessageFns<Advertised> = {
             }
 
             message.measureNames.push(reader.string());
-            continue;
-          }
-          case 4: {
-            if (tag !== 32) {
-              break;
-            }
-
-            message.savedState = reader.bool();
             continue;
           }
           case 5: {
