@@ -1,5 +1,5 @@
 import { setTimeout } from 'node:timers/promises';
-import { counted, EntenteError, messageOf, type ErrorCode } from '#core';
+import { backoffMs, counted, EntenteError, messageOf, type ErrorCode } from '#core';
 import { wire } from '#protocol';
 import type { ClientResult } from './client.js';
 import type { Dialer } from './dialer/dialer.js';
@@ -8,8 +8,7 @@ import { Visit, type Parting } from './visit.js';
 import { Desk } from './work/desk.js';
 import type { Party } from './work/party.js';
 
-const FIRST_PAUSE_MS = 100;
-const LONGEST_PAUSE_MS = 5000;
+const BACKOFF = { firstMs: 100, longestMs: 5000, factor: 1.4 };
 /** Each refusal is logged at both ends, and may cost a reading of the data. */
 const REFUSED_PAUSE_MS = 60_000;
 const CONNECT_TIMEOUT_SECONDS = 3600;
@@ -57,7 +56,7 @@ export class Attendant {
         const result = signal?.aborted ? undefined : await this.#conclude(parting);
         if (result) return result;
         // Jitter keeps many parties from returning at once. It has no bearing on any result.
-        const backOff = Math.min(LONGEST_PAUSE_MS, FIRST_PAUSE_MS * 1.4 ** this.#pauses++);
+        const backOff = backoffMs(++this.#pauses, BACKOFF);
         const pause = (mayRecur(parting) ? REFUSED_PAUSE_MS : backOff) * (0.5 + Math.random() / 2);
         await setTimeout(pause, undefined, { signal }).catch(() => undefined);
       }

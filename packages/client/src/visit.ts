@@ -6,6 +6,7 @@ import {
   isErrorCode,
   isPlausibleState,
   printable,
+  SerialQueue,
   specsOf,
   VERSION,
   type ErrorCode,
@@ -80,7 +81,7 @@ export class Visit {
   #weights: Tensors | undefined;
   /** The task whose result was sent last. */
   #onTheWay = '';
-  #sending: Promise<unknown> = Promise.resolve();
+  readonly #sending = new SerialQueue({ haltOnError: true });
 
   constructor(
     private readonly call: SessionCall,
@@ -240,11 +241,11 @@ export class Visit {
       const { tensors = new Map(), details, ownMeasures = {}, seconds } = await reply;
       const result = { taskId, details, ownMeasures, seconds, tensors: encodeIndex(tensors) };
       // A new transfer would end the one before it.
-      await (this.#sending = this.#sending.then(async () => {
+      await this.#sending.run(async () => {
         if (!this.desk.isCurrent(taskId)) return;
         this.#onTheWay = taskId;
         await this.#link.send({ $case: 'result', value: result }, [...tensors.values()].map(bytesOf));
-      }));
+      });
     } catch (error) {
       if (!this.desk.isCurrent(taskId)) return;
       if (error instanceof SitOut) this.#report(error, taskId);
@@ -259,9 +260,9 @@ export class Visit {
   async #letResultLeave(): Promise<void> {
     await setImmediate();
     const heartbeat = { message: undefined, more: false, payload: NO_BYTES };
-    const written = this.#sending.then(
-      () => this.#link.closed || new Promise((resolve) => this.call.write(heartbeat, resolve)),
-    );
+    const written = this.#sending
+      .settled()
+      .then(() => this.#link.closed || new Promise((resolve) => this.call.write(heartbeat, resolve)));
     await Promise.race([written, delay(HEAD_START_MS)]);
   }
 

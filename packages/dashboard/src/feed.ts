@@ -1,4 +1,5 @@
 import type { ServerResponse } from 'node:http';
+import { SerialQueue } from '#core';
 import { partingFiles } from './downloads.js';
 import type { RunReader } from './run-reader.js';
 import type { View } from './view.js';
@@ -20,7 +21,7 @@ interface Viewer {
 export class Feed {
   readonly #viewers = new Set<Viewer>();
   readonly #texts = new WeakMap<object, string>();
-  #reading: Promise<unknown> = Promise.resolve();
+  readonly #readings = new SerialQueue();
   #queued: Promise<View> | undefined;
   #refreshing = false;
 
@@ -28,13 +29,10 @@ export class Feed {
 
   /** As of now or later. Callers that come at once share one reading. */
   current(): Promise<View> {
-    if (this.#queued) return this.#queued;
-    const view = this.#reading.then(() => {
+    return (this.#queued ??= this.#readings.run(() => {
       this.#queued = undefined;
       return this.reader.read();
-    });
-    this.#reading = view.catch(() => undefined);
-    return (this.#queued = view);
+    }));
   }
 
   async subscribe(response: ServerResponse): Promise<void> {

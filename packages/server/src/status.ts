@@ -8,6 +8,7 @@ import {
   JsonFormat,
   LEADERBOARD_FILE,
   leaderboardFile,
+  SerialQueue,
 } from '#core';
 import { checkpointName, defaultModelOf, savedRounds } from '#protocol';
 import { obstacle, partyActivity, type Activity } from './activity.js';
@@ -72,14 +73,14 @@ export async function restoreActivity(folder: string, activity: Activity): Promi
 /** Keeps `status.json` current for `entente status`. Returns the function that writes it a last time. */
 export async function publishStatus(folder: string, status: () => ServerStatus): Promise<() => Promise<void>> {
   let written = '';
-  let writing = Promise.resolve();
+  const writes = new SerialQueue();
   const refresh = (): Promise<void> =>
-    (writing = writing.then(async () => {
+    writes.run(async () => {
       const now = status();
       if (written === (written = canonicalJson(now))) return;
       // The run does not depend on this file, and reports a full disk itself.
       await statusFile.write(join(folder, STATUS_FILE), now, { durable: false }).catch(() => (written = ''));
-    }));
+    });
   await refresh();
   const timer = setInterval(() => void refresh(), REFRESH_MS);
   return () => {

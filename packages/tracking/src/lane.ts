@@ -1,5 +1,6 @@
-const FIRST_RETRY_MS = 250;
-const LONGEST_RETRY_MS = 30_000;
+import { backoffMs } from '#core';
+
+const BACKOFF = { firstMs: 250, longestMs: 30_000 };
 /** Once the run has ended, a tracker that fails this often in a row is taken to be down. */
 const LAST_TRIES = 3;
 
@@ -68,9 +69,9 @@ export class Lane<Item> {
   #failed(error: unknown): number {
     if (this.#mode === 'stopped') return 0;
     this.options.onFailure(error);
-    const backOff = Math.min(LONGEST_RETRY_MS, FIRST_RETRY_MS * 2 ** this.#failures++);
-    if (this.#mode === 'steady') return backOff;
-    return --this.#lastTries > 0 ? FIRST_RETRY_MS : 0;
+    this.#failures++;
+    if (this.#mode === 'steady') return backoffMs(this.#failures, BACKOFF);
+    return --this.#lastTries > 0 ? BACKOFF.firstMs : 0;
   }
 
   async #rest(milliseconds: number): Promise<void> {

@@ -1,5 +1,5 @@
 import { createSecureContext, type SecureContextOptions } from 'node:tls';
-import { EntenteError, messageOf, type Logger } from '#core';
+import { EntenteError, messageOf, SerialQueue, type Logger } from '#core';
 import { certifyRequest, keyFingerprint, keyText, type CertifyRequest, type CertifyResponse } from '#protocol';
 import type { Trust } from '../dialer/connection.js';
 import type { Identity } from './identity.js';
@@ -14,7 +14,7 @@ export type Ask = (request: CertifyRequest, trust: Trust, signal?: AbortSignal) 
 /** Keeps a party supplied with a current certificate: at its start, and again half-way through each one's life. */
 export class Certifier {
   #current: { trust: Trust; renewAt: number; patienceMs: number } | undefined;
-  #turn: Promise<unknown> = Promise.resolve();
+  readonly #requests = new SerialQueue();
   #timer: NodeJS.Timeout | undefined;
   #closed = false;
 
@@ -26,11 +26,9 @@ export class Certifier {
 
   /** What to connect with. Enrols or renews first if that is due. */
   trust(signal?: AbortSignal): Promise<Trust> {
-    const trust = this.#turn.then(() =>
+    return this.#requests.run(() =>
       this.#current && Date.now() < this.#current.renewAt ? this.#current.trust : this.#obtain(signal),
     );
-    this.#turn = trust.catch(() => undefined);
-    return trust;
   }
 
   /** The server did not take the certificate, so the next connection asks for another. */

@@ -3,6 +3,7 @@ import {
   bytesOf,
   EntenteError,
   inPieces,
+  SerialQueue,
   tensorFromBytes,
   type Tensor,
   type Tensors,
@@ -30,7 +31,7 @@ export interface Parcel<Message> {
 export class Channel<In, Out> extends Link<In, Out> {
   readonly #sweeper = new Sweeper();
   readonly #scratch = Buffer.allocUnsafe(CHUNK_BYTES + HEAD_BYTES);
-  #sending: Promise<unknown> = Promise.resolve();
+  readonly #sending = new SerialQueue();
 
   constructor(
     private readonly duplex: ConstructorParameters<typeof Link>[0],
@@ -48,9 +49,9 @@ export class Channel<In, Out> extends Link<In, Out> {
   /** Sends a parcel once it is ready and all before it have been sent. */
   enqueue(ready: Promise<Parcel<Out>>): void {
     ready.catch(() => undefined);
-    this.#sending = this.#sending
-      .then(async () => this.#send(await ready))
-      .catch((error: unknown) => this.close(error));
+    void this.#sending.run(() =>
+      ready.then((parcel) => this.#send(parcel)).catch((error: unknown) => this.close(error)),
+    );
   }
 
   /** Takes in the tensors that follow a message. Each has its memory to itself. */

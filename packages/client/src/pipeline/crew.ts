@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { z } from 'zod';
-import { EntenteError, formatAddress, JsonFormat, VERSION, type Logger, type ModelMeta } from '#core';
+import { backoffMs, EntenteError, formatAddress, JsonFormat, VERSION, type Logger, type ModelMeta } from '#core';
 import { encodeMeta } from '#protocol';
 import type { StageTerms, StageWorkers, SteeredTrainer } from '#trainers';
 import { RemoteStage, WorkerLost, type WorkerContact } from './remote-stage.js';
@@ -74,7 +74,7 @@ export class Crew implements StageWorkers {
     ...[request, charge]: Parameters<SteeredTrainer['train']>
   ): ReturnType<SteeredTrainer['train']> {
     let [furthest, setbacks] = [0, 0];
-    let outage: { since: number; pause: number } | undefined;
+    let outage: { since: number; failures: number } | undefined;
     const progress = (done: number, total: number): void => {
       outage = undefined;
       if (done > furthest) [furthest, setbacks] = [done, 0];
@@ -91,12 +91,12 @@ export class Crew implements StageWorkers {
           if (++setbacks > MOST_SETBACKS)
             throw failure(`It was lost ${setbacks} times before step ${furthest + 1} was done. See why in its log`);
           this.setup.log.warn(`${error.message} Round ${request.round} starts again once it is back.`);
-          outage = { since: performance.now(), pause: FIRST_PAUSE_MS };
+          outage = { since: performance.now(), failures: 0 };
         }
         if (performance.now() - outage.since > this.#timeout * 1000)
           throw failure(`Gave up after ${this.#timeout} s (--worker-timeout). Start the worker`);
-        await setTimeout(outage.pause, undefined, { signal: request.signal });
-        outage.pause = Math.min(2 * outage.pause, LONGEST_PAUSE_MS, this.#timeout * 250);
+        const backoff = { firstMs: FIRST_PAUSE_MS, longestMs: Math.min(LONGEST_PAUSE_MS, this.#timeout * 250) };
+        await setTimeout(backoffMs(++outage.failures, backoff), undefined, { signal: request.signal });
       }
     }
   }

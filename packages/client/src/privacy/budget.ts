@@ -7,6 +7,7 @@ import {
   formatEpsilon,
   NOISE_RANGE,
   noiseFor,
+  SerialQueue,
   type Job,
   type Logger,
   type PrivacyCost,
@@ -60,7 +61,8 @@ export class Budget {
   readonly #keys: NoiseKeys;
   /** What the last charge in this process was given in place of the planned noise. */
   #raised: number | undefined;
-  #last: Promise<unknown> = Promise.resolve();
+  /** None after a failure: a trainer may run loops side by side, or catch what one throws. */
+  readonly #payments = new SerialQueue({ haltOnError: (error) => !(error instanceof SitOut) });
 
   private constructor(
     private readonly ledger: Ledger,
@@ -119,11 +121,7 @@ export class Budget {
 
   /** The key for a task: the one that it had before, or a new one once its charge is on the disk. */
   charge(purpose: Purpose, cost: PrivacyCost, laterSteps: number): Promise<Paid> {
-    // One at a time, and none after a failure: a trainer may run loops side by side, or catch what one throws.
-    const key = this.#last.then(() => this.#pay(purpose, cost, laterSteps));
-    this.#last = key.catch((error: unknown) => (error instanceof SitOut ? undefined : key));
-    this.#last.catch(() => undefined);
-    return key;
+    return this.#payments.run(() => this.#pay(purpose, cost, laterSteps));
   }
 
   /** A saved state that no charge paid for comes from training without noise, or shows that the ledger was set back. */

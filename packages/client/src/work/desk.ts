@@ -1,4 +1,4 @@
-import { EntenteError } from '#core';
+import { EntenteError, SerialQueue } from '#core';
 import { timed } from '#engine';
 import type { wire } from '#protocol';
 import type { Wait } from '../consent/consent.js';
@@ -45,7 +45,7 @@ export class Desk {
   readonly #tasks = new Map<string, Task>();
   /** The last task, until it has been done to its end. A cancelled one may still be at work. */
   #unfinished: string | undefined;
-  #idle: Promise<unknown> = Promise.resolve();
+  readonly #queue = new SerialQueue();
 
   constructor(private readonly party: Party) {}
 
@@ -58,7 +58,7 @@ export class Desk {
     let wait: () => void;
     const waiting = new Promise<void>((resolve) => (wait = resolve));
     const engage = (): Promise<Engagement> => this.#engage(offer, { waiting: wait, signal: abort.signal });
-    const engagement = this.#enqueue(() => timed(this.party.profile, JOINING, engage));
+    const engagement = this.#queue.run(() => timed(this.party.profile, JOINING, engage));
     return (this.#accepted = { key, engagement, waiting, abort });
   }
 
@@ -68,7 +68,7 @@ export class Desk {
     if (known) return known.reply;
     this.cancel([...this.#tasks.keys()].filter((other) => !follows.includes(other)));
     const abort = new AbortController();
-    const reply = this.#enqueue(async () => {
+    const reply = this.#queue.run(async () => {
       if (follows.length > 0) await pause();
       abort.signal.throwIfAborted();
       const done = await timed(this.party.profile, taskSpan(work), () => this.engagement!.perform(work, abort.signal));
@@ -102,7 +102,7 @@ export class Desk {
   /** Lets go of the run's data and graphs. */
   async clear(): Promise<void> {
     this.#forgetOffer();
-    await this.#enqueue(() => this.#release());
+    await this.#queue.run(() => this.#release());
   }
 
   #forgetOffer(): void {
@@ -126,14 +126,5 @@ export class Desk {
     const { engagement } = this;
     this.engagement = undefined;
     await engagement?.close();
-  }
-
-  #enqueue<T>(action: () => Promise<T>): Promise<T> {
-    const result = this.#idle.then(action);
-    this.#idle = result.then(
-      () => undefined,
-      () => undefined,
-    );
-    return result;
   }
 }

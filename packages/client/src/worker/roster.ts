@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
-import { claimFolder, JsonFormat, OWNER_ONLY_FILE, removeScraps, type Address, type Logger } from '#core';
+import { claimFolder, JsonFormat, OWNER_ONLY_FILE, removeScraps, SerialQueue, type Address, type Logger } from '#core';
 import {
   authorityCertificate,
   credentialDigest,
@@ -58,7 +58,7 @@ export type Admission = { readonly party: string } | { readonly refusal: string 
 export class Roster {
   /** The invite files of the parties that have yet to enrol. */
   readonly invites = new Map<string, string>();
-  #saved: Promise<unknown> = Promise.resolve();
+  readonly #admissions = new SerialQueue();
 
   private constructor(
     private readonly options: RosterOptions,
@@ -103,9 +103,7 @@ export class Roster {
 
   /** Decides on a caller whose key TLS has proved, and enrols it if it brings an unused invite. One at a time. */
   admit(key: string, credential: string): Promise<Admission> {
-    const admission = this.#saved.then(() => this.#admit(key, credentialDigest(credential)));
-    this.#saved = admission.catch(() => undefined);
-    return admission;
+    return this.#admissions.run(() => this.#admit(key, credentialDigest(credential)));
   }
 
   async #admit(key: string, digest: string): Promise<Admission> {

@@ -1,4 +1,5 @@
 // The entry point of a compute thread. It loads little beside the runtime, so that it starts fast.
+import { on } from 'node:events';
 import { parentPort, workerData } from 'node:worker_threads';
 import * as ort from 'onnxruntime-node';
 import type { Tensor } from '#core';
@@ -72,17 +73,16 @@ async function perform(errand: Errand): Promise<ThreadReply> {
   return { tensors, began, ended: clock() };
 }
 
-async function answer(errand: Errand | 'close'): Promise<void> {
-  if (errand === 'close') {
-    await unload([...programs.keys()]);
-    port.close();
-    return;
-  }
+async function answer(errand: Errand): Promise<void> {
   const reply = await perform(errand).catch((error: unknown) => ({
     failure: error instanceof Error ? error.message : String(error),
   }));
   port.postMessage(reply, 'tensors' in reply ? buffersOf(reply.tensors.values()) : []);
 }
 
-let idle = Promise.resolve();
-port.on('message', (errand: Errand | 'close') => void (idle = idle.then(() => answer(errand))));
+for await (const [errand] of on(port, 'message') as AsyncIterable<[Errand | 'close']>) {
+  if (errand === 'close') break;
+  await answer(errand);
+}
+await unload([...programs.keys()]);
+port.close();

@@ -2,7 +2,7 @@ import { sign, type KeyObject, type X509Certificate } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { open, type FileHandle } from 'node:fs/promises';
 import { join } from 'node:path';
-import { fileError, loggerFrom, OWNER_ONLY_FILE, wholeLines, type Logger } from '#core';
+import { fileError, loggerFrom, OWNER_ONLY_FILE, SerialQueue, wholeLines, type Logger } from '#core';
 import { newKey, publicBytes } from '../identity/keys.js';
 import {
   AUDIT_FILE,
@@ -57,7 +57,7 @@ export interface Credentials {
 export class AuditLog {
   #signer: { key: KeyObject } | undefined;
   #waiting: AuditFacts[] = [];
-  #sealing: Promise<void> = Promise.resolve();
+  readonly #seals = new SerialQueue({ haltOnError: true });
   #timer: NodeJS.Timeout | undefined;
   #fault: { error: unknown } | undefined;
   #hasHead = false;
@@ -124,10 +124,10 @@ export class AuditLog {
 
   async close(): Promise<void> {
     // The first seal lets waiting entries in, which need one of their own.
-    await this.#sealing;
+    await this.#seals.settled();
     this.#closed = true;
     if (this.#timer) this.#seal();
-    await this.#sealing;
+    await this.#seals.settled();
     await this.file.close();
   }
 
@@ -161,14 +161,16 @@ export class AuditLog {
     this.#timer = undefined;
     const { number, hash } = this.head;
     const signature = sign('sha256', headStatement(this.head), this.#signer!.key).toString('base64');
-    this.#sealing = this.#sealing
-      .then(() => this.file.datasync())
-      .then(() => headFile.write(join(this.folder, AUDIT_HEAD_FILE), { number, hash, signature }))
-      .catch((error: unknown) => this.#fail(error))
-      .then(() => {
-        this.#hasHead = true;
-        this.#flush();
-      });
+    void this.#seals.run(async () => {
+      try {
+        await this.file.datasync();
+        await headFile.write(join(this.folder, AUDIT_HEAD_FILE), { number, hash, signature });
+      } catch (error) {
+        this.#fail(error);
+      }
+      this.#hasHead = true;
+      this.#flush();
+    });
   }
 
   #fail(error: unknown): void {

@@ -3,6 +3,7 @@ import {
   EntenteError,
   NO_EXTRA_DATA,
   quote,
+  SerialQueue,
   type ErrorCode,
   type ExtraData,
   type ModelMeta,
@@ -61,7 +62,7 @@ export class Session {
   /** The tasks that are still worth sending, and the one that was sent last. */
   #wanted = new Set<string>();
   #onTheWay = '';
-  #sending: Promise<unknown> = Promise.resolve();
+  readonly #sending = new SerialQueue({ haltOnError: true });
   readonly #helloTimer: NodeJS.Timeout;
 
   constructor(
@@ -103,11 +104,7 @@ export class Session {
   /** Sends a task after those that it follows. */
   assign(posting: Posting, assignment: Assignment): Promise<void> {
     this.#keepOnly([...posting.follows, posting.id]);
-    const sending = this.#sending.then(() =>
-      this.#wanted.has(posting.id) ? this.#send(posting, assignment) : undefined,
-    );
-    this.#sending = sending;
-    return sending;
+    return this.#sending.run(() => (this.#wanted.has(posting.id) ? this.#send(posting, assignment) : undefined));
   }
 
   #keepOnly(tasks: readonly string[]): void {

@@ -1,4 +1,4 @@
-import { messageOf, type Logger } from '#core';
+import { messageOf, SerialQueue, type Logger } from '#core';
 
 /** How long a round's files outlast the last manifest that named them, for whoever has just read that one. */
 const GRACE_MS = 2000;
@@ -9,7 +9,7 @@ export class Pruner {
   readonly #graceEnds = new Map<number, number>();
   readonly #spare = new Set<number>();
   readonly #held = new Set<{ readonly round: number }>();
-  #sweeping: Promise<void> = Promise.resolve();
+  readonly #removals = new SerialQueue();
   #timer: NodeJS.Timeout | undefined;
   #closed = false;
 
@@ -45,7 +45,7 @@ export class Pruner {
       this.#sweep();
     }
     this.#closed = true;
-    await this.#sweeping;
+    await this.#removals.settled();
   }
 
   #sweep(): void {
@@ -65,8 +65,8 @@ export class Pruner {
   #delete(round: number): void {
     this.#spare.delete(round);
     this.#graceEnds.delete(round);
-    this.#sweeping = this.#sweeping
-      .then(() => this.remove(round))
+    this.#removals
+      .run(() => this.remove(round))
       .catch((error: unknown) => void this.log.warn(`Round ${round} could not be pruned: ${messageOf(error)}`));
   }
 }

@@ -4,6 +4,7 @@ import {
   MANIFEST_FILE,
   messageOf,
   positiveClassOf,
+  SerialQueue,
   VERSION,
   type Job,
   type Logger,
@@ -58,7 +59,7 @@ export class Publisher {
   #borrowed: Partial<Manifest> = {};
   #diagnostics: RunDiagnostics | undefined;
   #live = false;
-  #writing: Promise<void> = Promise.resolve();
+  readonly #writes = new SerialQueue({ haltOnError: true });
   #due: NodeJS.Timeout | undefined;
   #writtenAt = -Infinity;
   #outdated = false;
@@ -132,20 +133,20 @@ export class Publisher {
   async #quieten(): Promise<void> {
     if (this.#due) void this.#rewrite();
     this.#live = false;
-    await this.#writing;
+    await this.#writes.settled();
   }
 
   #rewrite(): Promise<void> {
-    if (!this.#live) return this.#writing;
+    if (!this.#live) return this.#writes.settled();
     clearTimeout(this.#due);
     [this.#due, this.#writtenAt] = [undefined, performance.now()];
-    return (this.#writing = this.#writing.then(async () => {
+    return this.#writes.run(async () => {
       const exporting = this.options.exportsAtEnd ? undefined : this.#newest;
       if (exporting) await this.#exporter.prepare(this.#setup(exporting));
       await this.#writeDiagnostics();
       await this.#write(this.#draft({ status: 'running' }));
       if (exporting && this.#live) this.#exporter.wake();
-    }));
+    });
   }
 
   async #writeDiagnostics(): Promise<void> {

@@ -1,7 +1,7 @@
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
-import { JsonFormat, messageOf, type Checkpoint, type Logger } from '#core';
+import { JsonFormat, messageOf, SerialQueue, type Checkpoint, type Logger } from '#core';
 import { samplesSchema, type Sampler } from '#trainers';
 import type { RunFolder } from './run-folder.js';
 
@@ -27,7 +27,7 @@ export function dropSamples(folder: Pick<RunFolder, 'path' | 'watch'>): void {
 /** Rewrites the file after validated rounds, without holding one up. Rounds that come faster share a rewrite. */
 export function keepSamples(folder: Pick<RunFolder, 'path' | 'watch'>, sampler: Sampler, log: Logger): void {
   let waiting: Pick<Checkpoint, 'round' | 'weights' | 'threshold'> | undefined;
-  let writing = Promise.resolve();
+  const writes = new SerialQueue();
   const write = async (): Promise<void> => {
     const newest = waiting;
     waiting = undefined;
@@ -39,10 +39,8 @@ export function keepSamples(folder: Pick<RunFolder, 'path' | 'watch'>, sampler: 
     committed({ record, checkpoint: { round, weights, threshold } }) {
       if (!record.validation) return;
       waiting = { round, weights, threshold };
-      writing = writing
-        .then(write)
-        .catch((error: unknown) => void log.warn(`${SAMPLES_FILE} is out of date: ${messageOf(error)}`));
+      writes.run(write).catch((error: unknown) => void log.warn(`${SAMPLES_FILE} is out of date: ${messageOf(error)}`));
     },
-    concluding: () => writing,
+    concluding: () => writes.settled(),
   });
 }

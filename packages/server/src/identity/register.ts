@@ -4,6 +4,7 @@ import {
   EntenteError,
   fileError,
   JsonFormat,
+  KeyedQueue,
   lockFolder,
   makeFolder,
   namesIn,
@@ -21,8 +22,8 @@ const LOCK_WAIT_MS = 60_000;
 /** A federation's members, one file each. The server and the operator's commands share it while they run. */
 export class Register {
   readonly #members: string;
-  /** For each party with changes under way in this process, the end of the last one. */
-  readonly #turns = new Map<string | undefined, Promise<unknown>>();
+  readonly #changes = new KeyedQueue<string | undefined>();
+  #lockHolders = 0;
   #lock: Promise<() => void> | undefined;
 
   constructor(private readonly folder: string) {
@@ -62,22 +63,23 @@ export class Register {
    */
   locked<T>(change: () => Promise<T>, party?: string): Promise<T> {
     const lock = (this.#lock ??= this.#waitForLock());
-    const done = Promise.all([lock, this.#turns.get(party)]).then(change);
-    const turn = done
-      .catch(() => undefined)
-      .then(async () => {
-        if (this.#turns.get(party) === turn) this.#turns.delete(party);
-        if (this.#turns.size > 0) return;
-        this.#lock = undefined;
-        await lock.then((unlock) => unlock()).catch(() => undefined);
-      });
-    this.#turns.set(party, turn);
-    return turn.then(() => done);
+    this.#lockHolders++;
+    return this.#changes.run(party, async () => {
+      try {
+        await lock;
+        return await change();
+      } finally {
+        if (--this.#lockHolders === 0) {
+          this.#lock = undefined;
+          await lock.then((unlock) => unlock()).catch(() => undefined);
+        }
+      }
+    });
   }
 
   /** Resolves once the changes that were asked for so far have ended. */
-  async settled(): Promise<void> {
-    await Promise.all(this.#turns.values());
+  settled(): Promise<void> {
+    return this.#changes.settled();
   }
 
   async #waitForLock(): Promise<() => void> {

@@ -1,7 +1,20 @@
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { configurationFolder, counted, EntenteError, expandSearch, hops, LEADERBOARD_FILE } from '#core';
-import { leaderboardFile, MANIFEST_FILE, messageOf, writeAtomic, type DataSchema, type Leaderboard } from '#core';
+import {
+  configurationFolder,
+  counted,
+  EntenteError,
+  expandSearch,
+  hops,
+  LEADERBOARD_FILE,
+  leaderboardFile,
+  MANIFEST_FILE,
+  messageOf,
+  SerialQueue,
+  writeAtomic,
+  type DataSchema,
+  type Leaderboard,
+} from '#core';
 import { manifestFile, type Ending } from '../folder/manifest.js';
 import { RESTING_FOLDER, WINNER_JOB } from '../folder/search-file.js';
 import type { RunContext, ServerContext } from '../run/context.js';
@@ -37,8 +50,8 @@ export class Contest {
   readonly #parts: SearchParts;
   /** What each configuration's manifest says, or is about to. */
   readonly #concluded = new Map<Trial, Ending>();
-  #concluding: Promise<void> = Promise.resolve();
-  #publishing: Promise<void> = Promise.resolve();
+  readonly #conclusions = new SerialQueue({ haltOnError: true });
+  readonly #publications = new SerialQueue();
   #mode: Mode | undefined;
 
   private constructor(
@@ -127,7 +140,7 @@ export class Contest {
       return await this.#crown(trained);
     } catch (error) {
       // The first failure is the one to report, and may well be why these fail.
-      await this.#concluding.catch(() => undefined);
+      await this.#conclusions.settled().catch(() => undefined);
       await folders.concludeRest({ status: 'stopped', reason: messageOf(error) }).catch(() => undefined);
       throw error;
     } finally {
@@ -179,7 +192,7 @@ export class Contest {
         });
     } else if (this.inputs.origin.record)
       context.log.info('This search has already finished; nothing is trained again.');
-    await this.#concluding;
+    await this.#conclusions.settled();
     await rm(join(path, RESTING_FOLDER), { recursive: true, force: true });
     return unfinished;
   }
@@ -192,8 +205,9 @@ export class Contest {
       if (!ending || isSameEnding(ending, this.#concluded.get(trial))) continue;
       this.#concluded.set(trial, ending);
       if (ending.status === 'stopped') this.#parts.contextOf(trial).log.info(ending.reason!, { event: 'dropped' });
-      this.#concluding = this.#concluding.then(() => this.#parts.folders.conclude(trial, ending));
-      this.#concluding.catch((error: unknown) => this.context.dispatcher.stop(error));
+      this.#conclusions
+        .run(() => this.#parts.folders.conclude(trial, ending))
+        .catch((error: unknown) => this.context.dispatcher.stop(error));
     }
   }
 
@@ -241,6 +255,6 @@ export class Contest {
   /** The search does not depend on these files, and reports a full disk itself. */
   #publish(): Promise<void> {
     const save = (): Promise<void> => saveLeaderboard(this.context.folder.path, this.#leaderboard(false));
-    return (this.#publishing = this.#publishing.then(save).catch(() => undefined));
+    return this.#publications.run(save).catch(() => undefined);
   }
 }

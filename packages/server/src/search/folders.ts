@@ -1,4 +1,4 @@
-import { Cleanup, EntenteError, jobIdentity, type Checkpoint, type Job } from '#core';
+import { Cleanup, EntenteError, jobIdentity, KeyedQueue, type Checkpoint, type Job } from '#core';
 import type { Ending } from '../folder/manifest.js';
 import { saveNet } from '../folder/net-file.js';
 import { endManifest } from '../folder/reserve.js';
@@ -26,17 +26,17 @@ export interface FolderOptions {
 export class TrialFolders {
   /** The least recently used first. */
   readonly #open = new Map<Trial, OpenTrial>();
-  readonly #turns = new Map<Trial, Promise<unknown>>();
+  readonly #actions = new KeyedQueue<Trial>();
   /** Those whose manifest says that they are running. */
   readonly #unconcluded = new Set<Trial>();
 
   constructor(private readonly options: FolderOptions) {}
 
   async use<T>(trial: Trial, action: (open: OpenTrial) => T | Promise<T>): Promise<T> {
-    const result = await this.#inTurn(trial, async () => action(await this.#opened(trial)));
+    const result = await this.#actions.run(trial, async () => action(await this.#opened(trial)));
     for (const idle of this.#open.keys()) {
       if (this.#open.size <= MOST_OPEN) break;
-      if (!this.#turns.has(idle)) await this.close(idle);
+      if (!this.#actions.isBusy(idle)) await this.close(idle);
     }
     return result;
   }
@@ -64,7 +64,7 @@ export class TrialFolders {
   }
 
   close(trial: Trial): Promise<void> {
-    return this.#inTurn(trial, async () => {
+    return this.#actions.run(trial, async () => {
       const open = this.#open.get(trial);
       this.#open.delete(trial);
       trial.dropModel();
@@ -74,15 +74,6 @@ export class TrialFolders {
 
   async closeAll(): Promise<void> {
     await Promise.all(Array.from(this.#open.keys(), (trial) => this.close(trial)));
-  }
-
-  #inTurn<T>(trial: Trial, action: () => Promise<T>): Promise<T> {
-    const result = (this.#turns.get(trial) ?? Promise.resolve()).then(action).finally(() => {
-      if (this.#turns.get(trial) === over) this.#turns.delete(trial);
-    });
-    const over: Promise<unknown> = result.catch(() => undefined);
-    this.#turns.set(trial, over);
-    return result;
   }
 
   async #opened(trial: Trial): Promise<OpenTrial> {

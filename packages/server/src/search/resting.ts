@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { z } from 'zod';
 import {
   EntenteError,
+  KeyedQueue,
   makeFolder,
   namesIn,
   NO_EXTRA_DATA,
@@ -56,7 +57,7 @@ export interface Place {
 export class RestingModels {
   /** Those that are still being written, and can move on meanwhile. */
   readonly #unsaved = new Map<string, Traveller>();
-  readonly #writes = new Map<number, Promise<void>>();
+  readonly #writes = new KeyedQueue<number>({ haltOnError: true });
 
   private constructor(
     private readonly folder: string,
@@ -109,20 +110,14 @@ export class RestingModels {
     const path = this.#path(place);
     const facts = { runId: this.runId, ententeVersion: VERSION, lossHistory: [], bestRound: round, converged: false };
     this.#unsaved.set(path, model);
-    await this.#inTurn(place, () =>
+    await this.#writes.run(place.configuration, () =>
       writeCheckpoint(path, { ...facts, meta, round, weights, optimizerState, extra: NO_EXTRA_DATA, notes }),
     );
     if (this.#unsaved.get(path) === model) this.#unsaved.delete(path);
   }
 
   remove(place: Place): Promise<void> {
-    return this.#inTurn(place, () => rm(this.#path(place), { force: true }));
-  }
-
-  #inTurn({ configuration }: Place, write: () => Promise<void>): Promise<void> {
-    const turn = (this.#writes.get(configuration) ?? Promise.resolve()).then(write);
-    this.#writes.set(configuration, turn);
-    return turn;
+    return this.#writes.run(place.configuration, () => rm(this.#path(place), { force: true }));
   }
 
   #path({ configuration, round }: Place): string {

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { EntenteError, type Bracket, type Logger } from '#core';
+import { EntenteError, SerialQueue, type Bracket, type Logger } from '#core';
 import { QuorumError } from '../coordination/faults.js';
 import type { Ending } from '../folder/manifest.js';
 import { SEARCH_FILE, searchFile, type SearchRecord } from '../folder/search-file.js';
@@ -18,7 +18,7 @@ export interface StandingsOptions {
 /** How the configurations stand against each other: who may train on, who has failed, and who leads. */
 export class Standings {
   readonly trials: readonly Trial[];
-  #saving: Promise<void> = Promise.resolve();
+  readonly #saves = new SerialQueue({ haltOnError: true });
 
   constructor(
     private readonly options: StandingsOptions,
@@ -58,7 +58,7 @@ export class Standings {
 
   save(change: Partial<SearchRecord>): Promise<void> {
     const record = (this.record = { ...this.record, ...change });
-    return (this.#saving = this.#saving.then(() => searchFile.write(join(this.options.path, SEARCH_FILE), record)));
+    return this.#saves.run(() => searchFile.write(join(this.options.path, SEARCH_FILE), record));
   }
 
   /**

@@ -1,3 +1,4 @@
+import { on } from 'node:events';
 import { parentPort } from 'node:worker_threads';
 import type { Scene, Window } from '../layout.js';
 import { survey, type Survey, type SurveyRequest } from './survey.js';
@@ -60,12 +61,11 @@ function buffersOf(found: Answers[keyof Answers]): ArrayBuffer[] {
 }
 
 const port = parentPort!;
-let turn = Promise.resolve();
-port.on('message', ({ reader, question }: { reader: number; question: Question }) => {
-  turn = turn
-    .then(() => answer(reader, question))
-    .then(
-      (found) => port.postMessage({ answer: found } satisfies Reply, buffersOf(found)),
-      (error: unknown) => port.postMessage({ fault: faultOf(error) } satisfies Reply),
-    );
-});
+for await (const [{ reader, question }] of on(port, 'message') as AsyncIterable<
+  [{ reader: number; question: Question }]
+>) {
+  await answer(reader, question).then(
+    (found) => port.postMessage({ answer: found } satisfies Reply, buffersOf(found)),
+    (error: unknown) => port.postMessage({ fault: faultOf(error) } satisfies Reply),
+  );
+}
