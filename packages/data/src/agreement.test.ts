@@ -3,7 +3,7 @@ import { decodeDescription, encodeDescription } from '#protocol';
 import { expectClose } from '../../../test/support/close.js';
 import { Agreement, declareClasses } from './agreement.js';
 import { findDifferences } from './differences.js';
-import { misfitWithSchema } from './misfit.js';
+import { schemaMismatch } from './mismatch.js';
 import { withDeviations, withMeans } from './statistics.js';
 import { file, load, open, penguins, refusal, registry, warningLog } from './testing/open.js';
 
@@ -127,11 +127,15 @@ describe('a party that does not fit', () => {
     const agreement = new Agreement(first.options);
     const reference = { party: 'north', description: first.source.description };
     expect(agreement.needsReference).toBe(true);
-    expect(agreement.misfit(first.source.description, reference)).toBeUndefined();
-    expect(agreement.misfit(other.source.description, reference)).toMatch(/party north.*lacks "age".*also has "years"/);
-    expect(agreement.misfit(coded.source.description, reference)).toMatch(/"sex" holds numbers.*dataset\.categorical/);
+    expect(agreement.mismatch(first.source.description, reference)).toBeUndefined();
+    expect(agreement.mismatch(other.source.description, reference)).toMatch(
+      /party north.*lacks "age".*also has "years"/,
+    );
+    expect(agreement.mismatch(coded.source.description, reference)).toMatch(
+      /"sex" holds numbers.*dataset\.categorical/,
+    );
     const { schema } = agreement.draft(new Map([['north', first.source.description]]));
-    expect(misfitWithSchema(other.source.description, schema)).toContain('lacks "age"');
+    expect(schemaMismatch(other.source.description, schema)).toContain('lacks "age"');
   });
 
   test("is found even where the first party's column is empty", async () => {

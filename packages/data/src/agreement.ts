@@ -19,12 +19,12 @@ import { unguarded } from './guard.js';
 import { checkInherited } from './inherited.js';
 import { flagged, inputCount, inputSettings, labelColumn, withFlags, type InputSettings } from './inputs.js';
 import { checkCodesMatch } from './lost-zeros.js';
-import { classMisfit, columnMisfit, kindMisfit, layoutMisfit, misfitWithSchema } from './misfit.js';
+import { classMismatch, columnMismatch, kindMismatch, layoutMismatch, schemaMismatch } from './mismatch.js';
 import { byName, keyOf, quotedList, sortedUnion } from './names.js';
-import { checkSpellings } from './spellings.js';
-import { checkSettled, isBlank } from './unsettled.js';
 import { resolveDataset } from './open.js';
+import { checkSpellings } from './spellings.js';
 import { gapVotes, numberColumns, withDeviations, withGaps, withMeans, withStatistics } from './statistics.js';
+import { checkSettled, isBlank } from './unsettled.js';
 
 export interface AgreementOptions {
   readonly dataset: Job['dataset'];
@@ -72,15 +72,15 @@ export class Agreement {
   }
 
   /** Why a party with this data cannot join, if it cannot. */
-  misfit(description: DataDescription, reference?: Described): string | undefined {
+  mismatch(description: DataDescription, reference?: Described): string | undefined {
     const { inherited } = this.#options;
-    if (inherited) return misfitWithSchema(description, inherited);
+    if (inherited) return schemaMismatch(description, inherited);
     const { features, classes } = this.#declared;
     const withJob =
-      (features && columnMisfit(description, features, 'the job')) ??
-      (classes && classMisfit(description, classes, 'the job'));
+      (features && columnMismatch(description, features, 'the job')) ??
+      (classes && classMismatch(description, classes, 'the job'));
     if (withJob !== undefined || !reference) return withJob;
-    return layoutMisfit(description, reference.description, `party ${reference.party}`);
+    return layoutMismatch(description, reference.description, `party ${reference.party}`);
   }
 
   /** The job's `privacy` can forbid the columns' sums. */
@@ -162,11 +162,12 @@ export class Agreement {
     const settled = new Map<string, DescribedColumn>();
     const first = parties[0]!;
     for (const { party, description } of parties) {
-      const misfit = this.#options.inherited
-        ? this.misfit(description)
-        : (this.misfit(description, first) ??
-          kindMisfit(description, { columns: [...settled.values()] }, 'another party'));
-      if (misfit !== undefined) throw new EntenteError('data', `The data of party ${party} does not fit. ${misfit}`);
+      const mismatch = this.#options.inherited
+        ? this.mismatch(description)
+        : (this.mismatch(description, first) ??
+          kindMismatch(description, { columns: [...settled.values()] }, 'another party'));
+      if (mismatch !== undefined)
+        throw new EntenteError('data', `The data of party ${party} does not fit. ${mismatch}`);
       for (const column of description.columns) if (column.kind !== 'empty') settled.set(keyOf(column.name), column);
     }
   }
@@ -228,8 +229,8 @@ export async function schemaAlone(
 ): Promise<DataSchema> {
   const source = unguarded(data);
   const agreement = new Agreement({ ...options, alone: true });
-  const misfit = agreement.misfit(source.description);
-  if (misfit !== undefined) throw new EntenteError('data', `The data does not fit. ${misfit}`);
+  const mismatch = agreement.mismatch(source.description);
+  if (mismatch !== undefined) throw new EntenteError('data', `The data does not fit. ${mismatch}`);
   const {
     schema: draft,
     needsStatistics,

@@ -49,10 +49,10 @@ export class ColumnSums {
     const { columns, label } = this.source.description;
     const own = byName(columns);
     const isLabel = (name: string): boolean => schema.labelScaling !== undefined && name === schema.label;
-    const misfit = wanted.find(
+    const mismatch = wanted.find(
       ({ name }) => !isLabel(name) && !['number', 'empty'].includes(own.get(keyOf(name))?.kind ?? ''),
     );
-    if (misfit) throw wrongKind(misfit);
+    if (mismatch) throw wrongKind(mismatch);
     const withLabel = schema.labelScaling !== undefined;
     if (this.#last?.withLabel !== withLabel || this.#last.positions !== positions)
       this.#last = { positions, withLabel, sums: this.#measure({ ...schema, label }, positions) };

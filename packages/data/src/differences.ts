@@ -15,7 +15,7 @@ import { acceptDifferencesSetting, byColumn, declarationsSchema } from './declar
 import { rulesOf, spreadOf, type Rules } from './disclosure.js';
 import { unguarded } from './guard.js';
 import { labelColumn } from './inputs.js';
-import { isLeftOut } from './misfit.js';
+import { isLeftOut } from './mismatch.js';
 import { keyOf, notAmong, quotedList } from './names.js';
 import { DataRefusal } from './refusal.js';
 import { recodeAdvice, resembles, type Pair } from './spellings.js';

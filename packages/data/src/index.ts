@@ -40,7 +40,7 @@ export { NoPicturesFound, readLabelTable } from './image/label-table.js';
 export { FILE_COLUMNS, imageSettings, PICTURE_SUFFIXES } from './image/settings.js';
 export { flagged, inputSettings, labelColumn, widthOf } from './inputs.js';
 export { DEFAULT_MAX_CATEGORIES } from './limits.js';
-export { holdsDates, isLeftOut, misfitWithSchema } from './misfit.js';
+export { holdsDates, isLeftOut, schemaMismatch } from './mismatch.js';
 export { byName, classKeyOf, keyOf, sortedUnion, tidy } from './names.js';
 export { checkDataset, openData, openUnguarded, resolveDataset } from './open.js';
 export { positionsFrom, shuffledRows } from './order.js';

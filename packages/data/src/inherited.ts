@@ -2,7 +2,7 @@ import { EntenteError, listOf, quote, type DataSchema, type Job } from '#core';
 import { datePartsOf, describePart } from './date-parts.js';
 import { orderedClasses, type Declarations } from './declarations.js';
 import { flagged, labelColumn } from './inputs.js';
-import { isLeftOut } from './misfit.js';
+import { isLeftOut } from './mismatch.js';
 import { byName, classKeyOf, keyOf, notAmong, quotedList } from './names.js';
 import { tableSettings, type TableSettings } from './table/settings.js';
 

@@ -2,7 +2,7 @@
 import { EntenteError, quote, type Column, type DataDescription, type DataSchema, type Logger } from '#core';
 import { NAME_THE_POSITIVE } from './classes.js';
 import { byColumn, type Declarations } from './declarations.js';
-import { holdsDates, isLeftOut } from './misfit.js';
+import { holdsDates, isLeftOut } from './mismatch.js';
 import { byName, keyOf, quotedList } from './names.js';
 import { numberColumns } from './statistics.js';
 

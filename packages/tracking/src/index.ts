@@ -1,4 +1,4 @@
-export { CUT_SHORT, type Feed } from './courier.js';
+export { CUT_SHORT, type RunSource } from './exporter.js';
 export { configurationsIn, fileInMemory, filesOnDisk } from './files.js';
 export { hasHistograms, histogramsOf } from './histogram.js';
 export { Journal, TRACKING } from './journal.js';

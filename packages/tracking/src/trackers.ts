@@ -11,7 +11,7 @@ import {
   type Plugin,
 } from '#core';
 import { BUILT_IN_TRACKERS } from './built-ins.js';
-import { Courier, type Feed } from './courier.js';
+import { TrackerExporter, type RunSource } from './exporter.js';
 import type { TrackedEnding, TrackerPlugin } from './tracker.js';
 
 const WAIT_SECONDS = 30;
@@ -42,7 +42,7 @@ interface Route {
   readonly label: string;
   readonly flags: readonly string[];
   readonly local: boolean;
-  readonly courier: Courier;
+  readonly exporter: TrackerExporter;
 }
 
 /** The trackers of one server or party. Once they are set up, nothing here fails or makes its caller wait, but `close`. */
@@ -69,8 +69,8 @@ export class Trackers {
       const settings = parseSettings(plugin.settings, choice === true ? {} : choice, `trackers.${name}`, 'usage');
       const tracker = await create(plugin, settings, { log, signal });
       const { label = `The tracker ${name}`, flags = ['--tracker', name] } = tracker;
-      const courier = new Courier(tracker, label, log, signal);
-      trackers.#routes.push({ label, flags, local: plugin.local ?? false, courier });
+      const exporter = new TrackerExporter(tracker, label, log, signal);
+      trackers.#routes.push({ label, flags, local: plugin.local ?? false, exporter });
     }
     return trackers;
   }
@@ -80,10 +80,10 @@ export class Trackers {
   }
 
   /** Says that a run has begun, has new points or, with `ending`, has ended. */
-  update(feed: Feed, ending?: TrackedEnding): void {
+  update(source: RunSource, ending?: TrackedEnding): void {
     for (const route of this.#routes) {
-      if (!feed.secret || route.local || this.setup.trackPrivate) {
-        route.courier.update(feed, ending);
+      if (!source.secret || route.local || this.setup.trackPrivate) {
+        route.exporter.update(source, ending);
       } else if (!this.#withheldFrom.has(route)) {
         this.#withheldFrom.add(route);
         this.log.warn(
@@ -105,15 +105,15 @@ export class Trackers {
     if (signal?.aborted) hurry();
     signal?.addEventListener('abort', hurry);
     const began = performance.now();
-    await Promise.race([timeIsUp, Promise.all(this.#routes.map(({ courier }) => courier.finish()))]);
+    await Promise.race([timeIsUp, Promise.all(this.#routes.map(({ exporter }) => exporter.finish()))]);
     const late = `it was not done after ${counted(Math.round((performance.now() - began) / 1000), 'second')}.`;
     signal?.removeEventListener('abort', hurry);
     timers.forEach(clearTimeout);
     this.#abort.abort();
-    return this.#routes.flatMap(({ label, flags, courier }) => {
-      if (!courier.isBehind) return [];
+    return this.#routes.flatMap(({ label, flags, exporter }) => {
+      if (!exporter.isBehind) return [];
       const words = ['track', folder, ...flags, ...(trackPrivate ? ['--track-private'] : [])];
-      return `${label} lacks part of the run: ${courier.fault ?? late} To send the rest: ${commandLine(...words)}`;
+      return `${label} lacks part of the run: ${exporter.fault ?? late} To send the rest: ${commandLine(...words)}`;
     });
   }
 }

@@ -6,7 +6,7 @@ import {
   histogramsOf,
   Journal,
   TRACKING,
-  type Feed,
+  type RunSource,
   type TrackedEnding,
   type TrackedPoint,
   type TrackedRun,
@@ -48,7 +48,7 @@ export interface FeedSetup {
 }
 
 /** A party's own measures in one run. A round that is trained again adds only what its first attempt did not reach. */
-export class PartyFeed implements Feed, TrainingObserver {
+export class PartyFeed implements RunSource, TrainingObserver {
   #broken = false;
 
   private constructor(

@@ -14,7 +14,7 @@ import {
 import { gatherRows } from '../gather.js';
 import { HeldRows } from '../held-rows.js';
 import { MAX_COLUMNS } from '../limits.js';
-import { misfitWithSchema } from '../misfit.js';
+import { schemaMismatch } from '../mismatch.js';
 import { classKeyOf, keyOf, notAmong, positionsByKey } from '../names.js';
 import { positionsFrom } from '../order.js';
 import { Moments, numberColumns } from '../statistics.js';
@@ -90,8 +90,8 @@ class ArraySource implements DataSource {
   encode(schema: DataSchema): Dataset {
     return within(this.#path, () => {
       const y = this.#encodeLabels(schema);
-      const misfit = misfitWithSchema(this.description, schema);
-      if (misfit !== undefined) throw dataError(misfit);
+      const mismatch = schemaMismatch(this.description, schema);
+      if (mismatch !== undefined) throw dataError(mismatch);
       if (!schema.standardised) return new HeldRows({ x: this.#plainInputs(), y });
       const readInputs = this.#scaledReader(schema);
       return { rows: this.rows, read: (positions) => ({ x: readInputs(positions), y: y && gatherRows(y, positions) }) };

@@ -22,13 +22,13 @@ function folderOf(...names) {
 }
 
 /** A folder of 4 by 4 grey pictures, each with values of its own. */
-async function album(names, folder = scratch()) {
+async function imageFolder(names, folder = scratch()) {
   for (const [i, name] of names.entries()) await writePicture(join(folder, name), [4, 4], (y, x) => 10 * i + 4 * y + x);
   return folder;
 }
 
 it("scales as a warm start's schema says, if the job is silent", async () => {
-  const folder = await album(['a/1.png', 'b/2.png']);
+  const folder = await imageFolder(['a/1.png', 'b/2.png']);
   const { schema, x } = await load(folder, { ...IMAGE, scale: 'standard' });
   expect((await load(folder, { ...IMAGE, scale: undefined }, { schema })).x).toEqual(x);
 });
@@ -86,7 +86,7 @@ describe('decoding', () => {
 
 describe('a folder of classes', () => {
   it('finds pictures at any depth, in any case and behind links, and counts the strays', async () => {
-    const folder = await album(['10/b.PNG', '2/deeper/a.png', '2/z.webp']);
+    const folder = await imageFolder(['10/b.PNG', '2/deeper/a.png', '2/z.webp']);
     for (const stray of ['.DS_Store', '2/._z.png', '2/Thumbs.db']) file('junk', stray, folder);
     symlinkSync(folder, join(folder, '2/loop'));
     const said = [];
@@ -103,8 +103,8 @@ describe('a folder of classes', () => {
   });
 
   it('agrees on the classes of all parties, and tells one whose pictures differ what to set', async () => {
-    const north = await open(await album(['Cat/a.png', 'dog/a.png']), IMAGE);
-    const south = await open(await album(['cat/a.png', 'bird/a.png']), IMAGE);
+    const north = await open(await imageFolder(['Cat/a.png', 'dog/a.png']), IMAGE);
+    const south = await open(await imageFolder(['cat/a.png', 'bird/a.png']), IMAGE);
     const agreement = new Agreement(north.options);
     const descriptions = new Map(
       Object.entries({ north, south }).map(([name, { source }]) => [name, source.description]),
@@ -113,7 +113,7 @@ describe('a folder of classes', () => {
     expect(schema.classes).toEqual(['bird', 'Cat', 'dog']);
     expect([...(await south.source.encode(schema).read(Uint32Array.of(0, 1))).y.data]).toEqual([0, 1]);
     const { source } = await open(folderOf('colour.PNG'), IMAGE);
-    expect(agreement.misfit(source.description, { party: 'north', description: north.source.description })).toMatch(
+    expect(agreement.mismatch(source.description, { party: 'north', description: north.source.description })).toMatch(
       /dataset\.mode and dataset\.resize/,
     );
   });
@@ -157,13 +157,13 @@ describe('a folder of classes', () => {
   });
 
   it('refuses what is probably a mistake', async () => {
-    expect(await refusal(open(await album(['a/z.png'], folderOf('grey.png')), IMAGE))).toMatch(
+    expect(await refusal(open(await imageFolder(['a/z.png'], folderOf('grey.png')), IMAGE))).toMatch(
       /z\.png: it is 4 high and 4 wide.*dataset\.resize/,
     );
-    expect(await refusal(open(await album(['a/a.png', 'b.png']), IMAGE))).toMatch(
+    expect(await refusal(open(await imageFolder(['a/a.png', 'b.png']), IMAGE))).toMatch(
       /no class folder holds 1 picture: "b.png"/,
     );
-    expect(await refusal(open(await album(['train/a/a.png', 'test/a/a.png']), IMAGE))).toMatch(/look like parts/);
+    expect(await refusal(open(await imageFolder(['train/a/a.png', 'test/a/a.png']), IMAGE))).toMatch(/look like parts/);
     expect(await refusal(open(scratch(), IMAGE))).toMatch(/holds no picture/);
     expect(await refusal(open(folderOf('grey.png'), { ...IMAGE, augment: { turn: true } }))).toMatch(
       /needs square rows/,
@@ -175,16 +175,16 @@ describe('a folder of classes', () => {
 
   it('has a fingerprint that survives copying, but not another picture or label', async () => {
     const print = async (folder) => (await open(folder, IMAGE)).source.fingerprint();
-    const first = await print(await album(['a/1.png', 'b/2.png', 'b/3.png']));
-    expect(await print(await album(['a/1.png', 'b/2.png', 'b/3.png']))).toBe(first);
-    expect(await print(await album(['a/1.png', 'a/2.png', 'b/3.png']))).not.toBe(first);
-    expect(await print(await album(['a/1.png', 'b/3.png', 'b/2.png']))).not.toBe(first);
+    const first = await print(await imageFolder(['a/1.png', 'b/2.png', 'b/3.png']));
+    expect(await print(await imageFolder(['a/1.png', 'b/2.png', 'b/3.png']))).toBe(first);
+    expect(await print(await imageFolder(['a/1.png', 'a/2.png', 'b/3.png']))).not.toBe(first);
+    expect(await print(await imageFolder(['a/1.png', 'b/3.png', 'b/2.png']))).not.toBe(first);
   });
 });
 
 describe('a table of file names', () => {
   it('finds files by path or name, with or without a suffix, and reads numbers and groups', async () => {
-    const folder = await album(['scans/one.png', 'scans/two.png', 'three.PNG', 'unlisted.png']);
+    const folder = await imageFolder(['scans/one.png', 'scans/two.png', 'three.PNG', 'unlisted.png']);
     const table = file('Image;Age;Patient\nscans\\two.png;3,5;p\nthree;40;q\none.png;7;P\n', 'labels.csv', folder);
     const { source, x, y } = await load(table, { ...IMAGE, label: 'age', group: 'patient' }, { labels: 'values' });
     expect(source.ids()).toEqual(['scans/two.png', 'three.PNG', 'scans/one.png']);
@@ -196,7 +196,7 @@ describe('a table of file names', () => {
   });
 
   it('leaves out the rows without a label, and needs no header', async () => {
-    const table = file('a.png,x\nb.png,\nc.png,y\n', 'labels.csv', await album(['a.png', 'b.png', 'c.png']));
+    const table = file('a.png,x\nb.png,\nc.png,y\n', 'labels.csv', await imageFolder(['a.png', 'b.png', 'c.png']));
     const { source, warnings } = await open(table, { ...IMAGE, header: 'none', file: 1, label: 2 });
     expect(source.ids()).toEqual(['a.png', 'c.png']);
     expect(warnings).toEqual([expect.stringContaining('1 row without a label, first on line 2')]);
@@ -208,7 +208,7 @@ describe('a table of file names', () => {
     ['a.png,x\nc,y\n', /"c" could be "one\/c.png" or "two\/c.png"/],
     ['a.png,x\n../outside.png,y\n', /lacks 1 picture that the table names: "..\/outside.png"/],
   ])('refuses %j', async (rows, message) => {
-    const folder = await album([
+    const folder = await imageFolder([
       'outside.png',
       ...['a.png', 'b.png', 'one/c.png', 'two/c.png'].map((name) => `in/${name}`),
     ]);
@@ -216,7 +216,11 @@ describe('a table of file names', () => {
   });
 
   it("takes a table's format keys from the job, and names the groups of validation data that has them", async () => {
-    const table = file('file:label:patient\na:1,250:7.0\nb:2,500:7\n', 'labels.csv', await album(['a.png', 'b.png']));
+    const table = file(
+      'file:label:patient\na:1,250:7.0\nb:2,500:7\n',
+      'labels.csv',
+      await imageFolder(['a.png', 'b.png']),
+    );
     const settings = { ...IMAGE, separator: ':', decimal: 'comma', group: 'patient' };
     const { source, y } = await load(table, settings, { labels: 'values' });
     expect([y, source.groupNames()]).toEqual([
@@ -229,7 +233,7 @@ describe('a table of file names', () => {
   });
 
   it("takes the pictures' folder from the party", async () => {
-    const folder = await album(['a.png', 'b.png']);
+    const folder = await imageFolder(['a.png', 'b.png']);
     mkdirSync(join(folder, 'tables'));
     const table = file('file,label\nb,1.0\na,2\n', 'tables/labels.csv', folder);
     expect((await load(table, IMAGE, { format: { folder } })).schema.classes).toEqual(['1', '2']);
@@ -240,7 +244,7 @@ describe('streaming', () => {
   const NAMES = ['a/1.png', 'a/2.png', 'b/3.png', 'b/4.png'];
 
   it('standardises each channel over the rows that it is asked about', async () => {
-    const { source, schema, x } = await load(await album(NAMES), { ...IMAGE, scale: 'standard' });
+    const { source, schema, x } = await load(await imageFolder(NAMES), { ...IMAGE, scale: 'standard' });
     expect(255 * schema.columns[0].mean).toBeCloseTo(22.5, 9);
     expect(x.reduce((sum, value) => sum + value * value, 0) / x.length).toBeCloseTo(1, 5);
     expect([...(await source.moments(schema, 1, Uint32Array.of(0)))]).toEqual([
@@ -250,7 +254,7 @@ describe('streaming', () => {
   });
 
   it('augments a row the same whatever the cache, the order and the calls', async () => {
-    const folder = await album(NAMES);
+    const folder = await imageFolder(NAMES);
     const settings = { ...IMAGE, augment: { flip: 'both', turn: true, crop: 1, brightness: 0.3 } };
     const [cached, streamed] = [await load(folder, settings), await load(folder, settings, { format: { cache: '0' } })];
     expect(streamed.x).toEqual((await load(folder, IMAGE)).x);

@@ -8,15 +8,15 @@ import type { Dataset, DataSource, DataSummary, RowContent, Rows } from '../data
 import { isStandardised, spellClasses } from '../declarations.js';
 import { gatherRows } from '../gather.js';
 import { numberGroups, shareGroups } from '../groups.js';
-import { misfitWithSchema } from '../misfit.js';
+import { schemaMismatch } from '../mismatch.js';
 import { classKeyOf, positionsByKey, sortedUnion } from '../names.js';
 import { shareRows } from '../partition.js';
 import { Moments, numberColumns } from '../statistics.js';
 import { cacheSetting } from '../streaming/cache-size.js';
-import { Album } from './album.js';
 import { readCatalogue, type Catalogue } from './catalogue.js';
 import { PictureFaults } from './faults.js';
 import { glance } from './glance.js';
+import { ImageCache } from './image-cache.js';
 import type { ImageRequest } from './settings.js';
 
 const CHANNELS = { 1: ['grey'], 3: ['red', 'green', 'blue'] } as Readonly<Record<number, readonly string[]>>;
@@ -31,15 +31,15 @@ export async function openPictures(request: ImageRequest): Promise<DataSource> {
   const faults = new PictureFaults();
   const { pictures, digest } = await glance(paths, faults);
   // A prediction reads each picture once.
-  const album = await Album.open(pictures, {
+  const images = await ImageCache.open(pictures, {
     settings,
     schema,
     faults,
     cacheBytes: purpose === 'predict' ? 0 : cacheBytes,
   });
-  const source = new ImageSource({ catalogue, album, digest }, request);
+  const source = new ImageSource({ catalogue, images, digest }, request);
   // Before a run begins, so that a damaged picture does not end it later. This also fills the cache.
-  if (!schema) await album.verify();
+  if (!schema) await images.verify();
   return source;
 }
 
@@ -75,7 +75,7 @@ function ownPart(catalogue: Catalogue, request: ImageRequest): Catalogue {
 
 interface Opened {
   readonly catalogue: Catalogue;
-  readonly album: Album;
+  readonly images: ImageCache;
   readonly digest: string;
 }
 
@@ -93,7 +93,7 @@ class ImageSource implements DataSource {
     private readonly opened: Opened,
     private readonly request: ImageRequest,
   ) {
-    const { catalogue, album } = opened;
+    const { catalogue, images } = opened;
     const { schema, settings } = request;
     this.rows = catalogue.files.length;
     this.labelled = catalogue.labels !== undefined;
@@ -102,10 +102,10 @@ class ImageSource implements DataSource {
     this.#tally = this.#classes && tallyOf(this.#classes);
     const known = schema?.classes ?? settings.classes;
     if (known) checkClasses(this.#tally, known);
-    const scaled = isStandardised(request) ? CHANNELS[album.rowShape[0]]! : [];
+    const scaled = isStandardised(request) ? CHANNELS[images.rowShape[0]]! : [];
     this.description = {
       columns: scaled.map((name) => ({ name, kind: 'number', categories: [] })),
-      rowShape: album.rowShape,
+      rowShape: images.rowShape,
       label: catalogue.label,
       classes: [...(this.#tally?.keys() ?? [])],
       labelShape: request.labels === 'values' ? [1] : [],
@@ -122,7 +122,7 @@ class ImageSource implements DataSource {
     const moments = new Moments(schema, power);
     if (schema.columns.length === 0) return moments.result();
     if (!this.#histograms || this.#histograms.rows !== rows)
-      this.#histograms = { rows, counts: this.opened.album.histograms(rows) };
+      this.#histograms = { rows, counts: this.opened.images.histograms(rows) };
     (await this.#histograms.counts).forEach((counts, channel) => {
       counts.forEach((count, value) => moments.add(channel, value / (counts.length - 1), count));
     });
@@ -142,16 +142,16 @@ class ImageSource implements DataSource {
 
   encode(schema: DataSchema): Dataset {
     return within(this.request.path, () => {
-      const { album } = this.opened;
+      const { images } = this.opened;
       const y = this.#encodeLabels(schema);
-      const misfit = misfitWithSchema(this.description, schema);
-      if (misfit !== undefined) throw dataError(misfit);
+      const mismatch = schemaMismatch(this.description, schema);
+      if (mismatch !== undefined) throw dataError(mismatch);
       const scaling = schema.standardised ? numberColumns(schema) : undefined;
       return {
         rows: this.rows,
-        expect: (positions) => album.expect(positions),
+        expect: (positions) => images.expect(positions),
         read: async (positions, augment) => ({
-          x: await album.read(positions, scaling, augment),
+          x: await images.read(positions, scaling, augment),
           y: y && gatherRows(y, positions),
         }),
       };
@@ -176,15 +176,15 @@ class ImageSource implements DataSource {
   }
 
   async *contents(): AsyncGenerator<RowContent> {
-    const { catalogue, album } = this.opened;
+    const { catalogue, images } = this.opened;
     const labels = catalogue.values ?? this.#classes?.map(classKeyOf);
     let row = 0;
-    for await (const digest of album.digests()) yield `${digest} ${labels?.[row++]}`;
+    for await (const digest of images.digests()) yield `${digest} ${labels?.[row++]}`;
   }
 
   summary(): DataSummary {
-    const { album } = this.opened;
-    const { rowShape, deep, room } = album;
+    const { images } = this.opened;
+    const { rowShape, deep, room } = images;
     const notes = [
       `The net gets ${rowShape[0] === 1 ? 'grey' : 'colour'} pictures of the shape ${formatShape(rowShape)}, from ${deep ? 16 : 8} bits a value.`,
       room === this.rows

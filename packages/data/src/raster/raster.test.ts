@@ -186,7 +186,7 @@ describe('chunks', () => {
     expect(await refusal(restoring(folder, { chunk: 8 }))).toMatch(/c\.TIF has 3 bands, but a\.tif has 1/);
     const other = await open(fixture('same/strips.tif'), RASTER, { format: { labels: '../labels/one-bit.tif' } });
     const reference = { party: 'north', description: source.description };
-    expect(new Agreement(other.options).misfit(other.source.description, reference)).toMatch(
+    expect(new Agreement(other.options).mismatch(other.source.description, reference)).toMatch(
       /3 bands, but the data of party north has 1/,
     );
   });

@@ -13,7 +13,7 @@ import type { Census, Tally } from '../census.js';
 import { checkClasses } from '../classes.js';
 import type { Dataset, DataSource, DataSummary, SplitSource } from '../dataset.js';
 import { isStandardised } from '../declarations.js';
-import { misfitWithSchema } from '../misfit.js';
+import { schemaMismatch } from '../mismatch.js';
 import { numberColumns } from '../statistics.js';
 import { MEGABYTE } from '../streaming/cache-size.js';
 import { areasOf, beltsOf, Chunks, splitParts, type Part } from './chunks.js';
@@ -165,8 +165,8 @@ class RasterSource implements DataSource {
     const { request, reader, settings } = this.opened;
     return within(request.path, () => {
       checkClasses(this.#tally, schema.classes);
-      const misfit = misfitWithSchema(this.description, schema);
-      if (misfit !== undefined) throw dataError(misfit);
+      const mismatch = schemaMismatch(this.description, schema);
+      if (mismatch !== undefined) throw dataError(mismatch);
       return encodeChunks({ reader, chunks: this.#chunks, grid: this.#grid, settings, schema });
     });
   }

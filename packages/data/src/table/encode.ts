@@ -15,7 +15,7 @@ import type { Dataset, Rows } from '../dataset.js';
 import { gatherRows } from '../gather.js';
 import { HeldRows } from '../held-rows.js';
 import { widthOf } from '../inputs.js';
-import { isLeftOut } from '../misfit.js';
+import { isLeftOut } from '../mismatch.js';
 import { byName, classKeyOf, keyOf, notAmong, positionsByKey, quotedList } from '../names.js';
 import type { RawColumn, RawTable } from './read-table.js';
 

@@ -3,7 +3,7 @@ import { dataError } from '../bytes.js';
 import type { OpenRequest } from '../dataset.js';
 import { dateColumnsOf, datePartsOf, partName } from '../date-parts.js';
 import { byColumn } from '../declarations.js';
-import { isLeftOut } from '../misfit.js';
+import { isLeftOut } from '../mismatch.js';
 import { byName, keyOf, notAmong } from '../names.js';
 import type { Sheet } from './body.js';
 import { ColumnNames, isIndex } from './column-names.js';

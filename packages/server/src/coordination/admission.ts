@@ -1,5 +1,5 @@
 import { byCodePoint, type DataDescription, type DataSchema } from '#core';
-import { misfitWithSchema, type Agreement } from '#data';
+import { schemaMismatch, type Agreement } from '#data';
 
 /** How long two parties whose columns differ wait for a third to show which of them is the odd one. */
 const DISPUTE_MS = 5000;
@@ -35,11 +35,11 @@ export class Admission {
 
   apply(applicant: Applicant): void {
     const { party, description } = applicant;
-    const fault = this.schema ? misfitWithSchema(description, this.schema) : this.agreement.misfit(description);
+    const fault = this.schema ? schemaMismatch(description, this.schema) : this.agreement.mismatch(description);
     if (fault !== undefined) this.verdicts.refuse(party, fault);
     else if (this.schema) this.#admit(applicant);
     else {
-      const camp = this.#camps.find(([first]) => this.agreement.misfit(description, first) === undefined);
+      const camp = this.#camps.find(([first]) => this.agreement.mismatch(description, first) === undefined);
       if (camp) camp.push(applicant);
       else this.#camps.push([applicant]);
       this.#settle();
@@ -74,7 +74,7 @@ export class Admission {
     const losers = this.#camps.filter((camp) => camp !== winner).flat();
     this.#camps = [winner];
     for (const { party, description } of losers) {
-      const reason = this.agreement.misfit(description, winner[0]);
+      const reason = this.agreement.mismatch(description, winner[0]);
       this.verdicts.refuse(
         party,
         reason ?? "Its data does not fit the other parties'. Compare them with entente check.",

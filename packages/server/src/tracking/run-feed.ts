@@ -6,7 +6,7 @@ import {
   fileInMemory,
   filesOnDisk,
   Journal,
-  type Feed,
+  type RunSource,
   type TrackedEnding,
   type TrackedFile,
   type TrackedRun,
@@ -21,7 +21,7 @@ import { mendFromHistory } from './points.js';
 const MODELS = ['best', 'last_1', 'ema'];
 
 /** A run folder as its trackers see it. */
-export class RunFeed implements Feed {
+export class RunFeed implements RunSource {
   /** Set while the run goes on, when its checkpoints may be pruned. */
   folder: RunFolder | undefined;
   #holds = new Set<() => void>();

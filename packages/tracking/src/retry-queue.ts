@@ -4,7 +4,7 @@ const BACKOFF = { firstMs: 250, longestMs: 30_000 };
 /** Once the run has ended, a tracker that fails this often in a row is taken to be down. */
 const LAST_TRIES = 3;
 
-export interface LaneOptions<Item> {
+export interface RetryQueueOptions<Item> {
   readonly work: (item: Item) => Promise<void>;
   /** The rest after a pass over all items, in milliseconds, given how long the pass took. */
   readonly pause: (took: number) => number;
@@ -13,7 +13,7 @@ export interface LaneOptions<Item> {
 }
 
 /** Does one kind of work in the background, an item at a time. An item waits here once, however often it is pushed. */
-export class Lane<Item> {
+export class RetryQueue<Item> {
   readonly #due = new Set<Item>();
   #running: Promise<void> | undefined;
   #mode: 'steady' | 'hurried' | 'stopped' = 'steady';
@@ -21,7 +21,7 @@ export class Lane<Item> {
   #lastTries = LAST_TRIES;
   #wake = (): void => undefined;
 
-  constructor(private readonly options: LaneOptions<Item>) {}
+  constructor(private readonly options: RetryQueueOptions<Item>) {}
 
   push(item: Item): void {
     this.#due.add(item);

@@ -21,7 +21,7 @@ const DECODED_AT_ONCE = 4;
 /** Below the longest typed array. */
 const MAX_CACHED_VALUES = 2 ** 32 - 1;
 
-interface AlbumOptions {
+interface ImageCacheOptions {
   readonly settings: ImageSettings;
   readonly schema: DataSchema | undefined;
   readonly cacheBytes: number;
@@ -33,7 +33,7 @@ interface AlbumOptions {
  * A party's pictures, decoded on demand. The first ones stay in memory, as many as fit: where every epoch reads each
  * picture once in random order, replacing some with others would only lose hits.
  */
-export class Album {
+export class ImageCache {
   readonly rowShape: readonly [channels: number, height: number, width: number];
   /** With the margin from which random crops take. */
   readonly #form: Form;
@@ -63,8 +63,8 @@ export class Album {
   /** If a picture is found to be at fault, now or when it is read, the error names every one that is. */
   static async open(
     pictures: readonly Picture[],
-    { settings, schema, cacheBytes, faults }: AlbumOptions,
-  ): Promise<Album> {
+    { settings, schema, cacheBytes, faults }: ImageCacheOptions,
+  ): Promise<ImageCache> {
     const header: HeaderReader = (picture) =>
       headerOf(picture).catch((error: unknown) => {
         faults.add(picture.path, error);
@@ -83,9 +83,14 @@ export class Album {
     if (fault) throw dataError(`dataset.${fault}`);
     const isGrey = settings.mode ? settings.mode !== 'rgb' : known ? known === 1 : await allGrey(pictures, header);
     const deep = await anyDeep(pictures, header);
-    const album = new Album(pictures, settings, { ...size, channels: isGrey ? 1 : 3, deep, margin: 0 }, cacheBytes);
-    if (faults.any) throw (await album.#findFaults(faults)).error();
-    return album;
+    const images = new ImageCache(
+      pictures,
+      settings,
+      { ...size, channels: isGrey ? 1 : 3, deep, margin: 0 },
+      cacheBytes,
+    );
+    if (faults.any) throw (await images.#findFaults(faults)).error();
+    return images;
   }
 
   /** How many of the pictures the cache has room for. */

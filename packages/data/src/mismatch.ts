@@ -29,7 +29,7 @@ export function holdsDates(column: Column): boolean {
 }
 
 /** `owner` is whose columns count, such as "the job". */
-export function columnMisfit(own: Layout, wanted: readonly string[], owner: string): string | undefined {
+export function columnMismatch(own: Layout, wanted: readonly string[], owner: string): string | undefined {
   const names = own.columns.map(({ name }) => name);
   const lacking = notAmong(wanted, names);
   const extra = notAmong(names, wanted);
@@ -41,7 +41,7 @@ export function columnMisfit(own: Layout, wanted: readonly string[], owner: stri
   return `Its columns differ from those of ${owner}. ${differences.join(' ')} Rename, add or remove columns in the file, or list those that count under dataset.features in the job.`;
 }
 
-export function kindMisfit(own: Layout, other: Pick<Layout, 'columns'>, owner: string): string | undefined {
+export function kindMismatch(own: Layout, other: Pick<Layout, 'columns'>, owner: string): string | undefined {
   const others = byName(other.columns);
   for (const { name, kind } of own.columns) {
     const wanted = others.get(keyOf(name))?.kind ?? 'empty';
@@ -51,7 +51,7 @@ export function kindMisfit(own: Layout, other: Pick<Layout, 'columns'>, owner: s
   return undefined;
 }
 
-function shapeMisfit(own: Layout, other: Layout, owner: string): string | undefined {
+function shapeMismatch(own: Layout, other: Layout, owner: string): string | undefined {
   const [bands, wanted] = [own.rowShape[0]!, other.rowShape[0]!];
   if (own.perPixel && other.perPixel && bands !== wanted) {
     return `It has ${counted(bands, 'band')}, but the data of ${owner} has ${wanted}. Choose those that count with dataset.bands in the job, or with --data-format bands=1,2,3 at this party.`;
@@ -65,37 +65,37 @@ function shapeMisfit(own: Layout, other: Layout, owner: string): string | undefi
   return (own.rowShape.length > 0 ? differs('rows', 'rowShape') : undefined) ?? differs('labels', 'labelShape');
 }
 
-function byteMisfit(own: Layout, other: Layout, owner: string): string | undefined {
+function byteMismatch(own: Layout, other: Layout, owner: string): string | undefined {
   if (own.bytes === undefined || other.bytes === undefined || own.bytes === other.bytes) return undefined;
   return own.bytes
     ? `Its values are unsigned bytes, which are divided by 255, but those of ${owner} are of another type and are taken as they are. Save them as float32, on the same scale as those.`
     : `Its values are taken as they are, but those of ${owner} are unsigned bytes, which are divided by 255. Save them as uint8, from 0 to 255.`;
 }
 
-export function classMisfit(own: DataDescription, classes: readonly string[], owner: string): string | undefined {
+export function classMismatch(own: DataDescription, classes: readonly string[], owner: string): string | undefined {
   const unknown = notAmong(own.classes, classes, classKeyOf);
   if (unknown.length === 0) return undefined;
   return `Its labels include ${quotedList(unknown)}, but the classes of ${owner} are ${quotedList(classes)}. Correct those labels or remove their rows.`;
 }
 
 /** Bytes come first, since they are also what gives a picture its channel axis. */
-export function layoutMisfit(own: Layout, other: Layout, owner: string): string | undefined {
+export function layoutMismatch(own: Layout, other: Layout, owner: string): string | undefined {
   const wanted = other.columns.map(({ name }) => name);
   return (
-    byteMisfit(own, other, owner) ??
-    shapeMisfit(own, other, owner) ??
-    columnMisfit(own, wanted, owner) ??
-    kindMisfit(own, other, owner)
+    byteMismatch(own, other, owner) ??
+    shapeMismatch(own, other, owner) ??
+    columnMismatch(own, wanted, owner) ??
+    kindMismatch(own, other, owner)
   );
 }
 
 /** Why a party cannot join once the schema is fixed. A category that the schema lacks is no obstacle. */
-export function misfitWithSchema(description: DataDescription, schema: DataSchema): string | undefined {
+export function schemaMismatch(description: DataDescription, schema: DataSchema): string | undefined {
   const used = byName(schema.columns);
   const columns = description.columns.filter(({ name }) => used.has(keyOf(name)));
   const wanted = schema.columns.map((column) => (isLeftOut(column) ? { ...column, kind: 'empty' as const } : column));
   return (
-    layoutMisfit({ ...description, columns }, { ...schema, columns: wanted }, 'the model') ??
-    classMisfit(description, schema.classes, 'the model')
+    layoutMismatch({ ...description, columns }, { ...schema, columns: wanted }, 'the model') ??
+    classMismatch(description, schema.classes, 'the model')
   );
 }

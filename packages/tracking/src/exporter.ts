@@ -1,6 +1,6 @@
 import { messageOf, type Logger } from '#core';
 import type { Bookmark, Journal } from './journal.js';
-import { Lane, type LaneOptions } from './lane.js';
+import { RetryQueue, type RetryQueueOptions } from './retry-queue.js';
 import type { TrackedEnding, TrackedFile, TrackedRun, Tracker, TrackerSession } from './tracker.js';
 
 /** While a run goes on, its files are sent at most this often, and for at most a twentieth of the time. */
@@ -11,7 +11,7 @@ const FILES_REST_RATIO = 19;
 export const CUT_SHORT = { status: 'stopped', reason: 'The run was cut short.' } as const;
 
 /** A run as its owner offers it to the trackers. */
-export interface Feed {
+export interface RunSource {
   readonly run: TrackedRun;
   readonly journal: Journal;
   /** Its measures are what differential privacy hides. */
@@ -22,7 +22,7 @@ export interface Feed {
 
 /** How far one run has got to one tracker. */
 interface Delivery {
-  readonly feed: Feed;
+  readonly source: RunSource;
   open?: { readonly session: TrackerSession; readonly revision: number; sent: Bookmark } | undefined;
   /** The last that was opened. Files go on through it even when the points need a new one. */
   session?: TrackerSession | undefined;
@@ -30,13 +30,13 @@ interface Delivery {
   ending?: TrackedEnding | undefined;
 }
 
-/** Carries runs to one tracker. Points, files and endings go apart, so that a long upload holds up no measure. */
-export class Courier {
-  /** Why the last attempt failed, by what it carried. */
+/** Sends runs to one tracker. Points, files and endings go apart, so that a long upload holds up no measure. */
+export class TrackerExporter {
+  /** Why the last attempt failed, by what it sent. */
   readonly #faults = new Map<string, string>();
   /** A run leaves once the tracker has all of it. */
-  readonly #deliveries = new Map<Feed, Delivery>();
-  readonly #lanes: Readonly<Record<'points' | 'files' | 'endings', Lane<Delivery>>>;
+  readonly #deliveries = new Map<RunSource, Delivery>();
+  readonly #queues: Readonly<Record<'points' | 'files' | 'endings', RetryQueue<Delivery>>>;
   #closing = false;
 
   constructor(
@@ -46,13 +46,13 @@ export class Courier {
     private readonly signal: AbortSignal,
   ) {
     const filesPause = (took: number): number => Math.max(FILES_PAUSE_MS, FILES_REST_RATIO * took);
-    this.#lanes = {
-      points: this.#lane('measures', { work: (it) => this.#sendPoints(it), pause: () => 1000 * (tracker.pause ?? 1) }),
-      files: this.#lane('files', { work: (it) => this.#sendFilesMeanwhile(it), pause: filesPause }),
-      endings: this.#lane('last files', { work: (it) => this.#sendEnding(it), pause: () => 0 }),
+    this.#queues = {
+      points: this.#queue('measures', { work: (it) => this.#sendPoints(it), pause: () => 1000 * (tracker.pause ?? 1) }),
+      files: this.#queue('files', { work: (it) => this.#sendFilesMeanwhile(it), pause: filesPause }),
+      endings: this.#queue('last files', { work: (it) => this.#sendEnding(it), pause: () => 0 }),
     };
     signal.addEventListener('abort', () => {
-      for (const lane of Object.values(this.#lanes)) lane.stop();
+      for (const queue of Object.values(this.#queues)) queue.stop();
       for (const { upload } of this.#deliveries.values()) upload?.abort.abort();
     });
   }
@@ -66,24 +66,24 @@ export class Courier {
   }
 
   /** Without an ending, the run goes on, even if it had ended before. */
-  update(feed: Feed, ending?: TrackedEnding): void {
-    const delivery = this.#deliveries.get(feed) ?? { feed };
-    this.#deliveries.set(feed, delivery);
+  update(source: RunSource, ending?: TrackedEnding): void {
+    const delivery = this.#deliveries.get(source) ?? { source };
+    this.#deliveries.set(source, delivery);
     if (ending && !delivery.ending) delivery.upload?.abort.abort();
     delivery.ending = ending;
-    this.#lanes.points.push(delivery);
+    this.#queues.points.push(delivery);
   }
 
   /** Resolves when every run that has ended is delivered, or the tracker seems to be down. */
   async finish(): Promise<void> {
     this.#closing = true;
-    this.#lanes.files.stop();
-    await this.#lanes.points.finish();
-    await this.#lanes.endings.finish();
+    this.#queues.files.stop();
+    await this.#queues.points.finish();
+    await this.#queues.endings.finish();
   }
 
   async #sendPoints(delivery: Delivery): Promise<void> {
-    const { run, journal } = delivery.feed;
+    const { run, journal } = delivery.source;
     if (delivery.open?.revision !== run.revision) delivery.open = undefined;
     try {
       const open = (delivery.open ??= await this.#open(run, journal));
@@ -98,7 +98,7 @@ export class Courier {
       delivery.open = undefined;
       throw error;
     }
-    this.#lanes[delivery.ending ? 'endings' : 'files'].push(delivery);
+    this.#queues[delivery.ending ? 'endings' : 'files'].push(delivery);
   }
 
   async #open(run: TrackedRun, journal: Journal): Promise<NonNullable<Delivery['open']>> {
@@ -115,42 +115,42 @@ export class Courier {
 
   async #sendFiles(delivery: Delivery, session: TrackerSession): Promise<void> {
     await delivery.upload?.done.catch(() => undefined);
-    if (!session.keep || !delivery.feed.withFiles || this.signal.aborted) return;
+    if (!session.keep || !delivery.source.withFiles || this.signal.aborted) return;
     const abort = new AbortController();
-    const done = delivery.feed.withFiles((files) => session.keep?.(files, abort.signal));
+    const done = delivery.source.withFiles((files) => session.keep?.(files, abort.signal));
     delivery.upload = { abort, done };
     await done;
   }
 
   async #sendEnding(delivery: Delivery): Promise<void> {
-    const { feed, open, ending } = delivery;
-    // The points' lane comes back here when it has caught up.
-    if (!ending || open?.sent.points !== feed.journal.length) return;
+    const { source, open, ending } = delivery;
+    // The points' queue comes back here when it has caught up.
+    if (!ending || open?.sent.points !== source.journal.length) return;
     try {
       await this.#sendFiles(delivery, open.session);
     } finally {
       // A store that takes no files should not leave the run looking unfinished.
       if (!this.signal.aborted) await open.session.end?.(ending);
     }
-    if (delivery.ending === ending && !this.signal.aborted) this.#deliveries.delete(feed);
+    if (delivery.ending === ending && !this.signal.aborted) this.#deliveries.delete(source);
   }
 
-  #lane(cargo: string, options: Pick<LaneOptions<Delivery>, 'work' | 'pause'>): Lane<Delivery> {
+  #queue(what: string, options: Pick<RetryQueueOptions<Delivery>, 'work' | 'pause'>): RetryQueue<Delivery> {
     const { label, log } = this;
     let warned = false;
-    return new Lane({
+    return new RetryQueue({
       ...options,
       onFailure: (error) => {
         const fault = messageOf(error).replace(/\.?$/, '.');
-        this.#faults.set(cargo, fault);
+        this.#faults.set(what, fault);
         if (warned || this.#closing) return;
         warned = true;
-        log.warn(`${label} does not take the ${cargo}: ${fault} Training goes on, and they are sent later.`);
+        log.warn(`${label} does not take the ${what}: ${fault} Training goes on, and they are sent later.`);
       },
       onRecovery: () => {
-        if (warned) log.info(`${label} takes the ${cargo} again, and has caught up.`);
+        if (warned) log.info(`${label} takes the ${what} again, and has caught up.`);
         warned = false;
-        this.#faults.delete(cargo);
+        this.#faults.delete(what);
       },
     });
   }
