@@ -13,7 +13,7 @@ export function parseArguments<S>({ settings }: Plugin<string, S>, given: object
 }
 
 /** A switch of PyTorch's that changes how a result is computed, but not the result. */
-export const inert = z.boolean().optional().describe('Accepted, and changes nothing.');
+export const implementationFlag = z.boolean().optional().describe('Accepted, and changes nothing.');
 
 /** An argument of PyTorch's of which only the default is implemented. */
 export function onlyDefault<const T extends string | number | boolean>(value: T): z.ZodOptional<z.ZodLiteral<T>> {

@@ -27,7 +27,7 @@ export { checkCombination } from './combination.js';
 export { encodeNpz, LARGEST_NPZ_BYTES, lengthOf, type NpzArray } from './debug/npz.js';
 export { Probe, type ProbedStep } from './debug/probe.js';
 export { sampleSteps, type RoundDump } from './debug/sampling.js';
-export { exportOnnx, fitsOnnx, hasThreshold, onnxFrame, onnxHead, type OnnxFrame } from './export/onnx.js';
+export { exportOnnx, fitsOnnx, hasThreshold, onnxHead, prepareOnnxExport, type OnnxExport } from './export/onnx.js';
 export { Evaluator, type Trial } from './inference/evaluator.js';
 export { coarseInputWarning, inferenceConfig, labelDict } from './inference/inference-config.js';
 export { diagnosticsSchema } from './inference/metrics/diagnostics.js';
@@ -79,7 +79,7 @@ export {
   type ParameterStep,
 } from './optimizers/plugin.js';
 export { defineSchedule, parseSchedule, type ScheduleContext, type SchedulePlugin } from './optimizers/schedules.js';
-export type { StageLink, StageOrder, StageTerms, StageWorkers } from './pipeline/link.js';
+export type { StageCommand, StageConnection, StageOptions, StageWorkers } from './pipeline/connection.js';
 export { openPipeline } from './pipeline/loop.js';
 export { pipelineSettings, type PipelineSettings } from './pipeline/settings.js';
 export { Stage } from './pipeline/stage.js';

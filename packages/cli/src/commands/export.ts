@@ -92,7 +92,7 @@ async function writeOnnx(opened: OpenedModel, options: Options, { plugins, log }
     createRegistry,
     exportOnnx,
     inferenceConfig,
-    onnxFrame,
+    prepareOnnxExport,
     rebuild,
     requirePersonalLayers,
     trainerMayPredict,
@@ -106,7 +106,7 @@ async function writeOnnx(opened: OpenedModel, options: Options, { plugins, log }
     const name = quote(meta.trainer.name);
     log.warn(`The file holds the net alone. Any predict that the trainer ${name} has of its own is not in it.`);
   }
-  const frame = onnxFrame(model, meta.dataset);
+  const frame = prepareOnnxExport(model, meta.dataset);
   const coarse = coarseInputWarning(meta.schema, frame);
   if (coarse) log.warn(coarse);
   if (configPath !== undefined) {

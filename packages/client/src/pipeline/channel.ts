@@ -9,7 +9,7 @@ import {
   type Tensors,
   type TensorSpec,
 } from '#core';
-import { free, Sweeper } from '#engine';
+import { free, GarbageCollector } from '#engine';
 import { CHUNK_BYTES, filler, Link, NO_BYTES, type Frame, type LinkHandlers, type Receiver } from '#protocol';
 
 /** Room for a frame's message beside its chunk. */
@@ -29,7 +29,7 @@ export interface Parcel<Message> {
  * carries far more bytes than a session does, and collecting them as garbage would cost more than sending them.
  */
 export class Channel<In, Out> extends Link<In, Out> {
-  readonly #sweeper = new Sweeper();
+  readonly #collector = new GarbageCollector();
   readonly #scratch = Buffer.allocUnsafe(CHUNK_BYTES + HEAD_BYTES);
   readonly #sending = new SerialQueue();
 
@@ -40,7 +40,7 @@ export class Channel<In, Out> extends Link<In, Out> {
     super(duplex, handlers);
     // The link has listened first, and is done with the frame.
     duplex.on('data', ({ payload: data }: Frame<In>) => {
-      this.#sweep(data);
+      this.#collect(data);
       const isLast = data.byteOffset + data.length === data.buffer.byteLength;
       if (data.length >= OWN_MEMORY_BYTES && isLast) free([{ data }]);
     });
@@ -81,14 +81,14 @@ export class Channel<In, Out> extends Link<In, Out> {
       const frame: Frame<Out> = { message: header, more: unsent > 0, payload, scratch: this.#scratch };
       header = undefined;
       await new Promise((resolve) => this.duplex.write(frame, resolve));
-      this.#sweep(payload);
+      this.#collect(payload);
     }
     if (spent) free(tensors.values());
   }
 
   /** gRPC leaves one copy of each chunk behind that cannot be freed from here. */
-  #sweep(data: Uint8Array): void {
-    this.#sweeper.note([{ dtype: 'uint8', shape: [data.length], data }]);
-    this.#sweeper.sweepIfDue();
+  #collect(data: Uint8Array): void {
+    this.#collector.note([{ dtype: 'uint8', shape: [data.length], data }]);
+    this.#collector.collectIfDue();
   }
 }

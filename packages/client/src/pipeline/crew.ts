@@ -3,7 +3,7 @@ import { setTimeout } from 'node:timers/promises';
 import { z } from 'zod';
 import { backoffMs, EntenteError, formatAddress, JsonFormat, VERSION, type Logger, type ModelMeta } from '#core';
 import { encodeMeta } from '#protocol';
-import type { StageTerms, StageWorkers, SteeredTrainer } from '#trainers';
+import type { StageOptions, StageWorkers, SteeredTrainer } from '#trainers';
 import { RemoteStage, WorkerLost, type WorkerContact } from './remote-stage.js';
 
 const CUTS_FILE = 'cuts.json';
@@ -34,12 +34,12 @@ export class Crew implements StageWorkers {
     this.#timeout = setup.timeout ?? TIMEOUT_SECONDS;
   }
 
-  engage(): readonly string[] {
+  acquire(): readonly string[] {
     this.#engaged = true;
     return this.setup.contacts.map(({ address }) => formatAddress(address));
   }
 
-  open(worker: number, { clocks, bound }: StageTerms, signal: AbortSignal): Promise<RemoteStage> {
+  open(worker: number, { clocks, bound }: StageOptions, signal: AbortSignal): Promise<RemoteStage> {
     const { contacts, party, meta } = this.setup;
     const plugins = meta.plugins.filter(({ kind }) => ['layer', 'loss', 'optimizer'].includes(kind));
     const open = {
@@ -53,7 +53,7 @@ export class Crew implements StageWorkers {
     return RemoteStage.open(contacts[worker]!, { stage: worker + 2, open, patienceSeconds: this.#timeout }, signal);
   }
 
-  async settleCuts(choose: () => Promise<readonly number[]>): Promise<readonly number[]> {
+  async resolveCuts(choose: () => Promise<readonly number[]>): Promise<readonly number[]> {
     const path = join(this.setup.folder, CUTS_FILE);
     const saved = await cutsFile.read(path);
     if (saved) return saved.cuts;

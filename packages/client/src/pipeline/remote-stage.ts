@@ -1,8 +1,8 @@
 import { Metadata, status, type ClientDuplexStream } from '@grpc/grpc-js';
 import { EntenteError, formatAddress, isErrorCode, printable, type Address, type Tensors } from '#core';
-import { clock, type Answer } from '#engine';
+import { clock, type StageResult } from '#engine';
 import { decodeSpecs, encodeIndex, WORKER_CREDENTIAL, WORKER_SERVICE, type Receiver, type workerWire } from '#protocol';
-import type { StageLink, StageOrder } from '#trainers';
+import type { StageConnection, StageCommand } from '#trainers';
 import { Connection, DistrustedServer, type Trust } from '../dialer/connection.js';
 import { explain, statusOf } from '../dialer/explain.js';
 import { Channel } from './channel.js';
@@ -30,11 +30,11 @@ interface Opening {
 const NONE: Tensors = new Map();
 
 /** A stage at a worker, for as long as one connection lasts. */
-export class RemoteStage implements StageLink {
+export class RemoteStage implements StageConnection {
   readonly #connection: Connection;
   readonly #call: ClientDuplexStream<workerWire.StageRequest, workerWire.StageResponse>;
   readonly #channel: Channel<Response, Request>;
-  readonly #waiting: { asked: number; resolve: (answer: Answer) => void; reject: (error: Error) => void }[] = [];
+  readonly #waiting: { asked: number; resolve: (answer: StageResult) => void; reject: (error: Error) => void }[] = [];
   readonly #watchdog: NodeJS.Timeout;
   /** How far the worker's clock is ahead. */
   #lead = 0;
@@ -75,7 +75,7 @@ export class RemoteStage implements StageLink {
     }, opening.patienceSeconds * 1000);
   }
 
-  ask(order: StageOrder, tensors = NONE): Promise<Answer> {
+  ask(order: StageCommand, tensors = NONE): Promise<StageResult> {
     return this.#request({ $case: 'order', value: { kind: order, tensors: encodeIndex(tensors) } }, tensors);
   }
 
@@ -84,7 +84,7 @@ export class RemoteStage implements StageLink {
     return Promise.resolve();
   }
 
-  #request(message: Request, tensors: Tensors): Promise<Answer> {
+  #request(message: Request, tensors: Tensors): Promise<StageResult> {
     if (this.#fault) return Promise.reject(this.#fault);
     if (this.#waiting.length === 0) this.#watchdog.refresh();
     this.#channel.enqueue(Promise.resolve({ message, tensors }));

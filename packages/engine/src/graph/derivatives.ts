@@ -1,8 +1,9 @@
+import { invalidJob } from '../errors.js';
 import { where } from './functions.js';
 import { invert } from './layout.js';
 import { product } from './matmul.js';
 import type { Op, OpParams } from './node.js';
-import { misfit, range } from './shapes.js';
+import { range } from './shapes.js';
 import { Value } from './value.js';
 
 /** One op as a rule sees it. All values are row-major views of the nodes. */
@@ -32,7 +33,7 @@ export const DERIVATIVES: { readonly [O in Op]: Rule<O> } = {
   Shortcut: ({ g }) => g,
   Custom: ({ g, index, params }) => new Value(g.graph, params.backward[index - 1]!(g.stored())),
   Kernel: ({ params }) => {
-    throw misfit(`the op ${params.type} has no gradient. Detach its result.`);
+    throw invalidJob(`the op ${params.type} has no gradient. Detach its result.`);
   },
 
   Cast: ({ g, x }) => (x.dtype === 'float32' || x.dtype === 'float64' ? g.cast(x.dtype) : undefined),

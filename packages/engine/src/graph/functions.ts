@@ -1,13 +1,14 @@
 import { sameShape, type Shape } from '#core';
+import { invalidJob } from '../errors.js';
 import { invert, pick } from './layout.js';
 import type { ElementType, Node, OpParams } from './node.js';
-import { misfit, showShape, workingAxis } from './shapes.js';
+import { showShape, workingAxis } from './shapes.js';
 import { elementwise, Value, type Operand, type Values } from './value.js';
 
 /** Joins values along an axis that they have. */
 export function concat(values: readonly Value[], axis: number): Value {
   const [first] = values;
-  if (!first) throw misfit('there is nothing to join. Give at least one value.');
+  if (!first) throw invalidJob('there is nothing to join. Give at least one value.');
   if (values.length === 1) return first;
   const { graph, layout } = first;
   const position = workingAxis(first.shape, axis);
@@ -15,7 +16,7 @@ export function concat(values: readonly Value[], axis: number): Value {
   const odd = values.find((value) => !sameShape(rest(value), rest(first)));
   if (odd) {
     const shapes = `${showShape(first.shape)} and ${showShape(odd.shape)}`;
-    throw misfit(`${shapes} cannot be joined along axis ${axis}. Make their other lengths equal.`);
+    throw invalidJob(`${shapes} cannot be joined along axis ${axis}. Make their other lengths equal.`);
   }
   const shape = first.shape.with(
     position,
@@ -49,7 +50,7 @@ export function withGradient(result: Value, rules: readonly (readonly [Value, (g
   const backward = rules.map(([operand, rule]) => (gradient: Node): Node => {
     const given = rule(new Value(graph, gradient, layout));
     if (sameShape(given.shape, operand.shape)) return given.stored(operand.layout);
-    throw misfit(
+    throw invalidJob(
       `a gradient is ${showShape(given.shape)}, but its value is ${showShape(operand.shape)}. Make them equal.`,
     );
   });

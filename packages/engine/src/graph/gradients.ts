@@ -1,9 +1,10 @@
 import { sameShape, sizeOf, type Shape } from '#core';
+import { invalidJob } from '../errors.js';
 import { DERIVATIVES, type Site } from './derivatives.js';
 import { concat, mapValues } from './functions.js';
 import { invert } from './layout.js';
 import { ancestry, type Node, type Op } from './node.js';
-import { misfit, range, showShape, withRank } from './shapes.js';
+import { range, showShape, withRank } from './shapes.js';
 import { Value, type Values } from './value.js';
 
 /**
@@ -41,7 +42,7 @@ function derive<O extends Op>(op: O, site: Site<O>): Value | undefined {
 
 function startingGradient(output: Value, upstream: Value | undefined): Value {
   if (upstream ? !sameShape(upstream.shape, output.shape) : sizeOf(output.shape) !== 1) {
-    throw misfit(
+    throw invalidJob(
       `the gradient of ${showShape(output.shape)} needs an upstream gradient of that shape. Give one, or sum first.`,
     );
   }

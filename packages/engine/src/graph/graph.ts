@@ -1,8 +1,8 @@
 import { createHash } from 'node:crypto';
-import { floatTensor, sameShape, zeros } from '#core';
-import type { DataType, Shape, Tensor, TensorSpec } from '#core';
+import { floatTensor, sameShape, zeros, type DataType, type Shape, type Tensor, type TensorSpec } from '#core';
+import { invalidJob } from '../errors.js';
 import type { ElementType, Node, Op, OpParams } from './node.js';
-import { misfit, showShape } from './shapes.js';
+import { showShape } from './shapes.js';
 import { Value, type Values } from './value.js';
 
 const NEVER_SHARED: ReadonlySet<Op> = new Set(['Mark', 'Custom', 'Shortcut']);
@@ -22,7 +22,7 @@ export class Graph {
   input(name: string, shape: Shape, dtype: DataType = 'float32'): Value {
     const value = this.#inputs.get(name) ?? new Value(this, this.node('Input', { name }, [], { shape, dtype }));
     if (!sameShape(value.shape, shape) || value.dtype !== dtype) {
-      throw misfit(`the input "${name}" is already ${value.dtype} ${showShape(value.shape)}. Use another name.`);
+      throw invalidJob(`the input "${name}" is already ${value.dtype} ${showShape(value.shape)}. Use another name.`);
     }
     this.#inputs.set(name, value);
     return value;
@@ -45,7 +45,7 @@ export class Graph {
     const tensor = zeros(dtype, []);
     tensor.data[0] = dtype === 'int64' ? BigInt(Number.isInteger(number) ? number : 0) : number;
     if (!dtype.startsWith('float') && Number(tensor.data[0]) !== number) {
-      throw misfit(`${dtype} cannot hold the number ${number}. Cast the value to float32 first.`);
+      throw invalidJob(`${dtype} cannot hold the number ${number}. Cast the value to float32 first.`);
     }
     return this.constant(tensor);
   }

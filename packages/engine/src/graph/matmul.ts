@@ -1,7 +1,8 @@
 import { sizeOf } from '#core';
+import { invalidJob } from '../errors.js';
 import { isAscending } from './layout.js';
 import type { Node } from './node.js';
-import { broadcast, holdsRows, misfit, mixesRows, range, showShape } from './shapes.js';
+import { broadcast, holdsRows, mixesRows, range, showShape } from './shapes.js';
 import { Value } from './value.js';
 
 /** A matrix as the runtime takes it: transposed by a flag, not by moving its numbers. */
@@ -38,7 +39,7 @@ export function product(left: Value, right: Value): Value {
 export function multiply(left: Value, right: Value): Value {
   const shapes = `${showShape(left.shape)} by ${showShape(right.shape)}`;
   if (left.shape.length < 2 || right.shape.length < 2 || left.shape.at(-1) !== right.shape.at(-2)) {
-    throw misfit(`cannot multiply ${shapes}. Give matrices whose inner lengths are equal.`);
+    throw invalidJob(`cannot multiply ${shapes}. Give matrices whose inner lengths are equal.`);
   }
   if (holdsRows(left.shape.at(-1)!)) throw mixesRows(`multiplying ${shapes}`);
   if (right.shape.length > 2) return product(left, right);

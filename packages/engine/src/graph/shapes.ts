@@ -1,4 +1,5 @@
 import { EntenteError, sizeOf, type Shape } from '#core';
+import { invalidJob } from '../errors.js';
 
 /**
  * Stands for "any number of rows". It is a large prime, so an axis whose length is a multiple of it holds the rows.
@@ -17,13 +18,8 @@ export function showShape(shape: Shape): string {
   return `[${shape.map(show).join(', ')}]`;
 }
 
-/** The error for a net, loss or setting that cannot work as it is written. */
-export function misfit(message: string): EntenteError {
-  return new EntenteError('job', message);
-}
-
 export function mixesRows(how: string): EntenteError {
-  return misfit(`${how} would mix the rows of a batch. Keep the row axis whole, and work on the other axes.`);
+  return invalidJob(`${how} would mix the rows of a batch. Keep the row axis whole, and work on the other axes.`);
 }
 
 export function range(length: number): number[] {
@@ -33,7 +29,9 @@ export function range(length: number): number[] {
 /** An axis as a position from 0. Negative ones count from the end. */
 export function axisOf(shape: Shape, axis: number, rank = shape.length): number {
   if (!Number.isInteger(axis) || axis < -rank || axis >= rank) {
-    throw misfit(`there is no axis ${axis} in the shape ${showShape(shape)}. Use one from ${-rank} to ${rank - 1}.`);
+    throw invalidJob(
+      `there is no axis ${axis} in the shape ${showShape(shape)}. Use one from ${-rank} to ${rank - 1}.`,
+    );
   }
   return axis < 0 ? axis + rank : axis;
 }
@@ -56,7 +54,7 @@ export function broadcast(...shapes: readonly Shape[]): Shape {
   return range(rank).map((axis) => {
     const lengths = new Set(aligned.map((shape) => shape[axis]!).filter((length) => length !== 1));
     if (lengths.size > 1) {
-      throw misfit(`the shapes ${shapes.map(showShape).join(' and ')} do not fit each other. Make them equal.`);
+      throw invalidJob(`the shapes ${shapes.map(showShape).join(' and ')} do not fit each other. Make them equal.`);
     }
     return [...lengths][0] ?? 1;
   });
@@ -69,7 +67,7 @@ export function resolveShape(shape: Shape, wanted: Shape): Shape {
   if (sizeOf(resolved) !== sizeOf(shape) || !resolved.every((length) => Number.isInteger(length) && length > 0)) {
     const advice = shape.some(holdsRows) ? 'Write -1 for the rows, and lengths that' : 'Give lengths that';
     const size = sizeOf(shape.map((length) => (holdsRows(length) ? length / ANY_ROWS : length)));
-    throw misfit(`${showShape(shape)} cannot be reshaped to ${showShape(wanted)}. ${advice} multiply to ${size}.`);
+    throw invalidJob(`${showShape(shape)} cannot be reshaped to ${showShape(wanted)}. ${advice} multiply to ${size}.`);
   }
   const [from, to] = [shape.indexOf(ANY_ROWS), resolved.indexOf(ANY_ROWS)];
   if (from >= 0 && to >= 0 && sizeOf(shape.slice(0, from)) !== sizeOf(resolved.slice(0, to))) {

@@ -1,9 +1,10 @@
 import { sameShape, sizeOf, type DataType, type Shape } from '#core';
+import { invalidJob } from '../errors.js';
 import type { Graph } from './graph.js';
 import { invert, isAscending, layoutAfterReshape, layoutBy, pick, type Layout } from './layout.js';
 import { multiply } from './matmul.js';
 import type { BinaryOp, ElementType, Node, Op, OpParams, UnaryOp } from './node.js';
-import { axisOf, broadcast, misfit, range, resolveShape, showShape, withRank, workingAxis } from './shapes.js';
+import { axisOf, broadcast, range, resolveShape, showShape, withRank, workingAxis } from './shapes.js';
 
 /** Values by name, in a fixed order. */
 export type Values = ReadonlyMap<string, Value>;
@@ -169,7 +170,9 @@ export class Value {
   permute(axes: readonly number[]): Value {
     const order = axes.map((axis) => axisOf(this.shape, axis));
     if (order.length !== this.shape.length || new Set(order).size !== order.length) {
-      throw misfit(`[${axes.join(', ')}] is no order for the axes of ${showShape(this.shape)}. Name each axis once.`);
+      throw invalidJob(
+        `[${axes.join(', ')}] is no order for the axes of ${showShape(this.shape)}. Name each axis once.`,
+      );
     }
     return new Value(this.graph, this.node, pick(this.layout, order));
   }
@@ -193,7 +196,7 @@ export class Value {
     if (start === 0 && end === length) return this;
     const stored = this.#storedAxis(axis);
     if (!(Number.isInteger(start) && Number.isInteger(end) && start >= 0 && start < end && end <= length)) {
-      throw misfit(`axis ${axis} of ${showShape(this.shape)} has positions 0 to ${length - 1}. Stay within them.`);
+      throw invalidJob(`axis ${axis} of ${showShape(this.shape)} has positions 0 to ${length - 1}. Stay within them.`);
     }
     return this.apply('Slice', { axis: stored, start }, this.shape.with(axis, end - start));
   }
@@ -221,7 +224,7 @@ export class Value {
     const params = { axis: this.#storedAxis(axis), positions: Int32Array.from(positions), fill };
     const length = this.shape.at(axis)!;
     if (positions.length === 0 || params.positions.some((position) => position < -1 || position >= length)) {
-      throw misfit(`axis ${axis} of ${showShape(this.shape)} has positions 0 to ${length - 1}. Stay within them.`);
+      throw invalidJob(`axis ${axis} of ${showShape(this.shape)} has positions 0 to ${length - 1}. Stay within them.`);
     }
     if (positions.length === length && params.positions.every((position, i) => position === i)) return this;
     return this.apply('Take', params, this.shape.with(axis, positions.length));
@@ -258,7 +261,7 @@ export class Value {
   operand(other: Operand): Value {
     if (typeof other === 'number') return this.graph.scalar(other, this.dtype === 'bool' ? 'uint8' : this.dtype);
     if (other instanceof Value && other.graph === this.graph) return other;
-    throw misfit('an operand is neither a number nor a value of the same graph. Check where it comes from.');
+    throw invalidJob('an operand is neither a number nor a value of the same graph. Check where it comes from.');
   }
 
   #storedAxis(axis: number): number {
@@ -271,7 +274,7 @@ export class Value {
 
   #binary(op: BinaryOp, other: Operand, dtype = this.dtype): Value {
     const right = this.operand(other);
-    if (right.dtype !== this.dtype) throw misfit(`${this.dtype} and ${right.dtype} cannot be combined. Cast one.`);
+    if (right.dtype !== this.dtype) throw invalidJob(`${this.dtype} and ${right.dtype} cannot be combined. Cast one.`);
     return elementwise(op, [this, right], dtype);
   }
 

@@ -1,7 +1,8 @@
 import { z } from 'zod';
-import { count, inert, nonNegative } from '../arguments.js';
+import { count, implementationFlag, nonNegative } from '../arguments.js';
+import { invalidJob } from '../errors.js';
 import { where } from '../graph/functions.js';
-import { misfit, showShape } from '../graph/shapes.js';
+import { showShape } from '../graph/shapes.js';
 import type { Operand, Value } from '../graph/value.js';
 import { expectAxes, inputSize, perChannel } from './checks.js';
 import { builtInLayer, type LayerPlugin } from './plugin.js';
@@ -13,7 +14,7 @@ function activation<Shape extends z.ZodRawShape>(
   shape: Shape,
   forward: (x: Value, settings: z.output<z.ZodObject<Shape>>) => Value,
 ): LayerPlugin {
-  const settings = z.strictObject({ ...shape, inplace: inert }) as z.ZodType<z.output<z.ZodObject<Shape>>>;
+  const settings = z.strictObject({ ...shape, inplace: implementationFlag }) as z.ZodType<z.output<z.ZodObject<Shape>>>;
   return builtInLayer(name, settings, (x, layer) => forward(x, layer.settings));
 }
 
@@ -39,7 +40,7 @@ function gelu(x: Value, approximate: 'none' | 'tanh'): Value {
 function glu(x: Value, dim: number): Value {
   const length = x.shape.at(dim) ?? 0;
   const value = x.slice(dim, 0, Math.ceil(length / 2));
-  if (length % 2 !== 0) throw misfit(`it halves axis ${dim}, which is odd in ${showShape(x.shape)}. Make it even.`);
+  if (length % 2 !== 0) throw invalidJob(`it halves axis ${dim}, which is odd in ${showShape(x.shape)}. Make it even.`);
   return value.mul(x.slice(dim, length / 2, length).sigmoid());
 }
 
@@ -61,9 +62,9 @@ const prelu = builtInLayer(
 
 const rrelu = builtInLayer(
   'RReLU',
-  z.strictObject({ lower: number(1 / 8), upper: number(1 / 3), inplace: inert }),
+  z.strictObject({ lower: number(1 / 8), upper: number(1 / 3), inplace: implementationFlag }),
   (x, { settings: { lower, upper }, training, uniform }) => {
-    if (lower > upper) throw misfit('lower is above upper. Swap them.');
+    if (lower > upper) throw invalidJob('lower is above upper. Swap them.');
     return leaky(
       x,
       training
@@ -91,7 +92,7 @@ export const ACTIVATIONS = [
   activation('Mish', {}, (x) => x.mul(x.softplus().tanh())),
   activation('ReLU6', {}, (x) => hardTanh(x, 0, 6)),
   activation('Hardtanh', { min_val: number(-1), max_val: number(1) }, (x, s) => {
-    if (s.max_val <= s.min_val) throw misfit('max_val is not above min_val. Raise it.');
+    if (s.max_val <= s.min_val) throw invalidJob('max_val is not above min_val. Raise it.');
     return hardTanh(x, s.min_val, s.max_val);
   }),
   activation('Hardsigmoid', {}, hardSigmoid),

@@ -1,8 +1,9 @@
 import { z } from 'zod';
 import { sizeOf } from '#core';
 import { count, onlyDefault } from '../arguments.js';
+import { invalidJob } from '../errors.js';
 import { kernel } from '../graph/functions.js';
-import { holdsRows, misfit, range } from '../graph/shapes.js';
+import { holdsRows, range } from '../graph/shapes.js';
 import type { Value } from '../graph/value.js';
 import { Convolution } from '../spatial/convolve.js';
 import { convolve } from '../spatial/convolved.js';
@@ -12,9 +13,9 @@ import {
   reachOf,
   rowsFirst,
   rowsLast,
-  sweep,
   windowAttributes,
-  type Sweep,
+  windowAxis,
+  type WindowAxis,
 } from '../spatial/window.js';
 import { expectAxes, inputSize, perAxis, perChannel, SPATIAL_AXES, uniformByFanIn, type Rank } from './checks.js';
 import { builtInLayer, withLazyForm, type LayerPlugin } from './plugin.js';
@@ -43,7 +44,7 @@ function inputChannels(
   const { groups, out_channels: outputs } = settings;
   const inputs = inputSize(x, 1, 'in_channels', settings.in_channels);
   if (inputs % groups === 0 && outputs % groups === 0) return inputs;
-  throw misfit(
+  throw invalidJob(
     `groups is ${groups}, but it must divide both the ${inputs} input and the ${outputs} output channels. Change it.`,
   );
 }
@@ -63,7 +64,7 @@ function bordered(
 ): Value {
   const length = x.shape[axis]!;
   if (mode !== 'replicate' && Math.max(before, after) > length - Number(mode === 'reflect')) {
-    throw misfit(`an axis of length ${length} is too short for that much ${mode} padding. Pad less.`);
+    throw invalidJob(`an axis of length ${length} is too short for that much ${mode} padding. Pad less.`);
   }
   return x.take(
     axis,
@@ -82,37 +83,37 @@ function convolutionSchema(rank: Rank) {
 export type ConvolutionSettings = z.output<ReturnType<typeof convolutionSchema>>;
 
 /** A convolution's input with any border that is not zeros, and how the window slides over it. */
-export function sweptInput(input: Value, settings: ConvolutionSettings): { x: Value; sweeps: Sweep[] } {
+export function paddedInput(input: Value, settings: ConvolutionSettings): { x: Value; windowAxes: WindowAxis[] } {
   const { kernel_size: window, padding, padding_mode: mode } = settings;
   if (padding === 'same' && settings.stride.some((stride) => stride > 1))
-    throw misfit('padding "same" needs a stride of 1. Give the padding as a number.');
+    throw invalidJob('padding "same" needs a stride of 1. Give the padding as a number.');
   let x = input;
-  const sweeps = window.map((taps, i) => {
+  const windowAxes = window.map((taps, i) => {
     const axis = { taps, stride: settings.stride[i]!, dilation: settings.dilation[i]! };
     const total = padding === 'same' ? reachOf(axis) - 1 : padding === 'valid' ? 0 : 2 * padding[i]!;
     const [before, after] = [Math.floor(total / 2), Math.ceil(total / 2)];
-    if (mode === 'zeros') return sweep({ ...axis, length: x.shape[i + 2]!, before, after });
+    if (mode === 'zeros') return windowAxis({ ...axis, length: x.shape[i + 2]!, before, after });
     x = bordered(x, i + 2, [before, after], mode);
-    return sweep({ ...axis, length: x.shape[i + 2]!, before: 0, after: 0 });
+    return windowAxis({ ...axis, length: x.shape[i + 2]!, before: 0, after: 0 });
   });
-  return { x, sweeps };
+  return { x, windowAxes };
 }
 
 function convolution(rank: Rank): LayerPlugin {
   return builtInLayer(`Conv${rank}d`, convolutionSchema(rank), (input, { settings, rowAxis, parameter }) => {
     expectAxes(input, rowAxis, SPATIAL_AXES[rank]);
     const { out_channels: outputs, kernel_size: window, groups } = settings;
-    const { x, sweeps } = sweptInput(input, settings);
+    const { x, windowAxes } = paddedInput(input, settings);
     const inputs = inputChannels(x, settings) / groups;
     const initial = uniformByFanIn(inputs * sizeOf(window));
     const weight = parameter('weight', [outputs, inputs, ...window], initial);
     const bias = settings.bias ? [parameter('bias', [outputs], initial)] : [];
-    const lengths = sweeps.map((axis) => axis.stops);
+    const lengths = windowAxes.map((axis) => axis.outputLength);
     if (holdsRows(x.shape[0]!)) {
-      const attributes = { ...windowAttributes(sweeps, sweeps.map(paddingAfter)), group: groups };
+      const attributes = { ...windowAttributes(windowAxes, windowAxes.map(paddingAfter)), group: groups };
       return kernel({ type: 'Conv', attributes }, [x, weight, ...bias], { shape: [x.shape[0]!, outputs, ...lengths] });
     }
-    return convolve(x, weight, { sweeps, groups, bias: bias[0] ? perChannel(bias[0], x) : 0 });
+    return convolve(x, weight, { windowAxes, groups, bias: bias[0] ? perChannel(bias[0], x) : 0 });
   });
 }
 
@@ -126,47 +127,47 @@ function transposedConvolution(rank: Rank): LayerPlugin {
   return builtInLayer(`ConvTranspose${rank}d`, schema, (x, { settings, rowAxis, parameter }) => {
     expectAxes(x, rowAxis, SPATIAL_AXES[rank]);
     const { out_channels: outputs, kernel_size: window, groups, padding, output_padding: extra } = settings;
-    const sweeps = window.map((taps, i): Sweep => {
+    const windowAxes = window.map((taps, i): WindowAxis => {
       const axis = {
         taps,
         stride: settings.stride[i]!,
         dilation: settings.dilation[i]!,
-        stops: x.shape[i + 2]!,
+        outputLength: x.shape[i + 2]!,
         before: padding[i]!,
       };
       if (extra[i]! >= Math.max(axis.stride, axis.dilation))
-        throw misfit('output_padding must be smaller than stride or dilation. Lower it.');
-      const length = (axis.stops - 1) * axis.stride + reachOf(axis) - 2 * axis.before + extra[i]!;
-      if (length < 1) throw misfit('its padding leaves no output. Pad less.');
+        throw invalidJob('output_padding must be smaller than stride or dilation. Lower it.');
+      const length = (axis.outputLength - 1) * axis.stride + reachOf(axis) - 2 * axis.before + extra[i]!;
+      if (length < 1) throw invalidJob('its padding leaves no output. Pad less.');
       return { ...axis, length };
     });
     const inputs = inputChannels(x, settings);
     const initial = uniformByFanIn((outputs / groups) * sizeOf(window));
     const weight = parameter('weight', [inputs, outputs / groups, ...window], initial);
     const y = holdsRows(x.shape[0]!)
-      ? standardTransposed(x, weight, sweeps, groups)
+      ? standardTransposed(x, weight, windowAxes, groups)
       : rowsFirst(
-          new Convolution(sweeps, groups).transposed(rowsLast(x), weight.reshape([inputs, outputs / groups, -1])),
-          sweeps.map((axis) => axis.length),
+          new Convolution(windowAxes, groups).transposed(rowsLast(x), weight.reshape([inputs, outputs / groups, -1])),
+          windowAxes.map((axis) => axis.length),
         );
     return settings.bias ? y.add(perChannel(parameter('bias', [outputs], initial), y)) : y;
   });
 }
 
 /** ONNX allows less output_padding than PyTorch, so the whole result is computed and then cut to size. */
-function standardTransposed(x: Value, weight: Value, sweeps: readonly Sweep[], groups: number): Value {
-  const covered = sweeps.map(coverOf);
+function standardTransposed(x: Value, weight: Value, windowAxes: readonly WindowAxis[], groups: number): Value {
+  const covered = windowAxes.map(coverOf);
   const attributes = {
     ...windowAttributes(
-      sweeps.map((axis) => ({ ...axis, before: 0 })),
-      sweeps.map(() => 0),
+      windowAxes.map((axis) => ({ ...axis, before: 0 })),
+      windowAxes.map(() => 0),
     ),
     group: groups,
   };
   const full = kernel({ type: 'ConvTranspose', attributes }, [x, weight], {
     shape: [x.shape[0]!, weight.shape[1]! * groups, ...covered],
   });
-  return sweeps.reduce(
+  return windowAxes.reduce(
     (y, { before, length }, i) =>
       y.pad(i + 2, 0, Math.max(0, before + length - covered[i]!)).slice(i + 2, before, before + length),
     full,

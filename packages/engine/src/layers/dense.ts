@@ -1,7 +1,8 @@
 import { z } from 'zod';
 import { count, onlyDefault } from '../arguments.js';
+import { invalidJob } from '../errors.js';
 import { where, withGradient } from '../graph/functions.js';
-import { misfit, workingAxis } from '../graph/shapes.js';
+import { workingAxis } from '../graph/shapes.js';
 import { inputSize, uniformByFanIn } from './checks.js';
 import { builtInLayer, withLazyForm } from './plugin.js';
 
@@ -14,7 +15,7 @@ const linear = builtInLayer(
   }),
   (x, { settings, parameter }) => {
     if (x.shape.length < 2)
-      throw misfit('its input has one number for each row and no axis of features. Put an Unsqueeze before it.');
+      throw invalidJob('its input has one number for each row and no axis of features. Put an Unsqueeze before it.');
     const inputs = inputSize(x, workingAxis(x.shape, -1), 'in_features', settings.in_features);
     const initial = uniformByFanIn(inputs);
     const y = x.matmul(parameter('weight', [settings.out_features, inputs], initial).transpose());
@@ -36,7 +37,7 @@ const embedding = builtInLayer(
   }),
   (x, { settings: { num_embeddings: rows, embedding_dim: width, padding_idx: given }, parameter }) => {
     if (given !== undefined && (given < -rows || given >= rows)) {
-      throw misfit(`padding_idx is ${given}, but the table has ${rows} rows. Use one of them.`);
+      throw invalidJob(`padding_idx is ${given}, but the table has ${rows} rows. Use one of them.`);
     }
     const padding = given === undefined ? undefined : (given + rows) % rows;
     const table = parameter('weight', [rows, width], (random, i) =>

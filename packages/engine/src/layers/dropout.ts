@@ -1,10 +1,10 @@
 import { z } from 'zod';
-import { fraction, inert } from '../arguments.js';
+import { fraction, implementationFlag } from '../arguments.js';
 import type { Value } from '../graph/value.js';
 import { expectAxes, SPATIAL_AXES, type Rank } from './checks.js';
 import { builtInLayer, type LayerContext, type LayerPlugin } from './plugin.js';
 
-const schema = z.strictObject({ p: fraction.default(0.5), inplace: inert });
+const schema = z.strictObject({ p: fraction.default(0.5), inplace: implementationFlag });
 
 /** In training, zeroes values with probability `p` and scales up the rest. One draw is made for each of `shape`. */
 export function dropOut(x: Value, p: number, { training, uniform }: LayerContext<unknown>, shape = x.shape): Value {

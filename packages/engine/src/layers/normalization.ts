@@ -1,8 +1,9 @@
 import { z } from 'zod';
 import { EntenteError, sameShape, sizeOf, type Shape } from '#core';
 import { count, fraction, nonNegative, onlyDefault } from '../arguments.js';
+import { invalidJob } from '../errors.js';
 import { withGradient } from '../graph/functions.js';
-import { misfit, range, showShape } from '../graph/shapes.js';
+import { range, showShape } from '../graph/shapes.js';
 import type { Value } from '../graph/value.js';
 import { expectAxes, inputSize, perChannel, SPATIAL_AXES } from './checks.js';
 import { builtInLayer, withLazyForm, type LayerContext, type LayerPlugin } from './plugin.js';
@@ -121,7 +122,7 @@ const layerNorm = builtInLayer(
   (x, { settings, parameter }) => {
     const shape = [settings.normalized_shape ?? x.shape.at(-1)!].flat();
     if (!sameShape(x.shape.slice(-shape.length), shape)) {
-      throw misfit(
+      throw invalidJob(
         `normalized_shape is ${showShape(shape)}, but its input is ${showShape(x.shape)}. Give the input's last lengths.`,
       );
     }
@@ -151,7 +152,7 @@ const groupNorm = builtInLayer(
     expectAxes(x, rowAxis, ['channels'], SPATIAL_AXES[1], SPATIAL_AXES[2], ['channels', 'depth', 'height', 'width']);
     const channels = inputSize(x, 1, 'num_channels', settings.num_channels);
     if (channels % settings.num_groups !== 0)
-      throw misfit(`num_groups is ${settings.num_groups}, which does not divide ${channels} channels. Change it.`);
+      throw invalidJob(`num_groups is ${settings.num_groups}, which does not divide ${channels} channels. Change it.`);
     const normal = normalize(x.reshape([x.shape[0]!, settings.num_groups, -1]), [2], settings.eps).normal.reshape(
       x.shape,
     );

@@ -1,10 +1,11 @@
 import { z } from 'zod';
 import { count, onlyDefault } from '../arguments.js';
-import { misfit, range } from '../graph/shapes.js';
+import { invalidJob } from '../errors.js';
+import { range } from '../graph/shapes.js';
 import type { Value } from '../graph/value.js';
 import { maxPool } from '../spatial/max-pool.js';
 import { resample, type Blend } from '../spatial/resample.js';
-import { positionAt, sweep, type Sweep } from '../spatial/window.js';
+import { positionAt, windowAxis, type WindowAxis } from '../spatial/window.js';
 import { expectAxes, perAxis, SPATIAL_AXES, type Rank } from './checks.js';
 import { builtInLayer, type LayerPlugin } from './plugin.js';
 
@@ -19,14 +20,14 @@ function windowKeys(rank: Rank) {
 
 type WindowSettings = z.output<z.ZodObject<ReturnType<typeof windowKeys>>> & { readonly dilation?: readonly number[] };
 
-function sweepsOf(
+function windowAxesOf(
   x: Value,
   { kernel_size: window, stride = window, padding, dilation, ceil_mode: ceil }: WindowSettings,
-): Sweep[] {
+): WindowAxis[] {
   return window.map((taps, i) => {
     const [before, length] = [padding[i]!, x.shape[i + 2]!];
-    if (before > taps / 2) throw misfit('padding is more than half of kernel_size. Pad less.');
-    return sweep({ length, taps, stride: stride[i]!, dilation: dilation?.[i] ?? 1, before, after: before, ceil });
+    if (before > taps / 2) throw invalidJob('padding is more than half of kernel_size. Pad less.');
+    return windowAxis({ length, taps, stride: stride[i]!, dilation: dilation?.[i] ?? 1, before, after: before, ceil });
   });
 }
 
@@ -38,7 +39,7 @@ function maxPooling(rank: Rank): LayerPlugin {
   });
   return builtInLayer(`MaxPool${rank}d`, schema, (x, { settings, rowAxis }) => {
     expectAxes(x, rowAxis, SPATIAL_AXES[rank]);
-    return maxPool(x, sweepsOf(x, settings));
+    return maxPool(x, windowAxesOf(x, settings));
   });
 }
 
@@ -51,19 +52,19 @@ function averagePooling(rank: Rank): LayerPlugin {
   return builtInLayer(`AvgPool${rank}d`, schema, (x, { settings, rowAxis }) => {
     expectAxes(x, rowAxis, SPATIAL_AXES[rank]);
     const { count_include_pad: countsPadding, divisor_override: divisor } = settings;
-    const blendAt = (axis: Sweep, stop: number): Blend => {
+    const blendAt = (axis: WindowAxis, output: number): Blend => {
       const inside = range(axis.taps)
-        .map((tap) => positionAt(axis, stop, tap))
+        .map((tap) => positionAt(axis, output, tap))
         .filter((position) => position >= 0);
-      const padded = Math.min(axis.taps, axis.length + 2 * axis.before - stop * axis.stride);
+      const padded = Math.min(axis.taps, axis.length + 2 * axis.before - output * axis.stride);
       return inside.map((position) => [position, divisor ? 1 : 1 / (countsPadding ? padded : inside.length)]);
     };
-    const pooled = sweepsOf(x, settings).reduce(
+    const pooled = windowAxesOf(x, settings).reduce(
       (y, axis, i) =>
         resample(
           y,
           i + 2,
-          range(axis.stops).map((stop) => blendAt(axis, stop)),
+          range(axis.outputLength).map((output) => blendAt(axis, output)),
         ),
       x,
     );
@@ -83,8 +84,8 @@ function adaptiveAveragePooling(rank: Rank): LayerPlugin {
     return settings.output_size.reduce((y: Value, wanted, i) => {
       const length = x.shape[i + 2]!;
       const size = wanted ?? length;
-      const blends = range(size).map((stop): Blend => {
-        const [start, end] = [Math.floor((stop * length) / size), Math.ceil(((stop + 1) * length) / size)];
+      const blends = range(size).map((output): Blend => {
+        const [start, end] = [Math.floor((output * length) / size), Math.ceil(((output + 1) * length) / size)];
         return range(end - start).map((tap) => [start + tap, 1 / (end - start)]);
       });
       return resample(y, i + 2, blends);

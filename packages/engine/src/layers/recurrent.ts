@@ -1,8 +1,9 @@
 import { z } from 'zod';
 import { count, fraction, onlyDefault } from '../arguments.js';
+import { invalidJob } from '../errors.js';
 import { concat, stack } from '../graph/functions.js';
 import { product } from '../graph/matmul.js';
-import { misfit, range, showShape } from '../graph/shapes.js';
+import { range, showShape } from '../graph/shapes.js';
 import type { Value } from '../graph/value.js';
 import { inputSize, uniformByFanIn } from './checks.js';
 import { dropOut } from './dropout.js';
@@ -104,18 +105,18 @@ function weightsOf(
 
 function checkInput(x: Value, { settings, rowAxis }: LayerContext<Settings>): void {
   if (x.shape.length !== 3 || rowAxis === 2)
-    throw misfit(
+    throw invalidJob(
       `it takes [rows, steps, features], but its input is ${showShape(x.shape)}. Put a Reshape or an Embedding before it.`,
     );
   if (rowAxis !== (settings.batch_first ? 0 : 1)) {
-    throw misfit(
+    throw invalidJob(
       `it would take the rows of a batch for steps in time, and so mix them. Set batch_first to ${String(!settings.batch_first)}.`,
     );
   }
   inputSize(x, 2, 'input_size', settings.input_size);
   const cells = x.shape[1 - rowAxis]! * settings.num_layers * (settings.bidirectional ? 2 : 1);
   if (cells > MOST_CELLS)
-    throw misfit(
+    throw invalidJob(
       `steps times layers times directions is ${cells}, but at most ${MOST_CELLS} are implemented. Shorten the sequences.`,
     );
 }

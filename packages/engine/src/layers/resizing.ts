@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { count } from '../arguments.js';
-import { misfit, range, showShape, workingAxis } from '../graph/shapes.js';
+import { invalidJob } from '../errors.js';
+import { range, showShape, workingAxis } from '../graph/shapes.js';
 import { resample, type Blend } from '../spatial/resample.js';
 import { expectAxes, perAxis, SPATIAL_AXES } from './checks.js';
 import { builtInLayer } from './plugin.js';
@@ -57,13 +58,13 @@ const upsample = builtInLayer('Upsample', upsampleSettings, (x, { settings, rowA
   const given = (settings.size ?? settings.scale_factor)!;
   const numbers = typeof given === 'number' ? lengths.map(() => given) : given;
   if (numbers.length !== lengths.length)
-    throw misfit(`${showShape(x.shape)} has ${lengths.length} axes to resize. Give one number, or that many.`);
+    throw invalidJob(`${showShape(x.shape)} has ${lengths.length} axes to resize. Give one number, or that many.`);
   return lengths.reduce((y, length, i) => {
     const size = settings.size === undefined ? Math.floor(length * numbers[i]!) : numbers[i]!;
-    if (size < 1 || size > LONGEST) throw misfit(`an axis would be ${size} long. Keep it from 1 to ${LONGEST}.`);
+    if (size < 1 || size > LONGEST) throw invalidJob(`an axis would be ${size} long. Keep it from 1 to ${LONGEST}.`);
     const scale = settings.size === undefined && !settings.recompute_scale_factor ? 1 / numbers[i]! : length / size;
     if (scale !== length / size && dependsOnKernel(length, size, settings)) {
-      throw misfit(
+      throw invalidJob(
         `scale_factor ${numbers[i]!} turns a length of ${length} into ${size}, where PyTorch's kernels disagree on what to read. Give size instead.`,
       );
     }

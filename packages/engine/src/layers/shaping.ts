@@ -1,7 +1,8 @@
 import { z } from 'zod';
 import { BUILT_IN, sizeOf, type NetDefine } from '#core';
 import { count } from '../arguments.js';
-import { axisOf, misfit, mixesRows, showShape, workingAxis } from '../graph/shapes.js';
+import { invalidJob } from '../errors.js';
+import { axisOf, mixesRows, showShape, workingAxis } from '../graph/shapes.js';
 import { Value } from '../graph/value.js';
 import { builtInLayer, defineLayer } from './plugin.js';
 
@@ -15,7 +16,7 @@ const flatten = builtInLayer(
   z.strictObject({ start_dim: z.int().default(1), end_dim: z.int().default(-1) }),
   (x, { settings, rowAxis }) => {
     const [first, last] = [axisOf(x.shape, settings.start_dim), axisOf(x.shape, settings.end_dim)];
-    if (first > last) throw misfit('start_dim comes after end_dim. Swap them.');
+    if (first > last) throw invalidJob('start_dim comes after end_dim. Swap them.');
     const joined = x.shape.slice(first, last + 1);
     if (rowAxis >= first && rowAxis <= last && sizeOf(joined) !== x.shape[rowAxis]) {
       throw mixesRows(`flattening ${showShape(x.shape)} from axis ${first}`);
@@ -34,7 +35,7 @@ const index = defineLayer({
   forwardTuple(tuple, { settings }) {
     const item = tuple.at(settings.index);
     if (!item)
-      throw misfit(
+      throw invalidJob(
         `index is ${settings.index}, but its input is a tuple of ${tuple.length}. Use 0 to ${tuple.length - 1}.`,
       );
     return item;
@@ -85,7 +86,7 @@ const residual = defineLayer({
     const y = inner(x);
     if (y instanceof Value && showShape(y.shape) === showShape(x.shape)) return y.add(x);
     const given = y instanceof Value ? showShape(y.shape) : 'a tuple';
-    throw misfit(
+    throw invalidJob(
       `its layers turn ${showShape(x.shape)} into ${given}, so the two cannot be added. Make them keep the shape.`,
     );
   },

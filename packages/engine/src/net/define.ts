@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { parseSettings, printable, quote, within, type NetDefine, type Registry } from '#core';
 import { parseArguments } from '../arguments.js';
-import { misfit } from '../graph/shapes.js';
+import { invalidJob } from '../errors.js';
 import type { LayerPlugin } from '../layers/plugin.js';
 import { parseInitializers, type Initializers } from './initializers.js';
 
@@ -29,16 +29,20 @@ const DEEPEST = 32;
 
 export function parseNet(define: NetDefine, registry: Registry, parent?: Pick<Layer, 'name' | Flag>): Layer[] {
   const entries = orderedEntries(define);
-  if (entries.length === 0 && !parent) throw misfit('nn_define has no layers. List at least one.');
+  if (entries.length === 0 && !parent) throw invalidJob('nn_define has no layers. List at least one.');
   return entries.map(([key, entry]) => {
     const name = parent ? `${parent.name}.${key}` : key;
     const { layer, op, initializer, frozen, personal, reinitialize, ...given } = entry;
     const plugin = within(`nn_define, layer ${printable(name)}`, () => {
-      if (key === '' || key.includes('.')) throw misfit(`${quote(key)} cannot name a layer. Use a name without dots.`);
-      if (name.split('.').length > DEEPEST) throw misfit(`layers are nested more than ${DEEPEST} deep. Flatten them.`);
+      if (key === '' || key.includes('.'))
+        throw invalidJob(`${quote(key)} cannot name a layer. Use a name without dots.`);
+      if (name.split('.').length > DEEPEST)
+        throw invalidJob(`layers are nested more than ${DEEPEST} deep. Flatten them.`);
       const type = layer ?? op;
-      if (typeof type !== 'string') throw misfit('it does not say what it is. Add a key such as "layer": "Linear".');
-      if (type !== (op ?? type)) throw misfit('its "layer" and its "op" differ. Keep one, or make them two entries.');
+      if (typeof type !== 'string')
+        throw invalidJob('it does not say what it is. Add a key such as "layer": "Linear".');
+      if (type !== (op ?? type))
+        throw invalidJob('its "layer" and its "op" differ. Keep one, or make them two entries.');
       return registry.get<LayerPlugin>('layer', type);
     });
     const place = `nn_define, layer ${printable(name)} (${plugin.name})`;
@@ -63,15 +67,17 @@ function parseFlag(key: Flag, given: unknown, container: Pick<Layer, Flag> | und
   const inherited = container?.[key] ?? false;
   const own = parseSettings(flagSetting, given ?? inherited, key);
   if (own || !inherited) return own;
-  throw misfit(`${key}: it is false here, but true for a container around it. Set it on the single layers instead.`);
+  throw invalidJob(
+    `${key}: it is false here, but true for a container around it. Set it on the single layers instead.`,
+  );
 }
 
 /** The net with exactly the named layers frozen, or unfrozen. What lies inside one must be named too. */
-export function refrozen(layers: readonly Layer[], names: readonly string[], frozen: boolean): Layer[] {
+export function withFrozenLayers(layers: readonly Layer[], names: readonly string[], frozen: boolean): Layer[] {
   return layers.map((layer) => ({
     ...layer,
     frozen: names.includes(layer.name) ? frozen : layer.frozen,
-    children: refrozen(layer.children, names, frozen),
+    children: withFrozenLayers(layer.children, names, frozen),
   }));
 }
 
@@ -90,7 +96,7 @@ function orderedEntries(define: NetDefine): [string, Record<string, unknown>][] 
   // An object lists such keys first, wherever the job has them.
   const number = keys.find((key) => /^(0|[1-9]\d*)$/.test(key));
   if (number === undefined) return entries;
-  throw misfit(
+  throw invalidJob(
     `nn_define: the order of the layers ${quote(number)} and ${quote(word)} is unclear. Number every key or none, or use a list.`,
   );
 }

@@ -1,7 +1,8 @@
 import { z } from 'zod';
 import { formatShape, parseSettings, sizeOf, type Random, type Shape } from '#core';
 import { count, fraction, nonNegative } from '../arguments.js';
-import { misfit, range } from '../graph/shapes.js';
+import { invalidJob } from '../errors.js';
+import { range } from '../graph/shapes.js';
 
 /** Writes a tensor's first values. */
 export type Fill = (data: Float32Array, random: Random) => void;
@@ -20,7 +21,9 @@ function initializer<Keys extends z.ZodRawShape>(
     const settings = parseSettings(z.strictObject(keys), param, `${section}.param`) as z.output<z.ZodObject<Keys>>;
     return (shape) => {
       if (shape.length >= fewestAxes && shape.length <= mostAxes) return fill(settings, shape);
-      throw misfit(`${section}: this init_func does not suit a tensor of shape ${formatShape(shape)}. Choose another.`);
+      throw invalidJob(
+        `${section}: this init_func does not suit a tensor of shape ${formatShape(shape)}. Choose another.`,
+      );
     };
   };
 }
@@ -103,7 +106,8 @@ function sparse({ sparsity, std }: { sparsity: number; std: number }, [rows, col
 
 function dirac(groups: number, shape: Shape): Fill {
   const [outputs, inputs, ...window] = shape as [number, number, ...number[]];
-  if (outputs % groups !== 0) throw misfit(`dirac: ${groups} groups do not divide ${outputs} channels. Change groups.`);
+  if (outputs % groups !== 0)
+    throw invalidJob(`dirac: ${groups} groups do not divide ${outputs} channels. Change groups.`);
   const centre = window.reduce((position, length) => position * length + (length >> 1), 0);
   return eachValue((_, i) => {
     const filter = Math.floor(i / sizeOf(window));

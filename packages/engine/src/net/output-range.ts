@@ -1,5 +1,5 @@
 import { BUILT_IN, sizeOf } from '#core';
-import { misfit } from '../graph/shapes.js';
+import { invalidJob } from '../errors.js';
 import type { Layer } from './define.js';
 
 type Range = readonly [low: number, high: number];
@@ -32,7 +32,7 @@ const RISING: Readonly<Record<string, (x: number, settings: Settings) => number>
 export function expectProbabilities(net: readonly Layer[]): void {
   const [low, high] = net.reduce(rangeAfter, undefined) ?? [0, 1];
   if (low >= 0 && high <= 1) return;
-  throw misfit(
+  throw invalidJob(
     `${net.at(-1)!.place}: it can give values outside 0 to 1, but the loss takes probabilities. End the net in a Sigmoid, or use BCEWithLogitsLoss.`,
   );
 }

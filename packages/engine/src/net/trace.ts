@@ -1,5 +1,6 @@
 import { EntenteError, messageOf, placed, type Shape, type TensorSpec } from '#core';
-import { misfit, range, showShape } from '../graph/shapes.js';
+import { invalidJob } from '../errors.js';
+import { range, showShape } from '../graph/shapes.js';
 import { Value } from '../graph/value.js';
 import type { Initial, LayerContext, Signal } from '../layers/plugin.js';
 import type { Layer } from './define.js';
@@ -38,14 +39,14 @@ export function trace(layers: readonly Layer[], input: Signal, host: TraceHost):
       return output;
     } catch (error) {
       if (error instanceof LayerError) throw error;
-      const { code, message } = placed(layer.place, asFault(error)) as EntenteError;
+      const { code, message } = placed(layer.place, asPluginError(error)) as EntenteError;
       throw new LayerError(code, message, { cause: error });
     }
   }, input);
 }
 
 /** A plugin's own exception, as a message without a stack trace. */
-export function asFault(error: unknown): EntenteError {
+export function asPluginError(error: unknown): EntenteError {
   if (error instanceof EntenteError) return error;
   return new EntenteError('plugin', `its forward pass failed: ${messageOf(error)}`, { cause: error });
 }
@@ -65,7 +66,7 @@ function runLayer(layer: Layer, input: Signal, host: TraceHost): Signal {
   const context = contextOf(layer, valuesOf(input)[0]!, host);
   if (input instanceof Value) return plugin.forward(input, context);
   if (plugin.forwardTuple) return plugin.forwardTuple(input, context);
-  throw misfit('its input is a tuple, as a recurrent layer gives. Put { op: Index, index: 0 } before it.');
+  throw invalidJob('its input is a tuple, as a recurrent layer gives. Put { op: Index, index: 0 } before it.');
 }
 
 function contextOf(layer: Layer, input: Value, host: TraceHost): LayerContext<unknown> {
@@ -89,9 +90,9 @@ function contextOf(layer: Layer, input: Value, host: TraceHost): LayerContext<un
     },
     uniform(shape) {
       const { seeds } = host;
-      if (!seeds) throw misfit('random numbers exist only in training. Draw them only if `training` is true.');
+      if (!seeds) throw invalidJob('random numbers exist only in training. Draw them only if `training` is true.');
       if (shape[rowAxis] !== seeds.shape[0])
-        throw misfit(`axis ${rowAxis} of the random ${showShape(shape)} is not the rows. Make it so.`);
+        throw invalidJob(`axis ${rowAxis} of the random ${showShape(shape)} is not the rows. Make it so.`);
       const layout = shape.length === input.shape.length ? input.layout : range(shape.length);
       return uniformNoise({ seeds, shape, rowAxis, layout, label: `${layer.name} ${draws++}` });
     },

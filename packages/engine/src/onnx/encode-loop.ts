@@ -1,13 +1,13 @@
 import type { DataType } from '#core';
+import { invalidJob } from '../errors.js';
 import type { Graph } from '../graph/graph.js';
 import type { Node } from '../graph/node.js';
 import { rewrite } from '../graph/rewrite.js';
-import { misfit } from '../graph/shapes.js';
 import type { Value, Values } from '../graph/value.js';
 import { graphProto, port, schedule, storedNodes, type Encoded, type Port } from './encode.js';
 import { lower } from './lower.js';
+import { phasesOf, stacked, stackedShape, type Phase } from './phases.js';
 import { attributeProtos, encodeModel, graphAttribute, type GraphProto } from './proto.js';
-import { stacked, stackedShape, stagesOf, type Stage } from './stages.js';
 import { tune } from './tune.js';
 import { Writer } from './writer.js';
 
@@ -70,22 +70,23 @@ class LoopEncoder {
   readonly #outer = new Writer();
   readonly #inputs: Port[] = [];
   readonly #nodes: readonly Node[];
-  readonly #stages: ReadonlyMap<Node, Stage>;
+  readonly #phases: ReadonlyMap<Node, Phase>;
   /** For a node of the step, the node outside the Scan that holds its values in all steps. */
   readonly #stacks = new Map<Node, Node>();
 
   constructor(private readonly step: Prepared) {
     this.#nodes = schedule([...step.kept, ...step.reported]);
-    this.#stages = stagesOf(this.#nodes, step);
+    this.#phases = phasesOf(this.#nodes, step);
     for (const node of step.sliced.filter((input) => this.#nodes.includes(input))) {
       this.#stacks.set(node, placeholder(step.graph, nameOf(node), node, stackedShape(node)));
     }
-    if (this.#stacks.size === 0) throw misfit('a loop needs an input that is sliced, to count its steps by. Use one.');
+    if (this.#stacks.size === 0)
+      throw invalidJob('a loop needs an input that is sliced, to count its steps by. Use one.');
   }
 
   encode(names: readonly string[]): Encoded {
     const { graph, given, kept, reported } = this.step;
-    const inputsAt = (stage: Stage): Node[] => this.#at(this.#nodes, stage).flatMap((node) => node.inputs);
+    const inputsAt = (phase: Phase): Node[] => this.#at(this.#nodes, phase).flatMap((node) => node.inputs);
     const entering = this.#at([...inputsAt('step'), ...kept], 'before');
     const leaving = this.#at([...this.#at(inputsAt('after'), 'step'), ...reported], 'step', 'once');
     // A Scan needs something to slice and something to give, even if all the work has moved out of it.
@@ -112,14 +113,14 @@ class LoopEncoder {
     };
   }
 
-  #at(nodes: readonly Node[], ...stages: readonly Stage[]): Node[] {
-    return [...new Set(nodes)].filter((node) => stages.includes(this.#stages.get(node)!));
+  #at(nodes: readonly Node[], ...phases: readonly Phase[]): Node[] {
+    return [...new Set(nodes)].filter((node) => phases.includes(this.#phases.get(node)!));
   }
 
-  #stack(stage: Stage): void {
+  #stack(phase: Phase): void {
     const stackOf = (input: Node): Node | undefined =>
-      this.#stages.get(input) === 'once' ? undefined : this.#stacks.get(input);
-    for (const node of this.#at(this.#nodes, stage)) {
+      this.#phases.get(input) === 'once' ? undefined : this.#stacks.get(input);
+    for (const node of this.#at(this.#nodes, phase)) {
       if (!this.#stacks.has(node)) this.#stacks.set(node, stacked(this.step.graph, node, stackOf));
     }
   }

@@ -1,6 +1,7 @@
+import { invalidJob } from '../errors.js';
 import type { Graph } from '../graph/graph.js';
 import { ancestry, type ElementType, type Node } from '../graph/node.js';
-import { ANY_ROWS, holdsRows, misfit } from '../graph/shapes.js';
+import { ANY_ROWS, holdsRows } from '../graph/shapes.js';
 import { simplify } from '../graph/simplify.js';
 import type { Value, Values } from '../graph/value.js';
 import { lower } from './lower.js';
@@ -41,7 +42,7 @@ export function graphProto(writer: Writer, inputs: readonly Port<PortType>[], ou
 /** The graph that these values share, and their nodes in row-major order. */
 export function storedNodes(values: readonly Value[]): { graph: Graph; nodes: Node[] } {
   const [first] = values;
-  if (!first) throw misfit('there is nothing to compile. Name at least one output.');
+  if (!first) throw invalidJob('there is nothing to compile. Name at least one output.');
   return { graph: first.graph, nodes: values.map((value) => first.operand(value).stored()) };
 }
 

@@ -4,7 +4,14 @@ import type { Values } from '../graph/value.js';
 import { encodeGraph } from '../onnx/encode.js';
 import { explained } from './program.js';
 import type { Runtime } from './runtime.js';
-import { buffersOf, free, type Errand, type Answer, type ThreadData, type ThreadReply } from './thread-messages.js';
+import {
+  buffersOf,
+  free,
+  type Errand,
+  type StageResult,
+  type ThreadData,
+  type ThreadReply,
+} from './thread-messages.js';
 
 /**
  * glibc hands freed memory back to the kernel, which costs a page fault for every 4 kB of the next activation. It keeps
@@ -19,7 +26,7 @@ const LARGE_BLOCK_BYTES = 31 << 20;
 export class ComputeThread {
   readonly #worker: Worker;
   readonly #closing = new Int32Array(new SharedArrayBuffer(4));
-  readonly #waiting: { resolve: (answer: Answer) => void; reject: (error: Error) => void }[] = [];
+  readonly #waiting: { resolve: (answer: StageResult) => void; reject: (error: Error) => void }[] = [];
   readonly #ended: Promise<void>;
   #fault: EntenteError | undefined;
   #programs = 0;
@@ -50,7 +57,7 @@ export class ComputeThread {
   }
 
   /** The tensors that it puts are moved to the thread: each must have its memory to itself, and is empty afterwards. */
-  send(errand: Errand): Promise<Answer> {
+  send(errand: Errand): Promise<StageResult> {
     if (this.#fault) return Promise.reject(this.#fault);
     return new Promise((resolve, reject) => {
       this.#worker.postMessage(errand, buffersOf(errand.put?.tensors.values() ?? []));

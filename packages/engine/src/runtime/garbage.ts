@@ -14,7 +14,7 @@ type Collect = (options?: { type: 'minor' }) => void;
  * Frees spent tensors early. Training makes large buffers but hardly any other garbage, so V8 would let more than
  * 30 MB of them pile up before it looked. Collecting the young generation takes a fraction of a millisecond.
  */
-export class Sweeper {
+export class GarbageCollector {
   /** One for the whole heap, however many trainers share it. */
   static #untilFull = FIRST_FULL_MILLISECONDS;
   #bytes = 0;
@@ -22,22 +22,22 @@ export class Sweeper {
 
   /** Counts the tensors of one call, which are about to become garbage, and the time that it took. */
   note(tensors: Iterable<Tensor>, milliseconds = 0): void {
-    Sweeper.#untilFull -= milliseconds;
+    GarbageCollector.#untilFull -= milliseconds;
     for (const { data } of tensors) this.#bytes += data.byteLength;
   }
 
-  sweepIfDue(): void {
+  collectIfDue(): void {
     if (this.#bytes < BYTES_BETWEEN_COLLECTIONS) return;
     this.#bytes = 0;
     this.#collect ??= exposeCollector();
-    if (Sweeper.#untilFull > 0) {
+    if (GarbageCollector.#untilFull > 0) {
       this.#collect({ type: 'minor' });
       return;
     }
     // A round's results live long enough to leave the young generation.
     const began = performance.now();
     this.#collect();
-    Sweeper.#untilFull = (performance.now() - began) * FULL_COLLECTION_RARITY;
+    GarbageCollector.#untilFull = (performance.now() - began) * FULL_COLLECTION_RARITY;
   }
 }
 

@@ -24,13 +24,13 @@ export interface Errand {
 }
 
 /** What an errand gave, and when it ran, as `clock` tells the time. */
-export interface Answer {
+export interface StageResult {
   readonly tensors: Tensors;
   readonly began: number;
   readonly ended: number;
 }
 
-export type ThreadReply = Answer | { readonly failure: string };
+export type ThreadReply = StageResult | { readonly failure: string };
 
 export interface ThreadData {
   readonly options: ort.InferenceSession.SessionOptions;

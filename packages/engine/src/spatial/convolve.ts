@@ -3,7 +3,7 @@ import { concat, kernel, withGradient } from '../graph/functions.js';
 import { product } from '../graph/matmul.js';
 import { range } from '../graph/shapes.js';
 import type { Value } from '../graph/value.js';
-import { countOf, coverOf, joined, paddingAfter, positionsOf, type Sweep } from './window.js';
+import { countOf, coverOf, joined, paddingAfter, positionsOf, type WindowAxis } from './window.js';
 
 /** Windows are gathered in blocks of about this many numbers, which stay in the processor's cache. */
 const BLOCK_VALUES = 2 ** 18;
@@ -17,7 +17,7 @@ const MOST_BLOCKS = 128;
 
 type Block = readonly [firstStop: number, endStop: number];
 
-const NO_SWEEP: Sweep = { length: 1, stops: 1, taps: 1, stride: 1, dilation: 1, before: 0 };
+const UNIT_AXIS: WindowAxis = { length: 1, outputLength: 1, taps: 1, stride: 1, dilation: 1, before: 0 };
 
 /**
  * A convolution as matrix products, on values that have their rows last: `[channels, positions, rows]`. The runtime's
@@ -27,24 +27,24 @@ export class Convolution {
   readonly #positions: readonly Int32Array[];
 
   constructor(
-    private readonly sweeps: readonly Sweep[],
+    private readonly windowAxes: readonly WindowAxis[],
     private readonly groups: number,
   ) {
-    this.#positions = positionsOf(sweeps);
+    this.#positions = positionsOf(windowAxes);
   }
 
-  /** `[outputs, stops, rows]`. */
+  /** `[outputs, positions, rows]`. */
   forward(x: Value, weight: Value): Value {
     return byRows(this.#convolved(x, weight), x);
   }
 
-  /** The same as blocks of stops, each `[outputs, stops x rows]`, for work that can follow while one is in the cache. */
+  /** The same as blocks of output positions, each `[outputs, positions x rows]`, for work that can follow while one is in the cache. */
   forwardInBlocks(x: Value, weight: Value): Value[] {
     const whole = this.#convolved(x, weight);
     return this.#blocks(x, weight.shape[0]!).map((block) => columnsOf(whole, block, x));
   }
 
-  /** The transposed convolution, which goes from stops back to positions. */
+  /** The transposed convolution, which goes from output positions back to input positions. */
   transposed(y: Value, weight: Value): Value {
     return withGradient(this.#spread(y, weight), [
       [y, (g) => this.forward(g, weight)],
@@ -66,10 +66,13 @@ export class Convolution {
 
   #blocks(x: Value, outputs: number): Block[] {
     const [channels, , rows] = x.shape as [number, number, number];
-    const stops = countOf(this.sweeps, 'stops');
+    const outputLength = countOf(this.windowAxes, 'outputLength');
     const fitting = BLOCK_VALUES / ((channels * this.#positions.length + outputs) * rows);
-    const count = Math.min(MOST_BLOCKS, Math.ceil(stops / Math.max(1, fitting, FEWEST_COLUMNS / rows)));
-    return range(count).map((i) => [Math.floor((i * stops) / count), Math.floor(((i + 1) * stops) / count)]);
+    const count = Math.min(MOST_BLOCKS, Math.ceil(outputLength / Math.max(1, fitting, FEWEST_COLUMNS / rows)));
+    return range(count).map((i) => [
+      Math.floor((i * outputLength) / count),
+      Math.floor(((i + 1) * outputLength) / count),
+    ]);
   }
 
   #weightGradient(x: Value, g: Value): Value {
@@ -85,7 +88,7 @@ export class Convolution {
     return (turned ? total.transpose().laidOut() : total).reshape([g.shape[0]!, -1, this.#positions.length]);
   }
 
-  /** Sends each stop's values back through the filters, a few input channels at a time. */
+  /** Sends each output position's values back through the filters, a few input channels at a time. */
   #spread(y: Value, weight: Value): Value {
     const [outputs, inputs, taps] = weight.shape as [number, number, number];
     const flat = this.#grouped(y.reshape([outputs, -1]));
@@ -100,14 +103,15 @@ export class Convolution {
     return concat(parts, 0);
   }
 
-  /** Adds windows `[channels, taps x stops, rows]` onto the positions that they cover. */
+  /** Adds windows `[channels, taps x positions, rows]` onto the positions that they cover. */
   #fold(windows: Value): Value {
     const [channels, , rows] = windows.shape as [number, number, number];
-    const length = countOf(this.sweeps, 'length');
-    const [down, across] = [NO_SWEEP, ...this.sweeps].slice(-2) as [Sweep, Sweep];
-    // Col2Im cannot stride over the rows, nor leave room for a stop that is not made, as output_padding can.
-    const skips = (axis: Sweep): boolean => axis.before < 0 || axis.before + axis.length - coverOf(axis) >= axis.stride;
-    if (across.stride > 1 || this.sweeps.some(skips)) return putBack(windows, 1, joined(this.#positions), length);
+    const length = countOf(this.windowAxes, 'length');
+    const [down, across] = [UNIT_AXIS, ...this.windowAxes].slice(-2) as [WindowAxis, WindowAxis];
+    // Col2Im cannot stride over the rows, nor leave room for an output position that is not made, as output_padding can.
+    const skips = (axis: WindowAxis): boolean =>
+      axis.before < 0 || axis.before + axis.length - coverOf(axis) >= axis.stride;
+    if (across.stride > 1 || this.windowAxes.some(skips)) return putBack(windows, 1, joined(this.#positions), length);
     // To Col2Im the rows are part of the last axis, whose taps then lie that many times further apart.
     const attributes = {
       dilations: [down.dilation, across.dilation * rows],
@@ -129,7 +133,7 @@ export class Convolution {
     ]);
   }
 
-  /** The matrix whose columns are the windows at some stops. */
+  /** The matrix whose columns are the windows at some output positions. */
   #windows(x: Value, block: Block, copy: number): Value {
     const positions = joined(this.#positions.map((tap) => tap.subarray(...block)));
     const taken = x.apply('Take', { axis: 1, positions, fill: 0, copy }, x.shape.with(1, positions.length));
@@ -142,7 +146,7 @@ export class Convolution {
   }
 }
 
-/** A matrix `[channels, stops x rows]` with an axis for the rows of `like`. */
+/** A matrix `[channels, positions x rows]` with an axis for the rows of `like`. */
 function byRows(matrix: Value, like: Value): Value {
   return matrix.reshape([matrix.shape[0]!, -1, like.shape[2]!]);
 }

@@ -5,7 +5,7 @@ import type { Node } from '../graph/node.js';
 import { holdsRows, range } from '../graph/shapes.js';
 import { Value } from '../graph/value.js';
 import { Convolution } from './convolve.js';
-import { recipeOf, type Recipe } from './convolved.js';
+import { convolutionSourceOf, type ConvolutionSource } from './convolved.js';
 import {
   countOf,
   joined,
@@ -14,7 +14,7 @@ import {
   rowsFirst,
   rowsLast,
   windowAttributes,
-  type Sweep,
+  type WindowAxis,
 } from './window.js';
 
 /** Inputs times outputs. */
@@ -28,16 +28,16 @@ const MOST_OUTPUTS_AN_INPUT = 16;
  * The largest value in each window. On a tie the gradient goes to the first, as in PyTorch.
  * A ReLU or a bias before the pool commutes with it, and has fewer numbers to work on afterwards.
  */
-export function maxPool(x: Value, sweeps: readonly Sweep[]): Value {
-  if (holdsRows(x.shape[0]!)) return standardMaxPool(x, sweeps);
+export function maxPool(x: Value, windowAxes: readonly WindowAxis[]): Value {
+  if (holdsRows(x.shape[0]!)) return standardMaxPool(x, windowAxes);
   const skipped: Node[] = [x.node];
   while (['Mark', 'Relu'].includes(skipped.at(-1)!.op)) skipped.push(skipped.at(-1)!.inputs[0]!);
   const source = new Value(x.graph, skipped.at(-1)!, x.layout);
-  const recipe = recipeOf(source.node);
-  const fuses = recipe && sameShape(recipe.result.layout, x.layout) && paysToFuse(recipe, sweeps);
-  const largest = fuses ? pooledConvolution(recipe, sweeps) : pooled(source, sweeps);
+  const convolution = convolutionSourceOf(source.node);
+  const fuses = convolution && sameShape(convolution.result.layout, x.layout) && paysToFuse(convolution, windowAxes);
+  const largest = fuses ? pooledConvolution(convolution, windowAxes) : pooled(source, windowAxes);
   const fast = skipped.some(({ op }) => op === 'Relu') ? largest.relu() : largest;
-  const ways = [fast.node, pooled(x, sweeps).stored(fast.layout)];
+  const ways = [fast.node, pooled(x, windowAxes).stored(fast.layout)];
   return new Value(x.graph, x.graph.node('Shortcut', { skipped }, ways, fast.node), fast.layout);
 }
 
@@ -45,48 +45,48 @@ function largestOf(candidates: readonly Value[]): Value {
   return candidates.reduce((largest, next) => largest.maximum(next));
 }
 
-function pooled(x: Value, sweeps: readonly Sweep[]): Value {
-  const taps = positionsOf(sweeps);
-  const stops = taps[0]!.length;
+function pooled(x: Value, windowAxes: readonly WindowAxis[]): Value {
+  const taps = positionsOf(windowAxes);
+  const outputLength = taps[0]!.length;
   const all = rowsLast(x).take(1, joined(taps), -Infinity);
   return rowsFirst(
-    largestOf(taps.map((_, i) => all.slice(1, i * stops, (i + 1) * stops))),
-    sweeps.map((axis) => axis.stops),
+    largestOf(taps.map((_, i) => all.slice(1, i * outputLength, (i + 1) * outputLength))),
+    windowAxes.map((axis) => axis.outputLength),
   );
 }
 
-/** A convolution's window, widened to cover all of its stops that one window of the pool reads. */
-function widened(convolution: readonly Sweep[], pool: readonly Sweep[]): Sweep[] {
+/** A convolution's window, widened to cover all of its output positions that one window of the pool reads. */
+function widened(convolution: readonly WindowAxis[], pool: readonly WindowAxis[]): WindowAxis[] {
   return convolution.map((axis, i) => ({
     ...axis,
     taps: axis.taps + pool[i]!.taps - 1,
     stride: pool[i]!.stride,
-    stops: pool[i]!.stops,
+    outputLength: pool[i]!.outputLength,
   }));
 }
 
 /** With few channels, gathering windows costs more than multiplying, even by the zeros that widening adds. */
-function paysToFuse({ sweeps, weight }: Recipe, pool: readonly Sweep[]): boolean {
+function paysToFuse({ windowAxes, weight }: ConvolutionSource, pool: readonly WindowAxis[]): boolean {
   return (
-    sweeps.every((axis) => axis.stride === 1 && axis.dilation === 1) &&
+    windowAxes.every((axis) => axis.stride === 1 && axis.dilation === 1) &&
     pool.every(
       (axis) => axis.dilation === 1 && axis.before === 0 && paddingAfter(axis) === 0 && axis.stride >= axis.taps,
     ) &&
-    countOf(widened(sweeps, pool), 'taps') <= 2 * countOf(sweeps, 'taps') &&
+    countOf(widened(windowAxes, pool), 'taps') <= 2 * countOf(windowAxes, 'taps') &&
     weight.shape[1]! <= MOST_FUSED_INPUTS &&
     weight.shape[0]! * weight.shape[1]! <= MOST_FUSED_FILTERS
   );
 }
 
 /** Pools each block of the convolution's result while it is in the cache. */
-function pooledConvolution(recipe: Recipe, pool: readonly Sweep[]): Value {
-  const { x, weight, bias } = recipe;
+function pooledConvolution(convolution: ConvolutionSource, pool: readonly WindowAxis[]): Value {
+  const { x, weight, bias } = convolution;
   const [outputs, inputs] = weight.shape as [number, number];
-  const blocks = (outputs > inputs * MOST_OUTPUTS_AN_INPUT ? byShiftedWindows : byShiftedFilters)(recipe, pool);
+  const blocks = (outputs > inputs * MOST_OUTPUTS_AN_INPUT ? byShiftedWindows : byShiftedFilters)(convolution, pool);
   const largest = blocks.map((candidates) => candidates.reduce(largerFinite));
   return rowsFirst(
     concat(largest, 1).reshape([outputs, -1, x.shape[2]!]),
-    pool.map((axis) => axis.stops),
+    pool.map((axis) => axis.outputLength),
   ).add(bias);
 }
 
@@ -100,12 +100,12 @@ function largerFinite(first: Value, second: Value): Value {
 }
 
 /** For each block, the results at each tap of the pool, from one strided convolution for each of them. */
-function byShiftedWindows({ sweeps, x, weight }: Recipe, pool: readonly Sweep[]): Value[][] {
-  const shifted = sweeps.reduce<Sweep[][]>(
+function byShiftedWindows({ windowAxes, x, weight }: ConvolutionSource, pool: readonly WindowAxis[]): Value[][] {
+  const shifted = windowAxes.reduce<WindowAxis[][]>(
     (outer, axis, i) => {
-      const { taps, stride, stops } = pool[i]!;
+      const { taps, stride, outputLength } = pool[i]!;
       return outer.flatMap((axes) =>
-        range(taps).map((shift) => [...axes, { ...axis, stride, stops, before: axis.before - shift }]),
+        range(taps).map((shift) => [...axes, { ...axis, stride, outputLength, before: axis.before - shift }]),
       );
     },
     [[]],
@@ -115,10 +115,10 @@ function byShiftedWindows({ sweeps, x, weight }: Recipe, pool: readonly Sweep[])
 }
 
 /** The same from one convolution with a shifted copy of the filters for each tap, which gathers a third as much. */
-function byShiftedFilters({ sweeps, x, weight }: Recipe, pool: readonly Sweep[]): Value[][] {
-  const wide = widened(sweeps, pool);
+function byShiftedFilters({ windowAxes, x, weight }: ConvolutionSource, pool: readonly WindowAxis[]): Value[][] {
+  const wide = widened(windowAxes, pool);
   const shifts = positionsOf(
-    sweeps.map((axis, i) => ({ ...axis, length: wide[i]!.taps, stops: pool[i]!.taps, before: 0 })),
+    windowAxes.map((axis, i) => ({ ...axis, length: wide[i]!.taps, outputLength: pool[i]!.taps, before: 0 })),
   );
   const [outputs, wideTaps] = [weight.shape[0]!, countOf(wide, 'taps')];
   // The runtime gathers single numbers so slowly that a product with zeros and ones moves them sooner.
@@ -133,10 +133,13 @@ function byShiftedFilters({ sweeps, x, weight }: Recipe, pool: readonly Sweep[])
     .map((block) => copies.map((_, i) => block.slice(0, i * outputs, (i + 1) * outputs)));
 }
 
-function standardMaxPool(x: Value, sweeps: readonly Sweep[]): Value {
+function standardMaxPool(x: Value, windowAxes: readonly WindowAxis[]): Value {
   // The runtime refuses padding as long as the kernel, which dilation with ceil_mode can need at the end.
-  const inside = sweeps.map((axis) => (paddingAfter(axis) < axis.taps ? paddingAfter(axis) : 0));
-  const padded = sweeps.reduce((value, axis, i) => value.pad(i + 2, 0, paddingAfter(axis) - inside[i]!, -Infinity), x);
-  const shape = [...x.shape.slice(0, 2), ...sweeps.map((axis) => axis.stops)];
-  return kernel({ type: 'MaxPool', attributes: windowAttributes(sweeps, inside) }, [padded], { shape });
+  const inside = windowAxes.map((axis) => (paddingAfter(axis) < axis.taps ? paddingAfter(axis) : 0));
+  const padded = windowAxes.reduce(
+    (value, axis, i) => value.pad(i + 2, 0, paddingAfter(axis) - inside[i]!, -Infinity),
+    x,
+  );
+  const shape = [...x.shape.slice(0, 2), ...windowAxes.map((axis) => axis.outputLength)];
+  return kernel({ type: 'MaxPool', attributes: windowAttributes(windowAxes, inside) }, [padded], { shape });
 }

@@ -8,7 +8,7 @@ import { gradients } from '../graph/gradients.js';
 import { Graph } from '../graph/graph.js';
 import { ancestry } from '../graph/node.js';
 import { parseNet } from '../net/define.js';
-import { survey } from '../net/survey.js';
+import { summarizeNet } from '../net/summary.js';
 
 const dot = (a, b) => a.reduce((sum, value, i) => sum + value * b[i], 0);
 
@@ -17,7 +17,7 @@ const dot = (a, b) => a.reduce((sum, value, i) => sum + value * b[i], 0);
  * Without a bias the nets are homogeneous in each input and weight, and a pool's choices stay fixed along its input.
  */
 async function expectAgreement(layers, rowShape, rows, { linear = true } = {}) {
-  const outputShape = survey(parseNet(layers, registryWith()), rowShape).output.shape.slice(1);
+  const outputShape = summarizeNet(parseNet(layers, registryWith()), rowShape).output.shape.slice(1);
   const model = modelOf(layers, rowShape, { shape: outputShape });
   const point = new Map([...model.initialWeights(new Random(1)), ['x', normal([rows, ...rowShape], 'x')]]);
   const scope = runtime.scope();

@@ -1,14 +1,15 @@
 import { sizeOf, type Shape } from '#core';
+import { invalidJob } from '../errors.js';
 import type { Attributes } from '../graph/node.js';
-import { misfit, range } from '../graph/shapes.js';
+import { range } from '../graph/shapes.js';
 import type { Value } from '../graph/value.js';
 
 /** How a window slides along one axis of a picture or sequence. */
-export interface Sweep {
+export interface WindowAxis {
   /** The length of the axis. */
   readonly length: number;
-  /** The number of places that the window stops at. */
-  readonly stops: number;
+  /** The number of output positions. */
+  readonly outputLength: number;
   readonly taps: number;
   readonly stride: number;
   readonly dilation: number;
@@ -16,62 +17,65 @@ export interface Sweep {
   readonly before: number;
 }
 
-type SweepRequest = Omit<Sweep, 'stops'> & { readonly after: number; readonly ceil?: boolean };
+type WindowAxisRequest = Omit<WindowAxis, 'outputLength'> & { readonly after: number; readonly ceil?: boolean };
 
-export function sweep({ after, ceil = false, ...axis }: SweepRequest): Sweep {
+export function windowAxis({ after, ceil = false, ...axis }: WindowAxisRequest): WindowAxis {
   const { length, stride, before } = axis;
   const room = (before + length + after - reachOf(axis)) / stride;
-  let stops = (ceil ? Math.ceil(room) : Math.floor(room)) + 1;
+  let outputLength = (ceil ? Math.ceil(room) : Math.floor(room)) + 1;
   // A window may hang over the end, but must not start in the padding there.
-  if (ceil && (stops - 1) * stride >= before + length) stops--;
-  if (stops >= 1) return { ...axis, stops };
-  throw misfit(
+  if (ceil && (outputLength - 1) * stride >= before + length) outputLength--;
+  if (outputLength >= 1) return { ...axis, outputLength };
+  throw invalidJob(
     `its window spans ${reachOf(axis)}, but the input is only ${before + length + after} long with its padding. Use a smaller kernel_size or more padding.`,
   );
 }
 
-export function reachOf({ taps, dilation }: Pick<Sweep, 'taps' | 'dilation'>): number {
+export function reachOf({ taps, dilation }: Pick<WindowAxis, 'taps' | 'dilation'>): number {
   return (taps - 1) * dilation + 1;
 }
 
 /** How far the windows reach in all, from the start of the padding. */
-export function coverOf(axis: Sweep): number {
-  return (axis.stops - 1) * axis.stride + reachOf(axis);
+export function coverOf(axis: WindowAxis): number {
+  return (axis.outputLength - 1) * axis.stride + reachOf(axis);
 }
 
-/** The padding at the end that gives exactly the sweep's stops. */
-export function paddingAfter(axis: Sweep): number {
+/** The padding at the end that gives exactly `outputLength` outputs. */
+export function paddingAfter(axis: WindowAxis): number {
   return Math.max(0, coverOf(axis) - axis.before - axis.length);
 }
 
-/** The sweeps as ONNX's Conv and MaxPool take them, with this padding at the ends. */
-export function windowAttributes(sweeps: readonly Sweep[], after: readonly number[]): Attributes {
+/** A window as ONNX's Conv and MaxPool take them, with this padding at the ends. */
+export function windowAttributes(windowAxes: readonly WindowAxis[], after: readonly number[]): Attributes {
   return {
-    kernel_shape: sweeps.map((axis) => axis.taps),
-    strides: sweeps.map((axis) => axis.stride),
-    dilations: sweeps.map((axis) => axis.dilation),
-    pads: [...sweeps.map((axis) => axis.before), ...after],
+    kernel_shape: windowAxes.map((axis) => axis.taps),
+    strides: windowAxes.map((axis) => axis.stride),
+    dilations: windowAxes.map((axis) => axis.dilation),
+    pads: [...windowAxes.map((axis) => axis.before), ...after],
   };
 }
 
-/** The position that a tap reads at a stop, or -1 in the padding. */
-export function positionAt(axis: Sweep, stop: number, tap: number): number {
-  const position = stop * axis.stride + tap * axis.dilation - axis.before;
+/** The position that a tap reads at an output position, or -1 in the padding. */
+export function positionAt(axis: WindowAxis, output: number, tap: number): number {
+  const position = output * axis.stride + tap * axis.dilation - axis.before;
   return position >= 0 && position < axis.length ? position : -1;
 }
 
-export function countOf(sweeps: readonly Sweep[], what: 'length' | 'stops' | 'taps'): number {
-  return sizeOf(sweeps.map((axis) => axis[what]));
+export function countOf(windowAxes: readonly WindowAxis[], what: 'length' | 'outputLength' | 'taps'): number {
+  return sizeOf(windowAxes.map((axis) => axis[what]));
 }
 
-/** For each tap of the window, the position that it reads at each stop. All three count row-major over the axes. */
-export function positionsOf(sweeps: readonly Sweep[]): Int32Array[] {
-  return sweeps.reduce<Int32Array[]>(
+/** For each tap of the window, the position that it reads at each output position. All three count row-major over the axes. */
+export function positionsOf(windowAxes: readonly WindowAxis[]): Int32Array[] {
+  return windowAxes.reduce<Int32Array[]>(
     (outerTaps, axis) =>
       outerTaps.flatMap((outer) =>
         range(axis.taps).map((tap) =>
-          new Int32Array(outer.length * axis.stops).map((_, i) => {
-            const [row, column] = [outer[Math.floor(i / axis.stops)]!, positionAt(axis, i % axis.stops, tap)];
+          new Int32Array(outer.length * axis.outputLength).map((_, i) => {
+            const [row, column] = [
+              outer[Math.floor(i / axis.outputLength)]!,
+              positionAt(axis, i % axis.outputLength, tap),
+            ];
             return row < 0 || column < 0 ? -1 : row * axis.length + column;
           }),
         ),

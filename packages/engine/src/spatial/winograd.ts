@@ -2,7 +2,7 @@ import { floatTensor, sizeOf } from '#core';
 import { product } from '../graph/matmul.js';
 import { range } from '../graph/shapes.js';
 import type { Value } from '../graph/value.js';
-import { countOf, positionsOf, type Sweep } from './window.js';
+import { countOf, positionsOf, type WindowAxis } from './window.js';
 
 // Winograd's minimal filtering (Lavin and Gray 2016), as cuDNN uses for wide layers. A tile of 4 x 4 outputs takes
 // 36 products for a 3 x 3 filter and 64 for a 5 x 5 one, instead of 144 and 400. It is all linear maps, so its
@@ -18,27 +18,34 @@ const LEAST_SAVING = 160;
 
 type Matrix = readonly (readonly number[])[];
 
-export function suitsWinograd(x: Value, weight: Value, sweeps: readonly Sweep[]): boolean {
+export function suitsWinograd(x: Value, weight: Value, windowAxes: readonly WindowAxis[]): boolean {
   const [outputs, inputs, taps] = weight.shape as [number, number, number];
-  const side = sweeps[0]!.taps;
+  const side = windowAxes[0]!.taps;
   return (
-    sweeps.length === 2 &&
+    windowAxes.length === 2 &&
     inputs === x.shape[0] &&
     (side === 3 || side === 5) &&
-    sweeps.every((axis) => axis.taps === side && axis.stride === 1 && axis.dilation === 1 && axis.stops >= TILE) &&
-    sizeOf(weight.shape) * countOf(sweeps, 'stops') * x.shape[2]! >= FEWEST_PRODUCTS &&
+    windowAxes.every(
+      (axis) => axis.taps === side && axis.stride === 1 && axis.dilation === 1 && axis.outputLength >= TILE,
+    ) &&
+    sizeOf(weight.shape) * countOf(windowAxes, 'outputLength') * x.shape[2]! >= FEWEST_PRODUCTS &&
     (inputs * outputs * taps) / (inputs + outputs) >= LEAST_SAVING
   );
 }
 
 /** The same as `Convolution.forward`, within rounding. */
-export function winograd(x: Value, weight: Value, sweeps: readonly Sweep[]): Value {
+export function winograd(x: Value, weight: Value, windowAxes: readonly WindowAxis[]): Value {
   const [channels, length, rows] = x.shape as [number, number, number];
   const outputs = weight.shape[0]!;
-  const side = TILE + sweeps[0]!.taps - 1;
+  const side = TILE + windowAxes[0]!.taps - 1;
   const points = POINTS.slice(0, side - 1);
-  const tiles = sweeps.map((axis) => ({ ...axis, taps: side, stride: TILE, stops: Math.ceil(axis.stops / TILE) }));
-  const count = countOf(tiles, 'stops');
+  const tiles = windowAxes.map((axis) => ({
+    ...axis,
+    taps: side,
+    stride: TILE,
+    outputLength: Math.ceil(axis.outputLength / TILE),
+  }));
+  const count = countOf(tiles, 'outputLength');
   const constant = (matrix: Matrix): Value =>
     x.graph.constant(floatTensor(matrix.flat(), [matrix.length, matrix[0]!.length]));
   const alongBothAxes = (matrix: Matrix, values: Value): Value =>
@@ -49,16 +56,16 @@ export function winograd(x: Value, weight: Value, sweeps: readonly Sweep[]): Val
   );
   const patches = alongBothAxes(inputTransform(points), x.reshape([-1, rows]).take(0, read));
   const filters = product(
-    constant(squared(filterTransform(points, sweeps[0]!.taps))),
+    constant(squared(filterTransform(points, windowAxes[0]!.taps))),
     weight.reshape([outputs * channels, -1]).transpose(),
   );
   const products = product(filters.reshape([-1, outputs, channels]), patches.reshape([-1, channels, count * rows]));
   const results = alongBothAxes(outputTransform(points), products);
 
-  const [height, width] = sweeps.map((axis) => axis.stops) as [number, number];
+  const [height, width] = windowAxes.map((axis) => axis.outputLength) as [number, number];
   const place = (output: number, down: number, across: number): number =>
     (((down % TILE) * TILE + (across % TILE)) * outputs + output) * count +
-    Math.floor(down / TILE) * tiles[1]!.stops +
+    Math.floor(down / TILE) * tiles[1]!.outputLength +
     Math.floor(across / TILE);
   const order = range(outputs).flatMap((output) =>
     range(height * width).map((i) => place(output, Math.floor(i / width), i % width)),

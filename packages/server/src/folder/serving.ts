@@ -18,9 +18,9 @@ import {
   inferenceConfig,
   labelDict,
   Model,
-  onnxFrame,
+  prepareOnnxExport,
   onnxHead,
-  type OnnxFrame,
+  type OnnxExport,
   type TrainerPlugin,
 } from '#trainers';
 import { LATER_FILES } from './manifest.js';
@@ -48,7 +48,7 @@ export class Serving {
   private constructor(
     private readonly folder: string,
     private readonly setup: ServingSetup,
-    private readonly frame: OnnxFrame,
+    private readonly frame: OnnxExport,
     private readonly tensors: readonly TensorSpec[],
   ) {}
 
@@ -62,7 +62,7 @@ export class Serving {
       await rm(join(folder, INFERENCE_CONFIG), { force: true });
       return obstacle;
     }
-    const frame = onnxFrame(model, (await servesMatrix(folder)) ? undefined : meta.dataset);
+    const frame = prepareOnnxExport(model, (await servesMatrix(folder)) ? undefined : meta.dataset);
     const serving = new Serving(folder, setup, frame, model.tensors);
     await serving.describe(setup.threshold);
     const tensors = model.tensors.map(({ name, dtype, shape }) => ({ name, dtype, shape }));

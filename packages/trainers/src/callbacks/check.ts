@@ -1,5 +1,5 @@
 import { within, type Job, type Registry } from '#core';
-import { allLayers, parseNet, refrozen } from '#engine';
+import { allLayers, parseNet, withFrozenLayers } from '#engine';
 import { checkPrivateNet } from '../privacy/coverage.js';
 import { allTrainerEntries, entriesOf, planCallbacks, refuseValidation } from './entries.js';
 import { checkListedLayers, liesIn } from './reach.js';
@@ -17,5 +17,5 @@ export function checkTrainerCallbacks(job: Job, registry: Registry): void {
   const listed = [...entriesOf(job, 'server'), ...allTrainerEntries(job)].flatMap(({ layers }) => layers);
   const thawed = allLayers(net).flatMap(({ name }) => (liesIn(name, listed) ? name : []));
   if (thawed.length > 0)
-    within('Among the layers that callbacks can unfreeze', () => checkPrivateNet(refrozen(net, thawed, false)));
+    within('Among the layers that callbacks can unfreeze', () => checkPrivateNet(withFrozenLayers(net, thawed, false)));
 }

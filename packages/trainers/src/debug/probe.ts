@@ -18,7 +18,7 @@ import {
   ANY_ROWS,
   gradients,
   Graph,
-  misfit,
+  invalidJob,
   range,
   type ModelTensor,
   type Program,
@@ -50,7 +50,7 @@ const outputOf = (layer: string): string => `${layer}.output`;
 export function dumpedTensors({ layers, tensors }: Model, settings: DumpSettings): ModelTensor[] {
   const layerNames = layers.map(({ name }) => name);
   const unknown = (key: string, name: string, known: readonly string[]): Error =>
-    misfit(
+    invalidJob(
       `dump.${key}: the net has no ${quote(name)} among its ${key}. The nearest is ${quote(nearest(name, known) ?? '')}.`,
     );
   const stranger = settings.layers.find((name) => !layerNames.includes(name));

@@ -1,4 +1,4 @@
-// The front of a table's exported graph, which turns columns into the net's input as `data/table/encode.ts` does.
+// The first nodes of a table's exported graph, which turn columns into the net's input as `data/table/encode.ts` does.
 import type { CategoryColumn, Column, DataSchema, DatePart, NumberColumn } from '#core';
 import { byName, fixedStart, isLeftOut, keyOf, sourcesOf, tidy, widthOf, type Recode } from '#data';
 import { ELEMENT_TYPES, Writer, type Port, type PortType } from '#engine';
@@ -15,7 +15,7 @@ export interface Spelling {
   readonly recode: Recode;
 }
 
-export interface ColumnFront {
+export interface ColumnInputs {
   readonly writer: Writer;
   /** Each has its column's name, and another in the file only where that is taken. */
   readonly inputs: readonly Port<PortType>[];
@@ -31,7 +31,7 @@ export function needsColumns({ columns }: DataSchema): boolean {
 }
 
 /** `taken` are the names of the file's weights and outputs. */
-export function columnFront(schema: DataSchema, taken: readonly string[], spelling: Spelling): ColumnFront {
+export function columnInputs(schema: DataSchema, taken: readonly string[], spelling: Spelling): ColumnInputs {
   const columns = schema.columns.filter((column) => !isLeftOut(column));
   const sources = byName(
     columns.flatMap((column) => sourcesOf(column).map((name) => ({ name, dtype: typeOf(column) }))),
@@ -46,13 +46,13 @@ export function columnFront(schema: DataSchema, taken: readonly string[], spelli
     return { name, wire, dtype, shape: ['rows'] };
   });
   const writer = new Writer(undefined, names);
-  const front = new Front(writer, inputs, spelling);
+  const encoder = new ColumnEncoder(writer, inputs, spelling);
   const raw = writer.op(
     'Concat',
-    columns.flatMap((column) => front.inputsOf(column)),
+    columns.flatMap((column) => encoder.inputsOf(column)),
     { axis: 1 },
   );
-  return { writer, inputs, result: front.scaled(raw, schema) };
+  return { writer, inputs, result: encoder.scaled(raw, schema) };
 }
 
 /** Dates come as days since 1970 began. */
@@ -61,7 +61,7 @@ function typeOf(column: Column): PortType {
 }
 
 /** Its values are `[rows, 1]`, or wider, and its numbers float64. */
-class Front {
+class ColumnEncoder {
   readonly #cells: ReadonlyMap<string, string>;
 
   constructor(

@@ -3,20 +3,20 @@ import { spellingOf } from '#data';
 import {
   ANY_ROWS,
   concat,
-  encodeFrame,
+  encodeTemplate,
   Graph,
   graphProto,
   kernel,
   perChannel,
   where,
   writeGraph,
-  type Frame,
+  type OnnxTemplate,
   type Port,
   type PortType,
   type Value,
 } from '#engine';
 import type { Model } from '../model/model.js';
-import { columnFront, needsColumns } from './columns.js';
+import { columnInputs, needsColumns } from './columns.js';
 
 /** An ONNX file is one protobuf message, which must stay under 2 GiB. Some of that is left for the graph. */
 const MOST_WEIGHT_BYTES = 2 ** 31 - 2 ** 26;
@@ -25,7 +25,7 @@ const OUTPUTS = ['scores', 'outputs'];
 /** It differs from round to round, so the file holds it as it does a weight. */
 const THRESHOLD: TensorSpec = { name: 'decision.threshold', dtype: 'float32', shape: [1] };
 
-export interface OnnxFrame extends Frame {
+export interface OnnxExport extends OnnxTemplate {
   /** Whether there is an input for each column of a table, and not the one matrix `input`. */
   readonly byColumn: boolean;
   readonly inputs: readonly Port<PortType>[];
@@ -39,16 +39,16 @@ export interface OnnxFrame extends Frame {
  * the model `hasThreshold`, `predicted`.
  */
 export function exportOnnx(model: Model, weights: Tensors, dataset?: Job['dataset'], threshold?: number): Uint8Array {
-  const frame = onnxFrame(model, dataset);
+  const template = prepareOnnxExport(model, dataset);
   const values = [...model.fitWeights(weights)].flatMap(([name, tensor]) => {
-    const prefix = frame.prefixes.get(name);
+    const prefix = template.prefixes.get(name);
     return prefix ? [prefix, bytesOf(tensor)] : [];
   });
-  return Buffer.concat([onnxHead(frame, threshold), ...values]);
+  return Buffer.concat([onnxHead(template, threshold), ...values]);
 }
 
 /** All that comes before the net's weights. */
-export function onnxHead({ head, prefixes }: Frame, threshold = 0.5): Uint8Array {
+export function onnxHead({ head, prefixes }: OnnxTemplate, threshold = 0.5): Uint8Array {
   const prefix = prefixes.get(THRESHOLD.name);
   return prefix
     ? Buffer.concat([head, prefix, bytesOf({ ...THRESHOLD, dtype: 'float32', data: Float32Array.of(threshold) })])
@@ -77,7 +77,7 @@ export function fitsOnnx({ tensors }: Model): boolean {
 }
 
 /** That file without the values of its weights. */
-export function onnxFrame(model: Model, dataset?: Job['dataset']): OnnxFrame {
+export function prepareOnnxExport(model: Model, dataset?: Job['dataset']): OnnxExport {
   if (!fitsOnnx(model)) {
     throw new EntenteError(
       'model',
@@ -91,17 +91,17 @@ export function onnxFrame(model: Model, dataset?: Job['dataset']): OnnxFrame {
     ...(hasThreshold(schema) ? ['predicted', THRESHOLD.name] : []),
     ...model.tensors.map(({ name }) => name),
   ];
-  const front =
-    dataset?.name === 'table' && needsColumns(schema) ? columnFront(schema, taken, spellingOf(dataset)) : undefined;
-  const x = front ? graph.input(front.result, [ANY_ROWS, ...schema.rowShape]) : fromMatrix(graph, schema);
+  const encoder =
+    dataset?.name === 'table' && needsColumns(schema) ? columnInputs(schema, taken, spellingOf(dataset)) : undefined;
+  const x = encoder ? graph.input(encoder.result, [ANY_ROWS, ...schema.rowShape]) : fromMatrix(graph, schema);
   const { output } = model.forward(x, { weights: graph.inputs(model.tensors) });
-  const written = writeGraph(outputsOf(model, output), true, front?.writer);
+  const written = writeGraph(outputsOf(model, output), true, encoder?.writer);
   const read = new Set(written.inputs.map(({ name }) => name));
-  const [inputs, outputs] = [front?.inputs ?? written.inputs.filter(({ name }) => name === 'input'), written.outputs];
+  const [inputs, outputs] = [encoder?.inputs ?? written.inputs.filter(({ name }) => name === 'input'), written.outputs];
   const weights = [THRESHOLD, ...model.tensors].filter(({ name }) => read.has(name));
   return {
-    ...encodeFrame(graphProto(written.writer, inputs, outputs), weights),
-    byColumn: front !== undefined,
+    ...encodeTemplate(graphProto(written.writer, inputs, outputs), weights),
+    byColumn: encoder !== undefined,
     inputs,
     outputs,
   };

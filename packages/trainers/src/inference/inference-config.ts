@@ -11,7 +11,7 @@ import {
 } from '#core';
 import { columnPreprocessing, resolveDataset, type TableSettings } from '#data';
 import type { Port } from '#engine';
-import { inputScaling, type OnnxFrame } from '../export/onnx.js';
+import { inputScaling, type OnnxExport } from '../export/onnx.js';
 
 /** A program that knows only the first can serve every model that takes one matrix. */
 const FORMAT_VERSIONS = { matrix: 1, columns: 2 };
@@ -23,7 +23,7 @@ const NOTICEABLE = 1e-3;
 /** What a program without Entente must know to serve a model's ONNX file. Only `threshold` differs within a run. */
 export function inferenceConfig(
   { dataset, schema }: ModelMeta,
-  frame: OnnxFrame,
+  frame: OnnxExport,
   registry: Registry,
   threshold = 0.5,
 ): JsonObject {
@@ -66,7 +66,10 @@ export function labelDict({ classes }: DataSchema): JsonObject {
 }
 
 /** `predict` scales in float64, but a matrix holds its raw numbers as float32. */
-export function coarseInputWarning({ columns, standardised }: DataSchema, { byColumn }: OnnxFrame): string | undefined {
+export function coarseInputWarning(
+  { columns, standardised }: DataSchema,
+  { byColumn }: OnnxExport,
+): string | undefined {
   const coarse = columns.filter(
     (column) => column.kind === 'number' && Math.abs(column.mean) * FLOAT32_ROUNDING > NOTICEABLE * column.deviation,
   );
@@ -74,13 +77,13 @@ export function coarseInputWarning({ columns, standardised }: DataSchema, { byCo
   return `The ONNX file's float32 input is too coarse for ${listOf(coarse.map(({ name }) => quote(name)))}, whose values are large and close together, so its scores will differ from predict's. To avoid that, subtract a constant from such a column and train again.`;
 }
 
-function describePort({ wire: name, dtype, shape }: OnnxFrame['inputs'][number]): JsonObject {
+function describePort({ wire: name, dtype, shape }: OnnxExport['inputs'][number]): JsonObject {
   return { name, dtype, shape };
 }
 
 function preprocessingOf(
   { dataset, schema }: Pick<ModelMeta, 'dataset' | 'schema'>,
-  frame: OnnxFrame,
+  frame: OnnxExport,
   registry: Registry,
 ): JsonObject | undefined {
   const { plugin, settings } = resolveDataset(dataset, registry);

@@ -22,7 +22,7 @@ import {
   type DataSource,
   type OpenRequest,
 } from '#data';
-import { parseNet, Runtime, survey } from '#engine';
+import { parseNet, Runtime, summarizeNet } from '#engine';
 import { checkTrainerCallbacks } from '../callbacks/check.js';
 import { openSteeredTrainer } from '../callbacks/steered-trainer.js';
 import { checkCombination } from '../combination.js';
@@ -131,7 +131,7 @@ function padded(classes: readonly string[], count: number): string[] {
 }
 
 function withClassForEachOutput(schema: DataSchema, job: Job, registry: Registry): DataSchema {
-  const { output } = survey(parseNet(job.nn_define, registry), schema.rowShape);
+  const { output } = summarizeNet(parseNet(job.nn_define, registry), schema.rowShape);
   const outputs = sizeOf(output.shape.slice(1)) / sizeOf(schema.labelShape);
   if (job.task === 'binary' || !Number.isInteger(outputs) || outputs <= schema.classes.length) return schema;
   return { ...schema, task: 'multi', classes: padded(schema.classes, outputs) };

@@ -1,6 +1,15 @@
 import { z } from 'zod';
 import { BUILT_IN, counted } from '#core';
-import { fraction, misfit, nonNegative, perChannel, producerOf, showShape, withGradient, type Value } from '#engine';
+import {
+  fraction,
+  invalidJob,
+  nonNegative,
+  perChannel,
+  producerOf,
+  showShape,
+  withGradient,
+  type Value,
+} from '#engine';
 import { defineLoss, type LossPlugin } from './plugin.js';
 
 const weights = z.union([nonNegative.transform((weight) => [weight]), z.array(nonNegative).min(1)]).optional();
@@ -11,7 +20,7 @@ function perOutput(list: readonly number[], key: string, output: Value, { shared
   if (list.length === outputs || (shared && list.length === 1)) {
     return output.shape.length > 1 ? perChannel(output.graph.constant(list), output) : output.graph.constant(list);
   }
-  throw misfit(
+  throw invalidJob(
     `${key} has ${counted(list.length, 'number')}, but the net has ${counted(outputs, 'output')}. Give one for each.`,
   );
 }
@@ -19,7 +28,7 @@ function perOutput(list: readonly number[], key: string, output: Value, { shared
 function classCount(output: Value): number {
   const classes = output.shape[1] ?? 1;
   if (classes > 1) return classes;
-  throw misfit(
+  throw invalidJob(
     `it needs one output for each class, but the net gives ${showShape(output.shape)}. Widen the last layer, or use BCEWithLogitsLoss.`,
   );
 }
@@ -54,7 +63,7 @@ const nll = defineLoss({
   expects: 'log-probabilities',
   settings: z.strictObject({ weight: weights }),
   forward(output, target, { settings: { weight }, fromClasses }) {
-    if (!fromClasses) throw misfit('it takes classes, but the task is regression. Change the task or the loss.');
+    if (!fromClasses) throw invalidJob('it takes classes, but the task is regression. Change the task or the loss.');
     classCount(output);
     const wanted = weight ? target.mul(perOutput(weight, 'weight', output, { shared: false })) : target;
     const terms = output.mul(wanted).sum(1, true).neg();
@@ -75,7 +84,9 @@ const bce = defineLoss({
         ({ op }) => op === 'Gemm' || op === 'LogSoftmax',
       )
     ) {
-      throw misfit('it takes probabilities, but the net does not end in any. Add a Sigmoid, or use BCEWithLogitsLoss.');
+      throw invalidJob(
+        'it takes probabilities, but the net does not end in any. Add a Sigmoid, or use BCEWithLogitsLoss.',
+      );
     }
     const q = p.operand(1).sub(p);
     // PyTorch bounds both the logarithm and the gradient's divisor, so a saturated output gives finite numbers.
@@ -110,7 +121,7 @@ const klDiv = defineLoss({
   labelsAreLogs: ({ log_target }) => log_target,
   forward(output, target, { settings, fromClasses }) {
     if (!settings.log_target) return target.mul(target.add(target.equal(0)).log().sub(output));
-    if (fromClasses) throw misfit('log_target needs labels that are numbers, but these are classes. Remove it.');
+    if (fromClasses) throw invalidJob('log_target needs labels that are numbers, but these are classes. Remove it.');
     return target.exp().mul(target.sub(output));
   },
 });

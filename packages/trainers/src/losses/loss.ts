@@ -16,7 +16,17 @@ import {
   type Registry,
   type Shape,
 } from '#core';
-import { asFault, misfit, parseArguments, perChannel, producerOf, range, showShape, Value, where } from '#engine';
+import {
+  asPluginError,
+  invalidJob,
+  parseArguments,
+  perChannel,
+  producerOf,
+  range,
+  showShape,
+  Value,
+  where,
+} from '#engine';
 import type { Batch } from '../model/batch.js';
 import type { LossPlugin } from './plugin.js';
 
@@ -87,11 +97,11 @@ export class Loss {
         ? sameShape(long(outputShape), long(labelShape))
         : (dropped || told === classes.length) && sameShape(long(outputShape), long([this.#width, ...labelShape]));
     if (schema.labelScaling && define.plugin.expects)
-      throw misfit(
+      throw invalidJob(
         `dataset.label_scale: ${define.plugin.name} takes labels as probabilities, which are not scaled. Remove it.`,
       );
     if (!fits)
-      throw misfit(`nn_define: the net gives ${formatShape(outputShape)} for each row, but ${labelsNeed(schema)}`);
+      throw invalidJob(`nn_define: the net gives ${formatShape(outputShape)} for each row, but ${labelsNeed(schema)}`);
   }
 
   /** For each row, the sum of its losses and what they count for in a mean: one number if it is the same for all. */
@@ -200,7 +210,7 @@ export class Loss {
         );
       return parts;
     } catch (error) {
-      throw placed(`loss (${plugin.name})`, asFault(error));
+      throw placed(`loss (${plugin.name})`, asPluginError(error));
     }
   }
 }
@@ -213,7 +223,7 @@ function sumOfRow(value: Value): Value {
 function ignoredClass(index: number | undefined, { classes, task }: DataSchema): number {
   if (index === undefined) return -1;
   if (task === 'regression')
-    throw misfit('loss.ignore_index: it needs classes, but the task is regression. Remove it.');
+    throw invalidJob('loss.ignore_index: it needs classes, but the task is regression. Remove it.');
   const numbers = classes.map(Number);
   return (numbers.some(Number.isNaN) ? range(classes.length) : numbers).indexOf(index);
 }

@@ -23,11 +23,11 @@ import {
   ancestry,
   ANY_ROWS,
   expectProbabilities,
-  misfit,
+  invalidJob,
   parseNet,
-  refrozen,
+  withFrozenLayers,
   showShape,
-  survey,
+  summarizeNet,
   trace,
   Value,
   valuesOf,
@@ -36,7 +36,7 @@ import {
   type LayerSummary,
   type ModelTensor,
   type Node,
-  type Survey,
+  type NetSummary,
   type Values,
 } from '#engine';
 import { Loss, parseLoss, type BatchLoss } from '../losses/loss.js';
@@ -86,7 +86,7 @@ export class Model {
   readonly net: readonly Layer[];
   /** What the names of the tensors that a warm start draws afresh begin with. */
   readonly #redrawn: readonly string[];
-  readonly #survey: Omit<Survey, 'output'>;
+  readonly #summary: Omit<NetSummary, 'output'>;
   readonly #withNet: (net: readonly Layer[]) => Model;
   readonly #variants = new Map<string, Model>();
 
@@ -99,11 +99,11 @@ export class Model {
     this.net = net;
     this.#withNet = (other) => new Model({ nnDefine, loss, schema }, registry, other);
     this.frozenLayers = allLayers(net).flatMap(({ name, frozen }) => (frozen ? name : []));
-    const { output, ...facts } = survey(this.net, schema.rowShape);
+    const { output, ...facts } = summarizeNet(this.net, schema.rowShape);
     checkLookups(output, facts.layers, schema);
     this.#redrawn = allLayers(net).flatMap(({ name, reinitialize }) => (reinitialize ? `${name}.` : []));
     this.reinitializes = this.#redrawn.length > 0;
-    this.#survey = facts;
+    this.#summary = facts;
     this.schema = schema;
     this.outputShape = output.shape.slice(1);
     this.tensors = facts.tensors;
@@ -121,7 +121,7 @@ export class Model {
   withFrozen(layers: readonly string[], frozen = true): Model {
     if (layers.length === 0) return this;
     const key = JSON.stringify([layers, frozen]);
-    if (!this.#variants.has(key)) this.#variants.set(key, this.#withNet(refrozen(this.net, layers, frozen)));
+    if (!this.#variants.has(key)) this.#variants.set(key, this.#withNet(withFrozenLayers(this.net, layers, frozen)));
     return this.#variants.get(key)!;
   }
 
@@ -146,11 +146,11 @@ export class Model {
         );
       },
       update: (name, value) => statistics.set(name, value),
-      rowAxis: (layer) => this.#survey.rowAxes.get(layer)!,
+      rowAxis: (layer) => this.#summary.rowAxes.get(layer)!,
       finish: (layer, signal) => layers.set(layer.name, valuesOf(signal)[0]!),
     });
     if (output instanceof Value) return { output, layers, statistics };
-    throw misfit(`the layers before position ${span[1]} end in a tuple. Stop after the Index that follows.`);
+    throw invalidJob(`the layers before position ${span[1]} end in a tuple. Stop after the Index that follows.`);
   }
 
   /** Adds the job's loss of `output` against the batch's labels. */
@@ -189,7 +189,7 @@ export class Model {
 
   #draw({ name, dtype, shape }: ModelTensor, random: Random): Tensor {
     const tensor: Tensor = zeros(dtype, shape);
-    if (tensor.dtype === 'float32') this.#survey.fills.get(name)!(tensor.data, random.derive(name));
+    if (tensor.dtype === 'float32') this.#summary.fills.get(name)!(tensor.data, random.derive(name));
     return tensor;
   }
 
@@ -220,7 +220,7 @@ function checkLookups(output: Value, layers: readonly LayerSummary[], { bytes, s
   const fault = standardised
     ? 'the columns are standardised. Set dataset.scale to none'
     : 'the data is unsigned bytes, which are divided by 255. Save it as int16, int32 or int64';
-  throw misfit(`${place}: a lookup needs whole numbers, but ${fault}.`);
+  throw invalidJob(`${place}: a lookup needs whole numbers, but ${fault}.`);
 }
 
 /** For messages: the given tensors that the net lacks, and a clause with one more way out. */

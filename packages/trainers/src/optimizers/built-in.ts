@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { BUILT_IN } from '#core';
-import { fraction, inert, nonNegative, onlyDefault, type Value } from '#engine';
+import { fraction, implementationFlag, nonNegative, onlyDefault, type Value } from '#engine';
 import { defineOptimizer, type OptimizerPlugin, type ParameterStep } from './plugin.js';
 
 const flag = z.boolean().default(false);
@@ -9,7 +9,12 @@ const moments = { betas: z.tuple([beta, beta]).default([0.9, 0.999]), eps: nonNe
 
 /** The keys that all of PyTorch's optimizers have. */
 function keys(lr: number, weightDecay = 0) {
-  const switches = { foreach: inert, fused: inert, capturable: inert, differentiable: onlyDefault(false) };
+  const switches = {
+    foreach: implementationFlag,
+    fused: implementationFlag,
+    capturable: implementationFlag,
+    differentiable: onlyDefault(false),
+  };
   return { lr: nonNegative.default(lr), weight_decay: nonNegative.default(weightDecay), ...switches };
 }
 

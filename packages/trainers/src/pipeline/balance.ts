@@ -2,8 +2,8 @@ import { byteLengthOf, EntenteError, floatTensor, sizeOf, zeros, type Tensor, ty
 import { clock } from '#engine';
 import type { Model } from '../model/model.js';
 import type { Optimizer } from '../optimizers/optimizer.js';
-import { STAGE_TENSORS, type StageLink, type StageOrder } from './link.js';
-import { boundaryAt, Section } from './section.js';
+import { STAGE_TENSORS, type StageCommand, type StageConnection } from './connection.js';
+import { boundaryAt, LayerRange } from './layer-range.js';
 
 /** The first pass compiles, and the fastest of the others counts. */
 const PASSES = 4;
@@ -13,7 +13,7 @@ const PASSES = 4;
  * follows. The first of them stays at the party, or the rows themselves would leave it.
  */
 export function possibleCuts(model: Model): number[] {
-  const weighted = model.net.flatMap((_, at) => (new Section(model, at, at + 1).tensors.length > 0 ? at : []));
+  const weighted = model.net.flatMap((_, at) => (new LayerRange(model, at, at + 1).tensors.length > 0 ? at : []));
   return weighted.slice(1).filter((position) => {
     try {
       return Boolean(boundaryAt(model, position, 2));
@@ -61,7 +61,7 @@ export function balance(machines: readonly Costs[], bytes: readonly number[]): n
   return best[blocks]!.starts;
 }
 
-interface Trial {
+interface Benchmark {
   readonly model: Model;
   readonly optimizer: Optimizer;
   readonly weights: Tensors;
@@ -70,15 +70,25 @@ interface Trial {
 }
 
 /** Times each block on each machine, one machine after the other, and gives the cuts that balance them. */
-export async function measureCuts([own, ...workers]: readonly StageLink[], trial: Trial): Promise<number[]> {
-  const { model, x } = trial;
+export async function measureCuts(
+  [own, ...workers]: readonly StageConnection[],
+  benchmark: Benchmark,
+): Promise<number[]> {
+  const { model, x } = benchmark;
   const edges = [0, ...possibleCuts(model), model.net.length];
   const bytes = edges.map((edge) => (edge === 0 ? 0 : byteLengthOf(boundaryAt(model, edge, x.shape[0]!))));
-  const timeBlocks = async (link: StageLink, { first, budget }: Record<'first' | 'budget', number>): Promise<Costs> => {
+  const timeBlocks = async (
+    connection: StageConnection,
+    { first, budget }: Record<'first' | 'budget', number>,
+  ): Promise<Costs> => {
     const blocks = edges.slice(1).map(() => Infinity);
     const total = { work: 0, travel: 0, bytes: 0 };
     for (let block = first; block < blocks.length && total.work <= budget; block++) {
-      const { work, travel } = await timeSection(link, new Section(model, edges[block]!, edges[block + 1]!), trial);
+      const { work, travel } = await timeRange(
+        connection,
+        new LayerRange(model, edges[block]!, edges[block + 1]!),
+        benchmark,
+      );
       total.work += blocks[block] = work;
       total.travel += travel;
       total.bytes += bytes[block]! + bytes[block + 1]!;
@@ -86,39 +96,42 @@ export async function measureCuts([own, ...workers]: readonly StageLink[], trial
     return { blocks, perByte: total.travel / total.bytes };
   };
   const others: Costs[] = [];
-  for (const link of workers) others.push(await timeBlocks(link, { first: 1, budget: Infinity }));
+  for (const connection of workers) others.push(await timeBlocks(connection, { first: 1, budget: Infinity }));
   // A small machine need not try the layers that it could only slow the pipeline down with.
   const budget = others[0]!.blocks.slice(1).reduce((sum, cost) => sum + cost, 0);
   return balance([await timeBlocks(own!, { first: 0, budget }), ...others], bytes).map((block) => edges[block]!);
 }
 
-async function timeSection(
-  link: StageLink,
-  section: Section,
-  trial: Trial,
+async function timeRange(
+  connection: StageConnection,
+  range: LayerRange,
+  benchmark: Benchmark,
 ): Promise<Record<'work' | 'travel', number>> {
-  const { model, from, to, tensors, trainable, takesGradient } = section;
-  const rows = trial.x.shape[0]!;
-  const madeUp = (position: number): Tensor => {
+  const { model, from, to, tensors, trainable, takesGradient } = range;
+  const rows = benchmark.x.shape[0]!;
+  const synthetic = (position: number): Tensor => {
     const { shape } = boundaryAt(model, position, rows);
     return floatTensor(new Float32Array(sizeOf(shape)).fill(0.5), shape);
   };
   const inputs = new Map([
-    [STAGE_TENSORS.input, from === 0 ? trial.x : madeUp(from)],
+    [STAGE_TENSORS.input, from === 0 ? benchmark.x : synthetic(from)],
     [STAGE_TENSORS.seeds, zeros('int32', [rows])],
   ]);
-  const orders: [StageOrder, Tensors][] = [[{ $case: 'forward', value: { rows } }, inputs]];
+  const commands: [StageCommand, Tensors][] = [[{ $case: 'forward', value: { rows } }, inputs]];
   if (takesGradient)
-    orders.push([{ $case: 'backward', value: {} }, new Map([[STAGE_TENSORS.outputGradient, madeUp(to)]])]);
+    commands.push([{ $case: 'backward', value: {} }, new Map([[STAGE_TENSORS.outputGradient, synthetic(to)]])]);
 
-  const own = tensors.map(({ name }) => [name, trial.weights.get(name)!] as const);
-  await link.ask({ $case: 'freeze', value: { layers: [...model.frozenLayers] } });
-  await link.ask({ $case: 'begin', value: { from, to } }, new Map([...own, ...trial.optimizer.startState(trainable)]));
+  const own = tensors.map(({ name }) => [name, benchmark.weights.get(name)!] as const);
+  await connection.ask({ $case: 'freeze', value: { layers: [...model.frozenLayers] } });
+  await connection.ask(
+    { $case: 'begin', value: { from, to } },
+    new Map([...own, ...benchmark.optimizer.startState(trainable)]),
+  );
   const least = { work: Infinity, travel: Infinity };
   for (let pass = 0; pass < PASSES; pass++) {
     const start = clock();
     let work = 0;
-    for (const order of orders) work += await link.ask(...order).then(({ began, ended }) => ended - began);
+    for (const command of commands) work += await connection.ask(...command).then(({ began, ended }) => ended - began);
     least.work = Math.min(least.work, work);
     least.travel = Math.min(least.travel, Math.max(0, clock() - start - work));
   }

@@ -5,9 +5,9 @@ import { Epochs, type Epoch } from '../training/epochs.js';
 import { TrainingLoop } from '../training/loop.js';
 import type { Round, Trainer, TrainerSetup, TrainResult } from '../training/plugin.js';
 import { measureCuts, possibleCuts } from './balance.js';
-import { Chain, type Placement } from './chain.js';
-import type { StageLink, StageWorkers } from './link.js';
+import type { StageConnection, StageWorkers } from './connection.js';
 import { LossHead } from './loss-head.js';
+import { Scheduler, type Placement } from './scheduler.js';
 import {
   checkPipelineModel,
   checkPipelineNet,
@@ -31,7 +31,7 @@ export async function openPipeline(setup: TrainerSetup<PipelineSettings>): Promi
   checkPipelineModel(model, settings);
   const head = new LossHead(model, runtime, await data.read(new Uint32Array(1)));
   if (!workers) return new TrainingLoop(setup);
-  const addresses = workers.engage();
+  const addresses = workers.acquire();
   const needed = workersNeeded(setup, addresses);
   return needed > 0 ? new PipelineLoop(setup, { workers, addresses, needed, head }) : new TrainingLoop(setup);
 }
@@ -68,7 +68,7 @@ interface Parts {
 class PipelineLoop implements Trainer {
   readonly #epochs: Epochs;
   /** The party's own stage, then the workers'. They last from round to round, with what they have compiled. */
-  #links: StageLink[] = [];
+  #connections: StageConnection[] = [];
   #stages: Placement[] | undefined;
   /** Those of the optimizer that the stages were set up with. */
   #clocks: readonly string[] = [];
@@ -89,7 +89,7 @@ class PipelineLoop implements Trainer {
     round.signal.addEventListener('abort', stop);
     try {
       this.#stages ??= await this.#place(round, optimizer);
-      return await this.#train(new Chain({ ...this.setup, optimizer }, this.#stages, this.parts.head), round);
+      return await this.#train(new Scheduler({ ...this.setup, optimizer }, this.#stages, this.parts.head), round);
     } catch (error) {
       // Passes may still be on their way, and none must reach the next attempt.
       await this.close();
@@ -102,26 +102,26 @@ class PipelineLoop implements Trainer {
 
   async close(): Promise<void> {
     this.#stages = undefined;
-    await Promise.all(this.#links.map((link) => link.close()));
+    await Promise.all(this.#connections.map((connection) => connection.close()));
   }
 
-  async #train(chain: Chain, round: Round): Promise<TrainResult> {
+  async #train(scheduler: Scheduler, round: Round): Promise<TrainResult> {
     const { model, data, settings } = this.setup;
-    const weights = async (): Promise<Tensors> => chain.collect(false);
+    const weights = async (): Promise<Tensors> => scheduler.collect(false);
     const train = async (epoch: Epoch): Promise<void> => {
-      await chain.freeze(epoch.model);
+      await scheduler.freeze(epoch.model);
       for (const { positions, size } of epoch.batches) {
         data.expect?.(positions);
         for (let start = 0; start < positions.length; start += size) {
           round.signal.throwIfAborted();
-          epoch.report(Float32Array.of(await chain.train(positions.subarray(start, start + size), epoch)), size);
+          epoch.report(Float32Array.of(await scheduler.train(positions.subarray(start, start + size), epoch)), size);
         }
       }
     };
-    await chain.begin(round);
+    await scheduler.begin(round);
     const parts = (rows: number): number[] => microbatchSizes(rows, settings.microbatches);
     const { loss } = await this.#epochs.run(round, { train, weights, parts });
-    const all = [...(await chain.collect(true))];
+    const all = [...(await scheduler.collect(true))];
     const names = new Set(model.tensors.map(({ name }) => name));
     return {
       loss,
@@ -134,30 +134,30 @@ class PipelineLoop implements Trainer {
     const { model, runtime, settings, log } = this.setup;
     const { workers, addresses, needed } = this.parts;
     const bound = settings.clip_grad_value;
-    const links: StageLink[] = [new Stage({ model, optimizer, runtime, bound, consumes: false })];
-    this.#links = links;
+    const connections: StageConnection[] = [new Stage({ model, optimizer, runtime, bound, consumes: false })];
+    this.#connections = connections;
     const connect = async (count: number): Promise<void> => {
       checkEnough(count, addresses);
-      while (links.length <= count)
-        links.push(await workers.open(links.length - 1, { clocks: optimizer.clocks, bound }, round.signal));
+      while (connections.length <= count)
+        connections.push(await workers.open(connections.length - 1, { clocks: optimizer.clocks, bound }, round.signal));
       round.signal.throwIfAborted();
     };
     const measure = async (): Promise<number[]> => {
       await connect(needed);
       const [rows] = microbatchSizes(this.#epochs.batchSize, settings.microbatches);
       const { x } = await this.setup.data.read(new Uint32Array(rows!));
-      const cuts = await measureCuts(links, { model, optimizer, weights: round.weights, x });
+      const cuts = await measureCuts(connections, { model, optimizer, weights: round.weights, x });
       log.info(`Timed the layers on each machine, and chose cuts: [${cuts.join(', ')}].`);
       return cuts;
     };
-    const cuts = settings.cuts === 'auto' ? await workers.settleCuts(measure) : settings.cuts;
+    const cuts = settings.cuts === 'auto' ? await workers.resolveCuts(measure) : settings.cuts;
     if (cuts.length < needed)
       log.warn(
         `This run keeps its cuts, [${cuts.join(', ')}], so there is no work for ${listOf(addresses.slice(cuts.length, needed))}.`,
       );
     await connect(cuts.length);
     return [0, ...cuts].map((from, stage) => ({
-      link: links[stage]!,
+      connection: connections[stage]!,
       from,
       to: cuts[stage] ?? model.net.length,
       lane: `stage ${stage + 1}${stage === 0 ? '' : ` at ${addresses[stage - 1]!}`}`,

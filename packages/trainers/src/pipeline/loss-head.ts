@@ -1,6 +1,6 @@
 import { floatsOf, type Tensor, type Tensors } from '#core';
 import type { Rows } from '#data';
-import { ancestry, gradients, Graph, misfit, type Program, type Runtime, type Values } from '#engine';
+import { ancestry, gradients, Graph, invalidJob, type Program, type Runtime, type Values } from '#engine';
 import type { PartLoss } from '../losses/parts.js';
 import { batchTensors } from '../model/batch.js';
 import type { Model } from '../model/model.js';
@@ -44,7 +44,7 @@ export class LossHead {
     // A gradient is the same for every upstream one only if it is zero.
     const upstream = graph.input('upstream', []);
     if (ancestry([gradients(normaliser, targets, upstream).get(OUTPUT)!.node]).includes(upstream.node)) {
-      throw misfit(
+      throw invalidJob(
         "loss: the weights of its terms depend on the net's output, so micro-batches do not add up to their batch. Detach them, or use the trainer fedavg.",
       );
     }

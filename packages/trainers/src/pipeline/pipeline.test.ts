@@ -25,18 +25,18 @@ const rowsOf = (count, ...rowShape) => ({
   y: labelsOf(Array.from({ length: count }, (_, row) => (row * row + (row >> 2)) % 3)),
 });
 
-/** A party's trainer, whose workers are stages in this process. `watch` hears each order as it is given. */
+/** A party's trainer, whose workers are stages in this process. `watch` hears each command as it is given. */
 async function partyOf(given, { rows = rowsOf(23, 4), count = 2, watch = () => {} } = {}) {
   const job = parseJob({ ...JOB, ...given });
   checkDefines(job, registry);
   const model = modelOf(job.nn_define, rows.x.shape.slice(1), CLASSES, { loss: job.loss });
   const workers = {
-    engage: () => ['one:1', 'two:2'].slice(0, count),
-    settleCuts: (choose) => choose(),
+    acquire: () => ['one:1', 'two:2'].slice(0, count),
+    resolveCuts: (choose) => choose(),
     async open(worker, { clocks, bound }) {
       const optimizer = new Optimizer(job.optimizer, registry, clocks);
       const stage = new Stage({ model, optimizer, runtime, bound, consumes: false });
-      const ask = (order, tensors) => (watch(order, tensors, worker), stage.ask(order, tensors));
+      const ask = (command, tensors) => (watch(command, tensors, worker), stage.ask(command, tensors));
       return { ask, close: () => stage.close() };
     },
   };
@@ -156,17 +156,17 @@ describe('a pipeline trains what fedavg trains', () => {
 });
 
 test('a worker holds four micro-batches of 40 at most, takes turns, and gets neither rows nor labels', async () => {
-  const orders = [];
-  const watch = ({ $case }, tensors = new Map()) => orders.push({ $case, tensors });
+  const commands = [];
+  const watch = ({ $case }, tensors = new Map()) => commands.push({ $case, tensors });
   const trainer = { name: 'pipeline', cuts: [2], microbatches: 40, batch_size: -1 };
   await (await partyOf({ trainer }, { rows: rowsOf(80, 4), watch })).next();
-  const passes = orders.filter(({ $case }) => $case === 'forward' || $case === 'backward');
+  const passes = commands.filter(({ $case }) => $case === 'forward' || $case === 'backward');
   let held = 0;
   const heldOverTime = passes.map(({ $case }) => (held += $case === 'forward' ? 1 : -1));
   expect([passes.length, held]).toEqual([80, 0]);
   expect(Math.max(...heldOverTime)).toBeGreaterThan(1);
   expect(Math.max(...heldOverTime)).toBeLessThanOrEqual(4);
-  expect(orders.filter(({ $case }) => $case === 'step')).toHaveLength(1);
+  expect(commands.filter(({ $case }) => $case === 'step')).toHaveLength(1);
   const sent = passes.flatMap(({ tensors }) => Array.from(tensors, ([name, { shape }]) => `${name} ${shape}`));
   expect(new Set(sent)).toEqual(new Set(['stage/input 2,6', 'stage/seeds 2', 'stage/output gradient 2,3']));
 });
@@ -227,7 +227,7 @@ describe('measured cuts', () => {
     expect(balance([machine([5, 5, Infinity, Infinity, Infinity, Infinity]), even], bytes)).toEqual([1]);
   });
 
-  test('avoid a wide activation on a slow link', () => {
+  test('avoid a wide activation on a slow connection', () => {
     expect(balance([machine([1, 1, 1, 1]), machine([1, 1, 1, 1], 0.1)], [0, 80, 80, 1, 1])).toEqual([3]);
   });
 });

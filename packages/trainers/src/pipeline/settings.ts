@@ -1,9 +1,9 @@
 import { z } from 'zod';
 import { BUILT_IN, conflict, counted, EntenteError, placed, within, type Job } from '#core';
-import { allLayers, ANY_ROWS, count, Graph, isAscending, misfit, type Layer } from '#engine';
+import { allLayers, ANY_ROWS, count, Graph, invalidJob, isAscending, type Layer } from '#engine';
 import type { Model } from '../model/model.js';
 import { loopSettings } from '../training/settings.js';
-import { boundaryAt } from './section.js';
+import { boundaryAt } from './layer-range.js';
 
 const CUTS = 'must be "auto", or the rising positions of the later stages\' first layers, such as [2, 6].';
 
@@ -37,7 +37,7 @@ export function checkPipelineNet(job: Job, settings: PipelineSettings, net: read
   if (job.privacy) throw placed('trainer', conflict('privacy', 'pipeline'));
   const beyond = cuts === 'auto' ? undefined : cuts.find((cut) => cut >= net.length);
   if (beyond !== undefined) {
-    throw misfit(
+    throw invalidJob(
       `trainer.cuts: there is no layer at position ${beyond}, since nn_define has ${counted(net.length, 'layer')}, counted from 0. Cut earlier.`,
     );
   }
@@ -56,11 +56,11 @@ export function checkPipelineModel(model: Model, { cuts, microbatches }: Pipelin
   const { x, seeds } = model.batch(graph, ANY_ROWS);
   try {
     const [statistic] = model.forward(x, { weights: graph.inputs(model.tensors), seeds }).statistics.keys();
-    if (statistic !== undefined) throw misfit(`${statistic} would be updated for each micro-batch.`);
+    if (statistic !== undefined) throw invalidJob(`${statistic} would be updated for each micro-batch.`);
   } catch (error) {
     if (!(error instanceof EntenteError)) throw error;
     const advice = 'Use a layer that treats each row by itself, such as GroupNorm, or set trainer.microbatches to 1.';
-    throw misfit(`trainer.microbatches: the net cannot be trained in parts of a batch: ${error.message} ${advice}`);
+    throw invalidJob(`trainer.microbatches: the net cannot be trained in parts of a batch: ${error.message} ${advice}`);
   }
 }
 

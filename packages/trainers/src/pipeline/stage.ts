@@ -5,15 +5,15 @@ import {
   copyOf,
   Graph,
   mapValues,
-  type Answer,
   type Errand,
   type Runtime,
+  type StageResult,
   type Values,
 } from '#engine';
 import type { Model } from '../model/model.js';
 import type { Optimizer } from '../optimizers/optimizer.js';
-import { mostInFlight, STAGE_TENSORS, type StageLink, type StageOrder } from './link.js';
-import { boundaryAt, Section, sumName } from './section.js';
+import { mostInFlight, STAGE_TENSORS, type StageCommand, type StageConnection } from './connection.js';
+import { boundaryAt, LayerRange, sumName } from './layer-range.js';
 
 export interface StageSetup {
   readonly model: Model;
@@ -25,7 +25,7 @@ export interface StageSetup {
   readonly consumes: boolean;
 }
 
-type Terms<Kind extends StageOrder['$case']> = Extract<StageOrder, { $case: Kind }>['value'];
+type Terms<Kind extends StageCommand['$case']> = Extract<StageCommand, { $case: Kind }>['value'];
 
 interface CompiledPasses {
   readonly forward: number;
@@ -39,53 +39,53 @@ const [DIVISOR, SCALE] = ['stage/divisor', 'stage/scale'];
 const NONE: Tensors = new Map();
 const MOVED = floatTensor([]);
 
-/** Trains a section of a net on this machine, as it is told. Weights, gradients and activations stay in its thread. */
-export class Stage implements StageLink {
+/** Trains a range of a net's layers on this machine, as it is told. Weights, gradients and activations stay in its thread. */
+export class Stage implements StageConnection {
   readonly #thread: ComputeThread;
-  /** By what they were compiled for. They last from round to round, while the section stays the same. */
+  /** By what they were compiled for. They last from round to round, while the range stays the same. */
   readonly #passes = new Map<string, CompiledPasses>();
   readonly #programs = new Map<string, number>();
   readonly #boundaries = new Map<string, Omit<TensorSpec, 'name'>>();
   #model: Model;
-  #section: Section | undefined;
+  #range: LayerRange | undefined;
   /** The optimizer's state, of which only the counts of steps are kept on this side. */
   #state: { readonly names: readonly string[]; counter: Tensors } | undefined;
   /** The forward passes that wait for their backward pass, oldest first. */
   #waiting: { readonly shelf: string; readonly rows: number; readonly program: number }[] = [];
   #forwards = 0;
   #statistics: Tensors | undefined;
-  readonly #preparing: Promise<Answer>[] = [];
+  readonly #preparing: Promise<StageResult>[] = [];
 
   constructor(private readonly setup: StageSetup) {
     this.#model = setup.model;
     this.#thread = new ComputeThread(setup.runtime);
   }
 
-  /** The tensors that must come with an order. Throws if the order is impossible now. */
-  expects({ $case, value }: StageOrder): TensorSpec[] {
+  /** The tensors that must come with a command. Throws if the command is impossible now. */
+  expects({ $case, value }: StageCommand): TensorSpec[] {
     const layers = this.#model.net.length;
     if ($case === 'freeze') return [];
     if ($case === 'begin') {
       if (!(value.from > 0 && value.from < value.to && value.to <= layers))
-        throw outOfTurn('the net has no such layers');
-      const { tensors, trainable } = new Section(this.#model, value.from, value.to);
+        throw unexpected('the net has no such layers');
+      const { tensors, trainable } = new LayerRange(this.#model, value.from, value.to);
       return [...tensors, ...specsOf(this.setup.optimizer.startState(trainable))];
     }
-    if (!this.#section || !this.#state) throw outOfTurn('the stage has not begun');
-    const { from, to } = this.#section;
+    if (!this.#range || !this.#state) throw unexpected('the stage has not begun');
+    const { from, to } = this.#range;
     if ($case === 'forward') {
       if (value.rows < 1 || this.#waiting.length >= mostInFlight(layers))
-        throw outOfTurn('it has no room for that pass');
+        throw unexpected('it has no room for that pass');
       const seeds = { name: STAGE_TENSORS.seeds, dtype: 'int32', shape: [value.rows] } as const;
       return [{ name: STAGE_TENSORS.input, ...this.#boundary(from, value.rows) }, seeds];
     }
     if ($case !== 'backward') return [];
     const [oldest] = this.#waiting;
-    if (!oldest) throw outOfTurn('no forward pass waits for a gradient');
+    if (!oldest) throw unexpected('no forward pass waits for a gradient');
     return [{ name: STAGE_TENSORS.outputGradient, ...this.#boundary(to, oldest.rows) }];
   }
 
-  async ask({ $case, value }: StageOrder, given = NONE): Promise<Answer> {
+  async ask({ $case, value }: StageCommand, given = NONE): Promise<StageResult> {
     const tensors = this.setup.consumes
       ? given
       : new Map(Array.from(given, ([name, tensor]) => [name, copyOf(tensor)]));
@@ -111,32 +111,32 @@ export class Stage implements StageLink {
     return this.#thread.close();
   }
 
-  #freeze({ layers }: Terms<'freeze'>): Answer {
+  #freeze({ layers }: Terms<'freeze'>): StageResult {
     const { model } = this.setup;
     const thawed = model.frozenLayers.filter((name) => !layers.includes(name));
     const added = layers.filter((name) => !model.frozenLayers.includes(name));
     this.#model = model.withFrozen(thawed, false).withFrozen(added);
-    this.#section &&= new Section(this.#model, this.#section.from, this.#section.to);
+    this.#range &&= new LayerRange(this.#model, this.#range.from, this.#range.to);
     return { tensors: NONE, began: clock(), ended: clock() };
   }
 
-  #begin({ from, to }: Terms<'begin'>, tensors: Tensors): Promise<Answer> {
-    const moved = this.#section?.from !== from || this.#section.to !== to;
+  #begin({ from, to }: Terms<'begin'>, tensors: Tensors): Promise<StageResult> {
+    const moved = this.#range?.from !== from || this.#range.to !== to;
     const unload = moved ? [...this.#programs.values()] : [];
     if (moved) for (const cache of [this.#programs, this.#passes]) cache.clear();
-    const section = (this.#section = new Section(this.#model, from, to));
-    const own = new Set(section.tensors.map(({ name }) => name));
+    const range = (this.#range = new LayerRange(this.#model, from, to));
+    const own = new Set(range.tensors.map(({ name }) => name));
     const counter = new Map([...tensors].filter(([name, { dtype }]) => dtype === 'int64' && !own.has(name)));
     const names = [...tensors.keys()].filter((name) => !own.has(name) && !counter.has(name));
     [this.#state, this.#waiting, this.#statistics] = [{ names, counter }, [], undefined];
     // Memory that is only ever read takes no room.
-    const none = new Map(section.trainable.map(({ name, shape }) => [sumName(name), zeros('float32', shape)]));
+    const none = new Map(range.trainable.map(({ name, shape }) => [sumName(name), zeros('float32', shape)]));
     this.#prepare({ unload, clear: 'all' });
     this.#prepare({ put: { shelf: ZEROS, tensors: none } });
     return this.#send({ put: { shelf: MODEL, tensors: new Map([...tensors].filter(([name]) => !counter.has(name))) } });
   }
 
-  async #forward({ rows }: Terms<'forward'>, tensors: Tensors): Promise<Answer> {
+  async #forward({ rows }: Terms<'forward'>, tensors: Tensors): Promise<StageResult> {
     const bytes = tensors.get(STAGE_TENSORS.input)?.dtype === 'uint8';
     const { forward, backward, statistics } = this.#compilePasses(rows, bytes);
     const shelf = `pass ${this.#forwards++}`;
@@ -151,7 +151,7 @@ export class Stage implements StageLink {
     return { ...answer, tensors: new Map([[STAGE_TENSORS.output, answer.tensors.get(STAGE_TENSORS.output)!]]) };
   }
 
-  #backward(tensors: Tensors): Promise<Answer> {
+  #backward(tensors: Tensors): Promise<StageResult> {
     const { shelf, program } = this.#waiting.shift()!;
     return this.#send({
       put: { shelf, tensors },
@@ -160,7 +160,7 @@ export class Stage implements StageLink {
     });
   }
 
-  #norm({ divisor }: Terms<'norm'>): Promise<Answer> {
+  #norm({ divisor }: Terms<'norm'>): Promise<StageResult> {
     const program = this.#compile('norm', () => {
       const graph = new Graph();
       const squares = Array.from(this.#gradients(graph).values(), (gradient) => gradient.square().sum());
@@ -172,9 +172,9 @@ export class Stage implements StageLink {
     });
   }
 
-  #step({ divisor, scale, lr }: Terms<'step'>): Promise<Answer> {
+  #step({ divisor, scale, lr }: Terms<'step'>): Promise<StageResult> {
     const { optimizer } = this.setup;
-    const [state, { trainable }] = [this.#state!, this.#section!];
+    const [state, { trainable }] = [this.#state!, this.#range!];
     const tensors = new Map([
       ...optimizer.inputs(state.counter, { lr }),
       [DIVISOR, floatTensor([divisor], [])],
@@ -197,8 +197,8 @@ export class Stage implements StageLink {
     });
   }
 
-  async #collect({ last }: Terms<'collect'>): Promise<Answer> {
-    const weights = this.#section!.tensors.map(({ name }) => name);
+  async #collect({ last }: Terms<'collect'>): Promise<StageResult> {
+    const weights = this.#range!.tensors.map(({ name }) => name);
     if (!last) return this.#send({ fetch: { shelf: MODEL, names: weights } });
     const { names, counter } = this.#state!;
     this.#state = undefined;
@@ -211,7 +211,7 @@ export class Stage implements StageLink {
     const { bound } = this.setup;
     const share = graph.constant(1).div(graph.input(DIVISOR, []));
     const factor = scale === undefined ? 1 : graph.input(scale, []);
-    return mapValues(graph.inputs(this.#section!.trainable, sumName('')), (sum) =>
+    return mapValues(graph.inputs(this.#range!.trainable, sumName('')), (sum) =>
       bound === undefined ? sum.mul(share.mul(factor)) : sum.mul(share).clamp(-bound, bound).mul(factor),
     );
   }
@@ -220,7 +220,7 @@ export class Stage implements StageLink {
     const key = this.#keyOf(`${rows} rows`);
     const known = this.#passes.get(key);
     if (known) return known;
-    const { forward, backward, statistics } = this.#section!.passes(rows, { bytes, onCpu: this.setup.runtime.onCpu });
+    const { forward, backward, statistics } = this.#range!.passes(rows, { bytes, onCpu: this.setup.runtime.onCpu });
     const passes = {
       forward: this.#compile(`forward ${rows}`, () => forward),
       backward: backward && this.#compile(`backward ${rows}`, () => backward),
@@ -257,11 +257,11 @@ export class Stage implements StageLink {
     this.#preparing.push(sent);
   }
 
-  async #send(errand: Errand): Promise<Answer> {
+  async #send(errand: Errand): Promise<StageResult> {
     return (await Promise.all([...this.#preparing.splice(0), this.#thread.send(errand)])).at(-1)!;
   }
 }
 
-function outOfTurn(why: string): EntenteError {
-  return new EntenteError('protocol', `The stage cannot follow an order: ${why}.`);
+function unexpected(why: string): EntenteError {
+  return new EntenteError('protocol', `The stage cannot follow a command: ${why}.`);
 }

@@ -4,10 +4,10 @@ import {
   ANY_ROWS,
   gradients,
   Graph,
-  misfit,
+  invalidJob,
   product,
   range,
-  survey,
+  summarizeNet,
   trace,
   valuesOf,
   type Layer,
@@ -61,7 +61,7 @@ export class Clipping {
     { job, registry }: { job: Job; registry: Registry },
   ) {
     this.averages = parseLoss(job.loss, registry).reduction !== 'sum';
-    this.#rowAxes = survey(model.net, model.schema.rowShape).rowAxes;
+    this.#rowAxes = summarizeNet(model.net, model.schema.rowShape).rowAxes;
     // With an open number of rows, any op that mixes them fails, also one that runs only in training.
     const graph = new Graph();
     within('privacy', () => this.#forward(model.batch(graph, ANY_ROWS), graph.inputs(model.tensors)));
@@ -116,7 +116,7 @@ export class Clipping {
       },
       finish(layer, signal) {
         if (met.some((site) => site.layer === layer)) {
-          throw misfit(
+          throw invalidJob(
             'it runs more than once in a pass, and privacy cannot clip such a gradient row by row. Freeze it, or give each use its own layer.',
           );
         }

@@ -10,7 +10,7 @@ import {
   type Registry,
 } from '#core';
 import type { Dataset } from '#data';
-import { misfit, type Runtime } from '#engine';
+import { invalidJob, type Runtime } from '#engine';
 import type { Model } from '../model/model.js';
 import type { EpochSteering } from '../training/course.js';
 import type { TrainingObserver } from '../training/observer.js';
@@ -141,7 +141,7 @@ export class PrivacyGuard {
     const round = this.#round;
     if (!round) throw this.#refusal('runs the loop outside a round that a ledger pays for');
     if (++round.calls > 1 && this.options.privacy.epsilon !== undefined) {
-      throw misfit(
+      throw invalidJob(
         'privacy.epsilon: the noise is set for one run of the loop in a round, but the trainer makes more. Give noise_multiplier instead.',
       );
     }
@@ -149,6 +149,6 @@ export class PrivacyGuard {
   }
 
   #refusal(fault: string): EntenteError {
-    return misfit(`privacy: the trainer ${quote(this.options.job.trainer.name)} ${fault}. Use another trainer.`);
+    return invalidJob(`privacy: the trainer ${quote(this.options.job.trainer.name)} ${fault}. Use another trainer.`);
   }
 }

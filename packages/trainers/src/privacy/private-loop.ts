@@ -11,7 +11,7 @@ import {
   type PrivacyCost,
   type Tensors,
 } from '#core';
-import { encodeGraph, misfit, type Program } from '#engine';
+import { encodeGraph, invalidJob, type Program } from '#engine';
 import type { Model } from '../model/model.js';
 import { runCourse, type EpochUnderWay } from '../training/course.js';
 import type { LoopOptions, LoopResult } from '../training/loop.js';
@@ -63,7 +63,9 @@ export class PrivateLoop {
   /** The result's `loss` is NaN: a trainer may pass on whatever it gets, and the loss has no noise. */
   async train(round: Round, { feeds = {}, epochs: given }: LoopOptions): Promise<LoopResult> {
     if (given)
-      throw misfit('privacy: the trainer chooses its own batches, but they must be secret samples. Use another one.');
+      throw invalidJob(
+        'privacy: the trainer chooses its own batches, but they must be secret samples. Use another one.',
+      );
     const { model, optimizer, settings } = this.setup;
     const { privacy, protection, rounds } = this.vault;
     const { signal } = round;

@@ -5,7 +5,7 @@ import {
   product,
   range,
   rowsLast,
-  sweptInput,
+  paddedInput,
   type ConvolutionSettings,
   type Value,
 } from '#engine';
@@ -72,7 +72,7 @@ const linear: Rule = ({ input, gradient }) => ({
 
 const convolution: Rule = ({ input, gradient, settings }) => ({
   weight() {
-    const { x, sweeps } = sweptInput(input, settings as ConvolutionSettings);
+    const { x, windowAxes } = paddedInput(input, settings as ConvolutionSettings);
     const [rows, places] = [x.shape[0]!, sizeOf(gradient.shape.slice(2))];
     // Gathering with the rows last copies runs of numbers, and one plain transpose then puts the rows first.
     const grouped = (value: Value): Value =>
@@ -81,7 +81,7 @@ const convolution: Rule = ({ input, gradient, settings }) => ({
         .transpose()
         .laidOut()
         .reshape([rows, settings.groups as number, -1, places]);
-    return outerProducts(grouped(rowsLast(gradient)), grouped(rowsLast(x).take(1, joined(positionsOf(sweeps)))));
+    return outerProducts(grouped(rowsLast(gradient)), grouped(rowsLast(x).take(1, joined(positionsOf(windowAxes)))));
   },
   bias: () => ({ whole: byChannel(gradient).sum(2) }),
 });

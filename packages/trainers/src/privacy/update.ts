@@ -1,4 +1,4 @@
-import { ancestry, misfit, withGradient, type Value, type Values } from '#engine';
+import { ancestry, invalidJob, withGradient, type Value, type Values } from '#engine';
 import { buildStep, LOSS_OUTPUT, type Step, type StepHooks } from '../training/step.js';
 import { sumName } from './clipping.js';
 
@@ -23,7 +23,7 @@ export function buildUpdate({ divisor, hooks, ...request }: UpdateRequest): Valu
   });
   const nodes = ancestry(Array.from(carried.values(), ({ node }) => node));
   if (!nodes.some((node) => node.op === 'Input' && node.params.name.startsWith('batch/'))) return carried;
-  throw misfit(
+  throw invalidJob(
     "privacy: a hook of the trainer uses the batch, the forward pass or the loss's value, which would get round the clipping and the noise. A hook may use weights, feeds and gradients, and add terms of those to the loss. Use another trainer.",
   );
 }

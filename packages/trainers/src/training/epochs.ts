@@ -1,5 +1,5 @@
 import { counted, type Random } from '#core';
-import { misfit } from '#engine';
+import { invalidJob } from '#engine';
 import { pausing } from '../debug/sampling.js';
 import { BatchPlan, countSteps, type Batches } from './batches.js';
 import { runCourse, type CourseResult, type EpochUnderWay, type EpochWork } from './course.js';
@@ -36,10 +36,10 @@ export class Epochs {
   constructor(private readonly setup: TrainerSetup<LoopSettings>) {
     const { model, settings, job } = setup;
     if (model.trainable.length === 0)
-      throw misfit('nn_define has nothing to train. Add a layer with weights, or unfreeze one.');
+      throw invalidJob('nn_define has nothing to train. Add a layer with weights, or unfreeze one.');
     if (epochsIn(job.rounds, settings) < 1) {
       const rounds = Math.ceil(settings.total_epochs! / settings.local_epochs);
-      throw misfit(
+      throw invalidJob(
         `trainer.total_epochs: they are used up after ${counted(rounds, 'round')}, but the job has ${job.rounds}. Raise them, or lower rounds.`,
       );
     }

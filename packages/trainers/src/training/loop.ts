@@ -1,6 +1,6 @@
 import { floatsOf, sizeOf, specsOf, type Random, type Tensors } from '#core';
 import { HeldRows, type Rows } from '#data';
-import { Sweeper } from '#engine';
+import { GarbageCollector } from '#engine';
 import { batchTensors } from '../model/batch.js';
 import type { Model } from '../model/model.js';
 import type { Optimizer } from '../optimizers/optimizer.js';
@@ -39,7 +39,7 @@ interface Visit {
 /** The built-in loop: epochs of mini-batches, many steps to a call. Make one in `create`, and reuse it each round. */
 export class TrainingLoop<Feed extends string = string> {
   readonly #compiled = new Map<string, Pacer>();
-  readonly #sweeper = new Sweeper();
+  readonly #collector = new GarbageCollector();
   readonly #epochs: Epochs;
   /** Trains in this loop's place if the job has a `privacy` section. */
   readonly #private: PrivateLoop | undefined;
@@ -128,7 +128,7 @@ export class TrainingLoop<Feed extends string = string> {
     const like = await this.setup.data.read(new Uint32Array(1));
     const step = buildStep({ ...this.setup, model, optimizer, hooks: this.hooks, rows, like, feeds });
     const program = await this.setup.runtime.compileLoop(step);
-    const pacer = new Pacer(program, rows * sizeOf(model.schema.rowShape), this.#sweeper);
+    const pacer = new Pacer(program, rows * sizeOf(model.schema.rowShape), this.#collector);
     this.#compiled.set(key, pacer);
     return pacer;
   }

@@ -11,7 +11,7 @@ import {
   type Registry,
   type TensorSpec,
 } from '#core';
-import { Graph, parseNet, survey } from '#engine';
+import { Graph, parseNet, summarizeNet } from '#engine';
 import { maskedSpec, tensorSegment } from '#protocol';
 import type { Model } from '../model/model.js';
 import { Optimizer } from '../optimizers/optimizer.js';
@@ -74,7 +74,7 @@ export function narrowestNet(job: Job, registry: Registry): Net | undefined {
   const widths = net.flatMap(({ settings }) => (isRecord(settings) ? settings.in_features : undefined) ?? []);
   for (const width of [1, ...widths.slice(0, 1)]) {
     try {
-      return survey(net, [Number(width)]);
+      return summarizeNet(net, [Number(width)]);
     } catch {
       // The net wants rows of another shape. Its faults show once the data is known.
     }

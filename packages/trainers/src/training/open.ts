@@ -23,7 +23,7 @@ import { parseLoss } from '../losses/loss.js';
 import type { Model } from '../model/model.js';
 import { Optimizer } from '../optimizers/optimizer.js';
 import { parseSchedule } from '../optimizers/schedules.js';
-import type { StageWorkers } from '../pipeline/link.js';
+import type { StageWorkers } from '../pipeline/connection.js';
 import { checkPrivateNet } from '../privacy/coverage.js';
 import { PrivacyGuard, type Charge } from '../privacy/guard.js';
 import { protectionOf, type Protection } from '../privacy/protection.js';

@@ -1,5 +1,5 @@
 import type { Tensor, Tensors } from '#core';
-import { Sweeper, type Program } from '#engine';
+import { GarbageCollector, type Program } from '#engine';
 
 /** A call into the runtime blocks the thread and holds its rows in memory, so it is kept within these. */
 const CALL_MILLISECONDS = 120;
@@ -13,7 +13,7 @@ export class Pacer {
   constructor(
     private readonly program: Program,
     valuesPerStep: number,
-    private readonly sweeper = new Sweeper(),
+    private readonly collector = new GarbageCollector(),
   ) {
     this.#most = Math.ceil(CALL_VALUES / valuesPerStep);
   }
@@ -31,12 +31,12 @@ export class Pacer {
     const outputs = await this.program.run(inputs);
     const milliseconds = performance.now() - began;
     this.#steps = Math.max(1, Math.floor((steps * CALL_MILLISECONDS) / milliseconds));
-    this.sweeper.note([...rows.values(), ...outputs.values()], milliseconds);
+    this.collector.note([...rows.values(), ...outputs.values()], milliseconds);
     return outputs;
   }
 
   /** Call it between calls, once the last one's tensors are out of reach. */
   tidy(): void {
-    this.sweeper.sweepIfDue();
+    this.collector.collectIfDue();
   }
 }

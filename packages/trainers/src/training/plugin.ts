@@ -16,7 +16,7 @@ import type { Profile, Runtime } from '#engine';
 import type { RoundDump } from '../debug/sampling.js';
 import type { Model } from '../model/model.js';
 import type { Optimizer } from '../optimizers/optimizer.js';
-import type { StageWorkers } from '../pipeline/link.js';
+import type { StageWorkers } from '../pipeline/connection.js';
 import type { EpochSteering } from './course.js';
 import type { TrainingObserver } from './observer.js';
 

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { count, misfit } from '#engine';
+import { count, invalidJob } from '#engine';
 
 /** The settings of the built-in loop. A trainer that uses the loop extends them with its own. */
 export const loopSettings = z.strictObject({
@@ -36,7 +36,7 @@ export type LoopSettings = z.output<typeof loopSettings>;
 export function checkRoundLength(given: Readonly<Record<string, unknown>>): void {
   const rival = ['local_epochs', 'total_epochs'].find((key) => given[key] !== undefined);
   if (rival && given.local_steps !== undefined)
-    throw misfit(`trainer.local_steps: it counts a round in steps, and ${rival} in epochs. Remove one of them.`);
+    throw invalidJob(`trainer.local_steps: it counts a round in steps, and ${rival} in epochs. Remove one of them.`);
 }
 
 /** With `local_steps`, a round's steps are its one epoch. */

@@ -5,16 +5,16 @@ import { joinParts, type PartLoss } from '../losses/parts.js';
 import type { Model } from '../model/model.js';
 import type { Epoch } from '../training/epochs.js';
 import type { Round, TrainerSetup } from '../training/plugin.js';
-import { mostInFlight, STAGE_TENSORS, type StageLink, type StageOrder } from './link.js';
+import { mostInFlight, STAGE_TENSORS, type StageCommand, type StageConnection } from './connection.js';
+import { LayerRange } from './layer-range.js';
 import type { LossHead } from './loss-head.js';
-import { Section } from './section.js';
 import { microbatchSizes, type PipelineSettings } from './settings.js';
 
 const { input, output, outputGradient, inputGradient } = STAGE_TENSORS;
 
 /** A stage and the layers that it runs. */
 export interface Placement {
-  readonly link: StageLink;
+  readonly connection: StageConnection;
   readonly from: number;
   readonly to: number;
   /** Its row in a profile. */
@@ -22,7 +22,7 @@ export interface Placement {
 }
 
 /** One round's way through the stages, led from the party: every activation and gradient passes through here. */
-export class Chain {
+export class Scheduler {
   /** The last batch's steps. The next batch's passes queue up behind them. */
   #stepping: Promise<unknown> = Promise.resolve();
   #frozen: readonly string[] | undefined;
@@ -38,7 +38,7 @@ export class Chain {
     const { model, optimizer } = this.setup;
     await this.freeze(model);
     await this.#askAll(({ from, to }) => {
-      const { tensors, trainable } = new Section(model, from, to);
+      const { tensors, trainable } = new LayerRange(model, from, to);
       const own = tensors.map(({ name }) => [name, weights.get(name)!] as const);
       return [
         { $case: 'begin', value: { from, to } },
@@ -50,7 +50,9 @@ export class Chain {
   async freeze({ frozenLayers: layers }: Model): Promise<void> {
     if (layers === this.#frozen) return;
     this.#frozen = layers;
-    await Promise.all(this.stages.map(({ link }) => link.ask({ $case: 'freeze', value: { layers: [...layers] } })));
+    await Promise.all(
+      this.stages.map(({ connection }) => connection.ask({ $case: 'freeze', value: { layers: [...layers] } })),
+    );
   }
 
   /** Takes one step on these rows, and gives its loss. */
@@ -59,19 +61,19 @@ export class Chain {
     const sizes = microbatchSizes(positions.length, settings.microbatches);
     await this.head.prepare(sizes);
     const window = mostInFlight(this.stages.length);
-    const flights: Promise<PartLoss>[] = [];
+    const microbatches: Promise<PartLoss>[] = [];
     const learns = epoch.model.trainable.length > 0;
     let start = 0;
     for (const [index, size] of sizes.entries()) {
       const rows = await data.read(positions.subarray(start, (start += size)), epoch.augment);
       // A forward pass starts as a backward pass ends, so a stage holds the activations of this many at most.
-      if (index >= window) await flights[index - window];
-      const flight = this.#fly(rows, { seeds: drawSeeds([size], epoch.seeds), index, learns });
+      if (index >= window) await microbatches[index - window];
+      const microbatch = this.#runMicrobatch(rows, { seeds: drawSeeds([size], epoch.seeds), index, learns });
       // Its failure is met where it is awaited, and a later one's adds nothing.
-      flight.catch(() => undefined);
-      flights.push(flight);
+      microbatch.catch(() => undefined);
+      microbatches.push(microbatch);
     }
-    const { loss, divisor } = joinParts(await Promise.all(flights), job.loss);
+    const { loss, divisor } = joinParts(await Promise.all(microbatches), job.loss);
     const scale = await this.#clippingScale(divisor);
     await this.#stepping;
     this.#stepping = this.#askAll(() => [{ $case: 'step', value: { divisor, scale, lr: epoch.lr } }]);
@@ -86,7 +88,7 @@ export class Chain {
   }
 
   /** One micro-batch, there and back. Each stage works in order of arrival, so none overtakes another. */
-  async #fly(
+  async #runMicrobatch(
     rows: Rows,
     { seeds, index, learns }: { seeds: Tensor; index: number; learns: boolean },
   ): Promise<PartLoss> {
@@ -129,14 +131,14 @@ export class Chain {
     return Math.min(1, most / (Math.sqrt(squares) + 1e-6));
   }
 
-  #askAll(orderFor: (stage: Placement) => readonly [StageOrder, Tensors?]): Promise<Tensors[]> {
-    return Promise.all(this.stages.map(async (stage, index) => this.#ask(index, ...orderFor(stage))));
+  #askAll(commandFor: (stage: Placement) => readonly [StageCommand, Tensors?]): Promise<Tensors[]> {
+    return Promise.all(this.stages.map(async (stage, index) => this.#ask(index, ...commandFor(stage))));
   }
 
-  async #ask(stage: number, order: StageOrder, tensors?: Tensors, details?: JsonObject): Promise<Tensors> {
-    const { link, lane } = this.stages[stage]!;
-    const { began, ended, tensors: answer } = await link.ask(order, tensors);
-    this.setup.profile?.add({ lane, name: order.$case, began, ended, idle: 'wait', details });
+  async #ask(stage: number, command: StageCommand, tensors?: Tensors, details?: JsonObject): Promise<Tensors> {
+    const { connection, lane } = this.stages[stage]!;
+    const { began, ended, tensors: answer } = await connection.ask(command, tensors);
+    this.setup.profile?.add({ lane, name: command.$case, began, ended, idle: 'wait', details });
     return answer;
   }
 }

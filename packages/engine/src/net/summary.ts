@@ -1,6 +1,7 @@
 import { counted, formatShape, sameShape, sizeOf, type Shape } from '#core';
+import { invalidJob } from '../errors.js';
 import { Graph } from '../graph/graph.js';
-import { ANY_ROWS, holdsRows, misfit, mixesRows, showShape } from '../graph/shapes.js';
+import { ANY_ROWS, holdsRows, mixesRows, showShape } from '../graph/shapes.js';
 import { Value } from '../graph/value.js';
 import type { Initial, Signal } from '../layers/plugin.js';
 import type { Layer } from './define.js';
@@ -18,7 +19,7 @@ export interface LayerSummary {
 }
 
 /** What one pass with an open number of rows shows about a net. */
-export interface Survey {
+export interface NetSummary {
   readonly tensors: readonly ModelTensor[];
   readonly fills: ReadonlyMap<string, Fill>;
   readonly layers: readonly LayerSummary[];
@@ -28,7 +29,7 @@ export interface Survey {
 
 const MOST_VALUES = 2 ** 31 - 1;
 
-export function survey(net: readonly Layer[], rowShape: Shape): Survey {
+export function summarizeNet(net: readonly Layer[], rowShape: Shape): NetSummary {
   const graph = new Graph();
   const tensors = new Map<string, ModelTensor & { readonly layer: Layer }>();
   const fills = new Map<string, Fill>();
@@ -53,7 +54,7 @@ export function survey(net: readonly Layer[], rowShape: Shape): Survey {
       const idle = Object.keys(layer.initializers).find(
         (role) => !own.some((tensor) => initializerRole(tensor) === role),
       );
-      if (idle) throw misfit(`initializer.${idle}: this layer has no ${idle}. Remove the key.`);
+      if (idle) throw invalidJob(`initializer.${idle}: this layer has no ${idle}. Remove the key.`);
       const parameterCount = own.reduce((total, { shape }) => total + sizeOf(shape), 0);
       summaries.set(layer, {
         name: layer.name,
@@ -65,7 +66,9 @@ export function survey(net: readonly Layer[], rowShape: Shape): Survey {
   });
   if (!(output instanceof Value) || output.shape[0] !== ANY_ROWS) {
     const end = output instanceof Value ? showShape(output.shape) : 'a tuple';
-    throw misfit(`nn_define ends in ${end}, but it must end in one value with the rows first. Add an Index or Select.`);
+    throw invalidJob(
+      `nn_define ends in ${end}, but it must end in one value with the rows first. Add an Index or Select.`,
+    );
   }
   return {
     tensors: Array.from(tensors.values(), ({ name, dtype, shape, role, frozen, personal }) => ({
@@ -86,15 +89,15 @@ export function survey(net: readonly Layer[], rowShape: Shape): Survey {
 
 function checkShape({ name, shape }: ModelTensor, earlier: ModelTensor | undefined): void {
   if (shape.some(holdsRows) || !shape.every((length) => Number.isInteger(length) && length > 0)) {
-    throw misfit(`the tensor ${name} cannot have the shape ${showShape(shape)}. Use fixed lengths of at least 1.`);
+    throw invalidJob(`the tensor ${name} cannot have the shape ${showShape(shape)}. Use fixed lengths of at least 1.`);
   }
   if (sizeOf(shape) > MOST_VALUES) {
-    throw misfit(
+    throw invalidJob(
       `the tensor ${name} would be ${formatShape(shape)}, but one holds at most ${counted(MOST_VALUES, 'value')}. Make it smaller.`,
     );
   }
   if (earlier && !sameShape(earlier.shape, shape))
-    throw misfit(`the tensor ${name} is declared with two shapes. Rename one.`);
+    throw invalidJob(`the tensor ${name} is declared with two shapes. Rename one.`);
 }
 
 /** As in FATE, an initializer reaches only the first forward layer of a recurrent stack. */
@@ -110,7 +113,7 @@ function fillFor(tensor: ModelTensor, initial: Initial, layer: Layer): Fill {
   if (chosen) return chosen;
   if (typeof initial === 'number') return (data) => data.fill(initial);
   if (typeof initial === 'function') return eachValue(initial);
-  throw misfit(`the tensor ${tensor.name} has no first values. Give a number or a function after its shape.`);
+  throw invalidJob(`the tensor ${tensor.name} has no first values. Give a number or a function after its shape.`);
 }
 
 function shapeOfRow(signal: Signal): Shape {

@@ -4,9 +4,9 @@ import { ELEMENT_TYPES, encodeModel, ONNX, type GraphProto } from './proto.js';
 
 /**
  * An ONNX file without the values of its weights. The file is `head` and then, for each weight in any order, its
- * prefix and its raw bytes. So it can be written from a stream, and the frame serves every round of a run.
+ * prefix and its raw bytes. So it can be written from a stream, and the template serves every round of a run.
  */
-export interface Frame {
+export interface OnnxTemplate {
   readonly head: Uint8Array;
   /** By the weight's name. A tensor that the graph does not read has none, and is left out. */
   readonly prefixes: ReadonlyMap<string, Uint8Array>;
@@ -15,7 +15,7 @@ export interface Frame {
 const LENGTH_DELIMITED = 2;
 
 /** A message's fields may come in any order, so the graph goes last in the model and the weights last in the graph. */
-export function encodeFrame(graph: GraphProto, weights: readonly TensorSpec[]): Frame {
+export function encodeTemplate(graph: GraphProto, weights: readonly TensorSpec[]): OnnxTemplate {
   const prefixes = new Map<string, Uint8Array>();
   let weightBytes = 0;
   for (const spec of weights) {

@@ -1,8 +1,8 @@
 import type { Tensors } from '#core';
-import type { Answer } from '#engine';
+import type { StageResult } from '#engine';
 
 /** What a stage can be told. It does one thing at a time, in the order given. */
-export type StageOrder =
+export type StageCommand =
   /** Takes up the layers from `from` up to `to`, afresh. With their tensors, then their optimizer state. */
   | { readonly $case: 'begin'; readonly value: { readonly from: number; readonly to: number } }
   /** Holds exactly these layers frozen from now on. */
@@ -18,7 +18,7 @@ export type StageOrder =
   /** Gives the layers' tensors. With `last` it gives the optimizer state too, and lets go of all. */
   | { readonly $case: 'collect'; readonly value: { readonly last: boolean } };
 
-/** The names of the tensors that orders and their answers carry. */
+/** The names of the tensors that commands and their answers carry. */
 export const STAGE_TENSORS = {
   input: 'stage/input',
   seeds: 'stage/seeds',
@@ -29,15 +29,15 @@ export const STAGE_TENSORS = {
 } as const;
 
 /** A stage, here or on another machine. */
-export interface StageLink {
+export interface StageConnection {
   /** Need not be awaited before the next. The answer's times are by this machine's clock. */
-  ask(order: StageOrder, tensors?: Tensors): Promise<Answer>;
+  ask(command: StageCommand, tensors?: Tensors): Promise<StageResult>;
   /** Frees the stage. What is still unanswered fails. */
   close(): Promise<void>;
 }
 
 /** How a stage steps its optimizer. */
-export interface StageTerms {
+export interface StageOptions {
   /** The parameters that count their own steps. */
   readonly clocks: readonly string[];
   /** The trainer's `clip_grad_value`. */
@@ -47,11 +47,11 @@ export interface StageTerms {
 /** The machines that a party has named for its net's later stages. */
 export interface StageWorkers {
   /** Says that they will be used, and gives their addresses in the order of their stages. There may be none. */
-  engage(): readonly string[];
+  acquire(): readonly string[];
   /** Makes one attempt to have a worker, counted from 0, set up a stage for the job's net. */
-  open(worker: number, terms: StageTerms, signal: AbortSignal): Promise<StageLink>;
+  open(worker: number, terms: StageOptions, signal: AbortSignal): Promise<StageConnection>;
   /** The cuts that were saved for this run. If there are none, `choose` gives them, and they are saved. */
-  settleCuts(choose: () => Promise<readonly number[]>): Promise<readonly number[]>;
+  resolveCuts(choose: () => Promise<readonly number[]>): Promise<readonly number[]>;
 }
 
 /** How many micro-batches may be between their first forward pass and their last backward pass. */

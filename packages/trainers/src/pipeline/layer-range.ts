@@ -2,8 +2,8 @@ import type { TensorSpec } from '#core';
 import {
   gradients,
   Graph,
+  invalidJob,
   invert,
-  misfit,
   pick,
   range,
   split,
@@ -15,7 +15,7 @@ import {
 } from '#engine';
 import { asNumbers } from '../model/batch.js';
 import type { Model } from '../model/model.js';
-import { STAGE_TENSORS } from './link.js';
+import { STAGE_TENSORS } from './connection.js';
 
 /** Where the sum of a parameter's gradients over the micro-batches so far is kept. */
 export const sumName = (parameter: string): string => `sum/${parameter}`;
@@ -31,14 +31,14 @@ export function boundaryAt(model: Model, position: number, rows: number): Bounda
   const { x, seeds } = model.batch(graph, rows);
   const { output } = model.forward(x, { weights: graph.inputs(model.tensors), seeds, span: [0, position] });
   if (output.dtype !== 'float32')
-    throw misfit(
+    throw invalidJob(
       `the layers before position ${position} end in ${output.dtype}, which has no gradient. Cut elsewhere.`,
     );
   const layout = position === model.net.length ? range(output.shape.length) : output.layout;
   return { dtype: 'float32', shape: pick(output.shape, invert(layout)), layout };
 }
 
-/** A section's work on one micro-batch, as two programs. */
+/** A range's work on one micro-batch, as two programs. */
 export interface Passes {
   /** The output, what the backward pass takes over, and the next running statistics. */
   readonly forward: Values;
@@ -48,7 +48,7 @@ export interface Passes {
 }
 
 /** The layers of a net from one position up to another. */
-export class Section {
+export class LayerRange {
   readonly tensors: readonly ModelTensor[];
   readonly trainable: readonly ModelTensor[];
   /** Whether a layer before it learns, and whether one does before its end. */
@@ -69,7 +69,7 @@ export class Section {
     this.takesGradient = this.givesGradient || this.trainable.length > 0;
   }
 
-  /** `bytes`: whether the data's rows, which only the first section gets, are unsigned bytes. */
+  /** `bytes`: whether the data's rows, which only the first range gets, are unsigned bytes. */
   passes(rows: number, { bytes, onCpu }: Record<'bytes' | 'onCpu', boolean>): Passes {
     const { model, from, to } = this;
     const graph = new Graph();

@@ -9,7 +9,7 @@ import { Value } from '../graph/value.js';
  * Where a node of a loop is computed: `once` if it is the same in every step; `before` or `after` the loop, for all
  * steps together, if it is small and stands apart from the state; otherwise in each `step`.
  */
-export type Stage = 'once' | 'before' | 'step' | 'after';
+export type Phase = 'once' | 'before' | 'step' | 'after';
 
 const SMALL = 2 ** 12;
 
@@ -24,25 +24,25 @@ function isStackable(node: Node): boolean {
 }
 
 /** `nodes` lists inputs first. `kept` are the next values of the `state`. */
-export function stagesOf(
+export function phasesOf(
   nodes: readonly Node[],
   o: Record<'state' | 'kept' | 'sliced', readonly Node[]>,
-): Map<Node, Stage> {
-  const stages = new Map<Node, Stage>([
+): Map<Node, Phase> {
+  const phases = new Map<Node, Phase>([
     ...o.state.map((node) => [node, 'step'] as const),
     ...o.sliced.map((node) => [node, 'before'] as const),
   ]);
-  for (const node of nodes.filter((candidate) => !stages.has(candidate))) {
-    const varying = node.inputs.map((input) => stages.get(input)).filter((stage) => stage !== 'once');
-    const early = isStackable(node) && varying.every((stage) => stage === 'before');
-    stages.set(node, varying.length === 0 ? 'once' : early ? 'before' : 'step');
+  for (const node of nodes.filter((candidate) => !phases.has(candidate))) {
+    const varying = node.inputs.map((input) => phases.get(input)).filter((phase) => phase !== 'once');
+    const early = isStackable(node) && varying.every((phase) => phase === 'before');
+    phases.set(node, varying.length === 0 ? 'once' : early ? 'before' : 'step');
   }
   const neededInStep = new Set(o.kept);
-  for (const node of nodes.toReversed().filter((candidate) => stages.get(candidate) === 'step')) {
-    if (isStackable(node) && !neededInStep.has(node)) stages.set(node, 'after');
+  for (const node of nodes.toReversed().filter((candidate) => phases.get(candidate) === 'step')) {
+    if (isStackable(node) && !neededInStep.has(node)) phases.set(node, 'after');
     else for (const input of node.inputs) neededInStep.add(input);
   }
-  return stages;
+  return phases;
 }
 
 /** The shape of a node's values in all steps. The open axis counts them. */
