@@ -2,6 +2,7 @@ import js from '@eslint/js';
 import { defineConfig } from 'eslint/config';
 import globals from 'globals';
 import tseslint from 'typescript-eslint';
+import { importRules } from './scripts/lint/import-rules.js';
 
 // A package may import those before it in this list, and no others.
 const PACKAGES = [
@@ -21,22 +22,9 @@ const PACKAGES = [
 /** Those that it must do without all the same. */
 const APART = { engine: ['protocol'], data: ['protocol', 'engine'], client: ['server'] };
 
-function boundary(name, place) {
-  const allowed = PACKAGES.slice(0, place).filter((other) => !APART[name]?.includes(other));
-  const forbidden = PACKAGES.filter((other) => !allowed.includes(other));
-  const patterns = [
-    { regex: `^#(${forbidden.join('|')})$`, message: `${name} may import only: ${allowed.join(', ') || 'itself'}.` },
-    { regex: '^entente(\\W|$)|^\\..*\\W(src|dist)\\W', message: 'Packages meet only at entry points such as #core.' },
-  ];
-  const dynamicImports = patterns.map(({ regex, message }) => ({
-    selector: `ImportExpression[source.value=/${regex}/]`,
-    message,
-  }));
-  return {
-    files: [`packages/${name}/src/**/*.ts`],
-    rules: { 'no-restricted-imports': ['error', { patterns }], 'no-restricted-syntax': ['error', ...dynamicImports] },
-  };
-}
+const allowed = Object.fromEntries(
+  PACKAGES.map((name, place) => [name, PACKAGES.slice(0, place).filter((other) => !APART[name]?.includes(other))]),
+);
 
 export default defineConfig(
   { ignores: ['dist', 'runs', 'packages/protocol/src/generated'] },
@@ -57,5 +45,6 @@ export default defineConfig(
       '@typescript-eslint/no-non-null-assertion': 'off',
     },
   },
-  PACKAGES.map(boundary),
+  { plugins: { imports: importRules(import.meta.dirname) }, rules: { 'imports/no-cycle': 'error' } },
+  { files: ['packages/**/*.{ts,tsx}'], rules: { 'imports/package-boundary': ['error', allowed] } },
 );
