@@ -27,7 +27,7 @@ const allowed = Object.fromEntries(
 );
 
 export default defineConfig(
-  { ignores: ['dist', 'runs', 'packages/protocol/src/generated'] },
+  { ignores: ['dist', 'runs', 'packages/*/src/generated'] },
   js.configs.recommended,
   tseslint.configs.recommended,
   { languageOptions: { globals: globals.node }, rules: { eqeqeq: 'error' } },

@@ -1,7 +1,6 @@
 import { expect, test } from 'vitest';
 import { Random, readJob, SILENT } from '#core';
-import { openModel } from '#protocol';
-import { createRegistry, TrainedModel } from '#trainers';
+import { createRegistry, openModel, TrainedModel } from '#trainers';
 import { fateConf } from '../packages/core/src/testing/fate-conf.js';
 import { entente, succeed } from './support/command.js';
 import { folderWith } from './support/saved-model.js';

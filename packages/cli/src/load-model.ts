@@ -1,5 +1,4 @@
-import type { ModelChoice } from '#protocol';
-import { TrainedModel } from '#trainers';
+import { TrainedModel, type ModelChoice } from '#trainers';
 import type { Context } from './context.js';
 import type { RuntimeFlags } from './declare/flags.js';
 

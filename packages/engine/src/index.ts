@@ -19,6 +19,7 @@ export { drawSeeds } from './net/noise.js';
 export { expectProbabilities } from './net/output-range.js';
 export { summarizeNet, type LayerSummary, type NetSummary } from './net/summary.js';
 export { asPluginError, trace, valuesOf, type ModelTensor, type TraceHost } from './net/trace.js';
+export { decodeModel } from './onnx/decode.js';
 export type { LoopStep } from './onnx/encode-loop.js';
 export { encodeGraph, graphProto, writeGraph, type Port } from './onnx/encode.js';
 export { ELEMENT_TYPES, type PortType } from './onnx/proto.js';

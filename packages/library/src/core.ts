@@ -43,7 +43,6 @@ export {
   type Tensors,
   type TensorSpec,
 } from '#core';
-export { openModel, type ModelChoice, type OpenedModel } from '#protocol';
 export {
   defineTracker,
   type Histogram,
@@ -58,3 +57,4 @@ export {
   type TrackerSession,
   type TrackingOptions,
 } from '#tracking';
+export { openModel, type ModelChoice, type OpenedModel } from '#trainers';

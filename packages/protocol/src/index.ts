@@ -32,15 +32,11 @@ export {
   checkpointName,
   CHECKPOINTS,
   defaultModelOf,
-  openModel,
   PARTY_FILE,
   partyFile,
   partyRunFolder,
   runIdSchema,
   savedRounds,
-  withThreshold,
-  type ModelChoice,
-  type OpenedModel,
 } from './stored/model-folder.js';
 export { readRoundState, writeRoundState, type RoundState } from './stored/round-state.js';
 export { decodeDescription, decodeSchema, encodeDescription, encodeSchema } from './wire/data-codec.js';

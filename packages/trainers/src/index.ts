@@ -70,6 +70,7 @@ export { labelUse, type BatchLoss } from './losses/loss.js';
 export { defineLoss, type LossContext, type LossPlugin, type WeightedTerms } from './losses/plugin.js';
 export { batchTensors, type Batch } from './model/batch.js';
 export { Model, type ForwardOptions, type Pass } from './model/model.js';
+export { openModel, withThreshold, type ModelChoice, type OpenedModel } from './model/open-model.js';
 export { Predictor, type Prediction } from './model/predictor.js';
 export { Optimizer, type OptimizerStep } from './optimizers/optimizer.js';
 export {

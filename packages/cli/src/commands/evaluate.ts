@@ -1,5 +1,5 @@
 import { decisionFacts, describeDecision } from '#core';
-import type { ModelChoice } from '#protocol';
+import type { ModelChoice } from '#trainers';
 import type { Context } from '../context.js';
 import type { DataFormatFlags, RuntimeFlags } from '../declare/flags.js';
 import { aligned, rounded, sections } from '../layout.js';

@@ -11,7 +11,7 @@ import {
   writeAtomic,
   writeSafetensors,
 } from '#core';
-import { openModel, withThreshold, type ModelChoice, type OpenedModel } from '#protocol';
+import { openModel, withThreshold, type ModelChoice, type OpenedModel } from '#trainers';
 import type { Context } from '../context.js';
 import { prepareOutput } from '../output.js';
 

@@ -13,8 +13,7 @@ import {
   type NumberColumn,
 } from '#core';
 import { describePart, holdsDates } from '#data';
-import { openModel, type ModelChoice, type OpenedModel } from '#protocol';
-import { createRegistry, rebuild, type Model } from '#trainers';
+import { createRegistry, openModel, rebuild, type Model, type ModelChoice, type OpenedModel } from '#trainers';
 import type { Context } from '../context.js';
 import { aligned, layerTable, rounded, sections } from '../layout.js';
 

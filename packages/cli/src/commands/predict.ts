@@ -1,6 +1,5 @@
 import { decisionFacts, decisionSuffix, EntenteError, modelTitle } from '#core';
-import type { ModelChoice } from '#protocol';
-import { predictionsAsCsv, type TrainedModel } from '#trainers';
+import { predictionsAsCsv, type ModelChoice, type TrainedModel } from '#trainers';
 import type { Context } from '../context.js';
 import type { DataFormatFlags, RuntimeFlags } from '../declare/flags.js';
 import type { OutputFlags } from '../declare/output-flags.js';

@@ -1,5 +1,6 @@
 import type { DataType } from '#core';
 import { invalidJob } from '../errors.js';
+import type { GraphProto } from '../generated/onnx.js';
 import type { Graph } from '../graph/graph.js';
 import type { Node } from '../graph/node.js';
 import { rewrite } from '../graph/rewrite.js';
@@ -7,7 +8,7 @@ import type { Value, Values } from '../graph/value.js';
 import { graphProto, port, schedule, storedNodes, type Encoded, type Port } from './encode.js';
 import { lower } from './lower.js';
 import { phasesOf, stacked, stackedShape, type Phase } from './phases.js';
-import { attributeProtos, encodeModel, graphAttribute, type GraphProto } from './proto.js';
+import { attributeProtos, encodeModel, graphAttribute } from './proto.js';
 import { tune } from './tune.js';
 import { Writer } from './writer.js';
 

@@ -1,11 +1,12 @@
 import { invalidJob } from '../errors.js';
+import type { GraphProto, ValueInfoProto } from '../generated/onnx.js';
 import type { Graph } from '../graph/graph.js';
 import { ancestry, type ElementType, type Node } from '../graph/node.js';
 import { ANY_ROWS, holdsRows } from '../graph/shapes.js';
 import { simplify } from '../graph/simplify.js';
 import type { Value, Values } from '../graph/value.js';
 import { lower } from './lower.js';
-import { encodeModel, valueInfo, type GraphProto, type PortType } from './proto.js';
+import { encodeModel, valueInfo, type PortType } from './proto.js';
 import { Writer } from './writer.js';
 
 /** An input or output of an encoded graph. A length given as text is open. */
@@ -29,7 +30,7 @@ export function port(name: string, wire: string, { dtype, shape }: Node): Port {
 }
 
 export function graphProto(writer: Writer, inputs: readonly Port<PortType>[], outputs: readonly Port[]): GraphProto {
-  const describe = ({ wire, dtype, shape }: Port<PortType>): object => valueInfo(wire, dtype, shape);
+  const describe = ({ wire, dtype, shape }: Port<PortType>): ValueInfoProto => valueInfo(wire, dtype, shape);
   return {
     name: 'entente',
     node: writer.nodes,

@@ -1,6 +1,7 @@
-import protobuf from 'protobufjs/light.js';
+import { BinaryWriter } from '@bufbuild/protobuf/wire';
 import { byteLengthOf, type TensorSpec } from '#core';
-import { ELEMENT_TYPES, encodeModel, ONNX, type GraphProto } from './proto.js';
+import { GraphProto, ModelProto, TensorProto } from '../generated/onnx.js';
+import { encodeModel, tensorHeader } from './proto.js';
 
 /**
  * An ONNX file without the values of its weights. The file is `head` and then, for each weight in any order, its
@@ -12,37 +13,31 @@ export interface OnnxTemplate {
   readonly prefixes: ReadonlyMap<string, Uint8Array>;
 }
 
-const LENGTH_DELIMITED = 2;
-
 /** A message's fields may come in any order, so the graph goes last in the model and the weights last in the graph. */
 export function encodeTemplate(graph: GraphProto, weights: readonly TensorSpec[]): OnnxTemplate {
+  const rawData = fieldHeader(TensorProto.encode({ rawData: new Uint8Array() }));
+  const initializer = fieldHeader(GraphProto.encode({ initializer: [{}] }));
   const prefixes = new Map<string, Uint8Array>();
   let weightBytes = 0;
   for (const spec of weights) {
     const values = byteLengthOf(spec);
-    const facts = encoded('Tensor', { name: spec.name, dims: spec.shape, dataType: ELEMENT_TYPES[spec.dtype] });
-    const tensor = Buffer.concat([facts, opening('Tensor', 'rawData', values)]);
-    const prefix = Buffer.concat([opening('Graph', 'initializer', tensor.length + values), tensor]);
+    const header = TensorProto.encode(tensorHeader(spec.name, spec.dtype, spec.shape)).finish();
+    const tensor = Buffer.concat([header, rawData(values)]);
+    const prefix = Buffer.concat([initializer(tensor.length + values), tensor]);
     prefixes.set(spec.name, prefix);
     weightBytes += prefix.length + values;
   }
-  const nodes = encoded('Graph', graph);
+  const nodes = GraphProto.encode(graph).finish();
   const model = encodeModel(undefined, {
     standard: true,
-    text: graph.node.some(({ opType }) => opType === 'RegexFullMatch'),
+    text: graph.node?.some(({ opType }) => opType === 'RegexFullMatch'),
   });
-  return { head: Buffer.concat([model, opening('Model', 'graph', nodes.length + weightBytes), nodes]), prefixes };
+  const graphHeader = fieldHeader(ModelProto.encode({ graph: {} }))(nodes.length + weightBytes);
+  return { head: Buffer.concat([model, graphHeader, nodes]), prefixes };
 }
 
-function encoded(message: string, fields: object): Uint8Array {
-  return ONNX.lookupType(message).encode(fields).finish();
-}
-
-/** What comes before the `length` bytes of a field. */
-function opening(message: string, field: string, length: number): Uint8Array {
-  const { id } = ONNX.lookupType(message).fields[field]!;
-  return protobuf.Writer.create()
-    .uint32((id << 3) | LENGTH_DELIMITED)
-    .uint32(length)
-    .finish();
+/** What comes before so many bytes of a field. `empty` has written that field alone, which is its tag and the length 0. */
+function fieldHeader(empty: BinaryWriter): (length: number) => Uint8Array {
+  const tag = empty.finish().subarray(0, -1);
+  return (length) => new BinaryWriter().raw(tag).uint32(length).finish();
 }

@@ -1,12 +1,13 @@
 import type { Shape, Tensor } from '#core';
 import type { Attributes, Node } from '../graph/node.js';
 import { ANY_ROWS, holdsRows } from '../graph/shapes.js';
-import { attributeProtos, tensorProto, type NodeProto } from './proto.js';
+import type { NodeProto, TensorProto } from '../generated/onnx.js';
+import { attributeProtos, tensorHeader, tensorProto } from './proto.js';
 
 /** Collects the nodes and constants of one ONNX graph. */
 export class Writer {
-  readonly nodes: NodeProto[] = [];
-  readonly initializers: object[] = [];
+  readonly nodes: (NodeProto & Record<'input' | 'output', string[]>)[] = [];
+  readonly initializers: TensorProto[] = [];
   readonly #names = new Map<Node, string>();
   readonly #lists = new Map<string, string>();
   readonly #prefix: string;
@@ -43,20 +44,27 @@ export class Writer {
   /** Adds a node and gives the name of its result. */
   op(opType: string, input: readonly string[], attributes: Attributes = {}, domain?: string): string {
     const name = this.freshName();
-    this.nodes.push({ opType, domain, input, output: [name], attribute: attributeProtos(attributes) });
+    this.nodes.push({ opType, domain, input: [...input], output: [name], attribute: attributeProtos(attributes) });
     return name;
   }
 
   /** Adds a node that has several results, and gives their names. */
   opWithOutputs(opType: string, input: readonly string[], attributes: Attributes, outputs: number): string[] {
     const output = Array.from({ length: outputs }, () => this.freshName());
-    this.nodes.push({ opType, input, output, attribute: attributeProtos(attributes) });
+    this.nodes.push({ opType, input: [...input], output, attribute: attributeProtos(attributes) });
     return output;
   }
 
   constant(tensor: Tensor): string {
     const name = this.freshName();
     this.initializers.push(tensorProto(name, tensor));
+    return name;
+  }
+
+  /** A constant of one string. */
+  text(text: string): string {
+    const name = this.freshName();
+    this.initializers.push({ ...tensorHeader(name, 'string', [1]), stringData: [Buffer.from(text)] });
     return name;
   }
 

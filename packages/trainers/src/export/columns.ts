@@ -123,22 +123,22 @@ class ColumnEncoder {
     const sign = '(?:[<>≤≥]=? *)?[-+]?';
     const isPlain = this.#matches(cell, String.raw`${sign}(?:\d+(?:${mark}\d*)?|${mark}\d+)(?:e[-+]?\d+)?`);
     const bare = ['<', '>', '≤', '≥', '='].reduce(
-      (text, unwanted) => this.#replaced(text, unwanted, this.#text('')),
+      (text, unwanted) => this.#replaced(text, unwanted, writer.text('')),
       cell,
     );
-    const point = writer.op('Where', [this.#matches(cell, '.*,.*'), this.#text('.'), this.#text('')]);
-    let text = writer.op('Where', [isPlain, this.#replaced(bare, ',', point), this.#text('not a number')]);
+    const point = writer.op('Where', [this.#matches(cell, '.*,.*'), writer.text('.'), writer.text('')]);
+    let text = writer.op('Where', [isPlain, this.#replaced(bare, ',', point), writer.text('not a number')]);
     if (!spelling.decimal) {
       const isDoubtful = this.#matches(cell, String.raw`${sign}[1-9]\d{0,2},\d{3}`);
-      text = writer.op('Where', [isDoubtful, this.#text('a decimal or thousands'), text]);
+      text = writer.op('Where', [isDoubtful, writer.text('a decimal or thousands'), text]);
     }
-    return this.#asNumber(writer.op('Where', [this.#matches(cell, anyOf(spelling.missing)), this.#text('NaN'), text]));
+    return this.#asNumber(writer.op('Where', [this.#matches(cell, anyOf(spelling.missing)), writer.text('NaN'), text]));
   }
 
   /** Of a text that has `unwanted` once at most. Two more of it give every row the same number of pieces. */
   #replaced(text: string, unwanted: string, replacement: string): string {
     const { writer } = this;
-    const padded = writer.op('StringConcat', [text, this.#text(`${unwanted}${unwanted}.`)]);
+    const padded = writer.op('StringConcat', [text, writer.text(`${unwanted}${unwanted}.`)]);
     const pieces = writer.opWithOutputs('StringSplit', [padded], { delimiter: unwanted, maxsplit: 2 }, 2)[0]!;
     const piece = (i: number): string =>
       writer.op('Gather', [pieces, writer.constant({ dtype: 'int64', shape: [], data: BigInt64Array.of(BigInt(i)) })], {
@@ -167,12 +167,6 @@ class ColumnEncoder {
 
   #cell(name: string): string {
     return this.#cells.get(keyOf(name))!;
-  }
-
-  #text(text: string): string {
-    const name = this.writer.freshName();
-    this.writer.initializers.push({ name, dims: [1], dataType: ELEMENT_TYPES.string, stringData: [text] });
-    return name;
   }
 
   #matches(text: string, pattern: string): string {

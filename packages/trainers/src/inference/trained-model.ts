@@ -16,8 +16,8 @@ import {
 } from '#core';
 import { classKeyOf, openData, spellClasses, type DataSource, type OpenRequest, type Rows } from '#data';
 import { Runtime } from '#engine';
-import { openModel, withThreshold, type ModelChoice, type OpenedModel } from '#protocol';
 import { Model } from '../model/model.js';
+import { openModel, withThreshold, type ModelChoice, type OpenedModel } from '../model/open-model.js';
 import { Evaluator } from './evaluator.js';
 import { trainerMayPredict } from './own-predict.js';
 import { outcomeOf, valueOf, type RowPrediction } from './prediction.js';

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { scratch } from '../../../../test/support/scratch.js';
 import { readSafetensors } from '../../../core/src/safetensors.js';
-import { openModel } from './model-folder.js';
+import { openModel } from './open-model.js';
 
 const zip = (firstEntry) => `PK\x03\x04${'\x01'.repeat(26)}${firstEntry}`;
 

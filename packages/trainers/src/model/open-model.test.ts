@@ -1,10 +1,10 @@
 import { mkdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { checkpointName, CHECKPOINTS, PARTY_FILE, partyFile, partyRunFolder, writeCheckpoint } from '#protocol';
 import { scratch } from '../../../../test/support/scratch.js';
 import { sampleCheckpoint } from '../../../core/src/testing/samples.js';
-import { writeCheckpoint } from './checkpoint.js';
-import { checkpointName, CHECKPOINTS, openModel, PARTY_FILE, partyFile, partyRunFolder } from './model-folder.js';
+import { openModel } from './open-model.js';
 
 async function withRounds(folder, facts = { validated: true }) {
   mkdirSync(join(folder, CHECKPOINTS), { recursive: true });
