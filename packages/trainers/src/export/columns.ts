@@ -1,4 +1,4 @@
-// The front of a table's exported graph, which turns columns into the net's input as `data/table/encode.ts` does.
+// The first nodes of a table's exported graph, which turn columns into the net's input as `data/table/encode.ts` does.
 import type { CategoryColumn, Column, DataSchema, DatePart, NumberColumn } from '#core';
 import { byName, fixedStart, isLeftOut, keyOf, sourcesOf, tidy, widthOf, type Recode } from '#data';
 import { ELEMENT_TYPES, Writer, type Port, type PortType } from '#engine';
@@ -15,7 +15,7 @@ export interface Spelling {
   readonly recode: Recode;
 }
 
-export interface ColumnFront {
+export interface ColumnInputs {
   readonly writer: Writer;
   /** Each has its column's name, and another in the file only where that is taken. */
   readonly inputs: readonly Port<PortType>[];
@@ -31,7 +31,7 @@ export function needsColumns({ columns }: DataSchema): boolean {
 }
 
 /** `taken` are the names of the file's weights and outputs. */
-export function columnFront(schema: DataSchema, taken: readonly string[], spelling: Spelling): ColumnFront {
+export function columnInputs(schema: DataSchema, taken: readonly string[], spelling: Spelling): ColumnInputs {
   const columns = schema.columns.filter((column) => !isLeftOut(column));
   const sources = byName(
     columns.flatMap((column) => sourcesOf(column).map((name) => ({ name, dtype: typeOf(column) }))),
@@ -46,13 +46,13 @@ export function columnFront(schema: DataSchema, taken: readonly string[], spelli
     return { name, wire, dtype, shape: ['rows'] };
   });
   const writer = new Writer(undefined, names);
-  const front = new Front(writer, inputs, spelling);
+  const encoder = new ColumnEncoder(writer, inputs, spelling);
   const raw = writer.op(
     'Concat',
-    columns.flatMap((column) => front.inputsOf(column)),
+    columns.flatMap((column) => encoder.inputsOf(column)),
     { axis: 1 },
   );
-  return { writer, inputs, result: front.scaled(raw, schema) };
+  return { writer, inputs, result: encoder.scaled(raw, schema) };
 }
 
 /** Dates come as days since 1970 began. */
@@ -61,7 +61,7 @@ function typeOf(column: Column): PortType {
 }
 
 /** Its values are `[rows, 1]`, or wider, and its numbers float64. */
-class Front {
+class ColumnEncoder {
   readonly #cells: ReadonlyMap<string, string>;
 
   constructor(
@@ -123,22 +123,22 @@ class Front {
     const sign = '(?:[<>≤≥]=? *)?[-+]?';
     const isPlain = this.#matches(cell, String.raw`${sign}(?:\d+(?:${mark}\d*)?|${mark}\d+)(?:e[-+]?\d+)?`);
     const bare = ['<', '>', '≤', '≥', '='].reduce(
-      (text, unwanted) => this.#replaced(text, unwanted, this.#text('')),
+      (text, unwanted) => this.#replaced(text, unwanted, writer.text('')),
       cell,
     );
-    const point = writer.op('Where', [this.#matches(cell, '.*,.*'), this.#text('.'), this.#text('')]);
-    let text = writer.op('Where', [isPlain, this.#replaced(bare, ',', point), this.#text('not a number')]);
+    const point = writer.op('Where', [this.#matches(cell, '.*,.*'), writer.text('.'), writer.text('')]);
+    let text = writer.op('Where', [isPlain, this.#replaced(bare, ',', point), writer.text('not a number')]);
     if (!spelling.decimal) {
       const isDoubtful = this.#matches(cell, String.raw`${sign}[1-9]\d{0,2},\d{3}`);
-      text = writer.op('Where', [isDoubtful, this.#text('a decimal or thousands'), text]);
+      text = writer.op('Where', [isDoubtful, writer.text('a decimal or thousands'), text]);
     }
-    return this.#asNumber(writer.op('Where', [this.#matches(cell, anyOf(spelling.missing)), this.#text('NaN'), text]));
+    return this.#asNumber(writer.op('Where', [this.#matches(cell, anyOf(spelling.missing)), writer.text('NaN'), text]));
   }
 
   /** Of a text that has `unwanted` once at most. Two more of it give every row the same number of pieces. */
   #replaced(text: string, unwanted: string, replacement: string): string {
     const { writer } = this;
-    const padded = writer.op('StringConcat', [text, this.#text(`${unwanted}${unwanted}.`)]);
+    const padded = writer.op('StringConcat', [text, writer.text(`${unwanted}${unwanted}.`)]);
     const pieces = writer.opWithOutputs('StringSplit', [padded], { delimiter: unwanted, maxsplit: 2 }, 2)[0]!;
     const piece = (i: number): string =>
       writer.op('Gather', [pieces, writer.constant({ dtype: 'int64', shape: [], data: BigInt64Array.of(BigInt(i)) })], {
@@ -167,12 +167,6 @@ class Front {
 
   #cell(name: string): string {
     return this.#cells.get(keyOf(name))!;
-  }
-
-  #text(text: string): string {
-    const name = this.writer.freshName();
-    this.writer.initializers.push({ name, dims: [1], dataType: ELEMENT_TYPES.string, stringData: [text] });
-    return name;
   }
 
   #matches(text: string, pattern: string): string {
