@@ -1,7 +1,7 @@
 import { cpSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { readPrivacyStatement } from '#client';
+import { readPrivacyStatement } from '#workflows';
 import { start, succeed } from './support/command.js';
 import { federation, historyOf, ISLANDS, penguins, weightsOf, writeJob } from './support/federation.js';
 import { freeAddress } from './support/proxy.js';

@@ -1,11 +1,11 @@
+import fc from 'fast-check';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import fc from 'fast-check';
-import { describe, expect, test } from 'vitest';
 import { floatsOf, floatTensor, zeros } from 'entente/core';
 import { defineStrategy, inviteParty } from 'entente/server';
 import { defineDataset, defineTrainer, z } from 'entente/trainers';
-import { readPrivacyStatement } from '#client';
+import { describe, expect, test } from 'vitest';
+import { readPrivacyStatement } from '#workflows';
 import { expectClose } from './support/close.js';
 import { start } from './support/command.js';
 import { federation, historyOf, ISLANDS, penguins, weightsOf, writeJob, writePolicy } from './support/federation.js';

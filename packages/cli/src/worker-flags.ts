@@ -1,5 +1,5 @@
-import type { WorkerTarget } from '#client';
 import { counted, EntenteError } from '#core';
+import type { WorkerTarget } from '#workflows';
 import type { WorkerFlags } from './declare/worker.js';
 
 /** The workers that a client's flags name. `--insecure`, which turns TLS off toward the server, does so here too. */

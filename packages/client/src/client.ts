@@ -4,17 +4,15 @@ import { Cleanup, createLogger, EntenteError, fileError, parseSettings, seconds,
 import { Runtime } from '#engine';
 import { AuditLog } from '#protocol';
 import { createRegistry } from '#trainers';
-import { Attendant } from './attendant.js';
-import { checkClientOptions } from './check-options.js';
-import { TraceFile } from './debug/trace-file.js';
+import { checkClientOptions, openContacts, PartyTracking } from '#workflows';
+import { Attendant } from './connection-supervisor.js';
 import { openDialer } from './dialer/dialer.js';
 import type { ClientOptions, Simulated } from './options.js';
-import { openContacts } from './pipeline/contacts.js';
 import { currentPolicy, underPolicy } from './policy-watch.js';
 import type { Policy } from './policy.js';
 import { IdentitySigner, UNSIGNED } from './secure/signer.js';
 import { StateFolder } from './state/state-folder.js';
-import { PartyTracking } from './tracking/tracking.js';
+import { TraceFile } from './trace-file.js';
 
 /** What a party is left with once a run has completed. */
 export interface ClientResult {

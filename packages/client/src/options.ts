@@ -2,10 +2,9 @@ import type { Logger, Plugin } from '#core';
 import type { OpenRequest } from '#data';
 import type { Profile } from '#engine';
 import type { TrackingOptions } from '#tracking';
+import type { NoiseSecret, WorkerTarget } from '#workflows';
 import type { Target } from './dialer/dialer.js';
-import type { WorkerTarget } from './pipeline/contacts.js';
 import type { Policy } from './policy.js';
-import type { NoiseSecret } from './privacy/noise-keys.js';
 
 /** What `runClient` takes. */
 export interface ClientOptions extends TrackingOptions {

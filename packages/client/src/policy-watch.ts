@@ -4,8 +4,8 @@ import { messageOf, type Logger } from '#core';
 import { LOOK_EVERY_MS } from './consent/consent.js';
 import { ConsentFolder } from './consent/folder.js';
 import type { ClientOptions, Simulated } from './options.js';
+import type { Party } from './party.js';
 import { parsePolicy, readPolicy, type Policy } from './policy.js';
-import type { Party } from './work/party.js';
 
 type Sources = Pick<ClientOptions & Simulated, 'policy' | 'policyFile' | 'state' | 'signal' | 'simulated'>;
 

@@ -1,12 +1,2 @@
-export {
-  runClient,
-  startWorker,
-  type ClientOptions,
-  type ClientResult,
-  type Policy,
-  type RosterOptions,
-  type RunningWorker,
-  type Target,
-  type WorkerOptions,
-  type WorkerTarget,
-} from '#client';
+export { runClient, type ClientOptions, type ClientResult, type Policy, type Target } from '#client';
+export { startWorker, type RosterOptions, type RunningWorker, type WorkerOptions, type WorkerTarget } from '#workflows';

@@ -1,1 +1,14 @@
-export {};
+export { checkClientOptions } from './check-client-options.js';
+export { consider, type Terms } from './training/party/accepted-job.js';
+export { secretFactors } from './training/party/blinding.js';
+export { checkPolicyOnData, checkPolicyOnJob, describeConsent } from './training/party/dry-run.js';
+export { Engagement } from './training/party/net-run.js';
+export { keyedDigest, retireNoiseKeys, type NoiseSecret } from './training/party/privacy/noise-keys.js';
+export { readPrivacyStatement, type PrivacyStatement } from './training/party/privacy/statement.js';
+export { RunState } from './training/party/state-store.js';
+export { PartyTracking, trackParty } from './training/party/tracking/tracking.js';
+export { openContacts, type WorkerTarget } from './training/pipeline/contacts.js';
+export type { WorkerContact } from './training/pipeline/remote-stage.js';
+export type { RosterOptions } from './training/pipeline/roster.js';
+export type { WorkerOptions } from './training/pipeline/worker-options.js';
+export { startWorker, type RunningWorker } from './training/pipeline/worker.js';

@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { checkPolicyOnData, checkPolicyOnJob, describeConsent, limitsOf, readPolicy } from '#client';
+import { limitsOf, readPolicy } from '#client';
 import {
   counted,
   EntenteError,
@@ -18,6 +18,7 @@ import {
 import { flagged, type DataSummary } from '#data';
 import { checkPartySettings, planAny, readWarmStart, searchAsOffered } from '#server';
 import { checkPartyJob, createRegistry, fitsOnnx, rehearse, type Rehearsal, type RehearsalOptions } from '#trainers';
+import { checkPolicyOnData, checkPolicyOnJob, describeConsent } from '#workflows';
 import type { Context } from '../context.js';
 import type { CategoryFlags, DataFormatFlags } from '../declare/flags.js';
 import { aligned, layerTable, sections } from '../layout.js';

@@ -1,6 +1,5 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import type { PrivacyStatement } from '#client';
 import {
   commandLine,
   decisionSuffix,
@@ -16,6 +15,7 @@ import {
 } from '#core';
 import { PARTY_FILE, partyFile, partyRunFolder, savedRounds } from '#protocol';
 import { readStatus, type RunStatus } from '#server';
+import type { PrivacyStatement } from '#workflows';
 import type { Context } from '../context.js';
 import { aligned, sections } from '../layout.js';
 import { searchStatus } from '../search-summary.js';

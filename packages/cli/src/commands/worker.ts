@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { startWorker } from '#client';
+import { startWorker } from '#workflows';
 import type { Context } from '../context.js';
 import type { RuntimeFlags } from '../declare/flags.js';
 import { untilStopped } from '../signals.js';

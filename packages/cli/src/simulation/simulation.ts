@@ -1,9 +1,9 @@
 import { existsSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { keyedDigest, retireNoiseKeys, type NoiseSecret } from '#client';
 import { EntenteError, loggerFrom, namesIn, placed, type Job, type Logger } from '#core';
 import { PARTY_FILE } from '#protocol';
 import { hostServer, type RunResult, type ServerOptions } from '#server';
+import { keyedDigest, retireNoiseKeys, type NoiseSecret } from '#workflows';
 import type { PartySettings } from '../party-flags.js';
 import type { Member } from './cast.js';
 import { noiseSecret } from './noise-secret.js';

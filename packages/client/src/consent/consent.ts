@@ -1,8 +1,8 @@
 import { stat } from 'node:fs/promises';
 import { setTimeout } from 'node:timers/promises';
 import { commandLine, EntenteError, jobDigest, jsonDigest, messageOf, type Job } from '#core';
+import type { Party } from '../party.js';
 import { namesJob } from '../policy.js';
-import type { Party } from '../work/party.js';
 import type { EarlierRun } from './earlier-run.js';
 import { consentByStarting, excessOf } from './excess.js';
 import { ConsentFolder, consentId, type ConsentRecord } from './folder.js';

@@ -1,7 +1,7 @@
 import { identityDigest, jobDigest, type Job } from '#core';
 import { auditEntriesWith } from '#protocol';
+import type { Party } from '../party.js';
 import { listsDigest, type Policy } from '../policy.js';
-import type { Party } from '../work/party.js';
 import { ConsentFolder } from './folder.js';
 import type { ConsentRequest } from './request.js';
 

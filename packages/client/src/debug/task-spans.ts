@@ -1,5 +1,5 @@
 import type { Span } from '#engine';
-import type { Work } from '../work/reply.js';
+import type { Work } from '../results.js';
 
 type Label = Omit<Span, 'began' | 'ended'>;
 

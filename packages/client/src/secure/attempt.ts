@@ -12,7 +12,7 @@ import {
 } from '#core';
 import { AgreementKey, Mask, SECRET_BYTES, unmaskingThreshold, type secure } from '#protocol';
 import type { RevokedKeys } from '../identity/revoked-keys.js';
-import { SitOut } from '../work/sit-out.js';
+import { SitOut } from '../task-declined.js';
 import { checkRange, maskTerms, type Contribution } from './contribution.js';
 import { seal, unseal } from './sealing.js';
 import { UNSIGNED, type Signer } from './signer.js';

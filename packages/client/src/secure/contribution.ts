@@ -2,8 +2,8 @@ import { createHash } from 'node:crypto';
 import { setImmediate } from 'node:timers/promises';
 import { quote, zeros, type Tensor } from '#core';
 import { MASK_WINDOW_BYTES, maskedSpec, windowsOf, type Mask, type Segment } from '#protocol';
-import type { Finding } from '../work/reply.js';
-import { SitOut } from '../work/sit-out.js';
+import type { Finding } from '../results.js';
+import { SitOut } from '../task-declined.js';
 
 /** After this many bytes of mask the event loop gets a turn, for heartbeats. */
 const BYTES_PER_TURN = 1 << 26;

@@ -1,9 +1,9 @@
 import { MASKED, present, type secure } from '#protocol';
+import type { Terms } from '#workflows';
 import { RevokedKeys } from '../identity/revoked-keys.js';
-import type { Party } from '../work/party.js';
-import type { Finding, Reply } from '../work/reply.js';
-import { SitOut } from '../work/sit-out.js';
-import type { Terms } from '../work/terms.js';
+import type { Party } from '../party.js';
+import type { Finding, Reply } from '../results.js';
+import { SitOut } from '../task-declined.js';
 import { Attempt } from './attempt.js';
 import { digestOfTerms, type Contribution } from './contribution.js';
 import { Survivors, type Masked } from './survivors.js';

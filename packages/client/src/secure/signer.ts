@@ -3,7 +3,7 @@ import { EntenteError, quote } from '#core';
 import { isCurrent, keyFingerprint, NO_BYTES, type Credentials } from '#protocol';
 import type { RevokedKeys } from '../identity/revoked-keys.js';
 import type { Policy } from '../policy.js';
-import { SitOut } from '../work/sit-out.js';
+import { SitOut } from '../task-declined.js';
 
 type Verifier = (statement: string, signature: Uint8Array) => boolean;
 

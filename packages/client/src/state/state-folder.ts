@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
 import { claimFolder, EntenteError, quote } from '#core';
 import { PARTY_FILE, partyFile, partyRunFolder } from '#protocol';
-import { RunState } from './run-state.js';
+import { RunState } from '#workflows';
 
 type PartyRecord = NonNullable<Awaited<ReturnType<typeof partyFile.read>>>;
 

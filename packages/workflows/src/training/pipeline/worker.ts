@@ -1,0 +1,58 @@
+import { once } from 'node:events';
+import { createServer, type AddressInfo, type Socket } from 'node:net';
+import { Cleanup, createLogger, formatAddress, listenError, parseAddress } from '#core';
+import { Runtime } from '#engine';
+import { publicAddress } from '#protocol';
+import { createRegistry } from '#trainers';
+import { Roster } from './roster.js';
+import { checkWorkerOptions, type WorkerOptions } from './worker-options.js';
+import { Door } from './worker-server.js';
+
+const MOST_STAGES = 64;
+
+/** A pipeline worker that parties can connect to. */
+export interface RunningWorker {
+  /** With the real port. */
+  readonly address: string;
+  /** The invite files of the parties that have yet to enrol. */
+  readonly invites: ReadonlyMap<string, string>;
+  /** Frees every stage. Their parties start their rounds again when the worker is back. */
+  close(): Promise<void>;
+}
+
+/** Serves stages of parties' pipelines until it is closed. It keeps nothing of them on its disk. */
+export async function startWorker(options: WorkerOptions): Promise<RunningWorker> {
+  checkWorkerOptions(options);
+  const { security, maxStages = MOST_STAGES, log = createLogger() } = options;
+  const wanted = parseAddress(options.listen);
+  const registry = createRegistry(options.plugins);
+  const cleanup = new Cleanup();
+  try {
+    const runtime = await Runtime.open(options);
+    cleanup.add(() => runtime.close());
+    // The port comes first, since invites name it. Whoever connects before the door is open tries again.
+    let door: Door | undefined = undefined;
+    const tcp = createServer({ noDelay: true }, (socket: Socket) => (door ? door.take(socket) : socket.destroy()));
+    await once(tcp.listen(wanted), 'listening').catch((error: unknown) => {
+      throw listenError(wanted, error);
+    });
+    tcp.on('error', (error) => log.warn(`Could not accept a connection: ${error.message}`));
+    cleanup.add(() => tcp.close());
+    const listening = { host: wanted.host, port: (tcp.address() as AddressInfo).port };
+    const roster = security.insecure
+      ? undefined
+      : await Roster.open(security, publicAddress('worker', { listening, publicHost: security.publicHost, log }), log);
+    cleanup.add(() => roster?.close());
+    const opened = await Door.open({ registry, runtime, log, maxStages, stages: new Set() }, roster);
+    door = opened;
+    cleanup.add(() => ((door = undefined), opened.close()));
+
+    const [address, invites] = [formatAddress(listening), roster?.invites ?? new Map<string, string>()];
+    for (const [party, path] of invites) log.info(`Send ${path} to ${party}, privately, for its --worker-invite.`);
+    log.info(`The worker listens on ${address}${roster ? '' : ', without TLS'}.`, { event: 'listening', address });
+    return { address, invites, close: () => cleanup.run() };
+  } catch (error) {
+    await cleanup.run();
+    throw error;
+  }
+}
