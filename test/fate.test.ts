@@ -1,7 +1,8 @@
 import { expect, test } from 'vitest';
 import { Random, readJob, SILENT } from '#core';
-import { createRegistry, openModel, TrainedModel } from '#trainers';
+import { createRegistry, openModel } from '#trainers';
 import { fateConf } from '../packages/core/src/testing/fate-conf.js';
+import { TrainedModel } from '../packages/trainers/src/prediction/trained-model.js';
 import { entente, succeed } from './support/command.js';
 import { folderWith } from './support/saved-model.js';
 

@@ -2,7 +2,9 @@ import { writeFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { Random, SILENT } from '#core';
-import { createRegistry, starterJob, studyTable, TrainedModel } from '#trainers';
+import { createRegistry, inspectTable } from '#trainers';
+import { TrainedModel } from '../packages/trainers/src/prediction/trained-model.js';
+import { starterJob } from '../packages/trainers/src/starter/job-text.js';
 import { ROOT } from './support/command.js';
 import { federation } from './support/federation.js';
 import { runAll } from './support/points.js';
@@ -12,7 +14,7 @@ const csvOf = (rows) => [Object.keys(rows[0]), ...rows.map(Object.values)].join(
 const times = (length, make) => Array.from({ length }, (_, i) => make(i));
 
 async function textFor(path, label = 'y') {
-  return starterJob(await studyTable(path, { label, registry: createRegistry(), log: SILENT }));
+  return starterJob(await inspectTable(path, { label, registry: createRegistry(), log: SILENT }));
 }
 const datasetFor = async (rows) => parse(await textFor(folderWith({ rows: csvOf(rows) })('rows'))).dataset;
 

@@ -2,7 +2,9 @@ import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { parseJob, Random, SILENT } from '#core';
-import { createRegistry, rehearse, starterJob, studyTable, TrainedModel } from '#trainers';
+import { createRegistry, dryRun, inspectTable } from '#trainers';
+import { TrainedModel } from '../packages/trainers/src/prediction/trained-model.js';
+import { starterJob } from '../packages/trainers/src/starter/job-text.js';
 import { entente, ROOT, succeed } from './support/command.js';
 import { folderWith, saveModel } from './support/saved-model.js';
 
@@ -11,7 +13,9 @@ const csvOf = (header, rows, line) => [header, ...Array.from({ length: rows }, (
 
 async function starterFor(csv, options) {
   const path = folderWith({ 'table.csv': csv })('table.csv');
-  return parse(starterJob(await studyTable(path, { label: 'y', registry: createRegistry(), log: SILENT, ...options })));
+  return parse(
+    starterJob(await inspectTable(path, { label: 'y', registry: createRegistry(), log: SILENT, ...options })),
+  );
 }
 
 async function measuresOf(run, path) {
@@ -133,9 +137,9 @@ test("check holds the data against a warm start's columns", async () => {
   });
 });
 
-test('a rehearsal refuses a net with too few outputs, and explains a wrong input size', async () => {
+test('a dry run refuses a net with too few outputs, and explains a wrong input size', async () => {
   const withLayer = (layer) =>
-    rehearse(parseJob({ ...JOB, nn_define: [{ layer: 'Linear', ...layer }] }), {
+    dryRun(parseJob({ ...JOB, nn_define: [{ layer: 'Linear', ...layer }] }), {
       path: penguins('test'),
       registry: createRegistry(),
       log: SILENT,

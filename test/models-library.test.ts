@@ -3,7 +3,10 @@ import { expect, onTestFinished, test } from 'vitest';
 import { floatTensor, SILENT } from '#core';
 import { openData } from '#data';
 import { Runtime } from '#engine';
-import { createRegistry, evaluationOfTally, Evaluator, rebuild } from '#trainers';
+import { createRegistry } from '#trainers';
+import { Evaluator } from '../packages/trainers/src/evaluation/evaluator.js';
+import { evaluationOfTally } from '../packages/trainers/src/evaluation/tally.js';
+import { rebuild } from '../packages/trainers/src/prediction/trained-model.js';
 import { expectClose } from './support/close.js';
 import { folderWith, saveModel } from './support/saved-model.js';
 

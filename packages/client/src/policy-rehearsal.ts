@@ -1,5 +1,5 @@
 import { counted, EntenteError, expandSearch, type Job, type Logger } from '#core';
-import type { Rehearsal } from '#trainers';
+import type { DryRun } from '#trainers';
 import { consentByStarting, excessOf } from './consent/excess.js';
 import { requestOf } from './consent/request.js';
 import { describeExcess, describeRequest } from './consent/summary.js';
@@ -25,13 +25,13 @@ export function checkPolicyOnJob(policy: Policy, job: Job, log: Logger): void {
 }
 
 /** The same, once the data is read and the net is built. */
-export function checkPolicyOnData(policy: Policy, job: Job, { source, model }: Rehearsal, log: Logger): void {
+export function checkPolicyOnData(policy: Policy, job: Job, { source, model }: DryRun, log: Logger): void {
   checkColumns(policy, job, source.description, log);
   checkSize(policy, model.tensors);
 }
 
 /** What the job asks of a party with this data, and what of it a new client with this policy would wait to have approved. */
-export function describeConsent(policy: Policy, job: Job, { source, model }: Rehearsal): string {
+export function describeConsent(policy: Policy, job: Job, { source, model }: DryRun): string {
   const labels = model.schema.task === 'regression' ? 'values' : 'classes';
   const { description } = source;
   const request = requestOf(job, { runId: '', description, labels, hasValidationFile: false, policy });

@@ -17,7 +17,7 @@ import {
   type TensorSpec,
 } from '#core';
 import { keyOf, sourcesOf, type CategoryLimits } from '#data';
-import { reachOf, type Model } from '#trainers';
+import { freezeScopeOf, type Model } from '#trainers';
 
 const sha256 = z.string().regex(/^[0-9a-f]{64}$/i, 'must be 64 hexadecimal digits.');
 
@@ -202,7 +202,7 @@ export function checkSize({ max_parameters: most = Infinity }: Policy, tensors: 
 /** A server could have the others hold a layer frozen, by naming old states, and so leave this party alone in its sum. */
 export function checkOwnFreezing({ min_peers: fewest }: Policy, job: Job, net: Model): void {
   if (fewest === undefined) return;
-  const { model, trainer } = reachOf(job, net);
+  const { model, trainer } = freezeScopeOf(job, net);
   if (model.withFrozen(trainer.layers).shared.length === model.shared.length) return;
   throw refusal('min_peers', 'callbacks in its trainer can freeze shared layers, whose sums may then have fewer peers');
 }

@@ -1,15 +1,15 @@
 import { Registry, type Plugin } from '#core';
 import { DATA_PLUGINS } from '#data';
 import { LAYERS } from '#engine';
+import { fedavg } from './algorithms/fedavg.js';
 import { fedprox } from './algorithms/fedprox.js';
 import { scaffold } from './algorithms/scaffold.js';
 import { CALLBACK_PLUGINS } from './callbacks/built-ins.js';
-import { INFERENCE_PLUGINS } from './inference/built-ins.js';
 import { LOSSES } from './losses/built-in.js';
+import { METRIC_PLUGINS } from './metrics/built-ins.js';
 import { OPTIMIZERS } from './optimizers/built-in.js';
 import { SCHEDULES } from './optimizers/schedules.js';
 import { pipeline } from './pipeline/pipeline.js';
-import { fedavg } from './training/fedavg.js';
 
 /** The built-in plugins and the user's. */
 export function createRegistry(userPlugins: readonly Plugin[] = []): Registry {
@@ -24,7 +24,7 @@ export function createRegistry(userPlugins: readonly Plugin[] = []): Registry {
     pipeline,
     ...CALLBACK_PLUGINS,
     ...DATA_PLUGINS,
-    ...INFERENCE_PLUGINS,
+    ...METRIC_PLUGINS,
     ...userPlugins,
   ]);
 }

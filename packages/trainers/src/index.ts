@@ -1,54 +1,42 @@
 export { SHARED, SharedMean } from './algorithms/shared-mean.js';
 export { createRegistry } from './built-ins.js';
+export { NO_ADJUSTMENTS, type Adjustments } from './callbacks/adjustments.js';
+export {
+  callbackAction,
+  CallbackList,
+  callbackListState,
+  describeAction,
+  lrFactorOf,
+  type CallbackAction,
+  type CallbackListState,
+  type HookResult,
+} from './callbacks/callback-list.js';
+export type {
+  Callback,
+  CallbackAnswer,
+  CallbackSetup,
+  Decision,
+  EpochEnd,
+  Moment,
+  RoundEnd,
+} from './callbacks/callback.js';
 export { checkTrainerCallbacks } from './callbacks/check.js';
 export { allTrainerEntries, planCallbacks, refuseValidation } from './callbacks/entries.js';
 export { requireTrainable } from './callbacks/epoch-callbacks.js';
-export {
-  callbackAction,
-  describeAction,
-  lrFactorOf,
-  Panel,
-  panelState,
-  type CallbackAction,
-  type PanelState,
-  type Verdict,
-} from './callbacks/panel.js';
+export { CALLBACK_VOTES, freezeScopeOf, liesIn, tensorsOf, type FreezeScope } from './callbacks/freeze-scope.js';
+export { withoutCallbackState, type LocalTrainResult } from './callbacks/party-callbacks.js';
 export { defineCallback, type CallbackPlugin, type Watch } from './callbacks/plugin.js';
-export { liesIn, reachOf, STEERING_TALLY, tensorsOf, type Reach } from './callbacks/reach.js';
-export {
-  NO_STEERING,
-  openSteeredTrainer,
-  withoutSteering,
-  type SteeredResult,
-  type SteeredTrainer,
-  type Steering,
-} from './callbacks/steered-trainer.js';
-export { checkCombination } from './combination.js';
+export { checkCombination } from './checks/combination.js';
+export { checkDefines, parseTrainer } from './checks/defines.js';
+export { checkPartyJob, dryRun, type DryRun, type DryRunOptions } from './checks/dry-run.js';
+export { checkServerMemory, narrowestNet } from './checks/memory.js';
+export type { Dump, RoundDump } from './debug/dump.js';
 export { encodeNpz, LARGEST_NPZ_BYTES, lengthOf, type NpzArray } from './debug/npz.js';
 export { Probe, type ProbedStep } from './debug/probe.js';
-export { sampleSteps, type RoundDump } from './debug/sampling.js';
-export { exportOnnx, fitsOnnx, hasThreshold, onnxHead, prepareOnnxExport, type OnnxExport } from './export/onnx.js';
-export { Evaluator, type Trial } from './inference/evaluator.js';
-export { coarseInputWarning, inferenceConfig, labelDict } from './inference/inference-config.js';
-export { diagnosticsSchema } from './inference/metrics/diagnostics.js';
-export { directionOf, directionsFor, isBetter } from './inference/metrics/directions.js';
-export {
-  defineMetric,
-  type Direction,
-  type Meter,
-  type MetricPlugin,
-  type MetricValues,
-  type ScoredRows,
-} from './inference/metrics/metric.js';
-export { predictionNote, trainerMayPredict } from './inference/own-predict.js';
-export { csvCell, predictionsAsCsv } from './inference/prediction-csv.js';
-export type { Outcome, RowPrediction } from './inference/prediction.js';
-export { checkPartyJob, rehearse, type Rehearsal, type RehearsalOptions } from './inference/rehearsal.js';
-export { Sampler, samplesSchema } from './inference/samples.js';
-export { starterJob } from './inference/starter/job-text.js';
-export { starterForPictures } from './inference/starter/pictures.js';
-export { studyTable } from './inference/starter/study.js';
-export { evaluationOfTally, tallyLength, useMetrics, type Evaluation } from './inference/tally.js';
+export { sampleSteps } from './debug/sampling.js';
+export { Evaluator, type EvaluationRequest } from './evaluation/evaluator.js';
+export { Sampler, samplesSchema } from './evaluation/samples.js';
+export { evaluationOfTally, tallyLength, useMetrics, type Evaluation } from './evaluation/tally.js';
 export {
   shortened,
   standingThreshold,
@@ -56,18 +44,21 @@ export {
   thresholdByLoss,
   thresholdingOf,
   type Thresholding,
-} from './inference/threshold.js';
-export {
-  rebuild,
-  requirePersonalLayers,
-  TrainedModel,
-  type DataOptions,
-  type LoadOptions,
-  type PredictOptions,
-  type SceneOptions,
-} from './inference/trained-model.js';
+} from './evaluation/threshold.js';
+export { coarseInputWarning, inferenceConfig, labelDict } from './export/inference-config.js';
+export { exportOnnx, fitsOnnx, hasThreshold, onnxHead, prepareOnnxExport, type OnnxExport } from './export/onnx.js';
 export { labelUse, type BatchLoss } from './losses/loss.js';
 export { defineLoss, type LossContext, type LossPlugin, type WeightedTerms } from './losses/plugin.js';
+export { diagnosticsSchema } from './metrics/diagnostics.js';
+export { directionOf, directionsFor, isBetter } from './metrics/directions.js';
+export {
+  defineMetric,
+  type Direction,
+  type Meter,
+  type MetricPlugin,
+  type MetricValues,
+  type ScoredRows,
+} from './metrics/metric.js';
 export { batchTensors, type Batch } from './model/batch.js';
 export { Model, type ForwardOptions, type Pass } from './model/model.js';
 export { openModel, withThreshold, type ModelChoice, type OpenedModel } from './model/open-model.js';
@@ -80,28 +71,33 @@ export {
   type ParameterStep,
 } from './optimizers/plugin.js';
 export { defineSchedule, parseSchedule, type ScheduleContext, type SchedulePlugin } from './optimizers/schedules.js';
-export type { StageCommand, StageConnection, StageOptions, StageWorkers } from './pipeline/connection.js';
+export type { RetriedRound, StageCommand, StageConnection, StageOptions, StageWorkers } from './pipeline/connection.js';
 export { openPipeline } from './pipeline/loop.js';
 export { pipelineSettings, type PipelineSettings } from './pipeline/settings.js';
 export { Stage } from './pipeline/stage.js';
-export type { Charge, Paid } from './privacy/guard.js';
+export { predictionNote, trainerMayPredict } from './prediction/own-predict.js';
+export { csvCell, predictionsAsCsv } from './prediction/prediction-csv.js';
+export type { Outcome, RowPrediction } from './prediction/prediction.js';
+export {
+  rebuild,
+  requirePersonalLayers,
+  TrainedModel,
+  type DataOptions,
+  type LoadOptions,
+  type PredictOptions,
+  type SceneOptions,
+} from './prediction/trained-model.js';
+export type { Charge, Paid } from './privacy/charge.js';
 export { protectionOf, type Protection } from './privacy/protection.js';
+export { inspectTable } from './starter/inspect-table.js';
+export { starterJob } from './starter/job-text.js';
+export { starterForPictures } from './starter/pictures.js';
 export type { Batches } from './training/batches.js';
-export type {
-  Callback,
-  CallbackAnswer,
-  CallbackSetup,
-  Decision,
-  EpochEnd,
-  Moment,
-  RoundEnd,
-} from './training/callback.js';
-export type { CourseResult, EpochTerms, EpochUnderWay, EpochWork } from './training/course.js';
 export { Epochs, type Epoch, type StepWork } from './training/epochs.js';
-export { TrainingLoop, type LoopOptions, type LoopResult } from './training/loop.js';
-export { checkServerMemory, narrowestNet } from './training/memory.js';
+export { LocalTrainer, openTrainer } from './training/local-trainer.js';
+export type { LoopOptions, LoopResult } from './training/loop-contract.js';
+export { TrainingLoop } from './training/loop.js';
 export type { EpochReport, StepsReport, TrainingObserver } from './training/observer.js';
-export { checkDefines, openTrainer, parseTrainer } from './training/open.js';
 export {
   defineTrainer,
   type ExtraSpec,
@@ -114,5 +110,6 @@ export {
   type TrainRequest,
   type TrainResult,
 } from './training/plugin.js';
+export type { CourseResult, EpochTerms, EpochUnderWay, EpochWork } from './training/run-epochs.js';
 export { loopSettings, type LoopSettings } from './training/settings.js';
 export type { Step, StepHooks } from './training/step.js';

@@ -1,24 +1,24 @@
 import { canonicalJson, counted, EntenteError, expandSearch, hops, type Job, type SearchSettings } from '#core';
-import type { Rehearsal } from '#trainers';
+import type { DryRun } from '#trainers';
 import { settingText } from '../search-summary.js';
 import { aligned } from '../layout.js';
 
 const MOST_ROWS = 30;
 
-/** Rehearses a search's configurations. Returns the first that fits, and a report on all. */
-export async function rehearseSearch(
+/** Dry-runs a search's configurations. Returns the first that fits, and a report on all. */
+export async function dryRunSearch(
   job: Job,
   search: SearchSettings,
-  rehearse: (job: Job, earlier: Rehearsal | undefined) => Promise<Rehearsal>,
-): Promise<{ rehearsal: Rehearsal; report: string }> {
+  tryOut: (job: Job, earlier: DryRun | undefined) => Promise<DryRun>,
+): Promise<{ tried: DryRun; report: string }> {
   const { configurations, brackets } = expandSearch(job, search);
   const verdicts = new Map<string, number | EntenteError>();
-  let first: Rehearsal | undefined;
+  let first: DryRun | undefined;
   const judge = async (own: Job): Promise<number | EntenteError> => {
     try {
-      const rehearsal = await rehearse(own, first);
-      first ??= rehearsal;
-      return rehearsal.model.parameterCount;
+      const tried = await tryOut(own, first);
+      first ??= tried;
+      return tried.model.parameterCount;
     } catch (error) {
       if (error instanceof EntenteError && ['job', 'model', 'plugin', 'policy'].includes(error.code)) return error;
       throw error;
@@ -60,5 +60,5 @@ export async function rehearseSearch(
       ? ['Models hop: the server and the next party see the weights just as this party has trained them.']
       : []),
   ];
-  return { rehearsal: first, report: lines.join('\n') };
+  return { tried: first, report: lines.join('\n') };
 }

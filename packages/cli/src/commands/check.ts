@@ -17,12 +17,12 @@ import {
 } from '#core';
 import { flagged, type DataSummary } from '#data';
 import { checkPartySettings, planAny, readWarmStart, searchAsOffered } from '#server';
-import { checkPartyJob, createRegistry, fitsOnnx, rehearse, type Rehearsal, type RehearsalOptions } from '#trainers';
+import { checkPartyJob, createRegistry, dryRun, fitsOnnx, type DryRun, type DryRunOptions } from '#trainers';
 import type { Context } from '../context.js';
 import type { CategoryFlags, DataFormatFlags } from '../declare/flags.js';
 import { aligned, layerTable, sections } from '../layout.js';
 import { withLimits } from '../party-flags.js';
-import { rehearseSearch } from './check-search.js';
+import { dryRunSearch } from './check-search.js';
 
 interface Options extends CategoryFlags, DataFormatFlags {
   readonly data: string;
@@ -51,9 +51,9 @@ export async function run(
     : { ...job, initial_weights: start?.digest ?? job.initial_weights };
   checkPolicyOnJob(policy, offered, log);
   const limits = limitsOf(withLimits(policy, options));
-  const tryOut = async (own: Job, earlier?: Rehearsal): Promise<Rehearsal> => {
+  const tryOut = async (own: Job, earlier?: DryRun): Promise<DryRun> => {
     const from = own.initial_weights === job.initial_weights ? start : await startOf(own, log);
-    const tried = await rehearse(own, {
+    const result = await dryRun(own, {
       path: data,
       format,
       limits,
@@ -63,25 +63,25 @@ export async function run(
       registry,
       log,
     });
-    checkPolicyOnData(policy, own, tried, log);
-    return tried;
+    checkPolicyOnData(policy, own, result, log);
+    return result;
   };
-  const { rehearsal, report } = job.search
-    ? await rehearseSearch(job, job.search, tryOut)
-    : { rehearsal: await tryOut(job), report: undefined };
-  const summary = rehearsal.source.summary?.();
+  const { tried, report } = job.search
+    ? await dryRunSearch(job, job.search, tryOut)
+    : { tried: await tryOut(job), report: undefined };
+  const summary = tried.source.summary?.();
   const text = sections(
-    [`${data}: ${counted(rehearsal.source.rows, 'row')}`, ...(summary?.notes ?? [])].map(printable).join('\n'),
-    columnTable(summary?.columns ?? [], rehearsal.source.description),
-    flagSection(rehearsal, job),
-    labelSection(rehearsal, summary?.classCounts),
-    report ?? layerTable(rehearsal.model),
-    rehearsal.heldOut !== undefined &&
-      `validation.share holds ${counted(rehearsal.heldOut, 'row')} out of training, unless the party has --validate.`,
-    !fitsOnnx(rehearsal.model) &&
+    [`${data}: ${counted(tried.source.rows, 'row')}`, ...(summary?.notes ?? [])].map(printable).join('\n'),
+    columnTable(summary?.columns ?? [], tried.source.description),
+    flagSection(tried, job),
+    labelSection(tried, summary?.classCounts),
+    report ?? layerTable(tried.model),
+    tried.heldOut !== undefined &&
+      `validation.share holds ${counted(tried.heldOut, 'row')} out of training, unless the party has --validate.`,
+    !fitsOnnx(tried.model) &&
       'The model is too large for one ONNX file, so the run will have no exports. It can be exported as safetensors.',
-    guaranteeOf(rehearsal),
-    describeConsent(policy, offered, rehearsal),
+    guaranteeOf(tried),
+    describeConsent(policy, offered, tried),
     `The data fits the job${options.policy === undefined ? '' : ', and the policy allows it'}. Nothing was sent anywhere.`,
   );
   print(text);
@@ -125,13 +125,13 @@ function columnTable(columns: DataSummary['columns'], description: DataDescripti
   return rows.length > 0 && aligned([header, ...rows]) + (sparse.length > 0 ? note : '');
 }
 
-function guaranteeOf({ protection }: Rehearsal): string | false {
+function guaranteeOf({ protection }: DryRun): string | false {
   if (!protection) return false;
   const { count, unit, delta } = protection;
   return `Differential privacy protects each of ${counted(count, unit, unit === 'row' ? 'rows' : 'people')}, at delta ${delta}.`;
 }
 
-function flagSection({ model }: Rehearsal, { dataset }: Job): string | false {
+function flagSection({ model }: DryRun, { dataset }: Job): string | false {
   const gapped = flagged(model.schema, 'missingFlag').map(quote);
   const open = dataset.missing_flags === true ? " In a run, the federation's gaps decide." : '';
   const bounded = flagged(model.schema, 'limitFlag').map(quote);
@@ -143,7 +143,7 @@ function flagSection({ model }: Rehearsal, { dataset }: Job): string | false {
 }
 
 /** In a job's digest, `digest` stands for the path. */
-type Start = NonNullable<RehearsalOptions['start']> & { readonly digest: string };
+type Start = NonNullable<DryRunOptions['start']> & { readonly digest: string };
 
 async function startOf({ initial_weights: path }: Job, log: Logger): Promise<Start | undefined> {
   if (path === undefined) return undefined;
@@ -155,7 +155,7 @@ async function startOf({ initial_weights: path }: Job, log: Logger): Promise<Sta
   return { weights, schema: checkpoint?.meta.schema, digest };
 }
 
-function labelSection({ source, model, absentClasses }: Rehearsal, counts?: ReadonlyMap<string, number>): string {
+function labelSection({ source, model, absentClasses }: DryRun, counts?: ReadonlyMap<string, number>): string {
   const { task, label, perPixel, labelScaling } = model.schema;
   const scaled = labelScaling ? ', which the net learns standardised' : '';
   if (task === 'regression') return `The label ${quote(label)} is a number (regression)${scaled}.`;

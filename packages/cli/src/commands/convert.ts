@@ -1,5 +1,5 @@
 import { Document, isCollection, visit } from 'yaml';
-import { EntenteError, listOf, quote, readJobFile, type JsonObject, BY_UMASK } from '#core';
+import { BY_UMASK, EntenteError, listOf, quote, readJobFile, type JsonObject } from '#core';
 import { checkPartyJob, createRegistry } from '#trainers';
 import type { Context } from '../context.js';
 import type { OutputFlags } from '../declare/output-flags.js';

@@ -1,10 +1,10 @@
 import { BY_UMASK, commandLine, EntenteError, parseSettings, partyName, quote, type Logger, type Task } from '#core';
-import { createRegistry, starterForPictures, starterJob, studyTable } from '#trainers';
+import { createRegistry, inspectTable, starterForPictures, starterJob } from '#trainers';
 import type { Context } from '../context.js';
 import { dataFormatWords, type DataFormatFlags } from '../declare/flags.js';
 import type { OutputFlags } from '../declare/output-flags.js';
-import { schemaComment } from '../schema-comment.js';
 import { prepareOutput, writeOutput } from '../output.js';
+import { schemaComment } from '../schema-comment.js';
 
 interface Options extends DataFormatFlags, OutputFlags {
   readonly label?: string;
@@ -41,7 +41,7 @@ async function starterFor(data: string, options: Options, log: Logger): Promise<
     const message = `${data} is no folder of pictures and no GeoTIFF. For a table, name the column to predict with --label.`;
     throw new EntenteError('usage', message);
   }
-  const study = await studyTable(data, { ...request, label });
-  for (const [name, reason] of study.ignored) log.info(`The job does not learn from ${quote(name)}: ${reason}.`);
-  return { text: starterJob(study, parties), kind: study.schema.task };
+  const table = await inspectTable(data, { ...request, label });
+  for (const [name, reason] of table.ignored) log.info(`The job does not learn from ${quote(name)}: ${reason}.`);
+  return { text: starterJob(table, parties), kind: table.schema.task };
 }

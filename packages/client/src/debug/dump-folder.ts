@@ -21,11 +21,11 @@ import {
   lengthOf,
   Probe,
   sampleSteps,
+  type Dump,
   type Model,
   type NpzArray,
   type ProbedStep,
   type RoundDump,
-  type SteeredTrainer,
   type TrainRequest,
 } from '#trainers';
 import type { Policy } from '../policy.js';
@@ -50,13 +50,13 @@ interface DumpSetup {
   readonly log: Logger;
 }
 
-/** The same trainer, which writes the job's `dump` if it has one and the party allows it. */
-export function dumping(trainer: SteeredTrainer, setup: DumpSetup): SteeredTrainer {
+/** The job's `dump`, if it has one and the party allows it. */
+export function openDump(setup: DumpSetup): Dump | undefined {
   const { job, policy, folder, shares, log } = setup;
-  if (!job.dump) return trainer;
-  const declining = (why: string): SteeredTrainer => {
+  if (!job.dump) return undefined;
+  const declining = (why: string): undefined => {
     log.warn(`The job asks for a dump, but none is written: this party's policy ${why}.`);
-    return trainer;
+    return undefined;
   };
   if (policy.dump === false) return declining('does not allow it (dump)');
   const probe = new Probe(job.dump, setup);
@@ -68,15 +68,11 @@ export function dumping(trainer: SteeredTrainer, setup: DumpSetup): SteeredTrain
     throw new EntenteError('job', `dump: ${size}, more than max_megabytes or 4 GB. Dump fewer rows or layers.`);
   const most = 1e6 * Math.min(job.dump.max_megabytes, allowed);
   log.info(`The job's dump goes to ${folder}. It shows single rows, so guard it as you do the data.`);
-  const files = new DumpFolder(setup, { settings: job.dump, probe, most });
-  return {
-    ...trainer,
-    train: (request, charge) => files.during(request, (dump) => trainer.train({ ...request, dump }, charge)),
-  };
+  return new DumpFolder(setup, { settings: job.dump, probe, most });
 }
 
 /** One file for each dumped step. A failure to write one is told, and training goes on. */
-class DumpFolder {
+class DumpFolder implements Dump {
   /** Oldest first, with their sizes. */
   #files: Map<string, number> | undefined;
   #ids: readonly string[] | undefined;
@@ -86,7 +82,7 @@ class DumpFolder {
     private readonly parts: { readonly settings: DumpSettings; readonly probe: Probe; readonly most: number },
   ) {}
 
-  async during<T>({ round, weights }: TrainRequest, train: (dump: RoundDump) => Promise<T>): Promise<T> {
+  async beginRound({ round, weights }: Pick<TrainRequest, 'round' | 'weights'>): Promise<RoundDump> {
     const { job, party, model, data } = this.setup;
     const { settings } = this.parts;
     const random = new Random(job.seed, party, round, 'dump');
@@ -95,19 +91,20 @@ class DumpFolder {
     await this.#tolerantly(() => this.#remove((name) => Number(FILE_NAME.exec(name)![1]) >= round));
     const write = (step: number, probed: ProbedStep): Promise<void> =>
       this.#tolerantly(() => this.#write(round, step, probed));
-    const result = await train({
+    return {
       write,
       claim(loop, totalSteps) {
         if (sample.isClaimed || loop.model !== model || loop.data !== data) return [];
         sample.isClaimed = true;
         return sampleSteps(settings.steps, totalSteps, random);
       },
-    });
-    if (sample.isClaimed) return result;
-    // A trainer that takes its steps out of sight is shown by the weights that it was given.
-    const positions = Uint32Array.from(sampleSteps(settings.rows, data.rows, random), (row) => row - 1);
-    await write(0, { model, weights, positions, parts: [positions.length], seeds: random });
-    return result;
+      async end() {
+        if (sample.isClaimed) return;
+        // A trainer that takes its steps out of sight is shown by the weights that it was given.
+        const positions = Uint32Array.from(sampleSteps(settings.rows, data.rows, random), (row) => row - 1);
+        await write(0, { model, weights, positions, parts: [positions.length], seeds: random });
+      },
+    };
   }
 
   async #write(round: number, step: number, probed: ProbedStep): Promise<void> {

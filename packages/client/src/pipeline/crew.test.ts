@@ -8,13 +8,13 @@ function roundLostAfter(...attempts) {
   let now = 0;
   const clock = vi.spyOn(performance, 'now').mockImplementation(() => now);
   onTestFinished(() => clock.mockRestore());
-  const train = async ({ progress }) => {
+  const train = async (progress) => {
     if (attempts.length === 0) return 'trained';
     const steps = attempts.shift();
     for (let step = 1; step <= steps; step++) progress(step, 9, (now += 3_600_000));
     throw new WorkerLost('network', 'It is away.');
   };
-  return new Crew({ contacts: [], log: SILENT }).persisting({ train }).train({ round: 1, progress() {} });
+  return new Crew({ contacts: [], log: SILENT }).retrying({ round: 1, progress() {} }, train);
 }
 
 test('the time spent repeating a long round does not count against a worker that is lost again', async () => {

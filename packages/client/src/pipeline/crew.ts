@@ -3,7 +3,7 @@ import { setTimeout } from 'node:timers/promises';
 import { z } from 'zod';
 import { backoffMs, EntenteError, formatAddress, JsonFormat, VERSION, type Logger, type ModelMeta } from '#core';
 import { encodeMeta } from '#protocol';
-import type { StageOptions, StageWorkers, SteeredTrainer } from '#trainers';
+import type { RetriedRound, StageOptions, StageWorkers } from '#trainers';
 import { RemoteStage, WorkerLost, type WorkerContact } from './remote-stage.js';
 
 const CUTS_FILE = 'cuts.json';
@@ -62,17 +62,13 @@ export class Crew implements StageWorkers {
     return cuts;
   }
 
-  /** The same trainer, which starts its round again when a worker is lost. A round is a pure function of its request. */
-  persisting(trainer: SteeredTrainer): SteeredTrainer {
+  /** Call it once the trainer is open. */
+  warnIfIdle(): void {
     if (this.setup.contacts.length > 0 && !this.#engaged)
       this.setup.log.warn("The job's trainer does not cut the net, so this party's workers stay idle.");
-    return { ...trainer, train: (request, charge) => this.#persist(trainer, request, charge) };
   }
 
-  async #persist(
-    trainer: SteeredTrainer,
-    ...[request, charge]: Parameters<SteeredTrainer['train']>
-  ): ReturnType<SteeredTrainer['train']> {
+  async retrying<T>(request: RetriedRound, attempt: (progress: RetriedRound['progress']) => Promise<T>): Promise<T> {
     let [furthest, setbacks] = [0, 0];
     let outage: { since: number; failures: number } | undefined;
     const progress = (done: number, total: number): void => {
@@ -82,7 +78,7 @@ export class Crew implements StageWorkers {
     };
     for (;;) {
       try {
-        return await trainer.train({ ...request, progress }, charge);
+        return await attempt(progress);
       } catch (error) {
         if (!(error instanceof WorkerLost)) throw error;
         const failure = (why: string): EntenteError =>

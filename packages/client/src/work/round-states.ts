@@ -1,6 +1,6 @@
 import { EntenteError, SILENT } from '#core';
 import { unlessDamage, type RoundState } from '#protocol';
-import { SHARED, withoutSteering, type Model } from '#trainers';
+import { SHARED, withoutCallbackState, type Model } from '#trainers';
 import { NEW_STATE, warmState } from '../state/warm-state.js';
 import type { Party } from './party.js';
 import type { Terms } from './terms.js';
@@ -85,7 +85,7 @@ export class RoundStates {
         `${loss}, so it goes on from that of round ${other}. The result will differ from an unbroken run's.`,
         fields,
       );
-      const { tensors, values } = withoutSteering(state.extra);
+      const { tensors, values } = withoutCallbackState(state.extra);
       // What compression still owes, and this party's part of a shared mean, are true only of their own round.
       const kept = Object.fromEntries(Object.entries(values).filter(([key]) => key !== SHARED.tally));
       return { ...state, residual: NEW_STATE.residual, extra: { tensors, values: kept } };

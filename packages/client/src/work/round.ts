@@ -1,6 +1,6 @@
 import { EntenteError, formatMeasures, jsonDigest, tensorsDigest, type Measures, type Tensors } from '#core';
 import type { wire } from '#protocol';
-import { NO_STEERING, withoutSteering, type Steering, type TrainRequest, type TrainResult } from '#trainers';
+import { NO_ADJUSTMENTS, withoutCallbackState, type Adjustments, type TrainRequest, type TrainResult } from '#trainers';
 import { chargeFor } from '../privacy/charge.js';
 import type { Retake } from '../secure/contribution.js';
 import { roundSum } from '../secure/survivors.js';
@@ -33,7 +33,7 @@ interface Blinding {
 export async function train(task: wire.TrainTask, context: RoundWork, blinding: Blinding = {}): Promise<Finding> {
   const { party, terms, workbench, states, work, signal } = context;
   const { job, offer, budget } = terms;
-  const { round, steering: steered = NO_STEERING } = task;
+  const { round, steering: adjustments = NO_ADJUSTMENTS } = task;
   if (round < 1 || round > job.rounds) {
     const message = `The server asks to train round ${round}, against its job's rounds: ${job.rounds}. Tell its operator.`;
     throw new EntenteError('protocol', message);
@@ -42,7 +42,7 @@ export async function train(task: wire.TrainTask, context: RoundWork, blinding: 
   const share = offer.weighted ? rows : 1;
   const before = await states.after(task.stateRound, workbench.model);
   // A warm start takes over the trainer's state, but its callbacks begin anew.
-  const state = task.stateRound === 0 ? withoutSteering(before.extra) : before.extra;
+  const state = task.stateRound === 0 ? withoutCallbackState(before.extra) : before.extra;
   const feed = await party.tracking.feedOf(party.name, terms);
   const request: TrainRequest = {
     round,
@@ -59,7 +59,7 @@ export async function train(task: wire.TrainTask, context: RoundWork, blinding: 
   let digest: string | undefined;
   const model = (): string => (digest ??= tensorsDigest(work.weights));
   const charge = budget && chargeFor(budget, { ...task, model: model(), take: blinding.take }, context);
-  const result = await workbench.trainer.train({ ...request, steered }, charge).catch((error: unknown) => {
+  const result = await workbench.trainer.train({ ...request, adjustments }, charge).catch((error: unknown) => {
     throw error instanceof EntenteError && error.code === 'diverged' ? new SitOut(error.code, error.message) : error;
   });
   signal.throwIfAborted();
@@ -68,7 +68,7 @@ export async function train(task: wire.TrainTask, context: RoundWork, blinding: 
     compression: job.compression,
     base: work.weights,
     residual: before.residual,
-    frozen: steered.frozen,
+    frozen: adjustments.frozen,
   };
   const { tensors, residual } = packUpdate(workbench, result, packing);
   const { optimizerState = new Map(), state: extra = state, summary = before.summary } = result;
@@ -88,7 +88,7 @@ export async function train(task: wire.TrainTask, context: RoundWork, blinding: 
     plain: () => ({ tensors, details: { $case: 'trained', value: { rows, loss, measures, savedState } } }),
     masked: () => ({
       sum: roundSum(round),
-      given: digestOfTask(context, { round, model: model(), steered }),
+      given: digestOfTask(context, { round, model: model(), adjustments }),
       measureNames: Object.keys(measures).sort(),
       savedState,
       blinded,
@@ -118,8 +118,8 @@ function reportOf(
 /** A server that gave each party another model, or a rate of 0 to all but one, could single one out of the sum. */
 export function digestOfTask(
   { party, terms, workbench }: RoundWork,
-  { round, model, steered }: { round: number; model: string; steered?: Steering },
+  { round, model, adjustments }: { round: number; model: string; adjustments?: Adjustments },
 ): string {
   party.log.debug(`Was given a model in round ${round}.`, { event: 'given', run: terms.offer.runId, round, model });
-  return jsonDigest([workbench.model.schema, model, steered]);
+  return jsonDigest([workbench.model.schema, model, adjustments]);
 }

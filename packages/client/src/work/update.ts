@@ -11,7 +11,7 @@ import {
   type TensorSpec,
 } from '#core';
 import { tensorSegment, totalsSegment } from '#protocol';
-import type { SteeredResult } from '#trainers';
+import type { LocalTrainResult } from '#trainers';
 import type { Term } from '../secure/contribution.js';
 import { SitOut } from './sit-out.js';
 import type { Workbench } from './workbench.js';
@@ -29,7 +29,7 @@ export interface Packing {
 /** What travels after training, in the order that the server expects: shared weights, summed extras, the others. */
 export function packUpdate(
   { trainer }: Workbench,
-  result: SteeredResult,
+  result: LocalTrainResult,
   { compression, base, residual: owed, frozen }: Packing,
 ): { tensors: Tensors; residual: Tensors } {
   const compressor = compression === 'none' ? undefined : new Compressor(compression);

@@ -8,7 +8,7 @@ import {
   type Measures,
 } from '#core';
 import type { wire } from '#protocol';
-import { evaluationOfTally, type TrainerPlugin, type Trial } from '#trainers';
+import { evaluationOfTally, type EvaluationRequest, type TrainerPlugin } from '#trainers';
 import { NEW_STATE } from '../state/warm-state.js';
 import { totalsFinding, type Finding } from './reply.js';
 import { digestOfTask, type RoundWork } from './round.js';
@@ -73,7 +73,7 @@ async function checkGivenModel({ party, terms, workbench: { model }, states }: R
 async function modelOf(
   { stateRound, threshold }: wire.ValidateTask,
   { workbench, states, work, signal }: RoundWork,
-): Promise<Omit<Trial, 'data'>> {
+): Promise<Omit<EvaluationRequest, 'data'>> {
   const { extra, personal } = await states.after(stateRound, workbench.model);
   return { weights: new Map([...work.weights, ...personal]), extra, signal, thresholding: threshold };
 }
@@ -82,11 +82,11 @@ async function modelOf(
 export async function tallyRows(
   task: wire.ValidateTask,
   context: RoundWork,
-  { data, people, evaluator, sum }: Validation & Pick<Trial, 'people'> & { readonly sum: string },
+  { data, people, evaluator, sum }: Validation & Pick<EvaluationRequest, 'people'> & { readonly sum: string },
 ): Promise<{ finding: Finding; measures: Measures }> {
   const { party, workbench, work } = context;
-  const trial = { ...(await modelOf(task, context)), data, people };
-  const { tally, measures } = await evaluator.tally(trial, smallestCellOf(party));
+  const request = { ...(await modelOf(task, context)), data, people };
+  const { tally, measures } = await evaluator.tally(request, smallestCellOf(party));
   if (!tally) throw new SitOut('policy', 'its rows are fewer than its smallest cell');
   if (!tally.every(Number.isFinite)) throw new SitOut('diverged', "the model's outputs on its rows are not finite");
   const given = (): string => digestOfTask(context, { round: task.round, model: tensorsDigest(work.weights) });

@@ -2,8 +2,8 @@ import { join } from 'node:path';
 import { canonicalJson, configurationFolder, EntenteError, type DataSchema, type ModelMeta } from '#core';
 import type { Dataset } from '#data';
 import { Runtime, timedData } from '#engine';
-import { Evaluator, Model, openSteeredTrainer, type SteeredTrainer } from '#trainers';
-import { DUMP_FOLDER, dumping } from '../debug/dump-folder.js';
+import { Evaluator, Model, openTrainer, type LocalTrainer } from '#trainers';
+import { DUMP_FOLDER, openDump } from '../debug/dump-folder.js';
 import { Crew } from '../pipeline/crew.js';
 import { checkOwnFreezing, checkSize } from '../policy.js';
 import type { Party } from './party.js';
@@ -22,7 +22,7 @@ export interface Workbench {
   readonly model: Model;
   /** What the party weighs by. Where privacy protects people it counts those, since their rows would show. */
   readonly rows: number;
-  readonly trainer: SteeredTrainer;
+  readonly trainer: LocalTrainer;
   readonly validation: { readonly data: Dataset; readonly evaluator: Evaluator } | undefined;
   close(): Promise<void>;
 }
@@ -83,9 +83,11 @@ async function openOwnTrainer(
   { name: party, options, policy, registry, workers: contacts, profile, log }: Party,
   { job, source, run, part, budget }: Terms,
   { meta, ...parts }: Omit<Materials, 'close'> & { readonly meta: ModelMeta; readonly model: Model },
-): Promise<SteeredTrainer> {
+): Promise<LocalTrainer> {
   const workers = new Crew({ contacts, party, meta, folder: run.path, timeout: options.workerTimeout, log });
-  const trainer = await openSteeredTrainer({
+  const folder = join(part ? join(part.whole.run.path, configurationFolder(part.number)) : run.path, DUMP_FOLDER);
+  const shares = part?.whole.configurations?.length ?? 1;
+  const trainer = await openTrainer({
     ...parts,
     job,
     registry,
@@ -94,14 +96,9 @@ async function openOwnTrainer(
     profile,
     workers,
     protection: budget?.protection,
+    openDump: (model) =>
+      openDump({ ...parts, model, job, party, policy, folder, shares, ids: () => source.ids(), log }),
   });
-  try {
-    const folder = join(part ? join(part.whole.run.path, configurationFolder(part.number)) : run.path, DUMP_FOLDER);
-    const shares = part?.whole.configurations?.length ?? 1;
-    const dump = { ...parts, model: trainer.model, job, party, policy, folder, shares, ids: () => source.ids(), log };
-    return workers.persisting(dumping(trainer, dump));
-  } catch (error) {
-    await trainer.close();
-    throw error;
-  }
+  workers.warnIfIdle();
+  return trainer;
 }

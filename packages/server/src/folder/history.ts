@@ -1,7 +1,7 @@
 import { open, type FileHandle } from 'node:fs/promises';
 import { join } from 'node:path';
 import { z } from 'zod';
-import { fileError, readLines, wholeLines, writeAll, writeAtomic, OWNER_ONLY_FILE } from '#core';
+import { fileError, OWNER_ONLY_FILE, readLines, wholeLines, writeAll, writeAtomic } from '#core';
 import { callbackAction } from '#trainers';
 import { linkedRound } from './linking.js';
 

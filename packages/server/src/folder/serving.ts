@@ -18,8 +18,8 @@ import {
   inferenceConfig,
   labelDict,
   Model,
-  prepareOnnxExport,
   onnxHead,
+  prepareOnnxExport,
   type OnnxExport,
   type TrainerPlugin,
 } from '#trainers';

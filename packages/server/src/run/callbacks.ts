@@ -1,7 +1,21 @@
 import { parseSettings, printable, type JsonObject, type Measures, type Tensors } from '#core';
-import { describeAction, lrFactorOf, Panel, panelState, parseSchedule, planCallbacks } from '#trainers';
-import { reachOf, refuseValidation, requireTrainable } from '#trainers';
-import type { CallbackAction, Model, PanelState, Reach, Steering, Verdict } from '#trainers';
+import {
+  CallbackList,
+  callbackListState,
+  describeAction,
+  freezeScopeOf,
+  lrFactorOf,
+  parseSchedule,
+  planCallbacks,
+  refuseValidation,
+  requireTrainable,
+  type Adjustments,
+  type CallbackAction,
+  type CallbackListState,
+  type FreezeScope,
+  type HookResult,
+  type Model,
+} from '#trainers';
 import type { TrainedRound } from '../folder/held-round.js';
 import type { RoundRecord } from '../folder/history.js';
 import type { RunContext } from './context.js';
@@ -18,17 +32,17 @@ export interface SteeredRound {
   /** For the round's line in the history. */
   readonly record: Pick<RoundRecord, 'lr_factor' | 'frozen' | 'callbacks' | 'stop_votes' | 'stop_reason'>;
   /** For its checkpoint's notes. */
-  readonly notes: { readonly callbacks?: PanelState };
+  readonly notes: { readonly callbacks?: CallbackListState };
   /** Logs what the callbacks did at its end. Call it once the round counts. */
   announce(): void;
 }
 
 /** The server's callbacks for one model. All their state is in its checkpoints. */
 export class RoundCallbacks {
-  readonly #panel: Panel;
-  readonly #reach: Reach;
+  readonly #panel: CallbackList;
+  readonly #reach: FreezeScope;
   readonly #schedule: ReturnType<typeof parseSchedule>;
-  readonly #begun = new WeakMap<Start, Promise<Verdict>>();
+  readonly #begun = new WeakMap<Start, Promise<HookResult>>();
 
   /** Throws if a callback watches a measure that the job gives no way to have. */
   constructor(
@@ -40,14 +54,20 @@ export class RoundCallbacks {
     const lack = serverValidates || asksForValidation(context) ? undefined : lackOfMeasures(context);
     if (lack?.certain)
       refuseValidation(planned, job.privacy ? lack.cause : `${lack.cause} Or set measure to train_loss.`);
-    this.#reach = reachOf(job, model);
+    this.#reach = freezeScopeOf(job, model);
     const { atFirst } = this.#reach.server;
-    this.#panel = new Panel(planned, { side: 'server', model: this.#reach.model, job, log: context.log, atFirst });
+    this.#panel = new CallbackList(planned, {
+      side: 'server',
+      model: this.#reach.model,
+      job,
+      log: context.log,
+      atFirst,
+    });
     this.#schedule = parseSchedule(job, registry);
   }
 
   /** What the parties are told for the round after `start`. */
-  async steering(start: Start): Promise<Steering> {
+  async steering(start: Start): Promise<Adjustments> {
     const { state } = await this.#begin(start);
     return { lrFactor: lrFactorOf(state), frozen: state.frozen };
   }
@@ -63,7 +83,7 @@ export class RoundCallbacks {
     );
     const begun = await this.#begin(start);
     const facts = { ...this.#facts(start), weights: () => weights, measures, parties, diverged, stopVotes };
-    const { state, actions } = await this.#panel.consult('afterRound', begun.state, facts);
+    const { state, actions } = await this.#panel.call('afterRound', begun.state, facts);
     const stopper = actions.find(({ stop }) => stop !== undefined);
     const voted = stopVotes > 0 && stopVotes === parties.length ? "every party's callbacks voted to stop" : undefined;
     const all = [...begun.actions, ...actions];
@@ -87,11 +107,16 @@ export class RoundCallbacks {
     };
   }
 
-  #begin(start: Start): Promise<Verdict> {
-    const begin = async (): Promise<Verdict> => {
-      const saved = parseSettings(panelState.optional(), start.notes?.callbacks, "The checkpoint's notes", 'model');
+  #begin(start: Start): Promise<HookResult> {
+    const begin = async (): Promise<HookResult> => {
+      const saved = parseSettings(
+        callbackListState.optional(),
+        start.notes?.callbacks,
+        "The checkpoint's notes",
+        'model',
+      );
       const facts = this.#facts(start);
-      const verdict = await this.#panel.consult('beforeRound', saved ?? this.#panel.first, facts);
+      const verdict = await this.#panel.call('beforeRound', saved ?? this.#panel.first, facts);
       this.#announce('Before', facts.round, verdict.actions);
       requireTrainable(this.#reach.model, verdict.state.frozen, facts.round);
       return verdict;

@@ -7,8 +7,11 @@ import {
   formatMeasures,
   listOf,
   VERSION,
+  type Checkpoint,
+  type DataSchema,
+  type Job,
+  type ModelMeta,
 } from '#core';
-import type { Checkpoint, DataSchema, Job, ModelMeta } from '#core';
 import { standingThreshold, thresholdingOf, type Model } from '#trainers';
 import type { RoundRecord } from '../folder/history.js';
 import { advance } from '../folder/progress.js';

@@ -19,9 +19,9 @@ import { extendChain } from '../folder/linking.js';
 import { advance, isValidated } from '../folder/progress.js';
 import type { RoundCallbacks } from './callbacks.js';
 import type { RunContext } from './context.js';
+import { validateAtParties, validatorsOf, type PartyValidation } from './party-validation.js';
 import type { Totals } from './summing.js';
 import type { GlobalState, Training } from './training.js';
-import { validateAtParties, validatorsOf, type PartyValidation } from './party-validation.js';
 import { isValidationDue, withServerMeasures, type Measurer, type RoundValidation } from './validation.js';
 
 /** Where a run stands: a checkpoint, or the model before the first round. */

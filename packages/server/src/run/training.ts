@@ -13,7 +13,15 @@ import {
   type Tensors,
 } from '#core';
 import type { wire } from '#protocol';
-import { liesIn, reachOf, STEERING_TALLY, tensorsOf, type Model, type Reach, type Steering } from '#trainers';
+import {
+  CALLBACK_VOTES,
+  freezeScopeOf,
+  liesIn,
+  tensorsOf,
+  type Adjustments,
+  type FreezeScope,
+  type Model,
+} from '#trainers';
 import type { Answer, Question } from '../coordination/dispatcher.js';
 import { QuorumError, trainingFault } from '../coordination/faults.js';
 import type { Rules } from '../coordination/rules.js';
@@ -48,7 +56,7 @@ interface Return {
 export class Training {
   readonly #strategy: Strategy;
   readonly #extras: Extras;
-  readonly #reach: Reach;
+  readonly #reach: FreezeScope;
   readonly #meta: ModelMeta;
   readonly #model: Model;
 
@@ -56,14 +64,14 @@ export class Training {
     private readonly context: RunContext,
     { meta, model, extras }: { meta: ModelMeta; model: Model; extras: Extras },
   ) {
-    this.#reach = reachOf(context.plan.job, model);
+    this.#reach = freezeScopeOf(context.plan.job, model);
     this.#model = this.#reach.model;
     this.#strategy = openStrategy(context.plan, this.#model, extras.summed);
     this.#extras = extras;
     this.#meta = meta;
   }
 
-  async run(number: number, { weights, extra }: GlobalState, steering: Steering): Promise<TrainedRound> {
+  async run(number: number, { weights, extra }: GlobalState, steering: Adjustments): Promise<TrainedRound> {
     const { plan, folder } = this.context;
     const random = new Random(plan.job.seed, 'strategy', number);
     const round = (...use: string[]): StrategyRound => ({
@@ -170,7 +178,7 @@ export class Training {
   async #tally(updates: RoundResult): Promise<{ stopVotes: number; untrained: string[] }> {
     const { tallied, trainer } = this.#reach;
     if (!tallied) return { stopVotes: 0, untrained: [] };
-    const [stopVotes = 0, ...trainers] = (await updates.sum(STEERING_TALLY)).data;
+    const [stopVotes = 0, ...trainers] = (await updates.sum(CALLBACK_VOTES)).data;
     const lone = trainer.layers.filter((_, i) => trainers[i] === 1);
     if (this.context.plan.job.secure_aggregation && this.#model.shared.some(({ name }) => liesIn(name, lone)))
       this.context.log.warn(`Only one party trained layer ${listOf(lone)}, so the sum does not hide its change there.`);
@@ -203,7 +211,7 @@ export class Training {
   #faultOf({ details }: Answer, layout: UpdateLayout, read: UpdateReader): string | undefined {
     const fault = trainingFault(details);
     if (fault !== undefined) return fault;
-    const tally = this.#reach.tallied ? (read(STEERING_TALLY).data as Float64Array) : [];
+    const tally = this.#reach.tallied ? (read(CALLBACK_VOTES).data as Float64Array) : [];
     if (!tally.every((count) => count === 0 || count === 1)) return 'it casts another number of votes than 0 or 1';
     const notFinite = layout.findNotFinite(read);
     return notFinite ? `its tensor ${quote(notFinite)} holds NaN or an infinity` : undefined;

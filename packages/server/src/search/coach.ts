@@ -1,5 +1,5 @@
 import { EntenteError, messageOf, SILENT, type Checkpoint } from '#core';
-import { checkServerMemory, reachOf, type Steering } from '#trainers';
+import { checkServerMemory, freezeScopeOf, type Adjustments } from '#trainers';
 import type { TrainedRound } from '../folder/held-round.js';
 import type { RoundRecord } from '../folder/history.js';
 import { RoundCallbacks } from '../run/callbacks.js';
@@ -39,7 +39,7 @@ export class Coach {
       const { job, registry } = context.plan;
       checkServerMemory(job, trial.model, { registry, simulated: context.attendance.everyoneComes });
       if (warm) firstPosition(context, trial.model, warm);
-      reachOf(job, trial.model);
+      freezeScopeOf(job, trial.model);
     } catch (error) {
       if (error instanceof EntenteError) return messageOf(error);
       throw error;
@@ -61,7 +61,7 @@ export class Coach {
   }
 
   /** What the server's callbacks ask of the round after `before`. They are asked again, and heard, as it is played. */
-  steering(trial: Trial, before: Position): Promise<Steering> {
+  steering(trial: Trial, before: Position): Promise<Adjustments> {
     return this.#callbacks({ ...this.options.contextOf(trial), log: SILENT }, trial).steering(before);
   }
 

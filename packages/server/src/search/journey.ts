@@ -8,7 +8,7 @@ import {
   type TensorSpec,
 } from '#core';
 import type { wire } from '#protocol';
-import { reachOf, type Steering } from '#trainers';
+import { freezeScopeOf, type Adjustments } from '#trainers';
 import type { Answer } from '../coordination/dispatcher.js';
 import { trainingFault } from '../coordination/faults.js';
 import type { TrainedRound } from '../folder/held-round.js';
@@ -21,7 +21,7 @@ import type { Hop } from './schedule.js';
 import type { Trial } from './trial.js';
 
 /** The model that sets out from a checkpoint, or from the first weights. */
-export function departure(trial: Trial, from: Position | Checkpoint, { lrFactor, frozen }: Steering): Traveller {
+export function departure(trial: Trial, from: Position | Checkpoint, { lrFactor, frozen }: Adjustments): Traveller {
   const saved = 'optimizerState' in from ? from : undefined;
   const states = saved ? progressOf(saved).states : [];
   return {
@@ -52,7 +52,7 @@ export function visit(
   { trial, model, round, party }: Omit<Hop, 'configuration'> & { trial: Trial; model: Traveller },
 ): Promise<{ model: Traveller; seconds: number }> {
   const { weights, optimizerState, steering } = model;
-  const { shared } = reachOf(trial.candidate.job, trial.model).model.withFrozen(steering.frozen);
+  const { shared } = freezeScopeOf(trial.candidate.job, trial.model).model.withFrozen(steering.frozen);
   const { last: stateRound = 0, keep: keepRounds = [] } = new Map(model.states).get(party) ?? {};
   const stage = { $case: 'train', value: { round, stateRound, keepRounds, steering } } as const;
   const question = {

@@ -1,6 +1,12 @@
 import { join } from 'node:path';
-import { configurationFolder, LEADERBOARD_FILE, leaderboardFile, writeAtomic } from '#core';
-import type { Leaderboard, LeaderboardEntry } from '#core';
+import {
+  configurationFolder,
+  LEADERBOARD_FILE,
+  leaderboardFile,
+  writeAtomic,
+  type Leaderboard,
+  type LeaderboardEntry,
+} from '#core';
 import { csvCell } from '#trainers';
 import { LEADERBOARD_CSV, WINNER_JOB } from '../folder/search-file.js';
 import type { RunContext } from '../run/context.js';

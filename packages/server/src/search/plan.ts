@@ -1,5 +1,18 @@
-import { canonicalJson, EntenteError, expandSearch, hops, isRecord, quote, within } from '#core';
-import type { Bracket, Configuration, Job, Plugin, PluginVersion, SearchSettings } from '#core';
+import {
+  canonicalJson,
+  EntenteError,
+  expandSearch,
+  hops,
+  isRecord,
+  quote,
+  within,
+  type Bracket,
+  type Configuration,
+  type Job,
+  type Plugin,
+  type PluginVersion,
+  type SearchSettings,
+} from '#core';
 import { checkCombination, parseTrainer } from '#trainers';
 import { planJob, type Plan } from '../run/plan.js';
 

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { BUILT_IN, counted, EntenteError, formatMeasure, isFiniteTensor, listOf, quote } from '#core';
 import { count, nonNegative } from '#engine';
-import type { Callback, Decision, EpochEnd, Moment } from '../training/callback.js';
+import type { Callback, Decision, EpochEnd, Moment } from './callback.js';
 import { defineCallback, type CallbackPlugin } from './plugin.js';
 
 const watched = {

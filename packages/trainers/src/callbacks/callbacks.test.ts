@@ -5,14 +5,14 @@ import { floatTensor, NO_EXTRA_DATA, parseJob, SILENT } from '#core';
 import { defineLayer } from '../../../engine/src/layers/plugin.js';
 import { createRegistry } from '../built-ins.js';
 import { datasetOf, expectClose, modelOf, pattern, patternWeights, runtime } from '../testing/engine.js';
+import { openTrainer } from '../training/local-trainer.js';
 import { TrainingLoop } from '../training/loop.js';
 import { defineTrainer } from '../training/plugin.js';
 import { loopSettings } from '../training/settings.js';
+import { CallbackList } from './callback-list.js';
 import { planCallbacks } from './entries.js';
-import { Panel } from './panel.js';
+import { CALLBACK_VOTES } from './freeze-scope.js';
 import { defineCallback } from './plugin.js';
-import { STEERING_TALLY } from './reach.js';
-import { openSteeredTrainer } from './steered-trainer.js';
 
 const dense = (width, more) => ({ layer: 'Linear', out_features: width, ...more });
 const JOB = {
@@ -30,7 +30,7 @@ async function partyOf(given, { plugins = [], data = datasetOf(ROWS), validation
   const job = parseJob({ ...JOB, ...given });
   const model = modelOf(job.nn_define, [3], { shape: [1] }, { plugins });
   const options = { job, model, data, validation, runtime, registry: createRegistry(plugins), party: 'a', log: SILENT };
-  const trainer = await openSteeredTrainer(options);
+  const trainer = await openTrainer(options);
   onTestFinished(() => trainer.close());
   const start = patternWeights(model);
   let last = { round: 0, weights: start, optimizerState: new Map(), state: NO_EXTRA_DATA };
@@ -40,7 +40,7 @@ async function partyOf(given, { plugins = [], data = datasetOf(ROWS), validation
     const result = await trainer.train(request, charge);
     const { weights, optimizerState, state = last.state } = result;
     last = { round: request.round, weights, optimizerState, state };
-    return { ...result, tally: [...(result.extras.get(STEERING_TALLY)?.data ?? [])] };
+    return { ...result, tally: [...(result.extras.get(CALLBACK_VOTES)?.data ?? [])] };
   };
   return { start, next };
 }
@@ -49,11 +49,11 @@ async function partyOf(given, { plugins = [], data = datasetOf(ROWS), validation
 async function judged(entry, validations) {
   const job = parseJob({ ...JOB, callbacks: [entry] });
   const setup = { side: 'server', model: modelOf(JOB.nn_define, [3], { shape: [1] }), job, log: SILENT, atFirst: [] };
-  const panel = new Panel(planCallbacks(job, 'server', createRegistry()), setup);
+  const panel = new CallbackList(planCallbacks(job, 'server', createRegistry()), setup);
   const verdicts = [{ state: panel.first }];
   for (const [i, validation] of validations.entries()) {
     const facts = { round: i + 1, count: i + 1, lr: 0.5, measures: panel.measuresOf({}, validation) };
-    verdicts.push(await panel.consult('afterRound', verdicts.at(-1).state, facts));
+    verdicts.push(await panel.call('afterRound', verdicts.at(-1).state, facts));
   }
   return verdicts
     .slice(1)
@@ -143,7 +143,7 @@ describe('freezing', () => {
     let result;
     for (let round = 1; round <= 6; round++)
       result = await party.next({
-        steered: { lrFactor: round >= 4 ? 0.5 : 1, frozen: [3, 4, 6].includes(round) ? [] : ['0'] },
+        adjustments: { lrFactor: round >= 4 ? 0.5 : 1, frozen: [3, 4, 6].includes(round) ? [] : ['0'] },
       });
     expectWeights(result.weights, weights);
     expect(['0.bias.step', 'step'].map((name) => result.optimizerState.get(name).data[0])).toEqual([6n, 12n]);
@@ -151,13 +151,13 @@ describe('freezing', () => {
 
   test('that is lifted by a warm start leaves the layer its own count of steps', async () => {
     const { optimizer } = pytorch.freezing[1];
-    const steered = await partyOf({ nn_define, optimizer, trainer: { ...trainer, callbacks: timetable } });
+    const adjustments = await partyOf({ nn_define, optimizer, trainer: { ...trainer, callbacks: timetable } });
     const [frozen, open] = [await partyOf({ nn_define, optimizer, trainer }), await partyOf({ optimizer, trainer })];
     await frozen.next();
     const { weights, optimizerState } = await frozen.next();
     await open.next({ weights, optimizerState });
-    for (let round = 1; round < 4; round++) await steered.next();
-    expect((await open.next()).weights).toEqual((await steered.next()).weights);
+    for (let round = 1; round < 4; round++) await adjustments.next();
+    expect((await open.next()).weights).toEqual((await adjustments.next()).weights);
   });
 
   test("a container stops its layers' running statistics, whatever a trainer's hooks do", async () => {
@@ -280,7 +280,7 @@ describe('in the trainer', () => {
       { trainer: { name: 'deaf' }, callbacks: [{ name: 'freeze', after: 0, layers: [0] }] },
       { plugins },
     );
-    await expect(told.next({ steered: { lrFactor: 1, frozen: ['0'] } })).rejects.toThrow(
+    await expect(told.next({ adjustments: { lrFactor: 1, frozen: ['0'] } })).rejects.toThrow(
       'changes "0.bias", which a callback has frozen',
     );
   });
@@ -292,9 +292,9 @@ test.each([
   [[{ name: 'reduce_lr_on_plateau' }], { lrFactor: 2, frozen: [] }, 'a factor of 2'],
   [[{ name: 'elsewhere' }], { lrFactor: NaN, frozen: [] }, 'a factor of NaN'],
   [[{ name: 'elsewhere', layers: [0] }], { lrFactor: 1, frozen: ['2'] }, 'the layer "2"'],
-])('a party refuses what the callbacks %j cannot ask', async (callbacks, steered, fault) => {
+])('a party refuses what the callbacks %j cannot ask', async (callbacks, adjustments, fault) => {
   const party = await partyOf({ callbacks });
-  await expect(party.next({ steered })).rejects.toMatchObject({
+  await expect(party.next({ adjustments })).rejects.toMatchObject({
     code: 'protocol',
     message: expect.stringContaining(fault),
   });
@@ -378,8 +378,8 @@ describe('under privacy', () => {
     const changes = [
       {},
       { state },
-      { steered: { lrFactor: 0.5, frozen: [] } },
-      { steered: { lrFactor: 1, frozen: ['0'] } },
+      { adjustments: { lrFactor: 0.5, frozen: [] } },
+      { adjustments: { lrFactor: 1, frozen: ['0'] } },
     ];
     for (const change of changes) await party.next({ ...again, ...change }, charge);
     expect(charges[1]).toEqual({ ...charges[0], rate: 1 / 3, steps: 2 });

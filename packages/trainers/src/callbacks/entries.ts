@@ -9,8 +9,8 @@ import {
   type Job,
   type Registry,
 } from '#core';
-import { directionOf, directionsFor, type Directions } from '../inference/metrics/directions.js';
-import type { Direction } from '../inference/metrics/metric.js';
+import { directionOf, directionsFor, type Directions } from '../metrics/directions.js';
+import type { Direction } from '../metrics/metric.js';
 import type { CallbackPlugin, Watch } from './plugin.js';
 
 export type Side = 'server' | 'trainer';

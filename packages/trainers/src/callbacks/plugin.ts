@@ -1,5 +1,5 @@
 import type { Plugin } from '#core';
-import type { Callback, CallbackSetup } from '../training/callback.js';
+import type { Callback, CallbackSetup } from './callback.js';
 
 /** A measure that a callback goes by. */
 export interface Watch {

@@ -1,20 +1,8 @@
 import type { Random, Tensors } from '#core';
-import type { Dataset } from '#data';
-import type { Model } from '../model/model.js';
 import type { Batches } from '../training/batches.js';
-import type { EpochWork } from '../training/course.js';
 import type { Epoch } from '../training/epochs.js';
-import type { ProbedStep } from './probe.js';
-
-/** The dump of one round. */
-export interface RoundDump {
-  /**
-   * The steps to dump, from 1 and rising, out of so many. Only the first loop to ask that trains the job's net on the
-   * party's data gets any.
-   */
-  claim(loop: { readonly model: Model; readonly data: Dataset }, totalSteps: number): readonly number[];
-  write(step: number, probed: ProbedStep): Promise<void>;
-}
+import type { EpochWork } from '../training/run-epochs.js';
+import type { RoundDump } from './dump.js';
 
 /** So many different numbers from 1 to `total`, rising (Floyd's sampling). */
 export function sampleSteps(count: number, total: number, random: Random): number[] {

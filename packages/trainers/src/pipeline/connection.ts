@@ -52,6 +52,14 @@ export interface StageWorkers {
   open(worker: number, terms: StageOptions, signal: AbortSignal): Promise<StageConnection>;
   /** The cuts that were saved for this run. If there are none, `choose` gives them, and they are saved. */
   resolveCuts(choose: () => Promise<readonly number[]>): Promise<readonly number[]>;
+  /** Makes attempts at a round until one ends without the loss of a worker. Each reports to the `progress` it is given. */
+  retrying<T>(round: RetriedRound, attempt: (progress: RetriedRound['progress']) => Promise<T>): Promise<T>;
+}
+
+export interface RetriedRound {
+  readonly round: number;
+  readonly signal: AbortSignal;
+  readonly progress: (done: number, total: number) => void;
 }
 
 /** How many micro-batches may be between their first forward pass and their last backward pass. */

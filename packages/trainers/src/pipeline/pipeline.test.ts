@@ -1,10 +1,10 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { floatTensor, NO_EXTRA_DATA, parseJob, Random, SILENT } from '#core';
 import { createRegistry } from '../built-ins.js';
-import { openSteeredTrainer } from '../callbacks/steered-trainer.js';
+import { checkDefines } from '../checks/defines.js';
 import { Optimizer } from '../optimizers/optimizer.js';
 import { datasetOf, expectClose, labelsOf, modelOf, normal, runtime } from '../testing/engine.js';
-import { checkDefines } from '../training/open.js';
+import { openTrainer } from '../training/local-trainer.js';
 import { balance, possibleCuts } from './balance.js';
 import { microbatchSizes } from './settings.js';
 import { Stage } from './stage.js';
@@ -33,6 +33,7 @@ async function partyOf(given, { rows = rowsOf(23, 4), count = 2, watch = () => {
   const workers = {
     acquire: () => ['one:1', 'two:2'].slice(0, count),
     resolveCuts: (choose) => choose(),
+    retrying: (round, attempt) => attempt(round.progress),
     async open(worker, { clocks, bound }) {
       const optimizer = new Optimizer(job.optimizer, registry, clocks);
       const stage = new Stage({ model, optimizer, runtime, bound, consumes: false });
@@ -41,7 +42,7 @@ async function partyOf(given, { rows = rowsOf(23, 4), count = 2, watch = () => {
     },
   };
   const data = datasetOf(rows);
-  const trainer = await openSteeredTrainer({ job, model, data, runtime, registry, party: 'a', log: SILENT, workers });
+  const trainer = await openTrainer({ job, model, data, runtime, registry, party: 'a', log: SILENT, workers });
   onTestFinished(() => trainer.close());
   const start = model.initialWeights(new Random(1));
   let last = { round: 0, weights: start, optimizerState: new Map(), state: NO_EXTRA_DATA };

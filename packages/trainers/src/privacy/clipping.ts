@@ -36,7 +36,7 @@ export function sumName(parameter: string): string {
 const MARGIN = 1 - 1e-6;
 
 /** A layer that trains, as one forward pass met it. */
-interface Met {
+interface TracedLayer {
   readonly layer: Layer;
   readonly input: Value;
   readonly output: Value;
@@ -72,10 +72,10 @@ export class Clipping {
     const graph = new Graph();
     const batch = this.model.batch(graph, rows, like);
     const weights = graph.inputs(this.model.tensors);
-    const { output, met } = this.#forward(batch, weights);
+    const { output, traced } = this.#forward(batch, weights);
     const losses = this.#lossOfEachRow(output, batch);
-    const arriving = gradients(losses.sum(), new Map(met.map((site) => [site.layer.name, site.output])));
-    const parts = met.flatMap((site) => this.#partsOf(site, arriving.get(site.layer.name)!, weights));
+    const arriving = gradients(losses.sum(), new Map(traced.map((site) => [site.layer.name, site.output])));
+    const parts = traced.flatMap((site) => this.#partsOf(site, arriving.get(site.layer.name)!, weights));
     const norms = parts
       .map((part) => ('whole' in part ? sumOfSquares(part.whole) : part.squaredNorm))
       .reduce((total, squares) => total.add(squares))
@@ -98,10 +98,10 @@ export class Clipping {
     };
   }
 
-  #forward({ x, seeds }: Batch, weights: Values): { output: Value; met: Met[] } {
+  #forward({ x, seeds }: Batch, weights: Values): { output: Value; traced: TracedLayer[] } {
     const inputs = new Map<Layer, Value>();
     const training = new Set<Layer>();
-    const met: Met[] = [];
+    const traced: TracedLayer[] = [];
     const output = trace(this.model.net, x, {
       ...this.#host(weights),
       seeds,
@@ -115,15 +115,15 @@ export class Clipping {
         return this.#rowAxes.get(layer)!;
       },
       finish(layer, signal) {
-        if (met.some((site) => site.layer === layer)) {
+        if (traced.some((site) => site.layer === layer)) {
           throw invalidJob(
             'it runs more than once in a pass, and privacy cannot clip such a gradient row by row. Freeze it, or give each use its own layer.',
           );
         }
-        if (training.has(layer)) met.push({ layer, input: inputs.get(layer)!, output: valuesOf(signal)[0]! });
+        if (training.has(layer)) traced.push({ layer, input: inputs.get(layer)!, output: valuesOf(signal)[0]! });
       },
     });
-    return { output: valuesOf(output)[0]!, met };
+    return { output: valuesOf(output)[0]!, traced };
   }
 
   #host(weights: Values): TraceHost {
@@ -144,7 +144,7 @@ export class Clipping {
     throw placed('loss', conflict('privacy', 'weightedMean'));
   }
 
-  #partsOf({ layer, input, output }: Met, gradient: Value, weights: Values): Part[] {
+  #partsOf({ layer, input, output }: TracedLayer, gradient: Value, weights: Values): Part[] {
     const rowAxis = this.#rowAxes.get(layer)!;
     const rowsFirst = (value: Value): Value =>
       value.permute([rowAxis, ...range(value.shape.length).toSpliced(rowAxis, 1)]);

@@ -8,26 +8,52 @@ import {
   SecretStream,
   specsOf,
   tensorsDigest,
+  type Logger,
   type PrivacyCost,
+  type PrivacySettings,
   type Tensors,
 } from '#core';
-import { encodeGraph, invalidJob, type Program } from '#engine';
+import type { Dataset } from '#data';
+import { encodeGraph, invalidJob, Runtime, type Program } from '#engine';
 import type { Model } from '../model/model.js';
-import { runCourse, type EpochUnderWay } from '../training/course.js';
-import type { LoopOptions, LoopResult } from '../training/loop.js';
+import type { LoopOptions, LoopResult } from '../training/loop-contract.js';
+import type { TrainingObserver } from '../training/observer.js';
 import type { Round, TrainerSetup } from '../training/plugin.js';
+import { runEpochs, type EpochHooks, type EpochUnderWay } from '../training/run-epochs.js';
 import { epochsIn, type LoopSettings } from '../training/settings.js';
 import { fedTensors, type Feeds, type StepHooks } from '../training/step.js';
-import type { Vault } from './guard.js';
-import { rowsOfUnits, type Sample } from './protection.js';
-import { Summer } from './summer.js';
+import type { Charge } from './charge.js';
+import { Clipping } from './clipping.js';
+import { GradientSum } from './gradient-sum.js';
+import { rowsOfUnits, type Protection, type Sample } from './protection.js';
 import { buildUpdate } from './update.js';
+
+/** Whoever hears of a round's epochs. They come from the guard, since a trainer could put its own in a round. */
+export interface EpochListeners {
+  readonly observer?: TrainingObserver | undefined;
+  readonly callbacks?: EpochHooks | undefined;
+}
+
+/** What the private loop has and its trainer has not. */
+export interface PrivateAccess {
+  readonly data: Dataset;
+  readonly privacy: PrivacySettings;
+  readonly protection: Protection;
+  readonly rounds: number;
+  /** For the job's net, with whatever layers frozen. */
+  readonly clipping: (model: Model) => Clipping;
+  readonly runtime: Runtime;
+  readonly log: Logger;
+  readonly charge: Charge;
+  readonly listeners: () => EpochListeners;
+  readonly noteLoss: (loss: number) => void;
+}
 
 type Position = Pick<LoopResult, 'weights' | 'optimizerState'>;
 
 /** A step's two programs. `update` is the hooks and the optimizer; its digest covers whatever a hook has built in. */
 interface Compiled {
-  readonly summer: Summer;
+  readonly gradientSum: GradientSum;
   readonly update: Program;
   readonly digest: string;
 }
@@ -43,10 +69,10 @@ export class PrivateLoop {
   constructor(
     private readonly setup: TrainerSetup<LoopSettings>,
     private readonly hooks: StepHooks,
-    private readonly vault: Vault,
+    private readonly access: PrivateAccess,
   ) {
     const { batch_size: size } = setup.settings;
-    const { privacy, protection, rounds } = vault;
+    const { privacy, protection, rounds } = access;
     const { count, delta } = protection;
     this.#batchSize = size === -1 ? count : Math.min(size, count);
     this.#rate = this.#batchSize / count;
@@ -67,9 +93,9 @@ export class PrivateLoop {
         'privacy: the trainer chooses its own batches, but they must be secret samples. Use another one.',
       );
     const { model, optimizer, settings } = this.setup;
-    const { privacy, protection, rounds } = this.vault;
+    const { privacy, protection, rounds } = this.access;
     const { signal } = round;
-    const { observer, steering } = this.vault.audience();
+    const { observer, callbacks } = this.access.listeners();
     // Before the charge, so that a hook which is refused costs nothing.
     const { digest } = await this.#compile(model.withFrozen(round.frozen), feeds);
     const cost = this.cost(round.round);
@@ -79,21 +105,21 @@ export class PrivateLoop {
       optimizerState: optimizer.startState(model.trainable, round.optimizerState),
     };
     const tensors = [now.weights, now.optimizerState, fed].map(tensorsDigest);
-    const inputs = jsonDigest([digest, round.lr, round.frozen, steering?.digest, tensors]);
-    const paid = await this.vault.charge(cost, inputs, Math.max(0, this.cost(round.round + 1, rounds).steps));
+    const inputs = jsonDigest([digest, round.lr, round.frozen, callbacks?.digest, tensors]);
+    const paid = await this.access.charge(cost, inputs, Math.max(0, this.cost(round.round + 1, rounds).steps));
     const stream = (use: string): SecretStream => new SecretStream(paid.key, use);
     const [rows, noise, seeds, changes] = [stream('rows'), stream('noise'), stream('seeds'), stream('augment')];
     const seen = { sampled: 0, rows: 0, loss: 0 };
     const epochsBefore = (round.round - 1) * settings.local_epochs;
 
     const train = async ({ index, lr, model: net, report }: EpochUnderWay): Promise<void> => {
-      const { summer, update } = await this.#compile(net, feeds);
+      const { gradientSum, update } = await this.#compile(net, feeds);
       const end = this.#stepsIn(epochsBefore + index + 1);
       for (let step = this.#stepsIn(epochsBefore + index); step < end; step++) {
         signal.throwIfAborted();
         const sample = this.#rowsOf(rows.sample(protection.count, cost.rate));
         const augment = new Random(...Array.from({ length: 4 }, () => changes.uint32()));
-        const { sums, losses } = await summer.sum(sample, { weights: now.weights, seeds, augment, signal });
+        const { sums, losses } = await gradientSum.sum(sample, { weights: now.weights, seeds, augment, signal });
         for (const name of sums.keys()) noise.addNoise(floatsOf(sums, name), paid.noise * privacy.max_grad_norm);
         now = await this.#move(update, now, { lr, inputs: new Map([...fed, ...sums]) });
         const loss = losses.reduce((sum, value) => sum + value, 0);
@@ -104,12 +130,12 @@ export class PrivateLoop {
       }
     };
     const [epochs, earlierSteps] = [epochsIn(round.round, settings), this.#stepsIn(epochsBefore)];
-    const course = await runCourse(
-      { round, model, epochs, totalSteps: cost.steps, earlierSteps, observer, steering },
+    const counts = await runEpochs(
+      { round, model, epochs, totalSteps: cost.steps, earlierSteps, observer, callbacks },
       { train, weights: () => now.weights },
     );
     this.#report(seen);
-    return { ...course, ...now, loss: NaN };
+    return { ...counts, ...now, loss: NaN };
   }
 
   #stepsUpTo(round: number): number {
@@ -120,20 +146,27 @@ export class PrivateLoop {
   /** An epoch takes as many rows or people as there are, on average, so it need not be a whole number of steps. */
   #stepsIn(epochs: number): number {
     const { local_steps: steps } = this.setup.settings;
-    return steps === undefined ? Math.floor((epochs * this.vault.protection.count) / this.#batchSize) : epochs * steps;
+    return steps === undefined ? Math.floor((epochs * this.access.protection.count) / this.#batchSize) : epochs * steps;
   }
 
   async #compile(model: Model, feeds: Feeds): Promise<Compiled> {
     const key = JSON.stringify([model.frozenLayers, specsOf(fedTensors(feeds))]);
     const known = this.#compiled.get(key);
     if (known) return known;
-    const { data, privacy, runtime } = this.vault;
-    const [clipping, batchSize] = [this.vault.clipping(model), this.#batchSize];
+    const { data, privacy, runtime } = this.access;
+    const [clipping, batchSize] = [this.access.clipping(model), this.#batchSize];
     const like = await data.read(new Uint32Array(1));
     const divisor = clipping.averages ? batchSize : 1;
     const values = buildUpdate({ ...this.setup, model, hooks: this.hooks, like, feeds, divisor });
     const compiled = {
-      summer: await Summer.compile({ model, data, runtime, clipping, batchSize, bound: privacy.max_grad_norm }),
+      gradientSum: await GradientSum.compile({
+        model,
+        data,
+        runtime,
+        clipping,
+        batchSize,
+        bound: privacy.max_grad_norm,
+      }),
       update: await runtime.compile(values),
       digest: createHash('sha256').update(encodeGraph(values).bytes).digest('hex'),
     };
@@ -152,9 +185,9 @@ export class PrivateLoop {
   }
 
   #report({ sampled, rows, loss }: { sampled: number; rows: number; loss: number }): void {
-    this.vault.noteLoss(loss / rows);
+    this.access.noteLoss(loss / rows);
     if (rows === sampled) return;
-    this.vault.log.warn(
+    this.access.log.warn(
       `${counted(sampled - rows, 'sampled row')} of ${sampled} had no finite gradient and did not count. Lower optimizer.lr, or scale the data.`,
     );
   }

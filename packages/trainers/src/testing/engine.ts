@@ -4,13 +4,13 @@ import { floatTensor, NO_EXTRA_DATA, parseJob, Random, Registry, SILENT, sizeOf 
 import { LAYERS } from '#engine';
 import { gatherRows } from '../../../data/src/gather.js';
 import { Runtime } from '../../../engine/src/runtime/runtime.js';
+import { fedavg } from '../algorithms/fedavg.js';
 import { LOSSES } from '../losses/built-in.js';
 import { Model } from '../model/model.js';
 import { OPTIMIZERS } from '../optimizers/built-in.js';
 import { SCHEDULES } from '../optimizers/schedules.js';
 import { protectionOf } from '../privacy/protection.js';
-import { fedavg } from '../training/fedavg.js';
-import { openTrainer } from '../training/open.js';
+import { openTrainer } from '../training/local-trainer.js';
 
 export { expectClose } from '../../../../test/support/close.js';
 

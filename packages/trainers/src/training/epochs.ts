@@ -2,8 +2,8 @@ import { counted, type Random } from '#core';
 import { invalidJob } from '#engine';
 import { pausing } from '../debug/sampling.js';
 import { BatchPlan, countSteps, type Batches } from './batches.js';
-import { runCourse, type CourseResult, type EpochUnderWay, type EpochWork } from './course.js';
 import type { Round, TrainerSetup } from './plugin.js';
+import { runEpochs, type CourseResult, type EpochUnderWay, type EpochWork } from './run-epochs.js';
 import { epochsIn, type LoopSettings } from './settings.js';
 
 /** An epoch with its rows. */
@@ -58,13 +58,13 @@ export class Epochs {
     const epochs = given?.length ?? epochsIn(round.round, settings);
     const totalSteps = given ? countSteps(given.flat(), data.rows) : epochs * this.#plan.steps;
     const earlierSteps = (round.round - 1) * (given ? totalSteps : settings.local_epochs * this.#plan.steps);
-    const { observer, steering, dump } = round;
+    const { observer, callbacks, dump } = round;
     const { parts } = work;
     const seedsOf = (epoch: number): Random => round.random.derive('seeds', epoch);
     const taker =
       dump && parts ? pausing(work, { dump, steps: dump.claim(this.setup, totalSteps), parts, seedsOf }) : work;
-    return runCourse(
-      { round, model, epochs, totalSteps, earlierSteps, observer, steering },
+    return runEpochs(
+      { round, model, epochs, totalSteps, earlierSteps, observer, callbacks },
       {
         weights: () => work.weights(),
         train: (epoch) =>

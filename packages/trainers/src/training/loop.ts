@@ -4,31 +4,16 @@ import { GarbageCollector } from '#engine';
 import { batchTensors } from '../model/batch.js';
 import type { Model } from '../model/model.js';
 import type { Optimizer } from '../optimizers/optimizer.js';
-import { privateLoopFor } from '../privacy/guard.js';
-import type { PrivateLoop } from '../privacy/private-loop.js';
 import type { Batches } from './batches.js';
-import type { CourseResult } from './course.js';
 import { Epochs, type Epoch } from './epochs.js';
+import { isSealed, type LoopOptions, type LoopResult, type TrainRound } from './loop-contract.js';
 import { Pacer } from './pacer.js';
-import type { Round, TrainerSetup, TrainResult } from './plugin.js';
+import type { Round, TrainerSetup } from './plugin.js';
 import type { LoopSettings } from './settings.js';
 import { buildStep, fedTensors, LOSS_OUTPUT, type Feeds, type StepHooks } from './step.js';
 
-/** What a trainer can change in one round of a `TrainingLoop`. */
-export interface LoopOptions<Feed extends string = string> {
-  /** Tensors for the hooks, which find them in `step.feeds`. */
-  readonly feeds?: Readonly<Record<Feed, Tensors>>;
-  /** The round's epochs, each as its batches in order, instead of those that the settings give. */
-  readonly epochs?: readonly (readonly Batches[])[];
-}
-
-/** One round's result from a `TrainingLoop`. A trainer can return it as it is. */
-export interface LoopResult extends TrainResult, CourseResult {
-  readonly optimizerState: Tensors;
-}
-
 /** A round under way. */
-interface Visit {
+interface RoundUnderWay {
   readonly signal: AbortSignal;
   readonly feeds: Feeds;
   readonly optimizer: Optimizer;
@@ -42,7 +27,7 @@ export class TrainingLoop<Feed extends string = string> {
   readonly #collector = new GarbageCollector();
   readonly #epochs: Epochs;
   /** Trains in this loop's place if the job has a `privacy` section. */
-  readonly #private: PrivateLoop | undefined;
+  readonly #private: TrainRound | undefined;
 
   /** Throws if the net cannot be trained in the batches that the settings give. */
   constructor(
@@ -50,7 +35,7 @@ export class TrainingLoop<Feed extends string = string> {
     private readonly hooks: StepHooks<Feed> = {},
   ) {
     this.#epochs = new Epochs(setup);
-    this.#private = privateLoopFor(setup, hooks);
+    this.#private = isSealed(setup.data) ? setup.data.privateLoop(setup, hooks) : undefined;
   }
 
   /** A usual epoch: every row once, shuffled by `random` or in file order, the short batch last. */
@@ -60,10 +45,10 @@ export class TrainingLoop<Feed extends string = string> {
 
   /** Trains for one round, starting from the round's weights and optimizer state. */
   async train(round: Round, { feeds, epochs }: LoopOptions<Feed> = {}): Promise<LoopResult> {
-    if (this.#private) return this.#private.train(round, { feeds, epochs });
+    if (this.#private) return this.#private(round, { feeds, epochs });
     const { model } = this.setup;
     const optimizer = this.setup.optimizer.resuming(model.trainable, round.optimizerState);
-    const visit: Visit = {
+    const current: RoundUnderWay = {
       signal: round.signal,
       feeds: feeds ?? {},
       optimizer,
@@ -71,26 +56,26 @@ export class TrainingLoop<Feed extends string = string> {
       optimizerState: optimizer.startState(model.trainable, round.optimizerState),
     };
     const train = async (epoch: Epoch): Promise<void> => {
-      for (const batches of epoch.batches) await this.#run(batches, epoch, visit);
+      for (const batches of epoch.batches) await this.#run(batches, epoch, current);
     };
-    const course = await this.#epochs.run(
+    const counts = await this.#epochs.run(
       round,
-      { train, weights: () => visit.weights, parts: (rows) => [rows] },
+      { train, weights: () => current.weights, parts: (rows) => [rows] },
       epochs,
     );
-    return { ...course, weights: visit.weights, optimizerState: visit.optimizerState };
+    return { ...counts, weights: current.weights, optimizerState: current.optimizerState };
   }
 
   /** Runs the steps, a group at a time. */
-  async #run({ positions, size }: Batches, epoch: Epoch, visit: Visit): Promise<void> {
+  async #run({ positions, size }: Batches, epoch: Epoch, current: RoundUnderWay): Promise<void> {
     const { data } = this.setup;
     data.expect?.(positions);
-    const pacer = await this.#compile(epoch.model, size, visit);
+    const pacer = await this.#compile(epoch.model, size, current);
     for (let done = 0; done < positions.length;) {
-      visit.signal.throwIfAborted();
+      current.signal.throwIfAborted();
       const group = positions.subarray(done, done + pacer.steps * size);
       const call = (rows: Rows): Promise<Float32Array> =>
-        this.#call(pacer, { rows: batchTensors(rows, epoch.seeds), steps: group.length / size }, epoch, visit);
+        this.#call(pacer, { rows: batchTensors(rows, epoch.seeds), steps: group.length / size }, epoch, current);
       epoch.report(
         await (data instanceof HeldRows
           ? data.lend(group, call)
@@ -106,22 +91,22 @@ export class TrainingLoop<Feed extends string = string> {
     pacer: Pacer,
     { rows, steps }: { rows: Tensors; steps: number },
     epoch: Epoch,
-    visit: Visit,
+    current: RoundUnderWay,
   ): Promise<Float32Array> {
-    const { optimizer } = visit;
+    const { optimizer } = current;
     const inputs = new Map([
-      ...visit.weights,
-      ...visit.optimizerState,
-      ...optimizer.inputs(visit.optimizerState, { lr: epoch.lr, steps }),
-      ...fedTensors(visit.feeds),
+      ...current.weights,
+      ...current.optimizerState,
+      ...optimizer.inputs(current.optimizerState, { lr: epoch.lr, steps }),
+      ...fedTensors(current.feeds),
     ]);
     const outputs = await pacer.call(inputs, rows, steps);
-    visit.weights = new Map(Array.from(visit.weights, ([name, tensor]) => [name, outputs.get(name) ?? tensor]));
-    visit.optimizerState = optimizer.nextState(visit.optimizerState, outputs, steps);
+    current.weights = new Map(Array.from(current.weights, ([name, tensor]) => [name, outputs.get(name) ?? tensor]));
+    current.optimizerState = optimizer.nextState(current.optimizerState, outputs, steps);
     return floatsOf(outputs, LOSS_OUTPUT);
   }
 
-  async #compile(model: Model, rows: number, { feeds, optimizer }: Visit): Promise<Pacer> {
+  async #compile(model: Model, rows: number, { feeds, optimizer }: RoundUnderWay): Promise<Pacer> {
     const key = JSON.stringify([rows, model.frozenLayers, optimizer.clocks, specsOf(fedTensors(feeds))]);
     const known = this.#compiled.get(key);
     if (known) return known;

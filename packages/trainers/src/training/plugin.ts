@@ -13,12 +13,12 @@ import type {
 } from '#core';
 import type { Dataset, Rows } from '#data';
 import type { Profile, Runtime } from '#engine';
-import type { RoundDump } from '../debug/sampling.js';
+import type { RoundDump } from '../debug/dump.js';
 import type { Model } from '../model/model.js';
 import type { Optimizer } from '../optimizers/optimizer.js';
 import type { StageWorkers } from '../pipeline/connection.js';
-import type { EpochSteering } from './course.js';
 import type { TrainingObserver } from './observer.js';
+import type { EpochHooks } from './run-epochs.js';
 
 /** What an algorithm depends on. A job that cannot give it is refused before training. */
 export type Need = 'single-updates' | 'every-party' | 'plain-sgd' | 'averaging';
@@ -66,8 +66,6 @@ export interface TrainRequest {
   readonly progress: (done: number, total: number) => void;
   /** @internal */
   readonly observer?: TrainingObserver | undefined;
-  /** @internal */
-  readonly dump?: RoundDump | undefined;
 }
 
 /** One round, as a trainer gets it. */
@@ -79,7 +77,9 @@ export interface Round extends TrainRequest {
   /** @internal With `local_steps`: which stretch of the party's batches is due, from 1. */
   readonly turn: number;
   /** @internal */
-  readonly steering?: EpochSteering | undefined;
+  readonly callbacks?: EpochHooks | undefined;
+  /** @internal */
+  readonly dump?: RoundDump | undefined;
   /** From the job's seed, the party's name and the round. Draw from nothing else, or a resumed run will differ. */
   readonly random: Random;
 }

@@ -1,0 +1,34 @@
+import { parseSettings, Registry, within, type Job } from '#core';
+import { parseNet } from '#engine';
+import { parseLoss } from '../losses/loss.js';
+import { Optimizer } from '../optimizers/optimizer.js';
+import { parseSchedule } from '../optimizers/schedules.js';
+import { checkPrivateNet } from '../privacy/coverage.js';
+import type { TrainerPlugin } from '../training/plugin.js';
+import { checkRoundLength } from '../training/settings.js';
+
+/** Checks all that can be checked about the net, loss, optimizers and schedule before any data is known. */
+export function checkDefines(job: Job, registry: Registry): void {
+  const net = parseNet(job.nn_define, registry);
+  parseLoss(job.loss, registry);
+  new Optimizer(job.optimizer, registry);
+  for (const [party, { optimizer }] of Object.entries(job.party_settings)) {
+    if (optimizer) within(`party_settings.${party}`, () => new Optimizer(optimizer, registry));
+  }
+  parseSchedule(job, registry);
+  if (job.privacy) checkPrivateNet(net);
+  const trainer = registry.find<TrainerPlugin>('trainer', job.trainer.name);
+  trainer?.check?.(job, parseTrainer(job.trainer, registry).settings, registry);
+}
+
+/** The plugin that a job's `trainer` names, and its settings. */
+export function parseTrainer(
+  { name, version, ...given }: Job['trainer'],
+  registry: Registry,
+): { plugin: TrainerPlugin; settings: unknown } {
+  const plugin = within('trainer.name', () => registry.get<TrainerPlugin>('trainer', name));
+  if (typeof version === 'string')
+    within('trainer.version', () => registry.require([{ ...plugin, version }], 'the job'));
+  checkRoundLength(given);
+  return { plugin, settings: parseSettings(plugin.settings, given, 'trainer') };
+}

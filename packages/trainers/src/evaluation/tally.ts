@@ -1,0 +1,118 @@
+import { BUILT_IN, byCodePoint, EntenteError, quote, type DataSchema, type Measures, type Registry } from '#core';
+import { diagnosticsSchema, type Diagnostics } from '../metrics/diagnostics.js';
+import { classGroupOf } from '../metrics/grouping/binary.js';
+import type { ChartMeter, MetricPlugin, MetricValues, OwnMetric } from '../metrics/metric.js';
+import { ranking } from '../metrics/ranking.js';
+import { binsOf } from '../metrics/score-bins.js';
+import { measuredSchema } from './pixels.js';
+import type { Thresholding } from './threshold.js';
+
+// A tally starts with the number of rows, and 1 if some scores were not finite. Each metric's own numbers follow.
+export const ROWS = 0;
+export const BROKEN = 1;
+const HEAD = 2;
+
+/** How a model does on some rows. */
+export interface Evaluation {
+  readonly measures: Measures;
+  readonly diagnostics: Diagnostics;
+  /** What they were taken at, in a binary task. Absent, it is one half. */
+  readonly threshold?: number | undefined;
+}
+
+/** The metrics for this task: Entente's own, then the user's by name. */
+export function metricsFor(schema: DataSchema, registry: Registry): MetricPlugin[] {
+  const metrics = registry
+    .all<MetricPlugin>('metric')
+    .filter((metric) => metric.tasks.includes(schema.task) && (metric.applies?.(measuredSchema(schema)) ?? true));
+  const users = metrics.filter(({ version }) => version !== BUILT_IN).sort((a, b) => byCodePoint(a.name, b.name));
+  return [...metrics.filter(({ version }) => version === BUILT_IN), ...users];
+}
+
+/** Puts the user's metrics into `registry.used()`, so that parties must have them too, and tally them. */
+export function useMetrics(registry: Registry): void {
+  for (const { name } of registry.all('metric')) registry.find('metric', name);
+}
+
+/** Where each metric's numbers lie. A metric that only one side has loaded is left out, so that both agree. */
+function layoutOf(schema: DataSchema, registry: Registry): { metric: MetricPlugin; start: number; end: number }[] {
+  const agreed = new Set(registry.used().flatMap(({ kind, name }) => (kind === 'metric' ? [name] : [])));
+  let end = HEAD;
+  return metricsFor(schema, registry)
+    .filter(({ name, version }) => version === BUILT_IN || agreed.has(name))
+    .map((metric) => ({ metric, start: end, end: (end += metric.size(measuredSchema(schema))) }));
+}
+
+/** How many numbers a party's tally has. */
+export function tallyLength(schema: DataSchema, registry: Registry): number {
+  return layoutOf(schema, registry).at(-1)?.end ?? HEAD;
+}
+
+/** A meter that works on `tally`, or on one of its own. */
+export function tallyingMeter(metric: OwnMetric, given: DataSchema, tally?: Float64Array): ChartMeter {
+  const schema = measuredSchema(given);
+  const own = tally ?? new Float64Array(metric.size(schema));
+  return {
+    add: (rows) => metric.add(own, rows),
+    values: () => metric.values(own, schema),
+    diagnostics: () => metric.diagnostics?.(own, schema) ?? {},
+  };
+}
+
+/** Each metric, with its part of `tally`. */
+export function partsOf(tally: Float64Array, schema: DataSchema, registry: Registry): [OwnMetric, Float64Array][] {
+  return layoutOf(schema, registry).map(({ metric, start, end }) => [metric, tally.subarray(start, end)]);
+}
+
+/** Of all the rows whose tallies were added up to `summed`. */
+export function evaluationOfTally(
+  summed: Float64Array,
+  { schema, registry, thresholding }: { schema: DataSchema; registry: Registry; thresholding?: Thresholding },
+): Evaluation {
+  if (summed.length !== tallyLength(schema, registry) || !summed.every(Number.isFinite)) {
+    throw new EntenteError('protocol', "The parties' validation sums do not fit this model's measures.");
+  }
+  const parts = partsOf(summed.slice(), schema, registry);
+  const threshold = thresholding === undefined ? undefined : applyThreshold(parts, schema, thresholding);
+  const meters = parts.map(([metric, part]) => tallyingMeter(metric, schema, part));
+  return { ...evaluationOf(meters, summed), threshold };
+}
+
+/** Parties count their rows' classes at one half. At another threshold, each group goes with its mean score. */
+function applyThreshold(
+  parts: readonly [OwnMetric, Float64Array][],
+  schema: DataSchema,
+  thresholding: NonNullable<Thresholding>,
+): number | undefined {
+  const counts = parts.find(([metric]) => metric === ranking)?.[1];
+  if (!counts) return undefined;
+  const bins = binsOf(counts);
+  const threshold = typeof thresholding === 'number' ? thresholding : thresholding.choose(bins);
+  if (threshold === 0.5) return threshold;
+  const { positive = 1 } = schema;
+  const classes = bins.map((bin) => classGroupOf(bin, bin.from > threshold ? positive : 1 - positive, schema));
+  for (const [metric, part] of parts) {
+    if (metric !== ranking) metric.addGroups?.(part.fill(0), { classes }, measuredSchema(schema));
+  }
+  return threshold;
+}
+
+/** `head` holds at least the start of a tally. */
+export function evaluationOf(meters: readonly ChartMeter[], head: Float64Array): Evaluation {
+  let diagnostics: Diagnostics = {};
+  for (const meter of head[BROKEN] === 0 ? meters : []) diagnostics = { ...diagnostics, ...meter.diagnostics?.() };
+  // Sums that overflow must not reach a checkpoint's notes, where JSON would turn them into null.
+  return { measures: measuresOf(meters, head), diagnostics: diagnosticsSchema.safeParse(diagnostics).data ?? {} };
+}
+
+function measuresOf(meters: readonly ChartMeter[], head: Float64Array): Measures {
+  const all: MetricValues[] = head[BROKEN] === 0 ? meters.map((meter) => meter.values()) : [];
+  const measures = new Map<string, number | undefined>();
+  for (const [name, value] of [...all, { rows: Math.round(head[ROWS]!) }].flatMap((values) => Object.entries(values))) {
+    if (measures.has(name)) {
+      throw new EntenteError('plugin', `Two metrics give a measure named ${quote(name)}. Rename the plugin's.`);
+    }
+    measures.set(name, value);
+  }
+  return Object.fromEntries([...measures].filter((entry): entry is [string, number] => Number.isFinite(entry[1])));
+}

@@ -1,0 +1,49 @@
+import { EntenteError, listOf, quote, type DataSchema, type Job, type Registry, type Task } from '#core';
+import { metricsFor } from '../evaluation/tally.js';
+import { labelUse } from '../losses/loss.js';
+import type { Direction, MetricPlugin } from './metric.js';
+
+/** The measures that models can be ranked by. A name that ends in `*` stands for all that start so. */
+export type Directions = ReadonlyMap<string, Direction>;
+
+/**
+ * What a job can be ranked by: `train_loss`, unless privacy withholds it, and the measures of its validation. Until the
+ * `schema` is known, these are the measures of every task that the job may turn out to be.
+ */
+export function directionsFor(job: Job, registry: Registry, schema?: DataSchema): Directions {
+  const metrics = schema ? metricsFor(schema, registry) : possibleMetrics(job, registry);
+  const directions = new Map<string, Direction>(job.privacy ? [] : [['train_loss', 'lower']]);
+  for (const { name, better = {} } of metrics) {
+    for (const [measure, direction] of Object.entries<string>(better)) {
+      if (direction !== 'lower' && direction !== 'higher') {
+        const message = `The metric ${quote(name)} must give "lower" or "higher" for ${quote(measure)} under better. Mend the plugin.`;
+        throw new EntenteError('plugin', message);
+      }
+      directions.set(measure, direction);
+    }
+  }
+  return directions;
+}
+
+function possibleMetrics(job: Job, registry: Registry): MetricPlugin[] {
+  const open: Task[] = labelUse(job.loss, job.task, registry) === 'classes' ? ['binary', 'multi'] : ['regression'];
+  const possible = job.task === 'auto' ? open : [job.task];
+  return registry.all<MetricPlugin>('metric').filter(({ tasks }) => tasks.some((task) => possible.includes(task)));
+}
+
+/** Refuses a measure that is not among them. Say with `within` which key names it. */
+export function directionOf(measure: string, directions: Directions): Direction {
+  const family = [...directions.keys()].find((name) => name.endsWith('*') && measure.startsWith(name.slice(0, -1)));
+  const direction = directions.get(measure) ?? directions.get(family ?? measure);
+  if (direction) return direction;
+  const known = listOf([...directions.keys()].map(quote), 20);
+  const message = `this job cannot rank models by ${quote(measure)}. It has ${known}. A plugin's measure must be listed under its metric's better.`;
+  throw new EntenteError('job', message);
+}
+
+/** Strictly, so the first of equals stays the best. A value that is missing or NaN is worse than any other. */
+export function isBetter(value: number | undefined, than: number | undefined, direction: Direction): boolean {
+  if (value === undefined || Number.isNaN(value)) return false;
+  if (than === undefined || Number.isNaN(than)) return true;
+  return direction === 'lower' ? value < than : value > than;
+}

@@ -1,0 +1,60 @@
+import { sizeOf, type DataSchema, type Tensor } from '#core';
+import { classifier, predictedClass } from '../metrics/scores.js';
+
+/** What a model says about one row. */
+export interface Outcome {
+  /** The class, or the predicted number; a list where a row has several. */
+  readonly result: string | number | readonly number[];
+  /** The positive class's probability in a binary task, the predicted class's among several, otherwise `result`. */
+  readonly score: number | readonly number[];
+  /** Each class's probability, or `{ label: result }`. */
+  readonly detail: Readonly<Record<string, number | readonly number[]>>;
+}
+
+/** One row of the data, with its outcome. */
+export interface RowPrediction extends Outcome {
+  /** The row's number, from 1, if the data has no ids. */
+  readonly id: string;
+  /** The row's text in the columns named under `keep`, in that order. */
+  readonly kept: readonly string[];
+  /** Absent if the data has no labels. */
+  readonly label?: Outcome['result'] | undefined;
+  /** The columns in which the row has a category that the model lacks. Absent unless it reads categories from a table. */
+  readonly unseen?: readonly string[] | undefined;
+}
+
+/** The shortest decimal that is the same float32: 0.1 rather than 0.10000000149011612. */
+function shortest(value: number): number {
+  for (let digits = 7; digits < 9; digits++) {
+    const rounded = Number(value.toPrecision(digits));
+    if (Math.fround(rounded) === value) return rounded;
+  }
+  return Number(value.toPrecision(9));
+}
+
+function numbersOf({ data, shape }: Tensor<'float32' | 'int32'>, row: number): number[] {
+  const width = data.length / shape[0]!;
+  return Array.from(data.subarray(row * width, (row + 1) * width), shortest);
+}
+
+/** A row's label, or a regression's output. */
+export function valueOf(tensor: Tensor<'float32' | 'int32'>, row: number, schema: DataSchema): Outcome['result'] {
+  if (schema.task !== 'regression') return schema.classes[tensor.data[row]!]!;
+  return sizeOf(schema.labelShape) === 1 ? shortest(tensor.data[row]!) : numbersOf(tensor, row);
+}
+
+export function outcomeOf(scores: Tensor<'float32'>, row: number, schema: DataSchema, threshold?: number): Outcome {
+  const { task, classes, positive = 1 } = schema;
+  if (task === 'regression') {
+    const result = valueOf(scores, row, schema) as number | number[];
+    return { result, score: result, detail: { label: result } };
+  }
+  const predicted = predictedClass(scores, row, classifier({ schema, threshold }));
+  const shares = numbersOf(scores, row);
+  if (shares.length === 1) shares.unshift(shortest(Math.fround(1 - scores.data[row]!)));
+  return {
+    result: classes[predicted]!,
+    score: shares[task === 'binary' ? positive : predicted]!,
+    detail: Object.fromEntries(classes.map((name, i) => [name, shares[i]!])),
+  };
+}

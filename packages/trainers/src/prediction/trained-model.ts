@@ -1,0 +1,224 @@
+import {
+  blamingRelease,
+  BUILT_IN,
+  checkOptions,
+  createLogger,
+  EntenteError,
+  OPTIONAL,
+  placed,
+  type Checkpoint,
+  type Logger,
+  type Measures,
+  type Plugin,
+  type Registry,
+  type Tensor,
+  type Tensors,
+} from '#core';
+import { classKeyOf, openData, spellClasses, type DataSource, type OpenRequest, type Rows } from '#data';
+import { Runtime } from '#engine';
+import { Evaluator } from '../evaluation/evaluator.js';
+import { Model } from '../model/model.js';
+import { openModel, withThreshold, type ModelChoice, type OpenedModel } from '../model/open-model.js';
+import { trainerMayPredict } from './own-predict.js';
+import { outcomeOf, valueOf, type RowPrediction } from './prediction.js';
+import { Scorer, type ModelSetup } from './scorer.js';
+
+/** Which model `TrainedModel.load` takes, and how it runs. */
+export interface LoadOptions extends ModelChoice {
+  /** In place of a binary model's own: the probability above which its positive class is predicted. */
+  readonly threshold?: number | undefined;
+  /** Those that the model was trained with, and any metrics. */
+  readonly plugins?: readonly Plugin[] | undefined;
+  /** The runtime's execution provider; `cpu` by default. */
+  readonly device?: string | undefined;
+  /** 1 by default. */
+  readonly threads?: number | undefined;
+  /** Gets warnings, such as of unseen categories. They go to standard error by default. */
+  readonly log?: Logger | undefined;
+}
+
+/** How a `TrainedModel` reads a data file. */
+export interface DataOptions {
+  /** How the file is written, where that cannot be told from it: `{ decimal: 'comma' }`. */
+  readonly format?: Readonly<Record<string, string>> | undefined;
+}
+
+/** What `TrainedModel.predict` takes beside the path. */
+export interface PredictOptions extends DataOptions {
+  /** Columns whose text each prediction carries along. */
+  readonly keep?: readonly string[] | undefined;
+}
+
+/** What `TrainedModel.predictScenes` takes beside the paths. */
+export interface SceneOptions extends DataOptions {
+  /** Is called for each file that will be written, before any is. It can throw to protect one. */
+  readonly approve?: ((file: string, inputs: readonly string[]) => Promise<void>) | undefined;
+}
+
+/** Rebuilds a saved net, once the user's plugins of these kinds are there in the versions that it was trained with. */
+export function rebuild(
+  { path, checkpoint: { meta, weights, ententeVersion } }: OpenedModel,
+  registry: Registry,
+  kinds: readonly string[] = [],
+): { model: Model; weights: Tensors } {
+  const needed = meta.plugins.filter(({ kind }) => ['layer', 'loss', ...kinds].includes(kind));
+  registry.require(needed, 'The model');
+  try {
+    const model = new Model(meta, registry);
+    return { model, weights: model.fitWeights(weights) };
+  } catch (error) {
+    throw blamingRelease(placed(path, error), 'The model', ententeVersion);
+  }
+}
+
+/** The server's copy of a model with personal layers has them untrained, so its scores would mean nothing. */
+export function requirePersonalLayers({ path, checkpoint }: OpenedModel, { tensors }: Model): void {
+  if (checkpoint.party !== undefined || !tensors.some(({ personal, frozen }) => personal && !frozen)) return;
+  const advice = "Name a party's state folder instead; a simulation has them under parties/.";
+  throw new EntenteError('model', `${path} is the server's copy, which lacks the personal layers. ${advice}`);
+}
+
+/** A saved model, ready to take raw files. Close it to free the runtime. */
+export class TrainedModel {
+  /** The checkpoint file that was read. */
+  readonly path: string;
+  readonly checkpoint: Checkpoint;
+  readonly #scorer: Scorer;
+  readonly #evaluator: Evaluator;
+
+  private constructor(
+    opened: OpenedModel,
+    private readonly setup: ModelSetup,
+    private readonly weights: Tensors,
+    private readonly log: Logger,
+  ) {
+    this.path = opened.path;
+    this.checkpoint = opened.checkpoint;
+    this.#scorer = new Scorer(setup);
+    this.#evaluator = new Evaluator(setup);
+  }
+
+  /** Opens a checkpoint file, a run folder or a party's state folder. */
+  static async load(path: string, options: LoadOptions = {}): Promise<TrainedModel> {
+    const { flag, list, text, other } = OPTIONAL;
+    const checks = {
+      best: flag,
+      last: flag,
+      ema: flag,
+      threshold: other,
+      plugins: list,
+      device: text,
+      threads: other,
+      log: other,
+    };
+    checkOptions('TrainedModel.load', options, checks);
+    const { best, last, ema, plugins, device, threads, log = createLogger({ level: 'warn' }) } = options;
+    // The list of built-in plugins imports this folder.
+    const registry = (await import('../built-ins.js')).createRegistry(plugins);
+    const opened = withThreshold(await openModel(path, { best, last, ema }), options.threshold);
+    if (opened.warning) log.warn(opened.warning);
+    const kinds = trainerMayPredict(opened.checkpoint, registry) ? ['dataset', 'trainer'] : ['dataset'];
+    const { model, weights } = rebuild(opened, registry, kinds);
+    requirePersonalLayers(opened, model);
+    const runtime = await Runtime.open({ device, threads });
+    return new TrainedModel(opened, { meta: opened.checkpoint.meta, model, runtime, registry }, weights, log);
+  }
+
+  /** The measures of the model's task on a labelled file, with `loss` and `rows`. */
+  async evaluate(path: string, options: DataOptions = {}): Promise<Measures> {
+    checkOptions('evaluate', options, { format: OPTIONAL.textByKey });
+    const source = await this.#open({ path, format: options.format, purpose: 'evaluate' });
+    const data = await source.encode(this.checkpoint.meta.schema);
+    const { extra, threshold: thresholding } = this.checkpoint;
+    const { measures } = await this.#evaluator.evaluate({ weights: this.weights, data, extra, thresholding });
+    if (Object.keys(measures).length === 1) throw overflow(`${path}: for some rows`);
+    return measures;
+  }
+
+  /** One prediction for each row of a file, in its order. The file needs no labels. */
+  async *predict(path: string, options: PredictOptions = {}): AsyncGenerator<RowPrediction> {
+    checkOptions('predict', options, { format: OPTIONAL.textByKey, keep: OPTIONAL.texts });
+    const { format, keep = [] } = options;
+    const { meta, extra, threshold } = this.checkpoint;
+    const { schema } = meta;
+    if (schema.perPixel) {
+      const next = meta.dataset.name === 'raster' ? 'Call predictScenes.' : 'Export it, and run the ONNX file.';
+      throw new EntenteError('usage', `This model has a result for each pixel, not for each row. ${next}`);
+    }
+    // Entente's own data sets give labels as text, so that empty ones and new classes do not stop a prediction.
+    const isBuiltIn = this.setup.registry.get('dataset', meta.dataset.name).version === BUILT_IN;
+    const labelColumn = isBuiltIn ? [schema.label] : [];
+    const source = await this.#open({ path, format, purpose: 'predict', keep: [...keep, ...labelColumn] });
+    const [ids, kept] = [source.ids(), keep.map((column) => source.kept(column))];
+    const labels = source.labelled && isBuiltIn ? source.kept(schema.label) : undefined;
+    const unseen = source.unseen?.(schema);
+    const spell = classSpeller(schema.classes);
+    for await (const { start, rows, scores } of this.#scorer.score(this.weights, await source.encode(schema), extra)) {
+      const broken = firstBrokenRow(scores);
+      if (broken >= 0) throw overflow(`${path}: for row ${start + broken + 1}`);
+      for (let i = 0, row = start; i < scores.shape[0]!; i++, row++) {
+        const label = labels ? spell(labels[row]!) : rows.y && valueOf(rows.y, i, schema);
+        const id = ids?.[row] ?? String(row + 1);
+        const outcome = outcomeOf(scores, i, schema, threshold);
+        yield { id, kept: kept.map((texts) => texts[row]!), label, ...outcome, ...(unseen && { unseen: unseen(row) }) };
+      }
+    }
+  }
+
+  /**
+   * For a model of the `raster` data set: writes a GeoTIFF at `out`, and a PNG preview beside it. For a folder of
+   * scenes, `out` is a folder. Returns the GeoTIFFs' paths.
+   */
+  async predictScenes(path: string, out: string, options: SceneOptions = {}): Promise<string[]> {
+    checkOptions('predictScenes', options, { format: OPTIONAL.textByKey, approve: OPTIONAL.other });
+    const { meta, extra, threshold } = this.checkpoint;
+    if (meta.dataset.name !== 'raster') {
+      throw new EntenteError('usage', 'This model was not trained on rasters. Call predict.');
+    }
+    const { predictScenes } = await import('./scenes/predict-scenes.js');
+    const score = async (x: Rows['x']) => {
+      const { scores } = await this.#scorer.scoreRows(this.weights, { x }, extra);
+      if (firstBrokenRow(scores) >= 0) throw overflow(`${path}: for some pixels`);
+      return scores.data;
+    };
+    return predictScenes({
+      ...options,
+      path,
+      out,
+      meta,
+      threshold,
+      score,
+      batchRows: this.#scorer.batchRows,
+      log: this.log,
+    });
+  }
+
+  close(): Promise<void> {
+    return this.setup.runtime.close();
+  }
+
+  #open(request: Pick<OpenRequest<unknown>, 'path' | 'format' | 'purpose' | 'keep'>): Promise<DataSource> {
+    const { dataset, schema } = this.checkpoint.meta;
+    const labels = schema.task === 'regression' ? 'values' : 'classes';
+    return openData(dataset, this.setup.registry, { ...request, labels, schema, log: this.log });
+  }
+}
+
+/** Spells a label as the model spells that class, so that a right prediction equals its label. */
+function classSpeller(classes: readonly string[]): (label: string) => string {
+  const byKey = new Map(classes.map((name) => [classKeyOf(name), name]));
+  const known = new Set(classes);
+  return (label) =>
+    known.has(label) || known.size === 0
+      ? label
+      : (byKey.get(classKeyOf(label)) ?? byKey.get(spellClasses([label.trim()])[0]!) ?? label);
+}
+
+function firstBrokenRow({ data, shape }: Tensor<'float32'>): number {
+  return Math.floor(data.findIndex((score) => !Number.isFinite(score)) / (data.length / shape[0]!));
+}
+
+function overflow(place: string): EntenteError {
+  const message = `${place} the model gives no finite score. Look for values far larger than those it was trained on.`;
+  return new EntenteError('data', message);
+}

@@ -1,0 +1,127 @@
+import { floatsOf, floatTensor, sizeOf, zeros, type Random, type SecretStream, type Tensor, type Tensors } from '#core';
+import type { Dataset } from '#data';
+import type { Runtime } from '#engine';
+import { BATCH_INPUTS, batchTensors } from '../model/batch.js';
+import type { Model } from '../model/model.js';
+import { Pacer } from '../training/pacer.js';
+import { LOSSES_OUTPUT, NORMS_OUTPUT, PRESENT_INPUT, sumName, type Clipping } from './clipping.js';
+import type { Sample } from './protection.js';
+
+/** A chunk's activations are about this many numbers, which stay in the processor's cache. */
+const CHUNK_VALUES = 2 ** 18;
+const CHUNK_ROWS = { fewest: 16, most: 256 };
+
+export interface GradientSumSetup {
+  readonly model: Model;
+  readonly data: Dataset;
+  readonly runtime: Runtime;
+  readonly clipping: Clipping;
+  /** How many rows or people a batch has on average. */
+  readonly batchSize: number;
+  /** The largest norm of one row's gradient. */
+  readonly bound: number;
+}
+
+interface SumRequest {
+  readonly weights: Tensors;
+  /** For dropout. Seeds that the server knew would tie each row's gradient to its place among the others. */
+  readonly seeds: SecretStream;
+  /** Secret too. */
+  readonly augment: Random;
+  readonly signal: AbortSignal;
+}
+
+export interface ClippedSum {
+  /** Under `sumName`. They are the caller's to change. */
+  readonly sums: Tensors;
+  /** Of each row that counted. */
+  readonly losses: Float32Array;
+}
+
+/** Sums clipped gradients over batches of any size, in chunks of one size. */
+export class GradientSum {
+  private constructor(
+    private readonly setup: GradientSumSetup,
+    private readonly pacer: Pacer,
+    private readonly chunk: number,
+  ) {}
+
+  static async compile(setup: GradientSumSetup): Promise<GradientSum> {
+    const { model, data, runtime, clipping, bound } = setup;
+    const rows = chunkRows(setup);
+    const like = await data.read(new Uint32Array(1));
+    const program = await runtime.compileLoop(clipping.step({ rows, like, bound }));
+    return new GradientSum(setup, new Pacer(program, rows * sizeOf(model.schema.rowShape)), rows);
+  }
+
+  /** A row whose gradient is not finite is left out: it would show through any noise. */
+  sum(sample: Sample, request: SumRequest): Promise<ClippedSum> {
+    // Drawn once, so that leaving one row out changes no other row's dropout.
+    return this.#sum(
+      sample,
+      Int32Array.from(sample.positions, () => request.seeds.uint32() >>> 2),
+      request,
+    );
+  }
+
+  async #sum({ positions, shares }: Sample, seeds: Int32Array, request: SumRequest): Promise<ClippedSum> {
+    const { model, data } = this.setup;
+    data.expect?.(positions);
+    let sums: Tensors = new Map(model.trainable.map(({ name, shape }) => [sumName(name), zeros('float32', shape)]));
+    const [norms, losses] = [new Float32Array(positions.length), new Float32Array(positions.length)];
+    for (let done = 0; done < positions.length;) {
+      request.signal.throwIfAborted();
+      const part = positions.subarray(done, done + this.pacer.steps * this.chunk);
+      const outputs = await this.#call(
+        { positions: part, shares: shares.subarray(done, done + part.length) },
+        seeds.subarray(done, done + part.length),
+        {
+          inputs: new Map([...request.weights, ...sums]),
+          augment: request.augment,
+        },
+      );
+      sums = new Map(Array.from(sums.keys(), (name) => [name, outputs.get(name)!]));
+      norms.set(floatsOf(outputs, NORMS_OUTPUT).subarray(0, part.length), done);
+      losses.set(floatsOf(outputs, LOSSES_OUTPUT).subarray(0, part.length), done);
+      done += part.length;
+      this.pacer.tidy();
+    }
+    const isSound = (_: number, i: number): boolean => Number.isFinite(norms[i]);
+    return norms.every(isSound)
+      ? { sums, losses }
+      : this.#sum(
+          { positions: positions.filter(isSound), shares: shares.filter(isSound) },
+          seeds.filter(isSound),
+          request,
+        );
+  }
+
+  async #call(
+    { positions, shares }: Sample,
+    seeds: Int32Array,
+    { inputs, augment }: { inputs: Map<string, Tensor>; augment: Random },
+  ): Promise<Tensors> {
+    const chunks = Math.ceil(positions.length / this.chunk);
+    const length = chunks * this.chunk;
+    // The last chunk is filled up with a row of the batch, so that no row outside it is touched.
+    const filled = new Uint32Array(length).fill(positions[0]!);
+    filled.set(positions);
+    const drawn = new Int32Array(length).fill(seeds[0]!);
+    drawn.set(seeds);
+    const present = new Float32Array(length);
+    present.set(shares);
+    const rows = new Map<string, Tensor>([
+      ...batchTensors(await this.setup.data.read(filled, augment)),
+      [BATCH_INPUTS.seeds, { dtype: 'int32', shape: [length], data: drawn }],
+      [PRESENT_INPUT, floatTensor(present, [length])],
+    ]);
+    return this.pacer.call(inputs, rows, chunks);
+  }
+}
+
+/** Small beside the batch, since on average half a chunk is only filling. */
+function chunkRows({ model, batchSize }: GradientSumSetup): number {
+  const { fewest, most } = CHUNK_ROWS;
+  const values = model.layers.reduce((total, { outputShape }) => total + sizeOf(outputShape), 0);
+  return fewest * Math.max(1, Math.round(Math.min(most, batchSize / 4, CHUNK_VALUES / values) / fewest));
+}

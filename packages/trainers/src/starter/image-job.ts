@@ -1,0 +1,134 @@
+import { join } from 'node:path';
+import { counted, EntenteError, messageOf, placed, quote, SILENT, SMALLEST_CELL } from '#core';
+import {
+  byName,
+  dataError,
+  glance,
+  headerOf,
+  imageSettings,
+  keyOf,
+  NoPicturesFound,
+  PictureFaults,
+  profileTable,
+  readingFile,
+  readLabelTable,
+} from '#data';
+import { shareOf } from './columns.js';
+import {
+  classEnding,
+  convnetJob,
+  convolution,
+  numberEnding,
+  openSample,
+  type PictureJob,
+  type PictureOptions,
+} from './convnet.js';
+import { labelUseOf, type InspectOptions } from './inspect-table.js';
+import { yamlText } from './job-text.js';
+import { findPeople } from './people.js';
+import { pictureColumns } from './picture-column.js';
+
+/** Larger pictures, and those of several sizes, are resized to this, at which a small net trains quickly. */
+const SIDE = 64;
+const SIZES_TO_COMPARE = 200;
+
+/** Undefined if the table lists no pictures that are there. */
+export async function listedImageJob(path: string, options: InspectOptions): Promise<PictureJob | undefined> {
+  const { folder, ...format } = options.format ?? {};
+  const { label, log } = options;
+  const request = { path, labels: 'classes', purpose: 'predict', log: SILENT } as const;
+  const columns = await pictureColumns(path, { label, format }, folder !== undefined).catch((error: unknown) => {
+    // Studying it as an ordinary table says what is wrong with it.
+    if (folder === undefined && error instanceof EntenteError) return [];
+    throw error;
+  });
+  let firstFault: unknown;
+  for (const { name: file, hasSuffixes, format: own } of columns) {
+    const settings = imageSettings.parse({ label, file });
+    const listed = await readingFile(path, () =>
+      readLabelTable({ ...request, settings, format: { ...options.format, ...own } }).catch((error: unknown) => {
+        if (hasSuffixes && !(error instanceof NoPicturesFound)) throw error;
+        if (hasSuffixes && folder === undefined) log.warn(`${path}, column ${quote(file)}: ${messageOf(error)}`);
+        firstFault ??= error;
+      }),
+    );
+    if (!listed) continue;
+    log.info(
+      `${path} names pictures in ${listed.root} under ${quote(file)}, so the job learns from those and from no column.`,
+    );
+    const paths = listed.files.map((name) => join(listed.root, name));
+    const asTable = { ...options, format: own };
+    return imageJob(path, paths, await labelUseOf(path, asTable), options, await tableKeys(path, file, asTable));
+  }
+  if (folder === undefined) return undefined;
+  throw placed(path, firstFault ?? dataError('no column names pictures. Leave out --data-format folder.'));
+}
+
+/** What the job says of the table. One person's pictures stay together, as their rows do in any other table. */
+async function tableKeys(
+  path: string,
+  file: string,
+  { label, format }: InspectOptions,
+): Promise<Record<string, string>> {
+  const { rows, columns, sheet, headerless } = await profileTable(path, { format, expected: [label], log: SILENT });
+  const labels = byName(columns).get(keyOf(label))!;
+  const people = findPeople(
+    columns.filter((column) => column !== labels && column.name !== file),
+    labels,
+    rows,
+  );
+  return {
+    label,
+    file,
+    ...(people && (people.missing === 0 || !people.allDistinct) && { group: people.name }),
+    ...(sheet !== undefined && { sheet }),
+    ...(headerless && { header: 'none' }),
+  };
+}
+
+/** Whether some of the pictures, from all over the list, are small and of one size. */
+async function areSmallAndAlike(paths: readonly string[]): Promise<boolean> {
+  const some = paths.filter((_, i) => i % Math.ceil(paths.length / SIZES_TO_COMPARE) === 0);
+  // Damaged ones are listed when the data is opened.
+  const { pictures } = await glance(some, new PictureFaults());
+  const headers = await Promise.allSettled(pictures.map(headerOf));
+  const sizes = headers.flatMap((header) => (header.status === 'fulfilled' ? header.value.autoOrient : []));
+  return sizes.every(
+    ({ height, width }) => height === sizes[0]!.height && width === sizes[0]!.width && Math.max(height, width) <= SIDE,
+  );
+}
+
+/** `paths` are the pictures of the folder or table at `path`. `table` holds the job's keys for a table. */
+export async function imageJob(
+  path: string,
+  paths: readonly string[],
+  labels: 'classes' | 'values',
+  options: PictureOptions,
+  table?: Readonly<Record<string, string>>,
+): Promise<PictureJob> {
+  const resizes = !(await areSmallAndAlike(paths));
+  const source = await openSample(path, { name: 'image', ...table, ...(resizes && { resize: SIDE }) }, labels, options);
+  const [channels, ...sides] = source.description.rowShape;
+  const dense = (outputs: number): string => `{ layer: Linear, out_features: ${outputs} }`;
+  const { declared, last } = labels === 'classes' ? classEnding(source, options, dense) : numberEnding(dense(1));
+  const dataset = [
+    ...(table === undefined
+      ? ['  name: image # One folder for each class.']
+      : [
+          '  name: image # A table of file names and labels.',
+          ...Object.entries(table).map(([key, name]) => `  ${key}: ${yamlText(name)}`),
+        ]),
+    `  mode: ${channels === 1 ? 'grey' : 'rgb'}`,
+    ...(resizes ? [`  resize: ${SIDE} # The shorter side. The middle square is kept.`] : []),
+    ...declared,
+    shareOf(source.rows) < SMALLEST_CELL
+      ? '  scale: none # A party may have too few pictures to give the sums that standard needs.'
+      : "  scale: standard # With the federation's mean and deviation of each channel.",
+    '  # augment: { flip: horizontal, crop: 2, brightness: 0.1 } # If a mirrored picture keeps its class.',
+  ];
+  const stages = [16, 32, 64].filter((_, stage) => stage === 0 || Math.min(...sides) >= 12 * 2 ** stage);
+  const pooling = Math.min(...sides) >= 4 ? ['  - { layer: MaxPool2d, kernel_size: 2 }'] : [];
+  const net = [...stages.flatMap((width) => [...convolution(width), ...pooling]), '  - { layer: Flatten }', ...last];
+  const purpose = `${labels === 'classes' ? 'Sorts pictures into classes' : 'Predicts a number for each picture'}. The sizes suit about ${counted(source.rows, 'picture')} at each party.`;
+  return { kind: 'picture', text: convnetJob(purpose, source, dataset, net, options) };
+}
