@@ -1,7 +1,7 @@
-import type { Party } from '#client';
+import type { Party, Party } from '#client';
 import { EntenteError, SILENT } from '#core';
 import { unlessDamage, type RoundState } from '#protocol';
-import { SHARED, withoutSteering, type Model } from '#trainers';
+import { SHARED, withoutCallbackState, type Model } from '#trainers';
 import type { Terms } from './accepted-job.js';
 import { NEW_STATE, warmState } from './warm-state.js';
 
@@ -85,7 +85,7 @@ export class RoundStates {
         `${loss}, so it goes on from that of round ${other}. The result will differ from an unbroken run's.`,
         fields,
       );
-      const { tensors, values } = withoutSteering(state.extra);
+      const { tensors, values } = withoutCallbackState(state.extra);
       // What compression still owes, and this party's part of a shared mean, are true only of their own round.
       const kept = Object.fromEntries(Object.entries(values).filter(([key]) => key !== SHARED.tally));
       return { ...state, residual: NEW_STATE.residual, extra: { tensors, values: kept } };

@@ -1,10 +1,10 @@
-import { roundSum, SitOut, type Finding, type Party, type Retake, type Work } from '#client';
+import { roundSum, roundSum, SitOut, type Finding, type Party, type Retake, type Retake, type Work } from '#client';
 import { EntenteError, formatMeasures, jsonDigest, tensorsDigest, type Measures, type Tensors } from '#core';
 import type { wire } from '#protocol';
-import { NO_STEERING, withoutSteering, type Steering, type TrainRequest, type TrainResult } from '#trainers';
+import { NO_ADJUSTMENTS, withoutCallbackState, type Adjustments, type TrainRequest, type TrainResult } from '#trainers';
 import type { Terms } from './accepted-job.js';
 import { shiftedWeights } from './blinding.js';
-import { chargeFor } from './privacy/charge.js';
+import { chargeFor, chargeFor } from './privacy/charge.js';
 import type { StateStore } from './round-states.js';
 import type { Workbench } from './trainer-context.js';
 import { diverged, packUpdate, personalPart, updateTerms } from './update.js';
@@ -29,7 +29,7 @@ interface Blinding {
 export async function train(task: wire.TrainTask, context: RoundWork, blinding: Blinding = {}): Promise<Finding> {
   const { party, terms, workbench, states, work, signal } = context;
   const { job, offer, budget } = terms;
-  const { round, steering: steered = NO_STEERING } = task;
+  const { round, steering: adjustments = NO_ADJUSTMENTS } = task;
   if (round < 1 || round > job.rounds) {
     const message = `The server asks to train round ${round}, against its job's rounds: ${job.rounds}. Tell its operator.`;
     throw new EntenteError('protocol', message);
@@ -38,7 +38,7 @@ export async function train(task: wire.TrainTask, context: RoundWork, blinding: 
   const share = offer.weighted ? rows : 1;
   const before = await states.after(task.stateRound, workbench.model);
   // A warm start takes over the trainer's state, but its callbacks begin anew.
-  const state = task.stateRound === 0 ? withoutSteering(before.extra) : before.extra;
+  const state = task.stateRound === 0 ? withoutCallbackState(before.extra) : before.extra;
   const feed = await party.tracking.feedOf(party.name, terms);
   const request: TrainRequest = {
     round,
@@ -55,7 +55,7 @@ export async function train(task: wire.TrainTask, context: RoundWork, blinding: 
   let digest: string | undefined;
   const model = (): string => (digest ??= tensorsDigest(work.weights));
   const charge = budget && chargeFor(budget, { ...task, model: model(), take: blinding.take }, context);
-  const result = await workbench.trainer.train({ ...request, steered }, charge).catch((error: unknown) => {
+  const result = await workbench.trainer.train({ ...request, adjustments }, charge).catch((error: unknown) => {
     throw error instanceof EntenteError && error.code === 'diverged' ? new SitOut(error.code, error.message) : error;
   });
   signal.throwIfAborted();
@@ -64,7 +64,7 @@ export async function train(task: wire.TrainTask, context: RoundWork, blinding: 
     compression: job.compression,
     base: work.weights,
     residual: before.residual,
-    frozen: steered.frozen,
+    frozen: adjustments.frozen,
   };
   const { tensors, residual } = packUpdate(workbench, result, packing);
   const { optimizerState = new Map(), state: extra = state, summary = before.summary } = result;
@@ -84,7 +84,7 @@ export async function train(task: wire.TrainTask, context: RoundWork, blinding: 
     plain: () => ({ tensors, details: { $case: 'trained', value: { rows, loss, measures, savedState } } }),
     masked: () => ({
       sum: roundSum(round),
-      given: digestOfTask(context, { round, model: model(), steered }),
+      given: digestOfTask(context, { round, model: model(), adjustments }),
       measureNames: Object.keys(measures).sort(),
       savedState,
       blinded,
@@ -114,8 +114,8 @@ function reportOf(
 /** A server that gave each party another model, or a rate of 0 to all but one, could single one out of the sum. */
 export function digestOfTask(
   { party, terms, workbench }: RoundWork,
-  { round, model, steered }: { round: number; model: string; steered?: Steering },
+  { round, model, adjustments }: { round: number; model: string; adjustments?: Adjustments },
 ): string {
   party.log.debug(`Was given a model in round ${round}.`, { event: 'given', run: terms.offer.runId, round, model });
-  return jsonDigest([workbench.model.schema, model, steered]);
+  return jsonDigest([workbench.model.schema, model, adjustments]);
 }

@@ -1,12 +1,12 @@
 import { join } from 'node:path';
-import { checkOwnFreezing, checkSize, type Party } from '#client';
+import { checkOwnFreezing, checkOwnFreezing, checkSize, checkSize, type Party, type Party } from '#client';
 import { canonicalJson, configurationFolder, EntenteError, type DataSchema, type ModelMeta } from '#core';
 import type { Dataset } from '#data';
 import { Runtime, timedData } from '#engine';
-import { Evaluator, Model, openSteeredTrainer, type SteeredTrainer } from '#trainers';
+import { Evaluator, Model, openTrainer, type LocalTrainer } from '#trainers';
 import { Crew } from '../pipeline/worker-pool.js';
 import { openValidation, type Terms } from './accepted-job.js';
-import { DUMP_FOLDER, dumping } from './dump-folder.js';
+import { DUMP_FOLDER, openDump } from './dump-folder.js';
 
 /** The encoded data and the runtime, once the schema is fixed. Several workbenches can share them. */
 export interface Materials {
@@ -21,7 +21,7 @@ export interface Workbench {
   readonly model: Model;
   /** What the party weighs by. Where privacy protects people it counts those, since their rows would show. */
   readonly rows: number;
-  readonly trainer: SteeredTrainer;
+  readonly trainer: LocalTrainer;
   readonly validation: { readonly data: Dataset; readonly evaluator: Evaluator } | undefined;
   close(): Promise<void>;
 }
@@ -82,9 +82,11 @@ async function openOwnTrainer(
   { name: party, options, policy, registry, workers: contacts, profile, log }: Party,
   { job, source, run, part, budget }: Terms,
   { meta, ...parts }: Omit<Materials, 'close'> & { readonly meta: ModelMeta; readonly model: Model },
-): Promise<SteeredTrainer> {
+): Promise<LocalTrainer> {
   const workers = new Crew({ contacts, party, meta, folder: run.path, timeout: options.workerTimeout, log });
-  const trainer = await openSteeredTrainer({
+  const folder = join(part ? join(part.whole.run.path, configurationFolder(part.number)) : run.path, DUMP_FOLDER);
+  const shares = part?.whole.configurations?.length ?? 1;
+  const trainer = await openTrainer({
     ...parts,
     job,
     registry,
@@ -93,14 +95,9 @@ async function openOwnTrainer(
     profile,
     workers,
     protection: budget?.protection,
+    openDump: (model) =>
+      openDump({ ...parts, model, job, party, policy, folder, shares, ids: () => source.ids(), log }),
   });
-  try {
-    const folder = join(part ? join(part.whole.run.path, configurationFolder(part.number)) : run.path, DUMP_FOLDER);
-    const shares = part?.whole.configurations?.length ?? 1;
-    const dump = { ...parts, model: trainer.model, job, party, policy, folder, shares, ids: () => source.ids(), log };
-    return workers.persisting(dumping(trainer, dump));
-  } catch (error) {
-    await trainer.close();
-    throw error;
-  }
+  workers.warnIfIdle();
+  return trainer;
 }

@@ -1,4 +1,4 @@
-import { SitOut, type Term } from '#client';
+import { SitOut, SitOut, type Term, type Term } from '#client';
 import {
   Compressor,
   EntenteError,
@@ -12,7 +12,7 @@ import {
   type TensorSpec,
 } from '#core';
 import { tensorSegment, totalsSegment } from '#protocol';
-import type { SteeredResult } from '#trainers';
+import type { LocalTrainResult } from '#trainers';
 import type { Workbench } from './trainer-context.js';
 
 export interface Packing {
@@ -28,7 +28,7 @@ export interface Packing {
 /** What travels after training, in the order that the server expects: shared weights, summed extras, the others. */
 export function packUpdate(
   { trainer }: Workbench,
-  result: SteeredResult,
+  result: LocalTrainResult,
   { compression, base, residual: owed, frozen }: Packing,
 ): { tensors: Tensors; residual: Tensors } {
   const compressor = compression === 'none' ? undefined : new Compressor(compression);
