@@ -1,10 +1,10 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { onTestFinished } from 'vitest';
 import { runClient } from 'entente/client';
 import { openModel } from 'entente/core';
 import { startServer } from 'entente/server';
-import { runParty } from '#client';
+import { onTestFinished } from 'vitest';
+import { runParty } from '#workflows';
 import { ROOT } from './command.js';
 import { scratch } from './scratch.js';
 

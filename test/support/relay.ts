@@ -38,6 +38,17 @@ export async function startRelay(target, { down = () => true, up = () => true })
 }
 
 /** `advertise`, `share`, `mask`, `confirm`, `unmask`, or the name of a task that is not part of a secure sum. */
-export function stageOf({ masking, stage }) {
-  return masking ? 'advertise' : stage.$case === 'secure' ? stage.value.stage.$case : stage.$case;
+export function stageOf({ work: { $case, value } }) {
+  return $case === 'secure' ? value.stage.$case : value.masking ? 'advertise' : value.name;
+}
+
+/** A task's call with its `input` decoded, or undefined for a later stage of a secure sum. */
+export function callOf({ work: { $case, value } }) {
+  return $case === 'call' ? { ...value, input: value.inputJson ? JSON.parse(value.inputJson) : undefined } : undefined;
+}
+
+/** Changes a task in place: `input` replaces keys of its input, and the rest those of its call. */
+export function changeCall(task, { input, ...fields }) {
+  const inputJson = input && JSON.stringify({ ...callOf(task).input, ...input });
+  Object.assign(task.work.value, fields, input && { inputJson });
 }

@@ -17,7 +17,7 @@ import type { OutputFlags } from './declare/output-flags.js';
 
 /** What Entente stores in a run folder or a party's state folder, by the path within it. */
 const STORED = [
-  /^(checkpoints|runs|tracking|tensorboard|superseded|resting|consent|identity|worker-keys)\//,
+  /^(checkpoints|runs|tracking|tensorboard|superseded|resting|consent|constants|identity|worker-keys)\//,
   /^exports\/round-\d+(\.ema)?\.(onnx|json)$/,
   /^[^/]*\.(jsonl|key|crt)$/,
   /^(train_result|run|job|model|net|status|search|leaderboard|winner\.job|baselines|diagnostics|samples)\.json$/,

@@ -1,4 +1,4 @@
-import type { ClientOptions, Policy } from '#client';
+import type { ClientOptions, Policy } from '#workflows';
 import type { CategoryFlags, DataFormatFlags, RuntimeFlags } from './declare/flags.js';
 import type { PartyTrackerFlags } from './declare/tracking.js';
 

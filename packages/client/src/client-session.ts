@@ -4,23 +4,21 @@ import {
   bytesOf,
   EntenteError,
   isErrorCode,
-  isPlausibleState,
   printable,
   SerialQueue,
   specsOf,
   VERSION,
+  type DataSchema,
   type ErrorCode,
-  type ModelMeta,
   type Tensors,
   type TensorSpec,
 } from '#core';
 import { DataRefusal } from '#data';
 import {
-  decodeExtra,
-  decodeMeta,
+  decodeSchema,
   decodeSpecs,
-  encodeDescription,
   encodeIndex,
+  encodeJson,
   filler,
   Link,
   NO_BYTES,
@@ -29,13 +27,12 @@ import {
   type Receiver,
   type wire,
 } from '#protocol';
+import { ClientRun, type Work } from './client-run.js';
 import type { SessionCall } from './dialer/dialer.js';
 import type { Party } from './party.js';
-import { checkSize } from './policy.js';
 import { spaceFor } from './recycling.js';
-import type { Work } from './results.js';
-import { SitOut } from './task-declined.js';
-import { offerKey, type Desk } from './task-queue.js';
+import { TaskDeclined } from './task-declined.js';
+import { offerKey, type TaskQueue } from './task-queue.js';
 
 type Incoming = NonNullable<wire.SessionResponse['message']>;
 type Outgoing = NonNullable<wire.SessionRequest['message']>;
@@ -43,10 +40,11 @@ type Outgoing = NonNullable<wire.SessionRequest['message']>;
 /** Until the server's offer gives its own interval. */
 const FIRST_HEARTBEAT_SECONDS = 5;
 /** How long the stream gets to carry the last words. */
-const FAREWELL_MS = 2000;
-/** Training slows an upload down, so a queued task gives the result before it this long to leave. */
+const CLOSE_MS = 2000;
+/** Work slows an upload down, so a queued task gives the result before it this long to leave. */
 const HEAD_START_MS = 50;
 
+const NO_TENSORS: Tensors = new Map();
 /** Errors of these kinds speak only of the job. Any other may quote a cell or a path, and stays at the party. */
 const TELLABLE: readonly ErrorCode[] = [
   'job',
@@ -60,8 +58,8 @@ const TELLABLE: readonly ErrorCode[] = [
 ];
 
 /** How one connection ended. */
-export type Parting =
-  | { readonly type: 'ended'; readonly end: wire.End }
+export type SessionEnd =
+  | { readonly type: 'ended'; readonly message: wire.End }
   /** The server will not have the party. */
   | { readonly type: 'refused'; readonly error: EntenteError }
   /** The party cannot do this job. */
@@ -71,14 +69,16 @@ export type Parting =
   | { readonly type: 'skipped' };
 
 /** One connection to the server, from Hello to the end of its stream. */
-export class Visit {
-  readonly parted: Promise<Parting>;
+export class ClientSession {
+  readonly ended: Promise<SessionEnd>;
   readonly #link: Link<Incoming, Outgoing>;
-  #parting: Parting | undefined;
+  #end: SessionEnd | undefined;
   #offer: wire.Offer | undefined;
-  #joined = false;
-  #meta: ModelMeta | undefined;
-  #weights: Tensors | undefined;
+  /** Set once the party has joined. */
+  #run: ClientRun | undefined;
+  /** What this stream carried last. */
+  #schema: DataSchema | undefined;
+  #tensors: Tensors | undefined;
   /** The task whose result was sent last. */
   #onTheWay = '';
   readonly #sending = new SerialQueue({ haltOnError: true });
@@ -86,16 +86,16 @@ export class Visit {
   constructor(
     private readonly call: SessionCall,
     private readonly party: Party,
-    private readonly desk: Desk,
+    private readonly tasks: TaskQueue,
     private readonly declinedOffer: string | undefined,
   ) {
-    let resolve: (parting: Parting) => void;
-    this.parted = new Promise((settle) => (resolve = settle));
+    let resolve: (end: SessionEnd) => void;
+    this.ended = new Promise((settle) => (resolve = settle));
     this.#link = new Link(call, {
       message: (message) => this.#receive(message),
       closed: (error) => {
-        const parting = this.#parting ?? { type: 'lost', error, offered: this.#offer !== undefined };
-        void farewell(call, parting.type === 'lost' ? 0 : FAREWELL_MS).then(() => resolve(parting));
+        const end = this.#end ?? { type: 'lost', error, offered: this.#offer !== undefined };
+        void closeCall(call, end.type === 'lost' ? 0 : CLOSE_MS).then(() => resolve(end));
       },
     });
     this.#link.beatEvery(FIRST_HEARTBEAT_SECONDS);
@@ -119,16 +119,16 @@ export class Visit {
   #receive(message: Incoming): Receiver | undefined {
     try {
       if (message.$case === 'task') return this.#receiveTask(message.value);
-      this.#obey(message);
+      this.#handle(message);
     } catch (error) {
       this.#decline(error);
     }
     return undefined;
   }
 
-  #obey({ $case: kind, value }: Exclude<Incoming, { $case: 'task' }>): void {
+  #handle({ $case: kind, value }: Exclude<Incoming, { $case: 'task' }>): void {
     if (kind === 'offer') this.#join(value).catch((error: unknown) => this.#decline(error));
-    else if (kind === 'end') this.#part({ type: 'ended', end: value });
+    else if (kind === 'end') this.#close({ type: 'ended', message: value });
     else if (kind === 'rejection')
       this.party.log.warn(`The server did not count this party's result: ${printable(value.text)}.`, {
         event: 'rejected',
@@ -136,13 +136,13 @@ export class Visit {
     else if (kind === 'refusal') {
       this.party.log.debug(`The server refused this party: ${value.text}`, { event: 'refused' });
       const code = isErrorCode(value.code) ? value.code : 'failed';
-      this.#part({
+      this.#close({
         type: 'refused',
         error: new EntenteError(code, `The server refused ${this.party.name}: ${value.text}`),
       });
-    } else if (this.desk.isCurrent(value.taskId)) {
+    } else if (this.tasks.isCurrent(value.taskId)) {
       this.party.log.info('The server has gone on without this result.');
-      this.desk.cancel([value.taskId]);
+      this.tasks.cancel([value.taskId]);
       this.#stopUnwanted();
     }
   }
@@ -151,7 +151,7 @@ export class Visit {
     if (this.#offer) throw new EntenteError('protocol', 'The server made a second offer on one connection.');
     this.#offer = offer;
     if (offerKey(offer) === this.declinedOffer) {
-      this.#part({ type: 'skipped' });
+      this.#close({ type: 'skipped' });
       return;
     }
     if (offer.protocol < PROTOCOL.oldest || offer.protocol > PROTOCOL.newest) {
@@ -161,50 +161,68 @@ export class Visit {
       );
     }
     if (offer.heartbeatSeconds > 0) this.#link.beatEvery(offer.heartbeatSeconds);
-    const { engagement, waiting } = this.desk.accept(offer);
-    const waits = await Promise.race([engagement, waiting.then(() => 'waits')]).catch(() => undefined);
+    const { run: accepting, waiting } = this.tasks.accept(offer);
+    const waits = await Promise.race([accepting, waiting.then(() => 'waits')]).catch(() => undefined);
     if (waits === 'waits') this.#link.post({ $case: 'awaitingApproval', value: {} });
-    const { terms } = await engagement.catch((error: unknown) => {
+    const run = await accepting.catch((error: unknown) => {
       throw blamingRelease(error, 'The job', offer.ententeVersion);
     });
     if (this.#link.closed) return;
-    this.#joined = true;
-    const description = encodeDescription(terms.source.description);
-    this.#link.post({
-      $case: 'join',
-      value: {
-        description,
-        validates: terms.validates,
-        sharesMeasures: terms.sharesMeasures,
-      },
-    });
-    this.party.log.info(`Connected as ${this.party.name}, for the job ${terms.jobDigest}.`, {
+    this.#run = run;
+    this.#link.post({ $case: 'join', value: run.join });
+    this.party.log.info(`Connected as ${this.party.name}, for the job ${run.jobDigest}.`, {
       event: 'connected',
       run: offer.runId,
-      job: terms.jobDigest,
+      job: run.jobDigest,
     });
   }
 
-  #receiveTask(task: wire.Task): Receiver {
-    if (!this.#joined) throw new EntenteError('protocol', 'The server sent a task before the party had joined.');
-    const stage = present(task.stage, 'stage that this party knows');
-    if (task.meta) this.#meta = decodeMeta(task.meta);
-    const sent = this.#allocate(
-      decodeSpecs(task.weights),
-      task.weights.length > 0 ? this.#retireWeights(task) : undefined,
-    );
-    const weights = task.sameWeights ? present(this.#weights, 'weights') : sent;
-    const { specs, values } = decodeExtra(task.extra);
-    const extra = { tensors: this.#allocate(specs), values };
-    const optimizerState = this.#allocateState(decodeSpecs(task.optimizerState), weights);
-    const targets = [...sent.values(), ...optimizerState.values(), ...extra.tensors.values()].map(bytesOf);
+  #receiveTask(task: wire.Task): Receiver | undefined {
+    const run = this.#run;
+    if (!run) throw new EntenteError('protocol', 'The server sent a task before the party had joined.');
+    const work = present(task.work, 'work that this party knows');
+    if (work.$case === 'secure') return this.#receiver([], () => void this.#answer(task, { secure: work.value }));
+
+    const call = work.value;
+    const { constantsDigest: digest, sameTensors, sameSchema } = call;
+    const { constants: store } = run.accepted;
+    const specs = {
+      constants: decodeSpecs(call.constants),
+      tensors: decodeSpecs(call.tensors),
+      extra: decodeSpecs(call.extra),
+    };
+    const held = specs.constants.length > 0 || digest === '' ? NO_TENSORS : store.get(digest);
+    if (!held) {
+      // Joining again tells the server which constants the party has.
+      this.leave();
+      return undefined;
+    }
+    const kept = sameTensors ? present(this.#tensors, 'tensors') : NO_TENSORS;
+    run.checkSizes(call.name, [...specsOf(held), ...specs.constants, ...specsOf(kept), ...specs.tensors], specs.extra);
+    if (call.schema) this.#schema = decodeSchema(call.schema);
+    const schema = call.schema || sameSchema ? present(this.#schema, 'schema') : undefined;
+    const constants = allocate(specs.constants);
+    const sent = allocate(specs.tensors, specs.tensors.length > 0 ? this.#retireTensors(task) : undefined);
+    const extra = allocate(specs.extra);
+    return this.#receiver([constants, sent, extra], () => {
+      if (constants.size > 0) store.add(digest, constants);
+      if (sent.size > 0) this.#tensors = sent;
+      const content = { schema, constants: store.get(digest) ?? NO_TENSORS, tensors: sameTensors ? kept : sent, extra };
+      void this.#answer(task, { call, content });
+    });
+  }
+
+  #receiver(sets: readonly Tensors[], finish: () => void): Receiver {
+    const targets = sets.flatMap((tensors) => Array.from(tensors.values(), bytesOf));
     return {
       byteLength: targets.reduce((sum, bytes) => sum + bytes.length, 0),
       write: filler(targets),
       finish: () => {
-        if (weights.size > 0) this.#weights = weights;
-        const { masking, configuration } = task;
-        void this.#answer(task, { stage, masking, configuration, meta: this.#meta, weights, optimizerState, extra });
+        try {
+          finish();
+        } catch (error) {
+          this.#decline(error);
+        }
       },
       abandon: (reason) => {
         if (reason === 'wrong-size')
@@ -213,48 +231,43 @@ export class Visit {
     };
   }
 
-  /** Forgets the last model, and returns it if nothing is at work on it. */
-  #retireWeights({ follows }: wire.Task): Tensors | undefined {
-    const spent = this.desk.isIdle ? this.#weights : undefined;
-    this.#weights = undefined;
+  /** Forgets the last tensors, and returns them if nothing is at work on them. */
+  #retireTensors({ follows }: wire.Task): Tensors | undefined {
+    const spent = this.tasks.isIdle ? this.#tensors : undefined;
+    this.#tensors = undefined;
     if (follows.length > 0) return undefined;
     this.#link.stopSending();
     return spent;
   }
 
-  #allocateState(specs: readonly TensorSpec[], weights: Tensors): Tensors {
-    if (specs.length > 0 && !isPlausibleState(specs, specsOf(weights))) {
-      throw new EntenteError('protocol', "The server's optimizer state is far larger than its model.");
-    }
-    return new Map(specs.map((spec) => [spec.name, spaceFor(spec, undefined)]));
-  }
-
-  #allocate(specs: readonly TensorSpec[], spent?: Tensors): Tensors {
-    checkSize(this.party.policy, specs);
-    return new Map(specs.map((spec) => [spec.name, spaceFor(spec, spent?.get(spec.name))]));
-  }
-
   async #answer({ id: taskId, follows }: wire.Task, work: Work): Promise<void> {
     try {
-      const reply = this.desk.perform({ id: taskId, follows, pause: () => this.#letResultLeave() }, work);
+      const reply = this.tasks.perform({ id: taskId, follows, pause: () => this.#letResultLeave() }, work);
       this.#stopUnwanted();
-      const { tensors = new Map(), details, ownMeasures = {}, seconds } = await reply;
-      const result = { taskId, details, ownMeasures, seconds, tensors: encodeIndex(tensors) };
+      const { tensors = new Map(), output, secure, ownMeasures = {}, seconds } = await reply;
+      const result = {
+        taskId,
+        outputJson: encodeJson(output),
+        secure,
+        ownMeasures,
+        seconds,
+        tensors: encodeIndex(tensors),
+      };
       // A new transfer would end the one before it.
       await this.#sending.run(async () => {
-        if (!this.desk.isCurrent(taskId)) return;
+        if (!this.tasks.isCurrent(taskId)) return;
         this.#onTheWay = taskId;
         await this.#link.send({ $case: 'result', value: result }, [...tensors.values()].map(bytesOf));
       });
     } catch (error) {
-      if (!this.desk.isCurrent(taskId)) return;
-      if (error instanceof SitOut) this.#report(error, taskId);
+      if (!this.tasks.isCurrent(taskId)) return;
+      if (error instanceof TaskDeclined) this.#report(error, taskId);
       else this.#decline(error, taskId);
     }
   }
 
   #stopUnwanted(): void {
-    if (!this.desk.isCurrent(this.#onTheWay)) this.#link.stopSending();
+    if (!this.tasks.isCurrent(this.#onTheWay)) this.#link.stopSending();
   }
 
   async #letResultLeave(): Promise<void> {
@@ -269,12 +282,12 @@ export class Visit {
   #decline(error: unknown, taskId = ''): void {
     if (this.#link.closed) return;
     this.#report(error, taskId);
-    this.#part({ type: 'declined', error, offer: this.#offer && offerKey(this.#offer) });
+    this.#close({ type: 'declined', error, offer: this.#offer && offerKey(this.#offer) });
   }
 
   #report(error: unknown, taskId: string): void {
     const code = error instanceof EntenteError ? error.code : 'failed';
-    const stays = error instanceof SitOut;
+    const stays = error instanceof TaskDeclined;
     const cause = DataRefusal.behind(error)?.told ?? (code === 'data' ? 'its data cannot be used' : 'it met an error');
     const text =
       error instanceof EntenteError && (stays || TELLABLE.includes(code))
@@ -284,14 +297,18 @@ export class Visit {
     this.#link.post({ $case: 'failure', value: { taskId, code, text, stays } });
   }
 
-  #part(parting: Parting): void {
-    this.#parting ??= parting;
+  #close(end: SessionEnd): void {
+    this.#end ??= end;
     this.#link.close();
   }
 }
 
+function allocate(specs: readonly TensorSpec[], spent?: Tensors): Tensors {
+  return new Map(specs.map((spec) => [spec.name, spaceFor(spec, spent?.get(spec.name))]));
+}
+
 /** Ends the stream, and waits at most `patience` milliseconds for the server to end its side. */
-function farewell(call: SessionCall, patience: number): Promise<void> {
+function closeCall(call: SessionCall, patience: number): Promise<void> {
   return new Promise((resolve) => {
     const hangUp = (): void => {
       clearTimeout(timer);

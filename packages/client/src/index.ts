@@ -1,29 +1,39 @@
-export { runClient, runParty, type ClientResult } from './client.js';
-export { concealFault, obtainConsent, type Decision, type Wait } from './consent/consent.js';
-export { EarlierRun } from './consent/earlier-run.js';
-export { consentByStarting, excessOf } from './consent/excess.js';
-export { ConsentFolder, consentId } from './consent/folder.js';
-export { asksForColumnSums, countsClasses, fewestPeers, requestOf } from './consent/request.js';
-export { describeExcess, describeRequest, describeWaiting } from './consent/summary.js';
+export { joinFederation } from './client.js';
+export type { ClientResult } from './connection-supervisor.js';
+export {
+  CLIENT_ROWS,
+  pluginRules,
+  UNMASKED,
+  type ConsentRules,
+  type DataFacts,
+  type Disclosure,
+  type DisclosureRule,
+  type ManualRow,
+} from './consent/disclosure.js';
+export { ConsentFolder, consentId, type ConsentRecord } from './consent/folder.js';
+export type { ConsentRequest } from './consent/request.js';
+export { describeWaiting } from './consent/summary.js';
 export { Connection, DistrustedServer, type Trust } from './dialer/connection.js';
 export type { Target } from './dialer/dialer.js';
 export { explain, statusOf } from './dialer/explain.js';
-export type { ClientOptions, Simulated } from './options.js';
+export { JobReview } from './job-review.js';
+export type { CommonClientOptions, CommonSimulated } from './options.js';
 export type { Party } from './party.js';
 export {
   checkColumns,
-  checkJob,
-  checkOwnFreezing,
   checkSize,
+  commonPolicySchema,
   limitsOf,
-  namesJob,
-  readPolicy,
-  type Policy,
+  policyRefusal,
+  smallestCellOf,
+  type CommonPolicy,
 } from './policy.js';
-export { averagesFinding, totalsFinding, type Finding, type Reply, type Work } from './results.js';
-export type { Retake, Term } from './secure/contribution.js';
-export { Masker } from './secure/masker.js';
-export { UNSIGNED } from './secure/signer.js';
-export { roundSum } from './secure/survivors.js';
-export { SitOut } from './task-declined.js';
+export { totalsResult, type LocalResult, type TaskReply } from './results.js';
+export type { Contribution, Retake, Term } from './secure/contribution.js';
+export type { MaskingRules } from './secure/masker.js';
+export { checkUnchanged } from './state/data-change.js';
+export { ClientRunFolder, readRunRecord, type Fingerprints } from './state/run-folder.js';
+export { notInJob, TaskDeclined } from './task-declined.js';
+export { builtInTask, type PartyTask, type TaskHandler, type TaskRequest } from './task.js';
 export { TraceFile } from './trace-file.js';
+export type { BuiltInParty, OfferedRun, PartyJob, PartyWorkflow, WorkflowRun } from './workflow.js';

@@ -1,26 +1,27 @@
-import type { Logger, Registry } from '#core';
+import { Registry, type Logger } from '#core';
 import type { Profile } from '#engine';
-import type { AuditLog } from '#protocol';
-import type { PartyTracking, WorkerContact } from '#workflows';
-import type { ClientOptions, Simulated } from './options.js';
-import type { Policy } from './policy.js';
+import { AuditLog } from '#protocol';
+import type { CommonClientOptions, CommonSimulated } from './options.js';
+import type { CommonPolicy } from './policy.js';
 import type { Signer } from './secure/signer.js';
-import type { StateFolder } from './state/state-folder.js';
+import { StateFolder } from './state/state-folder.js';
 
 /** What a party is, whatever the job. */
 export interface Party {
   readonly name: string;
-  readonly options: ClientOptions & Simulated;
-  readonly policy: Policy;
+  readonly options: CommonClientOptions & CommonSimulated;
+  readonly policy: CommonPolicy;
   /** The ids of the consents that it has gone by. Deleting one of them stops its work. */
   readonly consents: Set<string>;
   readonly registry: Registry;
   readonly signer: Signer;
   readonly state: StateFolder;
-  readonly tracking: PartyTracking;
   readonly audit: AuditLog;
-  readonly workers: readonly WorkerContact[];
   readonly profile: Profile | undefined;
+  /** Every file or folder of data that it was given. */
+  readonly dataPaths: readonly string[];
+  /** The flags that it was given of those that only built-in workflows can use. */
+  readonly builtInFlags: readonly string[];
   /** Writes to the audit log as well. */
   readonly log: Logger;
 }

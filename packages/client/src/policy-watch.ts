@@ -1,18 +1,20 @@
 import { readFile } from 'node:fs/promises';
 import { setTimeout } from 'node:timers/promises';
-import { messageOf, type Logger } from '#core';
+import { messageOf, readSettingsFile, type Logger } from '#core';
 import { LOOK_EVERY_MS } from './consent/consent.js';
 import { ConsentFolder } from './consent/folder.js';
-import type { ClientOptions, Simulated } from './options.js';
+import type { WorkflowHost } from './host.js';
 import type { Party } from './party.js';
-import { parsePolicy, readPolicy, type Policy } from './policy.js';
+import type { CommonPolicy } from './policy.js';
 
-type Sources = Pick<ClientOptions & Simulated, 'policy' | 'policyFile' | 'state' | 'signal' | 'simulated'>;
+type Sources = Pick<Party['options'], 'policy' | 'policyFile' | 'state' | 'signal' | 'simulated'> &
+  Pick<WorkflowHost, 'parsePolicy'>;
 
 /** The keys of `policy` go before those of `policyFile`. */
-export async function currentPolicy({ policy = {}, policyFile }: Sources): Promise<Policy> {
+export async function currentPolicy({ policy = {}, policyFile, parsePolicy }: Sources): Promise<CommonPolicy> {
   const given = Object.entries(parsePolicy(policy)).filter(([, value]: [string, unknown]) => value !== undefined);
-  return { ...(policyFile !== undefined && (await readPolicy(policyFile))), ...Object.fromEntries(given) };
+  const file = policyFile === undefined ? undefined : await readSettingsFile(policyFile);
+  return { ...file?.within(() => parsePolicy(file.value)), ...Object.fromEntries(given) };
 }
 
 /** Runs `work` under the party's policy. It is stopped, and begun again, when the file changes or a consent is deleted. */

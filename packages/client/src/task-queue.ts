@@ -1,11 +1,12 @@
 import { EntenteError, SerialQueue } from '#core';
 import { timed } from '#engine';
 import type { wire } from '#protocol';
-import { consider, Engagement } from '#workflows';
+import { acceptOffer } from './accept-offer.js';
+import { ClientRun, TASK_SPANS, type Work } from './client-run.js';
 import type { Wait } from './consent/consent.js';
-import { JOINING, taskSpan } from './debug/task-spans.js';
+import type { WorkflowHost } from './host.js';
 import type { Party } from './party.js';
-import type { Reply, Work } from './results.js';
+import type { TaskReply } from './results.js';
 
 /** Names what the server offers, whatever the connection and however far the run is. */
 export function offerKey({ runId, jobJson }: wire.Offer): string {
@@ -13,7 +14,7 @@ export function offerKey({ runId, jobJson }: wire.Offer): string {
 }
 
 /** A task's place in the party's queue. */
-export interface Turn {
+export interface QueuePlace {
   readonly id: string;
   /** The tasks that it queues behind. */
   readonly follows: readonly string[];
@@ -24,29 +25,32 @@ export interface Turn {
 /** The party's answer to one offer, which may be a long time coming. */
 export interface Acceptance {
   readonly key: string;
-  readonly engagement: Promise<Engagement>;
+  readonly run: Promise<ClientRun>;
   /** Resolves if the party comes to wait for a person's approval. */
   readonly waiting: Promise<void>;
   readonly abort: AbortController;
 }
 
 interface Task {
-  readonly reply: Promise<Reply>;
+  readonly reply: Promise<TaskReply>;
   /** Set while it runs or waits to. Aborting one that has finished would cost more than a small task does. */
   abort: AbortController | undefined;
 }
 
 /** Does a party's work, one thing at a time. A cut connection loses none of it. */
-export class Desk {
+export class TaskQueue {
   /** Set once an offer has been accepted. */
-  engagement: Engagement | undefined;
+  run: ClientRun | undefined;
   #accepted: Acceptance | undefined;
   readonly #tasks = new Map<string, Task>();
   /** The last task, until it has been done to its end. A cancelled one may still be at work. */
   #unfinished: string | undefined;
   readonly #queue = new SerialQueue();
 
-  constructor(private readonly party: Party) {}
+  constructor(
+    private readonly party: Party,
+    private readonly workflowOf: WorkflowHost['workflowOf'],
+  ) {}
 
   /** Reads the data only when the offer is a new one. */
   accept(offer: wire.Offer): Acceptance {
@@ -56,13 +60,13 @@ export class Desk {
     const abort = new AbortController();
     let wait: () => void;
     const waiting = new Promise<void>((resolve) => (wait = resolve));
-    const engage = (): Promise<Engagement> => this.#engage(offer, { waiting: wait, signal: abort.signal });
-    const engagement = this.#queue.run(() => timed(this.party.profile, JOINING, engage));
-    return (this.#accepted = { key, engagement, waiting, abort });
+    const start = (): Promise<ClientRun> => this.#start(offer, { waiting: wait, signal: abort.signal });
+    const run = this.#queue.run(() => timed(this.party.profile, { ...TASK_SPANS, name: 'open the data' }, start));
+    return (this.#accepted = { key, run, waiting, abort });
   }
 
   /** A task that comes again gets the answer that is ready or on its way. A new one cancels all that it does not follow. */
-  perform({ id, follows, pause }: Turn, work: Work): Promise<Reply> {
+  perform({ id, follows, pause }: QueuePlace, work: Work): Promise<TaskReply> {
     const known = this.#tasks.get(id);
     if (known) return known.reply;
     this.cancel([...this.#tasks.keys()].filter((other) => !follows.includes(other)));
@@ -70,7 +74,7 @@ export class Desk {
     const reply = this.#queue.run(async () => {
       if (follows.length > 0) await pause();
       abort.signal.throwIfAborted();
-      const done = await timed(this.party.profile, taskSpan(work), () => this.engagement!.perform(work, abort.signal));
+      const done = await this.run!.perform(work, abort.signal);
       task.abort = undefined;
       if (this.#unfinished === id) this.#unfinished = undefined;
       return done;
@@ -110,20 +114,19 @@ export class Desk {
     this.#accepted = undefined;
   }
 
-  async #engage(offer: wire.Offer, wait: Wait): Promise<Engagement> {
-    const earlier = this.engagement?.terms;
+  async #start(offer: wire.Offer, wait: Wait): Promise<ClientRun> {
+    const earlier = this.run?.digest;
     await this.#release();
-    const terms = await consider(this.party, offer, wait);
-    if (earlier && earlier.digest !== terms.digest && !this.party.options.follow) {
-      const message = 'The server has started another job. Run the same command again to join it, or use --follow.';
-      throw new EntenteError('stopped', message);
-    }
-    return (this.engagement = new Engagement(this.party, terms));
+    const run = await acceptOffer(this.party, offer, { ...wait, workflowOf: this.workflowOf });
+    if (earlier === undefined || earlier === run.digest || this.party.options.follow) return (this.run = run);
+    await run.close();
+    const message = 'The server has started another job. Run the same command again to join it, or use --follow.';
+    throw new EntenteError('stopped', message);
   }
 
   async #release(): Promise<void> {
-    const { engagement } = this;
-    this.engagement = undefined;
-    await engagement?.close();
+    const { run } = this;
+    this.run = undefined;
+    await run?.close();
   }
 }

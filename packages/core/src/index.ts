@@ -37,8 +37,10 @@ export type { DumpSettings } from './job/dump.js';
 export { identityDigest, jobDigest, jobIdentity } from './job/identity.js';
 export {
   commonJobSchema,
+  isNetJob,
   jobForParty,
   jobSchema,
+  parseAnyJob,
   parseJob,
   partyName,
   type CommonJob,

@@ -58,6 +58,7 @@ export { listFolder } from './streaming/folder.js';
 export { ReadAhead } from './streaming/read-ahead.js';
 export { loadSharp } from './streaming/sharp.js';
 export type { Size } from './streaming/size.js';
+export { columnSettings, readColumns, type TableColumns } from './table/columns.js';
 export { columnPreprocessing, spellingOf } from './table/preprocessing.js';
 export { profileTable, type ColumnProfile } from './table/profile.js';
 export { Recode } from './table/recode.js';

@@ -1,2 +1,11 @@
-export { runClient, type ClientOptions, type ClientResult, type Policy, type Target } from '#client';
-export { startWorker, type RosterOptions, type RunningWorker, type WorkerOptions, type WorkerTarget } from '#workflows';
+export type { ClientResult, Target } from '#client';
+export {
+  runClient,
+  startWorker,
+  type ClientOptions,
+  type Policy,
+  type RosterOptions,
+  type RunningWorker,
+  type WorkerOptions,
+  type WorkerTarget,
+} from '#workflows';

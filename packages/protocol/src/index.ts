@@ -39,6 +39,7 @@ export {
   savedRounds,
 } from './stored/model-folder.js';
 export { readRoundState, writeRoundState, type RoundState } from './stored/round-state.js';
+export { TensorStore } from './stored/tensor-store.js';
 export { decodeDescription, decodeSchema, encodeDescription, encodeSchema } from './wire/data-codec.js';
 export { CHUNK_BYTES, filler, Link, type LinkHandlers, type Receiver } from './wire/link.js';
 export {
@@ -49,7 +50,7 @@ export {
   type CertifyResponse,
   type secure,
 } from './wire/messages.js';
-export { decodeExtra, decodeJsonObject, decodeMeta, encodeExtra, encodeMeta, present } from './wire/model-codec.js';
+export { decodeJsonObject, decodeMeta, encodeExtra, encodeMeta, present } from './wire/model-codec.js';
 export {
   FEDERATION_SERVICE,
   GRPC_OPTIONS,
@@ -63,4 +64,5 @@ export {
   WORKER_SERVICE,
   type Frame,
 } from './wire/protocol.js';
-export { decodeSpecs, encodeIndex, encodeSpecs } from './wire/tensor-codec.js';
+export { decodeSpecs, encodeIndex } from './wire/tensor-codec.js';
+export { decodeJson, encodeJson, settingsOf, type TaskSpec, type WorkflowIdentity } from './workflow.js';

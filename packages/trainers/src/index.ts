@@ -1,6 +1,6 @@
 export { SHARED, SharedMean } from './algorithms/shared-mean.js';
 export { createRegistry } from './built-ins.js';
-export { NO_ADJUSTMENTS, type Adjustments } from './callbacks/adjustments.js';
+export type { Adjustments } from './callbacks/adjustments.js';
 export {
   callbackAction,
   CallbackList,
@@ -60,6 +60,7 @@ export {
   type ScoredRows,
 } from './metrics/metric.js';
 export { batchTensors, type Batch } from './model/batch.js';
+export { joinFrozen } from './model/frozen.js';
 export { Model, type ForwardOptions, type Pass } from './model/model.js';
 export { openModel, withThreshold, type ModelChoice, type OpenedModel } from './model/open-model.js';
 export { Predictor, type Prediction } from './model/predictor.js';

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import type { ClientOptions } from '#client';
 import { checkOptions, OPTIONAL } from '#core';
+import type { ClientOptions } from './client-options.js';
 
 const { text, textByKey, flag, list, other } = OPTIONAL;
 const insecure = z.literal(true);

@@ -1,8 +1,9 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { ConsentFolder, consentId, describeWaiting } from '#client';
+import { ConsentFolder, consentId } from '#client';
 import { EntenteError, quote } from '#core';
 import { PARTY_FILE } from '#protocol';
+import { describeWaitingJob } from '#workflows';
 import { canAsk, confirm } from '../confirm.js';
 import type { Context } from '../context.js';
 
@@ -27,7 +28,7 @@ export async function run(_: readonly string[], { state, request, yes }: Options
     const message = `The request ${quote(request)} is not the one that waits: the server has offered another job since. Read that one with \`entente status\`.`;
     throw new EntenteError('usage', message);
   }
-  print(describeWaiting(waiting));
+  print(describeWaitingJob(waiting));
   if (!yes && canAsk() && !(await confirm('Approve it?'))) throw new EntenteError('stopped', 'Nothing was approved.');
   await folder.approve(waiting);
   print('Approved, with any later job that asks for no more. A client that is running goes on by itself.');

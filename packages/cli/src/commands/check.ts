@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { limitsOf, readPolicy } from '#client';
+import { limitsOf } from '#client';
 import {
   counted,
   EntenteError,
@@ -18,7 +18,7 @@ import {
 import { flagged, type DataSummary } from '#data';
 import { checkPartySettings, planAny, readWarmStart, searchAsOffered } from '#server';
 import { checkPartyJob, createRegistry, dryRun, fitsOnnx, type DryRun, type DryRunOptions } from '#trainers';
-import { checkPolicyOnData, checkPolicyOnJob, describeConsent } from '#workflows';
+import { checkPolicyOnData, checkPolicyOnJob, createWorkflowRegistry, describeConsent, readPolicy } from '#workflows';
 import type { Context } from '../context.js';
 import type { CategoryFlags, DataFormatFlags } from '../declare/flags.js';
 import { aligned, layerTable, sections } from '../layout.js';
@@ -46,7 +46,7 @@ export async function run(
     throw new EntenteError('usage', `${path} has no party ${quote(party)}. Give --name one of ${listOf(job.parties)}.`);
   }
   const start = await startOf(job, log);
-  const policy = options.policy === undefined ? {} : await readPolicy(options.policy);
+  const policy = options.policy === undefined ? {} : await readPolicy(options.policy, createWorkflowRegistry(plugins));
   const offered = job.search
     ? await searchAsOffered(job)
     : { ...job, initial_weights: start?.digest ?? job.initial_weights };

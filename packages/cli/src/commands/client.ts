@@ -1,5 +1,6 @@
-import { runClient, type Target } from '#client';
+import type { Target } from '#client';
 import { EntenteError, parseSettings, partyName } from '#core';
+import { runClient } from '#workflows';
 import { canAsk, confirm } from '../confirm.js';
 import type { Context, GlobalOptions } from '../context.js';
 import type { TrackerFlags } from '../declare/tracking.js';
@@ -29,7 +30,7 @@ export async function run(_: readonly string[], options: Options, { plugins, log
   const target = targetOf(options);
   const own = { workers: workerTargets(options), workerTimeout: options.workerTimeout, profile: options.profile };
   const approve = (summary: string, signal: AbortSignal): Promise<boolean> => confirm(`${summary}\nTake part?`, signal);
-  const { models, summary } = await untilStopped((signal) =>
+  const result = await untilStopped((signal) =>
     runClient({
       ...partySettings(options),
       ...trackingOf(options),
@@ -47,6 +48,8 @@ export async function run(_: readonly string[], options: Options, { plugins, log
       signal,
     }),
   );
+  const { models, summary } = result;
+  if (result.plugin !== undefined) return print('The run is complete. Its results are at the server.');
   if (Object.keys(summary).length > 0) print(`The trainer's summary: ${JSON.stringify(summary)}`);
   print(
     models === undefined

@@ -27,12 +27,13 @@ export async function run(
   { print }: Context,
 ): Promise<void> {
   if (existsSync(join(folder, PARTY_FILE))) {
-    const { ConsentFolder, consentId, describeWaiting, readPrivacyStatement } = await import('#client');
+    const { ConsentFolder, consentId } = await import('#client');
+    const { describeWaitingJob, readPrivacyStatement } = await import('#workflows');
     const [statement, record] = [await readPrivacyStatement(folder), await new ConsentFolder(folder).waiting()];
     const waiting = record && { id: consentId(record), ...record };
     const approval =
       waiting !== undefined &&
-      `${describeWaiting(waiting)}\nIt waits for: ${commandLine('approve', '--state', folder, '--request', waiting.id)}`;
+      `${describeWaitingJob(waiting)}\nIt waits for: ${commandLine('approve', '--state', folder, '--request', waiting.id)}`;
     if (json) print(JSON.stringify({ ...statement, waiting }, null, 2));
     else print(sections(await describeParty(folder), approval, describeLedger(statement)));
     return;
@@ -45,6 +46,10 @@ export async function run(
 async function describeParty(folder: string): Promise<string> {
   const { name, latest_run: run } = (await partyFile.read(join(folder, PARTY_FILE))) ?? {};
   if (name === undefined || run === undefined) return 'This is the state folder of a party that has not trained yet.';
+  const { readRunRecord } = await import('#client');
+  const { plugin } = (await readRunRecord(partyRunFolder(folder, run))) ?? {};
+  if (plugin !== undefined)
+    return `This is the state folder of ${printable(name)}. Its last run, ${run}, is of the kind ${quote(plugin)}, whose results are at the server.`;
   const [round] = await savedRounds(partyRunFolder(folder, run));
   const model =
     round === undefined ? 'no model yet, which comes when the run completes' : `the model of round ${round}`;

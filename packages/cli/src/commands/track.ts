@@ -20,7 +20,7 @@ export async function run(
     throw new EntenteError('usage', 'Say where the run is to go: --mlflow, --tensorboard or --tracker NAME.');
   }
   const track = existsSync(join(folder, PARTY_FILE))
-    ? (await import('#client')).trackParty
+    ? (await import('#workflows')).trackParty
     : (await import('#server')).trackRun;
   const { trackPrivate } = flags;
   const behind = await untilStopped((signal) =>

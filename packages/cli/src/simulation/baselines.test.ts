@@ -1,9 +1,9 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { runParty } from '#client';
 import { parseJob, SILENT } from '#core';
 import { SIMULATION_PASS } from '#server';
+import { runParty } from '#workflows';
 import { PENGUIN_JOB, penguins } from '../../../../test/support/federation.js';
 import { scratch } from '../../../../test/support/scratch.js';
 import { trainAlone } from './baselines.js';

@@ -1,7 +1,6 @@
-import type { ClientOptions, Simulated } from '#client';
 import type { ErrorCode, LogLevel } from '#core';
 import type { Span } from '#engine';
-import type { WorkerOptions } from '#workflows';
+import type { ClientOptions, Simulated, WorkerOptions } from '#workflows';
 
 export type PartyOptions = Omit<ClientOptions & Simulated, 'plugins' | 'log' | 'signal' | 'sharedProfile'>;
 

@@ -1,8 +1,7 @@
 // The entry point of a process that `simulate` starts, for parties or a worker. Its arguments are the --plugin modules.
-import { runParty } from '#client';
 import { allowWiderHeap, EntenteError, loggerFrom, messageOf, SILENT } from '#core';
 import type { Span } from '#engine';
-import { startWorker } from '#workflows';
+import { runParty, startWorker } from '#workflows';
 import { loadPlugins } from '../plugins.js';
 import type { Order, Report } from './messages.js';
 

@@ -1,8 +1,9 @@
 import { stat } from 'node:fs/promises';
 import { setTimeout } from 'node:timers/promises';
-import { commandLine, EntenteError, jobDigest, jsonDigest, messageOf, type Job } from '#core';
+import { commandLine, EntenteError, jobDigest, jsonDigest, messageOf, type CommonJob } from '#core';
 import type { Party } from '../party.js';
 import { namesJob } from '../policy.js';
+import type { ConsentRules } from './disclosure.js';
 import type { EarlierRun } from './earlier-run.js';
 import { consentByStarting, excessOf } from './excess.js';
 import { ConsentFolder, consentId, type ConsentRecord } from './folder.js';
@@ -20,7 +21,8 @@ export interface Wait {
 
 /** One offer that the party is deciding on. */
 export interface Decision extends Wait {
-  readonly job: Job;
+  readonly job: CommonJob;
+  readonly rules: ConsentRules;
   readonly runId: string;
   readonly earlier: EarlierRun | undefined;
 }
@@ -32,17 +34,17 @@ export async function obtainConsent(
   decision: Decision,
 ): Promise<'waited' | 'given'> {
   const { state, policy, options, log } = party;
-  const { job, runId } = decision;
+  const { job, rules, runId } = decision;
   const folder = new ConsentFolder(state.path);
   const asked = { job: jobDigest(job), model_name: job.model_name, request, excess: [] };
-  await decision.earlier?.saveConsent(request);
+  await decision.earlier?.saveConsent(request, rules);
   const given = await folder.given();
   const consents = given.filter(({ only_run: run = runId }) => run === runId).map((record) => record.request);
   // Only the first start consents, or a server could get any job by waiting for a restart.
   const isFirst = !state.hasConsented && given.every(({ only_run: run }) => run !== undefined);
-  const byStarting = isFirst ? [consentByStarting(request)] : [];
+  const byStarting = isFirst ? [consentByStarting(request, rules)] : [];
   const isNamed = namesJob(policy, job);
-  const excess = isNamed ? [] : excessOf(request, [...consents, ...byStarting], policy);
+  const excess = isNamed ? [] : excessOf(request, [...consents, ...byStarting], { policy, rules });
   const asksFirst = isFirst && options.approve !== undefined && !isNamed && consents.length === 0;
 
   let outcome: 'waited' | 'given' = 'given';
@@ -50,7 +52,7 @@ export async function obtainConsent(
   else if (byStarting[0]) {
     await folder.give({ ...asked, request: byStarting[0] });
     const fields = { event: 'consented', run: runId, job: asked.job };
-    log.info(`Starting this client consents to its first job.\n${describeRequest(request)}`, fields);
+    log.info(`Starting this client consents to its first job.\n${describeRequest(request, rules)}`, fields);
   }
   await folder.setWaiting(undefined);
   await state.noteConsent();
@@ -63,7 +65,7 @@ async function awaitApproval(party: Party, record: ConsentRecord, decision: Deci
   const folder = new ConsentFolder(state.path);
   const id = consentId(record);
   const fields = { run: decision.runId, job: record.job };
-  const summary = describeWaiting(record);
+  const summary = describeWaiting(record, decision.rules);
   await folder.setWaiting(record);
 
   const settled = new AbortController();
@@ -114,9 +116,8 @@ export async function concealFault(party: Party, fault: unknown, decision: Decis
   const dataset = jsonDigest(job.dataset);
   if ((await folder.given()).some(({ request }) => request.dataset === dataset)) throw fault;
 
-  const paths = [options.data, options.validate ?? options.data];
   const changedAt = async (): Promise<string> =>
-    String(await Promise.all(paths.map(async (path) => (await stat(path).catch(() => undefined))?.ctimeMs)));
+    String(await Promise.all(party.dataPaths.map(async (path) => (await stat(path).catch(() => undefined))?.ctimeMs)));
   const before = await changedAt();
   await folder.setWaiting(undefined);
   log.warn(`${messageOf(fault)}\nThe server is told only that this party has not approved the job.`);

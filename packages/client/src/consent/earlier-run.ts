@@ -1,7 +1,9 @@
-import { identityDigest, jobDigest, type Job } from '#core';
+import { identityDigest, jobDigest, type CommonJob } from '#core';
 import { auditEntriesWith } from '#protocol';
 import type { Party } from '../party.js';
-import { listsDigest, type Policy } from '../policy.js';
+import { listsDigest, type CommonPolicy } from '../policy.js';
+import type { ConsentRules } from './disclosure.js';
+import { withoutDisclosures } from './excess.js';
 import { ConsentFolder } from './folder.js';
 import type { ConsentRequest } from './request.js';
 
@@ -10,12 +12,12 @@ export class EarlierRun {
   private constructor(
     private readonly party: Party,
     private readonly runId: string,
-    private readonly job: Job,
+    private readonly job: CommonJob,
     private readonly hasConsent: boolean,
   ) {}
 
   /** The party's own audit log shows that it is the same run and the same job. */
-  static async find(party: Party, runId: string, job: Job): Promise<EarlierRun | undefined> {
+  static async find(party: Party, runId: string, job: CommonJob): Promise<EarlierRun | undefined> {
     const identity = identityDigest(job);
     const entries = await auditEntriesWith(party.state.path, identity);
     const events = entries.filter((entry) => entry.run === runId && entry.job === identity).map(({ event }) => event);
@@ -23,18 +25,18 @@ export class EarlierRun {
   }
 
   /** The policy under which the run began still lets it finish. */
-  get policy(): Policy {
+  get policy(): CommonPolicy {
     const { policy } = this.party;
     return listsDigest(policy, identityDigest(this.job)) ? { ...policy, job_digests: undefined } : policy;
   }
 
   /** Saves a consent for this run alone, once. The same things have been leaving all along. */
-  async saveConsent(request: ConsentRequest): Promise<void> {
+  async saveConsent(request: ConsentRequest, rules: ConsentRules): Promise<void> {
     if (this.hasConsent) return;
     const { party, runId, job } = this;
-    // A dump could be added to a run under way.
-    const disclosures = request.disclosures.filter((disclosure) => disclosure !== 'dump');
-    const record = { job: jobDigest(job), request: { ...request, disclosures }, excess: [], only_run: runId };
+    // What is written to the party's disk could be added to a run under way.
+    const agreed = withoutDisclosures(request, rules, ({ form }) => form === 'disk');
+    const record = { job: jobDigest(job), request: agreed, excess: [], only_run: runId };
     await new ConsentFolder(party.state.path).give(record);
     const fields = { event: 'consented', run: runId, job: identityDigest(job) };
     party.log.info('This party was already at work on this run, so it consents to finish it.', fields);

@@ -40,7 +40,7 @@ async function readMembership(folder: string): Promise<Membership | undefined> {
   return stored && { ...stored, server: parseAddress(stored.server), authority: new X509Certificate(stored.authority) };
 }
 
-function misfit(invite: Membership, stored: Membership): string | undefined {
+function ownerMismatch(invite: Membership, stored: Membership): string | undefined {
   if (!invite.authority.publicKey.equals(stored.authority.publicKey)) return 'another federation';
   return invite.party === stored.party ? undefined : `another party, ${stored.party}`;
 }
@@ -64,7 +64,7 @@ export class Identity {
       const advice = 'Check the path. The server writes invites in its federation folder, and its operator sends them.';
       throw new EntenteError('identity', `There is no invite at ${path}. ${advice}`);
     }
-    const owner = stored && misfit(membership, stored);
+    const owner = stored && ownerMismatch(membership, stored);
     if (owner !== undefined) {
       const advice = `Give ${path} a --state folder of its own, or give this folder's invite.`;
       throw new EntenteError('identity', `The state folder ${state} belongs to ${owner}. ${advice}`);

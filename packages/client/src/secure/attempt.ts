@@ -7,12 +7,12 @@ import {
   jsonDigest,
   MOST_SECURE_PARTIES,
   quote,
-  type Job,
+  type CommonJob,
   type Tensor,
 } from '#core';
 import { AgreementKey, Mask, SECRET_BYTES, unmaskingThreshold, type secure } from '#protocol';
 import type { RevokedKeys } from '../identity/revoked-keys.js';
-import { SitOut } from '../task-declined.js';
+import { TaskDeclined } from '../task-declined.js';
 import { checkRange, maskTerms, type Contribution } from './contribution.js';
 import { seal, unseal } from './sealing.js';
 import { UNSIGNED, type Signer } from './signer.js';
@@ -25,7 +25,7 @@ export interface AttemptOptions {
   /** Names the run and its job. */
   readonly run: string;
   /** As the party accepted it. */
-  readonly job: Pick<Job, 'parties' | 'min_parties'>;
+  readonly job: Pick<CommonJob, 'parties' | 'min_parties'>;
   readonly masking: secure.Masking;
   readonly contribution: Contribution;
   readonly signer: Signer;
@@ -35,6 +35,7 @@ export interface AttemptOptions {
   readonly minPeers: number;
   /** The fewest that the job promised, which is what the party consented to. */
   readonly agreedPeers: number;
+  readonly rangeAdvice?: string | undefined;
 }
 
 interface Peer {
@@ -64,7 +65,7 @@ export class Attempt {
   /** Throws if the contribution cannot be masked. */
   constructor(options: AttemptOptions) {
     const { party, contribution, masking, signer } = options;
-    checkRange(contribution.terms(contribution.measureNames), masking.mostParties);
+    checkRange(contribution.terms(contribution.measureNames), masking.mostParties, options.rangeAdvice);
     this.#options = options;
     const keys = { party, shareKey: this.#shareKey.publicKey, maskKey: this.#maskKey.publicKey };
     this.advert = {
@@ -204,7 +205,10 @@ export class Attempt {
     if (parties < Math.max(2, this.#threshold)) throw breach('it goes on with fewer parties than its threshold');
     if (parties > Math.max(minPeers, agreedPeers)) return;
     const [whose, fewest] = minPeers > agreedPeers ? ['policy', minPeers] : ['consent', agreedPeers];
-    throw new SitOut('policy', `its ${whose} asks for ${counted(fewest, 'peer')}, and this sum has ${parties - 1}`);
+    throw new TaskDeclined(
+      'policy',
+      `its ${whose} asks for ${counted(fewest, 'peer')}, and this sum has ${parties - 1}`,
+    );
   }
 
   #confirmation(): string {

@@ -2,8 +2,7 @@ import { createHash } from 'node:crypto';
 import { setImmediate } from 'node:timers/promises';
 import { quote, zeros, type Tensor } from '#core';
 import { MASK_WINDOW_BYTES, maskedSpec, windowsOf, type Mask, type Segment } from '#protocol';
-import type { Finding } from '../results.js';
-import { SitOut } from '../task-declined.js';
+import { TaskDeclined } from '../task-declined.js';
 
 /** After this many bytes of mask the event loop gets a turn, for heartbeats. */
 const BYTES_PER_TURN = 1 << 26;
@@ -17,21 +16,22 @@ export interface Term extends Segment {
 
 /** The result of a task, held back until it can be masked. */
 export interface Contribution {
-  /** Names the sum within the run, such as `round 3`. */
+  /** Names the sum within the run, such as `the means`. */
   readonly sum: string;
-  /** In a search, whose sum it is. */
+  /** Tells apart sums that have one name. */
   readonly configuration?: number | undefined;
   /** A digest of what the server gave to work on. Every party must have been given the same. */
   readonly given: string;
   readonly measureNames: readonly string[];
-  readonly savedState: boolean;
+  /** What the task says in the clear beside it. */
+  readonly output?: unknown;
   /** In the order that the server expects, with those of the measures that all parties have. */
   terms(measureNames: readonly string[]): Term[];
   /**
    * The same work with a secret change, for a retake: if every party's part changes by an unknown amount, the
    * difference from the earlier sum is no party's result. Absent where the result must be exact.
    */
-  readonly blinded?: ((retake: Retake) => Promise<Finding>) | undefined;
+  readonly blinded?: ((retake: Retake) => Promise<Contribution>) | undefined;
 }
 
 export interface Retake {
@@ -41,7 +41,11 @@ export interface Retake {
 }
 
 /** Nothing is clipped: a value that `parties` such values could overflow the ring with is an error. */
-export function checkRange(terms: readonly Term[], parties: number): void {
+export function checkRange(
+  terms: readonly Term[],
+  parties: number,
+  advice = 'scale the data, or set secure_aggregation: false',
+): void {
   const buffer = new Float64Array(MASK_WINDOW_BYTES / 8);
   for (const { segment, from, to } of windowsOf(terms)) {
     // One more than there are parties leaves room for rounding.
@@ -49,8 +53,7 @@ export function checkRange(terms: readonly Term[], parties: number): void {
     const values = fill(buffer.subarray(0, to - from), segment, from);
     for (let i = 0; i < values.length; i++) {
       if (Math.abs(values[i]!) < limit) continue;
-      const advice = 'scale the data and the labels, lower optimizer.lr, or set secure_aggregation: false';
-      throw new SitOut(
+      throw new TaskDeclined(
         'diverged',
         `its tensor ${quote(segment.name)} holds a value that is NaN or too large to mask (${advice})`,
       );

@@ -1,9 +1,9 @@
+import type { CommonJob, Json } from '#core';
 import { MASKED, present, type secure } from '#protocol';
-import type { Terms } from '#workflows';
 import { RevokedKeys } from '../identity/revoked-keys.js';
 import type { Party } from '../party.js';
-import type { Finding, Reply } from '../results.js';
-import { SitOut } from '../task-declined.js';
+import type { LocalResult, TaskReply } from '../results.js';
+import { TaskDeclined } from '../task-declined.js';
 import { Attempt } from './attempt.js';
 import { digestOfTerms, type Contribution } from './contribution.js';
 import { Survivors, type Masked } from './survivors.js';
@@ -12,9 +12,27 @@ import { Survivors, type Masked } from './survivors.js';
 interface Held {
   readonly id: string;
   readonly contribution: Contribution;
-  readonly own: Finding['own'];
+  readonly own: LocalResult['own'];
   /** The take that it was blinded for. */
   readonly blindedFor?: number;
+}
+
+/** @internal What a workflow adds to the rules of masking. */
+export interface MaskingRules {
+  /** What all parties must have been told alike, beside the job. Their signatures cover it. */
+  readonly agreed?: Json;
+  /** Whether all later tasks follow from this sum, as from a sum of updates. */
+  readonly isStep?: (sum: string) => boolean;
+  /** What to do about a value that is too large to mask. */
+  readonly rangeAdvice?: string;
+}
+
+interface MaskedRun extends MaskingRules {
+  readonly job: CommonJob;
+  readonly runId: string;
+  /** Of the job's identity. */
+  readonly digest: string;
+  readonly folder: string;
 }
 
 /** Takes a party through secure aggregation, one attempt at a time. */
@@ -26,7 +44,7 @@ export class Masker {
 
   constructor(
     private readonly party: Party,
-    private readonly terms: Terms,
+    private readonly run: MaskedRun,
   ) {
     this.#revoked = new RevokedKeys(party.state.path);
   }
@@ -34,30 +52,25 @@ export class Masker {
   /** Does the work unless an earlier attempt has, and answers with fresh keys. */
   async advertise(
     masking: secure.Masking,
-    find: () => Promise<Finding>,
+    compute: () => Promise<LocalResult>,
     { configuration, agreedPeers }: { configuration: number | undefined; agreedPeers: number },
-  ): Promise<Reply> {
+  ): Promise<TaskReply> {
     const { name: party, signer, policy } = this.party;
-    const { job, offer, digest, run: state } = this.terms;
+    const { job, runId, digest, folder, agreed, isStep, rangeAdvice } = this.run;
     this.#attempt = undefined;
-    const survivors = (this.#survivors ??= await Survivors.open(state.path));
-    const hold = (finding: Finding): Held => ({
-      id: masking.work,
-      contribution: { ...finding.masked(), configuration },
-      own: finding.own,
-    });
+    const survivors = (this.#survivors ??= await Survivors.open(folder, isStep));
     if (this.#held?.id !== masking.work) {
       this.#held = undefined;
-      this.#held = hold(await find());
+      const result = await compute();
+      this.#held = { id: masking.work, contribution: { ...result.masked(), configuration }, own: result.own };
     }
     if (this.#held.blindedFor !== masking.take && survivors.needsBlinding(this.#held.contribution, masking.take)) {
       const { contribution, own } = this.#held;
-      const found = await this.#blind(contribution, masking.take, find);
-      this.#held = { ...hold(found), own, blindedFor: masking.take };
+      const blinded = await this.#blind(contribution, masking.take, compute);
+      this.#held = { id: masking.work, contribution: { ...blinded, configuration }, own, blindedFor: masking.take };
     }
     const { contribution, own } = this.#held;
-    // A server that weighted one party and not the others would make the sum that party's update.
-    const run = JSON.stringify([offer.runId, digest, offer.weighted]);
+    const run = JSON.stringify([runId, digest, agreed]);
     const minPeers = policy.min_peers ?? 1;
     const bound = survivors.of(contribution.sum);
     this.#attempt = new Attempt({
@@ -70,6 +83,7 @@ export class Masker {
       revoked: this.#revoked,
       survivors,
       minPeers,
+      rangeAdvice,
       // A sum that is repeated keeps its parties, even if the job has gained some since.
       agreedPeers: Math.min(agreedPeers, bound?.survivors.length ? bound.survivors.length - 1 : Infinity),
     });
@@ -83,30 +97,30 @@ export class Masker {
       retakes: contribution.blinded !== undefined || !survivors.needsBlinding(contribution, take + 1),
       ahead: survivors.hasGoneBeyond(contribution.sum),
       measureNames: [...contribution.measureNames],
-      savedState: contribution.savedState,
     };
-    return { details: { $case: 'advertised', value }, ownMeasures: own };
+    return { secure: { $case: 'advertised', value }, output: contribution.output, ownMeasures: own };
   }
 
-  async #blind(held: Contribution, take: number, find: () => Promise<Finding>): Promise<Finding> {
-    if (!held.blinded) throw new SitOut('policy', `a second sum for ${held.sum} would show how it differs`);
+  async #blind(held: Contribution, take: number, compute: () => Promise<LocalResult>): Promise<Contribution> {
+    if (!held.blinded) throw new TaskDeclined('policy', `a second sum for ${held.sum} would show how it differs`);
     // Found anew, because the held result belongs to a task that can no longer be cancelled.
     this.#held = undefined;
-    const contribution = { ...(await find()).masked(), configuration: held.configuration };
+    const contribution = { ...(await compute()).masked(), configuration: held.configuration };
     let repeats = false;
     for (const earlier of this.#survivors!.earlierTakes(contribution, take))
       repeats ||= await isSame(contribution, earlier);
     const message = `The server takes the sum for ${held.sum} anew, from secretly shifted results, since it cannot be repeated as it was.`;
-    this.party.log.warn(message, { event: 'retaken', run: this.terms.offer.runId });
+    this.party.log.warn(message, { event: 'retaken', run: this.run.runId });
     return contribution.blinded!({ take, repeats });
   }
 
-  async perform(task: secure.SecureTask): Promise<Reply> {
+  async perform(task: secure.SecureTask): Promise<TaskReply> {
     const attempt = this.#attempt;
     // Keys are never stored, so this is what a restart looks like.
-    if (attempt?.id !== task.attempt) throw new SitOut('network', "it has restarted, and this attempt's keys are gone");
+    if (attempt?.id !== task.attempt)
+      throw new TaskDeclined('network', "it has restarted, and this attempt's keys are gone");
     const stage = present(task.stage, 'stage that this party knows');
-    const items = (list: secure.Item[]): Reply => ({ details: { $case: 'items', value: { items: list } } });
+    const items = (list: secure.Item[]): TaskReply => ({ secure: { $case: 'items', value: { items: list } } });
     switch (stage.$case) {
       case 'share':
         return items(await attempt.share(stage.value));

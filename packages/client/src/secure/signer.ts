@@ -2,8 +2,8 @@ import { sign, verify, X509Certificate, type KeyObject } from 'node:crypto';
 import { EntenteError, quote } from '#core';
 import { isCurrent, keyFingerprint, NO_BYTES, type Credentials } from '#protocol';
 import type { RevokedKeys } from '../identity/revoked-keys.js';
-import type { Policy } from '../policy.js';
-import { SitOut } from '../task-declined.js';
+import type { CommonPolicy } from '../policy.js';
+import { TaskDeclined } from '../task-declined.js';
 
 type Verifier = (statement: string, signature: Uint8Array) => boolean;
 
@@ -30,7 +30,7 @@ export class IdentitySigner implements Signer {
 
   constructor(
     private readonly credentials: () => Credentials,
-    private readonly pins: Policy['peers'],
+    private readonly pins: CommonPolicy['peers'],
   ) {}
 
   get certificate(): Uint8Array {
@@ -48,12 +48,15 @@ export class IdentitySigner implements Signer {
     // Either can happen to an honest server in the middle of a sum, and the next attempt then has other keys.
     if (revoked.has(fingerprint)) {
       const advice = 'that party needs "entente revoke" and a new invite';
-      throw new SitOut('network', `the key of its peer ${quote(party)} has been revoked (${advice})`);
+      throw new TaskDeclined('network', `the key of its peer ${quote(party)} has been revoked (${advice})`);
     }
     if (!isCurrent(certificate)) {
       const dates = `from ${certificate.validFrom} to ${certificate.validTo}`;
       const advice = "restart that peer's client, or correct this party's clock";
-      throw new SitOut('network', `the certificate of its peer ${quote(party)} is valid only ${dates} (${advice})`);
+      throw new TaskDeclined(
+        'network',
+        `the certificate of its peer ${quote(party)} is valid only ${dates} (${advice})`,
+      );
     }
     return (statement, signature) => verify('sha256', Buffer.from(statement), key, signature);
   }

@@ -26,27 +26,27 @@ type Place = Pick<Entry, 'sum' | 'configuration'>;
 
 const keyOf = ({ configuration = -1 }: Place, take: number): string => `${take} ${configuration}`;
 
-/** The name of a round's sum of updates. */
-export const roundSum = (round: number): string => `round ${round}`;
-const isRoundSum = (sum: string): boolean => /^round \d+$/.test(sum);
-
 /**
- * The survivors over which this party has helped to unmask each sum of a run. Training is deterministic, so two sums of
- * one round over different parties would give an update away. A list therefore binds its take for good.
- * A search's configurations can differ in as little as a factor, so the first list binds that round of all of them.
+ * The survivors over which this party has helped to unmask each sum of a run. Tasks are deterministic, so two takes of
+ * one sum over different parties would give a result away. A list therefore binds its take for good.
+ * Configurations can differ in as little as a factor, so the first list binds that sum of all of them.
  */
 export class Survivors {
   /** By sum: the list of its highest take. */
   readonly #bound = new Map<string, Entry>();
   /** By sum, then by take and place. */
   readonly #contributions = new Map<string, Map<string, Entry>>();
-  readonly #retakenRounds = new Set<string>();
+  readonly #retakenSteps = new Set<string>();
   #last: Entry | undefined;
 
-  private constructor(private readonly path: string) {}
+  private constructor(
+    private readonly path: string,
+    private readonly isStep: (sum: string) => boolean,
+  ) {}
 
-  static async open(runFolder: string): Promise<Survivors> {
-    const survivors = new Survivors(join(runFolder, FILE));
+  /** `isStep` picks the sums that all later tasks follow from. */
+  static async open(runFolder: string, isStep: (sum: string) => boolean = () => false): Promise<Survivors> {
+    const survivors = new Survivors(join(runFolder, FILE), isStep);
     await survivors.#load();
     return survivors;
   }
@@ -69,14 +69,14 @@ export class Survivors {
   }
 
   /**
-   * Whether this contribution, as it is, could be cancelled against one to an earlier take. Once a round has been
-   * retaken the run has other models, and its later sums differ from their earlier takes as any two rounds do.
+   * Whether this contribution, as it is, could be cancelled against one to an earlier take. Once a step has been
+   * retaken the run has other models, and its later sums differ from their earlier takes as any two steps do.
    */
   needsBlinding(contribution: Contribution, take: number): boolean {
     if (take === 0) return false;
     const { sum, given, blinded } = contribution;
-    const hasParted = this.#retakenRounds.size > (this.#retakenRounds.has(sum) ? 1 : 0);
-    if (blinded && !(hasParted && isRoundSum(sum))) return true;
+    const hasParted = this.#retakenSteps.size > (this.#retakenSteps.has(sum) ? 1 : 0);
+    if (blinded && !(hasParted && this.isStep(sum))) return true;
     return this.earlierTakes(contribution, take).some((entry) => (entry.given ? entry.given === given : !hasParted));
   }
 
@@ -110,7 +110,7 @@ export class Survivors {
     }
   }
 
-  /** Rounds mostly have the same survivors, and then share one list in memory. */
+  /** Sums mostly have the same survivors, and then share one list in memory. */
   #remember(given: Entry): void {
     const known = this.#last?.survivors ?? [];
     const entry = sameList(given.survivors, known) ? { ...given, survivors: known } : given;
@@ -119,7 +119,7 @@ export class Survivors {
     this.#contributions.set(sum, contributions.set(keyOf(entry, take), entry));
     if (entry.survivors.length === 0) return;
     this.#bound.set(sum, (this.#last = entry));
-    if (take > 0 && isRoundSum(sum)) this.#retakenRounds.add(sum);
+    if (take > 0 && this.isStep(sum)) this.#retakenSteps.add(sum);
   }
 }
 

@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
 import { claimFolder, EntenteError, quote } from '#core';
 import { PARTY_FILE, partyFile, partyRunFolder } from '#protocol';
-import { RunState } from '#workflows';
+import { ClientRunFolder } from './run-folder.js';
 
 type PartyRecord = NonNullable<Awaited<ReturnType<typeof partyFile.read>>>;
 
@@ -48,11 +48,11 @@ export class StateFolder {
     throw new EntenteError('folder', message);
   }
 
-  run(runId: string): Promise<RunState> {
-    return RunState.open(partyRunFolder(this.path, runId));
+  run(runId: string): Promise<ClientRunFolder> {
+    return ClientRunFolder.open(partyRunFolder(this.path, runId));
   }
 
-  async latestRun(): Promise<RunState | undefined> {
+  async latestRun(): Promise<ClientRunFolder | undefined> {
     return this.record.latest_run === undefined ? undefined : this.run(this.record.latest_run);
   }
 

@@ -12,7 +12,10 @@ import type { HeaderHints } from './header.js';
 import { checkIgnored } from './ignored.js';
 import { DEFAULT_IDS, DEFAULT_LABELS, type TableSettings } from './settings.js';
 
-export type TableRequest = OpenRequest<TableSettings>;
+export interface TableRequest extends OpenRequest<TableSettings> {
+  /** No column is the label, whatever its name. */
+  readonly unlabelled?: boolean;
+}
 
 /** What each column of a file is for. Numbers are positions in the file. */
 export interface Roles {
@@ -54,7 +57,8 @@ function neededFeatures({ header }: Sheet, request: TableRequest): readonly stri
 }
 
 function labelNames(request: TableRequest): string[] {
-  const { settings, schema } = request;
+  const { settings, schema, unlabelled } = request;
+  if (unlabelled) return [];
   if (settings.label !== undefined) return [settings.label];
   return notAmong(
     [...(schema ? [schema.label] : []), ...DEFAULT_LABELS],
@@ -153,7 +157,7 @@ function labelPlan(name: string, cell: number, { labels, schema, settings }: Tab
 function checkNamed(names: ColumnNames, request: TableRequest): void {
   const { settings, schema, purpose } = request;
   const absent = (list: readonly string[] | string = []) => [list].flat().filter((name) => !names.has(name));
-  if (purpose !== 'predict' && !labelNames(request).some((name) => names.has(name))) {
+  if (purpose !== 'predict' && !request.unlabelled && !labelNames(request).some((name) => names.has(name))) {
     const label = settings.label ?? schema?.label;
     throw label === undefined
       ? names.lacking(['y'], ', "label" or "target". Name the column to predict under dataset.label.')

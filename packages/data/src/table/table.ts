@@ -23,7 +23,7 @@ export const tableDataset = defineDataset({
   open: (request) => readingFile(request.path, async () => new TableSource(await readTable(request), request)),
 });
 
-class TableSource implements DataSource {
+export class TableSource implements DataSource {
   readonly rows: number;
   readonly labelled: boolean;
   readonly description: DataDescription;

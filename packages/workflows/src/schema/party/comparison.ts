@@ -1,42 +1,49 @@
-import { limitsOf, type Party, type Reply } from '#client';
+import { z } from 'zod';
+import { limitsOf, type TaskReply, type TaskRequest } from '#client';
 import { EntenteError, jsonDigest, type DataSchema, type Job } from '#core';
 import { findDifferences, isSure, refuseDifferences, type Difference, type OwnDifference } from '#data';
-import { decodeSchema, present, type wire } from '#protocol';
-import type { Terms } from '../../training/party/accepted-job.js';
+import { present } from '#protocol';
+import type { AcceptedJob } from '../../training/party/accepted-job.js';
+import type { NetParty } from '../../training/party/net-party.js';
+import { COMPARE } from '../tasks.js';
 
-type Subject = Pick<Terms, 'job' | 'offer' | 'digest' | 'whole' | 'source'>;
+type Compared = Pick<AcceptedJob, 'job' | 'offer' | 'digest' | 'whole' | 'source'>;
 
 /** Each answer says on which side of a line a mean lies, so a server that kept moving the line would find the mean. */
 const MOST_SCALINGS = 4;
 const MOST_LOGGED = 10;
 /** By the job's digest. */
-const compared = new WeakMap<Party, Map<string, Set<string>>>();
+const compared = new WeakMap<NetParty, Map<string, Set<string>>>();
 
 /** Tells the server which columns differ from the other parties'. The figures go to the party's own log. */
-export async function compare(party: Party, terms: Subject, task: wire.CompareTask): Promise<Reply> {
-  const { offer, job } = terms;
-  const counts = task.counts.length > 0 ? task.counts : undefined;
+export async function compare(
+  party: NetParty,
+  accepted: Compared,
+  task: TaskRequest<z.output<typeof COMPARE.input>>,
+): Promise<TaskReply> {
+  const { offer, job } = accepted;
+  const { counts, measured } = task.input;
   const inherited = offer.warmStart !== undefined || offer.earlierSearch !== undefined;
-  const all = await differences(party, terms, {
-    schema: decodeSchema(present(task.schema, 'schema')),
-    counts,
+  const all = await differences(party, accepted, {
+    schema: present(task.schema, 'schema'),
+    counts: counts?.length ? counts : undefined,
     inherited,
   });
   // Shares of one file have one unit, however unevenly they are dealt.
-  const found = party.options.share && task.measured ? all.filter(({ kind }) => kind === 'unlisted') : all;
+  const found = party.options.share && measured ? all.filter(({ kind }) => kind === 'unlisted') : all;
   for (const own of found.slice(0, MOST_LOGGED)) party.log[isSure(own) ? 'warn' : 'debug'](own.detail);
-  return { details: { $case: 'compared', value: { differences: told(job, found) } } };
+  return { output: told(job, found) };
 }
 
 /** For data that comes to a run whose schema was fixed without it. */
-export async function checkNewcomer(party: Party, terms: Subject, schema: DataSchema): Promise<void> {
-  const found = await differences(party, terms, { schema, inherited: true });
-  refuseDifferences(party.options.share ? [] : found, (sure) => told(terms.job, sure));
+export async function checkNewcomer(party: NetParty, accepted: Compared, schema: DataSchema): Promise<void> {
+  const found = await differences(party, accepted, { schema, inherited: true });
+  refuseDifferences(party.options.share ? [] : found, (sure) => told(accepted.job, sure));
 }
 
 function differences(
-  party: Party,
-  { job, digest, whole, source }: Subject,
+  party: NetParty,
+  { job, digest, whole, source }: Compared,
   question: { schema: DataSchema; counts?: readonly number[] | undefined; inherited: boolean },
 ): Promise<OwnDifference[]> {
   const jobs = compared.get(party) ?? compared.set(party, new Map()).get(party)!;

@@ -1,19 +1,23 @@
-import type { Reply } from '#client';
-import { isFiniteTensor, quote, STATE_PREFIX, type Tensors } from '#core';
-import type { RoundState, wire } from '#protocol';
-import type { StateStore } from '../../training/party/round-states.js';
-import { train, type RoundWork } from '../../training/party/train.js';
+import { builtInTask, type TaskReply } from '#client';
+import { EntenteError, isFiniteTensor, isPlausibleState, quote, STATE_PREFIX, type Tensors } from '#core';
+import type { RoundState } from '#protocol';
+import { spanDetails } from '../../training/party/handlers.js';
+import type { RoundStateSource } from '../../training/party/round-states.js';
+import { openTask, type Subject, type TaskContext } from '../../training/party/task-context.js';
+import { train } from '../../training/party/train.js';
 import { diverged } from '../../training/party/update.js';
+import type { TrainInput } from '../../training/tasks.js';
+import { HOP } from '../tasks.js';
 
 /** One visit of a hopping model: an ordinary round's training, but the optimizer's state comes and goes with it. */
-export async function hop(task: wire.TrainTask, context: RoundWork): Promise<Reply> {
-  const { states, work } = context;
+async function hop(task: TrainInput, context: TaskContext): Promise<TaskReply> {
+  const { states, extra } = context;
   let own: RoundState;
   let travelling: Tensors = new Map();
-  const store: StateStore = {
+  const store: RoundStateSource = {
     after: async (round, model) => ({
       ...(own = await states.after(round, model)),
-      optimizerState: work.optimizerState,
+      optimizerState: extra,
     }),
     save(place, { after }) {
       travelling = after.optimizerState;
@@ -22,9 +26,19 @@ export async function hop(task: wire.TrainTask, context: RoundWork): Promise<Rep
       return states.save(place, { before: own, after: { ...after, optimizerState: new Map() } });
     },
   };
-  const finding = await train(task, { ...context, states: store });
-  const { tensors: weights = new Map(), details } = finding.plain();
+  const result = await train(task, { ...context, extra: new Map(), states: store });
+  const { tensors: weights = new Map(), output } = result.plain();
   const state = Array.from(travelling, ([name, tensor]) => [STATE_PREFIX + name, tensor] as const);
-  const ownMeasures = context.terms.sharesMeasures ? finding.own : {};
-  return { tensors: new Map([...weights, ...state]), details, ownMeasures };
+  const ownMeasures = context.accepted.sharesMeasures ? result.own : {};
+  return { tensors: new Map([...weights, ...state]), output, ownMeasures };
 }
+
+export const hopTask = builtInTask(HOP, {
+  form: 'answer',
+  spanDetails,
+  checkExtra(state, weights) {
+    if (!isPlausibleState(state, weights))
+      throw new EntenteError('protocol', "The server's optimizer state is far larger than its model.");
+  },
+  perform: async (subject: Subject, task) => hop(task.input, await openTask(subject, task)),
+});

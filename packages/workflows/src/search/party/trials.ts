@@ -1,4 +1,5 @@
-import { SitOut, type Party } from '#client';
+import { z } from 'zod';
+import { TaskDeclined, type PartyTask, type TaskHandler, type TaskRequest } from '#client';
 import {
   configurationKeys,
   EntenteError,
@@ -6,57 +7,64 @@ import {
   isRecord,
   jobForParty,
   loggerFrom,
+  widenHeap,
   type Configuration,
   type Job,
 } from '#core';
-import { partyRunFolder, runIdSchema } from '#protocol';
+import { partyRunFolder, present, runIdSchema } from '#protocol';
 import { parseTrainer } from '#trainers';
-import type { Terms } from '../../training/party/accepted-job.js';
+import type { AcceptedJob } from '../../training/party/accepted-job.js';
+import type { NetParty } from '../../training/party/net-party.js';
+import { NetRun } from '../../training/party/net-run.js';
 import { RoundStates } from '../../training/party/round-states.js';
+import type { Subject } from '../../training/party/task-context.js';
+import { PREPARE } from '../../training/tasks.js';
 
-/** What a task is done with: the run's own terms and states or, in a search, one configuration's. */
-export interface Subject {
-  readonly party: Party;
-  readonly terms: Terms;
-  readonly states: RoundStates;
-}
-
-/** A search's configurations at a party. A task gives only a number; all else comes from the job that was accepted. */
-export class Candidates {
+/** A search at a party. A task gives only a configuration's number; all else comes from the job that was accepted. */
+export class SearchRun extends NetRun {
+  readonly #configurations: readonly Configuration[];
   readonly #keys: readonly string[];
-  readonly #known = new Map<number, Subject>();
+  readonly #trials = new Map<number, Subject>();
+  #hasAdopted = false;
+  #narrowHeap: (() => void) | undefined;
 
-  private constructor(
-    private readonly party: Party,
-    private readonly terms: Terms,
-    private readonly configurations: readonly Configuration[],
-  ) {
-    this.#keys = configurationKeys(configurations);
+  constructor(party: NetParty, accepted: AcceptedJob) {
+    super(party, accepted);
+    this.#configurations = accepted.configurations ?? [];
+    this.#keys = configurationKeys(this.#configurations);
+    if (hops(accepted.job)) this.#narrowHeap = widenHeap();
+  }
+
+  async trial(number: number | undefined): Promise<Subject> {
+    const configuration = number === undefined ? undefined : this.#configurations[number];
+    if (!configuration) throw new EntenteError('protocol', "The server's task names no configuration of its search.");
+    if (!this.#hasAdopted) await this.#adoptEarlier();
+    const trial = this.#trials.get(configuration.number) ?? (await this.#open(configuration));
+    this.#trials.set(configuration.number, trial);
+    return trial;
+  }
+
+  override close(): Promise<void> {
+    this.#narrowHeap?.();
+    this.#narrowHeap = undefined;
+    return super.close();
   }
 
   /** Takes over the states that this party has for the configurations which an earlier search began. */
-  static async open(party: Party, terms: Terms, configurations: readonly Configuration[]): Promise<Candidates> {
-    const candidates = new Candidates(party, terms, configurations);
+  async #adoptEarlier(): Promise<void> {
+    const { party, accepted } = this;
     // The id becomes part of a path.
-    const earlier = runIdSchema.safeParse(terms.offer.earlierSearch).data;
+    const earlier = runIdSchema.safeParse(accepted.offer.earlierSearch).data;
     for (const folder of [party.state.path, party.options.earlierState]) {
       if (earlier !== undefined && folder !== undefined)
-        await terms.run.adoptConfigurations(partyRunFolder(folder, earlier), candidates.#keys);
+        await accepted.store.adoptConfigurations(partyRunFolder(folder, earlier), this.#keys);
     }
-    return candidates;
+    this.#hasAdopted = true;
   }
 
-  async get(number: number | undefined): Promise<Subject> {
-    const configuration = number === undefined ? undefined : this.configurations[number];
-    if (!configuration) throw new EntenteError('protocol', "The server's task names no configuration of its search.");
-    const candidate = this.#known.get(configuration.number) ?? (await this.#candidate(configuration));
-    this.#known.set(configuration.number, candidate);
-    return candidate;
-  }
-
-  async #candidate({ number, job: common }: Configuration): Promise<Subject> {
+  async #open({ number, job: common }: Configuration): Promise<Subject> {
     const { name, registry } = this.party;
-    const { offer, run, job: search } = this.terms;
+    const { offer, store, job: search } = this.accepted;
     const log = loggerFrom((level, message, fields) =>
       this.party.log[level](`Configuration ${number}: ${message}`, { ...fields, configuration: number }),
     );
@@ -67,24 +75,45 @@ export class Candidates {
     const job: Job = hops(search) && resets ? { ...own, trainer: { ...own.trainer, optimizer_state: 'keep' } } : own;
     const warmStart = !hops(search) && own.initial_weights === search.initial_weights ? offer.warmStart : undefined;
     const party = { ...this.party, log };
-    const terms = {
-      ...this.terms,
+    const accepted = {
+      ...this.accepted,
       job,
-      part: { number, whole: this.terms },
+      part: { number, whole: this.accepted },
       offer: { ...offer, warmStart },
-      run: await run.configuration(this.#keys[number]!),
+      store: await store.configuration(this.#keys[number]!),
     };
-    return { party, terms, states: new RoundStates(party, terms) };
+    const { cache, noteDelivered } = this;
+    return { party, accepted, states: new RoundStates(party, accepted), cache, noteDelivered };
   }
 }
 
+/** One of training's tasks, for the configuration that its input names. */
+export function perConfiguration(task: PartyTask): PartyTask {
+  const inner = task.handler!;
+  const handler = {
+    ...inner,
+    configurationOf: ({ configuration }: TrialInput) => configuration,
+    sendsSeconds: ({ accepted }: SearchRun) => hops(accepted.job),
+    async perform(run: SearchRun, request: TaskRequest<TrialInput>) {
+      const trial = await run.trial(request.input.configuration);
+      // A fault in the data is the party's, whatever the configuration.
+      if (!inner.isHandover) await run.cache.data(present(request.schema, 'schema'));
+      return inner.perform(trial, request).catch(declineIfInvalid);
+    },
+  };
+  // It gives what the inner handler does, which the compiler cannot follow through both forms.
+  return { ...task, handler: handler as TaskHandler };
+}
+
+type TrialInput = z.output<typeof PREPARE.input>;
+
 /** In a search, what is wrong with one configuration costs only that one. */
-export function sitOutIfMisfit(error: unknown): never {
-  if (!(error instanceof EntenteError) || error instanceof SitOut) throw error;
+function declineIfInvalid(error: unknown): never {
+  if (!(error instanceof EntenteError) || error instanceof TaskDeclined) throw error;
   // Other faults of the data are not the configuration's, and their messages can quote a cell.
   const outsideTable = error.code === 'data' && error.message.includes('num_embeddings');
   if (!outsideTable && !['job', 'model', 'plugin', 'policy', 'diverged'].includes(error.code)) throw error;
   // The server takes these two codes as the configuration's own fault.
   const code = error.code === 'diverged' ? error.code : 'job';
-  throw new SitOut(code, `it cannot run this configuration (${error.message})`, { cause: error });
+  throw new TaskDeclined(code, `it cannot run this configuration (${error.message})`, { cause: error });
 }

@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { totalsResult, type Contribution, type LocalResult } from '#client';
 import { floatsOf, floatTensor, type Tensors } from '#core';
 import type { Model } from '#trainers';
 
@@ -22,4 +23,15 @@ export function shiftedWeights(model: Model, start: Tensors, trained: Tensors): 
     shifted.set(name, floatTensor(values, shape));
   }
   return shifted;
+}
+
+/** Pairs of a count and a sum, of which the server needs only the ratios. A retake gives each pair a secret weight. */
+export function averagesResult(data: Float64Array, place: Parameters<typeof totalsResult>[1]): LocalResult {
+  const result = totalsResult(data, place);
+  const blinded = (): Promise<Contribution> => {
+    const factors = secretFactors(data.length / 2);
+    const weighted = data.map((value, i) => value * (1 + factors[i >> 1]! / 2));
+    return Promise.resolve(averagesResult(weighted, place).masked());
+  };
+  return { ...result, masked: () => ({ ...result.masked(), blinded }) };
 }

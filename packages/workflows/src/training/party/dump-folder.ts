@@ -1,6 +1,5 @@
 import { rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { Policy } from '#client';
 import {
   EntenteError,
   makeFolder,
@@ -29,6 +28,7 @@ import {
   type RoundDump,
   type TrainRequest,
 } from '#trainers';
+import type { Policy } from '../../policy.js';
 
 export const DUMP_FOLDER = 'dump';
 const FORMAT_VERSION = 1;

@@ -2,7 +2,7 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { RunState } from './state-store.js';
+import { StateStore } from './state-store.js';
 import { NEW_STATE } from './warm-state.js';
 
 /** Room for twenty small states. */
@@ -11,7 +11,7 @@ const allowed = 20 * 64_000;
 function runs() {
   const folder = mkdtempSync(join(tmpdir(), 'entente-states-'));
   onTestFinished(() => rmSync(folder, { recursive: true }));
-  const open = (id) => RunState.open(join(folder, 'runs', id));
+  const open = (id) => StateStore.open(join(folder, 'runs', id));
   const play = async (id, first, last) => {
     const run = await open(id);
     for (let round = first; round <= last; round++)

@@ -1,11 +1,11 @@
-import type { Party, Party } from '#client';
 import { EntenteError, SILENT } from '#core';
 import { unlessDamage, type RoundState } from '#protocol';
 import { SHARED, withoutCallbackState, type Model } from '#trainers';
-import type { Terms } from './accepted-job.js';
+import type { AcceptedJob } from './accepted-job.js';
+import type { NetParty } from './net-party.js';
 import { NEW_STATE, warmState } from './warm-state.js';
 
-export type StateStore = Pick<RoundStates, 'after' | 'save'>;
+export type RoundStateSource = Pick<RoundStates, 'after' | 'save'>;
 
 /** The states that a party's rounds start from and end in. */
 export class RoundStates {
@@ -14,14 +14,14 @@ export class RoundStates {
   #chosen: { round: number; state: RoundState } | undefined;
 
   constructor(
-    private readonly party: Party,
-    private readonly terms: Terms,
+    private readonly party: NetParty,
+    private readonly accepted: AcceptedJob,
   ) {}
 
   /** What the party saved in a round or, for round 0, what it starts the run with. */
   async after(round: number, model: Model): Promise<RoundState> {
     const { options, state, log } = this.party;
-    const { job, offer, run, budget } = this.terms;
+    const { job, offer, store, budget } = this.accepted;
     if (round === 0 && job.privacy) {
       if (offer.warmStart && !this.#first)
         log.info("The earlier run's state may hold gradients without noise, so it is not used.");
@@ -36,7 +36,7 @@ export class RoundStates {
         log: job.rounds > 0 ? log : SILENT,
       }));
     }
-    const saved = await run.load(round).catch(unlessDamage);
+    const saved = await store.load(round).catch(unlessDamage);
     if (!saved) {
       if (this.#chosen?.round !== round) this.#chosen = { round, state: await this.#standIn(round) };
       return this.#chosen.state;
@@ -54,7 +54,7 @@ export class RoundStates {
     if (before === NEW_STATE && isEmpty(after)) return false;
     const { simulated, earlierStates: megabytes = simulated ? 0 : undefined } = this.party.options;
     // A simulation's parties are in its run folder, and so in any backup of it.
-    await this.terms.run.save(round, after, { keep: keepRounds, allowed: megabytes && megabytes * 1e6 });
+    await this.accepted.store.save(round, after, { keep: keepRounds, allowed: megabytes && megabytes * 1e6 });
     return true;
   }
 
@@ -64,13 +64,13 @@ export class RoundStates {
    */
   async #standIn(round: number): Promise<RoundState> {
     const { options, log } = this.party;
-    const { run, offer, budget } = this.terms;
-    const held = await run.savedRounds();
+    const { store, offer, budget } = this.accepted;
+    const held = await store.savedRounds();
     const isSetBack = !held.includes(round) && held.some((other) => other > round);
     if (!isSetBack && !options.acceptStateLoss) {
       throw new EntenteError(
         'folder',
-        `The state that this party saved after round ${round} is missing or damaged in ${run.path}. Give the --state that it ran with. ` +
+        `The state that this party saved after round ${round} is missing or damaged in ${store.path}. Give the --state that it ran with. ` +
           'If that is lost, or this is a backup of it, pass --accept-state-loss to go on with the optimizer, trainer state and personal layers of the nearest round that it has, or with new ones.',
       );
     }
@@ -78,7 +78,7 @@ export class RoundStates {
     const fields = { event: 'state_lost', run: offer.runId, round };
     const nearestFirst = (a: number, b: number): number => Math.abs(a - round) - Math.abs(b - round) || a - b;
     for (const other of held.filter((other) => other !== round).sort(nearestFirst)) {
-      const state = await run.load(other).catch(unlessDamage);
+      const state = await store.load(other).catch(unlessDamage);
       if (!state) continue;
       budget?.checkPaid(other);
       log.warn(

@@ -1,8 +1,7 @@
 import { existsSync } from 'node:fs';
 import { readFile, rename } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
-import { z } from 'zod';
-import { JsonFormat, makeFolder, namesIn, removeScraps, writeAtomic, type Checkpoint } from '#core';
+import { makeFolder, namesIn, removeScraps, writeAtomic, type Checkpoint } from '#core';
 import {
   checkpointName,
   CHECKPOINTS,
@@ -14,51 +13,29 @@ import {
 } from '#protocol';
 import { EarlierStates, stateName, type Owner } from './earlier-states.js';
 
-const RECORD_FILE = 'participation.json';
 const STATES = 'states';
 const SUPERSEDED = 'superseded';
 /** By what a configuration trains, since another search may give it another number. */
 const CONFIGURATION_STATES = 'config-states';
 
-const recordSchema = z.object({
-  /** Of the data that the party has worked with. */
-  fingerprint: z.string(),
-  /** Of its own validation file, if it has one. */
-  validation: z.string().optional(),
-  /** `delivered`: it has the final model, but has not yet heard the server end the run. */
-  phase: z.enum(['working', 'delivered', 'ended']),
-});
-type RunRecord = z.output<typeof recordSchema>;
-const RECORD_KEYS = recordSchema.keyof().options;
-const recordFile = new JsonFormat(1, recordSchema);
-
 /** What a party stores about one run: the states that rounds start from, and the models that it is given. */
-export class RunState {
+export class StateStore {
   private constructor(
     readonly path: string,
-    public record: RunRecord | undefined,
     private readonly rounds: Set<number>,
     private readonly earlier: EarlierStates,
     private readonly owner: Owner,
   ) {}
 
   /** Writes nothing, so a job that is refused leaves no folder. */
-  static open(path: string): Promise<RunState> {
-    return RunState.#open(path, new EarlierStates(dirname(path)), { runFolder: path, prefix: '' });
+  static open(path: string): Promise<StateStore> {
+    return StateStore.#open(path, new EarlierStates(dirname(path)), { runFolder: path, prefix: '' });
   }
 
-  static async #open(path: string, earlier: EarlierStates, owner: Owner): Promise<RunState> {
+  static async #open(path: string, earlier: EarlierStates, owner: Owner): Promise<StateStore> {
     for (const folder of ['.', STATES, CHECKPOINTS]) await removeScraps(join(path, folder));
     const rounds = (await namesIn(join(path, STATES))).flatMap((name) => /^round-(\d+)\.state$/.exec(name)?.[1] ?? []);
-    const record = await recordFile.read(join(path, RECORD_FILE));
-    return new RunState(path, record, new Set(rounds.map(Number)), earlier, owner);
-  }
-
-  async note(record: RunRecord): Promise<void> {
-    if (RECORD_KEYS.every((key) => record[key] === this.record?.[key])) return;
-    await makeFolder(this.path);
-    await recordFile.write(join(this.path, RECORD_FILE), record);
-    this.record = record;
+    return new StateStore(path, new Set(rounds.map(Number)), earlier, owner);
   }
 
   /** Undefined if that round's state is not here. It is always read back, so a restart changes nothing. */
@@ -106,10 +83,10 @@ export class RunState {
   }
 
   /** The round states of one configuration of a search. */
-  async configuration(key: string): Promise<RunState> {
+  async configuration(key: string): Promise<StateStore> {
     const path = join(this.path, CONFIGURATION_STATES, key);
     await makeFolder(path);
-    return RunState.#open(path, this.earlier, { runFolder: this.path, prefix: `${key}-` });
+    return StateStore.#open(path, this.earlier, { runFolder: this.path, prefix: `${key}-` });
   }
 
   /** Copies these configurations' round states from an earlier search's folder, where this one lacks them. */

@@ -1,23 +1,16 @@
-import { roundSum, roundSum, SitOut, type Finding, type Party, type Retake, type Retake, type Work } from '#client';
+import { TaskDeclined, type Contribution, type LocalResult, type Retake } from '#client';
 import { EntenteError, formatMeasures, jsonDigest, tensorsDigest, type Measures, type Tensors } from '#core';
-import type { wire } from '#protocol';
-import { NO_ADJUSTMENTS, withoutCallbackState, type Adjustments, type TrainRequest, type TrainResult } from '#trainers';
-import type { Terms } from './accepted-job.js';
+import { withoutCallbackState, type Adjustments, type TrainRequest, type TrainResult } from '#trainers';
+import type { TrainInput, TrainOutput } from '../tasks.js';
+import type { AcceptedJob } from './accepted-job.js';
 import { shiftedWeights } from './blinding.js';
-import { chargeFor, chargeFor } from './privacy/charge.js';
-import type { StateStore } from './round-states.js';
-import type { Workbench } from './trainer-context.js';
+import { chargeFor } from './privacy/charge.js';
+import type { TaskContext } from './task-context.js';
 import { diverged, packUpdate, personalPart, updateTerms } from './update.js';
 
-/** Everything that a round's work needs. */
-export interface RoundWork {
-  readonly party: Party;
-  readonly terms: Terms;
-  readonly workbench: Workbench;
-  readonly states: StateStore;
-  readonly work: Work;
-  readonly signal: AbortSignal;
-}
+/** The name of a round's sum of updates. */
+const roundSum = (round: number): string => `round ${round}`;
+export const isRoundSum = (sum: string): boolean => /^round \d+$/.test(sum);
 
 /** What makes a retaken round's result differ: other weights to start from or, under privacy, other noise. */
 interface Blinding {
@@ -26,26 +19,26 @@ interface Blinding {
 }
 
 /** Trains, and saves the party's state before anything can announce it. */
-export async function train(task: wire.TrainTask, context: RoundWork, blinding: Blinding = {}): Promise<Finding> {
-  const { party, terms, workbench, states, work, signal } = context;
-  const { job, offer, budget } = terms;
-  const { round, steering: adjustments = NO_ADJUSTMENTS } = task;
+export async function train(task: TrainInput, context: TaskContext, blinding: Blinding = {}): Promise<LocalResult> {
+  const { party, accepted, net, states, weights, signal } = context;
+  const { job, offer, budget } = accepted;
+  const { round, steering: adjustments } = task;
   if (round < 1 || round > job.rounds) {
     const message = `The server asks to train round ${round}, against its job's rounds: ${job.rounds}. Tell its operator.`;
     throw new EntenteError('protocol', message);
   }
-  const { rows } = workbench;
+  const { rows } = net;
   const share = offer.weighted ? rows : 1;
-  const before = await states.after(task.stateRound, workbench.model);
+  const before = await states.after(task.stateRound, net.model);
   // A warm start takes over the trainer's state, but its callbacks begin anew.
   const state = task.stateRound === 0 ? withoutCallbackState(before.extra) : before.extra;
-  const feed = await party.tracking.feedOf(party.name, terms);
+  const feed = await party.tracking.feedOf(party.name, accepted);
   const request: TrainRequest = {
     round,
-    weights: new Map([...(blinding.start ?? work.weights), ...before.personal]),
+    weights: new Map([...(blinding.start ?? weights), ...before.personal]),
     optimizerState: before.optimizerState,
     state,
-    received: work.extra,
+    received: { tensors: context.extra, values: task.received ?? {} },
     share,
     signal,
     observer: feed,
@@ -53,54 +46,56 @@ export async function train(task: wire.TrainTask, context: RoundWork, blinding: 
       party.log.debug('Training.', { event: 'progress', round, rounds: job.rounds, done, total }),
   };
   let digest: string | undefined;
-  const model = (): string => (digest ??= tensorsDigest(work.weights));
+  const model = (): string => (digest ??= tensorsDigest(weights));
   const charge = budget && chargeFor(budget, { ...task, model: model(), take: blinding.take }, context);
-  const result = await workbench.trainer.train({ ...request, adjustments }, charge).catch((error: unknown) => {
-    throw error instanceof EntenteError && error.code === 'diverged' ? new SitOut(error.code, error.message) : error;
+  const result = await net.trainer.train({ ...request, adjustments }, charge).catch((error: unknown) => {
+    throw error instanceof EntenteError && error.code === 'diverged'
+      ? new TaskDeclined(error.code, error.message)
+      : error;
   });
   signal.throwIfAborted();
   const { loss, measures, own } = reportOf(result, budget);
   const packing = {
     compression: job.compression,
-    base: work.weights,
+    base: weights,
     residual: before.residual,
     frozen: adjustments.frozen,
   };
-  const { tensors, residual } = packUpdate(workbench, result, packing);
+  const { tensors, residual } = packUpdate(net, result, packing);
   const { optimizerState = new Map(), state: extra = state, summary = before.summary } = result;
-  const personal = personalPart(workbench.model, result.weights);
+  const personal = personalPart(net.model, result.weights);
   const savedState = await states.save(task, { before, after: { optimizerState, extra, residual, personal, summary } });
   feed?.trained(round, { ...own, train_loss: result.loss }, result.weights);
   const fields = { event: 'round', round, rounds: job.rounds, loss: result.loss, measures, ...budget?.spent() };
   const results = formatMeasures({ 'own loss': result.loss, ...measures });
   party.log.info(`Round ${round}/${job.rounds}: ${results}${budget ? `; ${budget.describe()}` : ''}`, fields);
-  const blinded = async ({ take, repeats }: Retake): Promise<Finding> => {
-    if (!budget) return train(task, context, { start: shiftedWeights(workbench.model, work.weights, tensors) });
+  const blinded = async ({ take, repeats }: Retake): Promise<Contribution> => {
+    if (!budget) return (await train(task, context, { start: shiftedWeights(net.model, weights, tensors) })).masked();
     // A result that has changed has new noise already.
-    return repeats ? train(task, context, { take }) : finding;
+    return (repeats ? await train(task, context, { take }) : update).masked();
   };
-  const finding: Finding = {
+  const update: LocalResult = {
     own,
-    plain: () => ({ tensors, details: { $case: 'trained', value: { rows, loss, measures, savedState } } }),
+    plain: () => ({ tensors, output: { savedState, report: { rows, loss, measures } } satisfies TrainOutput }),
     masked: () => ({
       sum: roundSum(round),
       given: digestOfTask(context, { round, model: model(), adjustments }),
       measureNames: Object.keys(measures).sort(),
-      savedState,
+      output: { savedState } satisfies TrainOutput,
       blinded,
       terms: (names) => {
         const means = [loss, ...names.map((name) => measures[name]!)];
-        return updateTerms(workbench, { tensors, base: work.weights, share, means });
+        return updateTerms(net, { tensors, base: weights, share, means });
       },
     }),
   };
-  return finding;
+  return update;
 }
 
 /** What the server may hear of a round beside its tensors. Under privacy the place of the loss stays empty, at 0. */
 function reportOf(
   { loss, measures = {} }: TrainResult,
-  budget: Terms['budget'],
+  budget: AcceptedJob['budget'],
 ): { loss: number; measures: Measures; own: Measures } {
   if (budget) {
     // A measure that the trainer made from the loss is NaN, as the loss that it saw was.
@@ -113,9 +108,9 @@ function reportOf(
 
 /** A server that gave each party another model, or a rate of 0 to all but one, could single one out of the sum. */
 export function digestOfTask(
-  { party, terms, workbench }: RoundWork,
+  { party, accepted, net }: TaskContext,
   { round, model, adjustments }: { round: number; model: string; adjustments?: Adjustments },
 ): string {
-  party.log.debug(`Was given a model in round ${round}.`, { event: 'given', run: terms.offer.runId, round, model });
-  return jsonDigest([workbench.model.schema, model, adjustments]);
+  party.log.debug(`Was given a model in round ${round}.`, { event: 'given', run: accepted.offer.runId, round, model });
+  return jsonDigest([net.model.schema, model, adjustments]);
 }

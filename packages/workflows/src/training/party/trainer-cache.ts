@@ -1,4 +1,3 @@
-import type { Party } from '#client';
 import {
   canonicalJson,
   EntenteError,
@@ -6,63 +5,58 @@ import {
   type DataDescription,
   type DataSchema,
   type DescribedColumn,
-  type ModelMeta,
 } from '#core';
 import { keyOf } from '#data';
-import type { Terms } from './accepted-job.js';
-import { openMaterials, openWorkbench, ownMeta, type Materials, type Workbench } from './trainer-context.js';
+import type { AcceptedJob } from './accepted-job.js';
+import type { NetParty } from './net-party.js';
+import { encodeData, openTrainerContext, ownMeta, type EncodedData, type TrainerContext } from './trainer-context.js';
 
 /** Each may hold compiled graphs and their buffers. The server works through a search in groups that fit in this. */
-const MOST_BENCHES = 24;
+const MOST_TRAINERS = 24;
 
-/** A run's encoded data, and the workbenches over it: one, or in a search one for each recent configuration. */
-export class Benches {
-  #shared: { schema: ModelMeta['schema']; materials: Materials } | undefined;
-  /** By their terms, the least recently used first. */
-  readonly #open = new Map<Terms, Workbench>();
-  #checked: { terms: Terms; meta: ModelMeta } | undefined;
+/** A run's encoded data, and the trainers over it: one, or in a search one for each recent configuration. */
+export class TrainerCache {
+  #shared: { schema: DataSchema; data: EncodedData } | undefined;
+  /** The least recently used first. */
+  readonly #open = new Map<AcceptedJob, TrainerContext>();
 
   constructor(
-    private readonly party: Party,
-    private readonly terms: Terms,
+    private readonly party: NetParty,
+    private readonly accepted: AcceptedJob,
   ) {}
 
-  async materials({ schema }: ModelMeta): Promise<Materials> {
-    // Each connection sends the model again, and a server that restarts before its first round may fix another schema.
+  async data(schema: DataSchema): Promise<EncodedData> {
+    // Each connection sends the schema again, and a server that restarts before its first round may fix another.
     const known = this.#shared?.schema;
     if (schema !== known && canonicalJson(schema) !== canonicalJson(known)) await this.close();
-    const { description } = this.terms.source;
-    const materials =
-      this.#shared?.materials ?? (await openMaterials(this.party, this.terms, asDescribed(schema, description)));
-    this.#shared = { schema, materials };
-    return materials;
+    const { description } = this.accepted.source;
+    const data = this.#shared?.data ?? (await encodeData(this.party, this.accepted, asDescribed(schema, description)));
+    this.#shared = { schema, data };
+    return data;
   }
 
-  /** `terms` are the run's, or one configuration's. */
-  async workbench(party: Party, terms: Terms, meta: ModelMeta): Promise<Workbench> {
-    const materials = await this.materials(meta);
-    const known = this.#open.get(terms);
-    if (known && this.#checked?.terms === terms && this.#checked.meta === meta) return known;
-    const own = ownMeta(terms, meta);
-    const workbench = known ?? (await openWorkbench(party, terms, own, materials));
-    this.#checked = { terms, meta };
-    this.#open.delete(terms);
-    this.#open.set(terms, workbench);
-    await this.#keepAtMost(MOST_BENCHES);
-    return workbench;
+  /** `accepted` is the run's job, or one configuration's. */
+  async trainer(party: NetParty, accepted: AcceptedJob, schema: DataSchema): Promise<TrainerContext> {
+    const data = await this.data(schema);
+    const net =
+      this.#open.get(accepted) ?? (await openTrainerContext(party, accepted, ownMeta(accepted, schema), data));
+    this.#open.delete(accepted);
+    this.#open.set(accepted, net);
+    await this.#keepAtMost(MOST_TRAINERS);
+    return net;
   }
 
   async close(): Promise<void> {
     const shared = this.#shared;
     this.#shared = undefined;
-    await this.#keepAtMost(0).finally(() => shared?.materials.close());
+    await this.#keepAtMost(0).finally(() => shared?.data.close());
   }
 
   async #keepAtMost(most: number): Promise<void> {
-    for (const [terms, workbench] of this.#open) {
+    for (const [accepted, net] of this.#open) {
       if (this.#open.size <= most) return;
-      this.#open.delete(terms);
-      await workbench.close();
+      this.#open.delete(accepted);
+      await net.close();
     }
   }
 }

@@ -1,15 +1,18 @@
 import { join } from 'node:path';
-import { checkOwnFreezing, checkOwnFreezing, checkSize, checkSize, type Party, type Party } from '#client';
-import { canonicalJson, configurationFolder, EntenteError, type DataSchema, type ModelMeta } from '#core';
+import { checkSize } from '#client';
+import { configurationFolder, type DataSchema, type ModelMeta } from '#core';
 import type { Dataset } from '#data';
 import { Runtime, timedData } from '#engine';
 import { Evaluator, Model, openTrainer, type LocalTrainer } from '#trainers';
-import { Crew } from '../pipeline/worker-pool.js';
-import { openValidation, type Terms } from './accepted-job.js';
+import { WorkerPool } from '../pipeline/worker-pool.js';
+import type { AcceptedJob } from './accepted-job.js';
 import { DUMP_FOLDER, openDump } from './dump-folder.js';
+import type { NetParty } from './net-party.js';
+import { openValidation } from './open-data.js';
+import { checkOwnFreezing } from './policy.js';
 
-/** The encoded data and the runtime, once the schema is fixed. Several workbenches can share them. */
-export interface Materials {
+/** The encoded data and the runtime, once the schema is fixed. Several trainers can share them. */
+export interface EncodedData {
   readonly data: Dataset;
   readonly validation: Dataset | undefined;
   readonly runtime: Runtime;
@@ -17,7 +20,7 @@ export interface Materials {
 }
 
 /** One net and its trainer. */
-export interface Workbench {
+export interface TrainerContext {
   readonly model: Model;
   /** What the party weighs by. Where privacy protects people it counts those, since their rows would show. */
   readonly rows: number;
@@ -27,19 +30,16 @@ export interface Workbench {
 }
 
 /** The party's own view of the model. All but the schema comes from the job that its policy has passed. */
-export function ownMeta({ job, offer }: Terms, { schema, nnDefine, loss }: ModelMeta): ModelMeta {
-  if (canonicalJson([nnDefine, loss]) !== canonicalJson([job.nn_define, job.loss])) {
-    throw new EntenteError('protocol', "The server's model is not that of the job it offered.");
-  }
-  const { optimizer, trainer, dataset } = job;
-  return { nnDefine: job.nn_define, loss, optimizer, trainer, dataset, schema, plugins: offer.plugins };
+export function ownMeta({ job, offer }: AcceptedJob, schema: DataSchema): ModelMeta {
+  const { nn_define: nnDefine, loss, optimizer, trainer, dataset } = job;
+  return { nnDefine, loss, optimizer, trainer, dataset, schema, plugins: offer.plugins };
 }
 
-export async function openMaterials(
-  party: Party,
-  { job, source, ownRows }: Terms,
+export async function encodeData(
+  party: NetParty,
+  { job, source, ownRows }: AcceptedJob,
   schema: DataSchema,
-): Promise<Materials> {
+): Promise<EncodedData> {
   const data = await source.encode(schema);
   const validation =
     ownRows === source ? data : await (ownRows ?? (await openValidation(party, job, schema)))?.encode(schema);
@@ -47,22 +47,22 @@ export async function openMaterials(
   return { data, validation, runtime, close: () => runtime.close() };
 }
 
-export async function openWorkbench(
-  party: Party,
-  terms: Terms,
+export async function openTrainerContext(
+  party: NetParty,
+  accepted: AcceptedJob,
   meta: ModelMeta,
-  materials: Materials,
-): Promise<Workbench> {
+  encoded: EncodedData,
+): Promise<TrainerContext> {
   const { registry, profile } = party;
-  const { budget } = terms;
+  const { budget } = accepted;
   const model = new Model(meta, registry);
-  checkOwnFreezing(party.policy, terms.job, model);
+  checkOwnFreezing(party.policy, accepted.job, model);
   checkSize(party.policy, model.tensors);
-  const { validation } = materials;
-  const data = profile ? timedData(materials.data, profile) : materials.data;
-  const runtime = materials.runtime.scope(profile);
+  const { validation } = encoded;
+  const data = profile ? timedData(encoded.data, profile) : encoded.data;
+  const runtime = encoded.runtime.scope(profile);
   try {
-    const trainer = await openOwnTrainer(party, terms, { meta, model, data, validation, runtime });
+    const trainer = await openOwnTrainer(party, accepted, { meta, model, data, validation, runtime });
     if (trainer.plannedCost) budget?.announce(trainer.plannedCost);
     return {
       model,
@@ -79,12 +79,12 @@ export async function openWorkbench(
 
 /** The job's trainer with what is the party's own: its workers, its dump and its profile. */
 async function openOwnTrainer(
-  { name: party, options, policy, registry, workers: contacts, profile, log }: Party,
-  { job, source, run, part, budget }: Terms,
-  { meta, ...parts }: Omit<Materials, 'close'> & { readonly meta: ModelMeta; readonly model: Model },
+  { name: party, options, policy, registry, workers: contacts, profile, log }: NetParty,
+  { job, source, run, store, part, budget }: AcceptedJob,
+  { meta, ...parts }: Omit<EncodedData, 'close'> & { readonly meta: ModelMeta; readonly model: Model },
 ): Promise<LocalTrainer> {
-  const workers = new Crew({ contacts, party, meta, folder: run.path, timeout: options.workerTimeout, log });
-  const folder = join(part ? join(part.whole.run.path, configurationFolder(part.number)) : run.path, DUMP_FOLDER);
+  const workers = new WorkerPool({ contacts, party, meta, folder: store.path, timeout: options.workerTimeout, log });
+  const folder = join(part ? join(run.path, configurationFolder(part.number)) : run.path, DUMP_FOLDER);
   const shares = part?.whole.configurations?.length ?? 1;
   const trainer = await openTrainer({
     ...parts,

@@ -1,4 +1,4 @@
-import { SitOut, SitOut, type Term, type Term } from '#client';
+import { TaskDeclined, type Term } from '#client';
 import {
   Compressor,
   EntenteError,
@@ -13,7 +13,7 @@ import {
 } from '#core';
 import { tensorSegment, totalsSegment } from '#protocol';
 import type { LocalTrainResult } from '#trainers';
-import type { Workbench } from './trainer-context.js';
+import type { TrainerContext } from './trainer-context.js';
 
 export interface Packing {
   readonly compression: Job['compression'];
@@ -27,7 +27,7 @@ export interface Packing {
 
 /** What travels after training, in the order that the server expects: shared weights, summed extras, the others. */
 export function packUpdate(
-  { trainer }: Workbench,
+  { trainer }: TrainerContext,
   result: LocalTrainResult,
   { compression, base, residual: owed, frozen }: Packing,
 ): { tensors: Tensors; residual: Tensors } {
@@ -58,7 +58,7 @@ export function packUpdate(
 
 /** An update as it is masked, in the server's order. `means` are the loss and the measures, which count by rows. */
 export function updateTerms(
-  { trainer, rows }: Workbench,
+  { trainer, rows }: TrainerContext,
   { tensors, base, share, means }: { tensors: Tensors; base: Tensors; share: number; means: readonly number[] },
 ): Term[] {
   const term = (spec: TensorSpec, factor: number): Term => ({
@@ -79,7 +79,7 @@ export function updateTerms(
 }
 
 /** The layers that stay at the party, out of a model's weights. */
-export function personalPart({ tensors }: Workbench['model'], weights: Tensors): Tensors {
+export function personalPart({ tensors }: TrainerContext['model'], weights: Tensors): Tensors {
   return new Map(
     tensors.filter(({ personal, frozen }) => personal && !frozen).map(({ name }) => [name, checked(name, weights)]),
   );
@@ -93,5 +93,5 @@ function checked(name: string, tensors: Tensors | undefined): Tensor {
 }
 
 export function diverged(fault: string): EntenteError {
-  return new SitOut('diverged', `${fault} (training diverged: lower optimizer.lr, or scale the data)`);
+  return new TaskDeclined('diverged', `${fault} (training diverged: lower optimizer.lr, or scale the data)`);
 }

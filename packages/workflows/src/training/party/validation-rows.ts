@@ -1,46 +1,23 @@
-import type { Party } from '#client';
-import { counted, EntenteError, SMALLEST_CELL, type Job } from '#core';
+import { ClientRunFolder, smallestCellOf } from '#client';
+import { counted, EntenteError, type Job } from '#core';
 import { holdOut, type DataSource } from '#data';
-import { runIdSchema, type wire } from '#protocol';
-import type { RunState } from './state-store.js';
+import { runIdSchema } from '#protocol';
+import type { AcceptedJob, Sides } from './accepted-job.js';
+import type { NetParty } from './net-party.js';
 
 // What a fingerprint ends in if a share is held out. Runs that Entente 0.1.0 began have the first.
 const BY_POSITION = ' less a share';
 const BY_HASH = ' less a hashed share';
 
-/** What becomes of the data that a party was given for training. */
-export interface Sides {
-  /** Both sides together. */
-  readonly whole: DataSource;
-  /** What it trains on, weighs by and computes the scaling from. */
-  readonly source: DataSource;
-  /** What it validates on, if it has no file for that. */
-  readonly ownRows: DataSource | undefined;
-  /** For each row a number that is equal within one person's, if the job names a `group`. */
-  readonly people: { readonly training: Uint32Array | undefined; readonly validation: Uint32Array | undefined };
-  /** Whether it trains on fewer people than its smallest cell, and so sends no measures of its own. */
-  readonly trainsOnFew: boolean;
-  /** Whether the server may ask it to validate. */
-  readonly validates: boolean;
-  /** Changes with the data, and if other rows of it would be trained on. It never leaves the party. */
-  readonly fingerprint: string;
-  /** The same for its validation file, if it has one. */
-  readonly fileFingerprint?: string | undefined;
-}
-
-export function smallestCellOf({ policy }: Party): number {
-  return policy.smallest_cell ?? SMALLEST_CELL;
-}
-
 interface Given {
-  readonly offer: wire.Offer;
-  readonly run: RunState;
+  readonly offer: AcceptedJob['offer'];
+  readonly run: ClientRunFolder;
   readonly whole: DataSource;
   readonly file: DataSource | undefined;
 }
 
 /** A party's own validation `file` goes before the job's share. With neither, `rounds: 0` measures all of its data. */
-export async function takeSides(party: Party, job: Job, given: Given): Promise<Sides> {
+export async function takeSides(party: NetParty, job: Job, given: Given): Promise<Sides> {
   const { whole, file } = given;
   const { source, held, fingerprint } = await divide(party, job, given);
   const rows = file ?? held;
@@ -54,7 +31,7 @@ export async function takeSides(party: Party, job: Job, given: Given): Promise<S
     source,
     ownRows: held?.rows === 0 ? undefined : held,
     people: { training, validation },
-    trainsOnFew: countOf(source, training) < smallestCellOf(party),
+    trainsOnFew: countOf(source, training) < smallestCellOf(party.policy),
     validates,
     fingerprint,
     fileFingerprint: await file?.fingerprint(),
@@ -62,7 +39,7 @@ export async function takeSides(party: Party, job: Job, given: Given): Promise<S
 }
 
 async function divide(
-  party: Party,
+  party: NetParty,
   job: Job,
   { offer, run, whole, file }: Given,
 ): Promise<Pick<Sides, 'source' | 'fingerprint'> & { held: DataSource | undefined }> {
@@ -105,13 +82,13 @@ function countOf({ rows }: DataSource, people: Uint32Array | undefined): number 
 }
 
 /** Says why, if not. */
-function mayTally(party: Party, rows: DataSource, people: Uint32Array | undefined): boolean {
+function mayTally(party: NetParty, rows: DataSource, people: Uint32Array | undefined): boolean {
   const { policy, options, log } = party;
   if (policy.tallies === false) {
     log.warn("Under the policy's tallies: false, this party's validation rows serve only its own trainer.");
     return false;
   }
-  const [count, smallest] = [countOf(rows, people), smallestCellOf(party)];
+  const [count, smallest] = [countOf(rows, people), smallestCellOf(party.policy)];
   if (count >= smallest) return true;
   const unit = people ? counted(count, 'person', 'people') : counted(count, 'row');
   const cause =
@@ -124,7 +101,7 @@ function mayTally(party: Party, rows: DataSource, people: Uint32Array | undefine
 
 /** A run keeps its sides to its end. One that starts from its model does too, or it would validate on trained rows. */
 async function splitsByPosition(
-  { state }: Party,
+  { state }: NetParty,
   job: Job,
   { offer: { warmStart }, run: { record }, fingerprint }: Pick<Given, 'offer' | 'run'> & { fingerprint: string },
 ): Promise<boolean> {

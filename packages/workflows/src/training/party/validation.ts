@@ -1,4 +1,4 @@
-import { SitOut, SitOut, totalsFinding, totalsFinding, type Finding, type Finding } from '#client';
+import { smallestCellOf, TaskDeclined, totalsResult, type LocalResult, type TaskReply } from '#client';
 import {
   decisionFacts,
   decisionMeasures,
@@ -8,45 +8,51 @@ import {
   tensorsDigest,
   type Measures,
 } from '#core';
-import type { wire } from '#protocol';
 import { evaluationOfTally, type EvaluationRequest, type TrainerPlugin } from '#trainers';
-import { digestOfTask, type RoundWork } from './train.js';
-import type { Workbench } from './trainer-context.js';
-import { smallestCellOf } from './validation-rows.js';
-import { NEW_STATE, NEW_STATE } from './warm-state.js';
+import type { ValidateInput } from '../tasks.js';
+import type { TaskContext } from './task-context.js';
+import { digestOfTask } from './train.js';
+import type { TrainerContext } from './trainer-context.js';
+import { NEW_STATE } from './warm-state.js';
 
-type Validation = NonNullable<Workbench['validation']>;
+type Validation = NonNullable<TrainerContext['validation']>;
 
-export async function validate(task: wire.ValidateTask, context: RoundWork): Promise<Finding> {
+export async function validate(task: ValidateInput, context: TaskContext): Promise<LocalResult> {
   const { round } = task;
   const validation = validationOf(context);
   if (round === 0) await checkGivenModel(context);
-  const rows = { ...validation, people: context.terms.people.validation, sum: `the tally of round ${round}` };
-  const { finding, measures } = await tallyRows(task, context, rows);
+  const rows = { ...validation, people: context.accepted.people.validation, sum: `the tally of round ${round}` };
+  const { result, measures } = await tallyRows(task, context, rows);
   await noteOwn(task, measures, context);
-  return finding;
+  return result;
 }
 
-/** For the party's own log alone. */
-export async function validateAlone(task: wire.ValidateTask, context: RoundWork): Promise<void> {
-  const { data, evaluator } = validationOf(context);
-  const { measures } = await evaluator.evaluate({ ...(await modelOf(task, context)), data });
-  await noteOwn(task, measures, context);
+/** The measures go to the party's log and no further, and neither does a failure to take them. */
+export async function validateLocally(task: ValidateInput, context: TaskContext): Promise<TaskReply> {
+  try {
+    const { data, evaluator } = validationOf(context);
+    const { measures } = await evaluator.evaluate({ ...(await modelOf(task, context)), data });
+    await noteOwn(task, measures, context);
+  } catch (error) {
+    if (!(error instanceof TaskDeclined)) throw error;
+    context.party.log.warn(`Round ${task.round} has no validation, because ${error.message}.`);
+  }
+  return {};
 }
 
-function validationOf({ workbench }: RoundWork): Validation {
+function validationOf({ net }: TaskContext): Validation {
   // Zeros in its place would count as a peer, and show the other party's measures.
-  if (!workbench.validation) throw new SitOut('data', 'it has no validation data');
-  return workbench.validation;
+  if (!net.validation) throw new TaskDeclined('data', 'it has no validation data');
+  return net.validation;
 }
 
 async function noteOwn(
-  { round, threshold }: wire.ValidateTask,
+  { round, threshold }: ValidateInput,
   measures: Measures,
-  { party, terms, workbench }: RoundWork,
+  { party, accepted, net }: TaskContext,
 ): Promise<void> {
-  const decision = decisionFacts(workbench.model.schema, threshold);
-  (await party.tracking.feedOf(party.name, terms))?.validated(round, { ...measures, ...decisionMeasures(decision) });
+  const decision = decisionFacts(net.model.schema, threshold);
+  (await party.tracking.feedOf(party.name, accepted))?.validated(round, { ...measures, ...decisionMeasures(decision) });
   const lead = round === 0 ? "The given model on this party's rows:" : `Round ${round}: own validation`;
   party.log.info(`${lead} ${formatMeasures(measures)}${decisionSuffix(decision)}`, {
     event: 'validation',
@@ -57,39 +63,40 @@ async function noteOwn(
 }
 
 /** The server's copy of an earlier run's model lacks what stayed at the parties. */
-async function checkGivenModel({ party, terms, workbench: { model }, states }: RoundWork): Promise<void> {
-  if (!terms.offer.warmStart) return;
+async function checkGivenModel({ party, accepted, net: { model }, states }: TaskContext): Promise<void> {
+  if (!accepted.offer.warmStart) return;
   const state = await states.after(0, model);
   if (model.tensors.some(({ name, personal, frozen }) => personal && !frozen && !state.personal.has(name))) {
     const message = `The given model has personal layers, and this party holds none for it. Give it the --state that it was trained with, or take it off the roster.`;
     throw new EntenteError('model', message);
   }
-  if (state === NEW_STATE && party.registry.get<TrainerPlugin>('trainer', terms.job.trainer.name).predict) {
+  if (state === NEW_STATE && party.registry.get<TrainerPlugin>('trainer', accepted.job.trainer.name).predict) {
     party.log.warn("This party holds no state for the given model, so the trainer's own predict runs without any.");
   }
 }
 
 async function modelOf(
-  { stateRound, threshold }: wire.ValidateTask,
-  { workbench, states, work, signal }: RoundWork,
+  { stateRound, threshold }: ValidateInput,
+  { net, states, weights, signal }: TaskContext,
 ): Promise<Omit<EvaluationRequest, 'data'>> {
-  const { extra, personal } = await states.after(stateRound, workbench.model);
-  return { weights: new Map([...work.weights, ...personal]), extra, signal, thresholding: threshold };
+  const { extra, personal } = await states.after(stateRound, net.model);
+  return { weights: new Map([...weights, ...personal]), extra, signal, thresholding: threshold };
 }
 
-/** The exact `measures` stay at the party. Those in the finding tell no more than its tally does. */
+/** The exact `measures` stay at the party. Those in the result tell no more than its tally does. */
 export async function tallyRows(
-  task: wire.ValidateTask,
-  context: RoundWork,
+  task: ValidateInput,
+  context: TaskContext,
   { data, people, evaluator, sum }: Validation & Pick<EvaluationRequest, 'people'> & { readonly sum: string },
-): Promise<{ finding: Finding; measures: Measures }> {
-  const { party, workbench, work } = context;
+): Promise<{ result: LocalResult; measures: Measures }> {
+  const { party, net, weights } = context;
   const request = { ...(await modelOf(task, context)), data, people };
-  const { tally, measures } = await evaluator.tally(request, smallestCellOf(party));
-  if (!tally) throw new SitOut('policy', 'its rows are fewer than its smallest cell');
-  if (!tally.every(Number.isFinite)) throw new SitOut('diverged', "the model's outputs on its rows are not finite");
-  const given = (): string => digestOfTask(context, { round: task.round, model: tensorsDigest(work.weights) });
-  const reading = { schema: workbench.model.schema, registry: party.registry, thresholding: task.threshold };
+  const { tally, measures } = await evaluator.tally(request, smallestCellOf(party.policy));
+  if (!tally) throw new TaskDeclined('policy', 'its rows are fewer than its smallest cell');
+  if (!tally.every(Number.isFinite))
+    throw new TaskDeclined('diverged', "the model's outputs on its rows are not finite");
+  const given = (): string => digestOfTask(context, { round: task.round, model: tensorsDigest(weights) });
+  const reading = { schema: net.model.schema, registry: party.registry, thresholding: task.threshold };
   const own = evaluationOfTally(tally, reading).measures;
-  return { finding: totalsFinding(tally, { sum, given, own }), measures };
+  return { result: totalsResult(tally, { sum, given, own }), measures };
 }

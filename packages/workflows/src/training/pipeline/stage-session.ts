@@ -10,7 +10,7 @@ type Request = NonNullable<workerWire.StageRequest['message']>;
 type Response = NonNullable<workerWire.StageResponse['message']>;
 
 /** What a worker's stages share. */
-export interface Workshop {
+export interface WorkerContext {
   readonly registry: Registry;
   readonly runtime: Runtime;
   readonly log: Logger;
@@ -23,7 +23,7 @@ export interface Workshop {
 const [FASTEST_BEAT, SLOWEST_BEAT] = [0.05, 10];
 
 /** Serves one party's stage, from its call's first message to its end. */
-export class Booth {
+export class StageSession {
   /** Resolves once the stage is freed. */
   readonly freed: Promise<void>;
   readonly #channel: Channel<Request, Response>;
@@ -33,7 +33,7 @@ export class Booth {
   constructor(
     private readonly call: StageCall,
     private party: string | undefined,
-    private readonly workshop: Workshop,
+    private readonly context: WorkerContext,
   ) {
     let end: (error: unknown) => void;
     this.freed = new Promise<unknown>((resolve) => (end = resolve)).then((error) => this.#free(error));
@@ -63,7 +63,7 @@ export class Booth {
   }
 
   #open(open: workerWire.OpenStage): void {
-    const { registry, runtime, log, stages, maxStages } = this.workshop;
+    const { registry, runtime, log, stages, maxStages } = this.context;
     const received = clock();
     this.party ??= quote(open.party);
     if (open.ententeVersion !== VERSION) {
@@ -82,7 +82,7 @@ export class Booth {
   }
 
   async #free(error: unknown): Promise<void> {
-    const { log, stages } = this.workshop;
+    const { log, stages } = this.context;
     if (error !== undefined) {
       log.warn(`The stage for ${this.party ?? 'a caller'} has ended: ${messageOf(error)}`);
       // Anything unexpected came from the connection, or may not happen again.

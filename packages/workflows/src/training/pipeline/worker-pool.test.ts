@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { SILENT } from '#core';
 import { WorkerLost } from './remote-stage.js';
-import { Crew } from './worker-pool.js';
+import { WorkerPool } from './worker-pool.js';
 
 /** Trains a round in which the worker is lost after each of these numbers of steps. A step takes an hour. */
 function roundLostAfter(...attempts) {
@@ -14,7 +14,7 @@ function roundLostAfter(...attempts) {
     for (let step = 1; step <= steps; step++) progress(step, 9, (now += 3_600_000));
     throw new WorkerLost('network', 'It is away.');
   };
-  return new Crew({ contacts: [], log: SILENT }).retrying({ round: 1, progress() {} }, train);
+  return new WorkerPool({ contacts: [], log: SILENT }).retrying({ round: 1, progress() {} }, train);
 }
 
 test('the time spent repeating a long round does not count against a worker that is lost again', async () => {

@@ -15,7 +15,7 @@ const [FIRST_PAUSE_MS, LONGEST_PAUSE_MS] = [100, 5000];
 /** A worker that is lost so often in a round that gets no further is failing at the work itself. */
 const MOST_SETBACKS = 3;
 
-interface CrewSetup {
+interface WorkerPoolSetup {
   readonly contacts: readonly WorkerContact[];
   readonly party: string;
   readonly meta: ModelMeta;
@@ -26,11 +26,11 @@ interface CrewSetup {
 }
 
 /** A party's workers, for one net. */
-export class Crew implements StageWorkers {
+export class WorkerPool implements StageWorkers {
   readonly #timeout: number;
   #engaged = false;
 
-  constructor(private readonly setup: CrewSetup) {
+  constructor(private readonly setup: WorkerPoolSetup) {
     this.#timeout = setup.timeout ?? TIMEOUT_SECONDS;
   }
 

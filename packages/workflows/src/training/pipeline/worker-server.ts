@@ -4,7 +4,7 @@ import { Server, ServerCredentials, status } from '@grpc/grpc-js';
 import { messageOf } from '#core';
 import { GRPC_OPTIONS, keyFingerprint, widenWindow, WORKER_CREDENTIAL, WORKER_SERVICE } from '#protocol';
 import type { Admission, Roster } from './roster.js';
-import { Booth, type StageCall, type Workshop } from './stage-session.js';
+import { StageSession, type StageCall, type WorkerContext } from './stage-session.js';
 
 const TLS_HANDSHAKE_RECORD = 0x16;
 /** A connection without a stage is cut after this long. */
@@ -22,30 +22,30 @@ function farEnd({ remoteAddress, remotePort }: Socket): string {
 }
 
 /** Takes a worker's connections, finds out who calls, and gives each party that it admits one stage. */
-export class Door {
+export class WorkerServer {
   readonly #sockets = new Set<Socket>();
   /** Oldest first. */
   readonly #strangers = new Map<string, Socket>();
-  readonly #booths = new Set<Promise<void>>();
+  readonly #sessions = new Set<Promise<void>>();
 
   private constructor(
-    private readonly workshop: Workshop,
+    private readonly context: WorkerContext,
     private readonly tls: TlsServer | undefined,
   ) {}
 
   /** Without a roster there is no TLS, and every caller is served. */
-  static async open(workshop: Workshop, roster: Roster | undefined): Promise<Door> {
-    if (!roster) return new Door(workshop, undefined);
+  static async open(context: WorkerContext, roster: Roster | undefined): Promise<WorkerServer> {
+    if (!roster) return new WorkerServer(context, undefined);
     // The roster knows parties by their keys, which the handshake proves whoever signed the certificate.
     const checks = { requestCert: true, rejectUnauthorized: false, minVersion: 'TLSv1.3' } as const;
     const tls = createServer({ ...(await roster.identity()), ...checks, ALPNProtocols: ['h2'] });
-    const door = new Door(workshop, tls);
+    const server = new WorkerServer(context, tls);
     tls.on('tlsClientError', (_, socket) => socket.destroy());
     tls.on('secureConnection', (socket: TLSSocket) => {
       const key = socket.on('error', () => socket.destroy()).getPeerX509Certificate()?.publicKey;
-      door.#serve(socket, async (credential) => (key ? roster.admit(keyFingerprint(key), credential) : NEEDS_KEY));
+      server.#serve(socket, async (credential) => (key ? roster.admit(keyFingerprint(key), credential) : NEEDS_KEY));
     });
-    return door;
+    return server;
   }
 
   take(socket: Socket): void {
@@ -78,7 +78,7 @@ export class Door {
   /** Cuts every connection, and waits for the stages to be freed. */
   async close(): Promise<void> {
     for (const socket of this.#sockets) socket.destroy();
-    await Promise.all(this.#booths);
+    await Promise.all(this.#sessions);
   }
 
   /** Each connection has a gRPC server of its own and one call, so the call's handler knows whose it is. */
@@ -92,18 +92,17 @@ export class Door {
       grpc.removeService(WORKER_SERVICE);
       const admission = await admit(String(call.metadata.get(WORKER_CREDENTIAL)[0] ?? ''));
       if (admission && 'refusal' in admission) {
-        this.workshop.log.warn(`Refused a caller from ${socket.remoteAddress ?? 'afar'}. ${admission.refusal}`);
+        this.context.log.warn(`Refused a caller from ${socket.remoteAddress ?? 'afar'}. ${admission.refusal}`);
         call.emit('error', { code: status.PERMISSION_DENIED, details: admission.refusal });
         return;
       }
       if (call.cancelled || socket.destroyed) return;
       this.#strangers.delete(end);
-      const { freed } = new Booth(call, admission?.party, this.workshop);
-      this.#booths.add(freed);
-      await freed.finally(() => this.#booths.delete(freed));
+      const { freed } = new StageSession(call, admission?.party, this.context);
+      this.#sessions.add(freed);
+      await freed.finally(() => this.#sessions.delete(freed));
     };
-    const fail = (error: unknown): void =>
-      void this.workshop.log.error(`Could not serve a caller: ${messageOf(error)}`);
+    const fail = (error: unknown): void => void this.context.log.error(`Could not serve a caller: ${messageOf(error)}`);
     grpc.addService(WORKER_SERVICE, { stage: (call: StageCall) => void stage(call).catch(fail).finally(part) });
     socket.once('close', () => grpc.forceShutdown());
     injector.injectConnection(socket);

@@ -6,7 +6,7 @@ import { publicAddress } from '#protocol';
 import { createRegistry } from '#trainers';
 import { Roster } from './roster.js';
 import { checkWorkerOptions, type WorkerOptions } from './worker-options.js';
-import { Door } from './worker-server.js';
+import { WorkerServer } from './worker-server.js';
 
 const MOST_STAGES = 64;
 
@@ -30,9 +30,9 @@ export async function startWorker(options: WorkerOptions): Promise<RunningWorker
   try {
     const runtime = await Runtime.open(options);
     cleanup.add(() => runtime.close());
-    // The port comes first, since invites name it. Whoever connects before the door is open tries again.
-    let door: Door | undefined = undefined;
-    const tcp = createServer({ noDelay: true }, (socket: Socket) => (door ? door.take(socket) : socket.destroy()));
+    // The port comes first, since invites name it. Whoever connects before the server is open tries again.
+    let server: WorkerServer | undefined = undefined;
+    const tcp = createServer({ noDelay: true }, (socket: Socket) => (server ? server.take(socket) : socket.destroy()));
     await once(tcp.listen(wanted), 'listening').catch((error: unknown) => {
       throw listenError(wanted, error);
     });
@@ -43,9 +43,9 @@ export async function startWorker(options: WorkerOptions): Promise<RunningWorker
       ? undefined
       : await Roster.open(security, publicAddress('worker', { listening, publicHost: security.publicHost, log }), log);
     cleanup.add(() => roster?.close());
-    const opened = await Door.open({ registry, runtime, log, maxStages, stages: new Set() }, roster);
-    door = opened;
-    cleanup.add(() => ((door = undefined), opened.close()));
+    const opened = await WorkerServer.open({ registry, runtime, log, maxStages, stages: new Set() }, roster);
+    server = opened;
+    cleanup.add(() => ((server = undefined), opened.close()));
 
     const [address, invites] = [formatAddress(listening), roster?.invites ?? new Map<string, string>()];
     for (const [party, path] of invites) log.info(`Send ${path} to ${party}, privately, for its --worker-invite.`);

@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { SitOut, type Policy } from '#client';
+import { TaskDeclined } from '#client';
 import {
   Accountant,
   counted,
@@ -16,6 +16,7 @@ import {
 } from '#core';
 import type { DataSource } from '#data';
 import { protectionOf, type Paid, type Protection } from '#trainers';
+import type { Policy } from '../../../policy.js';
 import { Ledger, type LedgerEntry } from './ledger.js';
 import { derivedKeys, STORED_KEYS, type NoiseKeys, type NoiseSecret } from './noise-keys.js';
 
@@ -25,7 +26,7 @@ const MOST_NOISE_FACTOR = 3;
 /** Without an epsilon to stop at, a server could otherwise have one round trained on ever new models. */
 const MOST_CHARGES_OF_A_ROUND = 5;
 
-interface BudgetTerms {
+interface BudgetOptions {
   readonly run: string;
   /** The job's digest. */
   readonly job: string;
@@ -61,35 +62,35 @@ export class Budget {
   /** What the last charge in this process was given in place of the planned noise. */
   #raised: number | undefined;
   /** None after a failure: a trainer may run loops side by side, or catch what one throws. */
-  readonly #payments = new SerialQueue({ haltOnError: (error) => !(error instanceof SitOut) });
+  readonly #payments = new SerialQueue({ haltOnError: (error) => !(error instanceof TaskDeclined) });
 
   private constructor(
     private readonly ledger: Ledger,
-    private readonly terms: BudgetTerms,
+    private readonly options: BudgetOptions,
   ) {
-    const ofRun = ledger.entries.filter(({ run }) => run === terms.run);
+    const ofRun = ledger.entries.filter(({ run }) => run === options.run);
     this.protection =
       ofRun[0] && !ofRun[0].unit
-        ? protectionAsBegun(terms)
-        : protectionOf(terms, terms.source, { underWay: ofRun.length > 0 });
+        ? protectionAsBegun(options)
+        : protectionOf(options, options.source, { underWay: ofRun.length > 0 });
     this.#inRun = new Accountant(ofRun);
     this.#inAll = new Accountant(ledger.entries);
     this.#byTask = new Map(ledger.entries.map((entry) => [entry.task, entry]));
-    this.#keys = terms.noiseSecret ? derivedKeys(terms.noiseSecret) : STORED_KEYS;
+    this.#keys = options.noiseSecret ? derivedKeys(options.noiseSecret) : STORED_KEYS;
   }
 
-  static async open(stateFolder: string, terms: BudgetTerms): Promise<Budget> {
-    return new Budget(await Ledger.open(stateFolder), terms);
+  static async open(stateFolder: string, options: BudgetOptions): Promise<Budget> {
+    return new Budget(await Ledger.open(stateFolder), options);
   }
 
   /** Of the data, whatever form the state folder has it in. */
   get fingerprint(): string {
-    return this.terms.fingerprint;
+    return this.options.fingerprint;
   }
 
   /** So far or, with `further`, after that too. */
   spent(further?: PrivacyCost): Spent {
-    const { limit } = this.terms;
+    const { limit } = this.options;
     const { delta, count } = this.protection;
     return {
       epsilon: this.#inRun.epsilon(delta, further),
@@ -99,16 +100,16 @@ export class Budget {
 
   /** "epsilon 1.204 in this run, 3.550 in all (the budget is 8)". */
   describe({ epsilon, total_epsilon: total } = this.spent()): string {
-    const { limit } = this.terms;
+    const { limit } = this.options;
     const budget = limit ? ` (the budget is ${limit.epsilon})` : '';
     return `epsilon ${formatEpsilon(epsilon)} in this run, ${formatEpsilon(total)} in all${budget}`;
   }
 
   /** Tells the party's staff what the whole job will cost, before any of it is spent. */
   announce(planned: PrivacyCost): void {
-    const { limit, log } = this.terms;
+    const { limit, log } = this.options;
     const { unit, delta } = this.protection;
-    const paid = this.ledger.entries.reduce((sum, { run, steps }) => sum + (run === this.terms.run ? steps : 0), 0);
+    const paid = this.ledger.entries.reduce((sum, { run, steps }) => sum + (run === this.options.run ? steps : 0), 0);
     const end = this.spent({ ...planned, steps: Math.max(0, planned.steps - paid) });
     log.info(
       `Differential privacy: noise multiplier ${planned.noise}, delta ${delta}, for each ${unit}. The last round will bring ${this.describe(end)}.`,
@@ -125,7 +126,7 @@ export class Budget {
 
   /** A saved state that no charge paid for comes from training without noise, or shows that the ledger was set back. */
   checkPaid(round: number): void {
-    const { run, job } = this.terms;
+    const { run, job } = this.options;
     if (this.ledger.entries.some((entry) => entry.round === round && entry.run === run && entry.job === job)) return;
     const message = `${this.ledger.path} has no charge for round ${round}, which this party has trained. Restore the ledger from a copy.`;
     throw new EntenteError('folder', message);
@@ -145,7 +146,7 @@ export class Budget {
   }
 
   async #record(round: number, task: string, cost: PrivacyCost): Promise<LedgerEntry> {
-    const { run, job } = this.terms;
+    const { run, job } = this.options;
     const { unit, delta } = this.protection;
     const drawn = this.#keys.draw({ task, noise: cost.noise }, this.#charges()[0]);
     await this.ledger.append({ run, job, round, ...cost, delta, unit, task, ...drawn });
@@ -159,7 +160,7 @@ export class Budget {
   /** A state folder from a backup lacks the charges since. They are spent all the same, so nothing refuses them. */
   async #restoreLostCharges({ round, before }: Purpose, planned: PrivacyCost): Promise<void> {
     if (!before) return;
-    const { run, log } = this.terms;
+    const { run, log } = this.options;
     const paid = new Map(this.#charges().flatMap((entry) => (entry.round < round ? [[entry.round, entry.steps]] : [])));
     const lost = Math.min(before.counted, round - 1) - paid.size;
     if (lost <= 0) return;
@@ -176,7 +177,7 @@ export class Budget {
   }
 
   #charges(): LedgerEntry[] {
-    return this.ledger.entries.filter(({ run }) => run === this.terms.run);
+    return this.ledger.entries.filter(({ run }) => run === this.options.run);
   }
 
   /** Whether the run has gone back to a round that was paid for, now or earlier. */
@@ -187,14 +188,14 @@ export class Budget {
 
   /** A round that was charged twice, or data of another size, leaves less of the job's epsilon than the plan needs. */
   #noiseToLast(rest: PrivacyCost): number {
-    const { epsilon = Infinity } = this.terms.privacy;
+    const { epsilon = Infinity } = this.options.privacy;
     const { delta } = this.protection;
     const lasts = (noise: number): boolean => this.#inRun.epsilon(delta, { ...rest, noise }) <= epsilon;
     if (lasts(rest.noise)) return rest.noise;
     if (this.#raised !== undefined && lasts(this.#raised)) return this.#raised;
     if (!lasts(Math.min(NOISE_RANGE.most, MOST_NOISE_FACTOR * rest.noise))) return rest.noise;
     this.#raised = noiseFor({ ...rest, epsilon, delta }, this.#inRun);
-    this.terms.log.warn(
+    this.options.log.warn(
       `The noise multiplier rises from ${rest.noise} to ${this.#raised}, so that the rest of the run stays within privacy.epsilon.`,
     );
     return this.#raised;
@@ -203,11 +204,14 @@ export class Budget {
   /** The refusal goes to the server, so the figures stay in the party's log. */
   #afford(purpose: Purpose, cost: PrivacyCost): void {
     const { round } = purpose;
-    const { privacy, limit, log } = this.terms;
+    const { privacy, limit, log } = this.options;
     const isUnbounded = privacy.epsilon === undefined && !limit;
     const charges = isUnbounded && purpose.before ? this.#charges().filter((entry) => entry.round === round).length : 0;
     if (charges >= MOST_CHARGES_OF_A_ROUND) {
-      throw new SitOut('policy', `it has paid for this round ${charges} times, and its policy has no privacy budget`);
+      throw new TaskDeclined(
+        'policy',
+        `it has paid for this round ${charges} times, and its policy has no privacy budget`,
+      );
     }
     const after = this.spent(cost);
     const overJob = after.epsilon > (privacy.epsilon ?? Infinity);
@@ -215,7 +219,7 @@ export class Budget {
     log.warn(`Round ${round} would bring ${this.describe(after)}.`, { event: 'budget', round, ...after });
     // Nobody could have prevented that, so the run goes on to its end without this party's rows.
     if (overJob && this.#hasGoneBack(purpose))
-      throw new SitOut('stopped', "rounds that it had to train twice have used up the job's privacy.epsilon");
+      throw new TaskDeclined('stopped', "rounds that it had to train twice have used up the job's privacy.epsilon");
     const message = overJob
       ? `Round ${round} would take the party past the job's privacy.epsilon, since rounds was raised or a round was trained twice on different terms. Set rounds to ${round - 1} to end the run there, or start a new run from the last checkpoint.`
       : `Round ${round} would take the party past its privacy budget. Go on without it, lower rounds, or have it raise its policy's privacy.epsilon.`;
@@ -224,7 +228,7 @@ export class Budget {
 }
 
 /** A run whose first charge names no unit was charged for rows, at the job's delta. What has left cannot be taken back. */
-function protectionAsBegun({ privacy: { delta }, source, log }: BudgetTerms): Protection {
+function protectionAsBegun({ privacy: { delta }, source, log }: BudgetOptions): Protection {
   if (deltaFor(delta, source.rows) !== delta || source.groups?.()) {
     log.warn(
       `This run began with a guarantee for each row at delta ${delta}, and keeps it. That is too weak for this data: a new run protects each person, at a delta that suits the party's size.`,

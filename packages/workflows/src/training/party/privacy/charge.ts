@@ -1,9 +1,9 @@
 import { createRequire } from 'node:module';
 import { cpus } from 'node:os';
 import { jsonDigest, VERSION } from '#core';
-import type { wire } from '#protocol';
 import type { Charge } from '#trainers';
-import type { RoundWork } from '../train.js';
+import type { TrainInput } from '../../tasks.js';
+import type { TaskContext } from '../task-context.js';
 import type { Budget } from './budget.js';
 
 const RUNTIME = createRequire(import.meta.url)('onnxruntime-node/package.json') as { version: string };
@@ -21,24 +21,24 @@ export function chargeFor(
     countedRounds = 0,
     model,
     take,
-  }: Pick<wire.TrainTask, 'round' | 'countedRounds'> & { model: string; take: number | undefined },
-  context: RoundWork,
+  }: Pick<TrainInput, 'round' | 'countedRounds'> & { model: string; take: number | undefined },
+  context: TaskContext,
 ): Charge {
-  const { party, terms, workbench } = context;
+  const { party, accepted, net } = context;
   const { device = 'cpu', threads = 1 } = party.options;
   const facts = {
-    run: terms.offer.runId,
-    job: terms.digest,
+    run: accepted.offer.runId,
+    job: accepted.digest,
     round,
     model,
     ...(take !== undefined && { take }),
-    schema: workbench.model.schema,
+    schema: net.model.schema,
     data: budget.fingerprint,
-    software: [VERSION, terms.offer.plugins, device, threads, ...MACHINE],
+    software: [VERSION, accepted.offer.plugins, device, threads, ...MACHINE],
   };
   let calls = 0;
   return (cost, inputs, laterSteps) => {
-    const steps = workbench.trainer.plannedCost!.steps - cost.steps - laterSteps;
+    const steps = net.trainer.plannedCost!.steps - cost.steps - laterSteps;
     const before = calls++ === 0 ? { counted: countedRounds, steps } : undefined;
     return budget.charge({ task: jsonDigest([facts, cost, inputs]), round, before }, cost, laterSteps);
   };

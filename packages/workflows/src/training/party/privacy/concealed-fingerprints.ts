@@ -1,8 +1,8 @@
-import type { RunState } from '../state-store.js';
-import type { Sides } from '../validation-rows.js';
+import type { ClientRunFolder } from '#client';
+import type { Sides } from '../accepted-job.js';
 import { keyedDigest, type NoiseSecret } from './noise-keys.js';
 
-type Fingerprints = Pick<Sides, 'fingerprint' | 'fileFingerprint'>;
+type SideFingerprints = Pick<Sides, 'fingerprint' | 'fileFingerprint'>;
 
 const KEYED = 'keyed-';
 
@@ -11,10 +11,10 @@ const KEYED = 'keyed-';
  * against a plain digest. The run's record is brought to the same form.
  */
 export async function concealFingerprints(
-  run: RunState,
-  plain: Fingerprints,
+  run: ClientRunFolder,
+  plain: SideFingerprints,
   { secret }: NoiseSecret,
-): Promise<Fingerprints> {
+): Promise<SideFingerprints> {
   const prefix = `${KEYED}${keyedDigest(secret, 'name', '').slice(0, 8)}-`;
   // What follows the digest says how the rows were split.
   const conceal = (text: string): string =>

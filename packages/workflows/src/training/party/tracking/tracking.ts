@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { closeFolder, configurationFolder, EntenteError, lockFolder, messageOf, namesIn, type Logger } from '#core';
 import { partyRunFolder } from '#protocol';
 import { configurationsIn, CUT_SHORT, Trackers, type TrackedEnding, type TrackersSetup } from '#tracking';
-import type { Terms } from '../accepted-job.js';
+import type { AcceptedJob } from '../accepted-job.js';
 import { PartyFeed, type FeedSetup } from './party-feed.js';
 
 /** Feeds a party's own measures to its own trackers. It has none unless it asks for them, and they never fail a run. */
@@ -29,16 +29,20 @@ export class PartyTracking {
     return new PartyTracking(trackers, every, log);
   }
 
+  get isEmpty(): boolean {
+    return this.trackers.isEmpty;
+  }
+
   /** Where the measures of the run in hand go, or those of one of its configurations. Undefined if nowhere. */
-  async feedOf(party: string, terms: Terms): Promise<PartyFeed | undefined> {
+  async feedOf(party: string, accepted: AcceptedJob): Promise<PartyFeed | undefined> {
     if (this.trackers.isEmpty) return undefined;
-    const { part } = terms;
-    const { offer, run, job } = part?.whole ?? terms;
+    const { part } = accepted;
+    const { offer, run, job } = part?.whole ?? accepted;
     const id = `${offer.runId}/party/${party}`;
     const name = `${job.model_name ?? offer.runId} at ${party}`;
     const parent = await this.#live(run.path, { id, name, party, job }, undefined);
     if (!part || !parent) return parent;
-    const facts = { id: `${id}/${part.number}`, name: `configuration ${part.number}`, job: terms.job };
+    const facts = { id: `${id}/${part.number}`, name: `configuration ${part.number}`, job: accepted.job };
     return this.#live(join(run.path, configurationFolder(part.number)), { ...facts, party }, parent);
   }
 

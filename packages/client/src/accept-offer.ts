@@ -1,0 +1,66 @@
+import { EntenteError, parseAnyJob, within } from '#core';
+import { decodeJsonObject, runIdSchema, wire } from '#protocol';
+import { ClientRun } from './client-run.js';
+import { concealFault, obtainConsent, type Decision, type Wait } from './consent/consent.js';
+import type { DataFacts } from './consent/disclosure.js';
+import { EarlierRun } from './consent/earlier-run.js';
+import type { WorkflowHost } from './host.js';
+import { JobReview } from './job-review.js';
+import type { Party } from './party.js';
+import { checkColumns } from './policy.js';
+import { UNSIGNED } from './secure/signer.js';
+import { ConstantStore } from './state/constant-store.js';
+import type { OfferedRun } from './workflow.js';
+
+/** Checks an offer against the party's plugins, policy, data and consent. Nothing has left the party if this fails. */
+export async function acceptOffer(
+  party: Party,
+  offer: wire.Offer,
+  { workflowOf, ...wait }: Wait & Pick<WorkflowHost, 'workflowOf'>,
+): Promise<ClientRun> {
+  const { policy, registry, state, log } = party;
+  if (!runIdSchema.safeParse(offer.runId).success)
+    throw new EntenteError('protocol', "The server's run has no valid id.");
+  const job = within("The server's job", () => parseAnyJob(decodeJsonObject(offer.jobJson, 'job')));
+  // Another version of a workflow would misread the job's settings.
+  registry.require(
+    offer.plugins.filter(({ kind }) => kind === 'workflow'),
+    'The job',
+  );
+  const review = new JobReview(job, workflowOf(job));
+  const offered = { offer, folder: await state.run(offer.runId) };
+  const earlier = offered.folder.record && (await EarlierRun.find(party, offer.runId, job));
+  review.checkPolicy(earlier?.policy ?? policy);
+  registry.require(offer.plugins, 'The job');
+  review.partyJob.check(party);
+  const decision = { ...wait, job, rules: review.rules, runId: offer.runId, earlier };
+  const data = await readWithConsent(party, review, offered, decision);
+  const constants = await ConstantStore.open(state.path, offered.folder.path);
+  const run = await review.partyJob.start(party, offered, data);
+  if (job.secure_aggregation && party.signer === UNSIGNED) {
+    log.warn(
+      "Without TLS the peers' keys are unsigned, so this party's updates stay secret only if the server keeps to the protocol.",
+      { event: 'unsigned' },
+    );
+  }
+  return new ClientRun(party, { ...offered, review, data, constants, run });
+}
+
+/** Only the data shows which columns a job uses. After a wait it is read again, since it may have changed. */
+async function readWithConsent(
+  party: Party,
+  review: JobReview,
+  offered: OfferedRun,
+  decision: Decision,
+): Promise<DataFacts> {
+  const { options, policy, log } = party;
+  for (;;) {
+    const data = await review.partyJob
+      .read(party, offered)
+      .catch((fault: unknown) => concealFault(party, fault, decision));
+    if (!data) continue;
+    checkColumns(policy, review.job, data.description, log);
+    if (options.simulated) return data;
+    if ((await obtainConsent(party, review.request(data, policy, decision.runId), decision)) === 'given') return data;
+  }
+}

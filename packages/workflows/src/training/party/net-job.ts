@@ -1,0 +1,130 @@
+import { checkUnchanged, type ConsentRequest, type OfferedRun, type PartyJob } from '#client';
+import { EntenteError, identityDigest, jobForParty, sampleSize, type Configuration, type Job } from '#core';
+import type { DataSource } from '#data';
+import { decodeJson, decodeSchema } from '#protocol';
+import { checkCombination, checkDefines, labelUse } from '#trainers';
+import type { NetDataFacts } from '../../schema/party/circumstances.js';
+import { checkNewcomer } from '../../schema/party/comparison.js';
+import { offerDetails } from '../tasks.js';
+import type { AcceptedJob } from './accepted-job.js';
+import type { NetParty } from './net-party.js';
+import { NetRun } from './net-run.js';
+import { openPartyData, openValidation } from './open-data.js';
+import { checkNetPolicy, type NetPolicy } from './policy.js';
+import { Budget } from './privacy/budget.js';
+import { concealFingerprints } from './privacy/concealed-fingerprints.js';
+import { StateStore } from './state-store.js';
+import { takeSides } from './validation-rows.js';
+
+interface NetData extends NetDataFacts {
+  readonly whole: DataSource;
+  readonly file: DataSource | undefined;
+}
+
+/** What training, evaluation and search have alike at a party, from the offer to the first task. */
+export class NetJob implements PartyJob<NetData> {
+  readonly fewestPeers: number;
+
+  /** `common` is the job that all parties share. */
+  constructor(
+    protected readonly common: Job,
+    private readonly configurations?: readonly Configuration[],
+  ) {
+    this.fewestPeers = Math.max(0, (common.min_parties ?? sampleSize(common)) - 1);
+  }
+
+  privacyOf(run: string): ConsentRequest['privacy'] {
+    const { common: job } = this;
+    const { epsilon } = job.privacy ?? {};
+    // Without an epsilon to keep to, each further round spends more.
+    return job.privacy && { run, job: identityDigest(job), epsilon, rounds: epsilon ? undefined : job.rounds };
+  }
+
+  checkPolicy(policy: NetPolicy): void {
+    checkNetPolicy(policy, this.common, this.configurations?.map(({ job }) => job) ?? [this.common]);
+  }
+
+  check({ name, registry }: NetParty): void {
+    checkDefines(jobForParty(this.common, name), registry);
+    checkCombination(this.common, registry, { configurations: this.configurations });
+  }
+
+  async read(party: NetParty, { offer }: OfferedRun): Promise<NetData> {
+    const { options, registry } = party;
+    const { common: job } = this;
+    const schema = offer.schema && decodeSchema(offer.schema);
+    const whole = await openPartyData(party, job, {
+      path: options.data,
+      purpose: 'train',
+      share: options.share,
+      schema,
+    });
+    // Read again once the schema is fixed. A fault in it should show now, while the others still wait.
+    const file = await openValidation(party, job, schema);
+    const labels = labelUse(job.loss, job.task, registry);
+    return { whole, file, description: whole.description, labels, hasValidationFile: file !== undefined };
+  }
+
+  async start(party: NetParty, offered: OfferedRun, data: NetData): Promise<NetRun> {
+    return this.createRun(party, await this.#accept(party, offered, data));
+  }
+
+  protected createRun(party: NetParty, accepted: AcceptedJob): NetRun {
+    return new NetRun(party, accepted);
+  }
+
+  async #accept(party: NetParty, offered: OfferedRun, { whole, file }: NetData): Promise<AcceptedJob> {
+    const { options, policy, state, log } = party;
+    const { common, configurations } = this;
+    const offer = { ...offered.offer, ...decodeJson(offerDetails, offered.offer.detailsJson, "The server's offer") };
+    const [job, run] = [jobForParty(common, party.name), offered.folder];
+    const plain = await takeSides(party, job, { offer, run, whole, file });
+    const { noiseSecret } = options;
+    const sides = { ...plain, ...(noiseSecret && (await concealFingerprints(run, plain, noiseSecret))) };
+    const { fingerprint, source } = sides;
+    checkUnchanged(party, offered, {
+      fingerprint,
+      otherCause: job.validation.share === undefined ? '' : ', or --validate was added or dropped',
+      note: ' The run keeps its columns, classes and scaling.',
+    });
+    if (offer.started && run.record) checkValidationFile(party, run.record.validation, sides.fileFingerprint);
+
+    const isAsked = job.party_measures && policy.party_measures !== false;
+    // Under privacy its own measures are noised.
+    const sharesMeasures = isAsked && (job.privacy !== undefined || !sides.trainsOnFew);
+    if (isAsked && !sharesMeasures)
+      log.warn('This party has fewer rows or people than its smallest cell, so it sends no measures of its own.');
+
+    const [digest, { privacy }] = [identityDigest(common), job];
+    if (offer.schema && offer.started && run.record?.fingerprint !== fingerprint)
+      await checkNewcomer(party, { offer, job, digest, whole, source }, decodeSchema(offer.schema));
+    const budget =
+      privacy &&
+      (await Budget.open(state.path, {
+        run: offer.runId,
+        job: digest,
+        privacy,
+        dataset: job.dataset,
+        source: plain.source,
+        fingerprint: plain.fingerprint,
+        noiseSecret,
+        limit: policy.privacy,
+        log,
+      }));
+    const store = await StateStore.open(run.path);
+    return { offer, job, sharesMeasures, digest, configurations, ...sides, run, store, budget };
+  }
+}
+
+/** Measures on other rows cannot be compared with the earlier rounds', which chose the best round and steered the run. */
+function checkValidationFile({ options, log }: NetParty, before: string | undefined, now: string | undefined): void {
+  if (before === now) return;
+  const change =
+    options.validate === undefined
+      ? 'This party has validated on a file of its own in this run, and is now given none'
+      : `${options.validate} is not the validation data that this run began with`;
+  if (before !== undefined && !options.acceptDataChange) {
+    throw new EntenteError('data', `${change}. Give the earlier file again, or pass --accept-data-change.`);
+  }
+  log.warn(`${change}, so the measures from here on do not compare with the earlier rounds'.`);
+}

@@ -1,0 +1,24 @@
+import { limitsOf } from '#client';
+import type { Job } from '#core';
+import { openData, type DataSource, type OpenRequest } from '#data';
+import { labelUse } from '#trainers';
+import type { NetParty } from './net-party.js';
+
+export async function openValidation(
+  party: NetParty,
+  job: Job,
+  schema: OpenRequest<unknown>['schema'],
+): Promise<DataSource | undefined> {
+  const path = party.options.validate;
+  return path === undefined ? undefined : openPartyData(party, job, { path, purpose: 'evaluate', schema });
+}
+
+export function openPartyData(
+  { options, policy, registry, log }: NetParty,
+  job: Job,
+  request: Pick<OpenRequest<unknown>, 'path' | 'purpose' | 'share' | 'schema'>,
+): Promise<DataSource> {
+  const limits = limitsOf(policy);
+  const labels = labelUse(job.loss, job.task, registry);
+  return openData(job.dataset, registry, { ...request, labels, limits, format: options.format, log });
+}

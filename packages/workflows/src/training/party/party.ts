@@ -1,0 +1,28 @@
+import { UNMASKED, type BuiltInParty } from '#client';
+import type { Job } from '#core';
+import { SCHEMA_DISCLOSURES } from '../../schema/party/disclosures.js';
+import { SCHEMA_TASKS } from '../../schema/party/handlers.js';
+import {
+  DISK_DISCLOSURES,
+  NET_CONSENT,
+  PER_PARTY_DISCLOSURES,
+  TRAINER_DECLARATION,
+  UPDATES,
+  VALIDATION_DISCLOSURES,
+} from './disclosures.js';
+import { deliverTask, prepareTask, trainTask, validateLocallyTask, validateTask } from './handlers.js';
+import { NetJob } from './net-job.js';
+
+export const trainingParty: BuiltInParty = {
+  tasks: [...SCHEMA_TASKS, prepareTask, trainTask, validateTask, validateLocallyTask, deliverTask],
+  discloses: [
+    ...SCHEMA_DISCLOSURES,
+    TRAINER_DECLARATION,
+    UPDATES,
+    ...VALIDATION_DISCLOSURES,
+    ...PER_PARTY_DISCLOSURES,
+    UNMASKED,
+    ...DISK_DISCLOSURES,
+  ],
+  party: { ...NET_CONSENT, title: 'training a model', open: (job: Job) => new NetJob(job) },
+};
