@@ -1,11 +1,9 @@
-import { allowWiderHeap, EntenteError, messageOf, type Logger, type LogLevel, type Plugin } from '#core';
+import { allowWiderHeap, EntenteError, messageOf, type Logger, type Plugin } from '#core';
 import { loadPlugins } from './plugins.js';
-import { openTerminal } from './terminal.js';
+import { openTerminal, type LogFlags } from './terminal.js';
 
-export interface GlobalOptions {
+export interface GlobalOptions extends LogFlags {
   readonly plugin?: readonly string[];
-  readonly logLevel: LogLevel;
-  readonly logFormat: 'text' | 'json';
 }
 
 /** What every command gets. */

@@ -5,7 +5,6 @@ import { pathToFileURL } from 'node:url';
 import { Cleanup, fileError, writeAtomic, type Logger } from '#core';
 import { serveDashboard, type DashboardOptions } from '#dashboard';
 import type { ServerOptions } from '#server';
-import type { DashboardFlags } from './declare/dashboard.js';
 import { untilStopped } from './signals.js';
 import { readToken } from './token-file.js';
 
@@ -69,4 +68,13 @@ export async function monitoringOf(
   const { metrics, metricsTokenFile: file, showSamples } = flags;
   const isIdle = metrics === undefined && file === undefined;
   return { metrics, metricsToken: isIdle ? undefined : await readToken(file, 'ENTENTE_METRICS_TOKEN'), showSamples };
+}
+
+export interface DashboardFlags {
+  readonly dashboard?: boolean;
+  readonly dashboardListen?: string;
+  readonly dashboardTokenFile?: string;
+  readonly showSamples?: boolean;
+  readonly metrics?: string;
+  readonly metricsTokenFile?: string;
 }

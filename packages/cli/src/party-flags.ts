@@ -1,6 +1,6 @@
 import type { ClientOptions, Policy } from '#client';
 import type { CategoryFlags, DataFormatFlags, RuntimeFlags } from './declare/flags.js';
-import type { PartyTrackerFlags } from './declare/tracking.js';
+import type { PartyTrackerFlags } from './tracker-flags.js';
 
 /** The flags that `client` and `simulate` share. */
 export interface PartyFlags extends RuntimeFlags, CategoryFlags, DataFormatFlags, PartyTrackerFlags {

@@ -1,10 +1,14 @@
 import { Writable } from 'node:stream';
-import { createLogger, loggerFrom, type LogFields, type Logger } from '#core';
-import type { GlobalOptions } from './context.js';
+import { createLogger, loggerFrom, type LogFields, type Logger, type LogLevel } from '#core';
 
 const BAR_CELLS = { fewest: 6, most: 24 };
 const REDRAW_MS = 50;
 const CLEAR_LINE = '\r\x1b[K';
+
+export interface LogFlags {
+  readonly logLevel: LogLevel;
+  readonly logFormat: 'text' | 'json';
+}
 
 export interface Terminal {
   readonly log: Logger;
@@ -14,7 +18,7 @@ export interface Terminal {
 }
 
 /** On a terminal, rounds move a bar that stays under the other messages. Anywhere else each is a line. */
-export function openTerminal({ logLevel: level, logFormat: format }: GlobalOptions): Terminal {
+export function openTerminal({ logLevel: level, logFormat: format }: LogFlags): Terminal {
   const { stderr, stdout } = process;
   const animated = stderr.isTTY && format === 'text' && level === 'info' && process.env.TERM !== 'dumb';
   let bar = '';

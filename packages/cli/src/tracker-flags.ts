@@ -1,6 +1,5 @@
 import { EntenteError } from '#core';
-import type { TrackingOptions } from '#tracking';
-import type { PartyTrackerFlags, TrackerFlags } from './declare/tracking.js';
+import type { TrackerChoices, TrackingOptions } from '#tracking';
 
 /** The trackers that the flags ask for. Naming an experiment asks for MLflow too. */
 export function trackingOf(flags: TrackerFlags): TrackingOptions {
@@ -31,4 +30,19 @@ export function simulatedTrackingOf(flags: TrackerFlags & PartyTrackerFlags): Tr
 
 function contradiction(tracker: string, flag: string): EntenteError {
   return new EntenteError('usage', `--no-${tracker} turns off what ${flag} asks for. Leave one of them out.`);
+}
+
+export interface TrackerFlags {
+  readonly tensorboard?: boolean;
+  readonly mlflow?: boolean | string;
+  readonly mlflowExperiment?: string;
+  readonly tracker?: TrackerChoices;
+  readonly trackerWait?: number;
+}
+
+export interface PartyTrackerFlags {
+  /** Only `simulate` has it. */
+  readonly partyTracker?: TrackerChoices;
+  readonly trackEvery?: number;
+  readonly trackPrivate?: boolean;
 }

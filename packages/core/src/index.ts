@@ -16,6 +16,7 @@ export {
   type ErrorCode,
 } from './errors.js';
 export { makeFolder, UNFINISHED, writeAll, writeAtomic, type WriteOptions } from './files/atomic.js';
+export { refuseForeignModel } from './files/foreign-model.js';
 export { JsonFormat, newerFormat } from './files/json-file.js';
 export { appendLine, readLines, wholeLines } from './files/lines.js';
 export { isLocked, LOCK_FILE, lockFolder } from './files/lock.js';

@@ -1,8 +1,8 @@
 import { open, type FileHandle } from 'node:fs/promises';
 import { z } from 'zod';
-import { refuseForeignModel } from '#protocol';
 import { EntenteError, fileError } from './errors.js';
 import { readAll, writeAtomic } from './files/atomic.js';
+import { refuseForeignModel } from './files/foreign-model.js';
 import { BY_UMASK } from './files/private.js';
 import { DamagedFile, inPieces } from './files/tensor-file.js';
 import { isRecord } from './json.js';

@@ -1,4 +1,4 @@
-import { positionsFrom } from './order.js';
+import { positionsFrom } from './positions.js';
 
 /** How many rows, or people, have each category or class. */
 export type Tally = ReadonlyMap<string, number>;

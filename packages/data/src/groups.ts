@@ -1,6 +1,6 @@
 import { counted, EntenteError } from '#core';
-import { positionsFrom } from './order.js';
 import { shareRows, type Share } from './partition.js';
+import { positionsFrom } from './positions.js';
 
 /** For each row a number that is equal where the keys are, counting from 0 in order of first appearance. */
 export function numberGroups<Key>(keys: Iterable<Key>): Uint32Array {

@@ -3,10 +3,10 @@ import sharp from 'sharp';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { SILENT } from '#core';
+import { Registry, SILENT } from '#core';
 import { scratch } from '../../../test/support/scratch.js';
-import { createRegistry } from '../../trainers/src/built-ins.js';
 import { arrayContents } from './array/contents.js';
+import { DATA_PLUGINS } from './built-ins.js';
 import { numberGroups } from './groups.js';
 import { holdOut } from './hold-out.js';
 import { openData } from './open.js';
@@ -33,7 +33,10 @@ function openTable(lines, settings, request) {
   const path = join(scratch(), 'rows.csv');
   writeFileSync(path, `${lines.join('\n')}\n`);
   const defaults = { path, labels: 'classes', purpose: 'train', log: SILENT };
-  return openData({ name: 'table', group: 'patient', ...settings }, createRegistry(), { ...defaults, ...request });
+  return openData({ name: 'table', group: 'patient', ...settings }, new Registry(DATA_PLUGINS), {
+    ...defaults,
+    ...request,
+  });
 }
 
 test.each([true, false])('one more row, in any order, moves no other across (groups: %s)', async (grouped) => {
@@ -114,7 +117,7 @@ test("a picture's side does not depend on its file's format or name", async () =
       await picture.toFormat(format, { lossless: true }).toFile(join(folder, `${format}${i % 10}.${format}`));
     }
     const request = { path, labels: 'classes', purpose: 'train', log: SILENT };
-    return heldRows(await openData({ name: 'image' }, createRegistry(), request));
+    return heldRows(await openData({ name: 'image' }, new Registry(DATA_PLUGINS), request));
   };
   expect(await heldAs('webp')).toEqual(await heldAs('png'));
 });

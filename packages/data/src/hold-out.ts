@@ -1,7 +1,8 @@
 import { counted, EntenteError, quote, Random, type DataSchema, type Job } from '#core';
 import type { Dataset, DataSource, SplitSource } from './dataset.js';
 import { numberGroups } from './groups.js';
-import { positionsFrom, someRows } from './order.js';
+import { someRows } from './order.js';
+import { positionsFrom } from './positions.js';
 import { heldByContent, heldByName, heldByPosition } from './sides.js';
 
 interface HoldOutOptions {

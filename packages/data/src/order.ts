@@ -1,11 +1,6 @@
 import type { Random } from '#core';
 import type { Dataset } from './dataset.js';
 
-/** The positions from `start` up to, but not including, `end`. */
-export function positionsFrom(start: number, end: number): Uint32Array {
-  return new Uint32Array(end - start).map((_, i) => start + i);
-}
-
 /** One epoch's rows in random order. */
 export function shuffledRows(data: Dataset, random: Random): Uint32Array {
   return data.shuffled?.(random) ?? random.permutation(data.rows);

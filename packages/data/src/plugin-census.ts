@@ -2,7 +2,7 @@ import type { DataSchema } from '#core';
 import { People, type Census, type Tally } from './census.js';
 import type { DataSource } from './dataset.js';
 import { groupSizes } from './groups.js';
-import { positionsFrom } from './order.js';
+import { positionsFrom } from './positions.js';
 import { unscaledColumns } from './statistics.js';
 
 const ROWS_AT_ONCE = 64;

@@ -27,7 +27,6 @@ export { unmaskingThreshold } from './secure/threshold.js';
 export { readCheckpoint, streamWeights, writeCheckpoint } from './stored/checkpoint.js';
 export { unlessDamage } from './stored/damage.js';
 export { exportedRounds, exportName, EXPORTS, MODEL_FILE, modelFile } from './stored/exported-model.js';
-export { refuseForeignModel } from './stored/foreign-model.js';
 export {
   checkpointName,
   CHECKPOINTS,

@@ -2,12 +2,11 @@ import { runClient, type Target } from '#client';
 import { EntenteError, parseSettings, partyName } from '#core';
 import { canAsk, confirm } from '../confirm.js';
 import type { Context, GlobalOptions } from '../context.js';
-import type { TrackerFlags } from '../declare/tracking.js';
 import type { WorkerFlags } from '../declare/worker.js';
 import { partySettings, type PartyFlags } from '../party-flags.js';
 import { untilStopped } from '../signals.js';
 import { nextSteps } from '../summary.js';
-import { trackingOf } from '../tracker-flags.js';
+import { trackingOf, type TrackerFlags } from '../tracker-flags.js';
 import { workerTargets } from '../worker-flags.js';
 
 interface Options extends GlobalOptions, PartyFlags, TrackerFlags, WorkerFlags {

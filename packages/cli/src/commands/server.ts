@@ -1,14 +1,12 @@
 import { readJobFile } from '#core';
 import { hostServer } from '#server';
 import type { Context, GlobalOptions } from '../context.js';
-import { monitoringOf, withDashboard } from '../dashboard.js';
-import type { DashboardFlags } from '../declare/dashboard.js';
+import { monitoringOf, withDashboard, type DashboardFlags } from '../dashboard.js';
 import type { DataFormatFlags, RuntimeFlags } from '../declare/flags.js';
 import type { AuthorityFlags } from '../declare/identity.js';
-import type { TrackerFlags } from '../declare/tracking.js';
 import { searchSummary } from '../search-summary.js';
 import { nextSteps, runSummary } from '../summary.js';
-import { trackingOf } from '../tracker-flags.js';
+import { trackingOf, type TrackerFlags } from '../tracker-flags.js';
 import { sayingWhatIsKept } from '../unfinished.js';
 
 interface Options extends GlobalOptions, DashboardFlags, DataFormatFlags, RuntimeFlags, AuthorityFlags, TrackerFlags {

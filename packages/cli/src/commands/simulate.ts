@@ -1,14 +1,12 @@
 import { conflict, EntenteError, readJobFile } from '#core';
 import type { Context, GlobalOptions } from '../context.js';
-import { monitoringOf, withDashboard } from '../dashboard.js';
-import type { DashboardFlags } from '../declare/dashboard.js';
-import type { TrackerFlags } from '../declare/tracking.js';
+import { monitoringOf, withDashboard, type DashboardFlags } from '../dashboard.js';
 import { partySettings, type PartyFlags } from '../party-flags.js';
 import { searchSummary } from '../search-summary.js';
 import { castNames, castOf, cutsTheNet, type CastFlags } from '../simulation/cast.js';
 import { PartyPool } from '../simulation/party-pool.js';
 import { nextSteps, runSummary } from '../summary.js';
-import { simulatedTrackingOf, trackingOf } from '../tracker-flags.js';
+import { simulatedTrackingOf, trackingOf, type TrackerFlags } from '../tracker-flags.js';
 import { sayingWhatIsKept } from '../unfinished.js';
 
 interface Options extends GlobalOptions, DashboardFlags, PartyFlags, CastFlags, TrackerFlags {

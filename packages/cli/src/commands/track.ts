@@ -3,9 +3,8 @@ import { join } from 'node:path';
 import { EntenteError } from '#core';
 import { PARTY_FILE } from '#protocol';
 import type { Context } from '../context.js';
-import type { PartyTrackerFlags, TrackerFlags } from '../declare/tracking.js';
 import { untilStopped } from '../signals.js';
-import { trackingOf } from '../tracker-flags.js';
+import { trackingOf, type PartyTrackerFlags, type TrackerFlags } from '../tracker-flags.js';
 
 /** Nothing else is waiting, and a tracker that is down is given up on long before. */
 const WAIT_SECONDS = 86_400;

@@ -4,15 +4,6 @@ import { action } from '../action.js';
 const WHERE = 'where the page is served; beyond this machine it needs a token of your own (default: 127.0.0.1:7480)';
 const TOKEN = 'a file with the token that visitors must give (default: $ENTENTE_DASHBOARD_TOKEN, or a random one)';
 
-export interface DashboardFlags {
-  readonly dashboard?: boolean;
-  readonly dashboardListen?: string;
-  readonly dashboardTokenFile?: string;
-  readonly showSamples?: boolean;
-  readonly metrics?: string;
-  readonly metricsTokenFile?: string;
-}
-
 export function withDashboardFlags(command: Command): Command {
   return command
     .option(

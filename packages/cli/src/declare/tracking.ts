@@ -4,21 +4,6 @@ import type { TrackerChoices } from '#tracking';
 import { action } from '../action.js';
 import { seconds, wholeNumber } from './flags.js';
 
-export interface TrackerFlags {
-  readonly tensorboard?: boolean;
-  readonly mlflow?: boolean | string;
-  readonly mlflowExperiment?: string;
-  readonly tracker?: TrackerChoices;
-  readonly trackerWait?: number;
-}
-
-export interface PartyTrackerFlags {
-  /** Only `simulate` has it. */
-  readonly partyTracker?: TrackerChoices;
-  readonly trackEvery?: number;
-  readonly trackPrivate?: boolean;
-}
-
 /** For a repeatable `NAME` or `NAME={"key": "value"}`. */
 function tracker(text: string, earlier: TrackerChoices = {}): TrackerChoices {
   const [, name, settings] = /^([^=]+)(?:=(\{.*\}))?$/s.exec(text) ?? [];

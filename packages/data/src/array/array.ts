@@ -16,7 +16,7 @@ import { HeldRows } from '../held-rows.js';
 import { MAX_COLUMNS } from '../limits.js';
 import { schemaMismatch } from '../mismatch.js';
 import { classKeyOf, keyOf, notAmong, positionsByKey } from '../names.js';
-import { positionsFrom } from '../order.js';
+import { positionsFrom } from '../positions.js';
 import { Moments, numberColumns } from '../statistics.js';
 import { arrayContents } from './contents.js';
 import { arrayPreprocessing } from './preprocessing.js';

@@ -4,10 +4,10 @@ import { counted, type DataSchema, type NumberColumn, type Random } from '#core'
 import { dataError } from '../bytes.js';
 import type { Rows } from '../dataset.js';
 import { gather } from '../gather.js';
-import { positionsFrom } from '../order.js';
+import { positionsFrom } from '../positions.js';
 import { augmentationFault, changeOf, place } from '../streaming/augment.js';
-import type { Size } from '../streaming/size.js';
 import { ReadAhead } from '../streaming/read-ahead.js';
+import type { Size } from '../streaming/size.js';
 import { decode, digestOf, headerOf, newPixels, type Form, type Pixels } from './decode.js';
 import { PictureFaults } from './faults.js';
 import type { Picture } from './glance.js';

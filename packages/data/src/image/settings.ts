@@ -3,7 +3,7 @@ import type { OpenRequest } from '../dataset.js';
 import { classOrderSetting, declarationKeys, nameSetting, scaleSetting, spellClasses } from '../declarations.js';
 import { augmentationFault, augmentSetting } from '../streaming/augment.js';
 import { sidesSetting, sizeFrom, type Size } from '../streaming/size.js';
-import { formatKeys } from '../table/settings.js';
+import { formatKeys } from '../table/format.js';
 
 export const PICTURE_SUFFIXES = ['.png', '.jpg', '.jpeg', '.jpe', '.jfif', '.tif', '.tiff', '.webp'];
 

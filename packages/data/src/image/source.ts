@@ -13,10 +13,11 @@ import { classKeyOf, positionsByKey, sortedUnion } from '../names.js';
 import { shareRows } from '../partition.js';
 import { Moments, numberColumns } from '../statistics.js';
 import { cacheSetting } from '../streaming/cache-size.js';
-import { readCatalogue, type Catalogue } from './catalogue.js';
+import type { Catalogue } from './catalogue.js';
 import { PictureFaults } from './faults.js';
 import { glance } from './glance.js';
 import { ImageCache } from './image-cache.js';
+import { readCatalogue } from './read-catalogue.js';
 import type { ImageRequest } from './settings.js';
 
 const CHANNELS = { 1: ['grey'], 3: ['red', 'green', 'blue'] } as Readonly<Record<number, readonly string[]>>;

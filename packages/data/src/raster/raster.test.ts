@@ -5,7 +5,7 @@ import { describe, expect, it } from 'vitest';
 import { Random } from '#core';
 import { scratch } from '../../../../test/support/scratch.js';
 import { Agreement } from '../agreement.js';
-import { positionsFrom } from '../order.js';
+import { positionsFrom } from '../positions.js';
 import { load, open, refusal } from '../testing/open.js';
 import { planes, writeScene } from '../testing/pictures.js';
 import { Chunks } from './chunks.js';

@@ -2,21 +2,13 @@ import { counted, quote } from '#core';
 import { dataError } from '../bytes.js';
 import { MAX_DISTINCT } from '../limits.js';
 import { keyOf } from '../names.js';
-import { ColumnReader, type ColumnPlan } from './column-reader.js';
-import { isBlank, placeOf, type Grid, type Row, type Visit } from './grid.js';
-import type { Header } from './header.js';
 import { revisedPlan } from './column-kind.js';
+import { ColumnReader, type ColumnPlan } from './column-reader.js';
+import { formatAdvice } from './format.js';
+import { isBlank, placeOf, type Grid, type Row, type Visit } from './grid.js';
 import { conventionOf, DecimalEvidence, readingsOf, type Decimal } from './numbers.js';
-import { formatAdvice, type Format } from './settings.js';
-import { checkStored } from './sheet.js';
+import { checkStored, type Sheet } from './sheet.js';
 import { Matrix, Texts } from './storage.js';
-
-/** A file whose header has been found. */
-export interface Sheet {
-  readonly grid: Grid;
-  readonly header: Header;
-  readonly format: Format;
-}
 
 export interface BodyPlan {
   /** Each gets the slot of its position in the matrix. */

@@ -1,9 +1,9 @@
 import { lookalike, quote } from '#core';
 import { dataError } from '../bytes.js';
 import { keyOf, quotedList } from '../names.js';
-import type { Sheet } from './body.js';
+import { formatAdvice } from './format.js';
 import { placeOf } from './grid.js';
-import { formatAdvice } from './settings.js';
+import type { Sheet } from './sheet.js';
 
 /** What pandas and R leave above a column of row numbers. */
 const INDEX_NAME = /^(?:|unnamed: 0(?:\.\d+)?|__index_level_\d+__)$/;

@@ -1,9 +1,9 @@
 import { EntenteError } from '#core';
 import { CsvScanner } from './csv-scanner.js';
+import { SEPARATOR_NAMES } from './format.js';
 import type { Grid } from './grid.js';
 import { looksNumeric } from './numbers.js';
 import { best, countMatches, sampleRows, type SampledRow } from './sampled-rows.js';
-import { SEPARATOR_NAMES } from './settings.js';
 import type { TextFile } from './text-file.js';
 
 /** Opens delimited text. `expected` holds the keys of the column names that it probably has. */

@@ -11,12 +11,13 @@ import {
   type WrittenDate,
 } from '../dates.js';
 import { keyOf } from '../names.js';
-import type { Body, Sheet } from './body.js';
+import type { Body } from './body.js';
 import type { ColumnReader, Word } from './column-reader.js';
 import { cellFault } from './faults.js';
+import { formatAdvice } from './format.js';
 import { placeOf } from './grid.js';
-import type { RawColumn } from './read-table.js';
-import { formatAdvice } from './settings.js';
+import type { RawColumn } from './raw-table.js';
+import type { Sheet } from './sheet.js';
 import { countEmpty, type Matrix } from './storage.js';
 import { Vocabulary } from './vocabulary.js';
 

@@ -17,7 +17,7 @@ import { HeldRows } from '../held-rows.js';
 import { widthOf } from '../inputs.js';
 import { isLeftOut } from '../mismatch.js';
 import { byName, classKeyOf, keyOf, notAmong, positionsByKey, quotedList } from '../names.js';
-import type { RawColumn, RawTable } from './read-table.js';
+import type { RawColumn, RawTable } from './raw-table.js';
 
 type InputReader = (positions: Uint32Array) => Float32Array;
 

@@ -2,9 +2,9 @@ import { counted, formatMeasure, quote, type Column } from '#core';
 import { dataError } from '../bytes.js';
 import type { Body } from './body.js';
 import { BOUND, type ColumnReader } from './column-reader.js';
+import { formatAdvice } from './format.js';
 import { placeOf, type Grid } from './grid.js';
 import { looksNumeric, type Sighting } from './numbers.js';
-import { formatAdvice } from './settings.js';
 
 /** With this many values such as `46.4 mm`, a column is a measurement rather than a few named sizes. */
 const MEASUREMENTS = 5;

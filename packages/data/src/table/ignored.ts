@@ -3,7 +3,7 @@ import { nearest, quote } from '#core';
 import { keyOf, notAmong, quotedList } from '../names.js';
 import { DataRefusal } from '../refusal.js';
 import type { ColumnNames } from './column-names.js';
-import type { TableRequest } from './roles.js';
+import type { TableRequest } from './settings.js';
 
 /** Only some parties may have a column to ignore. But one that is spelt another way would be used, and named to the server. */
 export function checkIgnored(names: ColumnNames, features: readonly string[], request: TableRequest): void {

@@ -2,12 +2,12 @@
 import { quote } from '#core';
 import { dataError } from '../bytes.js';
 import { keyOf } from '../names.js';
+import { formatAdvice, type Format } from './format.js';
 import { placeOf, type Grid } from './grid.js';
 import type { Header, HeaderHints } from './header.js';
 import { likenessOf, resemblesData } from './likeness.js';
 import { looksNumeric } from './numbers.js';
 import { countMatches, filled, type SampledRow } from './sampled-rows.js';
-import { formatAdvice, type Format } from './settings.js';
 
 const isPosition = (name: string) => /^[1-9]\d*$/.test(name);
 

@@ -3,13 +3,15 @@ import { counted, quote } from '#core';
 import { describePart, partName } from '../date-parts.js';
 import { flagged } from '../inputs.js';
 import { notAmong, quotedList } from '../names.js';
-import type { Body, Sheet } from './body.js';
+import type { Body } from './body.js';
 import { doubtfulBlank } from './column-kind.js';
 import type { ColumnReader } from './column-reader.js';
+import { formatAdvice } from './format.js';
 import { placeOf } from './grid.js';
 import { looksNumeric, type Sighting } from './numbers.js';
-import type { Roles, TableRequest } from './roles.js';
-import { formatAdvice } from './settings.js';
+import type { Roles } from './roles.js';
+import type { TableRequest } from './settings.js';
+import type { Sheet } from './sheet.js';
 
 export function headerNote({ grid, header }: Sheet): string {
   const { line, titles, absent, rowNames } = header;

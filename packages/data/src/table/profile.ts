@@ -6,8 +6,8 @@ import { doubtfulBlank } from './column-kind.js';
 import { ColumnNames, isIndex } from './column-names.js';
 import type { ColumnPlan, ColumnReader } from './column-reader.js';
 import { columnFault, decimalFault } from './faults.js';
-import { parseFormat } from './settings.js';
-import { openSheet } from './sheet.js';
+import { parseFormat } from './format.js';
+import { openSheet } from './open-sheet.js';
 
 export interface ColumnProfile {
   readonly name: string;

@@ -1,58 +1,31 @@
-import { counted, quote, type DataSchema, type DatePart, type DescribedColumn } from '#core';
+import { counted, quote, type DataSchema } from '#core';
 import { dataError } from '../bytes.js';
 import { unknownClass } from '../classes.js';
-import { numberGroups, shareGroups } from '../groups.js';
 import { FEW_VALUES } from '../disclosure.js';
+import { numberGroups, shareGroups } from '../groups.js';
 import { MAX_DISTINCT } from '../limits.js';
 import { BOOLEANS, byName, classKeyOf, keyOf, positionsByKey, spellNumber } from '../names.js';
 import { shareRows, type Share } from '../partition.js';
 import { DataRefusal } from '../refusal.js';
-import { readBody, type Body, type Sheet } from './body.js';
+import { readBody, type Body } from './body.js';
 import type { ColumnPlan, ColumnReader } from './column-reader.js';
 import { datePartColumn, fillDateParts } from './date-columns.js';
 import { checkEdits, convertUnits } from './edits.js';
 import { cellFault, columnFault, decimalFault, percentageFault } from './faults.js';
+import { formatOf } from './format.js';
 import { placeOf } from './grid.js';
 import { checkGroups, groupKeys } from './group-column.js';
 import { headerNote, notesOn, reportOn } from './notes.js';
 import { conventionOf, isBare, readingsOf } from './numbers.js';
+import { openSheet } from './open-sheet.js';
+import type { RawColumn, RawTable } from './raw-table.js';
 import { Recode } from './recode.js';
-import { assignRoles, expectedNames, headerHints, type Roles, type TableRequest } from './roles.js';
-import { formatOf, labelIsCode } from './settings.js';
-import { checkStored, openSheet } from './sheet.js';
+import { assignRoles, expectedNames, headerHints, type Roles } from './roles.js';
+import { labelIsCode, type TableRequest } from './settings.js';
+import { checkStored, type Sheet } from './sheet.js';
 import { countEmpty, type Matrix } from './storage.js';
 import { accountForUnlabelled } from './unlabelled.js';
 import { Vocabulary } from './vocabulary.js';
-
-export interface RawColumn {
-  readonly name: string;
-  /** Its place in a row of the matrix. */
-  readonly slot: number;
-  readonly kind: DescribedColumn['kind'];
-  readonly missing: number;
-  /** For a column of categories or classes, whose slot holds positions in it. */
-  readonly vocabulary?: Vocabulary | undefined;
-  /** For each row -1 if its number is written as below a bound, 1 if above one, else 0. Absent if all are 0. */
-  readonly limits?: Int8Array | undefined;
-  /** Dates that are not used count as `empty`. Their slot holds 0 for a filled cell. */
-  readonly unusedDates?: boolean | undefined;
-  readonly fromDate?: DatePart | undefined;
-  /** If the job recodes the column: its values before that. */
-  readonly written?: { readonly vocabulary: Vocabulary; readonly rename: (value: string) => string } | undefined;
-}
-
-/** A party's checked rows, before the federation has agreed on a schema. */
-export interface RawTable {
-  readonly matrix: Matrix;
-  readonly features: readonly RawColumn[];
-  /** Not read for `predict`, even where the file has it. */
-  readonly label: RawColumn | undefined;
-  readonly weight: RawColumn | undefined;
-  readonly roles: Roles;
-  readonly notes: readonly string[];
-  /** Each row's text in the id, the group or a kept column, by its position in the file. */
-  texts(cell: number): string[];
-}
 
 export async function readTable(request: TableRequest): Promise<RawTable> {
   const { path, settings, purpose, share } = request;

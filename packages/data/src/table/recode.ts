@@ -1,30 +1,14 @@
 // A job's `dataset.recode`. It renames values once they are read and counted, so the party's rules see them as written.
 import { z } from 'zod';
 import { EntenteError, quote, type CategoryColumn } from '#core';
-import { byColumn, nameSetting } from '../declarations.js';
+import { byColumn } from '../declarations.js';
 import { keyOf, notAmong, tidy } from '../names.js';
 import type { ColumnPlan } from './column-reader.js';
-import type { Roles, TableRequest } from './roles.js';
+import { recodeSetting } from './recode-setting.js';
+import type { Roles } from './roles.js';
+import type { TableRequest } from './settings.js';
 
 type Spell = (text: string) => string;
-
-/** Each old spelling, to its new one. */
-export function spellingsSetting(value: z.ZodType<string>): z.ZodType<Record<string, string>> {
-  return z.record(z.string(), value).superRefine((spellings, context) => {
-    const keys = Object.keys(spellings).map(keyOf);
-    if (new Set(keys).size < keys.length) context.addIssue('a value is listed twice, in another case. Remove one.');
-  });
-}
-
-export const recodeSetting = z
-  .record(
-    z.string(),
-    spellingsSetting(
-      nameSetting.refine((text) => tidy(text) !== '', 'give the new spelling. To empty cells, use dataset.missing.'),
-    ),
-  )
-  .optional()
-  .describe('For each category column or the label, spellings to read as others: { sex: { Male: M } }.');
 
 export class Recode {
   readonly #columns: ReadonlyMap<string, Readonly<Record<string, string>>>;

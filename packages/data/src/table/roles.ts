@@ -1,18 +1,15 @@
 import { quote, type DatePart } from '#core';
 import { dataError } from '../bytes.js';
-import type { OpenRequest } from '../dataset.js';
 import { dateColumnsOf, datePartsOf, partName } from '../date-parts.js';
 import { byColumn } from '../declarations.js';
 import { isLeftOut } from '../mismatch.js';
 import { byName, keyOf, notAmong } from '../names.js';
-import type { Sheet } from './body.js';
 import { ColumnNames, isIndex } from './column-names.js';
 import type { ColumnPlan } from './column-reader.js';
 import type { HeaderHints } from './header.js';
 import { checkIgnored } from './ignored.js';
-import { DEFAULT_IDS, DEFAULT_LABELS, type TableSettings } from './settings.js';
-
-export type TableRequest = OpenRequest<TableSettings>;
+import { DEFAULT_IDS, DEFAULT_LABELS, type TableRequest } from './settings.js';
+import type { Sheet } from './sheet.js';
 
 /** What each column of a file is for. Numbers are positions in the file. */
 export interface Roles {

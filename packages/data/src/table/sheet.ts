@@ -1,25 +1,12 @@
-import { stat } from 'node:fs/promises';
-import { dataError, signatureOf } from '../bytes.js';
-import { ZIP_SIGNATURE } from '../zip.js';
-import type { Sheet } from './body.js';
-import { openCsv } from './csv.js';
-import { withSpellings } from './edits.js';
+import type { Format } from './format.js';
 import type { Grid } from './grid.js';
-import { findHeader, type HeaderHints } from './header.js';
-import { isJson, openJsonLines } from './jsonl.js';
-import type { Format } from './settings.js';
-import { openText } from './text-file.js';
-import { openWorkbook } from './xlsx.js';
+import type { Header } from './header.js';
 
-/** Opens a table of any format, and finds its header. `expected` holds the keys of names that it probably has. */
-export async function openSheet(
-  path: string,
-  format: Format,
-  expected: ReadonlySet<string>,
-  hints: HeaderHints = {},
-): Promise<Sheet> {
-  const grid = await openGrid(path, format, expected);
-  return withSpellings({ grid, format, header: await findHeader(grid, format, expected, hints) });
+/** A file whose header has been found. */
+export interface Sheet {
+  readonly grid: Grid;
+  readonly header: Header;
+  readonly format: Format;
 }
 
 /** Throws if one of these columns, which have been read, is stored in a way that gives no values. */
@@ -28,17 +15,4 @@ export function checkStored({ grid, header }: Sheet, cells: readonly number[]): 
     const fault = grid.faultIn?.(cell, header.line);
     if (fault) throw fault;
   }
-}
-
-/** The content decides, since a file's suffix is often wrong. */
-async function openGrid(path: string, format: Format, expected: ReadonlySet<string>): Promise<Grid> {
-  if ((await stat(path)).isDirectory()) return (await import('./parquet.js')).openParquet(path);
-  const signature = await signatureOf(path);
-  if (signature.startsWith('\xd0\xcf\x11\xe0')) {
-    throw dataError('it is an old .xls workbook, or one with a password. Save it as xlsx without one, or as CSV.');
-  }
-  if (signature.startsWith('PAR1')) return (await import('./parquet.js')).openParquet(path);
-  if (signature.startsWith(ZIP_SIGNATURE)) return openWorkbook(path, format.sheet, expected);
-  const text = await openText(path, format.encoding);
-  return isJson(text) ? openJsonLines(text) : openCsv(text, format.separator, expected);
 }

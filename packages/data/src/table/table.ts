@@ -8,11 +8,11 @@ import { classKeyOf, keyOf, positionsByKey, sortedUnion } from '../names.js';
 import { Moments, numberColumns } from '../statistics.js';
 import { tableContents } from './contents.js';
 import { columnFinder, encodeTable, unseenFinder } from './encode.js';
-import { tablePreprocessing } from './preprocessing.js';
 import { groupKeys } from './group-column.js';
-import { readTable, type RawColumn, type RawTable } from './read-table.js';
-import type { TableRequest } from './roles.js';
-import { tableSettings } from './settings.js';
+import { tablePreprocessing } from './preprocessing.js';
+import type { RawColumn, RawTable } from './raw-table.js';
+import { readTable } from './read-table.js';
+import { tableSettings, type TableRequest } from './settings.js';
 
 /** Rows of named columns: CSV, TSV, JSON Lines, Parquet or xlsx. */
 export const tableDataset = defineDataset({

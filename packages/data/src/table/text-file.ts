@@ -1,5 +1,5 @@
 import { contentOf, dataError, headOf, type Chunks } from '../bytes.js';
-import { formatAdvice } from './settings.js';
+import { formatAdvice } from './format.js';
 
 export interface TextFile {
   readonly encoding: string;

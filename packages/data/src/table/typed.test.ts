@@ -5,8 +5,8 @@ import { SILENT } from '#core';
 import { scratch } from '../../../../test/support/scratch.js';
 import { daysOf, writtenDate } from '../dates.js';
 import { fixture, load, open, refusal } from '../testing/open.js';
+import { openSheet } from './open-sheet.js';
 import { profileTable } from './profile.js';
-import { openSheet } from './sheet.js';
 
 const example = (name) => fixture(`../../../../test/cases/${name}`);
 const typed = (name) => fixture(`typed/${name}`);

@@ -1,12 +1,13 @@
 import { counted, quote } from '#core';
 import { classKeyOf } from '../names.js';
-import type { Body, Sheet } from './body.js';
+import type { Body } from './body.js';
 import { doubtfulClass } from './column-kind.js';
 import type { ColumnReader } from './column-reader.js';
 import { cellFault } from './faults.js';
+import { formatAdvice } from './format.js';
 import { placeOf } from './grid.js';
-import type { TableRequest } from './roles.js';
-import { formatAdvice } from './settings.js';
+import type { TableRequest } from './settings.js';
+import type { Sheet } from './sheet.js';
 
 /** Warns of the rows that were left out for lack of a label, and returns that as a note. Throws if they may be a whole class. */
 export function accountForUnlabelled(

@@ -3,9 +3,9 @@ import { damaged, dataError } from '../bytes.js';
 import { MAX_WORKBOOK_BYTES, MAX_WORKBOOK_CELLS } from '../limits.js';
 import { keyOf, quotedList } from '../names.js';
 import { withZip, type ZipEntry } from '../zip.js';
+import { formatAdvice } from './format.js';
 import type { Grid } from './grid.js';
 import { best, countMatches, sampleRows, type SampledRow } from './sampled-rows.js';
-import { formatAdvice } from './settings.js';
 import { readWorkbook, WORKBOOK_PART, type SheetEntry } from './xlsx-parts.js';
 import { readWorksheet, tooLarge, type Worksheet } from './xlsx-sheet.js';
 

@@ -1,6 +1,5 @@
 import { z } from 'zod';
 import { printable, quote, VERSION, type Logger } from '#core';
-import type { MlflowSettings } from '../built-ins.js';
 import type { TrackedRun, Tracker, TrackerContext, TrackerSession } from '../tracker.js';
 import { accessTo, variable } from './access.js';
 import { Artifacts, proxyUrlOf } from './artifacts.js';
@@ -8,6 +7,7 @@ import { keyFor, tagFor, type Pair } from './limits.js';
 import { RemoteRun, runMessage, type RunMessage } from './remote-run.js';
 import { Refusal, Rest } from './rest.js';
 import { MlflowSession } from './session.js';
+import type { MlflowSettings } from './settings.js';
 
 /** A run is found again by this tag, so one whose creation was never answered is not made twice. */
 const ID_TAG = 'entente.run';

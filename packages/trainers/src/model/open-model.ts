@@ -14,6 +14,7 @@ import {
   leaderboardFile,
   MANIFEST_FILE,
   OPTIONAL,
+  refuseForeignModel,
   type Checkpoint,
   type Leaderboard,
 } from '#core';
@@ -26,7 +27,6 @@ import {
   partyFile,
   partyRunFolder,
   readCheckpoint,
-  refuseForeignModel,
   runIdSchema,
   savedRounds,
 } from '#protocol';

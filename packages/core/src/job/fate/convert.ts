@@ -1,10 +1,11 @@
 import { EntenteError } from '../../errors.js';
 import { canonicalJson, type JsonObject } from '../../json.js';
-import { readViews, type KeysAt, type View } from './conf.js';
+import { readViews, type KeysAt } from './conf.js';
 import { convertDataset } from './dataset.js';
 import { convertLoss, convertNet, convertOptimizer, kindOf } from './defines.js';
 import { Remarks, type Remark } from './remarks.js';
 import { convertTrainer, type Training } from './trainer.js';
+import type { View } from './view.js';
 
 export interface Conversion {
   /** The equivalent job, as a user would write it. */

@@ -4,10 +4,10 @@ import type { JsonObject } from '../../json.js';
 import { parseSettings } from '../../settings.js';
 import { quote } from '../../text.js';
 import type { Job } from '../job.js';
-import type { View } from './conf.js';
 import { inOrder, kindOf, widthAfter, type KeyedNet } from './defines.js';
 import { convertImage, readsPictures } from './image.js';
 import type { Remarks } from './remarks.js';
+import type { View } from './view.js';
 
 const MAX_CLASSES = 10_000;
 const dtype = z.enum(['float', 'double', 'int', 'long']).default('float');

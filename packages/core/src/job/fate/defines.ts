@@ -3,8 +3,8 @@ import { EntenteError } from '../../errors.js';
 import { isRecord, type Json, type JsonObject } from '../../json.js';
 import { parseSettings } from '../../settings.js';
 import { quote } from '../../text.js';
-import type { Located } from './conf.js';
 import type { Remarks } from './remarks.js';
+import type { Located } from './view.js';
 
 export type KeyedNet = Readonly<Record<string, JsonObject>>;
 

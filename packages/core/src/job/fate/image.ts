@@ -1,9 +1,9 @@
 import { z } from 'zod';
 import type { JsonObject } from '../../json.js';
 import { parseSettings } from '../../settings.js';
-import type { View } from './conf.js';
 import { inOrder, kindOf, type KeyedNet } from './defines.js';
 import type { Remarks } from './remarks.js';
+import type { View } from './view.js';
 
 const side = z.int().min(1);
 

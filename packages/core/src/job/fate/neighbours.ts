@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { EntenteError } from '../../errors.js';
 import { parseSettings } from '../../settings.js';
-import type { Located, View } from './conf.js';
 import type { Remarks } from './remarks.js';
+import type { Located, View } from './view.js';
 
 const only = <T extends string | boolean | null>(value: T, advice: string) => z.literal(value, advice).optional();
 // These matter only beside a switch that is refused, or say how FATE stores the table.

@@ -3,8 +3,8 @@ import { EntenteError } from '../../errors.js';
 import { parseSettings } from '../../settings.js';
 import { quote } from '../../text.js';
 import type { Job } from '../job.js';
-import type { View } from './conf.js';
 import type { Remarks } from './remarks.js';
+import type { View } from './view.js';
 
 const positive = z.int().min(1);
 const noCollator = z.null('a Hugging Face collator has no equivalent. Remove it.').optional();

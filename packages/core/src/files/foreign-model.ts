@@ -1,5 +1,5 @@
 import { open } from 'node:fs/promises';
-import { EntenteError, fileError } from '#core';
+import { EntenteError, fileError } from '../errors.js';
 
 const HEAD_BYTES = 512;
 /** A checkpoint's start, or that of safetensors: a small length, and then JSON. */
