@@ -34,6 +34,7 @@ export type { Dump, RoundDump } from './debug/dump.js';
 export { encodeNpz, LARGEST_NPZ_BYTES, lengthOf, type NpzArray } from './debug/npz.js';
 export { Probe, type ProbedStep } from './debug/probe.js';
 export { sampleSteps } from './debug/sampling.js';
+export { timedData } from './debug/timed-data.js';
 export { Evaluator, type EvaluationRequest } from './evaluation/evaluator.js';
 export { Sampler, samplesSchema } from './evaluation/samples.js';
 export { evaluationOfTally, tallyLength, useMetrics, type Evaluation } from './evaluation/tally.js';
@@ -71,7 +72,14 @@ export {
   type ParameterStep,
 } from './optimizers/plugin.js';
 export { defineSchedule, parseSchedule, type ScheduleContext, type SchedulePlugin } from './optimizers/schedules.js';
-export type { RetriedRound, StageCommand, StageConnection, StageOptions, StageWorkers } from './pipeline/connection.js';
+export type {
+  RetriedRound,
+  StageCommand,
+  StageConnection,
+  StageOptions,
+  StageResult,
+  StageWorkers,
+} from './pipeline/connection.js';
 export { openPipeline } from './pipeline/loop.js';
 export { pipelineSettings, type PipelineSettings } from './pipeline/settings.js';
 export { Stage } from './pipeline/stage.js';

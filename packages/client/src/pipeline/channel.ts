@@ -9,8 +9,9 @@ import {
   type Tensors,
   type TensorSpec,
 } from '#core';
-import { free, GarbageCollector } from '#engine';
+import { GarbageCollector } from '#engine';
 import { CHUNK_BYTES, filler, Link, NO_BYTES, type Frame, type LinkHandlers, type Receiver } from '#protocol';
+import { free } from '#engine';
 
 /** Room for a frame's message beside its chunk. */
 const HEAD_BYTES = 1 << 12;
@@ -88,7 +89,7 @@ export class Channel<In, Out> extends Link<In, Out> {
 
   /** gRPC leaves one copy of each chunk behind that cannot be freed from here. */
   #collect(data: Uint8Array): void {
-    this.#collector.note([{ dtype: 'uint8', shape: [data.length], data }]);
+    this.#collector.note(data.length);
     this.#collector.collectIfDue();
   }
 }

@@ -1,8 +1,8 @@
 import { Metadata, status, type ClientDuplexStream } from '@grpc/grpc-js';
 import { EntenteError, formatAddress, isErrorCode, printable, type Address, type Tensors } from '#core';
-import { clock, type StageResult } from '#engine';
+import { clock } from '#engine';
 import { decodeSpecs, encodeIndex, WORKER_CREDENTIAL, WORKER_SERVICE, type Receiver, type workerWire } from '#protocol';
-import type { StageConnection, StageCommand } from '#trainers';
+import type { StageCommand, StageConnection, StageResult } from '#trainers';
 import { Connection, DistrustedServer, type Trust } from '../dialer/connection.js';
 import { explain, statusOf } from '../dialer/explain.js';
 import { Channel } from './channel.js';

@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import { canonicalJson, configurationFolder, EntenteError, type DataSchema, type ModelMeta } from '#core';
 import type { Dataset } from '#data';
-import { Runtime, timedData } from '#engine';
-import { Evaluator, Model, openTrainer, type LocalTrainer } from '#trainers';
+import { Runtime } from '#engine';
+import { Evaluator, Model, openTrainer, timedData, type LocalTrainer } from '#trainers';
 import { DUMP_FOLDER, openDump } from '../debug/dump-folder.js';
 import { Crew } from '../pipeline/crew.js';
 import { checkOwnFreezing, checkSize } from '../policy.js';

@@ -1,9 +1,10 @@
 import type { ServerDuplexStream } from '@grpc/grpc-js';
 import { EntenteError, layoutFault, messageOf, quote, VERSION, type Logger, type Registry } from '#core';
-import { clock, type Runtime } from '#engine';
+import type { Runtime } from '#engine';
 import { decodeMeta, decodeSpecs, encodeIndex, NO_BYTES, present, type Receiver, type workerWire } from '#protocol';
 import { Model, Optimizer, Stage } from '#trainers';
 import { Channel } from '../pipeline/channel.js';
+import { clock } from '#engine';
 
 export type StageCall = ServerDuplexStream<workerWire.StageRequest, workerWire.StageResponse>;
 type Request = NonNullable<workerWire.StageRequest['message']>;

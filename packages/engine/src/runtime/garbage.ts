@@ -1,6 +1,5 @@
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
-import type { Tensor } from '#core';
 
 const BYTES_BETWEEN_COLLECTIONS = 2 ** 22;
 
@@ -20,10 +19,10 @@ export class GarbageCollector {
   #bytes = 0;
   #collect: Collect | undefined;
 
-  /** Counts the tensors of one call, which are about to become garbage, and the time that it took. */
-  note(tensors: Iterable<Tensor>, milliseconds = 0): void {
+  /** Counts bytes that are about to become garbage, and the time of the work that made them. */
+  note(bytes: number, milliseconds = 0): void {
     GarbageCollector.#untilFull -= milliseconds;
-    for (const { data } of tensors) this.#bytes += data.byteLength;
+    this.#bytes += bytes;
   }
 
   collectIfDue(): void {

@@ -1,14 +1,21 @@
 import type { JsonObject } from '#core';
-import type { Dataset } from '#data';
-import { clock } from './thread-messages.js';
 
-/** A stretch of work. Its times are milliseconds since 1970. */
-export interface Span {
+/** Milliseconds since 1970, fine enough to time a pass, and the same in every thread. */
+export function clock(): number {
+  return performance.timeOrigin + performance.now();
+}
+
+/** A stretch of time, by `clock`. */
+export interface Interval {
+  readonly began: number;
+  readonly ended: number;
+}
+
+/** A stretch of work. */
+export interface Span extends Interval {
   /** The row that it is drawn in. One thing happens at a time in each. */
   readonly lane: string;
   readonly name: string;
-  readonly began: number;
-  readonly ended: number;
   /** What to call the time since the lane's last span, if that is worth showing. */
   readonly idle?: string | undefined;
   readonly details?: JsonObject | undefined;
@@ -32,20 +39,4 @@ export async function timed<T>(
   } finally {
     profile.add({ ...span, began, ended: clock() });
   }
-}
-
-/** The same rows, with each read in the profile. */
-export function timedData(data: Dataset, profile: Profile): Dataset {
-  const read: Dataset['read'] = (positions, ...rest) => {
-    const span = { lane: 'data', name: 'read', details: { rows: positions.length } };
-    return timed(profile, span, () => data.read(positions, ...rest));
-  };
-  return new Proxy(data, {
-    // The loop would borrow the rows of a HeldRows without a read.
-    getPrototypeOf: () => Object.prototype,
-    get(target, key) {
-      const member: unknown = Reflect.get(target, key);
-      return key === 'read' ? read : typeof member === 'function' ? (member.bind(target) as unknown) : member;
-    },
-  });
 }

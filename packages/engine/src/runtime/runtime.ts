@@ -4,9 +4,11 @@ import { Graph } from '../graph/graph.js';
 import type { Values } from '../graph/value.js';
 import { encodeLoop, type LoopStep } from '../onnx/encode-loop.js';
 import { encodeGraph, type Encoded } from '../onnx/encode.js';
+import { InlineBackend, ThreadBackend } from './backends.js';
+import type { Backend } from './commands.js';
+import { Executor } from './executor.js';
 import { timed, type Profile } from './profile.js';
-import { Session, type Program } from './program.js';
-import { SharedSessions } from './shared-sessions.js';
+import { programOf, type Program } from './program.js';
 
 /** Where a party computes. It chooses these itself; a job never does. */
 export interface RuntimeOptions {
@@ -20,17 +22,17 @@ const MOST_THREADS = 1024;
 
 /** Compiles graphs for ONNX Runtime, and owns the programs that it makes. */
 export class Runtime {
-  readonly #programs = new Set<Program>();
+  /** @internal Runs its programs, in this thread. */
+  readonly executor: Executor;
   readonly #scopes = new Set<Runtime>();
-  readonly #sessions: SharedSessions;
 
   private constructor(
-    private readonly library: typeof ort,
+    private readonly backend: Backend,
     /** @internal */ readonly options: ort.InferenceSession.SessionOptions,
     private readonly parent?: Runtime,
     private readonly profile?: Profile,
   ) {
-    this.#sessions = parent ? parent.#sessions : new SharedSessions();
+    this.executor = new Executor(backend, { profile });
   }
 
   /** @internal Loads ONNX Runtime, and refuses a device that it cannot use. */
@@ -40,7 +42,7 @@ export class Runtime {
     }
     await disableTelemetry();
     const library = await import('onnxruntime-node');
-    const runtime = new Runtime(library, {
+    const options: ort.InferenceSession.SessionOptions = {
       executionProviders: [providerFor(device, library)],
       intraOpNumThreads: threads,
       interOpNumThreads: 1,
@@ -51,7 +53,8 @@ export class Runtime {
       logSeverityLevel: 4,
       // The momentum of an idle weight decays into denormal numbers, which many processors handle very slowly.
       extra: { session: { set_denormal_as_zero: '1', force_spinning_stop: '1' } },
-    });
+    };
+    const runtime = new Runtime(new InlineBackend(library, options), options);
     try {
       await (await runtime.compile(new Map([['y', new Graph().input('x', [1]).relu()]]))).release();
     } catch (error) {
@@ -82,37 +85,35 @@ export class Runtime {
 
   /** @internal A runtime on the same device whose programs can be freed together. It closes with this one at the latest. */
   scope(profile = this.profile): Runtime {
-    const scope = new Runtime(this.library, this.options, this, profile);
+    const scope = new Runtime(this.backend, this.options, this, profile);
     this.#scopes.add(scope);
     return scope;
   }
 
-  /** @internal Frees every program. */
+  /** @internal An executor on the same device whose runs do not block this thread. Its caller closes it. */
+  startThread(): Executor {
+    const thread = new ThreadBackend(this.options);
+    return new Executor(thread, { stop: () => thread.close() });
+  }
+
+  /** @internal Frees every program and tensor. */
   async close(): Promise<void> {
     if (this.parent) this.parent.#scopes.delete(this);
     for (const scope of this.#scopes) await scope.close();
-    for (const program of this.#programs) await program.release();
+    await this.executor.close();
   }
 
-  async #compile(encode: () => Encoded): Promise<Program> {
-    const { profile } = this;
-    const program = await timed(profile, { lane: 'runtime', name: 'compile' }, () => this.#load(encode()));
-    if (!profile) return program;
-    return {
-      run: (inputs) => timed(profile, { lane: 'runtime', name: 'run' }, () => program.run(inputs)),
-      release: () => program.release(),
-    };
-  }
-
-  async #load(encoded: Encoded): Promise<Program> {
-    const compile = (): Promise<ort.InferenceSession> =>
-      this.library.InferenceSession.create(encoded.bytes, this.options);
-    const session = await this.#sessions.lease(encoded.bytes, compile).catch((error: unknown) => {
-      throw new EntenteError('failed', `ONNX Runtime could not compile the graph: ${messageOf(error)}`, {
-        cause: error,
-      });
+  #compile(encode: () => Encoded): Promise<Program> {
+    return timed(this.profile, { lane: 'runtime', name: 'compile' }, async () => {
+      const program = programOf(this.executor, this.executor.compile(encode()));
+      try {
+        await program.executable.compiled;
+      } catch (error) {
+        await program.release();
+        throw error;
+      }
+      return program;
     });
-    return new Session(this.library, session, encoded, this.#programs);
   }
 }
 

@@ -1,6 +1,6 @@
 import { sizeOf, zeros, type Tensor, type Tensors } from '#core';
 import type { Rows } from '#data';
-import { ANY_ROWS, Graph, type Program, type Runtime } from '#engine';
+import { ANY_ROWS, Graph, Variables, type Program, type Runtime } from '#engine';
 import { batchTensors } from './batch.js';
 import type { Model } from './model.js';
 
@@ -17,6 +17,8 @@ export interface Prediction {
 /** Rows go through the net in groups whose widest layer holds about this many numbers, which bounds memory. */
 const VALUES_AT_ONCE = 2 ** 18;
 
+const OUTPUTS = ['outputs', 'scores', 'sums', 'counts'];
+
 /** Runs a model in evaluation mode on any weights and any number of rows. */
 export class Predictor {
   readonly #programs = new Map<string, Promise<Program>>();
@@ -30,12 +32,24 @@ export class Predictor {
       (most, { outputShape }) => Math.max(most, sizeOf(outputShape)),
       sizeOf(model.schema.rowShape),
     );
-    // Each call hands the runtime all the weights, so a large model wants many rows at once.
+    // Each call reads all the weights, so a large model wants many rows at once.
     this.#rowsAtOnce = Math.ceil(Math.max(VALUES_AT_ONCE, model.parameterCount / 4) / widest);
   }
 
   async run(weights: Tensors, rows: Rows): Promise<Prediction> {
-    const program = await this.#program(rows);
+    const { executable } = await this.#program(rows);
+    const variables = new Variables(this.runtime.executor).put(weights);
+    try {
+      return await this.#predict(
+        rows,
+        async (feeds) => (await variables.run(executable, { feeds, returns: OUTPUTS })).tensors,
+      );
+    } finally {
+      variables.clear();
+    }
+  }
+
+  async #predict(rows: Rows, run: (group: Tensors) => Promise<Tensors>): Promise<Prediction> {
     const count = rows.x.shape[0]!;
     const outputs = zeros('float32', [count, ...this.model.outputShape]);
     const scores = zeros('float32', [count, ...this.model.fittedLoss.scoreShape]);
@@ -43,7 +57,7 @@ export class Predictor {
     for (let start = 0; start < count; start += this.#rowsAtOnce) {
       const end = Math.min(count, start + this.#rowsAtOnce);
       const part = Array.from(batchTensors(rows), ([name, tensor]) => [name, sliceRows(tensor, start, end)] as const);
-      const results = await program.run(new Map([...weights, ...part]));
+      const results = await run(new Map(part));
       const floats = (name: string): Float32Array => results.get(name)!.data as Float32Array;
       outputs.data.set(floats('outputs'), start * sizeOf(outputs.shape.slice(1)));
       scores.data.set(floats('scores'), start * sizeOf(scores.shape.slice(1)));

@@ -119,7 +119,13 @@ export class Optimizer {
   /** The state after so many steps, taken from the outputs of the program that ran them, its new weights included. */
   nextState(state: Tensors, outputs: Tensors, steps = 1): Tensors {
     const next = new Map(Array.from(state, ([name, tensor]) => [name, outputs.get(name) ?? tensor]));
-    for (const clock of [STEP, ...this.clocks.filter((name) => outputs.has(name)).map(clockName)])
+    return this.counted(next, outputs, steps);
+  }
+
+  /** @internal The state with its counts raised by so many steps, which have `moved` these parameters. */
+  counted(state: Tensors, moved: Pick<ReadonlySet<string>, 'has'>, steps = 1): Tensors {
+    const next = new Map(state);
+    for (const clock of [STEP, ...this.clocks.filter((name) => moved.has(name)).map(clockName)])
       next.set(clock, stepTensor(stepsOf(state, clock) + steps));
     return next;
   }

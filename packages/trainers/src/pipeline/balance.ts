@@ -1,9 +1,9 @@
 import { byteLengthOf, EntenteError, floatTensor, sizeOf, zeros, type Tensor, type Tensors } from '#core';
-import { clock } from '#engine';
 import type { Model } from '../model/model.js';
 import type { Optimizer } from '../optimizers/optimizer.js';
 import { STAGE_TENSORS, type StageCommand, type StageConnection } from './connection.js';
 import { boundaryAt, LayerRange } from './layer-range.js';
+import { clock } from '#engine';
 
 /** The first pass compiles, and the fastest of the others counts. */
 const PASSES = 4;

@@ -1,5 +1,5 @@
 import type { Tensors } from '#core';
-import type { StageResult } from '#engine';
+import type { Interval } from '#engine';
 
 /** What a stage can be told. It does one thing at a time, in the order given. */
 export type StageCommand =
@@ -27,6 +27,11 @@ export const STAGE_TENSORS = {
   inputGradient: 'stage/input gradient',
   squares: 'stage/squares',
 } as const;
+
+/** What a command gave, and when the stage worked on it. */
+export interface StageResult extends Interval {
+  readonly tensors: Tensors;
+}
 
 /** A stage, here or on another machine. */
 export interface StageConnection {

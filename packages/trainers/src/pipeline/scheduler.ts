@@ -1,6 +1,6 @@
 import { floatsOf, type JsonObject, type Tensor, type Tensors } from '#core';
 import type { Rows } from '#data';
-import { drawSeeds, free, range } from '#engine';
+import { drawSeeds, range } from '#engine';
 import { joinParts, type PartLoss } from '../losses/parts.js';
 import type { Model } from '../model/model.js';
 import type { Epoch } from '../training/epochs.js';
@@ -8,6 +8,7 @@ import type { Round, TrainerSetup } from '../training/plugin.js';
 import { mostInFlight, STAGE_TENSORS, type StageCommand, type StageConnection } from './connection.js';
 import { LayerRange } from './layer-range.js';
 import type { LossHead } from './loss-head.js';
+import { free } from '#engine';
 import { microbatchSizes, type PipelineSettings } from './settings.js';
 
 const { input, output, outputGradient, inputGradient } = STAGE_TENSORS;

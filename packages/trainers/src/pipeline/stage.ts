@@ -1,18 +1,24 @@
 import { EntenteError, floatTensor, specsOf, zeros, type Tensors, type TensorSpec } from '#core';
 import {
   clock,
-  ComputeThread,
-  copyOf,
+  encodeGraph,
+  Executor,
   Graph,
   mapValues,
-  type Errand,
+  Variables,
+  type Executable,
   type Runtime,
-  type StageResult,
   type Values,
 } from '#engine';
 import type { Model } from '../model/model.js';
 import type { Optimizer } from '../optimizers/optimizer.js';
-import { mostInFlight, STAGE_TENSORS, type StageCommand, type StageConnection } from './connection.js';
+import {
+  mostInFlight,
+  STAGE_TENSORS,
+  type StageCommand,
+  type StageConnection,
+  type StageResult,
+} from './connection.js';
 import { boundaryAt, LayerRange, sumName } from './layer-range.js';
 
 export interface StageSetup {
@@ -25,40 +31,45 @@ export interface StageSetup {
   readonly consumes: boolean;
 }
 
-type Terms<Kind extends StageCommand['$case']> = Extract<StageCommand, { $case: Kind }>['value'];
+type Arguments<Kind extends StageCommand['$case']> = Extract<StageCommand, { $case: Kind }>['value'];
 
 interface CompiledPasses {
-  readonly forward: number;
-  readonly backward: number | undefined;
+  readonly forward: Executable;
+  readonly backward: Executable | undefined;
   readonly statistics: readonly string[];
 }
 
-/** The shelves: weights and optimizer state, this batch's summed gradients, and the sums before the first. */
-const [MODEL, SUMS, ZEROS] = ['model', 'sums', 'zeros'];
 const [DIVISOR, SCALE] = ['stage/divisor', 'stage/scale'];
 const NONE: Tensors = new Map();
-const MOVED = floatTensor([]);
 
 /** Trains a range of a net's layers on this machine, as it is told. Weights, gradients and activations stay in its thread. */
 export class Stage implements StageConnection {
-  readonly #thread: ComputeThread;
+  readonly #executor: Executor;
+  /** The weights and the optimizer's state. */
+  readonly #weights: Variables;
+  /** This batch's summed gradients, and the sums before its first backward pass. */
+  readonly #sums: Variables;
+  readonly #zeros: Variables;
+  /** The last forward pass's. They take effect with the step, since a backward pass must see what its forward pass saw. */
+  readonly #statistics: Variables;
   /** By what they were compiled for. They last from round to round, while the range stays the same. */
   readonly #passes = new Map<string, CompiledPasses>();
-  readonly #programs = new Map<string, number>();
+  readonly #programs = new Map<string, Executable>();
   readonly #boundaries = new Map<string, Omit<TensorSpec, 'name'>>();
   #model: Model;
   #range: LayerRange | undefined;
   /** The optimizer's state, of which only the counts of steps are kept on this side. */
-  #state: { readonly names: readonly string[]; counter: Tensors } | undefined;
+  #state: { readonly names: readonly string[]; counters: Tensors } | undefined;
   /** The forward passes that wait for their backward pass, oldest first. */
-  #waiting: { readonly shelf: string; readonly rows: number; readonly program: number }[] = [];
-  #forwards = 0;
-  #statistics: Tensors | undefined;
-  readonly #preparing: Promise<StageResult>[] = [];
+  readonly #waiting: { readonly kept: Variables; readonly rows: number; readonly backward: Executable }[] = [];
 
   constructor(private readonly setup: StageSetup) {
     this.#model = setup.model;
-    this.#thread = new ComputeThread(setup.runtime);
+    const executor = (this.#executor = setup.runtime.startThread());
+    this.#weights = new Variables(executor);
+    this.#sums = new Variables(executor);
+    this.#zeros = new Variables(executor);
+    this.#statistics = new Variables(executor);
   }
 
   /** The tensors that must come with a command. Throws if the command is impossible now. */
@@ -85,10 +96,7 @@ export class Stage implements StageConnection {
     return [{ name: STAGE_TENSORS.outputGradient, ...this.#boundary(to, oldest.rows) }];
   }
 
-  async ask({ $case, value }: StageCommand, given = NONE): Promise<StageResult> {
-    const tensors = this.setup.consumes
-      ? given
-      : new Map(Array.from(given, ([name, tensor]) => [name, copyOf(tensor)]));
+  async ask({ $case, value }: StageCommand, tensors = NONE): Promise<StageResult> {
     switch ($case) {
       case 'begin':
         return this.#begin(value, tensors);
@@ -108,102 +116,113 @@ export class Stage implements StageConnection {
   }
 
   close(): Promise<void> {
-    return this.#thread.close();
+    return this.#executor.close();
   }
 
-  #freeze({ layers }: Terms<'freeze'>): StageResult {
+  #freeze({ layers }: Arguments<'freeze'>): StageResult {
     const { model } = this.setup;
     const thawed = model.frozenLayers.filter((name) => !layers.includes(name));
     const added = layers.filter((name) => !model.frozenLayers.includes(name));
     this.#model = model.withFrozen(thawed, false).withFrozen(added);
     this.#range &&= new LayerRange(this.#model, this.#range.from, this.#range.to);
-    return { tensors: NONE, began: clock(), ended: clock() };
+    return noWork();
   }
 
-  #begin({ from, to }: Terms<'begin'>, tensors: Tensors): Promise<StageResult> {
-    const moved = this.#range?.from !== from || this.#range.to !== to;
-    const unload = moved ? [...this.#programs.values()] : [];
-    if (moved) for (const cache of [this.#programs, this.#passes]) cache.clear();
+  #begin({ from, to }: Arguments<'begin'>, tensors: Tensors): Promise<StageResult> {
+    this.#clear();
+    if (this.#range?.from !== from || this.#range.to !== to) {
+      this.#executor.release(this.#programs.values());
+      for (const cache of [this.#programs, this.#passes]) cache.clear();
+    }
     const range = (this.#range = new LayerRange(this.#model, from, to));
     const own = new Set(range.tensors.map(({ name }) => name));
-    const counter = new Map([...tensors].filter(([name, { dtype }]) => dtype === 'int64' && !own.has(name)));
-    const names = [...tensors.keys()].filter((name) => !own.has(name) && !counter.has(name));
-    [this.#state, this.#waiting, this.#statistics] = [{ names, counter }, [], undefined];
+    const counters = new Map([...tensors].filter(([name, { dtype }]) => dtype === 'int64' && !own.has(name)));
+    const names = [...tensors.keys()].filter((name) => !own.has(name) && !counters.has(name));
+    this.#state = { names, counters };
     // Memory that is only ever read takes no room.
     const none = new Map(range.trainable.map(({ name, shape }) => [sumName(name), zeros('float32', shape)]));
-    this.#prepare({ unload, clear: 'all' });
-    this.#prepare({ put: { shelf: ZEROS, tensors: none } });
-    return this.#send({ put: { shelf: MODEL, tensors: new Map([...tensors].filter(([name]) => !counter.has(name))) } });
+    this.#zeros.put(none, { transfer: true });
+    this.#put(this.#weights, new Map([...tensors].filter(([name]) => !counters.has(name))));
+    return this.#synchronize();
   }
 
-  async #forward({ rows }: Terms<'forward'>, tensors: Tensors): Promise<StageResult> {
+  #forward({ rows }: Arguments<'forward'>, tensors: Tensors): Promise<StageResult> {
     const bytes = tensors.get(STAGE_TENSORS.input)?.dtype === 'uint8';
     const { forward, backward, statistics } = this.#compilePasses(rows, bytes);
-    const shelf = `pass ${this.#forwards++}`;
-    if (backward !== undefined) this.#waiting.push({ shelf, rows, program: backward });
-    const answer = await this.#send({
-      put: { shelf, tensors },
-      run: { program: forward, from: [shelf, MODEL], into: shelf, returned: [STAGE_TENSORS.output, ...statistics] },
-      clear: backward === undefined ? [shelf] : [],
-    });
-    // They take effect with the step, since the backward pass must see the tensors that the forward pass saw.
-    this.#statistics = new Map(statistics.map((name) => [name, answer.tensors.get(name)!]));
-    return { ...answer, tensors: new Map([[STAGE_TENSORS.output, answer.tensors.get(STAGE_TENSORS.output)!]]) };
+    const kept = this.#put(new Variables(this.#executor), tensors);
+    const result = kept.run(forward, { others: [this.#weights], returns: [STAGE_TENSORS.output] });
+    kept.moveTo(this.#statistics, statistics);
+    if (backward) this.#waiting.push({ kept, rows, backward });
+    else kept.clear();
+    return result;
   }
 
   #backward(tensors: Tensors): Promise<StageResult> {
-    const { shelf, program } = this.#waiting.shift()!;
-    return this.#send({
-      put: { shelf, tensors },
-      run: { program, from: [shelf, MODEL, SUMS, ZEROS], into: SUMS, returned: [STAGE_TENSORS.inputGradient] },
-      clear: [shelf],
-    });
+    const { kept, backward } = this.#waiting.shift()!;
+    const others = [this.#put(kept, tensors), this.#weights, this.#zeros];
+    const result = this.#sums.run(backward, { others, returns: [STAGE_TENSORS.inputGradient] });
+    kept.clear();
+    return result;
   }
 
-  #norm({ divisor }: Terms<'norm'>): Promise<StageResult> {
+  #norm({ divisor }: Arguments<'norm'>): Promise<StageResult> {
     const program = this.#compile('norm', () => {
       const graph = new Graph();
       const squares = Array.from(this.#gradients(graph).values(), (gradient) => gradient.square().sum());
       return new Map([[STAGE_TENSORS.squares, squares.reduce((a, b) => a.add(b), graph.constant(0))]]);
     });
-    return this.#send({
-      put: { shelf: SUMS, tensors: new Map([[DIVISOR, floatTensor([divisor], [])]]) },
-      run: { program, from: [SUMS, ZEROS], into: SUMS, returned: [STAGE_TENSORS.squares] },
-    });
+    const feeds = new Map([[DIVISOR, floatTensor([divisor], [])]]);
+    return this.#sums.run(program, { feeds, others: [this.#zeros], returns: [STAGE_TENSORS.squares] });
   }
 
-  #step({ divisor, scale, lr }: Terms<'step'>): Promise<StageResult> {
+  #step({ divisor, scale, lr }: Arguments<'step'>): Promise<StageResult> {
     const { optimizer } = this.setup;
     const [state, { trainable }] = [this.#state!, this.#range!];
-    const tensors = new Map([
-      ...optimizer.inputs(state.counter, { lr }),
+    const feeds = new Map([
+      ...optimizer.inputs(state.counters, { lr }),
       [DIVISOR, floatTensor([divisor], [])],
       [SCALE, floatTensor([scale], [])],
     ]);
-    // It is told which parameters have moved, by the names of the step's outputs.
-    state.counter = optimizer.nextState(state.counter, new Map(trainable.map(({ name }) => [name, MOVED])));
-    if (this.#statistics?.size) this.#prepare({ put: { shelf: MODEL, tensors: this.#statistics } });
-    this.#statistics = undefined;
-    if (trainable.length === 0) return this.#send({ clear: [SUMS] });
-    const program = this.#compile('step', () => {
+    state.counters = optimizer.counted(state.counters, new Set(trainable.map(({ name }) => name)));
+    this.#statistics.moveTo(this.#weights);
+    const build = (): Values => {
       const graph = new Graph();
       const next = optimizer.step(graph.inputs(trainable), this.#gradients(graph, SCALE));
       return new Map([...next.weights, ...next.state]);
-    });
-    return this.#send({
-      put: { shelf: SUMS, tensors },
-      run: { program, from: [MODEL, SUMS, ZEROS], into: MODEL, returned: [] },
-      clear: [SUMS],
-    });
+    };
+    const result =
+      trainable.length === 0
+        ? this.#synchronize()
+        : this.#weights.run(this.#compile('step', build), { feeds, others: [this.#sums, this.#zeros] });
+    this.#sums.clear();
+    return result;
   }
 
-  async #collect({ last }: Terms<'collect'>): Promise<StageResult> {
+  async #collect({ last }: Arguments<'collect'>): Promise<StageResult> {
+    const began = clock();
     const weights = this.#range!.tensors.map(({ name }) => name);
-    if (!last) return this.#send({ fetch: { shelf: MODEL, names: weights } });
-    const { names, counter } = this.#state!;
+    if (!last) return { tensors: await this.#weights.fetch(weights), began, ended: clock() };
+    const { names, counters } = this.#state!;
+    const taken = this.#weights.take([...weights, ...names]);
+    this.#clear();
+    return { tensors: new Map([...(await taken), ...counters]), began, ended: clock() };
+  }
+
+  #put(variables: Variables, given: Tensors): Variables {
+    return variables.put(given, { transfer: this.setup.consumes });
+  }
+
+  /** Lets go of the round's tensors. */
+  #clear(): void {
+    const kept = this.#waiting.splice(0).map((pass) => pass.kept);
+    for (const variables of [this.#weights, this.#sums, this.#zeros, this.#statistics, ...kept]) variables.clear();
     this.#state = undefined;
-    const answer = await this.#send({ fetch: { shelf: MODEL, names: [...weights, ...names] }, clear: 'all' });
-    return { ...answer, tensors: new Map([...answer.tensors, ...counter]) };
+  }
+
+  /** The result of a command that computes nothing, in its turn. */
+  async #synchronize(): Promise<StageResult> {
+    await this.#executor.synchronize();
+    return noWork();
   }
 
   /** The batch's gradients after `clip_grad_value`, times the input `scale` if one is named. */
@@ -230,13 +249,9 @@ export class Stage implements StageConnection {
     return passes;
   }
 
-  #compile(what: string, build: () => Values): number {
+  #compile(what: string, build: () => Values): Executable {
     const key = this.#keyOf(what);
-    if (!this.#programs.has(key)) {
-      const load = this.#thread.loading(build());
-      this.#programs.set(key, load.program);
-      this.#prepare({ load });
-    }
+    if (!this.#programs.has(key)) this.#programs.set(key, this.#executor.compile(encodeGraph(build())));
     return this.#programs.get(key)!;
   }
 
@@ -249,17 +264,10 @@ export class Stage implements StageConnection {
     if (!this.#boundaries.has(key)) this.#boundaries.set(key, boundaryAt(this.#model, position, rows));
     return this.#boundaries.get(key)!;
   }
+}
 
-  /** An errand whose failure is that of the next one to be sent. */
-  #prepare(errand: Errand): void {
-    const sent = this.#thread.send(errand);
-    sent.catch(() => undefined);
-    this.#preparing.push(sent);
-  }
-
-  async #send(errand: Errand): Promise<StageResult> {
-    return (await Promise.all([...this.#preparing.splice(0), this.#thread.send(errand)])).at(-1)!;
-  }
+function noWork(): StageResult {
+  return { tensors: NONE, began: clock(), ended: clock() };
 }
 
 function unexpected(why: string): EntenteError {

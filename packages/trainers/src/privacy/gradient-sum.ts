@@ -1,6 +1,6 @@
 import { floatsOf, floatTensor, sizeOf, zeros, type Random, type SecretStream, type Tensor, type Tensors } from '#core';
 import type { Dataset } from '#data';
-import type { Runtime } from '#engine';
+import { Variables, type Runtime } from '#engine';
 import { BATCH_INPUTS, batchTensors } from '../model/batch.js';
 import type { Model } from '../model/model.js';
 import { Pacer } from '../training/pacer.js';
@@ -23,7 +23,8 @@ export interface GradientSumSetup {
 }
 
 interface SumRequest {
-  readonly weights: Tensors;
+  /** Among them are the weights. */
+  readonly variables: Variables;
   /** For dropout. Seeds that the server knew would tie each row's gradient to its place among the others. */
   readonly seeds: SecretStream;
   /** Secret too. */
@@ -50,8 +51,8 @@ export class GradientSum {
     const { model, data, runtime, clipping, bound } = setup;
     const rows = chunkRows(setup);
     const like = await data.read(new Uint32Array(1));
-    const program = await runtime.compileLoop(clipping.step({ rows, like, bound }));
-    return new GradientSum(setup, new Pacer(program, rows * sizeOf(model.schema.rowShape)), rows);
+    const { executable } = await runtime.compileLoop(clipping.step({ rows, like, bound }));
+    return new GradientSum(setup, new Pacer(executable, rows * sizeOf(model.schema.rowShape)), rows);
   }
 
   /** A row whose gradient is not finite is left out: it would show through any noise. */
@@ -65,41 +66,40 @@ export class GradientSum {
   }
 
   async #sum({ positions, shares }: Sample, seeds: Int32Array, request: SumRequest): Promise<ClippedSum> {
-    const { model, data } = this.setup;
+    const { model, data, runtime } = this.setup;
     data.expect?.(positions);
-    let sums: Tensors = new Map(model.trainable.map(({ name, shape }) => [sumName(name), zeros('float32', shape)]));
+    const names = model.trainable.map(({ name }) => sumName(name));
+    const sums = new Variables(runtime.executor).put(
+      new Map(model.trainable.map(({ shape }, i) => [names[i]!, zeros('float32', shape)])),
+    );
     const [norms, losses] = [new Float32Array(positions.length), new Float32Array(positions.length)];
-    for (let done = 0; done < positions.length;) {
-      request.signal.throwIfAborted();
-      const part = positions.subarray(done, done + this.pacer.steps * this.chunk);
-      const outputs = await this.#call(
-        { positions: part, shares: shares.subarray(done, done + part.length) },
-        seeds.subarray(done, done + part.length),
-        {
-          inputs: new Map([...request.weights, ...sums]),
-          augment: request.augment,
-        },
-      );
-      sums = new Map(Array.from(sums.keys(), (name) => [name, outputs.get(name)!]));
-      norms.set(floatsOf(outputs, NORMS_OUTPUT).subarray(0, part.length), done);
-      losses.set(floatsOf(outputs, LOSSES_OUTPUT).subarray(0, part.length), done);
-      done += part.length;
-      this.pacer.tidy();
-    }
     const isSound = (_: number, i: number): boolean => Number.isFinite(norms[i]);
-    return norms.every(isSound)
-      ? { sums, losses }
-      : this.#sum(
-          { positions: positions.filter(isSound), shares: shares.filter(isSound) },
-          seeds.filter(isSound),
-          request,
+    try {
+      for (let done = 0; done < positions.length;) {
+        request.signal.throwIfAborted();
+        const part = positions.subarray(done, done + this.pacer.steps * this.chunk);
+        const outputs = await this.#call(
+          { positions: part, shares: shares.subarray(done, done + part.length) },
+          seeds.subarray(done, done + part.length),
+          { ...request, sums },
         );
+        norms.set(floatsOf(outputs, NORMS_OUTPUT).subarray(0, part.length), done);
+        losses.set(floatsOf(outputs, LOSSES_OUTPUT).subarray(0, part.length), done);
+        done += part.length;
+        this.pacer.tidy();
+      }
+      if (norms.every(isSound)) return { sums: await sums.take(names), losses };
+    } finally {
+      sums.clear();
+    }
+    const sound = { positions: positions.filter(isSound), shares: shares.filter(isSound) };
+    return this.#sum(sound, seeds.filter(isSound), request);
   }
 
   async #call(
     { positions, shares }: Sample,
     seeds: Int32Array,
-    { inputs, augment }: { inputs: Map<string, Tensor>; augment: Random },
+    { variables, sums, augment }: SumRequest & { readonly sums: Variables },
   ): Promise<Tensors> {
     const chunks = Math.ceil(positions.length / this.chunk);
     const length = chunks * this.chunk;
@@ -115,7 +115,10 @@ export class GradientSum {
       [BATCH_INPUTS.seeds, { dtype: 'int32', shape: [length], data: drawn }],
       [PRESENT_INPUT, floatTensor(present, [length])],
     ]);
-    return this.pacer.call(inputs, rows, chunks);
+    const { tensors } = await this.pacer.call(rows, chunks, (executable, feeds) =>
+      sums.run(executable, { feeds, others: [variables], returns: [NORMS_OUTPUT, LOSSES_OUTPUT] }),
+    );
+    return tensors;
   }
 }
 

@@ -11,7 +11,6 @@ import {
   type Logger,
   type PrivacyCost,
   type PrivacySettings,
-  type Tensors,
 } from '#core';
 import type { Dataset } from '#data';
 import { encodeGraph, invalidJob, Runtime, type Program } from '#engine';
@@ -22,6 +21,7 @@ import type { Round, TrainerSetup } from '../training/plugin.js';
 import { runEpochs, type EpochHooks, type EpochUnderWay } from '../training/run-epochs.js';
 import { epochsIn, type LoopSettings } from '../training/settings.js';
 import { fedTensors, type Feeds, type StepHooks } from '../training/step.js';
+import { TrainingState } from '../training/training-state.js';
 import type { Charge } from './charge.js';
 import { Clipping } from './clipping.js';
 import { GradientSum } from './gradient-sum.js';
@@ -48,8 +48,6 @@ export interface PrivateAccess {
   readonly listeners: () => EpochListeners;
   readonly noteLoss: (loss: number) => void;
 }
-
-type Position = Pick<LoopResult, 'weights' | 'optimizerState'>;
 
 /** A step's two programs. `update` is the hooks and the optimizer; its digest covers whatever a hook has built in. */
 interface Compiled {
@@ -93,18 +91,15 @@ export class PrivateLoop {
         'privacy: the trainer chooses its own batches, but they must be secret samples. Use another one.',
       );
     const { model, optimizer, settings } = this.setup;
-    const { privacy, protection, rounds } = this.access;
+    const { privacy, protection, rounds, runtime } = this.access;
     const { signal } = round;
     const { observer, callbacks } = this.access.listeners();
     // Before the charge, so that a hook which is refused costs nothing.
     const { digest } = await this.#compile(model.withFrozen(round.frozen), feeds);
     const cost = this.cost(round.round);
     const fed = fedTensors(feeds);
-    let now: Position = {
-      weights: round.weights,
-      optimizerState: optimizer.startState(model.trainable, round.optimizerState),
-    };
-    const tensors = [now.weights, now.optimizerState, fed].map(tensorsDigest);
+    const optimizerState = optimizer.startState(model.trainable, round.optimizerState);
+    const tensors = [round.weights, optimizerState, fed].map(tensorsDigest);
     const inputs = jsonDigest([digest, round.lr, round.frozen, callbacks?.digest, tensors]);
     const paid = await this.access.charge(cost, inputs, Math.max(0, this.cost(round.round + 1, rounds).steps));
     const stream = (use: string): SecretStream => new SecretStream(paid.key, use);
@@ -112,6 +107,11 @@ export class PrivateLoop {
     const seen = { sampled: 0, rows: 0, loss: 0 };
     const epochsBefore = (round.round - 1) * settings.local_epochs;
 
+    const state = new TrainingState(runtime.executor, optimizer, {
+      weights: round.weights,
+      optimizerState,
+      constants: fed,
+    });
     const train = async ({ index, lr, model: net, report }: EpochUnderWay): Promise<void> => {
       const { gradientSum, update } = await this.#compile(net, feeds);
       const end = this.#stepsIn(epochsBefore + index + 1);
@@ -119,9 +119,9 @@ export class PrivateLoop {
         signal.throwIfAborted();
         const sample = this.#rowsOf(rows.sample(protection.count, cost.rate));
         const augment = new Random(...Array.from({ length: 4 }, () => changes.uint32()));
-        const { sums, losses } = await gradientSum.sum(sample, { weights: now.weights, seeds, augment, signal });
+        const { sums, losses } = await gradientSum.sum(sample, { variables: state.variables, seeds, augment, signal });
         for (const name of sums.keys()) noise.addNoise(floatsOf(sums, name), paid.noise * privacy.max_grad_norm);
-        now = await this.#move(update, now, { lr, inputs: new Map([...fed, ...sums]) });
+        await state.step(update.executable, { lr, feeds: sums });
         const loss = losses.reduce((sum, value) => sum + value, 0);
         seen.sampled += sample.positions.length;
         seen.rows += losses.length;
@@ -130,12 +130,16 @@ export class PrivateLoop {
       }
     };
     const [epochs, earlierSteps] = [epochsIn(round.round, settings), this.#stepsIn(epochsBefore)];
-    const counts = await runEpochs(
-      { round, model, epochs, totalSteps: cost.steps, earlierSteps, observer, callbacks },
-      { train, weights: () => now.weights },
-    );
-    this.#report(seen);
-    return { ...counts, ...now, loss: NaN };
+    try {
+      const counts = await runEpochs(
+        { round, model, epochs, totalSteps: cost.steps, earlierSteps, observer, callbacks },
+        { train, weights: () => state.weights() },
+      );
+      this.#report(seen);
+      return { ...counts, weights: await state.weights(), optimizerState: await state.optimizerState(), loss: NaN };
+    } finally {
+      state.close();
+    }
   }
 
   #stepsUpTo(round: number): number {
@@ -172,16 +176,6 @@ export class PrivateLoop {
     };
     this.#compiled.set(key, compiled);
     return compiled;
-  }
-
-  async #move(update: Program, now: Position, { lr, inputs }: { lr: number; inputs: Tensors }): Promise<Position> {
-    const { optimizer } = this.setup;
-    const { weights, optimizerState: state } = now;
-    const outputs = await update.run(new Map([...weights, ...state, ...optimizer.inputs(state, { lr }), ...inputs]));
-    return {
-      weights: new Map(Array.from(weights, ([name, tensor]) => [name, outputs.get(name) ?? tensor])),
-      optimizerState: optimizer.nextState(state, outputs),
-    };
   }
 
   #report({ sampled, rows, loss }: { sampled: number; rows: number; loss: number }): void {

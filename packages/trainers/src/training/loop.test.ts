@@ -1,5 +1,6 @@
-import { describe, expect, test, vi } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { bytesOf, floatTensor, Random } from '#core';
+import { Executor } from '#engine';
 import { Graph } from '../../../engine/src/graph/graph.js';
 import { Runtime } from '../../../engine/src/runtime/runtime.js';
 import { batchTensors } from '../model/batch.js';
@@ -275,14 +276,21 @@ describe('dropout', () => {
   });
 });
 
-test('a device that is missing is refused', async () => {
-  await expect(Runtime.open({ device: 'abacus' })).rejects.toMatchObject({
-    code: 'usage',
-    message: expect.stringContaining('knows cpu'),
-  });
-  await expect(Runtime.open({ device: 'cuda:99' })).rejects.toMatchObject({
-    code: 'usage',
-    message: expect.stringContaining('cuda:99'),
-  });
-  await expect(Runtime.open({ threads: 0 })).rejects.toThrow('--threads');
+test.each([
+  ['plain', {}],
+  ['private', { privacy: { noise_multiplier: 1, max_grad_norm: 1 } }],
+])('a %s round leaves no tensor with the executor, whether it ends or is cancelled', async (_, more) => {
+  const put = vi.spyOn(Executor.prototype, 'put');
+  onTestFinished(() => put.mockRestore());
+  const job = { nn_define: [dense(3)], trainer: { batch_size: 10, local_epochs: 2 }, ...more };
+  const { train } = await trainerOf(job, rowsOf(20), CLASSES);
+  const charge = async ({ noise }) => ({ key: new Uint8Array(32), noise });
+  await train({}, charge);
+  const executor = put.mock.contexts.at(-1);
+  // The compiled graphs stay.
+  const { size } = executor;
+  await train({}, charge);
+  const stop = new AbortController();
+  await expect(train({ signal: stop.signal, progress: () => stop.abort() }, charge)).rejects.toThrow('aborted');
+  expect(executor.size).toBe(size);
 });

@@ -1,4 +1,4 @@
-import { floatsOf, sizeOf, specsOf, type Random, type Tensors } from '#core';
+import { floatsOf, sizeOf, specsOf, type Random } from '#core';
 import { HeldRows, type Rows } from '#data';
 import { GarbageCollector } from '#engine';
 import { batchTensors } from '../model/batch.js';
@@ -11,14 +11,14 @@ import { Pacer } from './pacer.js';
 import type { Round, TrainerSetup } from './plugin.js';
 import type { LoopSettings } from './settings.js';
 import { buildStep, fedTensors, LOSS_OUTPUT, type Feeds, type StepHooks } from './step.js';
+import { TrainingState } from './training-state.js';
 
 /** A round under way. */
 interface RoundUnderWay {
   readonly signal: AbortSignal;
   readonly feeds: Feeds;
   readonly optimizer: Optimizer;
-  weights: Tensors;
-  optimizerState: Tensors;
+  readonly state: TrainingState;
 }
 
 /** The built-in loop: epochs of mini-batches, many steps to a call. Make one in `create`, and reuse it each round. */
@@ -46,24 +46,27 @@ export class TrainingLoop<Feed extends string = string> {
   /** Trains for one round, starting from the round's weights and optimizer state. */
   async train(round: Round, { feeds, epochs }: LoopOptions<Feed> = {}): Promise<LoopResult> {
     if (this.#private) return this.#private(round, { feeds, epochs });
-    const { model } = this.setup;
+    const { model, runtime } = this.setup;
     const optimizer = this.setup.optimizer.resuming(model.trainable, round.optimizerState);
-    const current: RoundUnderWay = {
-      signal: round.signal,
-      feeds: feeds ?? {},
-      optimizer,
+    const state = new TrainingState(runtime.executor, optimizer, {
       weights: round.weights,
       optimizerState: optimizer.startState(model.trainable, round.optimizerState),
-    };
+      constants: fedTensors(feeds ?? {}),
+    });
+    const current: RoundUnderWay = { signal: round.signal, feeds: feeds ?? {}, optimizer, state };
     const train = async (epoch: Epoch): Promise<void> => {
       for (const batches of epoch.batches) await this.#run(batches, epoch, current);
     };
-    const counts = await this.#epochs.run(
-      round,
-      { train, weights: () => current.weights, parts: (rows) => [rows] },
-      epochs,
-    );
-    return { ...counts, weights: current.weights, optimizerState: current.optimizerState };
+    try {
+      const counts = await this.#epochs.run(
+        round,
+        { train, weights: () => state.weights(), parts: (rows) => [rows] },
+        epochs,
+      );
+      return { ...counts, weights: await state.weights(), optimizerState: await state.optimizerState() };
+    } finally {
+      state.close();
+    }
   }
 
   /** Runs the steps, a group at a time. */
@@ -74,8 +77,13 @@ export class TrainingLoop<Feed extends string = string> {
     for (let done = 0; done < positions.length;) {
       current.signal.throwIfAborted();
       const group = positions.subarray(done, done + pacer.steps * size);
-      const call = (rows: Rows): Promise<Float32Array> =>
-        this.#call(pacer, { rows: batchTensors(rows, epoch.seeds), steps: group.length / size }, epoch, current);
+      const steps = group.length / size;
+      const call = async (rows: Rows): Promise<Float32Array> => {
+        const outputs = await pacer.call(batchTensors(rows, epoch.seeds), steps, (executable, feeds) =>
+          current.state.step(executable, { lr: epoch.lr, steps, feeds, returns: [LOSS_OUTPUT] }),
+        );
+        return floatsOf(outputs, LOSS_OUTPUT);
+      };
       epoch.report(
         await (data instanceof HeldRows
           ? data.lend(group, call)
@@ -87,33 +95,14 @@ export class TrainingLoop<Feed extends string = string> {
     }
   }
 
-  async #call(
-    pacer: Pacer,
-    { rows, steps }: { rows: Tensors; steps: number },
-    epoch: Epoch,
-    current: RoundUnderWay,
-  ): Promise<Float32Array> {
-    const { optimizer } = current;
-    const inputs = new Map([
-      ...current.weights,
-      ...current.optimizerState,
-      ...optimizer.inputs(current.optimizerState, { lr: epoch.lr, steps }),
-      ...fedTensors(current.feeds),
-    ]);
-    const outputs = await pacer.call(inputs, rows, steps);
-    current.weights = new Map(Array.from(current.weights, ([name, tensor]) => [name, outputs.get(name) ?? tensor]));
-    current.optimizerState = optimizer.nextState(current.optimizerState, outputs, steps);
-    return floatsOf(outputs, LOSS_OUTPUT);
-  }
-
   async #compile(model: Model, rows: number, { feeds, optimizer }: RoundUnderWay): Promise<Pacer> {
     const key = JSON.stringify([rows, model.frozenLayers, optimizer.clocks, specsOf(fedTensors(feeds))]);
     const known = this.#compiled.get(key);
     if (known) return known;
     const like = await this.setup.data.read(new Uint32Array(1));
     const step = buildStep({ ...this.setup, model, optimizer, hooks: this.hooks, rows, like, feeds });
-    const program = await this.setup.runtime.compileLoop(step);
-    const pacer = new Pacer(program, rows * sizeOf(model.schema.rowShape), this.#collector);
+    const { executable } = await this.setup.runtime.compileLoop(step);
+    const pacer = new Pacer(executable, rows * sizeOf(model.schema.rowShape), this.#collector);
     this.#compiled.set(key, pacer);
     return pacer;
   }

@@ -1,5 +1,5 @@
-import type { Tensor, Tensors } from '#core';
-import { GarbageCollector, type Program } from '#engine';
+import { byteLengthOf, type DataType, type Tensor, type Tensors } from '#core';
+import { GarbageCollector, type Executable } from '#engine';
 
 /** A call into the runtime blocks the thread and holds its rows in memory, so it is kept within these. */
 const CALL_MILLISECONDS = 120;
@@ -11,7 +11,7 @@ export class Pacer {
   #steps = 1;
 
   constructor(
-    private readonly program: Program,
+    private readonly executable: Executable,
     valuesPerStep: number,
     private readonly collector = new GarbageCollector(),
   ) {
@@ -23,16 +23,27 @@ export class Pacer {
     return Math.min(this.#steps, this.#most);
   }
 
-  /** `rows` hold the rows of all the steps, one after the other. They are added to `inputs`. */
-  async call(inputs: Map<string, Tensor>, rows: Tensors, steps: number): Promise<Tensors> {
+  /** Times `run`, and gives it `rows` as a slice for each step. They hold those of all the steps, one after the other. */
+  async call<T>(
+    rows: Tensors,
+    steps: number,
+    run: (executable: Executable, sliced: Tensors) => Promise<T>,
+  ): Promise<T> {
+    const sliced = new Map<string, Tensor>();
     for (const [name, tensor] of rows)
-      inputs.set(name, { ...tensor, shape: [steps, tensor.shape[0]! / steps, ...tensor.shape.slice(1)] });
+      sliced.set(name, { ...tensor, shape: [steps, tensor.shape[0]! / steps, ...tensor.shape.slice(1)] });
     const began = performance.now();
-    const outputs = await this.program.run(inputs);
+    const result = await run(this.executable, sliced);
     const milliseconds = performance.now() - began;
     this.#steps = Math.max(1, Math.floor((steps * CALL_MILLISECONDS) / milliseconds));
-    this.collector.note([...rows.values(), ...outputs.values()], milliseconds);
-    return outputs;
+    // The outputs replace tensors of their size. Their open axis counts the steps.
+    const outputs = this.executable.outputs.map(({ dtype, shape }) => ({
+      dtype: dtype as DataType,
+      shape: shape.map((length) => (typeof length === 'string' ? steps : length)),
+    }));
+    const bytes = [...rows.values(), ...outputs].reduce((total, spec) => total + byteLengthOf(spec), 0);
+    this.collector.note(bytes, milliseconds);
+    return result;
   }
 
   /** Call it between calls, once the last one's tensors are out of reach. */

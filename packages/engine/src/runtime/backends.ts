@@ -1,0 +1,80 @@
+// The two places where an executor's interpreter can run.
+import type * as ort from 'onnxruntime-node';
+import { Worker } from 'node:worker_threads';
+import { EntenteError, packagePath, SerialQueue } from '#core';
+import type { Backend, Notice, Reply, Request, ThreadData } from './commands.js';
+import { closedError, explained } from './failures.js';
+import { Interpreter } from './interpreter.js';
+import { buffersOf, copyOf, free } from './memory.js';
+
+/** The caller's own thread. No tensor is copied on its way in or out, and a run blocks the thread. */
+export class InlineBackend implements Backend {
+  readonly #queue = new SerialQueue();
+  readonly #interpreter: Interpreter;
+
+  constructor(library: typeof ort, options: ort.InferenceSession.SessionOptions) {
+    this.#interpreter = new Interpreter(library, options, false);
+  }
+
+  notify(notice: Notice): void {
+    void this.#queue.run(() => this.#interpreter.execute(notice));
+  }
+
+  request(request: Request): Promise<Reply> {
+    return this.#queue.run(() => this.#interpreter.execute(request));
+  }
+}
+
+/**
+ * glibc hands freed memory back to the kernel, which costs a page fault for every 4 kB of the next activation. It keeps
+ * up to twice the largest block that it has ever freed, counting blocks of up to 32 MiB. This one is never touched.
+ */
+const LARGE_BLOCK_BYTES = 31 << 20;
+
+/** A thread that has nothing else to do, so that the caller's goes on reading, sending and answering heartbeats. */
+export class ThreadBackend implements Backend {
+  readonly #worker: Worker;
+  readonly #closing = new Int32Array(new SharedArrayBuffer(4));
+  readonly #waiting: { resolve: (reply: Reply) => void; reject: (error: Error) => void }[] = [];
+  readonly #ended: Promise<void>;
+  #fault: EntenteError | undefined;
+
+  constructor(options: ort.InferenceSession.SessionOptions) {
+    free([{ data: new Uint8Array(LARGE_BLOCK_BYTES) }]);
+    const entry = packagePath('dist/engine/src/runtime/thread-main.js');
+    const workerData: ThreadData = { options, closing: this.#closing };
+    this.#worker = new Worker(entry, { workerData, execArgv: [] });
+    this.#worker.on('message', (reply: Reply) => this.#waiting.shift()!.resolve(reply));
+    this.#worker.on('error', (cause) => (this.#fault = explained({ failed: 'run', cause })));
+    this.#ended = new Promise((resolve) => {
+      this.#worker.once('exit', () => {
+        this.#fault ??= closedError();
+        for (const { reject } of this.#waiting.splice(0)) reject(this.#fault);
+        resolve();
+      });
+    });
+  }
+
+  notify(notice: Notice): void {
+    if (notice.type !== 'put') {
+      this.#worker.postMessage(notice);
+      return;
+    }
+    const tensors = notice.transfer ? notice.tensors : notice.tensors.map(copyOf);
+    this.#worker.postMessage({ ...notice, tensors }, buffersOf(tensors));
+  }
+
+  request(request: Request): Promise<Reply> {
+    if (this.#fault) return Promise.reject(this.#fault);
+    return new Promise((resolve, reject) => {
+      this.#worker.postMessage(request);
+      this.#waiting.push({ resolve, reject });
+    });
+  }
+
+  /** Lets the run that is under way end, since stopping a thread inside ONNX Runtime would abort the process. */
+  close(): Promise<void> {
+    if (Atomics.exchange(this.#closing, 0, 1) === 0) this.#worker.postMessage('close');
+    return this.#ended;
+  }
+}

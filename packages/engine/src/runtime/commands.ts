@@ -1,0 +1,57 @@
+// What an executor asks of its backend. It is plain data, so it can go to another thread. Numbers name tensors and graphs.
+import type * as ort from 'onnxruntime-node';
+import type { Tensor } from '#core';
+import type { Interval } from './profile.js';
+
+/** A graph as an ONNX file, with the file's names for its inputs and outputs. */
+export interface GraphFile {
+  readonly bytes: Uint8Array;
+  readonly inputs: readonly string[];
+  readonly outputs: readonly string[];
+}
+
+/** The commands that have no reply. */
+export type Notice =
+  | {
+      readonly type: 'put';
+      readonly ids: readonly number[];
+      readonly tensors: readonly Tensor[];
+      readonly transfer: boolean;
+    }
+  | { readonly type: 'release'; readonly ids: readonly number[] };
+
+export type Request =
+  | { readonly type: 'compile'; readonly id: number; readonly file: GraphFile }
+  | {
+      readonly type: 'run';
+      readonly graph: number;
+      readonly inputs: readonly number[];
+      readonly outputs: readonly number[];
+    }
+  | { readonly type: 'fetch'; readonly ids: readonly number[]; readonly release: boolean };
+
+export type Command = Notice | Request;
+
+/** It stands in for whatever the failed command would have made, so that all that depends on it fails alike. */
+export interface Failure {
+  readonly failed: 'compile' | 'run';
+  readonly cause: unknown;
+}
+
+export interface Success extends Interval {
+  readonly tensors: readonly Tensor[];
+}
+
+export type Reply = Success | Failure;
+
+/** Where commands are carried out, one at a time and in the order given. */
+export interface Backend {
+  notify(notice: Notice): void;
+  request(request: Request): Promise<Reply>;
+}
+
+export interface ThreadData {
+  readonly options: ort.InferenceSession.SessionOptions;
+  /** Its one number is set once the thread is to skip what it has yet to do. */
+  readonly closing: Int32Array;
+}

@@ -1,0 +1,94 @@
+import type { Tensor, Tensors } from '#core';
+import type { Executable, Executor, Handle, Handles } from './executor.js';
+import type { Interval } from './profile.js';
+
+/** What one run takes and gives beside the variables. */
+export interface Call {
+  /** Held for this run alone. They come before variables of the same name. */
+  readonly feeds?: Tensors;
+  /** Where inputs are looked for last, in this order. */
+  readonly others?: readonly Variables[];
+  /** The outputs to return, of those that the graph has. All others are assigned to variables. */
+  readonly returns?: readonly string[];
+}
+
+/** What a run returned, and when it ran. */
+export interface CallResult extends Interval {
+  readonly tensors: Tensors;
+}
+
+/**
+ * Named tensors that stay with an executor from run to run, such as weights. Assigning to a name releases its last
+ * value. Each method takes effect when it is called, so none has to be awaited before the next.
+ */
+export class Variables {
+  readonly #handles = new Map<string, Handle>();
+
+  constructor(private readonly executor: Executor) {}
+
+  /** See `Executor.put`. */
+  put(tensors: Tensors, options?: { readonly transfer: boolean }): this {
+    this.#assign(this.executor.put(tensors, options));
+    return this;
+  }
+
+  async run(executable: Executable, { feeds, others = [], returns = [] }: Call = {}): Promise<CallResult> {
+    const { executor } = this;
+    const needed = new Map<string, Tensor>();
+    for (const { name } of executable.inputs) {
+      const tensor = feeds?.get(name);
+      if (tensor) needed.set(name, tensor);
+    }
+    const fed = executor.put(needed);
+    const sources = [fed, this.#handles, ...others.map((other) => other.#handles)];
+    let execution;
+    try {
+      execution = executor.run(executable, { get: (name) => sources.find((source) => source.has(name))?.get(name) });
+    } finally {
+      executor.release(fed.values());
+    }
+    const kept = new Map(execution.outputs);
+    const returned = taken(kept, returns);
+    this.#assign(kept);
+    const fetched = returned.size > 0 ? executor.fetch(returned, { release: true }) : new Map<string, Tensor>();
+    const [interval, tensors] = await Promise.all([execution.done, fetched]);
+    return { ...interval, tensors };
+  }
+
+  /** The values of these variables, in this order. */
+  fetch(names: Iterable<string>): Promise<Tensors> {
+    return this.executor.fetch(new Map(Array.from(names, (name) => [name, this.#handles.get(name)!])));
+  }
+
+  /** Like `fetch`, but the variables are gone afterwards, which can save a copy. */
+  take(names: Iterable<string>): Promise<Tensors> {
+    return this.executor.fetch(taken(this.#handles, names), { release: true });
+  }
+
+  /** Hands these variables, by default all, to others of the same executor. */
+  moveTo(target: Variables, names: Iterable<string> = [...this.#handles.keys()]): void {
+    target.#assign(taken(this.#handles, names));
+  }
+
+  /** Releases all. */
+  clear(): void {
+    this.executor.release(this.#handles.values());
+    this.#handles.clear();
+  }
+
+  #assign(handles: Handles): void {
+    this.executor.release([...handles.keys()].flatMap((name) => this.#handles.get(name) ?? []));
+    for (const [name, handle] of handles) this.#handles.set(name, handle);
+  }
+}
+
+/** Removes those of these names that it has, and gives them. */
+function taken(handles: Map<string, Handle>, names: Iterable<string>): Handles {
+  const found = new Map<string, Handle>();
+  for (const name of names) {
+    const handle = handles.get(name);
+    if (handle) found.set(name, handle);
+    handles.delete(name);
+  }
+  return found;
+}
