@@ -7,9 +7,10 @@ import { build } from 'esbuild';
 
 const root = fileURLToPath(new URL('..', import.meta.url));
 const { exports, imports } = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8'));
-/** Where a process or a thread starts. */
+/** Where a process, a thread or a loader hook starts. */
 const PROGRAMS = [
   'cli/src/main',
+  'cli/src/resolve-hook',
   'cli/src/simulation/party-process',
   'engine/src/runtime/thread-main',
   'data/src/raster/worker/main',

@@ -1,13 +1,16 @@
+import module from 'node:module';
 import { existsSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import { EntenteError, isPlugin, isRecord, messageOf, systemCode, type Plugin } from '#core';
+import { EntenteError, isPlugin, isRecord, messageOf, packagePath, systemCode, type Plugin } from '#core';
 
 /** Loads each module named by `--plugin`. Whatever it exports that is a plugin, or a list of them, counts. */
 export async function loadPlugins(modules: readonly string[]): Promise<Plugin[]> {
   const plugins: Plugin[] = [];
-  for (const name of modules) {
-    const exported = await importModule(name);
+  const urls = await Promise.all(modules.map(locate));
+  if (urls.some(hasOtherCopy)) await redirectToThisCopy();
+  for (const [i, name] of modules.entries()) {
+    const exported = await importModule(name, urls[i]!);
     // CommonJS, which tsc writes unless the package has "type": "module", holds its exports under `default`.
     const inner = isRecord(exported.default) && !isPlugin(exported.default) ? exported.default : {};
     const found = [...Object.values(exported), ...Object.values(inner)].flat().filter(isPlugin);
@@ -18,6 +21,24 @@ export async function loadPlugins(modules: readonly string[]): Promise<Plugin[]>
     plugins.push(...found);
   }
   return plugins;
+}
+
+/** Whether the module at `url` would import another installation of Entente than the one that is running. */
+function hasOtherCopy(url: string): boolean {
+  try {
+    return module.createRequire(url).resolve('entente/package.json') !== packagePath('package.json');
+  } catch {
+    return false;
+  }
+}
+
+/** The other copy may be of another release, whose graphs and loop do not fit ours. A hook slows every later import. */
+async function redirectToThisCopy(): Promise<void> {
+  const hook = pathToFileURL(packagePath('dist/cli/src/resolve-hook.js')).href;
+  // Node 22.15 has hooks that need no thread, and later releases deprecate the others.
+  const { registerHooks } = module as { registerHooks?: (hooks: unknown) => void };
+  if (registerHooks) registerHooks(await import(hook));
+  else module.register(hook);
 }
 
 /** By Node's error code or, where that is absent or too broad, its message. */
@@ -37,8 +58,7 @@ const ADVICE: readonly (readonly [RegExp, string])[] = [
   ],
 ];
 
-async function importModule(name: string): Promise<Record<string, unknown>> {
-  const url = await locate(name);
+async function importModule(name: string, url: string): Promise<Record<string, unknown>> {
   try {
     return (await import(url)) as Record<string, unknown>;
   } catch (cause) {

@@ -1,3 +1,5 @@
+import { brand } from './brand.js';
+
 /** Stable codes for everything that an operator can meet, each with its exit code. */
 const EXIT_CODES = {
   usage: 2,
@@ -27,6 +29,10 @@ export function isErrorCode(code: string): code is ErrorCode {
 
 /** An expected failure. Its message names the cause and the next step, and is shown without a stack trace. */
 export class EntenteError extends Error {
+  static {
+    brand(this, 'EntenteError');
+  }
+
   override readonly name = 'EntenteError';
 
   constructor(

@@ -2,6 +2,7 @@ import './telemetry.js';
 
 export { formatAddress, isLoopback, isWildcard, listenError, parseAddress, type Address } from './address.js';
 export { backoffMs } from './backoff.js';
+export { brand } from './brand.js';
 export { Cleanup } from './cleanup.js';
 export { BLOCK_VALUES, Compressor } from './compression.js';
 export { finishDigest, tensorsDigest } from './digest.js';

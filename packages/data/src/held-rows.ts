@@ -1,9 +1,13 @@
-import { sizeOf } from '#core';
+import { brand, sizeOf } from '#core';
 import type { Dataset, Rows } from './dataset.js';
 import { gatherRows } from './gather.js';
 
 /** Rows that lie in memory just as the net needs them. */
 export class HeldRows implements Dataset {
+  static {
+    brand(this, 'HeldRows');
+  }
+
   readonly rows: number;
   #spare: ArrayBuffer | undefined;
 

@@ -1,4 +1,4 @@
-import { sameShape, sizeOf, type DataType, type Shape } from '#core';
+import { brand, sameShape, sizeOf, type DataType, type Shape } from '#core';
 import { invalidJob } from '../errors.js';
 import type { Graph } from './graph.js';
 import { invert, isAscending, layoutAfterReshape, layoutBy, pick, type Layout } from './layout.js';
@@ -20,6 +20,10 @@ export type Operand = Value | number;
  * That lets convolutions keep the row axis last in memory while every layer sees PyTorch's shapes.
  */
 export class Value {
+  static {
+    brand(this, 'Value');
+  }
+
   readonly shape: Shape;
   readonly dtype: ElementType;
 

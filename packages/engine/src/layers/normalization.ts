@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { EntenteError, sameShape, sizeOf, type Shape } from '#core';
+import { brand, EntenteError, sameShape, sizeOf, type Shape } from '#core';
 import { count, fraction, nonNegative, onlyDefault } from '../arguments.js';
 import { invalidJob } from '../errors.js';
 import { withGradient } from '../graph/functions.js';
@@ -48,6 +48,10 @@ function affineTensors(
 
 /** A BatchNorm got one value for each channel. */
 export class NoVariance extends EntenteError {
+  static {
+    brand(this, 'NoVariance');
+  }
+
   constructor() {
     super(
       'job',

@@ -1,4 +1,4 @@
-import { EntenteError, messageOf, placed, type Shape, type TensorSpec } from '#core';
+import { brand, EntenteError, messageOf, placed, type Shape, type TensorSpec } from '#core';
 import { invalidJob } from '../errors.js';
 import { range, showShape } from '../graph/shapes.js';
 import { Value } from '../graph/value.js';
@@ -28,7 +28,11 @@ export interface TraceHost {
 }
 
 /** A failure that already names its layer. */
-class LayerError extends EntenteError {}
+class LayerError extends EntenteError {
+  static {
+    brand(this, 'LayerError');
+  }
+}
 
 /** Adds the forward pass of some layers to the input's graph. */
 export function trace(layers: readonly Layer[], input: Signal, host: TraceHost): Signal {
