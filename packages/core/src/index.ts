@@ -2,6 +2,7 @@ import './telemetry.js';
 
 export { formatAddress, isLoopback, isWildcard, listenError, parseAddress, type Address } from './address.js';
 export { backoffMs } from './backoff.js';
+export { brand } from './brand.js';
 export { Cleanup } from './cleanup.js';
 export { BLOCK_VALUES, Compressor } from './compression.js';
 export { finishDigest, tensorsDigest } from './digest.js';
@@ -16,6 +17,7 @@ export {
   type ErrorCode,
 } from './errors.js';
 export { makeFolder, UNFINISHED, writeAll, writeAtomic, type WriteOptions } from './files/atomic.js';
+export { refuseForeignModel } from './files/foreign-model.js';
 export { JsonFormat, newerFormat } from './files/json-file.js';
 export { appendLine, readLines, wholeLines } from './files/lines.js';
 export { isLocked, LOCK_FILE, lockFolder } from './files/lock.js';

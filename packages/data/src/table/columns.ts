@@ -3,9 +3,10 @@ import { readingFile } from '../bytes.js';
 import type { CategoryLimits, DataSummary } from '../dataset.js';
 import { identifierRefusal, isIdentifier, rulesOf, spreadOf } from '../disclosure.js';
 import { byName, keyOf } from '../names.js';
-import { readTable, type RawColumn } from './read-table.js';
-import type { TableRequest } from './roles.js';
-import { formatKeys, tableSettings, type TableSettings } from './settings.js';
+import { formatKeys } from './format.js';
+import type { RawColumn } from './raw-table.js';
+import { readTable } from './read-table.js';
+import { tableSettings, type TableRequest, type TableSettings } from './settings.js';
 import { tableDataset, TableSource } from './table.js';
 
 /** The keys of `dataset` that say how cells are read. The others prepare them for a net. */

@@ -38,7 +38,7 @@ export const SCHEMA_DISCLOSURES: readonly NetDisclosure[] = [
       },
       {
         when: 'Comparing',
-        what: 'The names of its columns that seem to be [in another unit or spelling](data.md#data-that-is-written-differently), each with one word such as `larger`, and no figure',
+        what: 'The names of its columns that seem to be [in another unit or spelling](schema.md#data-that-is-written-differently), each with one word such as `larger`, and no figure',
         unless: 'None does, or the job accepts the difference',
       },
     ],

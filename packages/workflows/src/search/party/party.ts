@@ -69,7 +69,7 @@ const HOPPING = {
     {
       when: 'Each hop',
       what: 'Its trained weights and optimizer state, which the next party gets too, its number of rows, its loss, and the time it took',
-      unless: 'The job is no [hopping search](search.md#how-models-hop)',
+      unless: 'The job is no [hopping search](search.md#two-modes)',
     },
   ],
 } satisfies NetDisclosure;

@@ -33,7 +33,7 @@ export const UPDATES: NetDisclosure = {
     },
     {
       when: 'Each round',
-      what: 'Whether it [votes to stop](steering.md#stopping), and which of the listed layers it trained',
+      what: 'Whether it [votes to stop](callbacks.md#stopping), and which of the listed layers it trained',
       unless: 'No party has callbacks',
     },
   ],

@@ -1,9 +1,9 @@
 import { Metadata, status, type ClientDuplexStream } from '@grpc/grpc-js';
 import { Connection, DistrustedServer, explain, statusOf, type Trust } from '#client';
 import { EntenteError, formatAddress, isErrorCode, printable, type Address, type Tensors } from '#core';
-import { clock, type StageResult } from '#engine';
+import { clock } from '#engine';
 import { decodeSpecs, encodeIndex, WORKER_CREDENTIAL, WORKER_SERVICE, type Receiver, type workerWire } from '#protocol';
-import type { StageCommand, StageConnection } from '#trainers';
+import type { StageCommand, StageConnection, StageResult } from '#trainers';
 import { Channel } from './channel.js';
 
 type Request = NonNullable<workerWire.StageRequest['message']>;
