@@ -1,9 +1,10 @@
-const FIRST_RETRY_MS = 250;
-const LONGEST_RETRY_MS = 30_000;
+import { backoffMs } from '#core';
+
+const BACKOFF = { firstMs: 250, longestMs: 30_000 };
 /** Once the run has ended, a tracker that fails this often in a row is taken to be down. */
 const LAST_TRIES = 3;
 
-export interface LaneOptions<Item> {
+export interface RetryQueueOptions<Item> {
   readonly work: (item: Item) => Promise<void>;
   /** The rest after a pass over all items, in milliseconds, given how long the pass took. */
   readonly pause: (took: number) => number;
@@ -12,7 +13,7 @@ export interface LaneOptions<Item> {
 }
 
 /** Does one kind of work in the background, an item at a time. An item waits here once, however often it is pushed. */
-export class Lane<Item> {
+export class RetryQueue<Item> {
   readonly #due = new Set<Item>();
   #running: Promise<void> | undefined;
   #mode: 'steady' | 'hurried' | 'stopped' = 'steady';
@@ -20,7 +21,7 @@ export class Lane<Item> {
   #lastTries = LAST_TRIES;
   #wake = (): void => undefined;
 
-  constructor(private readonly options: LaneOptions<Item>) {}
+  constructor(private readonly options: RetryQueueOptions<Item>) {}
 
   push(item: Item): void {
     this.#due.add(item);
@@ -68,9 +69,9 @@ export class Lane<Item> {
   #failed(error: unknown): number {
     if (this.#mode === 'stopped') return 0;
     this.options.onFailure(error);
-    const backOff = Math.min(LONGEST_RETRY_MS, FIRST_RETRY_MS * 2 ** this.#failures++);
-    if (this.#mode === 'steady') return backOff;
-    return --this.#lastTries > 0 ? FIRST_RETRY_MS : 0;
+    this.#failures++;
+    if (this.#mode === 'steady') return backoffMs(this.#failures, BACKOFF);
+    return --this.#lastTries > 0 ? BACKOFF.firstMs : 0;
   }
 
   async #rest(milliseconds: number): Promise<void> {
