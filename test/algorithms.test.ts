@@ -2,7 +2,7 @@ import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { createRegistry } from '#trainers';
-import { STRATEGIES } from '../packages/server/src/strategies/built-ins.js';
+import { STRATEGIES } from '../packages/workflows/src/training/strategies/built-ins.js';
 import { expectClose } from './support/close.js';
 import { federation, historyOf } from './support/federation.js';
 import { pointFederation } from './support/points.js';

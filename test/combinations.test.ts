@@ -1,15 +1,15 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { defineLayer, z } from 'entente/trainers';
 import { format, resolveConfig } from 'prettier';
 import { expect, test } from 'vitest';
-import { defineLayer, z } from 'entente/trainers';
 import { conflict, CONFLICTS, FEATURES, parseJob } from '#core';
-import { planAny } from '#server';
 import { checkPartyJob, createRegistry, SharedMean } from '#trainers';
-import { STRATEGIES } from '../packages/server/src/strategies/built-ins.js';
+import { planAny } from '#workflows';
+import { STRATEGIES } from '../packages/workflows/src/training/strategies/built-ins.js';
 import { ROOT } from './support/command.js';
 import { federation, historyOf, PENGUIN_JOB, penguins } from './support/federation.js';
-import { PROBE, probe } from './support/trainers.js';
+import { probe, PROBE } from './support/trainers.js';
 
 const RULES = Object.entries(CONFLICTS).flatMap(([feature, others]) =>
   Object.keys(others).map((other) => [feature, other]),

@@ -7,7 +7,7 @@ import { conflict } from '#core';
 import { checkpointName } from '#protocol';
 import { idx } from '../packages/data/src/testing/open.js';
 import { writePicture, writeScene } from '../packages/data/src/testing/pictures.js';
-import { STRATEGIES } from '../packages/server/src/strategies/built-ins.js';
+import { STRATEGIES } from '../packages/workflows/src/training/strategies/built-ins.js';
 import { allPairs, coveringArray, pairsIn } from './support/covering.js';
 import { federation, historyOf, recorder, weightsOf } from './support/federation.js';
 import { stageOf, startRelay } from './support/relay.js';

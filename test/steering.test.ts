@@ -6,7 +6,7 @@ import { defineCallback, z } from 'entente/trainers';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { readJob, SILENT } from '#core';
 import { checkpointName, readCheckpoint } from '#protocol';
-import { Session } from '../packages/server/src/coordination/session.js';
+import { Session } from '../packages/server/src/coordination/client-session.js';
 import { ROOT } from './support/command.js';
 import { federation, historyOf, ISLANDS, manifestOf, PENGUIN_JOB, penguins, weightsOf } from './support/federation.js';
 import { runExample } from './support/manual.js';

@@ -9,12 +9,12 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { join } from 'node:path';
+import { defineTracker } from 'entente/core';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { z } from 'zod';
 import { trackParty } from '#client';
 import { SILENT } from '#core';
-import { trackRun } from '#server';
-import { defineTracker } from 'entente/core';
+import { trackRun } from '#workflows';
 import { entente, succeed } from './support/command.js';
 import { federation, historyOf, ISLANDS, manifestOf, penguins } from './support/federation.js';
 import { serveHttp } from './support/http.js';

@@ -1,8 +1,8 @@
 // The job's JSON Schema, for editors. It follows from the zod schemas of the job and of the built-in plugins.
 import { z } from 'zod';
 import { jobSchema } from '#core';
-import { STRATEGIES } from '#server';
 import { createRegistry } from '#trainers';
+import { STRATEGIES } from '#workflows';
 
 const convert = (schema) =>
   z.toJSONSchema(schema, { target: 'draft-7', io: 'input', unrepresentable: 'any', override });

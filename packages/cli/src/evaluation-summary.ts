@@ -1,5 +1,5 @@
 import { counted, decisionSuffix, listOf, type Measures } from '#core';
-import type { RunResult } from '#server';
+import type { RunResult } from '#workflows';
 import { aligned, rounded, sections } from './layout.js';
 
 /** What a run with `rounds: 0` found. */

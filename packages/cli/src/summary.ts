@@ -1,8 +1,8 @@
 import { commandLine, counted, formatEpsilon, formatMeasure, quote, type Measures } from '#core';
-import type { RunResult } from '#server';
-import { aligned, sections } from './layout.js';
+import type { RunResult } from '#workflows';
 import { dataFormatWords, type DataFormatFlags } from './declare/flags.js';
 import { evaluationSummary } from './evaluation-summary.js';
+import { aligned, sections } from './layout.js';
 
 export interface NextSteps extends DataFormatFlags {
   /** A run folder or a state folder. */

@@ -1,6 +1,7 @@
 import './telemetry.js';
 
 export { formatAddress, isLoopback, isWildcard, listenError, parseAddress, type Address } from './address.js';
+export { backoffMs } from './backoff.js';
 export { Cleanup } from './cleanup.js';
 export { BLOCK_VALUES, Compressor } from './compression.js';
 export { finishDigest, tensorsDigest } from './digest.js';
@@ -86,6 +87,7 @@ export {
   type PrivacyUnit,
 } from './privacy/settings.js';
 export { SMALLEST_CELL } from './privacy/smallest-cell.js';
+export { KeyedQueue, SerialQueue } from './queue.js';
 export { Random } from './random.js';
 export { BUILT_IN, isPlugin, Registry, UnknownPluginError, type Plugin, type PluginVersion } from './registry.js';
 export { readSafetensors, writeSafetensors } from './safetensors.js';

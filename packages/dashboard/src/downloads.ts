@@ -1,5 +1,5 @@
 import { readFile } from 'node:fs/promises';
-import { fileInside, LEADERBOARD_CSV, WINNER_JOB, type Manifest, type ModelEntry } from '#server';
+import { fileInside, LEADERBOARD_CSV, WINNER_JOB, type Manifest, type ModelEntry } from '#workflows';
 import type { Download, Downloads } from './view.js';
 
 /** The most that a closing dashboard leaves with an open page. */

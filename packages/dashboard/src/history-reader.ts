@@ -2,7 +2,7 @@ import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { text } from 'node:stream/consumers';
 import { EntenteError, fileError, systemCode } from '#core';
-import { roundRecord, type RoundRecord } from '#server';
+import { roundRecord, type RoundRecord } from '#workflows';
 import { thinned } from './series.js';
 import { TurnoutTally } from './turnout.js';
 import type { Curves, History, Measures, Source } from './view.js';

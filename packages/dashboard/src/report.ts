@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { writeAtomic } from '#core';
-import { LATER_FILES } from '#server';
+import { LATER_FILES } from '#workflows';
 import { loadPage } from './html.js';
 import { RunReader, type Known } from './run-reader.js';
 

@@ -2,7 +2,7 @@ import { open } from 'node:fs/promises';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { basename, join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
-import { MANIFEST_FILE, manifestFile } from '#server';
+import { MANIFEST_FILE, manifestFile } from '#workflows';
 import type { Access } from './access.js';
 import { locate } from './downloads.js';
 import type { Feed } from './feed.js';

@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { configurationFolder, isLocked, LEADERBOARD_FILE, leaderboardFile, messageOf } from '#core';
 import { defaultModelOf } from '#protocol';
+import { RUN_FILE, runFile, STATUS_FILE, statusFile, withoutModel, type ServerStatus } from '#server';
 import {
   DIAGNOSTICS_FILE,
   diagnosticsFile,
@@ -8,18 +9,12 @@ import {
   manifestFile,
   NET_FILE,
   netFile,
-  RUN_FILE,
   RUN_FILES,
-  runFile,
   SAMPLES_FILE,
   samplesFile,
-  STATUS_FILE,
-  statusFile,
-  withoutModel,
   type Manifest,
   type RoundRecord,
-  type ServerStatus,
-} from '#server';
+} from '#workflows';
 import { BASELINES_FILE, baselinesFile } from './baselines-file.js';
 import { cached } from './cached-file.js';
 import { readDifferences } from './differences.js';

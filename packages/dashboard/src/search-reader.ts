@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { configurationFolder, type Leaderboard, type LeaderboardEntry } from '#core';
-import { RUN_FILES } from '#server';
+import { RUN_FILES } from '#workflows';
 import type { Differences } from './differences.js';
 import { HistoryReader } from './history-reader.js';
 import type { Search, SearchCurves, View } from './view.js';

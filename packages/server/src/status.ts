@@ -11,11 +11,16 @@ import {
   SerialQueue,
 } from '#core';
 import { checkpointName, defaultModelOf, savedRounds } from '#protocol';
+import {
+  MANIFEST_FILE,
+  manifestFile,
+  roundRecord,
+  type Manifest,
+  type ModelEntry,
+  type ServerContext,
+} from '#workflows';
 import { obstacle, partyActivity, type Activity } from './activity.js';
-import { roundRecord } from './folder/history.js';
-import { MANIFEST_FILE, manifestFile, type Manifest, type ModelEntry } from './folder/manifest.js';
 import { RUN_FILE, runFile, type RunFile } from './folder/run-file.js';
-import type { ServerContext } from './run/context.js';
 
 export const STATUS_FILE = 'status.json';
 const REFRESH_MS = 500;

@@ -16,8 +16,8 @@ import {
   type Plugin,
 } from '#core';
 import { flagged, type DataSummary } from '#data';
-import { checkPartySettings, planAny, readWarmStart, searchAsOffered } from '#server';
 import { checkPartyJob, createRegistry, fitsOnnx, rehearse, type Rehearsal, type RehearsalOptions } from '#trainers';
+import { checkPartySettings, planAny, readWarmStart, searchAsOffered } from '#workflows';
 import type { Context } from '../context.js';
 import type { CategoryFlags, DataFormatFlags } from '../declare/flags.js';
 import { aligned, layerTable, sections } from '../layout.js';

@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { EntenteError } from '#core';
 import { writeReport } from '#dashboard';
-import { LATER_FILES, MANIFEST_FILE } from '#server';
+import { LATER_FILES, MANIFEST_FILE } from '#workflows';
 import type { Context } from '../context.js';
 import { whileServing } from '../dashboard.js';
 import { untilStopped } from '../signals.js';

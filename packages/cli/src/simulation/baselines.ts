@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { messageOf, placed, SILENT, type DataSchema, type Job, type Measures } from '#core';
 import { saveBaselines, writeReport } from '#dashboard';
 import { acceptingDifferences, declareClasses, declareScaling, UnsettledError } from '#data';
-import { planJob, type RunResult } from '#server';
+import { planJob, type RunResult } from '#workflows';
 import { simulate, type Simulation } from './simulation.js';
 
 const UNWATCHED = { metrics: undefined, metricsToken: undefined, showSamples: false };

@@ -1,11 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import { layoutFault, listOf, quote, type Logger, type Measures, type TensorSpec } from '#core';
 import { CHUNK_BYTES, decodeSpecs, type Receiver, type wire } from '#protocol';
-import type { Upload, UploadStore } from '../updates/upload-store.js';
+import type { Upload, UploadStore } from '../uploads/upload-store.js';
+import type { Assignment, Session } from './client-session.js';
 import { Coordinator, type Effect, type Event } from './coordinator.js';
 import { measuresFault, quorumError, type Rejection } from './faults.js';
 import type { Rules } from './rules.js';
-import type { Assignment, Session } from './session.js';
 
 const FIRST_REMINDER_MS = 5000;
 const REMINDER_MS = 30_000;

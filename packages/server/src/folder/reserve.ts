@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { open, rename, rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { EntenteError, writeAtomic } from '#core';
-import { MANIFEST_FILE, manifestFile, type Ending, type Manifest } from './manifest.js';
+import { MANIFEST_FILE, manifestFile, type Ending, type Manifest } from '#workflows';
 
 // Room on the disk that is held while a manifest says `running`, so that a full disk cannot keep it saying so.
 const RESERVE_FILE = '.reserve';

@@ -10,20 +10,25 @@ import {
 } from '#core';
 import { Agreement } from '#data';
 import { AuditLog, encodeSchema, type wire } from '#protocol';
+import {
+  openOrigin,
+  openSearchOrigin,
+  planAny,
+  refuseIdleSettings,
+  Run,
+  Search,
+  serverTrackers,
+  ServerValidation,
+  Tracking,
+  type Course,
+  type ServerContext,
+} from '#workflows';
+import { Lobby } from '../coordination/client-manager.js';
 import { Dispatcher } from '../coordination/dispatcher.js';
-import { Lobby } from '../coordination/lobby.js';
+import { Attendance } from '../coordination/roster.js';
 import { refuseFederationInside } from '../identity/federation.js';
 import type { Hosting, ServerOptions } from '../options.js';
-import { Attendance } from '../run/attendance.js';
-import type { ServerContext } from '../run/context.js';
-import { openOrigin } from '../run/origin.js';
-import { Run, type Course } from '../run/run.js';
-import { refuseIdleSettings, ServerValidation } from '../run/validation.js';
-import { openSearchOrigin } from '../search/origin.js';
-import { planAny } from '../search/plan.js';
-import { Search } from '../search/search.js';
-import { serverTrackers, Tracking } from '../tracking/tracking.js';
-import { UploadStore } from '../updates/upload-store.js';
+import { UploadStore } from '../uploads/upload-store.js';
 import { endingOf } from './ending.js';
 
 export interface Assembly {

@@ -1,9 +1,6 @@
 import { EntenteError, messageOf } from '#core';
 import { wire } from '#protocol';
-import type { Ending } from '../folder/manifest.js';
-import type { ServerContext } from '../run/context.js';
-import type { Course, RunResult } from '../run/run.js';
-import { ValidationDataError } from '../run/validation.js';
+import { ValidationDataError, type Course, type Ending, type RunResult, type ServerContext } from '#workflows';
 
 export async function playToEnd(context: ServerContext, run: Course): Promise<RunResult> {
   let result: RunResult;

@@ -1,8 +1,7 @@
 import { EntenteError, type Cleanup } from '#core';
-import { dropSamples } from '../folder/samples-file.js';
+import { dropSamples, type RunResult } from '#workflows';
 import { listen } from '../listener/listener.js';
 import type { ServerOptions } from '../options.js';
-import type { RunResult } from '../run/run.js';
 import { publishStatus, restoreActivity, statusOf, type ServerStatus } from '../status.js';
 import type { Assembly } from './assemble.js';
 

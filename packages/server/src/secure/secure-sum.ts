@@ -1,8 +1,8 @@
 import { listOf } from '#core';
 import { unmaskingThreshold, type Segment } from '#protocol';
+import type { RunContext } from '#workflows';
 import type { Question } from '../coordination/dispatcher.js';
 import { QuorumError } from '../coordination/faults.js';
-import type { RunContext } from '../run/context.js';
 import { Advertising, type Contributor } from './advertising.js';
 import { runAttempt } from './attempt.js';
 

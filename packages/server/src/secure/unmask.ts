@@ -1,7 +1,7 @@
 import { setImmediate } from 'node:timers/promises';
 import { combine } from 'shamir-secret-sharing';
 import { AgreementKey, Mask, MASK_WINDOW_BYTES, MASKED, windowsOf, type secure, type Segment } from '#protocol';
-import type { Upload } from '../updates/upload-store.js';
+import type { Upload } from '../uploads/upload-store.js';
 
 /** After this many bytes the event loop gets a turn, for heartbeats. */
 const BYTES_PER_TURN = 1 << 26;

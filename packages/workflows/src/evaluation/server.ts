@@ -1,0 +1,121 @@
+import {
+  canonicalJson,
+  counted,
+  decisionFacts,
+  decisionSuffix,
+  EntenteError,
+  formatMeasures,
+  listOf,
+  VERSION,
+  type Checkpoint,
+  type DataSchema,
+  type Job,
+  type ModelMeta,
+} from '#core';
+import { standingThreshold, thresholdingOf, type Model } from '#trainers';
+import { prepare } from '../schema/server/agreement.js';
+import type { RoundRecord } from '../training/folder/history.js';
+import { advance } from '../training/folder/progress.js';
+import type { GlobalState } from '../training/server/aggregation.js';
+import type { RunContext } from '../training/server/context.js';
+import { evaluateAtParties } from '../training/server/party-validation.js';
+import { withServerMeasures, type Measurer } from '../training/server/validation.js';
+
+export interface GivenModel {
+  readonly meta: ModelMeta;
+  readonly model: Model;
+  readonly state: GlobalState;
+  readonly measure: Measurer | undefined;
+  readonly threshold: number | undefined;
+}
+
+/** An evaluation chooses none: it measures the model as it would be used, unless the job gives a number. */
+export function givenThreshold(job: Job, schema: DataSchema, given: Checkpoint | undefined): number | undefined {
+  if (typeof job.threshold === 'number') return job.threshold;
+  if (!given) return standingThreshold(thresholdingOf(job, schema));
+  const isFlipped = (given.meta.schema.positive ?? 1) !== (schema.positive ?? 1);
+  return isFlipped && given.threshold !== undefined ? Number((1 - given.threshold).toPrecision(12)) : given.threshold;
+}
+
+/** Refuses a job with `rounds: 0` that has nothing to measure. */
+export function checkEvaluation({ rounds, initial_weights: given, threshold }: Job): void {
+  if (rounds === 0 && typeof threshold === 'object') {
+    throw new EntenteError('job', 'threshold: rounds: 0 measures a model as it is. Give a number, or remove the key.');
+  }
+  if (rounds > 0 || given !== undefined) return;
+  throw new EntenteError('job', 'rounds: 0 evaluates a given model. Name it under initial_weights, or raise rounds.');
+}
+
+/** All of a run with `rounds: 0`. It measures the given model at every party, and saves it as round 0. */
+export async function evaluateGiven(context: RunContext, given: GivenModel): Promise<Checkpoint> {
+  const { plan, folder, audit, log } = context;
+  const { meta, state, measure, threshold } = given;
+  checkGiven(context, given);
+  await prepare(context, meta, measure !== undefined);
+  const subject = {
+    round: 0,
+    meta,
+    weights: state.weights,
+    savedState: new Map<string, boolean>(),
+    thresholding: threshold,
+  };
+  const validated = await evaluateAtParties(context, subject);
+  const { rows, ...measures } = validated.measures;
+  if (Object.keys(measures).length === 0) {
+    const message = `The model gives no finite score for some of the parties' rows. Each party's \`entente evaluate\` tells whose.`;
+    throw new EntenteError('diverged', message);
+  }
+  const { atServer, atParties, diagnostics } = await withServerMeasures(validated, subject, measure);
+  const parties = [...validated.own.keys()];
+  const shared = [...validated.own].filter(([, own]) => Object.keys(own).length > 0);
+  const record: RoundRecord = {
+    round: 0,
+    train_loss: NaN,
+    parties,
+    ...decisionFacts(meta.schema, threshold),
+    validation: atServer ?? atParties,
+    party_validation: atServer && atParties,
+    by_party: plan.job.party_measures
+      ? Object.fromEntries(shared.map(([party, validation]) => [party, { validation }]))
+      : undefined,
+  };
+  const strategy = canonicalJson(plan.job.strategy);
+  const finished = { ...subject, record, diagnostics, strategy, validatedByServer: atServer !== undefined };
+  const progress = advance(undefined, finished, plan);
+  const checkpoint: Checkpoint = {
+    meta,
+    runId: folder.run.run_id,
+    ententeVersion: VERSION,
+    round: 0,
+    lossHistory: [],
+    bestRound: 0,
+    threshold,
+    converged: false,
+    weights: state.weights,
+    optimizerState: new Map(),
+    extra: state.extra,
+    notes: progress,
+  };
+  const attest = (model: string): void => {
+    log.debug('The given model is evaluated.', { event: 'evaluated', parties, model });
+    audit.check();
+  };
+  await folder.commit(checkpoint, progress, { attest });
+  log.info(`On ${counted(rows!, 'row')} at ${listOf(parties)}: ${formatMeasures(measures)}${decisionSuffix(record)}`, {
+    event: 'round',
+    ...record,
+    rounds: 0,
+  });
+  return checkpoint;
+}
+
+/** Other means and deviations than the model was trained with would give measures that are not its own. */
+function checkGiven({ plan: { job }, folder }: RunContext, { model }: GivenModel): void {
+  const { standardised, columns, labelScaling } = model.schema;
+  if (folder.run.warm_start || job.dataset.scaling !== undefined) return;
+  if (!labelScaling && !(standardised && columns.some(({ kind }) => kind === 'number'))) return;
+  throw new EntenteError(
+    'job',
+    'initial_weights holds weights alone, without the scaling that they were trained with. Declare it under dataset.scaling, set dataset.scale to none if there was none, or name a checkpoint.',
+  );
+}

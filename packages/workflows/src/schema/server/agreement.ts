@@ -1,0 +1,158 @@
+import {
+  canonicalJson,
+  EntenteError,
+  listOf,
+  quote,
+  type DataDescription,
+  type DataSchema,
+  type Job,
+  type ModelMeta,
+} from '#core';
+import {
+  checkScalable,
+  holdsDates,
+  isLeftOut,
+  NAME_THE_POSITIVE,
+  withDeviations,
+  withGaps,
+  withMeans,
+  withStatistics,
+  type Agreement,
+} from '#data';
+import { decodeSpecs, encodeSchema, type wire } from '#protocol';
+import { checkCombination, SHARED } from '#trainers';
+import type { RunContext } from '../../training/server/context.js';
+import { askForSum, type Totals } from '../../training/server/summing.js';
+import type { Extras } from '../../training/server/updates/update-layout.js';
+import { compareColumns, type Measured } from './comparison.js';
+
+/** Fixes the columns, classes and scaling. `drafted` hears of the net's inputs before any party gives sums, and may refuse. */
+export async function agreeOnData(
+  context: RunContext,
+  agreement: Agreement,
+  drafted: (draft: DataSchema) => void,
+): Promise<DataSchema> {
+  const { schema, needsStatistics, needsGaps } = agreement.draft(await gather(context), context.plan.job.privacy);
+  if (needsGaps) context.lobby.fixSchema(schema);
+  const draft = needsGaps ? withGaps(schema, (await askForMoments(context, schema, 0)).sums) : schema;
+  const dates = draft.columns.filter(holdsDates).map(({ name }) => quote(name));
+  if (dates.length > 0)
+    context.log.info(`The dates in ${listOf(dates)} are left out. To learn from them, say how under dataset.dates.`);
+  const leftOut = draft.columns
+    .filter((column) => isLeftOut(column) && !holdsDates(column))
+    .map(({ name }) => quote(name));
+  if (leftOut.length > 0) {
+    context.log.warn(
+      `The net gets no input from ${listOf(leftOut)}, which no party has enough filled cells of. To learn from such a column, declare it under dataset.scaling or dataset.categories.`,
+    );
+  }
+  try {
+    drafted(draft);
+  } catch (error) {
+    throw withRareValues(error, context.plan.job, draft);
+  }
+  context.lobby.fixSchema(draft);
+  let measured: Measured | undefined;
+  const measure = async (unscaled: DataSchema): Promise<DataSchema> => {
+    const statistics = await agreeOnStatistics(context, unscaled);
+    measured = statistics.measured;
+    return statistics.schema;
+  };
+  const agreed = needsStatistics ? await withStatistics(draft, measure) : draft;
+  await compareColumns(context, agreed, measured);
+  return agreed;
+}
+
+/** A net of fixed sizes may count on classes or categories that no party names. */
+function withRareValues(error: unknown, { dataset }: Job, { classes, columns }: DataSchema): unknown {
+  if (!(error instanceof EntenteError)) return error;
+  const key = error.message.includes('in_features')
+    ? columns.some(({ kind }) => kind === 'category') && 'categories'
+    : classes.length > 0 && error.message.includes('class') && 'classes';
+  if (!key || dataset[key] !== undefined) return error;
+  const message = `${error.message} Parties do not name ${key} that they have few rows of: list them all under dataset.${key}.${key === 'classes' ? ` ${NAME_THE_POSITIVE}` : ''}`;
+  return new EntenteError(error.code, message, { cause: error });
+}
+
+/** Waits until enough parties are there at once, and returns what they say of their data. */
+async function gather({ attendance, dispatcher, lobby }: RunContext): Promise<Map<string, DataDescription>> {
+  const rules = attendance.setup();
+  for (;;) {
+    const parties = await dispatcher.ask({ ...rules, label: 'The start' }, (answers) => [...answers.keys()]);
+    const descriptions = new Map<string, DataDescription>();
+    for (const party of parties) {
+      const description = lobby.descriptionOf(party);
+      if (description) descriptions.set(party, description);
+    }
+    // One that came and went may have been refused since, or come back with a mended file.
+    if (descriptions.size >= rules.quorum) return descriptions;
+  }
+}
+
+/** Means first, then centred squares: one pass would lose a small spread among large values. */
+async function agreeOnStatistics(
+  context: RunContext,
+  draft: DataSchema,
+): Promise<{ schema: DataSchema; measured?: Measured }> {
+  if (context.plan.job.privacy?.public_scaling === false) {
+    if (draft.labelScaling) {
+      const message = `privacy: the label's mean and deviation would leave the parties without noise. Declare them and the columns' under dataset.scaling, remove dataset.label_scale, or set privacy.public_scaling to true.`;
+      throw new EntenteError('job', message);
+    }
+    if (!draft.standardised) return { schema: draft };
+    const message = `privacy: the columns' means and deviations would leave the parties without noise. Declare them under dataset.scaling, set dataset.scale to none, or set privacy.public_scaling to true.`;
+    throw new EntenteError('job', message);
+  }
+  const { sums, own } = await askForMoments(context, draft, 1);
+  checkScalable(draft, sums, context.log);
+  const centred = withMeans(draft, sums);
+  const squares = await askForMoments(context, centred, 2);
+  const counts = [...sums.filter((_, i) => i % 2 === 0)];
+  // A retake gives the sums secret weights, and a party may have missed one of the two.
+  const isExact = counts.every((count, i) => Number.isInteger(count) && count === squares.sums[2 * i]);
+  const parties = new Set(isExact ? own.keys() : []);
+  return { schema: withDeviations(centred, squares.sums), measured: { counts, parties } };
+}
+
+async function askForMoments(context: RunContext, schema: DataSchema, power: 0 | 1 | 2): Promise<Totals> {
+  const length = 2 * schema.columns.filter(({ kind }) => kind === 'number').length;
+  const stage = { $case: 'moments', value: { schema: encodeSchema(schema), power } } as const;
+  const question = { ...context.attendance.setup(), label: 'The scaling', assign: () => ({ stage }) };
+  return (await askForSum(context, question, { length }))!;
+}
+
+/** Has the parties build the net and their trainers, and returns what those send beside the weights. */
+export async function prepare(
+  { plan, attendance, dispatcher, folder }: RunContext,
+  meta: ModelMeta,
+  serverValidates: boolean,
+): Promise<Extras> {
+  const declarations = await dispatcher.ask(
+    {
+      ...attendance.setup(),
+      label: 'The start',
+      assign: () => ({ meta, stage: { $case: 'prepare', value: {} } }),
+      check: (_, { details }) => (details?.$case === 'prepared' ? undefined : 'it does not describe its trainer'),
+    },
+    (answers) => [...answers].map(([party, { details }]) => ({ party, declared: details!.value as wire.Prepared })),
+  );
+  const { party, declared } = declarations[0]!;
+  const other = declarations.find((entry) => canonicalJson(entry.declared) !== canonicalJson(declared));
+  if (other) {
+    const message = `The trainers of ${party} and ${other.party} have one version, but declare different needs or extra tensors. Give both the same plugin and settings.`;
+    throw new EntenteError('plugin', message);
+  }
+  const { name } = plan.job.trainer;
+  if (serverValidates && declared.predicts && !plan.registry.find('trainer', name)) {
+    const message = `The trainer ${quote(name)} scores rows in its own way, so --validate needs it at the server too. Load it with --plugin.`;
+    throw new EntenteError('plugin', message);
+  }
+  if (!plan.registry.find('trainer', name)) await folder.noteTrainer(declared);
+  const [summed, individual] = [decodeSpecs(declared.summedExtras), decodeSpecs(declared.individualExtras)];
+  // Its extra tensors show what a trainer needs, whether or not it says so.
+  const needs = [...declared.needs];
+  if (individual.length > 0) needs.push('single-updates');
+  if (summed.some((extra) => extra.name === SHARED.tally)) needs.push('averaging');
+  checkCombination(plan.job, plan.registry, { trainer: { needs, strategy: declared.strategy } });
+  return { summed, individual };
+}

@@ -1,0 +1,67 @@
+import { EntenteError, listOf, quote, type DataSchema } from '#core';
+import { canDiffer, differenceAdvice, differenceOf, partiesAtOdds, type Difference, type UnitVerdict } from '#data';
+import { encodeSchema, type wire } from '#protocol';
+import type { RunContext } from '../../training/server/context.js';
+
+/** What a scaling was computed from. */
+export interface Measured {
+  /** For each number column, how many cells. */
+  readonly counts: readonly number[];
+  /** Those that can take their own cells out of it. */
+  readonly parties: ReadonlySet<string>;
+}
+
+const MOST_SHOWN = 10;
+
+/** Has each party compare its columns with the schema, and stops the run if one seems to be written another way. */
+export async function compareColumns(context: RunContext, schema: DataSchema, measured?: Measured): Promise<void> {
+  const { attendance, dispatcher, folder } = context;
+  if (!canDiffer(schema)) return;
+  const encoded = encodeSchema(schema);
+  const reports = await dispatcher.ask(
+    {
+      ...attendance.setup(),
+      label: 'The start',
+      assign: (party) => {
+        const counts = measured?.parties.has(party) ? [...measured.counts] : [];
+        return { stage: { $case: 'compare', value: { schema: encoded, counts, measured: measured !== undefined } } };
+      },
+      check: (_, { details }) => (details?.$case === 'compared' ? undefined : 'it does not compare its columns'),
+    },
+    (answers) => new Map([...answers].map(([party, { details }]) => [party, details!.value as wire.Compared])),
+  );
+  const faults = ['', schema.label, ...schema.columns.map(({ name }) => name)].flatMap(faultFinder(reports));
+  if (faults.length === 0) return;
+  await folder.abandon();
+  const sentences = faults.map(
+    ({ column, kind, parties }) =>
+      `${column ? `The column ${quote(column)}` : 'A column'} ${differenceOf(kind)} at ${listOf(parties, 4)}.`,
+  );
+  const lines = [
+    ...sentences.slice(0, MOST_SHOWN),
+    `Nothing was trained, and each party's own log has the details. ${differenceAdvice(faults)}`,
+  ];
+  throw new EntenteError('data', lines.join('\n'));
+}
+
+type Fault = Difference & { readonly parties: readonly string[] };
+
+/** Gives the faults of a column, once. */
+function faultFinder(reports: ReadonlyMap<string, wire.Compared>): (column: string) => Fault[] {
+  const byColumn = new Map<string, Map<string, string>>();
+  for (const [party, { differences }] of reports) {
+    for (const { column, kind } of differences) {
+      byColumn.set(column, (byColumn.get(column) ?? new Map<string, string>()).set(party, kind));
+    }
+  }
+  return (column) => {
+    const kinds = byColumn.get(column);
+    if (!kinds) return [];
+    byColumn.delete(column);
+    const faults: Fault[] = [
+      { column, kind: 'unlisted', parties: [...kinds.keys()].filter((party) => kinds.get(party) === 'unlisted') },
+      { column, kind: 'apart', parties: partiesAtOdds(kinds as Map<string, UnitVerdict>) },
+    ];
+    return faults.filter(({ parties }) => parties.length > 0);
+  };
+}

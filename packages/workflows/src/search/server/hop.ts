@@ -1,0 +1,100 @@
+import {
+  isPlausibleState,
+  NO_EXTRA_DATA,
+  STATE_PREFIX,
+  type Checkpoint,
+  type Tensor,
+  type Tensors,
+  type TensorSpec,
+} from '#core';
+import type { wire } from '#protocol';
+import { trainingFault, type Answer } from '#server';
+import { reachOf, type Steering } from '#trainers';
+import type { TrainedRound } from '../../training/folder/held-round.js';
+import { progressOf, roundsToKeep } from '../../training/folder/progress.js';
+import type { RunContext } from '../../training/server/context.js';
+import type { Position } from '../../training/server/rounds.js';
+import { meanOverRows, measuresOverRows } from '../../training/server/updates/round-updates.js';
+import type { Traveller } from './hop-store.js';
+import type { Hop } from './schedule.js';
+import type { Trial } from './trial.js';
+
+/** The model that sets out from a checkpoint, or from the first weights. */
+export function departure(trial: Trial, from: Position | Checkpoint, { lrFactor, frozen }: Steering): Traveller {
+  const saved = 'optimizerState' in from ? from : undefined;
+  const states = saved ? progressOf(saved).states : [];
+  return {
+    weights: from.weights,
+    optimizerState: carriedState(trial, saved?.optimizerState),
+    visits: [],
+    steering: { lrFactor, frozen: [...frozen] },
+    states: states.map(([party, held]) => [party, { last: held.last, keep: roundsToKeep(held) }]),
+  };
+}
+
+/** The model that sets out again before the `round` that it has just finished counts. */
+export function onward(trial: Trial, model: Traveller, round: number): Traveller {
+  const states = new Map(model.states);
+  for (const { party, saved_state: saved } of model.visits) {
+    if (saved) states.set(party, { last: round, keep: [...(states.get(party)?.keep ?? []), round] });
+  }
+  return { ...model, optimizerState: carriedState(trial, model.optimizerState), visits: [], states: [...states] };
+}
+
+function carriedState({ candidate }: Trial, state: Tensors = new Map()): Tensors {
+  return candidate.resetsOptimizer ? new Map() : state;
+}
+
+/** Sends a model to a party, and returns it trained. */
+export function visit(
+  { attendance, dispatcher }: RunContext,
+  { trial, model, round, party }: Omit<Hop, 'configuration'> & { trial: Trial; model: Traveller },
+): Promise<{ model: Traveller; seconds: number }> {
+  const { weights, optimizerState, steering } = model;
+  const { shared } = reachOf(trial.candidate.job, trial.model).model.withFrozen(steering.frozen);
+  const { last: stateRound = 0, keep: keepRounds = [] } = new Map(model.states).get(party) ?? {};
+  const stage = { $case: 'train', value: { round, stateRound, keepRounds, steering } } as const;
+  const question = {
+    ...attendance.training([party], []),
+    label: `Round ${round}`,
+    assign: () => ({ meta: trial.meta, weights, optimizerState, stage }),
+    expects(announced: readonly TensorSpec[]): readonly TensorSpec[] {
+      const state = announced.slice(shared.length).filter(({ name }) => name.startsWith(STATE_PREFIX));
+      return [...shared, ...(isPlausibleState(state, trial.model.tensors) ? state : [])];
+    },
+    check: (_: string, { details }: Answer) => trainingFault(details),
+  };
+  return dispatcher.ask(question, (answers) => {
+    const { specs, upload, details, ownMeasures: own, seconds } = answers.get(party)!;
+    const { rows, loss, measures, savedState } = details!.value as wire.Trained;
+    const tensors = specs.map(({ name, shape }): [string, Tensor] => {
+      // The view lasts only until the next read.
+      const view = upload.read(name);
+      return [name, { ...view, shape, data: view.data.slice() } as Tensor];
+    });
+    const state = tensors
+      .slice(shared.length)
+      .map(([name, tensor]) => [name.slice(STATE_PREFIX.length), tensor] as const);
+    const trained = {
+      ...model,
+      weights: new Map([...weights, ...tensors.slice(0, shared.length)]),
+      optimizerState: new Map(state),
+      visits: [...model.visits, { party, rows, loss, measures, own, saved_state: savedState }],
+    };
+    return { model: trained, seconds };
+  });
+}
+
+/** A model that has been to every party, as a trained round. `roster` is in name order. */
+export function arrival(model: Traveller, roster: readonly string[]): TrainedRound & { optimizerState: Tensors } {
+  const visits = roster.map((name) => model.visits.find(({ party }) => party === name)!);
+  return {
+    weights: model.weights,
+    optimizerState: model.optimizerState,
+    extra: NO_EXTRA_DATA,
+    loss: meanOverRows(visits, ({ loss }) => loss),
+    measures: measuresOverRows(visits),
+    savedState: new Map(visits.map(({ party, saved_state: saved }) => [party, saved])),
+    own: new Map(visits.map(({ party, own }) => [party, own])),
+  };
+}

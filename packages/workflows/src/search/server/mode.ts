@@ -1,0 +1,26 @@
+import type { RunContext, ServerContext } from '../../training/server/context.js';
+import type { TrialFolders } from './folders.js';
+import type { Standings } from './standings.js';
+import type { Coach } from './trial-runner.js';
+import type { Trial } from './trial.js';
+
+/** What either mode of a search works with. */
+export interface SearchParts {
+  readonly context: ServerContext;
+  readonly contextOf: (trial: Trial) => RunContext;
+  readonly standings: Standings;
+  readonly folders: TrialFolders;
+  readonly coach: Coach;
+  readonly serverValidates: boolean;
+  /** Call it when a round has counted or a configuration has failed. */
+  readonly review: () => void;
+}
+
+/** A way to train a search's configurations, each as far as the standings let it go. */
+export interface Mode {
+  train(): Promise<void>;
+  /** What is under way, if that is more than the one open question says. */
+  stage?(): string | undefined;
+  /** Whether it is being worked on, and the party that it is at or needs next. */
+  placeOf(trial: Trial): { readonly active: boolean; readonly party?: string | undefined };
+}

@@ -1,0 +1,41 @@
+import { counted, EntenteError, hops } from '#core';
+import { prepare } from '../../schema/server/agreement.js';
+import { validatorsOf } from '../../training/server/party-validation.js';
+import type { SearchParts } from './mode.js';
+
+/** Says what is searched and what ranks it. */
+export function announce(
+  { context, standings, serverValidates }: SearchParts,
+  { measure, lossVaries }: { measure: string; lossVaries: boolean },
+): void {
+  const validated = serverValidates || validatorsOf(context).length > 0;
+  const count = counted(standings.trials.length, 'configuration');
+  context.log.info(`Searching ${count}, ranked by ${validated ? measure : 'train_loss'}.`);
+  if (validated || measure === 'train_loss') return;
+  const doubt = lossVaries ? 'does not compare between different losses' : 'favours models that overfit';
+  context.log.warn(
+    `Nothing is validated, so the training loss ranks the configurations, and it ${doubt}. Set validation.share, or give --validate.`,
+  );
+}
+
+/** Finds what is wrong with the job, and fails the configurations that do not fit, before any of them trains. */
+export async function failMisfits(parts: SearchParts): Promise<void> {
+  const { context, contextOf, standings, coach, serverValidates } = parts;
+  const hopping = hops(context.plan.job);
+  const misfits: string[] = [];
+  for (const trial of standings.trials) {
+    const misfit = await coach.misfit(trial);
+    if (misfit !== undefined) {
+      misfits.push(misfit);
+      await standings.fail(trial, 1, misfit);
+    } else if (hopping) {
+      // Federated rounds prepare the parties each time.
+      await prepare(contextOf(trial), trial.meta, serverValidates).catch((error: unknown) =>
+        standings.failIfOwnFault(trial, 1, error),
+      );
+    }
+    trial.dropModel();
+  }
+  if (misfits.length === standings.trials.length)
+    throw new EntenteError('job', `search: no configuration fits. The first: ${misfits[0]!}`);
+}

@@ -1,0 +1,81 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { jobIdentity, placed, type Checkpoint, type DataSchema, type Job, type Logger } from '#core';
+import { changeBetween, changedJobError, RUN_FILE, runFile, type Binding, type RunFile } from '#server';
+import { checkServerMemory, narrowestNet } from '#trainers';
+import { clearSearch, holdsSearchRounds } from '../../search/server/search-file.js';
+import { RunFolder } from '../folder/training-folder.js';
+import { checkPartySettings, type Plan } from './plan.js';
+import { readWarmStart, type WarmStart } from './warm-start.js';
+
+/** Where a run or a search starts from. */
+export interface Origin {
+  readonly folder: RunFolder;
+  /** The job as parties see it: with no path of the server's. */
+  readonly offered: Job;
+  /** Set if it resumes. */
+  readonly schema: DataSchema | undefined;
+  /** That of the model which it warm-starts from. */
+  readonly inherited: DataSchema | undefined;
+  /** The run of the search whose configurations it continues. */
+  readonly earlierSearch?: string | undefined;
+}
+
+export interface RunOrigin extends Origin {
+  readonly resumed: Checkpoint | undefined;
+  readonly warmStart: WarmStart | undefined;
+}
+
+/** Opens the run folder, and checks that the job and the `validation` fingerprint are those that it was started with. */
+export async function openOrigin(plan: Plan, path: string, log: Logger, validation?: string): Promise<RunOrigin> {
+  const { job, partyPlugins, registry } = plan;
+  const plugins = [...partyPlugins, ...plan.serverPlugins];
+  // The parties' columns can only add to it, so there is no need to wait for them.
+  const net = narrowestNet(job, registry);
+  if (net) checkServerMemory(job, net, { registry, simulated: false });
+  let warmStart: WarmStart | undefined;
+  const bindingOf = async (saved: RunFile | undefined): Promise<Binding> => {
+    const given = job.initial_weights;
+    if (given === undefined) return { job: jobIdentity(job), plugins };
+    const bound = typeof saved?.job.initial_weights === 'string' ? saved.job.initial_weights : undefined;
+    // A run that is under way no longer needs the file that it started from.
+    if (bound !== undefined && !existsSync(given)) {
+      return { job: jobIdentity({ ...job, initial_weights: bound }), plugins };
+    }
+    warmStart = await readWarmStart(given, bound).catch((error: unknown) => {
+      throw placed('initial_weights', error);
+    });
+    return { job: jobIdentity({ ...job, initial_weights: warmStart.digest }), plugins, warm_start: warmStart.from };
+  };
+  const { folder, resumed } = await RunFolder.open({
+    path,
+    job,
+    registry,
+    log,
+    bind: async (saved) => {
+      if (!saved) checkPartySettings(job);
+      return keepingSearch(path, { ...(await bindingOf(saved)), validation });
+    },
+  });
+  const origin = {
+    folder,
+    offered: { ...job, initial_weights: folder.run.job.initial_weights as string | undefined },
+    schema: resumed?.meta.schema,
+    inherited: warmStart?.checkpoint?.meta.schema,
+    resumed,
+    warmStart,
+  };
+  // The folder keeps `bind`, which must not keep the weights.
+  warmStart = undefined;
+  return origin;
+}
+
+/** A search's rounds are in its configurations' folders, and they too keep another job from taking the folder over. */
+export async function keepingSearch(path: string, wanted: Binding): Promise<Binding> {
+  if (await holdsSearchRounds(path)) {
+    const saved = await runFile.read(join(path, RUN_FILE));
+    const change = saved && changeBetween(saved, wanted);
+    if (change !== undefined) throw changedJobError(path, change);
+  } else await clearSearch(path);
+  return wanted;
+}

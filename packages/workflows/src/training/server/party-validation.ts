@@ -1,0 +1,135 @@
+import { counted, EntenteError, listOf, SMALLEST_CELL, type DataSchema, type ModelMeta } from '#core';
+import { BoundSumError, QuorumError, type Assignment, type Rules } from '#server';
+import { evaluationOfTally, standingThreshold, tallyLength, type Evaluation, type Thresholding } from '#trainers';
+import type { TrainedRound } from '../folder/held-round.js';
+import type { RunContext } from './context.js';
+import { asksForValidation, lackOfMeasures } from './results-check.js';
+import { askForSum, type Totals } from './summing.js';
+
+/** With fewer rows at each party, or for each of several classes, groups move the measures by more than about 0.002. */
+const FINE_ROWS = { binary: 15 * SMALLEST_CELL, multi: 3 * SMALLEST_CELL };
+
+const WITHHELD = 'whose policy lets no tally leave, or whose validation rows are fewer than its smallest cell';
+
+/** The model to validate. */
+export type Subject = Pick<TrainedRound, 'weights' | 'savedState'> & {
+  readonly round: number;
+  readonly meta: ModelMeta;
+  readonly thresholding: Thresholding;
+};
+
+/** Over all parties' validation rows together, from sums. */
+export interface PartyValidation extends Evaluation {
+  /** It has an entry for each party that counted. */
+  readonly own: Totals['own'];
+  /** The same sums at another threshold. */
+  at(threshold: number | undefined): Evaluation;
+}
+
+export function validatorsOf({ attendance, lobby }: RunContext): string[] {
+  return attendance.roster.filter((party) => lobby.habitsOf(party).validates);
+}
+
+/**
+ * Undefined if no party has validation data, or if the measures stay with the parties. A party that sits it out costs
+ * the round its rows, and never stops the run.
+ */
+export async function validateAtParties(context: RunContext, subject: Subject): Promise<PartyValidation | undefined> {
+  const label = `Validation of round ${subject.round}`;
+  if (subject.round <= context.plan.job.validation.every && asksForValidation(context) && !lackOfMeasures(context)) {
+    warnOfWithheld(context);
+  }
+  return withThoseAble(context, { label, parties: validatorsOf(context) }, (validators) =>
+    validateAt(context, subject, { ...context.attendance.validation(validators), label }),
+  );
+}
+
+/** Tries again without the parties that sit it out, for as long as any are left. */
+export async function withThoseAble<T>(
+  { log }: RunContext,
+  { label, parties }: { label: string; parties: readonly string[] },
+  attempt: (parties: readonly string[]) => Promise<T | undefined>,
+): Promise<T | undefined> {
+  for (let able = parties; able.length > 0;) {
+    try {
+      return await attempt(able);
+    } catch (error) {
+      if (error instanceof BoundSumError) {
+        log.warn(`${label} is left out: it can be repeated only with the same parties, and not all are here.`);
+        break;
+      }
+      if (!isSitOut(error)) throw error;
+      log.warn(`${label} goes on without ${listOf(error.parties)}.`);
+      able = able.filter((party) => !error.parties.includes(party));
+    }
+  }
+  return undefined;
+}
+
+/** Where every party has validation rows: those that keep them to themselves. */
+function warnOfWithheld({ attendance, lobby, log }: RunContext): string[] {
+  const parties = attendance.roster.filter((party) => lobby.descriptionOf(party) && !lobby.habitsOf(party).validates);
+  if (parties.length > 0) log.warn(`Validation lacks the rows of ${listOf(parties)}, ${WITHHELD}.`);
+  return parties;
+}
+
+/** Where the measures are the run's result, the job's quorum holds among the parties that may tell of their rows. */
+export async function evaluateAtParties(context: RunContext, subject: Subject): Promise<PartyValidation> {
+  const [rules, withheld] = [context.attendance.setup(), warnOfWithheld(context)];
+  const parties = rules.parties.filter((party) => !withheld.includes(party));
+  const question = { ...rules, parties, quorum: Math.min(rules.quorum, parties.length), label: 'The evaluation' };
+  const validated = parties.length > 0 ? await validateAt(context, subject, question) : undefined;
+  if (validated) return validated;
+  const message = `Too few parties can be measured without ${listOf(withheld)}, ${WITHHELD}. Give them more validation data, or have each run \`entente evaluate\` for itself.`;
+  throw new EntenteError('data', message);
+}
+
+function isSitOut(error: unknown): error is QuorumError {
+  return error instanceof QuorumError && error.code === 'failed';
+}
+
+async function validateAt(
+  context: RunContext,
+  { round, meta, weights, savedState, thresholding }: Subject,
+  question: Rules & { readonly label: string },
+): Promise<PartyValidation | undefined> {
+  const { plan, lobby, dispatcher, folder, log } = context;
+  const { parties: validators } = question;
+  const states = new Map(folder.progress?.states);
+  const assign = (party: string): Assignment => {
+    const stateRound = savedState.get(party) ? round : (states.get(party)?.last ?? 0);
+    const value = { round, stateRound, threshold: standingThreshold(thresholding) };
+    return { meta, weights, stage: { $case: 'validate', value } };
+  };
+  const isFirst = round <= plan.job.validation.every;
+  if (plan.job.privacy) return dispatcher.ask({ ...question, assign }, () => undefined);
+  const masked = plan.job.secure_aggregation && validators.length > 1;
+  // A sum over one party would show its own measures.
+  if (plan.job.secure_aggregation && !masked && !lobby.habitsOf(validators[0]!).sharesMeasures) return undefined;
+  const validated = await poolTallies(context, { ...question, assign }, { schema: meta.schema, masked, thresholding });
+  if (validated && isFirst && isCoarse(validated, meta.schema)) {
+    log.info(
+      `Scores leave a party in groups of ${SMALLEST_CELL} rows or more, so with ${counted(validated.measures.rows!, 'validation row')} at ${counted(validated.own.size, 'party', 'parties')}, ${meta.schema.task === 'binary' ? 'all measures but loss' : 'precision, recall and f1'} are approximate. Each party's log has its own exact measures.`,
+    );
+  }
+  return validated;
+}
+
+function isCoarse({ measures: { rows = 0 }, own }: PartyValidation, { task, classes, perPixel }: DataSchema): boolean {
+  if (task === 'regression' || perPixel) return false;
+  return rows / own.size < (task === 'binary' ? FINE_ROWS.binary : FINE_ROWS.multi * classes.length);
+}
+
+/** Asks for the parties' tallies, and reads their sum. */
+export async function poolTallies(
+  context: RunContext,
+  question: Parameters<typeof askForSum>[1],
+  { schema, masked, thresholding }: { schema: DataSchema; masked: boolean; thresholding: Thresholding },
+): Promise<PartyValidation | undefined> {
+  const { registry } = context.plan;
+  const totals = await askForSum(context, question, { length: tallyLength(schema, registry), masked });
+  if (!totals) return undefined;
+  const at = (given: Thresholding): Evaluation =>
+    evaluationOfTally(totals.sums, { schema, registry, thresholding: given });
+  return { ...at(thresholding), own: totals.own, at };
+}

@@ -1,0 +1,68 @@
+import { EntenteError, quote, SMALLEST_CELL, type DataSchema } from '#core';
+import type { Model } from '#trainers';
+import { warnIfUnchosen } from '../../schema/server/positive-class.js';
+import { rankingOf } from '../folder/ranking.js';
+import type { RunContext } from './context.js';
+
+/** Refuses a `best_by` or a `threshold` that this job cannot give. Call it once the parties have come, before training. */
+export function checkResults(context: RunContext, model: Model, serverValidates: boolean): void {
+  const { plan, folder, log } = context;
+  const { measure } = rankingOf(plan, model.schema);
+  const need = ['loss', 'train_loss'].includes(measure)
+    ? typeof plan.job.threshold === 'object' && 'threshold: a recall'
+    : `best_by: ${quote(measure)}`;
+  const isCovered = serverValidates || asksForValidation(context) || !need;
+  const lack = isCovered ? undefined : lackOfMeasures(context);
+  if (!lack) return;
+  const message = `${need} needs validation, but ${lack.cause}`;
+  // A run that has ranked rounds already must be able to finish without the party that validated them.
+  const hasRanked = (folder.progress?.best.source ?? 'none') !== 'none';
+  if (lack.certain && !hasRanked) throw new EntenteError('job', message);
+  log.warn(message);
+}
+
+/** Such a job is sound, and only its parties' few rows or its privacy can keep the measures from the server. */
+export function asksForValidation({ plan: { job } }: RunContext): boolean {
+  return job.validation.share !== undefined;
+}
+
+/** Says so if validation rows are there, but no measures will come of them. Call it once. */
+export function warnIfUnvalidated(context: RunContext, schema: DataSchema, serverValidates: boolean): void {
+  const { attendance, lobby, log } = context;
+  const isExpected = asksForValidation(context) || attendance.roster.some((party) => lobby.habitsOf(party).validates);
+  const lack = serverValidates ? undefined : lackOfMeasures(context);
+  if (lack) warnIfUnchosen(context, schema);
+  if (!lack || !isExpected) return;
+  const outcome = 'neither early stopping nor the choice of a best round can work, and the run delivers its last round';
+  log.warn(
+    `${lack.certain ? 'No round can be validated' : 'No round can be validated yet'}, so ${outcome}: ${lack.cause}`,
+    {
+      event: 'unvalidated',
+    },
+  );
+}
+
+/** Why the server will get no measures from the parties. It is not certain while some have yet to come. */
+export function lackOfMeasures(context: RunContext): { cause: string; certain: boolean } | undefined {
+  const { plan, attendance, lobby } = context;
+  const { job } = plan;
+  if (job.privacy) {
+    return { cause: "under privacy the parties' measures stay with them. Give the server --validate.", certain: true };
+  }
+  const [first, second] = attendance.roster.filter((party) => lobby.habitsOf(party).validates);
+  const certain = attendance.roster.every((party) => lobby.descriptionOf(party) !== undefined);
+  const nobody = certain ? 'nobody has' : 'nobody here so far has';
+  const enough = `the ${SMALLEST_CELL} validation rows, or people, that a tally needs, and a policy that lets it leave`;
+  if (first === undefined) {
+    const cause = asksForValidation(context)
+      ? `${nobody} ${enough}. Raise validation.share, or give the server --validate.`
+      : `${nobody} validation data. Give --validate to the server or to the parties, or set validation.share. A party needs ${SMALLEST_CELL} such rows.`;
+    return { cause, certain };
+  }
+  if (second !== undefined || !job.secure_aggregation || lobby.habitsOf(first).sharesMeasures) return undefined;
+  const [what, more] = asksForValidation(context)
+    ? [enough, 'raise validation.share']
+    : ['validation data', 'have a second party validate'];
+  const advice = `In a run with a new --out, set party_measures: true, ${more}, or give the server --validate.`;
+  return { cause: `only ${first} has ${what}, and secure aggregation hides one party's measures. ${advice}`, certain };
+}

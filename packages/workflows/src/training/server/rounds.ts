@@ -1,0 +1,210 @@
+import {
+  byCodePoint,
+  canonicalJson,
+  decisionFacts,
+  decisionSuffix,
+  formatEpsilon,
+  formatMeasures,
+  VERSION,
+  type Checkpoint,
+  type Job,
+  type Measures,
+  type ModelMeta,
+  type Tensors,
+} from '#core';
+import { standingThreshold, thresholdByLoss, thresholdingOf, type Thresholding } from '#trainers';
+import { holdRound, type TrainedRound } from '../folder/held-round.js';
+import type { RoundRecord } from '../folder/history.js';
+import { extendChain } from '../folder/linking.js';
+import { advance, isValidated } from '../folder/progress.js';
+import type { GlobalState, Training } from './aggregation.js';
+import type { RoundCallbacks } from './callbacks.js';
+import type { RunContext } from './context.js';
+import { validateAtParties, validatorsOf, type PartyValidation } from './party-validation.js';
+import type { Totals } from './summing.js';
+import { isValidationDue, withServerMeasures, type Measurer, type RoundValidation } from './validation.js';
+
+/** Where a run stands: a checkpoint, or the model before the first round. */
+export type Position = GlobalState & Pick<Checkpoint, 'round' | 'lossHistory'> & Partial<Pick<Checkpoint, 'notes'>>;
+
+export interface RoundTools {
+  readonly meta: ModelMeta;
+  readonly training: Pick<Training, 'run'>;
+  readonly measure: Measurer | undefined;
+  readonly callbacks: RoundCallbacks;
+  /** Rounds to validate beyond those that the job asks for. */
+  readonly alsoValidates?: ((round: number) => boolean) | undefined;
+  /** More for a round's line in the history. */
+  readonly annotate?:
+    ((round: number, trained: TrainedRound, threshold?: number) => Promise<Partial<RoundRecord>>) | undefined;
+}
+
+/** A round that the parties have trained and validated. */
+export interface PlayedRound {
+  readonly trained: TrainedRound & { readonly optimizerState?: Tensors | undefined };
+  readonly validated: PartyValidation | undefined;
+  /** Set if the round was not due for validation. It is called if a callback makes this round the last. */
+  readonly validateAfterAll?: (() => Promise<PartyValidation | undefined>) | undefined;
+  /** By `performance.now`. */
+  readonly began: number;
+}
+
+export function isFinished(job: Job, checkpoint: Checkpoint): boolean {
+  return checkpoint.converged || checkpoint.round >= job.rounds;
+}
+
+/** Trains, validates and saves the round after `before`. Nothing of it counts until the checkpoint is on the disk. */
+export async function playRound(
+  context: RunContext,
+  tools: RoundTools,
+  before: Position,
+  held?: TrainedRound,
+): Promise<Checkpoint> {
+  const { plan, folder } = context;
+  const { meta, training, callbacks } = tools;
+  const began = performance.now();
+  const round = before.round + 1;
+  const trained = held ?? (await training.run(round, before, await callbacks.steering(before)));
+  const validate = async (): Promise<PartyValidation | undefined> => {
+    if (!held && plan.job.secure_aggregation && validatorsOf(context).length > 0) {
+      await holdRound(folder.path, { runId: folder.run.run_id, round, meta }, trained);
+    }
+    return validateAtParties(context, { ...trained, round, meta, thresholding: thresholdingAt(context, meta) });
+  };
+  const validation =
+    isValidationDue(plan.job, round) || tools.alsoValidates?.(round)
+      ? { validated: await validate() }
+      : { validated: undefined, validateAfterAll: validate };
+  return closeRound(context, tools, before, { trained, began, ...validation });
+}
+
+function thresholdingAt({ plan, folder }: RunContext, { schema }: ModelMeta): Thresholding {
+  return thresholdingOf(plan.job, schema, folder.progress?.record.threshold);
+}
+
+/** The server's own part of a round's end: its validation, the callbacks, and the checkpoint that makes it count. */
+async function closeRound(
+  context: RunContext,
+  { meta, measure, callbacks, annotate }: Omit<RoundTools, 'training'>,
+  before: Position,
+  { trained, validated, validateAfterAll, began }: PlayedRound,
+): Promise<Checkpoint> {
+  const { plan, folder, audit, log } = context;
+  const round = before.round + 1;
+  const { weights, extra, loss, measures, savedState } = trained;
+  const subject = { round, weights, thresholding: thresholdingAt(context, meta) };
+  let validation = validateAfterAll ? {} : await withServerMeasures(validated, subject, measure);
+  const comparable = linkOf(context, validation)?.linked?.validation ?? validation.atServer ?? validation.atParties;
+  const steered = await callbacks.judge(before, trained, comparable);
+  if (validateAfterAll && steered.record.stop_reason !== undefined) {
+    validation = await withServerMeasures(await validateAfterAll(), subject, measure);
+  }
+  const { atServer, atParties, own, diagnostics } = validation;
+  const threshold =
+    validation.threshold ??
+    (isValidated(folder.progress) ? undefined : thresholdByLoss(plan.job, meta.schema, loss)) ??
+    standingThreshold(subject.thresholding);
+  const { chain, linked } = linkOf(context, validation) ?? {};
+  const average = await folder.averageWith(weights);
+  const record: RoundRecord = {
+    round,
+    train_loss: loss,
+    parties: [...savedState.keys()],
+    ...decisionFacts(meta.schema, threshold),
+    validation: atServer ?? atParties,
+    linked,
+    party_validation: atServer && atParties,
+    ema_validation: average && atServer && (await measure?.(average.weights, threshold))?.measures,
+    measures: finiteOnly(measures),
+    privacy: privacyOf(plan.job, trained.own, folder.progress?.record),
+    by_party: plan.job.party_measures ? byParty(trained.own, own) : undefined,
+    retaken: trained.retaken,
+    left_out: trained.leftOut,
+    ...steered.record,
+    ...(await annotate?.(round, trained, threshold)),
+  };
+  const strategy = canonicalJson(plan.job.strategy);
+  const progress = advance(
+    folder.progress,
+    {
+      record,
+      validatedByServer: atServer !== undefined,
+      savedState,
+      strategy,
+      diagnostics,
+      chain,
+    },
+    plan,
+  );
+  const lossHistory = plan.job.privacy ? [] : [...before.lossHistory, loss];
+  const checkpoint: Checkpoint = {
+    meta,
+    runId: folder.run.run_id,
+    ententeVersion: VERSION,
+    round,
+    lossHistory,
+    bestRound: progress.best.round,
+    validated: isValidated(progress),
+    threshold,
+    converged: record.stop_reason !== undefined,
+    weights,
+    optimizerState: trained.optimizerState ?? new Map(),
+    // As it will be read back, so that a strategy sees the same with and without a restart.
+    extra: { tensors: extra.tensors, values: JSON.parse(JSON.stringify(extra.values)) as typeof extra.values },
+    notes: { ...progress, ...steered.notes },
+  };
+  // No round counts without its entry in the audit log. A round that is repeated has two.
+  const attest = (model: string): void => {
+    log.debug(`Round ${round} is merged.`, { event: 'merged', round, parties: record.parties, model });
+    audit.check();
+  };
+  await folder.commit(checkpoint, progress, { average, attest });
+  const fields = { event: 'round', ...record, rounds: plan.job.rounds, seconds: (performance.now() - began) / 1000 };
+  log.info(`Round ${round}/${plan.job.rounds}: ${describe(record)}`, fields);
+  steered.announce();
+  return checkpoint;
+}
+
+/** The server's own rows never change. */
+function linkOf(
+  { folder }: RunContext,
+  { atServer, atParties, own }: RoundValidation,
+): ReturnType<typeof extendChain> | undefined {
+  if (atServer || !atParties || !own) return undefined;
+  return extendChain(folder.progress?.chain, [...own.keys()].sort(byCodePoint), atParties);
+}
+
+/** A party that sat this round out may have spent the most, so the rounds before count too. */
+function privacyOf({ privacy }: Job, own: Totals['own'], before: RoundRecord | undefined): RoundRecord['privacy'] {
+  if (!privacy) return undefined;
+  const told = [before ? before.privacy?.epsilon : 0, ...Array.from(own.values(), ({ epsilon }) => epsilon)];
+  const epsilon = told.every((value) => value !== undefined) ? Math.max(...told) : undefined;
+  return { epsilon, epsilon_limit: privacy.epsilon, delta: privacy.delta };
+}
+
+function byParty(training: Totals['own'], validation: Totals['own'] = new Map()): RoundRecord['by_party'] {
+  const parties = [...new Set([...training.keys(), ...validation.keys()])].sort(byCodePoint);
+  const entries = parties.map(
+    (party) =>
+      [party, { training: finiteOnly(training.get(party)), validation: finiteOnly(validation.get(party)) }] as const,
+  );
+  return Object.fromEntries(entries.filter(([, own]) => own.training ?? own.validation));
+}
+
+/** JSON has no NaN. Undefined if nothing is left. */
+function finiteOnly(measures: Measures | undefined): Measures | undefined {
+  const entries = Object.entries(measures ?? {}).filter(([, value]) => Number.isFinite(value));
+  return entries.length > 0 ? Object.fromEntries(entries) : undefined;
+}
+
+function describe(record: RoundRecord): string {
+  const { train_loss: loss, validation, measures, privacy, left_out: leftOut } = record;
+  const headline = Object.entries(validation ?? {}).filter(([name]) =>
+    ['loss', 'accuracy', 'auc', 'rmse', 'iou'].includes(name),
+  );
+  const spent = privacy?.epsilon === undefined ? 'trained with privacy' : `epsilon ${formatEpsilon(privacy.epsilon)}`;
+  const lead = leftOut ? 'left out' : privacy ? spent : formatMeasures({ 'train loss': loss });
+  const training = measures ? `${lead}, ${formatMeasures(measures)}` : lead;
+  if (!validation) return training;
+  return `${training}; validation ${formatMeasures(Object.fromEntries(headline))}${decisionSuffix(record)}`;
+}
