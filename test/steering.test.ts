@@ -6,7 +6,7 @@ import { defineCallback, z } from 'entente/trainers';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { readJob, SILENT } from '#core';
 import { checkpointName, readCheckpoint } from '#protocol';
-import { Session } from '../packages/server/src/coordination/client-session.js';
+import { ClientSession } from '../packages/server/src/coordination/client-session.js';
 import { ROOT } from './support/command.js';
 import { federation, historyOf, ISLANDS, manifestOf, PENGUIN_JOB, penguins, weightsOf } from './support/federation.js';
 import { runExample } from './support/manual.js';
@@ -212,8 +212,8 @@ test('a callback that watches a validation which the run lacks is refused before
 });
 
 test('no party masks its update if one was given another rate than the rest', async () => {
-  const { assign } = Session.prototype;
-  const spy = vi.spyOn(Session.prototype, 'assign').mockImplementation(function (posting, assignment) {
+  const { assign } = ClientSession.prototype;
+  const spy = vi.spyOn(ClientSession.prototype, 'assign').mockImplementation(function (posting, assignment) {
     if (assignment.stage.$case === 'train' && this.party !== 'dream') assignment.stage.value.steering.lrFactor = 0;
     return assign.call(this, posting, assignment);
   });

@@ -8,7 +8,7 @@ export const partyActivity = z.object({
   joined: z.boolean().optional(),
   /** When it was given the task that it has not answered yet. */
   busy_since: z.string().optional(),
-  /** What its latest round took it: getting the model, training, and sending its update. */
+  /** What its latest timed task took it: getting it, the work, and sending its answer. */
   round_seconds: z.number().optional(),
   /** Of tensors, by the server. */
   bytes_sent: z.number().default(0),
@@ -24,6 +24,9 @@ export const obstacle = z.object({
 });
 
 export type Obstacle = z.output<typeof obstacle>;
+
+/** A later stage of a secure sum counts as the task that began the sum. */
+export type TaskSort = 'timed' | 'untimed' | 'secure';
 
 export interface Traffic {
   readonly bytes_sent: number;
@@ -41,7 +44,7 @@ interface Task {
   readonly id: string;
   /** When it was sent or, if that was later, when the party finished the one before. */
   since: number;
-  /** Towards the round's time. */
+  /** Towards the party's time. */
   readonly counts: 'afresh' | 'on top' | 'not';
 }
 
@@ -51,11 +54,11 @@ interface Account {
   line?: Line | undefined;
   /** Unanswered, in the order in which the party works on them. */
   tasks: Task[];
-  /** Whether the stages of a secure sum now belong to training. */
-  training?: boolean;
+  /** Whether the stages of a secure sum now belong to a timed task. */
+  timed?: boolean;
 }
 
-/** What each party has been doing, for people to look at. Nothing that is trained depends on it. */
+/** What each party has been doing, for people to look at. No result depends on it. */
 export class Activity {
   readonly #accounts = new Map<string, Account>();
   /** Includes parties that have since left the roster. */
@@ -86,10 +89,10 @@ export class Activity {
   }
 
   /** The task takes the place of all that it does not follow. */
-  assigned(party: string, { id, follows }: { id: string; follows: readonly string[] }, stage: string): void {
+  assigned(party: string, { id, follows }: { id: string; follows: readonly string[] }, sort: TaskSort): void {
     const account = this.#accountOf(party);
-    if (stage !== 'secure') account.training = stage === 'train';
-    const counts = !account.training ? 'not' : stage === 'secure' ? 'on top' : 'afresh';
+    if (sort !== 'secure') account.timed = sort === 'timed';
+    const counts = !account.timed ? 'not' : sort === 'secure' ? 'on top' : 'afresh';
     account.tasks = [...account.tasks.filter((task) => follows.includes(task.id)), { id, since: Date.now(), counts }];
   }
 

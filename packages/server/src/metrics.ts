@@ -9,6 +9,11 @@ import { bears } from './token.js';
 
 const MOST_CONNECTIONS = 64;
 
+interface Reading {
+  readonly status: HostStatus;
+  readonly gauges: readonly RunGauge[];
+}
+
 export interface MetricsServer {
   readonly address: string;
   close(): void;
@@ -18,7 +23,7 @@ export interface MetricsServer {
 export async function serveMetrics(
   listen: string,
   token: string | undefined,
-  status: () => ServerStatus,
+  read: () => Reading,
 ): Promise<MetricsServer> {
   const address = parseAddress(listen);
   const server = createServer((request, response) => {
@@ -31,7 +36,7 @@ export async function serveMetrics(
       response.writeHead(401, { 'www-authenticate': 'Bearer' }).end();
       return;
     }
-    const registry = snapshot(status(), isKnown);
+    const registry = snapshot(read(), isKnown);
     void registry.metrics().then((text) => response.writeHead(200, { 'content-type': registry.contentType }).end(text));
   });
   const sockets = new BoundedSockets(MOST_CONNECTIONS);
@@ -45,7 +50,7 @@ export async function serveMetrics(
   };
 }
 
-function snapshot(status: ServerStatus, withResults: boolean): Registry {
+function snapshot({ status, gauges }: Reading, withResults: boolean): Registry {
   const registry = new Registry();
   const registers = [registry];
   const gauge = (name: string, help: string, value: number): void => new Gauge({ name, help, registers }).set(value);
@@ -53,8 +58,6 @@ function snapshot(status: ServerStatus, withResults: boolean): Registry {
     new Counter({ name, help, registers }).inc(value);
   const { user, system } = process.cpuUsage();
 
-  gauge('entente_round', 'Rounds finished.', status.round);
-  gauge('entente_rounds', 'Rounds that the job asks for.', status.rounds);
   gauge('entente_parties', 'Parties on the roster.', status.parties.length);
   gauge('entente_parties_connected', 'Parties connected.', status.parties.filter((party) => party.connected).length);
   gauge('entente_parties_awaited', 'Parties that the server is waiting for.', status.waiting_for.length);
@@ -63,11 +66,12 @@ function snapshot(status: ServerStatus, withResults: boolean): Registry {
   counter('entente_rejected_updates_total', 'Results that were rejected.', status.rejected_updates);
   gauge('process_resident_memory_bytes', 'Resident memory size in bytes.', process.memoryUsage.rss());
   counter('process_cpu_seconds_total', 'Total user and system CPU time spent in seconds.', (user + system) / 1e6);
-  if (withResults && status.last) {
-    gauge('entente_train_loss', "The last round's training loss.", status.last.train_loss);
-    const help = "The last round's validation measures.";
-    const validation = new Gauge({ name: 'entente_validation', help, labelNames: ['measure'], registers });
-    for (const [measure, value] of Object.entries(status.last.validation ?? {})) validation.set({ measure }, value);
+  for (const { name, help, value } of gauges.filter(({ isResult }) => withResults || !isResult)) {
+    if (typeof value === 'number') gauge(name, help, value);
+    else {
+      const labelled = new Gauge({ name, help, labelNames: ['measure'], registers });
+      for (const [measure, one] of Object.entries(value)) labelled.set({ measure }, one);
+    }
   }
   return registry;
 }

@@ -1,35 +1,34 @@
-import { randomUUID } from 'node:crypto';
-import { Cleanup } from '#core';
-import { checkMonitoring, checkServerOptions } from './check-options.js';
-import { assemble } from './hosting/assemble.js';
-import { conclude, playToEnd } from './hosting/ending.js';
-import { expose, type RunningServer } from './hosting/expose.js';
-import type { Hosting, ServerOptions } from './options.js';
-
 /** What a simulation's parties give, since any user of the machine could join on loopback under a party's name. */
 export const SIMULATION_PASS = randomUUID();
 
-/** Starts a federation's server for one job, and returns once parties can connect. */
-export async function startServer(options: ServerOptions): Promise<RunningServer> {
-  checkServerOptions(options);
-  return hostServer(options, {});
+/** A server that parties can connect to. */
+export interface HostedRun<Result, Status> extends Ports<Status> {
+  /** Settles once everything is saved and closed. It rejects if the run stopped or failed. */
+  readonly finished: Promise<Result>;
 }
 
-export async function hostServer(options: ServerOptions, hosting: Hosting): Promise<RunningServer> {
-  checkMonitoring(options);
+/** Serves one run of a workflow, and returns once parties can connect. */
+export async function hostRun<Progress extends object, Result>(
+  workflow: ServerWorkflow<OpenRun<Progress>, Result>,
+  { job, simulated = false, ...given }: HostOptions & { readonly job: CommonJob; readonly simulated?: boolean },
+): Promise<HostedRun<Result, HostStatus & Progress>> {
+  checkMetricsOptions(given);
+  const heartbeatSeconds = parseSettings(seconds.default(10), given.heartbeat, 'heartbeat', 'usage');
+  if (!given.security?.insecure) refuseFederationInside(given.out, given.security);
+  const options = simulated ? { ...given, security: { ...given.security, pass: SIMULATION_PASS } } : given;
   const cleanup = new Cleanup();
   try {
-    const assembly = await assemble(options, hosting, cleanup);
-    const { context, run } = assembly;
-    const security = hosting.simulated ? { ...options.security, pass: SIMULATION_PASS } : options.security;
-    const server = await expose(assembly, { ...options, security }, cleanup).catch(async (error: unknown) => {
-      await conclude(context, error);
+    const setup = { job, out: options.out, simulated, log: options.log ?? createLogger(), cleanup };
+    const run = await workflow.open(setup);
+    const assembly = await assemble(run, { ...setup, heartbeatSeconds });
+    const ports = await expose(assembly, options, cleanup).catch(async (error: unknown) => {
+      await abortRun(assembly, error);
       throw error;
     });
-    const finished = playToEnd(context, run).finally(() => cleanup.run());
+    const finished = runToEnd(assembly, () => workflow.server(createContext(assembly), run)).finally(() => cleanup.run());
     // The caller may look at it only later.
     finished.catch(() => undefined);
-    return { ...server, finished };
+    return { ...ports, finished };
   } catch (error) {
     await cleanup.run();
     throw error;

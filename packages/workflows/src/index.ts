@@ -17,7 +17,7 @@ export {
 export { NET_FILE, netFile } from './training/folder/net-file.js';
 export { Publisher } from './training/folder/publisher.js';
 export { dropSamples, SAMPLES_FILE, samplesFile } from './training/folder/samples-file.js';
-export type { RunContext, ServerContext } from './training/server/context.js';
+export type { TrainingContext, TrainingContext } from './training/server/context.js';
 export { openOrigin } from './training/server/origin.js';
 export { allowsLowerQuorum, checkPartySettings, planJob, type Plan } from './training/server/plan.js';
 export { Run, type Course, type RunResult } from './training/server/server.js';

@@ -4,7 +4,6 @@ import { z } from 'zod';
 import { printable } from '../text.js';
 import { isLocked } from './lock.js';
 
-export const MANIFEST_FILE = 'train_result.json';
 
 const standing = z.object({ status: z.string(), reason: z.string().optional() });
 

@@ -37,6 +37,8 @@ const AUDITED = new Set([
   'declined',
   'rejected',
   'merged',
+  'evaluated',
+  'committed',
   'retaken',
   'left_out',
   'state_lost',

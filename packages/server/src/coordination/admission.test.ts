@@ -6,7 +6,7 @@ import { Admission } from './admission.js';
 beforeEach(() => vi.useFakeTimers());
 afterEach(() => vi.useRealTimers());
 
-function lobby(roster, dataset = {}) {
+function clients(roster, dataset = {}) {
   const options = { dataset: { name: 'table', ...dataset }, task: 'auto', labels: 'classes' };
   const agreement = new Agreement({ ...options, registry: createRegistry() });
   const refused = new Map();
@@ -31,7 +31,7 @@ function lobby(roster, dataset = {}) {
 }
 
 test('the odd one out is refused with the difference, even if it came first and is first by name', () => {
-  const { apply, refused, admitted } = lobby(['a', 'b', 'c']);
+  const { apply, refused, admitted } = clients(['a', 'b', 'c']);
   apply('a', ['age', 'wieght']);
   apply('b', ['age', 'weight']);
   expect(refused.size).toBe(0);
@@ -43,7 +43,7 @@ test('the odd one out is refused with the difference, even if it came first and 
 });
 
 test('between two, the first by name is right, once a third has had time to come', () => {
-  const { apply, refused, admitted } = lobby(['a', 'b', 'c']);
+  const { apply, refused, admitted } = clients(['a', 'b', 'c']);
   apply('c', ['age']);
   apply('a', ['age', 'weight']);
   expect(refused.size).toBe(0);
@@ -52,7 +52,7 @@ test('between two, the first by name is right, once a third has had time to come
 });
 
 test('a party that leaves takes its columns with it', () => {
-  const { admission, apply, admitted } = lobby(['a', 'b']);
+  const { admission, apply, admitted } = clients(['a', 'b']);
   apply('a', ['wrong']);
   admission.withdraw('a');
   apply('b', ['right']);
@@ -61,13 +61,13 @@ test('a party that leaves takes its columns with it', () => {
 });
 
 test("the job's features need no second opinion", () => {
-  const { apply, refused } = lobby(['a', 'b'], { features: ['age', 'weight'] });
+  const { apply, refused } = clients(['a', 'b'], { features: ['age', 'weight'] });
   apply('a', ['age']);
   expect(refused.get('a')).toMatch(/weight/);
 });
 
 test('a party that slipped in while the schema was drafted without it must fit that schema', () => {
-  const { agreement, admission, apply, refused, admitted } = lobby(['a', 'b']);
+  const { agreement, admission, apply, refused, admitted } = clients(['a', 'b']);
   apply('a', ['age']);
   const { schema } = agreement.draft(new Map([['a', admission.descriptionOf('a')]]));
   apply('b', ['age'], ['maybe']);

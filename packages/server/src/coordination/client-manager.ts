@@ -13,52 +13,68 @@ import { decodeDescription, present, type wire } from '#protocol';
 import { Activity, type Obstacle } from '../activity.js';
 import type { SessionCall } from '../listener/listener.js';
 import { Admission } from './admission.js';
-import { Session, type SessionHandlers } from './client-session.js';
+import { ClientSession, type SessionHandlers } from './client-session.js';
 import type { Dispatcher } from './dispatcher.js';
 
 /** Streams that one certificate may hold open before any of them has said hello. */
 const MOST_SILENT_STREAMS = 4;
 const LONGEST_FAILURE = 2000;
 
-type Habits = Omit<wire.Join, 'description'>;
+/** What a party said of itself when it last joined. */
+export interface Joined {
+  readonly sharesMeasures: boolean;
+  /** As the workflow's `joinDetails` gives them. */
+  readonly details: unknown;
+}
 
-export interface LobbyOptions {
-  readonly roster: readonly string[];
+export interface DataRules {
   readonly agreement: Agreement;
-  /** Set when the run resumes. */
+  /** Set if the run resumes. */
   readonly schema: DataSchema | undefined;
-  readonly offer: () => Omit<wire.Offer, 'protocol'>;
+  /** That of a model which the run starts from. */
+  readonly inherited: DataSchema | undefined;
+}
+
+
+export interface ClientManagerOptions {
+  readonly roster: readonly string[];
+  readonly data: DataRules | undefined;
+  readonly joinDetails: z.ZodType | undefined;
+  readonly offer: (agreed: DataSchema | undefined) => Omit<wire.Offer, 'protocol'>;
   readonly dispatcher: Dispatcher;
   readonly log: Logger;
 }
 
 /** Lets parties in and out: one session for each name on the roster, admitted once its data fits. */
-export class Lobby {
+export class ClientManager {
   readonly activity = new Activity();
-  readonly #options: LobbyOptions;
+  readonly #options: ClientManagerOptions;
   readonly #roster: ReadonlySet<string>;
-  readonly #admission: Admission;
-  readonly #sessions = new Map<string, Session>();
+  readonly #admission: Admission | undefined;
+  readonly #admitted = new Set<string>();
+  readonly #sessions = new Map<string, ClientSession>();
   /** Streams that have not said hello, with their certificates' names. */
-  readonly #silent = new Map<Session, string | undefined>();
-  readonly #habits = new Map<string, Habits>();
+  readonly #silent = new Map<ClientSession, string | undefined>();
+  readonly #joined = new Map<string, Joined>();
   readonly #obstacles = new Map<string, Obstacle>();
+  #schema: DataSchema | undefined;
   #end: wire.End | undefined;
 
-  constructor(options: LobbyOptions) {
-    const { roster, agreement, schema } = options;
+  constructor(options: ClientManagerOptions) {
+    const { roster, data } = options;
     this.#options = options;
     this.#roster = new Set(roster);
-    this.#admission = new Admission(
-      agreement,
+    this.#schema = data?.schema;
+    this.#admission = data && new Admission(
+      data.agreement,
       roster,
       { admit: (party) => this.#admit(party), refuse: (party, reason) => this.refuse(party, 'data', reason) },
-      schema,
+      data.schema,
     );
   }
 
   accept(call: SessionCall, certified: string | undefined): void {
-    const session = new Session(call, certified, this.#handlers);
+    const session = new ClientSession(call, certified, this.#handlers);
     const others = certified === undefined ? [] : [...this.#silent].filter(([, name]) => name === certified);
     this.#silent.set(session, certified);
     if (others.length >= MOST_SILENT_STREAMS) others[0]![0].link.close();
@@ -76,18 +92,27 @@ export class Lobby {
     for (const session of [...this.#sessions.values(), ...this.#silent.keys()]) session.end(end);
   }
 
+  /** From now on only data that fits this schema is admitted, also of those who are here. */
   fixSchema(schema: DataSchema): void {
-    this.#admission.fix(schema);
+    this.#admission?.fix(schema);
   }
 
-  /** Set for as long as the party is admitted. */
+  /** Tells whoever joins from now on that the parties' data has been used, under this schema. */
+  announceSchema(schema: DataSchema): void {
+    this.#schema = schema;
+  }
+
+  isAdmitted(party: string): boolean {
+    return this.#admitted.has(party);
+  }
+
+  /** Set for as long as the party is admitted, if parties describe their data. */
   descriptionOf(party: string): DataDescription | undefined {
-    return this.#admission.descriptionOf(party);
+    return this.#admission?.descriptionOf(party);
   }
 
-  /** As the party said when it last joined. */
-  habitsOf(party: string): Habits {
-    return this.#habits.get(party) ?? { validates: false, sharesMeasures: false };
+  joinOf(party: string): Joined | undefined {
+    return this.#joined.get(party);
   }
 
   /** Why a party that came has not joined, until it does. */
@@ -97,8 +122,8 @@ export class Lobby {
 
   readonly #handlers: SessionHandlers = {
     greeted: (session) => {
-      this.#seat(session);
-      return this.#options.offer();
+      this.#register(session);
+      return this.#options.offer(this.#schema);
     },
     awaitsApproval: ({ party }) => {
       if (this.#obstacles.get(party)?.kind === 'awaiting_approval') return;
@@ -106,12 +131,14 @@ export class Lobby {
       const message = `${party} waits for its own staff to approve this job, with \`entente approve\` or its policy.`;
       this.#options.log.warn(message, { event: 'awaiting_approval', party });
     },
-    applied: ({ party }, { description, ...habits }) => {
+    applied: ({ party }, { description, sharesMeasures, detailsJson }) => {
       this.#obstacles.delete(party);
-      this.#habits.set(party, habits);
-      this.#admission.apply({ party, description: decodeDescription(present(description, 'description')) });
+      const details = decodeJson(this.#options.joinDetails, detailsJson, 'Its request to join');
+      this.#joined.set(party, { sharesMeasures, details });
+      if (!this.#admission) this.#admit(party);
+      else this.#admission.apply({ party, description: decodeDescription(present(description, 'description')) });
     },
-    assigned: ({ party }, posting, stage) => this.activity.assigned(party, posting, stage),
+    assigned: ({ party }, posting, sort) => this.activity.assigned(party, posting, sort),
     answered: (session, result) =>
       this.activity.timed(session.party, result.taskId, this.#options.dispatcher.receive(session, result)),
     failed: (session, { taskId, code, text, stays }) => {
@@ -123,10 +150,10 @@ export class Lobby {
         this.#options.log.warn(`${party} cannot take part: ${reason}`, { event: 'declined', party });
       }
     },
-    closed: (session, refusal, cause) => this.#unseat(session, refusal, cause),
+    closed: (session, refusal, cause) => this.#unregister(session, refusal, cause),
   };
 
-  #seat(session: Session): void {
+  #register(session: ClientSession): void {
     const { party } = session;
     if (!this.#roster.has(party)) {
       const advice = `Check the name, or ask the server's operator to add it to the job's parties.`;
@@ -146,13 +173,14 @@ export class Lobby {
 
   #admit(party: string): void {
     const { dispatcher, log } = this.#options;
+    this.#admitted.add(party);
     if (this.#end) return;
     log.info(`${party} joined.`, { event: 'joined', party });
     this.activity.joined(party);
     dispatcher.join(this.#sessions.get(party)!);
   }
 
-  #unseat(session: Session, refusal: EntenteError | undefined, cause: unknown): void {
+  #unregister(session: ClientSession, refusal: EntenteError | undefined, cause: unknown): void {
     const { dispatcher, log } = this.#options;
     const { party } = session;
     this.#silent.delete(session);
@@ -161,10 +189,10 @@ export class Lobby {
     this.#sessions.delete(party);
     if (refusal) this.#obstacles.set(party, { kind: 'refused', reason: refusal.message });
     this.activity.disconnected(party);
-    if (!refusal && !this.#end && this.descriptionOf(party)) {
+    if (this.#admitted.delete(party) && !refusal && !this.#end) {
       log.warn(`${party} left${cause === undefined ? '' : ` (${messageOf(cause)})`}.`, { event: 'left', party });
     }
     dispatcher.leave(party);
-    this.#admission.withdraw(party);
+    this.#admission?.withdraw(party);
   }
 }

@@ -17,17 +17,16 @@ type Incoming = NonNullable<wire.SessionRequest['message']>;
 type Outgoing = NonNullable<wire.SessionResponse['message']>;
 
 const HELLO_TIMEOUT_MS = 30_000;
+const NONE: Tensors = new Map();
 
-/** A task, before it is put on a particular stream. */
-export interface Assignment {
-  readonly stage: NonNullable<wire.Task['stage']>;
-  readonly meta?: ModelMeta | undefined;
-  readonly weights?: Tensors | undefined;
-  readonly optimizerState?: Tensors | undefined;
-  readonly configuration?: number | undefined;
-  readonly extra?: ExtraData | undefined;
+/** One of the workflow's tasks, for one party. */
+export interface TaskCall extends TaskContent {
+  readonly task: Pick<TaskSpec, 'name' | 'timed'>;
   readonly masking?: secure.Masking;
 }
+
+/** A task, before it is put on a particular stream. */
+export type Assignment = TaskCall | { readonly secure: secure.SecureTask };
 
 /** Which task an assignment is on a stream. */
 export interface Posting {
@@ -39,26 +38,28 @@ export interface Posting {
 
 /** What a session reports, in the protocol's order. A handler refuses the party by throwing an `EntenteError`. */
 export interface SessionHandlers {
-  greeted(session: Session): Omit<wire.Offer, 'protocol'>;
-  awaitsApproval(session: Session): void;
-  applied(session: Session, join: wire.Join): void;
-  assigned(session: Session, posting: Pick<Posting, 'id' | 'follows'>, stage: Assignment['stage']['$case']): void;
-  answered(session: Session, result: wire.Result): Receiver | undefined;
-  failed(session: Session, failure: wire.Failure): void;
+  greeted(session: ClientSession): Omit<wire.Offer, 'protocol'>;
+  awaitsApproval(session: ClientSession): void;
+  applied(session: ClientSession, join: wire.Join): void;
+  assigned(session: ClientSession, posting: Pick<Posting, 'id' | 'follows'>, sort: TaskSort): void;
+  answered(session: ClientSession, result: wire.Result): Receiver | undefined;
+  failed(session: ClientSession, failure: wire.Failure): void;
   /** `refusal` is set if the server ended it. */
-  closed(session: Session, refusal: EntenteError | undefined, cause: unknown): void;
+  closed(session: ClientSession, refusal: EntenteError | undefined, cause: unknown): void;
 }
 
 /** One party's stream, from its Hello to the end. */
-export class Session {
+export class ClientSession {
   /** Empty until the party has said hello. */
   party = '';
   stateId = '';
   readonly link: Link<Incoming, Outgoing>;
   #phase: 'new' | 'offered' | 'applied' = 'new';
-  #metaSent: ModelMeta | undefined;
-  /** Weak, so that an idle party does not keep an old model in memory. */
-  #weightsSent: WeakRef<Tensors> | undefined;
+  #schemaSent: DataSchema | undefined;
+  /** Weak, so that an idle party does not keep old tensors in memory. */
+  #tensorsSent: WeakRef<Tensors> | undefined;
+  /** The digests of those that the party holds. */
+  #constants = new Set<string>();
   /** The tasks that are still worth sending, and the one that was sent last. */
   #wanted = new Set<string>();
   #onTheWay = '';
@@ -112,38 +113,46 @@ export class Session {
     if (!this.#wanted.has(this.#onTheWay)) this.link.stopSending();
   }
 
-  /** Leaves out the net and the weights if this stream has already carried them. */
   async #send({ id, follows, chunkBytes }: Posting, assignment: Assignment): Promise<void> {
-    const {
-      stage,
-      masking,
-      configuration,
-      meta,
-      weights,
-      optimizerState = new Map<string, Tensor>(),
-      extra = NO_EXTRA_DATA,
-    } = assignment;
-    const sameWeights = weights !== undefined && weights === this.#weightsSent?.deref();
-    const newWeights = sameWeights ? undefined : weights;
-    const task: wire.Task = {
-      id,
-      stage,
-      masking,
-      configuration,
-      follows: [...follows],
-      sameWeights,
-      meta: meta && meta !== this.#metaSent ? encodeMeta(meta) : undefined,
-      weights: newWeights ? encodeIndex(newWeights) : [],
-      optimizerState: encodeIndex(optimizerState),
-      extra: encodeExtra(extra),
-    };
     this.#onTheWay = id;
-    this.handlers.assigned(this, { id, follows }, stage.$case);
-    this.#metaSent = meta ?? this.#metaSent;
-    if (newWeights) this.#weightsSent = undefined;
-    const parts = [...(newWeights?.values() ?? []), ...optimizerState.values(), ...extra.tensors.values()].map(bytesOf);
-    const whole = await this.link.send({ $case: 'task', value: task }, parts, chunkBytes);
-    if (whole && newWeights) this.#weightsSent = new WeakRef(newWeights);
+    const send = (work: wire.Task['work'], payload: readonly Tensors[]): Promise<boolean> => {
+      const parts = payload.flatMap((tensors) => Array.from(tensors.values(), bytesOf));
+      return this.link.send({ $case: 'task', value: { id, follows: [...follows], work } }, parts, chunkBytes);
+    };
+    if ('secure' in assignment) {
+      this.handlers.assigned(this, { id, follows }, 'secure');
+      await send({ $case: 'secure', value: assignment.secure }, []);
+      return;
+    }
+    this.handlers.assigned(this, { id, follows }, assignment.task.timed ? 'timed' : 'untimed');
+    const { call, payload } = this.#encode(assignment);
+    const { schema, constants, tensors } = assignment;
+    this.#schemaSent = schema ?? this.#schemaSent;
+    if (tensors && !call.sameTensors) this.#tensorsSent = undefined;
+    if (!(await send({ $case: 'call', value: call }, payload))) return;
+    if (tensors?.size) this.#tensorsSent = new WeakRef(tensors);
+    if (constants) this.#constants.add(constants.digest);
+  }
+
+  /** Leaves out what the party already has. */
+  #encode({ task, input, masking, schema, constants, tensors, extra = NONE }: TaskCall): { call: wire.Call; payload: Tensors[] } {
+    const sameSchema = schema !== undefined && schema === this.#schemaSent;
+    const sameTensors = tensors !== undefined && tensors === this.#tensorsSent?.deref();
+    const lacking = constants && !this.#constants.has(constants.digest) ? constants.tensors : NONE;
+    const fresh = tensors && !sameTensors ? tensors : NONE;
+    const call = {
+      name: task.name,
+      inputJson: encodeJson(input),
+      masking,
+      schema: schema && !sameSchema ? encodeSchema(schema) : undefined,
+      sameSchema,
+      constantsDigest: constants?.digest ?? '',
+      constants: encodeIndex(lacking),
+      tensors: encodeIndex(fresh),
+      sameTensors,
+      extra: encodeIndex(extra),
+    };
+    return { call, payload: [lacking, fresh, extra] };
   }
 
   #receive(message: Incoming): Receiver | undefined {
@@ -153,6 +162,7 @@ export class Session {
     else if (message.$case === 'awaitingApproval' && this.#phase === 'offered') this.handlers.awaitsApproval(this);
     else if (message.$case === 'join' && this.#phase === 'offered') {
       this.#phase = 'applied';
+      this.#constants = new Set(message.value.constants);
       this.handlers.applied(this, message.value);
     } else throw new EntenteError('protocol', `Its ${message.$case} message came out of turn.`);
     return undefined;

@@ -1,6 +1,6 @@
 import { byCodePoint } from '#core';
 
-/** One question put to many parties: a round's training, a validation, a sum for the schema. Times are milliseconds. */
+/** One question put to many parties: a task, or one stage of a secure sum. Times are milliseconds. */
 export interface Poll {
   readonly id: number;
   /** Who is asked. */

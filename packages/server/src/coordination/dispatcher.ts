@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { layoutFault, listOf, quote, type Logger, type Measures, type TensorSpec } from '#core';
 import { CHUNK_BYTES, decodeSpecs, type Receiver, type wire } from '#protocol';
 import type { Upload, UploadStore } from '../uploads/upload-store.js';
-import type { Assignment, Session } from './client-session.js';
+import type { Assignment, ClientSession } from './client-session.js';
 import { Coordinator, type Effect, type Event } from './coordinator.js';
 import { measuresFault, quorumError, type Rejection } from './faults.js';
 import type { Rules } from './rules.js';
@@ -13,8 +13,10 @@ const MOST_LABELS = 6;
 /** What all parties together may have in flight from the server. */
 const SENDING_BUDGET_BYTES = 16 << 20;
 
-export interface Answer {
-  readonly details: wire.Result['details'];
+export interface Answer<Output = unknown> {
+  /** What the party says in the clear. */
+  readonly output: Output;
+  readonly secure: wire.Result['secure'];
   readonly ownMeasures: Measures;
   /** How long the party says that it worked, or 0. */
   readonly seconds: number;
@@ -22,17 +24,19 @@ export interface Answer {
   readonly upload: Upload;
 }
 
-export interface Question extends Rules {
-  /** Starts a sentence: "Round 3". */
+export interface Question<Output = unknown> extends Rules {
+  /** Starts a sentence: "The start". */
   readonly label: string;
   /** Without one, a party answers by being there. */
   readonly assign?: (party: string) => Assignment;
+  /** Checks what an answer says in the clear. Without one it must say nothing. */
+  readonly output?: z.ZodType<Output> | undefined;
   /** The tensors that an answer must hold. As a function, it is given those that the answer announces. */
   readonly expects?: readonly TensorSpec[] | ((announced: readonly TensorSpec[]) => readonly TensorSpec[]);
   /** Says what else is wrong with a complete answer. */
-  readonly check?: (party: string, answer: Answer) => string | undefined;
-  /** Hears of a party that sits the question out, with the code that it gives. */
-  readonly onSitOut?: (party: string, code: string) => void;
+  check?(party: string, answer: Answer<Output>): string | undefined;
+  /** Hears of a party that declines the task, with the code that it gives. */
+  readonly onDeclined?: (party: string, code: string) => void;
 }
 
 interface OpenQuestion extends Question {
@@ -44,17 +48,16 @@ interface OpenQuestion extends Question {
   reject(error: unknown): void;
 }
 
-/** Where a run's questions go. */
-export interface Questions {
-  /** Hands the answers, in name order, to `use`, and frees them afterwards. */
-  ask<T>(question: Question, use: (answers: ReadonlyMap<string, Answer>) => T | Promise<T>): Promise<T>;
+/** A question that gives each party one of the workflow's tasks. */
+export interface TaskForEach<Output = unknown> extends Question<Output> {
+  readonly assign: (party: string) => TaskCall;
 }
 
 /** Puts questions to the parties: the coordinator's shell, with the streams, the clock and the uploads. */
-export class Dispatcher implements Questions {
+export class Dispatcher {
   rejections = 0;
   readonly #coordinator = new Coordinator<Answer>();
-  readonly #sessions = new Map<string, Session>();
+  readonly #sessions = new Map<string, ClientSession>();
   /** Makes task ids differ from those of the process that ran before. */
   readonly #life = randomBytes(8).toString('hex');
   readonly #queue: Event<Answer>[] = [];
@@ -78,7 +81,7 @@ export class Dispatcher implements Questions {
     return this.#coordinator.waitingFor();
   }
 
-  join(session: Session): void {
+  join(session: ClientSession): void {
     this.#sessions.set(session.party, session);
     this.#feed({ type: 'joined', party: session.party });
   }
@@ -87,8 +90,11 @@ export class Dispatcher implements Questions {
     if (this.#sessions.delete(party)) this.#feed({ type: 'left', party });
   }
 
-  /** Several may be open at once. A party then works on them in the order in which they were put. */
-  async ask<T>(question: Question, use: (answers: ReadonlyMap<string, Answer>) => T | Promise<T>): Promise<T> {
+  /**
+   * Hands the answers, in name order, to `use`, and frees them afterwards. Several questions may be open at once. A party
+   * then works on them in the order in which they were put.
+   */
+  async ask<Output, T>(question: Question<Output>, use: (answers: ReadonlyMap<string, Answer<Output>>) => T | Promise<T>): Promise<T> {
     if (this.#stopped) throw this.#stopped.error;
     const answers = await new Promise<ReadonlyMap<string, Answer>>((resolve, reject) => {
       const id = ++this.#questions;
@@ -105,7 +111,7 @@ export class Dispatcher implements Questions {
       this.#feed({ type: 'opened', poll: open });
     });
     try {
-      return await use(answers);
+      return await use(answers as ReadonlyMap<string, Answer<Output>>);
     } finally {
       for (const { upload } of answers.values()) upload.release();
     }
@@ -118,7 +124,7 @@ export class Dispatcher implements Questions {
   }
 
   /** Says where a result's bytes go. Nothing is stored unless it is awaited and has the expected tensors. */
-  receive(session: Session, result: wire.Result): Receiver | undefined {
+  receive(session: ClientSession, result: wire.Result): Receiver | undefined {
     const { party } = session;
     const question = this.#awaited(session, result.taskId);
     if (!question) return undefined;
@@ -130,13 +136,20 @@ export class Dispatcher implements Questions {
       this.reject(session, result.taskId, fault);
       return undefined;
     }
+    let output: unknown;
+    try {
+      output = decodeJson(question.output, result.outputJson, 'its answer');
+    } catch (error) {
+      this.reject(session, result.taskId, messageOf(error));
+      return undefined;
+    }
     const upload = this.#guarded(() => this.uploads.begin(specs));
     if (!upload) return undefined;
-    const { details, ownMeasures, seconds = 0 } = result;
+    const { secure, ownMeasures, seconds = 0 } = result;
     return {
       byteLength: upload.byteLength,
       write: (bytes) => this.#guarded(() => upload.write(bytes)),
-      finish: () => this.#finish(session, question, { details, ownMeasures, seconds, specs, upload }),
+      finish: () => this.#finish(session, question, { output, secure, ownMeasures, seconds, specs, upload }),
       abandon: (reason) => {
         upload.release();
         if (reason === 'wrong-size') this.reject(session, result.taskId, 'its bytes are not as many as its shapes say');
@@ -145,26 +158,26 @@ export class Dispatcher implements Questions {
     };
   }
 
-  /** Counts a party out of an open question, and tells it why. `code` is the party's own, if it sits out. */
-  reject(session: Session, taskId: string, reason: string, code?: string): void {
+  /** Counts a party out of an open question, and tells it why. `code` is the party's own, if it declines the task. */
+  reject(session: ClientSession, taskId: string, reason: string, code?: string): void {
     const { party } = session;
     const question = this.#awaited(session, taskId);
     if (!question) return;
     this.rejections++;
-    if (code !== undefined) question.onSitOut?.(party, code);
+    if (code !== undefined) question.onDeclined?.(party, code);
     question.rejections.set(party, { reason, code });
     this.log.warn(`${question.label}: ${party} does not count, because ${reason}.`, { event: 'rejected', party });
     session.link.post({ $case: 'rejection', value: { taskId, text: reason } });
     this.#feed({ type: 'rejected', party, poll: question.id });
   }
 
-  #awaited(session: Session, taskId: string): OpenQuestion | undefined {
+  #awaited(session: ClientSession, taskId: string): OpenQuestion | undefined {
     const question = this.#open.get(Number(taskId.slice(this.#life.length + 1)));
     const current = question?.taskId === taskId && this.#sessions.get(session.party) === session;
     return current && this.#coordinator.expects(session.party, question.id) ? question : undefined;
   }
 
-  #finish(session: Session, question: OpenQuestion, answer: Answer): void {
+  #finish(session: ClientSession, question: OpenQuestion, answer: Answer): void {
     const { notFinite } = answer.upload;
     const awaited = this.#awaited(session, question.taskId);
     const fault =
@@ -214,7 +227,7 @@ export class Dispatcher implements Questions {
 
   #send(question: OpenQuestion, party: string): void {
     if (!question.assign) {
-      const answer = { details: undefined, ownMeasures: {}, seconds: 0, specs: [], upload: this.uploads.begin([]) };
+      const answer = { output: undefined, secure: undefined, ownMeasures: {}, seconds: 0, specs: [], upload: this.uploads.begin([]) };
       this.#feed({ type: 'answered', party, poll: question.id, answer });
       return;
     }

@@ -53,20 +53,12 @@ export function quorumError(
   return new QuorumError('failed', `${need}, but ${listOf(reasons, 1)}. ${advice}`, parties, mayPass, rejections);
 }
 
-/** A run is bound to its job and its data once a round has finished, so the same command would refuse most remedies. */
+/** A run is bound to its job and its data once a step has been committed, so the same command would refuse most remedies. */
 function adviceOn(rejections: readonly Rejection[], fewer: boolean): string {
   const codes = rejections.map(({ code }) => code);
   if (codes.includes('diverged')) return 'Such a change makes another run, so start it with a new --out.';
   const again = `Mend the cause and run the same command again${fewer ? ', or set min_parties to go on without' : ''}.`;
   return codes.includes('job') ? `${again} Other changes to the job need a new --out.` : again;
-}
-
-/** What is wrong with a party's account of its training, as the end of a sentence about it. */
-export function trainingFault(details: wire.Result['details']): string | undefined {
-  if (details?.$case !== 'trained') return 'it does not give its rows and loss';
-  const { rows, loss, measures } = details.value;
-  if (rows < 1 || rows > MOST_ROWS) return `it claims ${rows} rows`;
-  return Number.isFinite(loss) ? measuresFault(measures) : `its loss is ${loss}`;
 }
 
 /** What is wrong with measures that a party sent, as the end of a sentence about it. */

@@ -1,59 +1,53 @@
-import { byCodePoint, Random, sampleSize, type Job } from '#core';
-import { allowsLowerQuorum, type Plan } from '#workflows';
-import type { Rules } from './rules.js';
-
 /** How long a party that is not needed gets to come back, unless `round_timeout` is shorter. */
 const GRACE_MS = 15_000;
-/** How long the finished model is held ready for a party that is away. */
-const DELIVERY_GRACE_MS = 60_000;
+/** How long a finished run waits for a party that is away. */
+const HANDOVER_GRACE_MS = 60_000;
 
-/** Who is asked at each stage of a run, how many must answer, and how long they have. */
-export class Attendance {
-  readonly roster: readonly string[];
-  private readonly job: Job;
+export interface QuorumOptions {
+  /** As in a simulation. The start and the end then wait for all, whatever the job's quorum. */
+  readonly everyoneComes: boolean;
+  readonly mayNeedFewer: Rules['mayNeedFewer'];
+}
 
-  /** With `everyoneComes`, as in a simulation, the start and the end wait for all, whatever the job's quorum. */
+/** A job's parties, and for each sort of question how many of them must answer, and how long they have. */
+export class Roster {
+  /** In name order. */
+  readonly parties: readonly string[];
+  readonly everyoneComes: boolean;
+
   constructor(
-    private readonly plan: Plan,
-    readonly everyoneComes: boolean,
+    private readonly job: CommonJob,
+    private readonly options: QuorumOptions,
   ) {
-    this.job = plan.job;
-    this.roster = plan.job.parties.toSorted(byCodePoint);
+    this.parties = job.parties.toSorted(byCodePoint);
+    this.everyoneComes = options.everyoneComes;
   }
 
-  /** Agreeing on the data and preparing. Sampling does not apply, so that the schema covers every party. */
-  setup(): Rules {
-    return this.everyoneComes ? this.#everyone(this.roster) : this.#rules(this.roster, this.job.min_parties);
+  /** All are asked, and the job's quorum must answer. */
+  everyone(): Rules {
+    return this.everyoneComes ? this.#all(this.parties) : this.#rules(this.parties, this.job.min_parties);
   }
 
-  /** The job's `fraction` of the roster, from the seed alone; and the others, in the order in which they stand in. */
-  sample(round: number): { sampled: string[]; others: string[] } {
-    const order = Array.from(
-      new Random(this.job.seed, 'sample', round).permutation(this.roster.length),
-      (i) => this.roster[i]!,
-    );
-    const count = sampleSize(this.job);
-    return { sampled: order.slice(0, count).sort(byCodePoint), others: order.slice(count) };
-  }
-
-  training(chosen: readonly string[], standIns: readonly string[]): Rules {
+  /** These are asked, and the `standIns` in their order if the job's quorum needs them. */
+  chosen(parties: readonly string[], standIns: readonly string[]): Rules {
     const fewest = this.job.min_parties;
-    return { ...this.#rules(chosen, fewest), reserves: fewest === undefined ? [] : standIns };
+    return { ...this.#rules(parties, fewest), reserves: fewest === undefined ? [] : standIns };
   }
 
-  validation(validators: readonly string[]): Rules {
-    return this.#rules(validators, this.job.min_parties === undefined ? undefined : 0);
+  /** Where the job allows absences, it goes on even if none of these answers. */
+  bestEffort(parties: readonly string[]): Rules {
+    return this.#rules(parties, this.job.min_parties === undefined ? undefined : 0);
   }
 
-  /** The model is safe at the server by now, so an absent party delays the end only briefly. */
-  delivery(parties: readonly string[]): Rules {
-    if (this.everyoneComes) return this.#everyone(parties);
+  /** The result is safe at the server by now, so an absent party delays the end only briefly. */
+  handover(parties: readonly string[]): Rules {
+    if (this.everyoneComes) return this.#all(parties);
     const rules = this.#rules(parties, 0);
-    const grace = this.job.min_parties === undefined ? Math.min(DELIVERY_GRACE_MS, rules.patience) : rules.grace;
+    const grace = this.job.min_parties === undefined ? Math.min(HANDOVER_GRACE_MS, rules.patience) : rules.grace;
     return { ...rules, grace, timeout: Math.max(rules.timeout, GRACE_MS, grace) };
   }
 
-  #everyone(parties: readonly string[]): Rules {
+  #all(parties: readonly string[]): Rules {
     return { ...this.#rules(parties), mayNeedFewer: undefined };
   }
 
@@ -66,7 +60,18 @@ export class Attendance {
       timeout,
       grace: Math.min(timeout, GRACE_MS),
       patience: this.job.quorum_timeout * 1000,
-      mayNeedFewer: () => allowsLowerQuorum(this.plan),
+      mayNeedFewer: this.options.mayNeedFewer,
     };
   }
+}
+
+export function checkRoster({ parties, min_parties: fewest = 1 }: CommonJob): void {
+  if (parties.length === 0) throw new EntenteError('job', 'parties: is missing. List the names of those who may join.');
+  if (fewest > parties.length) {
+    throw new EntenteError('job', `min_parties: is ${fewest}, but parties lists ${parties.length}. Lower it.`);
+  }
+}
+
+export function announceWaiting({ roster: { parties }, log }: { roster: Roster; log: Logger }): void {
+  log.info(`Waiting for ${listOf(parties)} to join.`, { event: 'waiting', parties });
 }

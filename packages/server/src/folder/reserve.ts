@@ -10,8 +10,8 @@ const RESERVE_FILE = '.reserve';
 const [SIZE_FACTOR, MARGIN_BYTES, LEAST_MARGIN_BYTES] = [3, 8192, 1024];
 
 /** Writes the manifest. If it ends the run and the disk is full, it takes the reserve's room. */
-export async function writeManifest(folder: string, manifest: Manifest): Promise<void> {
-  const text = Buffer.from(manifestFile.text(manifest));
+export async function writeManifest(folder: string, manifest: CommonManifest): Promise<void> {
+  const text = Buffer.from(anyManifestFile.text(manifest));
   const [path, reserve] = [join(folder, MANIFEST_FILE), join(folder, RESERVE_FILE)];
   if (!manifest.done_flag) {
     await holdRoom(reserve, text.length);
@@ -31,7 +31,7 @@ export async function writeManifest(folder: string, manifest: Manifest): Promise
 /** Records an ending in a folder that could not be opened, if it still says `running`. It never fails. */
 export async function endManifest(folder: string, { status, reason }: Ending): Promise<void> {
   try {
-    const found = await manifestFile.read(join(folder, MANIFEST_FILE));
+    const found = await anyManifestFile.read(join(folder, MANIFEST_FILE));
     if (found?.status !== 'running') return;
     await writeManifest(folder, { ...found, status, reason, done_flag: true, end_time: new Date().toISOString() });
   } catch {

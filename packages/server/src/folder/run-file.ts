@@ -4,47 +4,31 @@ import { runIdSchema } from '#protocol';
 
 export const RUN_FILE = 'run.json';
 
-const runSchema = z.object({
+export const runRecord = z.object({
   run_id: runIdSchema,
   start_time: z.string(),
   /** The job without the keys that may change, or that have their defaults. */
   job: z.record(z.string(), z.unknown()),
   plugins: z.array(z.object({ kind: z.string(), name: z.string(), version: z.string() })),
-  /** The fingerprint of the server's own validation data. */
-  validation: z.string().optional(),
-  warm_start: z.object({ run_id: z.string(), round: z.int() }).optional(),
-  /** Whether the trainer has a `predict` of its own, if only the parties have that plugin. */
-  trainer_predicts: z.boolean().optional(),
   /** Set if the parties' data was found not to agree, so that the next server begins another run. */
   abandoned: z.boolean().optional(),
-  /** Who has been given the model of that round as the final one. */
-  delivered: z.object({ round: z.int(), parties: z.array(z.string()) }).optional(),
 });
 
-/** `run.json`: which run a folder belongs to. */
-export type RunFile = z.output<typeof runSchema>;
+/** `run.json`: which run a folder belongs to. A workflow may add keys. */
+export type RunRecord = z.output<typeof runRecord>;
+export const anyRunFile = new JsonFormat(1, runRecord);
 
-export const runFile = new JsonFormat(1, runSchema);
+/** What a run is bound to once a step has been committed. */
+export type RunBinding = Pick<RunRecord, 'job' | 'plugins'>;
 
-/** What a run is bound to once a round has finished. */
-export type Binding = Pick<RunFile, 'job' | 'plugins' | 'validation' | 'warm_start'>;
-
-/** Where two runs' jobs, plugins or validation data first differ, in words. */
-export function changeBetween(saved: Binding, wanted: Binding): string | undefined {
-  const versions = ({ plugins }: Binding): unknown =>
+/** Where two runs' jobs or plugins first differ, in words. */
+export function jobChange(saved: RunBinding, wanted: RunBinding): string | undefined {
+  const versions = ({ plugins }: RunBinding): unknown =>
     Object.fromEntries(plugins.map(({ kind, name, version }) => [`the ${kind} plugin ${name}'s version`, version]));
   return (
     firstChange(withDefaults(saved.job), withDefaults(wanted.job), '') ??
-    firstChange(versions(saved), versions(wanted), '') ??
-    validationChange(saved.validation, wanted.validation)
+    firstChange(versions(saved), versions(wanted), '')
   );
-}
-
-/** The best round and the callbacks go by earlier scores, and those of other rows say nothing about them. */
-function validationChange(before: string | undefined, after: string | undefined): string | undefined {
-  if (before === after) return undefined;
-  const change = !before ? 'was not given and now is' : after ? 'now has other rows' : 'was given and now is not';
-  return `the server's --validate ${change}, so new scores could not be compared with the earlier ones`;
 }
 
 function firstChange(before: unknown, after: unknown, path: string): string | undefined {
@@ -69,10 +53,11 @@ function show(value: unknown): string {
   return text.length > 80 ? `${text.slice(0, 80)}…` : text;
 }
 
-export function changedJobError(folder: string, change: string): EntenteError {
+export function changedJobError(folder: string, change: string, job: object): EntenteError {
+  const warmStart = 'initial_weights' in schemaOfJob(job).shape ? '; initial_weights can start that run from this one' : '';
   return new EntenteError(
     'folder',
-    `${folder} holds a run of another job: ${change}. Within a run only ${listOf(CHANGEABLE_KEYS)} may change. ` +
-      'Undo the change to resume, or name a new --out; initial_weights can start that run from this one.',
+    `${folder} holds a run of another job: ${change}. Within a run only ${listOf(changeableKeys(job))} may change. ` +
+      `Undo the change to resume, or name a new --out${warmStart}.`,
   );
 }

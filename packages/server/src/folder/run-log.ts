@@ -11,7 +11,8 @@ export interface RunLog {
   close(): Promise<void>;
 }
 
-export function openRunLog(path: string, other: Logger): RunLog {
+export function openRunLog(folder: string, other: Logger): RunLog {
+  const path = join(folder, LOG_FILE);
   let descriptor: number | undefined;
   try {
     descriptor = openSync(path, 'a', OWNER_ONLY_FILE);
@@ -23,7 +24,7 @@ export function openRunLog(path: string, other: Logger): RunLog {
       try {
         if (descriptor !== undefined) writeSync(descriptor, line);
       } catch {
-        // On a full disk the next checkpoint stops the run, and says why on standard error.
+        // On a full disk the next commit stops the run, and says why on standard error.
       }
       done();
     },

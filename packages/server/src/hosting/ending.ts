@@ -1,40 +1,56 @@
-import { EntenteError, messageOf } from '#core';
-import { wire } from '#protocol';
-import { ValidationDataError, type Course, type Ending, type RunResult, type ServerContext } from '#workflows';
+/** An error whose message can quote the server's own data, so the run folder gets another `reason` in its place. */
+export class ConfidentialError extends EntenteError {
+  constructor(
+    readonly reason: string,
+    cause: EntenteError,
+  ) {
+    super(cause.code, cause.message, { cause });
+  }
+}
 
-export async function playToEnd(context: ServerContext, run: Course): Promise<RunResult> {
-  let result: RunResult;
+export async function runToEnd<Result>(assembly: Assembly, server: () => Promise<Result>): Promise<Result> {
+  let result: Result;
   try {
-    result = await run.play();
+    result = await server();
   } catch (error) {
-    await conclude(context, error);
+    await abortRun(assembly, error);
     throw error;
   }
-  context.log.debug('The run completed.', { event: 'ended' });
-  await context.folder.conclude({ status: 'completed', reason: context.folder.progress?.record.stop_reason });
-  context.lobby.end({ outcome: wire.Outcome.OUTCOME_COMPLETED, reason: '' });
+  assembly.dispatcher.stop(new EntenteError('stopped', 'The run has completed, and asks nothing more.'));
+  assembly.log.debug('The run completed.', { event: 'ended' });
+  await assembly.store.conclude({ status: 'completed' });
+  assembly.clients.end({ outcome: wire.Outcome.OUTCOME_COMPLETED, reason: '' });
   return result;
 }
 
 /** Records a run that did not complete, and tells the parties. */
-export async function conclude({ folder, lobby, log }: ServerContext, error: unknown): Promise<void> {
+export async function abortRun({ store, clients, dispatcher, log }: Assembly, error: unknown): Promise<void> {
+  // A workflow may have other questions open, whose timers would keep the process alive.
+  dispatcher.stop(error);
   const code = error instanceof EntenteError ? error.code : undefined;
   const ending = endingOf(error);
   const stopped = ending.status === 'stopped';
-  await folder.conclude(ending);
+  await store.conclude(ending);
   // A message about the server's own data can quote a cell, and an unexpected one can hold anything.
   const cause = code === undefined || code === 'data' ? "The server's log says why." : messageOf(error);
-  const reason = `${cause} ${folder.lastGoodModel() ?? ''}`.trimEnd();
+  const reason = `${cause} ${store.describeKept() ?? ''}`.trimEnd();
   log.debug(`The run ${ending.status}. ${reason}`, { event: 'ended' });
-  lobby.end({ outcome: stopped ? wire.Outcome.OUTCOME_STOPPED : wire.Outcome.OUTCOME_FAILED, reason });
+  clients.end({ outcome: stopped ? wire.Outcome.OUTCOME_STOPPED : wire.Outcome.OUTCOME_FAILED, reason });
 }
 
-export function endingOf(error: unknown): Ending {
+/** Once a store is open its manifest says that the run is under way, so a failure must be put there too. */
+export async function recordingFailure<T>(store: Pick<RunStore, 'conclude'>, step: () => T | Promise<T>): Promise<T> {
+  try {
+    return await step();
+  } catch (error) {
+    await store.conclude(endingOf(error));
+    throw error;
+  }
+}
+
+function endingOf(error: unknown): Ending {
   const stopped = error instanceof EntenteError && (error.code === 'stopped' || error.code === 'disk');
   // The reason goes into the report and to trackers.
-  const reason =
-    error instanceof ValidationDataError
-      ? "The server's validation data could not be used. The command's error says why."
-      : messageOf(error);
+  const reason = error instanceof ConfidentialError ? error.reason : messageOf(error);
   return { status: stopped ? 'stopped' : 'failed', reason };
 }

@@ -5,25 +5,24 @@ import type { ServerOptions } from '../options.js';
 import { publishStatus, restoreActivity, statusOf, type ServerStatus } from '../status.js';
 import type { Assembly } from './assemble.js';
 
-/** A server that parties can connect to. */
-export interface RunningServer {
+/** What a server shows of itself once its ports are open. */
+export interface Ports<Status> {
   /** With the real port. */
   readonly address: string;
   /** The invite file of each party that has not enrolled yet. */
   readonly invites: ReadonlyMap<string, string>;
   readonly metricsAddress: string | undefined;
-  status(): ServerStatus;
-  /** Settles once everything is saved and closed. It rejects if the run stopped or failed. */
-  readonly finished: Promise<RunResult>;
+  status(): Status;
 }
 
 /** Opens the ports, and listens for the signal to stop. */
-export async function expose(
-  { context, run, digest }: Assembly,
-  options: ServerOptions,
+export async function expose<Progress extends object>(
+  assembly: Assembly<Progress>,
+  options: HostOptions,
   cleanup: Cleanup,
-): Promise<Omit<RunningServer, 'finished'>> {
-  const { plan, lobby, dispatcher, folder, audit, log } = context;
+): Promise<Ports<HostStatus & Progress>> {
+  const { job, run, clients, dispatcher, store, audit, revocations, log } = assembly;
+  const digest = jobDigest(run.offered);
   const { signal } = options;
   const stop = (): void => {
     const resumable = new EntenteError(
@@ -36,25 +35,23 @@ export async function expose(
   signal?.addEventListener('abort', stop);
   cleanup.add(() => signal?.removeEventListener('abort', stop));
 
-  const status = (): ServerStatus => ({ ...statusOf(context, digest), ...run.progress?.() });
-  if (!options.showSamples) dropSamples(folder);
-  const { writeReport } = await import('#dashboard');
-  folder.watch({ concluding: (manifest) => writeReport(folder.path, { manifest, status: status() }) });
-  await restoreActivity(options.out, lobby.activity);
+  const status = (): HostStatus & Progress => ({ ...statusOf(assembly, digest), ...run.progress() });
+  run.serving?.(status);
+  await restoreActivity(options.out, clients.activity);
   cleanup.add(await publishStatus(options.out, status));
   const metrics =
     options.metrics === undefined
       ? undefined
-      : await (await import('../metrics.js')).serveMetrics(options.metrics, options.metricsToken, status);
+      : await (await import('../metrics.js')).serveMetrics(options.metrics, options.metricsToken, () => ({ status: status(), gauges: run.gauges?.() ?? [] }));
   cleanup.add(() => metrics?.close());
   const listener = await listen({
     address: options.listen,
     security: options.security ?? {},
-    parties: plan.job.parties,
+    parties: job.parties,
     log,
-    onSession: (call, certified) => lobby.accept(call, certified),
+    onSession: (call, certified) => clients.accept(call, certified),
     onRevoked: (party) =>
-      lobby.refuse(
+      clients.refuse(
         party,
         'identity',
         "Its key has been revoked or replaced. Ask the server's operator for a new invite.",
@@ -62,16 +59,16 @@ export async function expose(
   });
   cleanup.add(() => listener.close());
   audit.signWith(listener.credentials);
-  context.revocations.current = () => listener.revokedKeys(plan.job.parties);
+  revocations.current = () => listener.revokedKeys(job.parties);
   const { address, invites } = listener;
   const secured = options.security?.insecure ? 'without TLS' : 'with mutual TLS';
   log.info(`Listening on ${address} ${secured}, for the job ${digest}.`, {
     event: 'listening',
     address,
-    run: folder.run.run_id,
+    run: store.runId,
     job: digest,
   });
-  if (options.security?.insecure && plan.job.secure_aggregation) {
+  if (options.security?.insecure && job.secure_aggregation) {
     log.warn(
       'Without TLS the keys of secure aggregation are unsigned, so it hides updates only from a server and a network that keep to the protocol.',
       { event: 'unsigned' },

@@ -12,13 +12,19 @@ const MOST_TAKES = 1_000_000;
 const MOST_ASKINGS = 20;
 
 /** What one party says in the clear. */
-export interface Contributor {
-  readonly savedState: boolean;
-  readonly ownMeasures: Measures;
-}
+export type Contributor<Output = unknown> = Pick<Answer<Output>, 'output' | 'ownMeasures' | 'seconds'>;
 
 type Advertised = secure.Advertised & Contributor;
-type Assigned = Question & Required<Pick<Question, 'assign'>>;
+
+/** What a secure sum needs of its server. */
+export interface SumMachinery {
+  readonly job: CommonJob;
+  readonly roster: Roster;
+  readonly dispatcher: Dispatcher;
+  /** The fingerprints of the keys that are void. The listener fills this in, and without TLS there are none. */
+  readonly revocations: { current: () => readonly string[] };
+  readonly log: Logger;
+}
 
 /** The keys for one attempt. */
 interface Adverts {
@@ -41,8 +47,8 @@ export class Advertising {
   #attempts = 0;
 
   constructor(
-    private readonly context: RunContext,
-    private question: Assigned,
+    private readonly context: SumMachinery,
+    private question: TaskForEach,
   ) {}
 
   /** Leaves these parties out of later attempts, if there are any and the quorum allows it. */
@@ -99,7 +105,7 @@ export class Advertising {
     answers: ReadonlyMap<string, Advertised>,
   ): string | undefined {
     if (lists.some((other) => other.survivors.join() !== survivors.join())) return 'the parties hold different lists';
-    const gone = survivors.filter((party) => !this.context.attendance.roster.includes(party));
+    const gone = survivors.filter((party) => !this.context.roster.parties.includes(party));
     if (gone.length > 0) return `the roster lacks ${listOf(gone)}`;
     const left = survivors.filter((party) => this.#left.has(party));
     if (left.length > 0) return `it lacks ${listOf(left)}`;
@@ -107,7 +113,7 @@ export class Advertising {
     return changed.length > 0 ? `the result differs at ${listOf(changed)}` : undefined;
   }
 
-  /** Undefined if they do not all come. After a backup every later round depends on this one, which is worth a wait. */
+  /** Undefined if they do not all come. After a backup every later sum depends on this one, which is worth a wait. */
   async #askFor(
     parties: readonly string[],
     lists: readonly Advertised[],
@@ -135,7 +141,7 @@ export class Advertising {
     this.context.log.warn(message, { event: 'retaken' });
   }
 
-  async #ask(question: Assigned): Promise<{ id: string; answers: Map<string, Advertised> }> {
+  async #ask(question: TaskForEach): Promise<{ id: string; answers: Map<string, Advertised> }> {
     const mostParties = question.parties.length + question.reserves.length;
     const masking = { attempt: randomUUID(), work: this.#work, mostParties, take: this.#take };
     // Parsing certificates is slow, and the peers check them anyway. So it is done only to find who spoilt an attempt.
@@ -149,13 +155,13 @@ export class Advertising {
   }
 }
 
-function advertisedIn({ details, ownMeasures }: Answer): Advertised {
-  return { ...(details!.value as secure.Advertised), ownMeasures };
+function advertisedIn({ secure: keys, output, ownMeasures, seconds }: Answer): Advertised {
+  return { ...(keys!.value as secure.Advertised), output, ownMeasures, seconds };
 }
 
-function faultOf(party: string, { details }: Answer): string | undefined {
-  if (details?.$case !== 'advertised' || details.value.advert?.party !== party) return 'it sent no keys of its own';
-  const { advert, survivors, measureNames, take } = details.value;
+function faultOf(party: string, { secure: keys }: Answer): string | undefined {
+  if (keys?.$case !== 'advertised' || keys.value.advert?.party !== party) return 'it sent no keys of its own';
+  const { advert, survivors, measureNames, take } = keys.value;
   const sound =
     [advert.shareKey, advert.maskKey].every(({ length }) => length === SECRET_BYTES) &&
     advert.certificate.length + advert.signature.length + measureNames.join().length <= LONGEST_ADVERT_BYTES &&
@@ -174,7 +180,7 @@ function certificateFault({ certificate }: secure.Advert): string | undefined {
   }
 }
 
-/** A sum that must be exact, such as a validation's, and cannot be repeated as it was. */
+/** A sum that must be exact, and cannot be repeated as it was. */
 export class BoundSumError extends EntenteError {
   constructor(label: string, obstacle: string) {
     super(

@@ -26,7 +26,7 @@ type ItemsByParty = Map<string, Map<string, Uint8Array>>;
 
 /** The server's half of one attempt at a sum, from the parties' adverts on. It throws if too many drop out. */
 export async function runAttempt(
-  dispatcher: Questions,
+  dispatcher: Dispatcher,
   plan: AttemptPlan,
 ): Promise<{ survivors: string[]; sums: Float64Array[] }> {
   const { adverts, segments, threshold, quorum } = plan;
@@ -54,7 +54,7 @@ export async function runAttempt(
 }
 
 async function collectShares(
-  dispatcher: Questions,
+  dispatcher: Dispatcher,
   plan: AttemptPlan,
   { sharers, survivors }: { sharers: string[]; survivors: string[] },
 ): Promise<Map<string, Uint8Array[]>> {
@@ -86,7 +86,7 @@ interface ItemsRequest {
   readonly bytes?: number;
 }
 
-function askForItems(dispatcher: Questions, plan: AttemptPlan, request: ItemsRequest): Promise<ItemsByParty> {
+function askForItems(dispatcher: Dispatcher, plan: AttemptPlan, request: ItemsRequest): Promise<ItemsByParty> {
   const { parties, quorum, stage, about, bytes } = request;
   const check = (party: string, answer: Answer): string | undefined => {
     const [items, wanted] = [itemsOf(answer), about(party)];
@@ -104,8 +104,8 @@ function askForItems(dispatcher: Questions, plan: AttemptPlan, request: ItemsReq
   );
 }
 
-function itemsOf({ details }: Answer): Map<string, Uint8Array> {
-  return new Map(details?.$case === 'items' ? details.value.items.map(({ party, content }) => [party, content]) : []);
+function itemsOf({ secure: reply }: Answer): Map<string, Uint8Array> {
+  return new Map(reply?.$case === 'items' ? reply.value.items.map(({ party, content }) => [party, content]) : []);
 }
 
 function questionOf(
@@ -125,6 +125,6 @@ function questionOf(
     reserves: [],
     // A party that stays away has probably lost its keys. The next attempt is what waits for it.
     patience: Math.min(grace, question.patience),
-    assign: (party) => ({ stage: { $case: 'secure', value: { attempt: id, stage: stageFor(party) } } }),
+    assign: (party) => ({ secure: { attempt: id, stage: stageFor(party) } }),
   };
 }

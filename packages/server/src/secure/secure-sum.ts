@@ -6,20 +6,19 @@ import { QuorumError } from '../coordination/faults.js';
 import { Advertising, type Contributor } from './advertising.js';
 import { runAttempt } from './attempt.js';
 
-export { BoundSumError, type Contributor } from './advertising.js';
 
 const MOST_ATTEMPTS = 25;
 
-export interface SumRequest {
+export interface SumRequest<Output = unknown> {
   /** The ordinary question. Each party does its task, and holds the result back. */
-  readonly question: Question & Required<Pick<Question, 'assign'>>;
+  readonly question: TaskForEach<Output>;
   /** The vector to sum, given the measures that every party has. */
   readonly segments: (measureNames: readonly string[]) => readonly Segment[];
 }
 
-export interface SecureSum {
+export interface Sum<Output = unknown> {
   /** In name order. */
-  readonly contributors: ReadonlyMap<string, Contributor>;
+  readonly contributors: ReadonlyMap<string, Contributor<Output>>;
   readonly measureNames: readonly string[];
   /** One for each segment. */
   readonly sums: readonly Float64Array[];
@@ -31,8 +30,8 @@ export interface SecureSum {
  * Learns the sum of the parties' results and nothing else about them. An attempt that too many leave starts again with
  * fresh keys. Undefined if the question's quorum lets fewer than two answer.
  */
-export async function sumSecurely(context: RunContext, request: SumRequest): Promise<SecureSum | undefined> {
-  const { dispatcher, plan, log } = context;
+export async function sumSecurely<Output>(context: SumMachinery, request: SumRequest<Output>): Promise<Sum<Output> | undefined> {
+  const { dispatcher, job, log } = context;
   const { question } = request;
   const advertising = new Advertising(context, question);
   const droppedOut = new Set<string>();
@@ -41,7 +40,7 @@ export async function sumSecurely(context: RunContext, request: SumRequest): Pro
     if (advertised.size < 2) return undefined;
     const all = [...advertised.values()];
     const measureNames = all[0]!.measureNames.filter((name) => all.every((party) => party.measureNames.includes(name)));
-    const threshold = unmaskingThreshold(plan.job, all.length);
+    const threshold = unmaskingThreshold(job, all.length);
     try {
       const { survivors, sums } = await runAttempt(dispatcher, {
         id,
@@ -53,7 +52,7 @@ export async function sumSecurely(context: RunContext, request: SumRequest): Pro
         revokedKeys: context.revocations.current(),
         quorum: bound ? all.length : Math.max(threshold, question.quorum),
       });
-      const contributors = new Map(survivors.map((party) => [party, advertised.get(party)!]));
+      const contributors = new Map(survivors.map((party) => [party, advertised.get(party) as Contributor<Output>]));
       return { contributors, measureNames, sums, retaken: take > 0 };
     } catch (error) {
       if (!(error instanceof QuorumError) || attempts === MOST_ATTEMPTS) throw error;

@@ -17,11 +17,27 @@ import { prepare } from '../schema/server/agreement.js';
 import type { RoundRecord } from '../training/folder/history.js';
 import { advance } from '../training/folder/progress.js';
 import type { GlobalState } from '../training/server/aggregation.js';
-import type { RunContext } from '../training/server/context.js';
+import type { TrainingContext } from '../training/server/context.js';
 import { evaluateAtParties } from '../training/server/party-validation.js';
 import { withServerMeasures, type Measurer } from '../training/server/validation.js';
 
-export interface GivenModel {
+/** A run with `rounds: 0`: agree on the data, measure the given model at every party, and hand it over. */
+export async function evaluationServer(base: RunContext, run: SingleRun): Promise<RunResult> {
+  const context = trainingContext(base, run);
+  const { origin } = run;
+  if (origin.last) {
+    context.log.info('This evaluation is already complete, and its measures stand. For other data, name a new --out.');
+    return handOver(context, origin.last);
+  }
+  const { meta, model } = await agreeOnModel(context, run);
+  const state = firstStart(context, model, origin.warmStart);
+  const threshold = givenThreshold(run.plan.job, meta.schema, origin.warmStart?.checkpoint);
+  origin.warmStart = undefined;
+  const measure = await measurerOf(context, run, { meta, model });
+  return handOver(context, await evaluateGiven(context, { meta, model, state, measure, threshold }), model);
+}
+
+interface GivenModel {
   readonly meta: ModelMeta;
   readonly model: Model;
   readonly state: GlobalState;
@@ -30,7 +46,7 @@ export interface GivenModel {
 }
 
 /** An evaluation chooses none: it measures the model as it would be used, unless the job gives a number. */
-export function givenThreshold(job: Job, schema: DataSchema, given: Checkpoint | undefined): number | undefined {
+function givenThreshold(job: Job, schema: DataSchema, given: Checkpoint | undefined): number | undefined {
   if (typeof job.threshold === 'number') return job.threshold;
   if (!given) return standingThreshold(thresholdingOf(job, schema));
   const isFlipped = (given.meta.schema.positive ?? 1) !== (schema.positive ?? 1);
@@ -38,23 +54,23 @@ export function givenThreshold(job: Job, schema: DataSchema, given: Checkpoint |
 }
 
 /** Refuses a job with `rounds: 0` that has nothing to measure. */
-export function checkEvaluation({ rounds, initial_weights: given, threshold }: Job): void {
-  if (rounds === 0 && typeof threshold === 'object') {
+export function planEvaluation(job: Job, plugins: readonly Plugin[]): Plan {
+  if (typeof job.threshold === 'object') {
     throw new EntenteError('job', 'threshold: rounds: 0 measures a model as it is. Give a number, or remove the key.');
   }
-  if (rounds > 0 || given !== undefined) return;
+  if (job.initial_weights !== undefined) return planJob(job, plugins);
   throw new EntenteError('job', 'rounds: 0 evaluates a given model. Name it under initial_weights, or raise rounds.');
 }
 
-/** All of a run with `rounds: 0`. It measures the given model at every party, and saves it as round 0. */
-export async function evaluateGiven(context: RunContext, given: GivenModel): Promise<Checkpoint> {
-  const { plan, folder, audit, log } = context;
+/** Saves the model as round 0, with its measures. */
+async function evaluateGiven(context: TrainingContext, given: GivenModel): Promise<Checkpoint> {
+  const { plan, folder, log } = context;
   const { meta, state, measure, threshold } = given;
   checkGiven(context, given);
-  await prepare(context, meta, measure !== undefined);
+  await prepare(context, meta.schema, measure !== undefined);
   const subject = {
     round: 0,
-    meta,
+    model: reachOf(plan.job, given.model).model,
     weights: state.weights,
     savedState: new Map<string, boolean>(),
     thresholding: threshold,
@@ -96,11 +112,8 @@ export async function evaluateGiven(context: RunContext, given: GivenModel): Pro
     extra: state.extra,
     notes: progress,
   };
-  const attest = (model: string): void => {
-    log.debug('The given model is evaluated.', { event: 'evaluated', parties, model });
-    audit.check();
-  };
-  await folder.commit(checkpoint, progress, { attest });
+  const entry = { message: 'The given model is evaluated.', fields: { event: 'evaluated', parties } };
+  await context.commit({ checkpoint, progress, entry });
   log.info(`On ${counted(rows!, 'row')} at ${listOf(parties)}: ${formatMeasures(measures)}${decisionSuffix(record)}`, {
     event: 'round',
     ...record,
@@ -110,7 +123,7 @@ export async function evaluateGiven(context: RunContext, given: GivenModel): Pro
 }
 
 /** Other means and deviations than the model was trained with would give measures that are not its own. */
-function checkGiven({ plan: { job }, folder }: RunContext, { model }: GivenModel): void {
+function checkGiven({ plan: { job }, folder }: TrainingContext, { model }: GivenModel): void {
   const { standardised, columns, labelScaling } = model.schema;
   if (folder.run.warm_start || job.dataset.scaling !== undefined) return;
   if (!labelScaling && !(standardised && columns.some(({ kind }) => kind === 'number'))) return;

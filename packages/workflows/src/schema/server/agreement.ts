@@ -21,19 +21,32 @@ import {
 } from '#data';
 import { decodeSpecs, encodeSchema, type wire } from '#protocol';
 import { checkCombination, SHARED } from '#trainers';
-import type { RunContext } from '../../training/server/context.js';
+import type { TrainingContext } from '../../training/server/context.js';
 import { askForSum, type Totals } from '../../training/server/summing.js';
 import type { Extras } from '../../training/server/updates/update-layout.js';
 import { compareColumns, type Measured } from './comparison.js';
 
-/** Fixes the columns, classes and scaling. `drafted` hears of the net's inputs before any party gives sums, and may refuse. */
-export async function agreeOnData(
-  context: RunContext,
+/**
+ * Fixes the columns, the classes, the positive one of two, and the scaling. `drafted` hears of the net's inputs before
+ * any party gives sums, and may refuse.
+ */
+export async function agreeOnSchema(
+  context: TrainingContext,
+  { agreement, validation }: Pick<ModelRun, 'agreement' | 'validation'>,
+  drafted: (draft: DataSchema) => unknown = () => undefined,
+): Promise<DataSchema> {
+  const schema = await agreeOnPositive(context, await agreeOnData(context, agreement, drafted), validation);
+  context.clients.announceSchema(schema);
+  return schema;
+}
+
+async function agreeOnData(
+  context: TrainingContext,
   agreement: Agreement,
   drafted: (draft: DataSchema) => void,
 ): Promise<DataSchema> {
-  const { schema, needsStatistics, needsGaps } = agreement.draft(await gather(context), context.plan.job.privacy);
-  if (needsGaps) context.lobby.fixSchema(schema);
+  const { schema, needsStatistics, needsGaps } = agreement.draft(await gatherDescriptions(context), context.plan.job.privacy);
+  if (needsGaps) context.clients.fixSchema(schema);
   const draft = needsGaps ? withGaps(schema, (await askForMoments(context, schema, 0)).sums) : schema;
   const dates = draft.columns.filter(holdsDates).map(({ name }) => quote(name));
   if (dates.length > 0)
@@ -51,7 +64,8 @@ export async function agreeOnData(
   } catch (error) {
     throw withRareValues(error, context.plan.job, draft);
   }
-  context.lobby.fixSchema(draft);
+  context.clients.announceSchema(draft);
+  context.clients.fixSchema(draft);
   let measured: Measured | undefined;
   const measure = async (unscaled: DataSchema): Promise<DataSchema> => {
     const statistics = await agreeOnStatistics(context, unscaled);
@@ -75,13 +89,13 @@ function withRareValues(error: unknown, { dataset }: Job, { classes, columns }: 
 }
 
 /** Waits until enough parties are there at once, and returns what they say of their data. */
-async function gather({ attendance, dispatcher, lobby }: RunContext): Promise<Map<string, DataDescription>> {
-  const rules = attendance.setup();
+async function gatherDescriptions({ roster, gather, clients }: TrainingContext): Promise<Map<string, DataDescription>> {
+  const rules = roster.everyone();
   for (;;) {
-    const parties = await dispatcher.ask({ ...rules, label: 'The start' }, (answers) => [...answers.keys()]);
+    const parties = await gather({ ...rules, label: 'The start' });
     const descriptions = new Map<string, DataDescription>();
     for (const party of parties) {
-      const description = lobby.descriptionOf(party);
+      const description = clients.descriptionOf(party);
       if (description) descriptions.set(party, description);
     }
     // One that came and went may have been refused since, or come back with a mended file.
@@ -91,7 +105,7 @@ async function gather({ attendance, dispatcher, lobby }: RunContext): Promise<Ma
 
 /** Means first, then centred squares: one pass would lose a small spread among large values. */
 async function agreeOnStatistics(
-  context: RunContext,
+  context: TrainingContext,
   draft: DataSchema,
 ): Promise<{ schema: DataSchema; measured?: Measured }> {
   if (context.plan.job.privacy?.public_scaling === false) {
@@ -103,56 +117,23 @@ async function agreeOnStatistics(
     const message = `privacy: the columns' means and deviations would leave the parties without noise. Declare them under dataset.scaling, set dataset.scale to none, or set privacy.public_scaling to true.`;
     throw new EntenteError('job', message);
   }
-  const { sums, own } = await askForMoments(context, draft, 1);
+  const { sums, contributors } = await askForMoments(context, draft, 1);
   checkScalable(draft, sums, context.log);
   const centred = withMeans(draft, sums);
   const squares = await askForMoments(context, centred, 2);
   const counts = [...sums.filter((_, i) => i % 2 === 0)];
   // A retake gives the sums secret weights, and a party may have missed one of the two.
   const isExact = counts.every((count, i) => Number.isInteger(count) && count === squares.sums[2 * i]);
-  const parties = new Set(isExact ? own.keys() : []);
+  const parties = new Set(isExact ? contributors.keys() : []);
   return { schema: withDeviations(centred, squares.sums), measured: { counts, parties } };
 }
 
-async function askForMoments(context: RunContext, schema: DataSchema, power: 0 | 1 | 2): Promise<Totals> {
+async function askForMoments(
+  context: TrainingContext,
+  schema: DataSchema,
+  power: 0 | 1 | 2,
+): Promise<{ sums: Float64Array; contributors: Sum['contributors'] }> {
   const length = 2 * schema.columns.filter(({ kind }) => kind === 'number').length;
-  const stage = { $case: 'moments', value: { schema: encodeSchema(schema), power } } as const;
-  const question = { ...context.attendance.setup(), label: 'The scaling', assign: () => ({ stage }) };
-  return (await askForSum(context, question, { length }))!;
-}
-
-/** Has the parties build the net and their trainers, and returns what those send beside the weights. */
-export async function prepare(
-  { plan, attendance, dispatcher, folder }: RunContext,
-  meta: ModelMeta,
-  serverValidates: boolean,
-): Promise<Extras> {
-  const declarations = await dispatcher.ask(
-    {
-      ...attendance.setup(),
-      label: 'The start',
-      assign: () => ({ meta, stage: { $case: 'prepare', value: {} } }),
-      check: (_, { details }) => (details?.$case === 'prepared' ? undefined : 'it does not describe its trainer'),
-    },
-    (answers) => [...answers].map(([party, { details }]) => ({ party, declared: details!.value as wire.Prepared })),
-  );
-  const { party, declared } = declarations[0]!;
-  const other = declarations.find((entry) => canonicalJson(entry.declared) !== canonicalJson(declared));
-  if (other) {
-    const message = `The trainers of ${party} and ${other.party} have one version, but declare different needs or extra tensors. Give both the same plugin and settings.`;
-    throw new EntenteError('plugin', message);
-  }
-  const { name } = plan.job.trainer;
-  if (serverValidates && declared.predicts && !plan.registry.find('trainer', name)) {
-    const message = `The trainer ${quote(name)} scores rows in its own way, so --validate needs it at the server too. Load it with --plugin.`;
-    throw new EntenteError('plugin', message);
-  }
-  if (!plan.registry.find('trainer', name)) await folder.noteTrainer(declared);
-  const [summed, individual] = [decodeSpecs(declared.summedExtras), decodeSpecs(declared.individualExtras)];
-  // Its extra tensors show what a trainer needs, whether or not it says so.
-  const needs = [...declared.needs];
-  if (individual.length > 0) needs.push('single-updates');
-  if (summed.some((extra) => extra.name === SHARED.tally)) needs.push('averaging');
-  checkCombination(plan.job, plan.registry, { trainer: { needs, strategy: declared.strategy } });
-  return { summed, individual };
+  const { sums, contributors } = (await context.sum(MOMENTS, { label: 'The scaling', schema, input: { power }, length }))!;
+  return { sums: sums[0]!, contributors };
 }

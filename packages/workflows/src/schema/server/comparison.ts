@@ -1,7 +1,7 @@
 import { EntenteError, listOf, quote, type DataSchema } from '#core';
 import { canDiffer, differenceAdvice, differenceOf, partiesAtOdds, type Difference, type UnitVerdict } from '#data';
 import { encodeSchema, type wire } from '#protocol';
-import type { RunContext } from '../../training/server/context.js';
+import type { TrainingContext } from '../../training/server/context.js';
 
 /** What a scaling was computed from. */
 export interface Measured {
@@ -14,21 +14,16 @@ export interface Measured {
 const MOST_SHOWN = 10;
 
 /** Has each party compare its columns with the schema, and stops the run if one seems to be written another way. */
-export async function compareColumns(context: RunContext, schema: DataSchema, measured?: Measured): Promise<void> {
-  const { attendance, dispatcher, folder } = context;
+export async function compareColumns(context: TrainingContext, schema: DataSchema, measured?: Measured): Promise<void> {
+  const { ask, folder } = context;
   if (!canDiffer(schema)) return;
-  const encoded = encodeSchema(schema);
-  const reports = await dispatcher.ask(
-    {
-      ...attendance.setup(),
-      label: 'The start',
-      assign: (party) => {
-        const counts = measured?.parties.has(party) ? [...measured.counts] : [];
-        return { stage: { $case: 'compare', value: { schema: encoded, counts, measured: measured !== undefined } } };
-      },
-      check: (_, { details }) => (details?.$case === 'compared' ? undefined : 'it does not compare its columns'),
-    },
-    (answers) => new Map([...answers].map(([party, { details }]) => [party, details!.value as wire.Compared])),
+  const each = (party: string) => ({
+    input: { counts: measured?.parties.has(party) ? measured.counts : undefined, measured: measured !== undefined },
+  });
+  const reports = await ask(
+    COMPARE,
+    { label: 'The start', schema, each },
+    (answers) => new Map([...answers].map(([party, { output }]) => [party, output])),
   );
   const faults = ['', schema.label, ...schema.columns.map(({ name }) => name)].flatMap(faultFinder(reports));
   if (faults.length === 0) return;
@@ -47,9 +42,9 @@ export async function compareColumns(context: RunContext, schema: DataSchema, me
 type Fault = Difference & { readonly parties: readonly string[] };
 
 /** Gives the faults of a column, once. */
-function faultFinder(reports: ReadonlyMap<string, wire.Compared>): (column: string) => Fault[] {
+function faultFinder(reports: ReadonlyMap<string, readonly Difference[]>): (column: string) => Fault[] {
   const byColumn = new Map<string, Map<string, string>>();
-  for (const [party, { differences }] of reports) {
+  for (const [party, differences] of reports) {
     for (const { column, kind } of differences) {
       byColumn.set(column, (byColumn.get(column) ?? new Map<string, string>()).set(party, kind));
     }

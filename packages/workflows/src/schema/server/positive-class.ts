@@ -1,7 +1,7 @@
 import { EntenteError, quote, type DataSchema } from '#core';
 import { asksForClassCounts, countsOf, keyOf, namedPositive } from '#data';
 import { shortened, startingThreshold } from '#trainers';
-import type { RunContext } from '../../training/server/context.js';
+import type { TrainingContext } from '../../training/server/context.js';
 import { askForSum } from '../../training/server/summing.js';
 import type { ServerValidation } from '../../training/server/validation.js';
 
@@ -12,7 +12,7 @@ const TELLING = ['0,1', '-1,1', 'false,true', 'no,yes', 'negative,positive'];
 
 /** The agreed schema with its positive class and that class's share, if its task is binary. */
 export async function agreeOnPositive(
-  context: RunContext,
+  context: TrainingContext,
   schema: DataSchema,
   validation: ServerValidation | undefined,
 ): Promise<DataSchema> {
@@ -59,10 +59,9 @@ export async function agreeOnPositive(
 }
 
 /** Undefined if no party has enough rows to tell. */
-async function askForShares(context: RunContext, { classes }: DataSchema): Promise<number[] | undefined> {
-  const stage = { $case: 'classCounts' as const, value: { classes: [...classes] } };
-  const question = { ...context.attendance.setup(), label: 'Counting the classes', assign: () => ({ stage }) };
-  const [all = 0, second = 0] = (await askForSum(context, question, { length: 2 }))!.sums;
+async function askForShares(context: TrainingContext, { classes }: DataSchema): Promise<number[] | undefined> {
+  const question = { label: 'Counting the classes', input: { classes: [...classes] }, length: 2 };
+  const [all = 0, second = 0] = (await context.sum(CLASS_COUNTS, question))!.sums[0]!;
   return second > 0 && second < all ? [1 - second / all, second / all] : undefined;
 }
 
@@ -74,7 +73,7 @@ interface Evidence {
 
 /** `doubt` is set where the choice may well not be what the user means. */
 function choose(
-  { plan: { job } }: RunContext,
+  { plan: { job } }: TrainingContext,
   { classes, positive: inherited }: DataSchema,
   { named, shares, validation }: Evidence,
 ): { positive: number; why: string; doubt?: boolean } {
@@ -98,7 +97,7 @@ function choose(
 }
 
 /** Says so if nothing but one half is left for the threshold. Call it where no round will be validated. */
-export function warnIfUnchosen({ plan: { job }, log }: RunContext, schema: DataSchema): void {
+export function warnIfUnchosen({ plan: { job }, log }: TrainingContext, schema: DataSchema): void {
   if (schema.positive === undefined || typeof job.threshold === 'number') return;
   const start = startingThreshold(job, schema, schema.prevalence);
   if (start !== undefined && job.threshold === 'auto') return;

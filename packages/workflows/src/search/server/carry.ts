@@ -60,7 +60,7 @@ async function checkComparable(
   const { rounds } = trial.candidate.job;
   if (had > rounds) throw refusal(`has had ${had} rounds, and they count toward rounds. Raise it to at least that.`);
   const validates = serverValidates || validatorsOf(context).length > 0;
-  const otherRows = !serverValidates && canonicalJson(earlier.roster) !== canonicalJson(context.attendance.roster);
+  const otherRows = !serverValidates && canonicalJson(earlier.roster) !== canonicalJson(context.roster.parties);
   for (const { round, validation } of await recordsIn(from)) {
     const isRung = trial.rungs.includes(round);
     if (!isRung && round !== rounds) continue;

@@ -20,7 +20,7 @@ export class Federated implements Mode {
     while ((this.#current = standings.trials.find(({ round, limit }) => round < limit))) {
       const trial = this.#current;
       await folders
-        .use(trial, (open) => this.#stint(trial, open))
+        .use(trial, (open) => this.#trainTrial(trial, open))
         .catch((error: unknown) => standings.failIfOwnFault(trial, trial.round + 1, error));
       await dropHeldRound(trial.path);
       review();
@@ -28,15 +28,15 @@ export class Federated implements Mode {
   }
 
   /** Trains one configuration as far as it may go for now. */
-  async #stint(trial: Trial, open: OpenTrial): Promise<void> {
-    const { coach, serverValidates } = this.parts;
+  async #trainTrial(trial: Trial, open: OpenTrial): Promise<void> {
+    const { runner, serverValidates } = this.parts;
     const { context } = open;
     const { meta, model } = trial;
-    const training = new Training(context, { meta, model, extras: await prepare(context, meta, serverValidates) });
-    let before = await coach.position(trial, open);
+    const training = new Aggregation(context, { model, extras: await prepare(context, meta.schema, serverValidates) });
+    let before = await runner.startOf(trial, open);
     let held = await heldRound(trial.path, { runId: context.folder.run.run_id, round: trial.round + 1, meta });
     while (trial.round < trial.limit) {
-      before = await coach.play(trial, open, { before, training, held });
+      before = await runner.runRound(trial, open, { before, training, held });
       held = undefined;
     }
   }

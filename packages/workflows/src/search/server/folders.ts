@@ -2,8 +2,8 @@ import { Cleanup, EntenteError, jobIdentity, KeyedQueue, type Checkpoint, type J
 import { endManifest } from '#server';
 import type { Ending } from '../../training/folder/manifest.js';
 import { saveNet } from '../../training/folder/net-file.js';
-import { RunFolder } from '../../training/folder/training-folder.js';
-import type { RunContext } from '../../training/server/context.js';
+import { TrainingFolder } from '../../training/folder/training-folder.js';
+import type { TrainingContext } from '../../training/server/context.js';
 import type { Trial } from './trial.js';
 
 /** Each holds a lock, a log and a history open, and the server's compiled graph if it validates. */
@@ -11,13 +11,13 @@ const MOST_OPEN = 32;
 
 /** A configuration's run folder, open. */
 export interface OpenTrial {
-  readonly context: RunContext;
+  readonly context: TrainingContext;
   /** What lasts as long as the folder is open. */
   readonly cleanup: Cleanup;
 }
 
 export interface FolderOptions {
-  readonly contextOf: (trial: Trial) => RunContext;
+  readonly contextOf: (trial: Trial) => TrainingContext;
   /** A configuration's job with no path in it. */
   readonly offeredJobOf: (trial: Trial) => Job;
 }
@@ -90,7 +90,7 @@ export class TrialFolders {
       job: jobIdentity(this.options.offeredJobOf(trial)),
       plugins: [...partyPlugins, ...serverPlugins],
     };
-    const { folder, resumed } = await RunFolder.open({
+    const { folder, resumed } = await TrainingFolder.open({
       path: trial.path,
       job,
       registry,
@@ -109,6 +109,6 @@ export class TrialFolders {
       await cleanup.run();
       throw error;
     }
-    return { context: { ...context, folder, log: folder.log }, cleanup };
+    return { context: { ...context, ...context.part({ store: folder, log: folder.log }), folder }, cleanup };
   }
 }

@@ -28,7 +28,7 @@ const visitSchema = z.object({
   saved_state: z.boolean(),
 });
 
-const logbookSchema = z.object({
+const notesSchema = z.object({
   /** In this round so far. */
   visits: z.array(visitSchema),
   /** What the server's callbacks ask of this round. */
@@ -40,7 +40,7 @@ const logbookSchema = z.object({
 export type Visit = z.output<typeof visitSchema>;
 
 /** A model on its way through a round. */
-export interface Traveller extends Readonly<z.output<typeof logbookSchema>> {
+export interface HoppingModel extends Readonly<z.output<typeof notesSchema>> {
   readonly weights: Tensors;
   readonly optimizerState: Tensors;
 }
@@ -54,9 +54,9 @@ export interface Place {
  * The models between two hops, on the disk, so that memory does not grow with their number. A hop is a pure function of
  * the model and of a state that the party keeps until the round counts, so a file that is lost only repeats some.
  */
-export class RestingModels {
+export class HopStore {
   /** Those that are still being written, and can move on meanwhile. */
-  readonly #unsaved = new Map<string, Traveller>();
+  readonly #unsaved = new Map<string, HoppingModel>();
   readonly #writes = new KeyedQueue<number>({ haltOnError: true });
 
   private constructor(
@@ -64,11 +64,11 @@ export class RestingModels {
     private readonly runId: string,
   ) {}
 
-  static async open(searchFolder: string, runId: string): Promise<RestingModels> {
+  static async open(searchFolder: string, runId: string): Promise<HopStore> {
     const folder = join(searchFolder, RESTING_FOLDER);
     await makeFolder(folder);
     await removeScraps(folder);
-    return new RestingModels(folder, runId);
+    return new HopStore(folder, runId);
   }
 
   /** For each configuration, the visits made after its `closed` rounds. What does not follow on from those is deleted. */
@@ -90,13 +90,13 @@ export class RestingModels {
     return visits;
   }
 
-  async get(place: Place): Promise<Traveller | undefined> {
+  async get(place: Place): Promise<HoppingModel | undefined> {
     const path = this.#path(place);
     const unsaved = this.#unsaved.get(path);
     if (unsaved) return unsaved;
     try {
       const { weights, optimizerState, notes } = await readCheckpoint(path);
-      return { ...parseSettings(logbookSchema, notes, path, 'folder'), weights, optimizerState };
+      return { ...parseSettings(notesSchema, notes, path, 'folder'), weights, optimizerState };
     } catch (error) {
       if (error instanceof EntenteError && systemCode(error.cause) === 'ENOENT') return undefined;
       throw error;
@@ -104,7 +104,7 @@ export class RestingModels {
   }
 
   /** `get` has it at once. This resolves when it is on the disk and out of memory. */
-  async put(place: Place, meta: ModelMeta, model: Traveller): Promise<void> {
+  async put(place: Place, meta: ModelMeta, model: HoppingModel): Promise<void> {
     const { weights, optimizerState, ...notes } = model;
     const { round } = place;
     const path = this.#path(place);

@@ -12,15 +12,15 @@ import { trainingFault, type Answer } from '#server';
 import { reachOf, type Steering } from '#trainers';
 import type { TrainedRound } from '../../training/folder/held-round.js';
 import { progressOf, roundsToKeep } from '../../training/folder/progress.js';
-import type { RunContext } from '../../training/server/context.js';
-import type { Position } from '../../training/server/rounds.js';
+import type { TrainingContext } from '../../training/server/context.js';
+import type { RoundStart } from '../../training/server/rounds.js';
 import { meanOverRows, measuresOverRows } from '../../training/server/updates/round-updates.js';
-import type { Traveller } from './hop-store.js';
+import type { HoppingModel } from './hop-store.js';
 import type { Hop } from './schedule.js';
 import type { Trial } from './trial.js';
 
 /** The model that sets out from a checkpoint, or from the first weights. */
-export function departure(trial: Trial, from: Position | Checkpoint, { lrFactor, frozen }: Steering): Traveller {
+export function firstHop(trial: Trial, from: RoundStart | Checkpoint, { lrFactor, frozen }: Steering): HoppingModel {
   const saved = 'optimizerState' in from ? from : undefined;
   const states = saved ? progressOf(saved).states : [];
   return {
@@ -33,7 +33,7 @@ export function departure(trial: Trial, from: Position | Checkpoint, { lrFactor,
 }
 
 /** The model that sets out again before the `round` that it has just finished counts. */
-export function onward(trial: Trial, model: Traveller, round: number): Traveller {
+export function nextRoundOf(trial: Trial, model: HoppingModel, round: number): HoppingModel {
   const states = new Map(model.states);
   for (const { party, saved_state: saved } of model.visits) {
     if (saved) states.set(party, { last: round, keep: [...(states.get(party)?.keep ?? []), round] });
@@ -47,26 +47,28 @@ function carriedState({ candidate }: Trial, state: Tensors = new Map()): Tensors
 
 /** Sends a model to a party, and returns it trained. */
 export function visit(
-  { attendance, dispatcher }: RunContext,
-  { trial, model, round, party }: Omit<Hop, 'configuration'> & { trial: Trial; model: Traveller },
-): Promise<{ model: Traveller; seconds: number }> {
+  { roster, ask }: TrainingContext,
+  { trial, model, round, party }: Omit<Hop, 'configuration'> & { trial: Trial; model: HoppingModel },
+): Promise<{ model: HoppingModel; seconds: number }> {
   const { weights, optimizerState, steering } = model;
-  const { shared } = reachOf(trial.candidate.job, trial.model).model.withFrozen(steering.frozen);
+  const scoped = reachOf(trial.candidate.job, trial.model).model;
+  const { shared } = scoped.withFrozen(steering.frozen);
   const { last: stateRound = 0, keep: keepRounds = [] } = new Map(model.states).get(party) ?? {};
-  const stage = { $case: 'train', value: { round, stateRound, keepRounds, steering } } as const;
   const question = {
-    ...attendance.training([party], []),
+    ...roster.chosen([party], []),
     label: `Round ${round}`,
-    assign: () => ({ meta: trial.meta, weights, optimizerState, stage }),
+    ...modelContent(scoped, weights),
+    input: { round, stateRound, keepRounds, steering },
+    extra: optimizerState,
     expects(announced: readonly TensorSpec[]): readonly TensorSpec[] {
       const state = announced.slice(shared.length).filter(({ name }) => name.startsWith(STATE_PREFIX));
       return [...shared, ...(isPlausibleState(state, trial.model.tensors) ? state : [])];
     },
-    check: (_: string, { details }: Answer) => trainingFault(details),
+    check: (_: string, { output }: Answer<TrainOutput>) => trainingFault(output),
   };
-  return dispatcher.ask(question, (answers) => {
-    const { specs, upload, details, ownMeasures: own, seconds } = answers.get(party)!;
-    const { rows, loss, measures, savedState } = details!.value as wire.Trained;
+  return ask(HOP, question, (answers) => {
+    const { specs, upload, output, ownMeasures: own, seconds } = answers.get(party)!;
+    const { rows, loss, measures } = output.report!;
     const tensors = specs.map(({ name, shape }): [string, Tensor] => {
       // The view lasts only until the next read.
       const view = upload.read(name);
@@ -79,14 +81,14 @@ export function visit(
       ...model,
       weights: new Map([...weights, ...tensors.slice(0, shared.length)]),
       optimizerState: new Map(state),
-      visits: [...model.visits, { party, rows, loss, measures, own, saved_state: savedState }],
+      visits: [...model.visits, { party, rows, loss, measures, own, saved_state: output.savedState }],
     };
     return { model: trained, seconds };
   });
 }
 
 /** A model that has been to every party, as a trained round. `roster` is in name order. */
-export function arrival(model: Traveller, roster: readonly string[]): TrainedRound & { optimizerState: Tensors } {
+export function trainedRoundOf(model: HoppingModel, roster: readonly string[]): TrainedRound & { optimizerState: Tensors } {
   const visits = roster.map((name) => model.visits.find(({ party }) => party === name)!);
   return {
     weights: model.weights,

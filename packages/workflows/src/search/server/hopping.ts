@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { EntenteError, listOf, widenHeap } from '#core';
 import { checkpointName, readCheckpoint } from '#protocol';
-import { RestingModels, type Traveller } from './hop-store.js';
+import { HopStore, type HoppingModel } from './hop-store.js';
 import { arrival, departure, onward, visit } from './hop.js';
 import type { Mode, SearchParts } from './mode.js';
 import { HopSchedule, type Hop, type HopEvent } from './schedule.js';
@@ -14,19 +14,19 @@ const LEAD = 2;
 export class Hopping implements Mode {
   readonly #work = new Set<Promise<void>>();
   #failure: { error: unknown } | undefined;
-  #everyoneSeen: Promise<void> | undefined;
+  #everyoneSeen: Promise<unknown> | undefined;
 
   private constructor(
     private readonly parts: SearchParts,
-    private readonly resting: RestingModels,
+    private readonly resting: HopStore,
     private readonly schedule: HopSchedule,
   ) {}
 
   static async open(parts: SearchParts): Promise<Hopping> {
-    const { folder, attendance } = parts.context;
-    const { roster } = attendance;
+    const { folder } = parts.context;
+    const roster = parts.context.roster.parties;
     const { trials } = parts.standings;
-    const resting = await RestingModels.open(folder.path, folder.run.run_id);
+    const resting = await HopStore.open(folder.path, folder.run.run_id);
     const visits = await resting.survey(
       trials.map(({ round }) => round),
       roster.length,
@@ -74,7 +74,7 @@ export class Hopping implements Mode {
       const work = (effect.type === 'hop' ? this.#hop(trial, effect) : this.#close(trial, effect.round))
         .catch((error: unknown) => {
           this.#failure ??= { error };
-          this.parts.context.dispatcher.stop(error);
+          this.parts.context.stop(error);
         })
         .finally(() => this.#work.delete(work));
       this.#work.add(work);
@@ -93,33 +93,33 @@ export class Hopping implements Mode {
   }
 
   /** The model as its next visit finds it. */
-  async #load(trial: Trial, round: number): Promise<Traveller> {
-    const { coach, contextOf } = this.parts;
+  async #load(trial: Trial, round: number): Promise<HoppingModel> {
+    const { runner, contextOf } = this.parts;
     const configuration = trial.number;
     const underWay = await this.resting.get({ configuration, round });
     if (underWay) return underWay;
     // The round before may come to count at any moment. Its checkpoint is there before its resting file goes.
     const uncounted = trial.round < round - 1 && (await this.resting.get({ configuration, round: round - 1 }));
-    if (uncounted) return onward(trial, uncounted, round - 1);
+    if (uncounted) return nextRoundOf(trial, uncounted, round - 1);
     const before =
       round === 1
-        ? await coach.first(trial, contextOf(trial))
+        ? await runner.first(trial, contextOf(trial))
         : await readCheckpoint(join(trial.path, checkpointName(round - 1)));
-    return departure(trial, before, await coach.steering(trial, before));
+    return firstHop(trial, before, await runner.steering(trial, before));
   }
 
   async #close(trial: Trial, round: number): Promise<void> {
-    const { context, folders, coach } = this.parts;
-    const { attendance, dispatcher } = context;
+    const { context, folders, runner } = this.parts;
+    const { roster, gather } = context;
     const place = { configuration: trial.number, round };
     // Who validates is known only of those who have joined this server.
-    await (this.#everyoneSeen ??= dispatcher.ask({ ...attendance.setup(), label: 'Validation' }, () => undefined));
+    await (this.#everyoneSeen ??= gather({ ...roster.everyone(), label: 'Validation' }));
     const closing = folders.use(trial, async (open) => {
       const model = await this.resting.get(place);
       if (!model)
         throw new EntenteError('stopped', 'A model between two hops was deleted. Run the same command again.');
-      const training = { run: () => Promise.resolve(arrival(model, attendance.roster)) };
-      await coach.play(trial, open, { before: await coach.position(trial, open), training });
+      const training = { run: () => Promise.resolve(trainedRoundOf(model, roster.parties)) };
+      await runner.runRound(trial, open, { before: await runner.startOf(trial, open), training });
     });
     await closing.catch((error: unknown) => this.#fail(trial, round, error));
     this.#review();

@@ -8,31 +8,31 @@ import {
   type LeaderboardEntry,
 } from '#core';
 import { csvCell } from '#trainers';
-import type { RunContext } from '../../training/server/context.js';
+import type { TrainingContext } from '../../training/server/context.js';
 import type { Clock } from './clock.js';
 import type { Mode } from './mode.js';
-import type { Yardstick } from './objective.js';
+import type { Objective } from './objective.js';
 import type { SearchPlan } from './plan.js';
 import { LEADERBOARD_CSV, WINNER_JOB } from './search-file.js';
 import type { Standings } from './standings.js';
 import type { Trial } from './trial.js';
 
-export interface Scene {
-  readonly context: RunContext;
+export interface StudyState {
+  readonly context: TrainingContext;
   readonly plan: SearchPlan;
   readonly standings: Standings;
-  readonly yardstick: Yardstick;
+  readonly objective: Objective;
   readonly clock: Clock;
   readonly mode: Mode | undefined;
   readonly finished: boolean;
 }
 
-export function leaderboardOf(scene: Scene): Leaderboard {
-  const { context, plan, standings, yardstick, clock, finished } = scene;
+export function leaderboardOf(state: StudyState): Leaderboard {
+  const { context, plan, standings, objective, clock, finished } = state;
   const ranked = standings.ranked();
   const ranks = new Map(ranked.map((trial, i) => [trial, i + 1]));
   const [winner] = ranked;
-  const measure = winner?.score?.measure ?? yardstick.measure;
+  const measure = winner?.score?.measure ?? objective.measure;
   const { trained, planned } = standings.progress();
   const trials = [...ranked, ...standings.trials.filter((trial) => !ranks.has(trial))];
   return {
@@ -40,18 +40,18 @@ export function leaderboardOf(scene: Scene): Leaderboard {
       method: plan.search.method,
       mode: plan.search.mode,
       measure,
-      direction: measure === yardstick.measure && yardstick.higherIsBetter ? 'max' : 'min',
+      direction: measure === objective.measure && objective.higherIsBetter ? 'max' : 'min',
       finished,
       winner: winner?.number,
       winner_job: finished && winner ? WINNER_JOB : undefined,
-      parties: [...context.attendance.roster],
+      parties: [...context.roster.parties],
       rounds: plan.job.rounds,
       rounds_trained: trained,
       rounds_planned: planned,
       elapsed_seconds: clock.elapsed(),
       busy_seconds: clock.busy(),
     },
-    configurations: trials.map((trial) => entryOf(trial, scene, { rank: ranks.get(trial), measure })),
+    configurations: trials.map((trial) => entryOf(trial, state, { rank: ranks.get(trial), measure })),
   };
 }
 
@@ -59,12 +59,12 @@ const STATUSES = { completed: 'completed', failed: 'failed', stopped: 'dropped',
 
 function entryOf(
   trial: Trial,
-  { context, plan, standings, mode }: Scene,
+  { context, plan, standings, mode }: StudyState,
   { rank, measure }: { rank: number | undefined; measure: string },
 ): LeaderboardEntry {
   const { number, ending, score, last, chosen, measured } = trial;
   const { active = false, party } = (!ending && mode?.placeOf(trial)) || {};
-  const absent = party !== undefined && !context.lobby.descriptionOf(party);
+  const absent = party !== undefined && !context.clients.descriptionOf(party);
   const bracket = plan.brackets.findLastIndex(({ first }) => first <= number);
   const carried = standings.record.carried?.[number] ?? 0;
   return {

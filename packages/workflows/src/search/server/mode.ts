@@ -1,16 +1,16 @@
-import type { RunContext, ServerContext } from '../../training/server/context.js';
+import type { TrainingContext, TrainingContext } from '../../training/server/context.js';
 import type { TrialFolders } from './folders.js';
 import type { Standings } from './standings.js';
-import type { Coach } from './trial-runner.js';
+import type { TrialRunner } from './trial-runner.js';
 import type { Trial } from './trial.js';
 
 /** What either mode of a search works with. */
 export interface SearchParts {
-  readonly context: ServerContext;
-  readonly contextOf: (trial: Trial) => RunContext;
+  readonly context: TrainingContext;
+  readonly contextOf: (trial: Trial) => TrainingContext;
   readonly standings: Standings;
   readonly folders: TrialFolders;
-  readonly coach: Coach;
+  readonly runner: TrialRunner;
   readonly serverValidates: boolean;
   /** Call it when a round has counted or a configuration has failed. */
   readonly review: () => void;

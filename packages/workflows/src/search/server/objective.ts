@@ -13,7 +13,7 @@ export interface Score {
 }
 
 /** What ranks a search's configurations. */
-export class Yardstick {
+export class Objective {
   readonly measure: string;
   readonly higherIsBetter: boolean;
 

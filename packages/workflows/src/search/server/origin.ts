@@ -15,7 +15,7 @@ import {
   type Logger,
 } from '#core';
 import { RUN_FILE, runFile, type RunFile } from '#server';
-import { RunFolder } from '../../training/folder/training-folder.js';
+import { TrainingFolder } from '../../training/folder/training-folder.js';
 import { keepingSearch, type Origin } from '../../training/server/origin.js';
 import { checkPartySettings } from '../../training/server/plan.js';
 import { readWarmStart } from '../../training/server/warm-start.js';
@@ -54,7 +54,7 @@ export async function openSearchOrigin(
   let record: SearchRecord | undefined;
   let sources: SearchOrigin['sources'] = [];
   const tokenOf = (given: string): string => new Map(sources).get(given)!.token;
-  const { folder } = await RunFolder.open({
+  const { folder } = await TrainingFolder.open({
     path,
     job,
     registry,

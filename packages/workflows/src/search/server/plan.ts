@@ -16,7 +16,7 @@ import {
 import { checkCombination, parseTrainer } from '#trainers';
 import { planJob, type Plan } from '../../training/server/plan.js';
 
-export interface Candidate extends Configuration {
+export interface PlannedConfiguration extends Configuration {
   readonly plan: Plan;
   /** Whether its optimizer is new each round. */
   readonly resetsOptimizer: boolean;
@@ -25,17 +25,13 @@ export interface Candidate extends Configuration {
 /** A search whose every configuration has passed the checks that need no data. Its plugins are those of all. */
 export interface SearchPlan extends Plan {
   readonly search: SearchSettings;
-  readonly candidates: readonly Candidate[];
+  readonly candidates: readonly PlannedConfiguration[];
   readonly brackets: readonly Bracket[];
   readonly lossVaries: boolean;
 }
 
-/** Plans an ordinary job, or a search. */
-export function planAny(job: Job, plugins: readonly Plugin[]): Plan | SearchPlan {
-  return job.search ? planSearch(job, job.search, plugins) : planJob(job, plugins);
-}
-
-function planSearch(job: Job, search: SearchSettings, plugins: readonly Plugin[]): SearchPlan {
+export function planSearch(job: Job, plugins: readonly Plugin[]): SearchPlan {
+  const search = job.search!;
   const { configurations, brackets } = expandSearch(job, search);
   const whole = planJob(job, plugins);
   checkCombination(job, whole.registry, { configurations });

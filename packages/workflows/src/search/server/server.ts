@@ -1,37 +1,19 @@
-import { listOf, type DataSchema } from '#core';
-import { agreeOnData } from '../../schema/server/agreement.js';
-import { agreeOnPositive } from '../../schema/server/positive-class.js';
-import type { ServerContext } from '../../training/server/context.js';
-import type { Course, CourseProgress, RunInputs, RunResult } from '../../training/server/server.js';
-import type { SearchOrigin } from './origin.js';
-import { Contest } from './study.js';
+/** An open search. Its study begins once the data is agreed on. */
+export interface SearchRun extends ModelRun<SearchPlan, SearchOrigin> {
+  study?: Study;
+}
 
-/** The course of a search: agree on the data, hold the contest, and hand its winner over. */
-export class Search implements Course {
-  schema: DataSchema | undefined;
-  #contest: Contest | undefined;
+export async function openSearch(setup: WorkflowSetup, plan: SearchPlan): Promise<SearchRun> {
+  const opened = await openModelRun(setup, plan, openSearchOrigin);
+  const run: SearchRun = { ...opened, progress: () => run.study?.progress() ?? opened.progress() };
+  return run;
+}
 
-  constructor(
-    private readonly context: ServerContext,
-    private readonly inputs: RunInputs,
-    private readonly origin: SearchOrigin,
-  ) {
-    this.schema = origin.schema;
-  }
-
-  progress(): CourseProgress | undefined {
-    return this.#contest?.progress();
-  }
-
-  async play(): Promise<RunResult> {
-    const { context, inputs, origin } = this;
-    if (!this.schema) {
-      const { roster } = context.attendance;
-      context.log.info(`Waiting for ${listOf(roster)} to join.`, { event: 'waiting', parties: roster });
-      const agreed = await agreeOnData(context, inputs.agreement, (draft) => (this.schema = draft));
-      this.schema = await agreeOnPositive(context, agreed, inputs.validation);
-    }
-    this.#contest = await Contest.open(context, { ...inputs, origin, schema: this.schema });
-    return this.#contest.play();
-  }
+/** A search: agree on the data, train the configurations, and hand the winner over. */
+export async function searchServer(base: RunContext, run: SearchRun): Promise<RunResult> {
+  const context = trainingContext(base, run);
+  if (!run.origin.schema) announceWaiting(context);
+  const schema = run.origin.schema ?? (await agreeOnSchema(context, run));
+  run.study = await Study.open(context, { ...run, schema });
+  return run.study.run();
 }

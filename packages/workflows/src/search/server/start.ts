@@ -19,23 +19,23 @@ export function announce(
 }
 
 /** Finds what is wrong with the job, and fails the configurations that do not fit, before any of them trains. */
-export async function failMisfits(parts: SearchParts): Promise<void> {
-  const { context, contextOf, standings, coach, serverValidates } = parts;
+export async function failInvalid(parts: SearchParts): Promise<void> {
+  const { context, contextOf, standings, runner, serverValidates } = parts;
   const hopping = hops(context.plan.job);
-  const misfits: string[] = [];
+  const faults: string[] = [];
   for (const trial of standings.trials) {
-    const misfit = await coach.misfit(trial);
-    if (misfit !== undefined) {
-      misfits.push(misfit);
-      await standings.fail(trial, 1, misfit);
+    const fault = await runner.fault(trial);
+    if (fault !== undefined) {
+      faults.push(fault);
+      await standings.fail(trial, 1, fault);
     } else if (hopping) {
       // Federated rounds prepare the parties each time.
-      await prepare(contextOf(trial), trial.meta, serverValidates).catch((error: unknown) =>
+      await prepare(contextOf(trial), trial.meta.schema, serverValidates).catch((error: unknown) =>
         standings.failIfOwnFault(trial, 1, error),
       );
     }
     trial.dropModel();
   }
-  if (misfits.length === standings.trials.length)
-    throw new EntenteError('job', `search: no configuration fits. The first: ${misfits[0]!}`);
+  if (faults.length === standings.trials.length)
+    throw new EntenteError('job', `search: no configuration fits. The first: ${faults[0]!}`);
 }

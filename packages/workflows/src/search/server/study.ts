@@ -16,10 +16,10 @@ import {
   type Leaderboard,
 } from '#core';
 import { manifestFile, type Ending } from '../../training/folder/manifest.js';
-import type { RunContext, ServerContext } from '../../training/server/context.js';
+import type { TrainingContext, TrainingContext } from '../../training/server/context.js';
 import { deliver, owed } from '../../training/server/delivery.js';
 import { warnIfUnvalidated } from '../../training/server/results-check.js';
-import type { CourseProgress, RunInputs, RunResult } from '../../training/server/server.js';
+import type { RunProgress, RunInputs, RunResult } from '../../training/server/server.js';
 import { carryOver } from './carry.js';
 import { Clock } from './clock.js';
 import { contextOf } from './configuration-context.js';
@@ -28,25 +28,25 @@ import { TrialFolders } from './folders.js';
 import { Hopping } from './hopping.js';
 import { leaderboardOf, saveLeaderboard } from './leaderboard.js';
 import type { Mode, SearchParts } from './mode.js';
-import { Yardstick } from './objective.js';
+import { Objective } from './objective.js';
 import type { SearchOrigin } from './origin.js';
 import { RESTING_FOLDER, WINNER_JOB } from './search-file.js';
 import { isSameEnding, Standings } from './standings.js';
-import { announce, failMisfits } from './start.js';
-import { Coach } from './trial-runner.js';
+import { announce, failInvalid } from './start.js';
+import { TrialRunner } from './trial-runner.js';
 import { DROPPED, Trial } from './trial.js';
 
 const REFRESH_MS = 500;
 
-export interface ContestInputs extends RunInputs {
+export interface StudyInputs extends Pick<ModelRun, 'validation' | 'inJob'> {
   readonly origin: SearchOrigin;
   readonly schema: DataSchema;
 }
 
 /** A search from the moment that its data is agreed on. */
-export class Contest {
+export class Study {
   private readonly standings: Standings;
-  readonly #yardstick: Yardstick;
+  readonly #objective: Objective;
   readonly #parts: SearchParts;
   /** What each configuration's manifest says, or is about to. */
   readonly #concluded = new Map<Trial, Ending>();
@@ -55,23 +55,23 @@ export class Contest {
   #mode: Mode | undefined;
 
   private constructor(
-    private readonly context: ServerContext,
-    private readonly inputs: ContestInputs,
+    private readonly context: TrainingContext,
+    private readonly inputs: StudyInputs,
     private readonly clock: Clock,
   ) {
     const { origin, schema, validation } = inputs;
     const { plan } = origin;
-    const { folder, attendance, log } = context;
+    const { folder, roster, log } = context;
     const { path } = folder;
     const { brackets, search } = plan;
     const { rounds } = plan.job;
-    const yardstick = (this.#yardstick = inputs.inJob(() => new Yardstick(plan, schema, plan.lossVaries)));
+    const objective = (this.#objective = inputs.inJob(() => new Objective(plan, schema, plan.lossVaries)));
     const trials = brackets.flatMap(({ first, count, rungs }) =>
       plan.candidates.slice(first, first + count).map(
         (candidate) =>
           new Trial(
             candidate,
-            { path, schema, yardstick },
+            { path, schema, objective },
             rungs.map(({ round }) => round),
           ),
       ),
@@ -79,7 +79,7 @@ export class Contest {
     const sources = origin.sources.map(([, { token }]) => token);
     const record = origin.record ?? {
       mode: search.mode,
-      roster: [...attendance.roster],
+      roster: [...roster.parties],
       rounds,
       sources,
       keys: [...origin.keys],
@@ -87,9 +87,9 @@ export class Contest {
       failures: [],
     };
     const standings = (this.standings = new Standings({ path, trials, brackets, rounds, log }, record));
-    const own = ({ candidate }: Trial): RunContext =>
+    const own = ({ candidate }: Trial): TrainingContext =>
       contextOf(context, candidate, {
-        answered: (party, { seconds }) => clock.worked(party, seconds),
+        worked: (party, seconds) => clock.worked(party, seconds),
         share: () => {
           const { trained, planned } = standings.progress();
           return (trained + 1) / planned;
@@ -101,7 +101,7 @@ export class Contest {
       contextOf: own,
       standings,
       folders: new TrialFolders({ contextOf: own, offeredJobOf: ({ number }) => offered[number]!.job }),
-      coach: new Coach({
+      runner: new TrialRunner({
         contextOf: own,
         validation,
         sources: origin.sources,
@@ -113,31 +113,31 @@ export class Contest {
     };
   }
 
-  static async open(context: ServerContext, inputs: ContestInputs): Promise<Contest> {
+  static async open(context: TrainingContext, inputs: StudyInputs): Promise<Study> {
     const earlier = await leaderboardFile.read(join(context.folder.path, LEADERBOARD_FILE)).catch(() => undefined);
-    return new Contest(context, inputs, new Clock(earlier?.summary));
+    return new Study(context, inputs, new Clock(earlier?.summary));
   }
 
-  progress(): CourseProgress {
+  progress(): RunProgress {
     const { trained, planned } = this.standings.progress();
     const stage = this.#mode?.stage?.();
     return { round: trained, rounds: planned, ...(stage !== undefined && { stage }) };
   }
 
-  async play(): Promise<RunResult> {
+  async run(): Promise<RunResult> {
     const { folders, standings } = this.#parts;
     const { origin } = this.inputs;
     try {
       if (!origin.record) {
-        announce(this.#parts, { measure: this.#yardstick.measure, lossVaries: origin.plan.lossVaries });
+        announce(this.#parts, { measure: this.#objective.measure, lossVaries: origin.plan.lossVaries });
         await standings.save({});
-        await failMisfits(this.#parts);
+        await failInvalid(this.#parts);
       }
       warnIfUnvalidated(this.context, this.inputs.schema, this.#parts.serverValidates);
       if (!standings.record.carried) await standings.save({ carried: await carryOver(this.#parts, origin) });
-      await this.#takeStock();
+      await this.#readTrials();
       const trained = await this.#train();
-      return await this.#crown(trained);
+      return await this.#finish(trained);
     } catch (error) {
       // The first failure is the one to report, and may well be why these fail.
       await this.#conclusions.settled().catch(() => undefined);
@@ -149,7 +149,7 @@ export class Contest {
   }
 
   /** Learns how far each configuration is. Only those that may still train need their folders opened and mended. */
-  async #takeStock(): Promise<void> {
+  async #readTrials(): Promise<void> {
     const { rounds } = this.context.plan.job;
     for (const trial of this.standings.trials) {
       const manifest = await manifestFile.read(join(trial.path, MANIFEST_FILE)).catch(() => undefined);
@@ -207,12 +207,12 @@ export class Contest {
       if (ending.status === 'stopped') this.#parts.contextOf(trial).log.info(ending.reason!, { event: 'dropped' });
       this.#conclusions
         .run(() => this.#parts.folders.conclude(trial, ending))
-        .catch((error: unknown) => this.context.dispatcher.stop(error));
+        .catch((error: unknown) => this.context.stop(error));
     }
   }
 
-  async #crown(isNew: boolean): Promise<RunResult> {
-    const { folder, attendance } = this.context;
+  async #finish(isNew: boolean): Promise<RunResult> {
+    const { folder, roster } = this.context;
     const [winner] = this.standings.ranked();
     const leaderboard = this.#leaderboard(true);
     if (winner) await writeAtomic(join(folder.path, WINNER_JOB), `${JSON.stringify(winner.candidate.job, null, 2)}\n`);
@@ -232,8 +232,8 @@ export class Contest {
     await folder.standFor(configurationFolder(winner.number));
     return this.#parts.folders.use(winner, async (open) => {
       const checkpoint = await TrialFolders.newest(winner, open);
-      const parties = this.inputs.deliverToAll || isNew ? attendance.roster : owed(open.context, checkpoint);
-      if (parties.length > 0) await deliver(open.context, checkpoint, parties);
+      const parties = roster.everyoneComes || isNew ? roster.parties : owed(open.context, checkpoint);
+      if (parties.length > 0) await deliver(open.context, { last: checkpoint, parties, model: winner.model });
       if (!open.context.folder.manifest?.done_flag) await open.context.folder.conclude(winner.ending!);
       return { checkpoint, last: winner.last!, chosen: winner.chosen!, leaderboard };
     });
@@ -245,7 +245,7 @@ export class Contest {
       context,
       plan: this.inputs.origin.plan,
       standings,
-      yardstick: this.#yardstick,
+      objective: this.#objective,
       clock,
       mode: this.#mode,
       finished,

@@ -3,10 +3,10 @@ import { checkServerMemory, reachOf, type Steering } from '#trainers';
 import type { TrainedRound } from '../../training/folder/held-round.js';
 import type { RoundRecord } from '../../training/folder/history.js';
 import { RoundCallbacks } from '../../training/server/callbacks.js';
-import type { RunContext } from '../../training/server/context.js';
+import type { TrainingContext } from '../../training/server/context.js';
 import { checkResults } from '../../training/server/results-check.js';
-import { playRound, type Position, type RoundTools } from '../../training/server/rounds.js';
-import { firstPosition } from '../../training/server/start.js';
+import { runRound, type RoundStart, type RoundTools } from '../../training/server/rounds.js';
+import { firstStart } from '../../training/server/start.js';
 import { isValidationDue, type ServerValidation } from '../../training/server/validation.js';
 import { readWarmStart, type WarmStart } from '../../training/server/warm-start.js';
 import type { Clock } from './clock.js';
@@ -15,8 +15,8 @@ import type { SearchOrigin } from './origin.js';
 import { measureTraining } from './training-measures.js';
 import type { Trial } from './trial.js';
 
-export interface CoachOptions {
-  readonly contextOf: (trial: Trial) => RunContext;
+export interface TrialRunnerOptions {
+  readonly contextOf: (trial: Trial) => TrainingContext;
   readonly validation: ServerValidation | undefined;
   readonly sources: SearchOrigin['sources'];
   readonly trainingMeasures: boolean;
@@ -26,19 +26,19 @@ export interface CoachOptions {
 type Tools = Omit<RoundTools, 'training'>;
 
 /** Takes one configuration through an ordinary run's code, so that all that a job can say holds for each. */
-export class Coach {
+export class TrialRunner {
   readonly #tools = new WeakMap<OpenTrial, Tools>();
 
-  constructor(private readonly options: CoachOptions) {}
+  constructor(private readonly options: TrialRunnerOptions) {}
 
   /** Why the configuration does not fit the data or its first weights. What is wrong with the job itself is thrown. */
-  async misfit(trial: Trial): Promise<string | undefined> {
+  async fault(trial: Trial): Promise<string | undefined> {
     const context = { ...this.options.contextOf(trial), log: SILENT };
     const warm = await this.#warmStart(trial);
     try {
       const { job, registry } = context.plan;
-      checkServerMemory(job, trial.model, { registry, simulated: context.attendance.everyoneComes });
-      if (warm) firstPosition(context, trial.model, warm);
+      checkServerMemory(job, trial.model, { registry, simulated: context.roster.everyoneComes });
+      if (warm) firstStart(context, trial.model, warm);
       reachOf(job, trial.model);
     } catch (error) {
       if (error instanceof EntenteError) return messageOf(error);
@@ -51,30 +51,30 @@ export class Coach {
   }
 
   /** The model before the first round. */
-  async first(trial: Trial, context: RunContext): Promise<Position> {
-    return firstPosition(context, trial.model, await this.#warmStart(trial));
+  async first(trial: Trial, context: TrainingContext): Promise<RoundStart> {
+    return firstStart(context, trial.model, await this.#warmStart(trial));
   }
 
   /** The model before the next round. */
-  position(trial: Trial, open: OpenTrial): Promise<Position> {
+  startOf(trial: Trial, open: OpenTrial): Promise<RoundStart> {
     return trial.round === 0 ? this.first(trial, open.context) : TrialFolders.newest(trial, open);
   }
 
-  /** What the server's callbacks ask of the round after `before`. They are asked again, and heard, as it is played. */
-  steering(trial: Trial, before: Position): Promise<Steering> {
+  /** What the server's callbacks ask of the round after `before`. They are asked again, and heard, as it is run. */
+  steering(trial: Trial, before: RoundStart): Promise<Steering> {
     return this.#callbacks({ ...this.options.contextOf(trial), log: SILENT }, trial).steering(before);
   }
 
-  /** Plays the round after `before`, and makes it count. */
-  async play(
+  /** Runs the round after `before`, and makes it count. */
+  async runRound(
     trial: Trial,
     open: OpenTrial,
-    { before, training, held }: { before: Position; training: RoundTools['training']; held?: TrainedRound | undefined },
+    { before, training, held }: { before: RoundStart; training: RoundTools['training']; held?: TrainedRound | undefined },
   ): Promise<Checkpoint> {
     const { context } = open;
     const tools = this.#tools.get(open) ?? (await this.#openTools(trial, open));
     this.#tools.set(open, tools);
-    const checkpoint = await playRound(context, { ...tools, training }, before, held);
+    const checkpoint = await runRound(context, { ...tools, training }, before, held);
     trial.note(context.folder.progress!.record);
     return checkpoint;
   }
@@ -82,6 +82,7 @@ export class Coach {
   async #openTools(trial: Trial, { context, cleanup }: OpenTrial): Promise<Tools> {
     const { validation, trainingMeasures, clock } = this.options;
     const { meta, model, rungs } = trial;
+    const scoped = reachOf(context.plan.job, model).model;
     const alsoValidates = (round: number): boolean => rungs.includes(round);
     const annotate = async (
       round: number,
@@ -89,14 +90,14 @@ export class Coach {
       thresholding?: number,
     ): Promise<Partial<RoundRecord>> => {
       const due = trainingMeasures && (isValidationDue(context.plan.job, round) || alsoValidates(round));
-      const training = due ? await measureTraining(context, { ...trained, round, meta, thresholding }) : undefined;
+      const training = due ? await measureTraining(context, { ...trained, round, model: scoped, thresholding }) : undefined;
       return { training, elapsed_seconds: clock.elapsed() };
     };
     const measure = await validation?.measurer(meta, model, { cleanup });
-    return { meta, measure, callbacks: this.#callbacks(context, trial), alsoValidates, annotate };
+    return { meta, model: scoped, measure, callbacks: this.#callbacks(context, trial), alsoValidates, annotate };
   }
 
-  #callbacks(context: RunContext, { model }: Trial): RoundCallbacks {
+  #callbacks(context: TrainingContext, { model }: Trial): RoundCallbacks {
     return new RoundCallbacks(context, { model, serverValidates: this.options.validation !== undefined });
   }
 

@@ -5,8 +5,8 @@ import { recordsIn, type RoundRecord } from '../../training/folder/history.js';
 import type { Ending } from '../../training/folder/manifest.js';
 import { outranks, rankingOf, scoreOf, type ScoredRound } from '../../training/folder/ranking.js';
 import { metaOf } from '../../training/server/start.js';
-import type { Score, Yardstick } from './objective.js';
-import type { Candidate } from './plan.js';
+import type { Score, Objective } from './objective.js';
+import type { PlannedConfiguration } from './plan.js';
 import type { Contender, Verdict } from './rungs.js';
 import type { Failure } from './search-file.js';
 
@@ -31,8 +31,8 @@ export class Trial implements Contender {
   #model: Model | undefined;
 
   constructor(
-    readonly candidate: Candidate,
-    private readonly search: { readonly path: string; readonly schema: DataSchema; readonly yardstick: Yardstick },
+    readonly candidate: PlannedConfiguration,
+    private readonly search: { readonly path: string; readonly schema: DataSchema; readonly objective: Objective },
     /** Its bracket's. */
     readonly rungs: readonly number[],
   ) {
@@ -92,7 +92,7 @@ export class Trial implements Contender {
     if (!this.#best || outranks(scored, this.#best.scored, direction)) this.#best = { scored, record };
     this.#validated ||= record.validation !== undefined;
     const chosen = (this.chosen = this.#validated ? this.#best.record : record);
-    const score = this.search.yardstick.of(chosen);
+    const score = this.search.objective.of(chosen);
     while (this.#scores.length < record.round) this.#scores.push(score);
     this.last = record;
     if (chosen.validation ?? chosen.training) this.measured = chosen;

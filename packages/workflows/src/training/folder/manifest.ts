@@ -6,10 +6,9 @@ import { DIAGNOSTICS_FILE } from './diagnostics.js';
 import { HISTORY_FILE } from './history.js';
 import { SCORE_SOURCES } from './ranking.js';
 
-export { MANIFEST_FILE } from '#core';
 
-/** What every run folder has, by its key in the manifest. */
-export const RUN_FILES = { config: 'job.json', train_log: 'train.log', history: HISTORY_FILE } as const;
+/** What every run folder with models has, by its key in the manifest. */
+export const RUN_FILES = { ...COMMON_FILES, history: HISTORY_FILE } as const;
 
 /** What the manifest names once it exists. Each file must appear whole, as `writeAtomic` has it. */
 export const LATER_FILES = {
@@ -39,18 +38,7 @@ const modelEntry = z.object({
   ema: z.string().optional(),
 });
 
-const manifestSchema = z.object({
-  run_id: z.string(),
-  model_name: z.string(),
-  description: z.string(),
-  entente_version: z.string(),
-  status: z.enum(['running', 'completed', 'stopped', 'failed']),
-  reason: z.string().optional(),
-  done_flag: z.boolean(),
-  start_time: z.string(),
-  end_time: z.string().optional(),
-  config: z.string(),
-  train_log: z.string(),
+const manifestSchema = commonManifest.extend({
   history: z.string(),
   label_dict: laterPath,
   tensorboard_log: laterPath,
@@ -71,7 +59,6 @@ const manifestSchema = z.object({
 export type Manifest = z.output<typeof manifestSchema>;
 /** One of the models that a `Manifest` names. */
 export type ModelEntry = z.output<typeof modelEntry>;
-export type Ending = Pick<Manifest, 'status' | 'reason' | 'end_time'>;
 
 export const manifestFile = new JsonFormat(1, manifestSchema);
 

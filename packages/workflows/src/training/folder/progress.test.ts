@@ -45,7 +45,7 @@ test.each([
   ['an absence does not win', 'abc 5, abc 4, ab 1, abc 4.5', 2],
   ['nor does a long one, while the model gets worse', 'abc 4, abc 5, ab 1, ab 2, ab 1.5', 1],
   ['rounds without a party that left for good still compete', 'abc 5, ab 3, ab 2, ab 1, ab 1.5', 4],
-  ['a late party with hard rows does not end the contest', 'ab 3, ab 2, abc 6, abc 5, abc 5.5', 4],
+  ['a late party with hard rows does not end the study', 'ab 3, ab 2, abc 6, abc 5, abc 5.5', 4],
   ['rounds with all parties compare directly across a gap', 'abc 5, ab 9, abc 4.9, ab 1, abc 5', 3],
   ['the best moves on where no two rounds have the same parties', 'abc 5, ab 4, bc 3, ac 2', 4],
 ])('%s', (_, rounds, best) => {

@@ -176,20 +176,10 @@ export class Publisher {
     this.#pruner.published(named, spare);
   }
 
-  #draft({ status, reason, end_time: ended = new Date().toISOString() }: Ending): Manifest {
+  #draft(ending: Ending): Manifest {
     const { path, job, checkpoints } = this.options;
-    const { run_id, start_time } = this.options.run();
-    const done = status !== 'running';
     return {
-      run_id,
-      model_name: job.model_name ?? basename(resolve(path)),
-      description: job.description ?? '',
-      entente_version: VERSION,
-      status,
-      reason,
-      done_flag: done,
-      start_time,
-      end_time: done ? ended : undefined,
+      ...commonManifestOf({ path, job, run: this.options.run() }, ending),
       ...RUN_FILES,
       ...laterFilesIn(path),
       positive_class: this.#newest && positiveClassOf(this.#newest.meta.schema),

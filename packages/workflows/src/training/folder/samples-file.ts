@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { z } from 'zod';
 import { JsonFormat, messageOf, SerialQueue, type Checkpoint, type Logger } from '#core';
 import { samplesSchema, type Sampler } from '#trainers';
-import type { RunFolder } from './training-folder.js';
+import type { TrainingFolder } from './training-folder.js';
 
 export const SAMPLES_FILE = 'samples.json';
 
@@ -14,7 +14,7 @@ export const SAMPLES_FILE = 'samples.json';
 export const samplesFile = new JsonFormat(1, samplesSchema.extend({ round: z.int(), chosen: z.boolean().optional() }));
 
 /** Deletes the samples of an earlier start, once the run goes on without showing any. */
-export function dropSamples(folder: Pick<RunFolder, 'path' | 'watch'>): void {
+export function dropSamples(folder: Pick<TrainingFolder, 'path' | 'watch'>): void {
   let isGone = false;
   folder.watch({
     committed() {
@@ -25,7 +25,7 @@ export function dropSamples(folder: Pick<RunFolder, 'path' | 'watch'>): void {
 }
 
 /** Rewrites the file after validated rounds, without holding one up. Rounds that come faster share a rewrite. */
-export function keepSamples(folder: Pick<RunFolder, 'path' | 'watch'>, sampler: Sampler, log: Logger): void {
+export function keepSamples(folder: Pick<TrainingFolder, 'path' | 'watch'>, sampler: Sampler, log: Logger): void {
   let waiting: Pick<Checkpoint, 'round' | 'weights' | 'threshold'> | undefined;
   const writes = new SerialQueue();
   const write = async (): Promise<void> => {

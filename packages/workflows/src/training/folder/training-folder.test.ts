@@ -10,7 +10,7 @@ import { createRegistry, exportOnnx, Model } from '#trainers';
 import { heldRound, holdRound } from './held-round.js';
 import { advance } from './progress.js';
 import { Pruner } from './pruner.js';
-import { RunFolder } from './training-folder.js';
+import { TrainingFolder } from './training-folder.js';
 
 const SCHEMA = {
   task: 'regression',
@@ -42,7 +42,7 @@ async function open({ path = scratch(), width = 3, plugins = [], exportsAtEnd, .
   const plan = { job: parseJob({ ...JOB, nn_define: net, ...changes }), registry: createRegistry(plugins) };
   const warnings = [];
   const log = loggerFrom((level, message) => level === 'warn' && warnings.push(message));
-  const { folder } = await RunFolder.open({
+  const { folder } = await TrainingFolder.open({
     ...plan,
     path,
     log,

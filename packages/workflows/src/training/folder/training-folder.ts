@@ -23,14 +23,22 @@ import { Publisher, type PublisherOptions } from './publisher.js';
 import { lacksCheckpoint, lostCheckpointError, readRecorded, setAside } from './recorded.js';
 import type { FolderWatcher } from './watcher.js';
 
-export interface RunFolderOptions extends Pick<PublisherOptions, 'path' | 'job' | 'registry' | 'exportsAtEnd'> {
+export interface TrainingFolderOptions extends Pick<PublisherOptions, 'path' | 'job' | 'registry' | 'exportsAtEnd'> {
   /** What the run is bound to, given what the folder says of an earlier start. */
   readonly bind: (saved: RunFile | undefined) => Promise<Binding>;
   readonly log: Logger;
 }
 
+/** A round that is about to count. */
+export interface RoundCommit extends Omit<SaveOptions, 'attest'> {
+  readonly checkpoint: Checkpoint;
+  readonly progress: Progress;
+  /** For the audit log, which adds the model's digest. */
+  readonly entry: { readonly message: string; readonly fields: LogFields };
+}
+
 interface Parts {
-  readonly options: RunFolderOptions;
+  readonly options: TrainingFolderOptions;
   readonly checkpoints: Checkpoints;
   readonly history: History;
   readonly runLog: RunLog;
@@ -38,7 +46,7 @@ interface Parts {
 }
 
 /** Everything that the server stores about one run. A round counts once its checkpoint is here. */
-export class RunFolder {
+export class TrainingFolder implements RunStore<RoundCommit> {
   /** Writes to the run's log as well. */
   readonly log: Logger;
   readonly path: string;
@@ -66,9 +74,9 @@ export class RunFolder {
   }
 
   /** Locks the folder, and starts a run in it or returns the checkpoint to go on from. */
-  static async open(options: RunFolderOptions): Promise<{ folder: RunFolder; resumed: Checkpoint | undefined }> {
+  static async open(options: TrainingFolderOptions): Promise<{ folder: TrainingFolder; resumed: Checkpoint | undefined }> {
     const { path, job } = options;
-    const unlock = await claimFolder(path, { marker: RUN_FILE, noun: 'a run folder' });
+    const unlock = await claimRunFolder(path, job);
     let runLog: RunLog | undefined;
     let history: History | undefined;
     try {
@@ -76,22 +84,23 @@ export class RunFolder {
       const recorded = await readRecorded(path);
       if (await lacksCheckpoint(path, recorded)) throw lostCheckpointError(path, recorded);
       const checkpoints = await Checkpoints.open(path);
-      const run = await settleRun(options, checkpoints.rounds.length > 0);
+      const hasSteps = checkpoints.rounds.length > 0;
+      const run = await settleRun({ path, format: runFile, hasSteps, bind: options.bind, compare: changeBetween });
       const survey = await checkpoints.survey({ needsAverage: job.ema !== undefined });
       const resumed = survey.sound;
       if (resumed && (resumed.runId !== run.run_id || resumed.party !== undefined)) {
         throw new EntenteError('folder', `The newest checkpoint in ${path} is not this server's. Move it elsewhere.`);
       }
       if (!resumed && (recorded.round ?? 0) > 1) throw lostCheckpointError(path, recorded);
-      runLog = openRunLog(join(path, RUN_FILES.train_log), options.log);
+      runLog = openRunLog(path, options.log);
       const last = resumed?.round ?? -1;
       if ((recorded.round ?? -1) > last || (await History.passes(join(path, RUN_FILES.history), last))) {
         runLog.log.warn(`The results that no sound checkpoint bears out are kept in ${await setAside(path, last)}.`);
       }
       await checkpoints.fallBack(survey, runLog.log);
-      await writeAtomic(join(path, RUN_FILES.config), `${JSON.stringify(job, null, 2)}\n`);
+      await saveJob(path, job);
       history = await History.open(join(path, RUN_FILES.history), resumed && progressOf(resumed).record);
-      const folder = new RunFolder({ options, checkpoints, history, runLog, unlock }, run, resumed);
+      const folder = new TrainingFolder({ options, checkpoints, history, runLog, unlock }, run, resumed);
       const finished = resumed !== undefined && (resumed.converged || resumed.round >= job.rounds);
       await folder.#takeOver(recorded.manifest, finished);
       return { folder, resumed };
@@ -104,6 +113,14 @@ export class RunFolder {
       unlock();
       throw error;
     }
+  }
+
+  get runId(): string {
+    return this.run.run_id;
+  }
+
+  get hasSteps(): boolean {
+    return this.progress !== undefined;
   }
 
   /** The last one that was written; undefined only if the disk has refused them all. */
@@ -129,7 +146,8 @@ export class RunFolder {
   }
 
   /** Makes a round count. */
-  async commit(checkpoint: Checkpoint, progress: Progress, options?: SaveOptions): Promise<void> {
+  async commit({ checkpoint, progress, average, entry }: RoundCommit, attest: Attest): Promise<void> {
+    const options = { average, attest: (model: string) => attest(entry.message, { ...entry.fields, model }) };
     await this.parts.history.flushed;
     const note = predictionNote(checkpoint.meta, this.parts.options.registry, this.run.trainer_predicts);
     await this.checkpoints.save({ ...checkpoint, notes: { ...checkpoint.notes, ...note } }, options);
@@ -163,11 +181,12 @@ export class RunFolder {
   }
 
   /** Records how the run ended, as far as the disk allows, once its exports are complete. */
-  async conclude(ending: Ending): Promise<void> {
+  async conclude(given: Ending): Promise<void> {
+    const ending = given.status === 'completed' ? { reason: this.progress?.record.stop_reason, ...given } : given;
     const { status, reason } = ending;
     const { best_by: measure } = this.parts.options.job;
     const subject = this.#completion && status !== 'completed' ? 'run is complete, but this server' : 'run';
-    const kept = status === 'completed' ? undefined : this.lastGoodModel();
+    const kept = status === 'completed' ? undefined : this.describeKept();
     this.parts.runLog.fileOnly.info([`The ${subject} ${status}.`, reason, kept].filter(Boolean).join(' '));
     // A run without any validation has said so at its start.
     if (
@@ -182,7 +201,7 @@ export class RunFolder {
   }
 
   /** A sentence for whoever is told that the run did not complete, if there is such a model. */
-  lastGoodModel(): string | undefined {
+  describeKept(): string | undefined {
     return this.progress && `The server keeps its last good model, of round ${this.progress.record.round}.`;
   }
 
@@ -208,14 +227,3 @@ export class RunFolder {
   }
 }
 
-/** Until a round has finished there is nothing to lose, so a mended job may take the folder over. */
-async function settleRun({ path, bind }: RunFolderOptions, hasRounds: boolean): Promise<RunFile> {
-  const saved = await runFile.read(join(path, RUN_FILE));
-  const wanted = await bind(hasRounds ? saved : undefined);
-  const change = saved && changeBetween(saved, wanted);
-  if (saved && change === undefined && (hasRounds || !saved.abandoned)) return saved;
-  if (change !== undefined && hasRounds) throw changedJobError(path, change);
-  const run = { run_id: randomBytes(8).toString('hex'), start_time: new Date().toISOString(), ...wanted };
-  await runFile.write(join(path, RUN_FILE), run);
-  return run;
-}

@@ -29,7 +29,7 @@ import type { TrainedRound } from '../folder/held-round.js';
 import { NO_STATES, roundsToKeep } from '../folder/progress.js';
 import { openStrategy } from '../strategies/open.js';
 import type { Aggregate, Instruction, SingleUpdate, Strategy, StrategyRound } from '../strategies/strategy.js';
-import type { RunContext } from './context.js';
+import type { TrainingContext } from './context.js';
 import { keepingFrozen, readingFrozen } from './frozen-updates.js';
 import { ownMeasuresOf } from './summing.js';
 import { RoundUpdates, type RoundResult } from './updates/round-updates.js';
@@ -42,7 +42,8 @@ export interface GlobalState {
   readonly extra: ExtraData;
 }
 
-type Conclude = (updates: RoundResult, contributors: ReadonlyMap<string, Contributor>) => Promise<TrainedRound>;
+type TrainQuestion = TaskQuestion<TrainInput, TrainOutput>;
+type Conclude = (updates: RoundResult, contributors: ReadonlyMap<string, Contributor<TrainOutput>>) => Promise<TrainedRound>;
 
 /** What comes back in a round: all but the tensors that the server's callbacks hold `frozen`. */
 interface Return {
@@ -51,22 +52,21 @@ interface Return {
 }
 
 /** The training half of a round: sends the model out, and has the strategy merge what comes back. */
-export class Training {
+export class Aggregation {
   readonly #strategy: Strategy;
   readonly #extras: Extras;
   readonly #reach: Reach;
-  readonly #meta: ModelMeta;
-  readonly #model: Model;
+  /** As the freeze scope has it. */
+  readonly model: Model;
 
   constructor(
-    private readonly context: RunContext,
-    { meta, model, extras }: { meta: ModelMeta; model: Model; extras: Extras },
+    private readonly context: TrainingContext,
+    { model, extras }: { model: Model; extras: Extras },
   ) {
     this.#reach = reachOf(context.plan.job, model);
-    this.#model = this.#reach.model;
-    this.#strategy = openStrategy(context.plan, this.#model, extras.summed);
+    this.model = this.#reach.model;
+    this.#strategy = openStrategy(context.plan, this.model, extras.summed);
     this.#extras = extras;
-    this.#meta = meta;
   }
 
   async run(number: number, { weights, extra }: GlobalState, steering: Steering): Promise<TrainedRound> {
@@ -80,32 +80,28 @@ export class Training {
     });
     const states = new Map(folder.progress?.states);
     const counted = new Map(folder.progress?.counted);
-    const layout = new UpdateLayout(this.#model.withFrozen(steering.frozen), this.#extras, plan.job.compression);
-    const back = { layout, frozen: tensorsOf(this.#model, steering.frozen) };
+    const layout = new UpdateLayout(this.model.withFrozen(steering.frozen), this.#extras, plan.job.compression);
+    const back = { layout, frozen: tensorsOf(this.model, steering.frozen) };
     const diverged = new Set<string>();
     const instructions = new Map<string, Instruction>();
     const weightsOf = (party: string): Tensors => instructions.get(party)?.weights ?? weights;
-    const assign = (party: string): Assignment => {
+    const each = (party: string): TaskContent<TrainInput> => {
       const instruction = instructions.get(party) ?? this.#instruct({ ...round('instruct', party), party });
       instructions.set(party, instruction);
       const held = states.get(party) ?? NO_STATES;
-      const value = {
+      const input = {
         round: number,
         stateRound: held.last,
         keepRounds: roundsToKeep(held),
         countedRounds: counted.get(party),
-        steering: { ...steering, frozen: [...steering.frozen] },
+        steering,
+        received: instruction.extra?.values,
       };
-      return {
-        meta: this.#meta,
-        weights: weightsOf(party),
-        extra: instruction.extra,
-        stage: { $case: 'train', value },
-      };
+      return { ...modelContent(this.model, weightsOf(party)), input, extra: instruction.extra?.tensors };
     };
     const conclude: Conclude = async (sent, contributors) => {
       const { stopVotes, untrained } = await this.#tally(sent);
-      const frozen = new Set([...back.frozen, ...tensorsOf(this.#model, untrained)]);
+      const frozen = new Set([...back.frozen, ...tensorsOf(this.model, untrained)]);
       const updates = keepingFrozen(sent, frozen, weights);
       const aggregate = await this.#strategy.aggregate({ ...round('aggregate'), updates, frozen });
       return {
@@ -113,23 +109,23 @@ export class Training {
         extra: aggregate.state ?? extra,
         loss: plan.job.privacy ? NaN : updates.loss,
         measures: { ...updates.measures, ...aggregate.measures },
-        savedState: new Map([...contributors].map(([party, { savedState }]) => [party, savedState])),
+        savedState: new Map([...contributors].map(([party, { output }]) => [party, output.savedState])),
         own: ownMeasuresOf(contributors),
         diverged: [...diverged].filter((party) => !contributors.has(party)).sort(byCodePoint),
         stopVotes,
       };
     };
-    const onSitOut = (party: string, code: string): void => {
+    const onDeclined = (party: string, code: string): void => {
       if (code === 'diverged') diverged.add(party);
     };
-    const question = { ...this.#choose(round('choose')), label: `Round ${number}`, assign, onSitOut };
+    const question = { ...this.#choose(round('choose')), label: `Round ${number}`, each, onDeclined };
     const collecting = plan.job.secure_aggregation
       ? this.#collectSum(question, { layout, base: weights }, conclude)
       : this.#collectEach(question, { ...back, weightsOf }, conclude);
     return collecting.catch((error: unknown) => this.#leaveOutIfSpent(number, { weights, extra }, error));
   }
 
-  /** A party sits out as `stopped` once rounds that it had to train twice have used up the job's epsilon. */
+  /** A party declines as `stopped` once rounds that it had to train twice have used up the job's epsilon. */
   #leaveOutIfSpent(round: number, state: GlobalState, error: unknown): TrainedRound {
     const { plan, log } = this.context;
     const rejections = plan.job.privacy && error instanceof QuorumError ? error.rejections : [];
@@ -141,34 +137,31 @@ export class Training {
   }
 
   async #collectSum(
-    question: SumRequest['question'],
+    question: TrainQuestion,
     { layout, base }: { layout: UpdateLayout; base: Tensors },
     conclude: Conclude,
   ): Promise<TrainedRound> {
-    const sum = await sumSecurely(this.context, { question, segments: (names) => updateSegments(layout, names) });
+    const sum = await this.context.sum(TRAIN, { ...question, segments: (names) => updateSegments(layout, names) });
     if (!sum) throw this.#pluginFault('must choose at least two parties under secure aggregation');
     const updates = new SummedUpdates(sum, layout, { base, weighted: this.context.plan.weighted });
     return { ...(await conclude(updates, sum.contributors)), retaken: sum.retaken || undefined };
   }
 
   #collectEach(
-    question: Question,
+    question: TrainQuestion,
     back: Return & { readonly weightsOf: (party: string) => Tensors },
     conclude: Conclude,
   ): Promise<TrainedRound> {
-    const { plan, dispatcher } = this.context;
+    const { plan, ask } = this.context;
     const { layout, frozen, weightsOf } = back;
     const reader = (party: string, { upload }: Answer): UpdateReader =>
       readingFrozen(layout.reader(upload, weightsOf(party)), frozen, weightsOf(party));
-    const check = (party: string, answer: Answer): string | undefined =>
+    const check = (party: string, answer: Answer<TrainOutput>): string | undefined =>
       this.#faultOf(answer, layout, reader(party, answer));
-    return dispatcher.ask({ ...question, expects: layout.specs, check }, (answers) => {
+    return ask(TRAIN, { ...question, expects: layout.specs, check }, (answers) => {
       const singles = [...answers].map(([party, answer]) => this.#single(party, answer, reader(party, answer)));
       const updates = new RoundUpdates(singles, layout, plan.strategy.needs?.includes('single-updates') ?? false);
-      return conclude(
-        updates,
-        new Map([...answers].map(([party, answer]) => [party, { ...answer, ...trained(answer) }])),
-      );
+      return conclude(updates, answers);
     });
   }
 
@@ -178,22 +171,21 @@ export class Training {
     if (!tallied) return { stopVotes: 0, untrained: [] };
     const [stopVotes = 0, ...trainers] = (await updates.sum(STEERING_TALLY)).data;
     const lone = trainer.layers.filter((_, i) => trainers[i] === 1);
-    if (this.context.plan.job.secure_aggregation && this.#model.shared.some(({ name }) => liesIn(name, lone)))
+    if (this.context.plan.job.secure_aggregation && this.model.shared.some(({ name }) => liesIn(name, lone)))
       this.context.log.warn(`Only one party trained layer ${listOf(lone)}, so the sum does not hide its change there.`);
     return { stopVotes, untrained: trainer.layers.filter((_, i) => trainers[i] === 0) };
   }
 
   #choose(round: StrategyRound): Rules {
-    const { attendance } = this.context;
-    const { roster } = attendance;
-    const { sampled, others } = attendance.sample(round.round);
-    const chosen = this.#strategy.choose?.({ ...round, roster, sampled });
-    if (!chosen) return attendance.training(sampled, others);
-    const onRoster = new Set(roster);
+    const { plan, roster } = this.context;
+    const { sampled, others } = sampleParties(plan.job, round.round);
+    const chosen = this.#strategy.choose?.({ ...round, roster: roster.parties, sampled });
+    if (!chosen) return roster.chosen(sampled, others);
+    const onRoster = new Set(roster.parties);
     if (chosen.length === 0 || !chosen.every((party) => onRoster.delete(party))) {
       throw this.#pluginFault('must choose at least one party, each once and from the roster');
     }
-    return attendance.training(chosen, []);
+    return roster.chosen(chosen, []);
   }
 
   #instruct(round: StrategyRound & { party: string }): Instruction {
@@ -201,13 +193,13 @@ export class Training {
     if (instruction.weights && this.context.plan.job.secure_aggregation) {
       throw this.#pluginFault("gives a party its own weights, so it must list 'single-updates' in its needs");
     }
-    const fault = instruction.weights && layoutFault(specsOf(instruction.weights), this.#model.tensors);
+    const fault = instruction.weights && layoutFault(specsOf(instruction.weights), this.model.tensors);
     if (fault) throw this.#pluginFault(`gives ${round.party} another model: ${fault}`);
     return instruction;
   }
 
-  #faultOf({ details }: Answer, layout: UpdateLayout, read: UpdateReader): string | undefined {
-    const fault = trainingFault(details);
+  #faultOf(answer: Answer<TrainOutput>, layout: UpdateLayout, read: UpdateReader): string | undefined {
+    const fault = trainingFault(answer.output);
     if (fault !== undefined) return fault;
     const tally = this.#reach.tallied ? (read(STEERING_TALLY).data as Float64Array) : [];
     if (!tally.every((count) => count === 0 || count === 1)) return 'it casts another number of votes than 0 or 1';
@@ -215,8 +207,8 @@ export class Training {
     return notFinite ? `its tensor ${quote(notFinite)} holds NaN or an infinity` : undefined;
   }
 
-  #single(party: string, answer: Answer, read: UpdateReader): SingleUpdate {
-    const { rows, loss, measures } = trained(answer);
+  #single(party: string, answer: Answer<TrainOutput>, read: UpdateReader): SingleUpdate {
+    const { rows, loss, measures } = answer.output.report!;
     const { weighted, job } = this.context.plan;
     return { party, rows, share: weighted ? rows : 1, loss: job.privacy ? NaN : loss, measures, read };
   }
@@ -227,7 +219,7 @@ export class Training {
     { old, frozen }: { old: Tensors; frozen: ReadonlySet<string> },
   ): Promise<Tensors> {
     const merged = new Map<string, Tensor>(old);
-    for (const { name } of this.#model.shared)
+    for (const { name } of this.model.shared)
       if (!given.has(name) && !frozen.has(name)) merged.set(name, await updates.mean(name));
     for (const [name, tensor] of given) {
       if (frozen.has(name)) continue;
@@ -237,7 +229,7 @@ export class Training {
       }
       merged.set(name, tensor);
     }
-    const fault = layoutFault(specsOf(merged), this.#model.tensors);
+    const fault = layoutFault(specsOf(merged), this.model.tensors);
     if (fault) throw this.#pluginFault(`returns another model: ${fault}`);
     return merged;
   }
@@ -250,7 +242,8 @@ export class Training {
   }
 }
 
-/** For an answer that has passed its check. */
-function trained({ details }: Answer): wire.Trained {
-  return details!.value as wire.Trained;
+/** What is wrong with a party's account of its training, as the end of a sentence about it. */
+export function trainingFault({ report }: TrainOutput): string | undefined {
+  if (!report) return 'it does not give its rows and loss';
+  return report.rows < 1 || report.rows > MOST_ROWS ? `it claims ${report.rows} rows` : measuresFault(report.measures);
 }

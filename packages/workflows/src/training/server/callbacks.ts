@@ -4,7 +4,7 @@ import { reachOf, refuseValidation, requireTrainable } from '#trainers';
 import type { CallbackAction, Model, PanelState, Reach, Steering, Verdict } from '#trainers';
 import type { TrainedRound } from '../folder/held-round.js';
 import type { RoundRecord } from '../folder/history.js';
-import type { RunContext } from './context.js';
+import type { TrainingContext } from './context.js';
 import { asksForValidation, lackOfMeasures } from './results-check.js';
 
 /** The model that a round starts from, with its checkpoint's notes if it has any. */
@@ -32,7 +32,7 @@ export class RoundCallbacks {
 
   /** Throws if a callback watches a measure that the job gives no way to have. */
   constructor(
-    private readonly context: RunContext,
+    private readonly context: TrainingContext,
     { model, serverValidates }: { model: Model; serverValidates: boolean },
   ) {
     const { job, registry } = context.plan;

@@ -1,26 +1,22 @@
-import type { Logger } from '#core';
-import type { AuditLog } from '#protocol';
-import type { Attendance, Dispatcher, Lobby, Questions } from '#server';
-import type { RunFolder } from '../folder/training-folder.js';
-import type { Plan } from './plan.js';
-import type { Tracking } from './tracking/tracking.js';
-
-/** What every stage of a run works with. */
-export interface RunContext {
+/** What training, an evaluation, and each configuration of a search work with. */
+export interface TrainingContext extends RunContext<RoundCommit> {
   readonly plan: Plan;
-  readonly attendance: Attendance;
-  readonly lobby: Lobby;
-  readonly dispatcher: Questions;
-  readonly folder: RunFolder;
+  readonly folder: TrainingFolder;
   readonly tracking: Tracking;
-  readonly audit: AuditLog;
-  /** The fingerprints of the keys that are void. The listener fills this in, and without TLS there are none. */
-  readonly revocations: { current: () => readonly string[] };
-  /** Writes to the run's log and to its audit log as well. */
-  readonly log: Logger;
 }
 
-/** The context of the server as a whole. Each configuration of a search has a `RunContext` of its own. */
-export interface ServerContext extends RunContext {
-  readonly dispatcher: Dispatcher;
+/** Whether the party said, when it last joined, that it may be asked to validate. */
+export function validates({ clients }: TrainingContext, party: string): boolean {
+  return (clients.joinOf(party)?.details as z.output<typeof joinDetails> | undefined)?.validates ?? false;
+}
+
+export function sharesMeasures({ clients }: TrainingContext, party: string): boolean {
+  return clients.joinOf(party)?.sharesMeasures ?? false;
+}
+
+/** By party: what it says of itself alone, where the job asks and its policy allows. */
+export type OwnMeasures = ReadonlyMap<string, Measures>;
+
+export function ownMeasuresOf(parties: ReadonlyMap<string, Contributor>): OwnMeasures {
+  return new Map([...parties].map(([party, { ownMeasures }]) => [party, ownMeasures]));
 }

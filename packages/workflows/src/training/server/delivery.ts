@@ -1,17 +1,37 @@
 import { defaultRoundOf, listOf, type Checkpoint } from '#core';
 import { recordsIn, type RoundRecord } from '../folder/history.js';
 import { isValidated, NO_STATES } from '../folder/progress.js';
-import type { RunContext } from './context.js';
+import type { TrainingContext } from './context.js';
+
+/** How a run ended. For a search it is the winner's. */
+export interface RunResult {
+  /** The last round's. */
+  readonly checkpoint: Checkpoint;
+  /** The last line of the history. */
+  readonly last: RoundRecord;
+  /** The line of the round that the run folder stands for: the best where there is validation, else the last. */
+  readonly chosen: RoundRecord;
+  /** Set if the job is a search. */
+  readonly leaderboard?: Leaderboard;
+}
+
+/** Gives the model to the parties that lack it. A simulation's parties have all just started, and wait for it. */
+export async function handOver(context: TrainingContext, last: Checkpoint, model?: Model): Promise<RunResult> {
+  const { plan, roster, folder } = context;
+  const parties = roster.everyoneComes ? roster.parties : owed(context, last);
+  if (parties.length > 0) await deliver(context, { last, parties, model: model ?? new Model(last.meta, plan.registry) });
+  return { checkpoint: last, last: folder.progress!.record, chosen: await chosenRecord(context, last) };
+}
 
 /** The parties that have not yet been given this model as the final one. */
-export function owed({ attendance, folder }: RunContext, last: Checkpoint): string[] {
+export function owed({ roster, folder }: TrainingContext, last: Checkpoint): string[] {
   const { delivered } = folder.run;
   const served = new Set(delivered?.round === last.round ? delivered.parties : []);
-  return attendance.roster.filter((party) => !served.has(party));
+  return roster.parties.filter((party) => !served.has(party));
 }
 
 /** The history's line of the round that the run stands for. */
-export async function chosenRecord({ folder, log }: RunContext, last: Checkpoint): Promise<RoundRecord> {
+async function chosenRecord({ folder, log }: TrainingContext, last: Checkpoint): Promise<RoundRecord> {
   const [round, { record, diagnostics }] = [defaultRoundOf(last), folder.progress!];
   if (round === last.round) return record;
   if (!record.validation) {
@@ -23,41 +43,35 @@ export async function chosenRecord({ folder, log }: RunContext, last: Checkpoint
 }
 
 /** Gives these parties the best model and then the last one. */
-export async function deliver(context: RunContext, last: Checkpoint, parties: readonly string[]): Promise<void> {
-  const { attendance, folder, log } = context;
+export async function deliver(context: TrainingContext, { last, parties, model: net }: { last: Checkpoint; parties: readonly string[]; model: Model }): Promise<void> {
+  const { plan, roster, folder, log } = context;
+  const { model } = reachOf(plan.job, net);
   let reached = parties;
   if (last.bestRound !== last.round) {
     const best = await folder.checkpoints.readIfSound(last.bestRound);
-    if (best) reached = await hand(context, best, { parties, final: false });
+    if (best) reached = await hand(context, best, { model, parties, final: false });
     else log.warn(`The best round's checkpoint (${last.bestRound}) is damaged or gone, so parties get only the last.`);
   }
-  reached = await hand(context, last, { parties: reached, final: true });
+  reached = await hand(context, last, { model, parties: reached, final: true });
   const lacking = owed(context, last).filter((party) => !reached.includes(party));
   await folder.noteDelivery({
     round: last.round,
-    parties: attendance.roster.filter((party) => !lacking.includes(party)),
+    parties: roster.parties.filter((party) => !lacking.includes(party)),
   });
   if (lacking.length === 0) return;
   log.warn(`The model did not reach ${listOf(lacking)}. To hand it over, run the same commands again, here and there.`);
 }
 
 function hand(
-  { attendance, dispatcher, folder }: RunContext,
-  { meta, weights, round, lossHistory, bestRound, converged, threshold }: Checkpoint,
-  { parties, final }: { parties: readonly string[]; final: boolean },
+  { roster, ask, folder }: TrainingContext,
+  { weights, round, lossHistory, bestRound, converged, threshold }: Checkpoint,
+  { model, parties, final }: { model: Model; parties: readonly string[]; final: boolean },
 ): Promise<string[]> {
   const states = new Map(folder.progress?.states);
-  const validated = isValidated(folder.progress);
-  const facts = { round, lossHistory: [...lossHistory], bestRound, converged, validated, threshold, final };
-  return dispatcher.ask(
-    {
-      ...attendance.delivery(parties),
-      label: 'The handover of the model',
-      assign: (party) => {
-        const stateRound = (states.get(party) ?? NO_STATES)[final ? 'last' : 'best'];
-        return { meta, weights, stage: { $case: 'deliver', value: { ...facts, stateRound } } };
-      },
-    },
-    (answers) => [...answers.keys()],
-  );
+  const facts = { round, lossHistory, bestRound, converged, validated: isValidated(folder.progress), threshold, final };
+  const each = (party: string) => ({
+    input: { ...facts, stateRound: (states.get(party) ?? NO_STATES)[final ? 'last' : 'best'] },
+  });
+  const question = { ...roster.handover(parties), ...modelContent(model, weights), each };
+  return ask(DELIVER, { ...question, label: 'The handover of the model' }, (answers) => [...answers.keys()]);
 }

@@ -4,13 +4,13 @@ import { jobIdentity, placed, type Checkpoint, type DataSchema, type Job, type L
 import { changeBetween, changedJobError, RUN_FILE, runFile, type Binding, type RunFile } from '#server';
 import { checkServerMemory, narrowestNet } from '#trainers';
 import { clearSearch, holdsSearchRounds } from '../../search/server/search-file.js';
-import { RunFolder } from '../folder/training-folder.js';
+import { TrainingFolder } from '../folder/training-folder.js';
 import { checkPartySettings, type Plan } from './plan.js';
 import { readWarmStart, type WarmStart } from './warm-start.js';
 
 /** Where a run or a search starts from. */
 export interface Origin {
-  readonly folder: RunFolder;
+  readonly folder: TrainingFolder;
   /** The job as parties see it: with no path of the server's. */
   readonly offered: Job;
   /** Set if it resumes. */
@@ -21,9 +21,12 @@ export interface Origin {
   readonly earlierSearch?: string | undefined;
 }
 
+/** Each model is dropped as soon as the next exists, since it may be most of the server's memory. */
 export interface RunOrigin extends Origin {
-  readonly resumed: Checkpoint | undefined;
-  readonly warmStart: WarmStart | undefined;
+  /** The newest checkpoint. */
+  last: Checkpoint | undefined;
+  /** Unless the run resumes. */
+  warmStart: WarmStart | undefined;
 }
 
 /** Opens the run folder, and checks that the job and the `validation` fingerprint are those that it was started with. */
@@ -47,7 +50,7 @@ export async function openOrigin(plan: Plan, path: string, log: Logger, validati
     });
     return { job: jobIdentity({ ...job, initial_weights: warmStart.digest }), plugins, warm_start: warmStart.from };
   };
-  const { folder, resumed } = await RunFolder.open({
+  const { folder, resumed } = await TrainingFolder.open({
     path,
     job,
     registry,
@@ -62,8 +65,8 @@ export async function openOrigin(plan: Plan, path: string, log: Logger, validati
     offered: { ...job, initial_weights: folder.run.job.initial_weights as string | undefined },
     schema: resumed?.meta.schema,
     inherited: warmStart?.checkpoint?.meta.schema,
-    resumed,
-    warmStart,
+    last: resumed,
+    warmStart: resumed ? undefined : warmStart,
   };
   // The folder keeps `bind`, which must not keep the weights.
   warmStart = undefined;
@@ -75,7 +78,7 @@ export async function keepingSearch(path: string, wanted: Binding): Promise<Bind
   if (await holdsSearchRounds(path)) {
     const saved = await runFile.read(join(path, RUN_FILE));
     const change = saved && changeBetween(saved, wanted);
-    if (change !== undefined) throw changedJobError(path, change);
+    if (change !== undefined) throw changedJobError(path, change, wanted.job);
   } else await clearSearch(path);
   return wanted;
 }

@@ -2,7 +2,7 @@ import { counted, EntenteError, listOf, SMALLEST_CELL, type DataSchema, type Mod
 import { BoundSumError, QuorumError, type Assignment, type Rules } from '#server';
 import { evaluationOfTally, standingThreshold, tallyLength, type Evaluation, type Thresholding } from '#trainers';
 import type { TrainedRound } from '../folder/held-round.js';
-import type { RunContext } from './context.js';
+import type { TrainingContext } from './context.js';
 import { asksForValidation, lackOfMeasures } from './results-check.js';
 import { askForSum, type Totals } from './summing.js';
 
@@ -14,39 +14,40 @@ const WITHHELD = 'whose policy lets no tally leave, or whose validation rows are
 /** The model to validate. */
 export type Subject = Pick<TrainedRound, 'weights' | 'savedState'> & {
   readonly round: number;
-  readonly meta: ModelMeta;
+  /** As its freeze scope has it. */
+  readonly model: Model;
   readonly thresholding: Thresholding;
 };
 
 /** Over all parties' validation rows together, from sums. */
 export interface PartyValidation extends Evaluation {
   /** It has an entry for each party that counted. */
-  readonly own: Totals['own'];
+  readonly own: OwnMeasures;
   /** The same sums at another threshold. */
   at(threshold: number | undefined): Evaluation;
 }
 
-export function validatorsOf({ attendance, lobby }: RunContext): string[] {
-  return attendance.roster.filter((party) => lobby.habitsOf(party).validates);
+export function validatorsOf(context: TrainingContext): string[] {
+  return context.roster.parties.filter((party) => validates(context, party));
 }
 
 /**
- * Undefined if no party has validation data, or if the measures stay with the parties. A party that sits it out costs
+ * Undefined if no party has validation data, or if the measures stay with the parties. A party that declines it costs
  * the round its rows, and never stops the run.
  */
-export async function validateAtParties(context: RunContext, subject: Subject): Promise<PartyValidation | undefined> {
+export async function validateAtParties(context: TrainingContext, subject: Subject): Promise<PartyValidation | undefined> {
   const label = `Validation of round ${subject.round}`;
   if (subject.round <= context.plan.job.validation.every && asksForValidation(context) && !lackOfMeasures(context)) {
     warnOfWithheld(context);
   }
   return withThoseAble(context, { label, parties: validatorsOf(context) }, (validators) =>
-    validateAt(context, subject, { ...context.attendance.validation(validators), label }),
+    validateAt(context, subject, { ...context.roster.bestEffort(validators), label }),
   );
 }
 
-/** Tries again without the parties that sit it out, for as long as any are left. */
+/** Tries again without the parties that decline it, for as long as any are left. */
 export async function withThoseAble<T>(
-  { log }: RunContext,
+  { log }: TrainingContext,
   { label, parties }: { label: string; parties: readonly string[] },
   attempt: (parties: readonly string[]) => Promise<T | undefined>,
 ): Promise<T | undefined> {
@@ -58,7 +59,7 @@ export async function withThoseAble<T>(
         log.warn(`${label} is left out: it can be repeated only with the same parties, and not all are here.`);
         break;
       }
-      if (!isSitOut(error)) throw error;
+      if (!isDeclined(error)) throw error;
       log.warn(`${label} goes on without ${listOf(error.parties)}.`);
       able = able.filter((party) => !error.parties.includes(party));
     }
@@ -67,15 +68,16 @@ export async function withThoseAble<T>(
 }
 
 /** Where every party has validation rows: those that keep them to themselves. */
-function warnOfWithheld({ attendance, lobby, log }: RunContext): string[] {
-  const parties = attendance.roster.filter((party) => lobby.descriptionOf(party) && !lobby.habitsOf(party).validates);
+function warnOfWithheld(context: TrainingContext): string[] {
+  const { roster, clients, log } = context;
+  const parties = roster.parties.filter((party) => clients.descriptionOf(party) && !validates(context, party));
   if (parties.length > 0) log.warn(`Validation lacks the rows of ${listOf(parties)}, ${WITHHELD}.`);
   return parties;
 }
 
 /** Where the measures are the run's result, the job's quorum holds among the parties that may tell of their rows. */
-export async function evaluateAtParties(context: RunContext, subject: Subject): Promise<PartyValidation> {
-  const [rules, withheld] = [context.attendance.setup(), warnOfWithheld(context)];
+export async function evaluateAtParties(context: TrainingContext, subject: Subject): Promise<PartyValidation> {
+  const [rules, withheld] = [context.roster.everyone(), warnOfWithheld(context)];
   const parties = rules.parties.filter((party) => !withheld.includes(party));
   const question = { ...rules, parties, quorum: Math.min(rules.quorum, parties.length), label: 'The evaluation' };
   const validated = parties.length > 0 ? await validateAt(context, subject, question) : undefined;
@@ -84,32 +86,32 @@ export async function evaluateAtParties(context: RunContext, subject: Subject): 
   throw new EntenteError('data', message);
 }
 
-function isSitOut(error: unknown): error is QuorumError {
+function isDeclined(error: unknown): error is QuorumError {
   return error instanceof QuorumError && error.code === 'failed';
 }
 
 async function validateAt(
-  context: RunContext,
-  { round, meta, weights, savedState, thresholding }: Subject,
+  context: TrainingContext,
+  { round, model, weights, savedState, thresholding }: Subject,
   question: Rules & { readonly label: string },
 ): Promise<PartyValidation | undefined> {
-  const { plan, lobby, dispatcher, folder, log } = context;
+  const { plan, folder, log } = context;
   const { parties: validators } = question;
   const states = new Map(folder.progress?.states);
-  const assign = (party: string): Assignment => {
+  const each = (party: string) => {
     const stateRound = savedState.get(party) ? round : (states.get(party)?.last ?? 0);
-    const value = { round, stateRound, threshold: standingThreshold(thresholding) };
-    return { meta, weights, stage: { $case: 'validate', value } };
+    return { input: { round, stateRound, threshold: standingThreshold(thresholding) } };
   };
+  const asked = { ...question, ...modelContent(model, weights), each };
   const isFirst = round <= plan.job.validation.every;
-  if (plan.job.privacy) return dispatcher.ask({ ...question, assign }, () => undefined);
+  if (plan.job.privacy) return context.ask(VALIDATE_LOCALLY, asked, () => undefined);
   const masked = plan.job.secure_aggregation && validators.length > 1;
   // A sum over one party would show its own measures.
-  if (plan.job.secure_aggregation && !masked && !lobby.habitsOf(validators[0]!).sharesMeasures) return undefined;
-  const validated = await poolTallies(context, { ...question, assign }, { schema: meta.schema, masked, thresholding });
-  if (validated && isFirst && isCoarse(validated, meta.schema)) {
+  if (plan.job.secure_aggregation && !masked && !sharesMeasures(context, validators[0]!)) return undefined;
+  const validated = await poolTallies(context, asked, { task: VALIDATE, schema: model.schema, masked, thresholding });
+  if (validated && isFirst && isCoarse(validated, model.schema)) {
     log.info(
-      `Scores leave a party in groups of ${SMALLEST_CELL} rows or more, so with ${counted(validated.measures.rows!, 'validation row')} at ${counted(validated.own.size, 'party', 'parties')}, ${meta.schema.task === 'binary' ? 'all measures but loss' : 'precision, recall and f1'} are approximate. Each party's log has its own exact measures.`,
+      `Scores leave a party in groups of ${SMALLEST_CELL} rows or more, so with ${counted(validated.measures.rows!, 'validation row')} at ${counted(validated.own.size, 'party', 'parties')}, ${model.schema.task === 'binary' ? 'all measures but loss' : 'precision, recall and f1'} are approximate. Each party's log has its own exact measures.`,
     );
   }
   return validated;
@@ -122,14 +124,14 @@ function isCoarse({ measures: { rows = 0 }, own }: PartyValidation, { task, clas
 
 /** Asks for the parties' tallies, and reads their sum. */
 export async function poolTallies(
-  context: RunContext,
-  question: Parameters<typeof askForSum>[1],
-  { schema, masked, thresholding }: { schema: DataSchema; masked: boolean; thresholding: Thresholding },
+  context: TrainingContext,
+  question: TaskQuestion<ValidateInput, undefined>,
+  how: { task: TaskSpec<ValidateInput, undefined>; schema: DataSchema; masked: boolean; thresholding: Thresholding },
 ): Promise<PartyValidation | undefined> {
+  const { task, schema, masked, thresholding } = how;
   const { registry } = context.plan;
-  const totals = await askForSum(context, question, { length: tallyLength(schema, registry), masked });
-  if (!totals) return undefined;
-  const at = (given: Thresholding): Evaluation =>
-    evaluationOfTally(totals.sums, { schema, registry, thresholding: given });
-  return { ...at(thresholding), own: totals.own, at };
+  const total = await context.sum(task, { ...question, length: tallyLength(schema, registry), masked });
+  if (!total) return undefined;
+  const at = (given: Thresholding): Evaluation => evaluationOfTally(total.sums[0]!, { schema, registry, thresholding: given });
+  return { ...at(thresholding), own: ownMeasuresOf(total.contributors), at };
 }

@@ -49,7 +49,6 @@ export interface Plan {
 export function planJob(job: Job, plugins: readonly Plugin[]): Plan {
   const registry = createRegistry([...STRATEGIES, ...plugins]);
   checkRoster(job);
-  checkEvaluation(job);
   useMetrics(registry);
   checkDataset(job.dataset, registry);
   const trainer = checkTraining(job, registry);
@@ -90,13 +89,6 @@ export function allowsLowerQuorum(plan: Plan): boolean {
   } catch (error) {
     if (error instanceof EntenteError) return false;
     throw error;
-  }
-}
-
-function checkRoster({ parties, min_parties: fewest = 1 }: Job): void {
-  if (parties.length === 0) throw new EntenteError('job', 'parties: is missing. List the names of those who may join.');
-  if (fewest > parties.length) {
-    throw new EntenteError('job', `min_parties: is ${fewest}, but parties lists ${parties.length}. Lower it.`);
   }
 }
 

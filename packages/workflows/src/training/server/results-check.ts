@@ -2,10 +2,10 @@ import { EntenteError, quote, SMALLEST_CELL, type DataSchema } from '#core';
 import type { Model } from '#trainers';
 import { warnIfUnchosen } from '../../schema/server/positive-class.js';
 import { rankingOf } from '../folder/ranking.js';
-import type { RunContext } from './context.js';
+import type { TrainingContext } from './context.js';
 
 /** Refuses a `best_by` or a `threshold` that this job cannot give. Call it once the parties have come, before training. */
-export function checkResults(context: RunContext, model: Model, serverValidates: boolean): void {
+export function checkResults(context: TrainingContext, model: Model, serverValidates: boolean): void {
   const { plan, folder, log } = context;
   const { measure } = rankingOf(plan, model.schema);
   const need = ['loss', 'train_loss'].includes(measure)
@@ -22,14 +22,14 @@ export function checkResults(context: RunContext, model: Model, serverValidates:
 }
 
 /** Such a job is sound, and only its parties' few rows or its privacy can keep the measures from the server. */
-export function asksForValidation({ plan: { job } }: RunContext): boolean {
+export function asksForValidation({ plan: { job } }: TrainingContext): boolean {
   return job.validation.share !== undefined;
 }
 
 /** Says so if validation rows are there, but no measures will come of them. Call it once. */
-export function warnIfUnvalidated(context: RunContext, schema: DataSchema, serverValidates: boolean): void {
-  const { attendance, lobby, log } = context;
-  const isExpected = asksForValidation(context) || attendance.roster.some((party) => lobby.habitsOf(party).validates);
+export function warnIfUnvalidated(context: TrainingContext, schema: DataSchema, serverValidates: boolean): void {
+  const { roster, log } = context;
+  const isExpected = asksForValidation(context) || roster.parties.some((party) => validates(context, party));
   const lack = serverValidates ? undefined : lackOfMeasures(context);
   if (lack) warnIfUnchosen(context, schema);
   if (!lack || !isExpected) return;
@@ -43,14 +43,14 @@ export function warnIfUnvalidated(context: RunContext, schema: DataSchema, serve
 }
 
 /** Why the server will get no measures from the parties. It is not certain while some have yet to come. */
-export function lackOfMeasures(context: RunContext): { cause: string; certain: boolean } | undefined {
-  const { plan, attendance, lobby } = context;
+export function lackOfMeasures(context: TrainingContext): { cause: string; certain: boolean } | undefined {
+  const { plan, roster, clients } = context;
   const { job } = plan;
   if (job.privacy) {
     return { cause: "under privacy the parties' measures stay with them. Give the server --validate.", certain: true };
   }
-  const [first, second] = attendance.roster.filter((party) => lobby.habitsOf(party).validates);
-  const certain = attendance.roster.every((party) => lobby.descriptionOf(party) !== undefined);
+  const [first, second] = roster.parties.filter((party) => validates(context, party));
+  const certain = roster.parties.every((party) => clients.descriptionOf(party) !== undefined);
   const nobody = certain ? 'nobody has' : 'nobody here so far has';
   const enough = `the ${SMALLEST_CELL} validation rows, or people, that a tally needs, and a policy that lets it leave`;
   if (first === undefined) {
@@ -59,7 +59,7 @@ export function lackOfMeasures(context: RunContext): { cause: string; certain: b
       : `${nobody} validation data. Give --validate to the server or to the parties, or set validation.share. A party needs ${SMALLEST_CELL} such rows.`;
     return { cause, certain };
   }
-  if (second !== undefined || !job.secure_aggregation || lobby.habitsOf(first).sharesMeasures) return undefined;
+  if (second !== undefined || !job.secure_aggregation || sharesMeasures(context, first)) return undefined;
   const [what, more] = asksForValidation(context)
     ? [enough, 'raise validation.share']
     : ['validation data', 'have a second party validate'];

@@ -19,17 +19,19 @@ import { extendChain } from '../folder/linking.js';
 import { advance, isValidated } from '../folder/progress.js';
 import type { GlobalState, Training } from './aggregation.js';
 import type { RoundCallbacks } from './callbacks.js';
-import type { RunContext } from './context.js';
+import type { TrainingContext } from './context.js';
 import { validateAtParties, validatorsOf, type PartyValidation } from './party-validation.js';
 import type { Totals } from './summing.js';
 import { isValidationDue, withServerMeasures, type Measurer, type RoundValidation } from './validation.js';
 
 /** Where a run stands: a checkpoint, or the model before the first round. */
-export type Position = GlobalState & Pick<Checkpoint, 'round' | 'lossHistory'> & Partial<Pick<Checkpoint, 'notes'>>;
+export type RoundStart = GlobalState & Pick<Checkpoint, 'round' | 'lossHistory'> & Partial<Pick<Checkpoint, 'notes'>>;
 
 export interface RoundTools {
   readonly meta: ModelMeta;
-  readonly training: Pick<Training, 'run'>;
+  /** As its freeze scope has it. */
+  readonly model: Model;
+  readonly training: Pick<Aggregation, 'run'>;
   readonly measure: Measurer | undefined;
   readonly callbacks: RoundCallbacks;
   /** Rounds to validate beyond those that the job asks for. */
@@ -40,7 +42,7 @@ export interface RoundTools {
 }
 
 /** A round that the parties have trained and validated. */
-export interface PlayedRound {
+export interface CompletedRound {
   readonly trained: TrainedRound & { readonly optimizerState?: Tensors | undefined };
   readonly validated: PartyValidation | undefined;
   /** Set if the round was not due for validation. It is called if a callback makes this round the last. */
@@ -54,14 +56,14 @@ export function isFinished(job: Job, checkpoint: Checkpoint): boolean {
 }
 
 /** Trains, validates and saves the round after `before`. Nothing of it counts until the checkpoint is on the disk. */
-export async function playRound(
-  context: RunContext,
+export async function runRound(
+  context: TrainingContext,
   tools: RoundTools,
-  before: Position,
+  before: RoundStart,
   held?: TrainedRound,
 ): Promise<Checkpoint> {
   const { plan, folder } = context;
-  const { meta, training, callbacks } = tools;
+  const { meta, model, training, callbacks } = tools;
   const began = performance.now();
   const round = before.round + 1;
   const trained = held ?? (await training.run(round, before, await callbacks.steering(before)));
@@ -69,7 +71,7 @@ export async function playRound(
     if (!held && plan.job.secure_aggregation && validatorsOf(context).length > 0) {
       await holdRound(folder.path, { runId: folder.run.run_id, round, meta }, trained);
     }
-    return validateAtParties(context, { ...trained, round, meta, thresholding: thresholdingAt(context, meta) });
+    return validateAtParties(context, { ...trained, round, model, thresholding: thresholdingAt(context, meta) });
   };
   const validation =
     isValidationDue(plan.job, round) || tools.alsoValidates?.(round)
@@ -78,18 +80,18 @@ export async function playRound(
   return closeRound(context, tools, before, { trained, began, ...validation });
 }
 
-function thresholdingAt({ plan, folder }: RunContext, { schema }: ModelMeta): Thresholding {
+function thresholdingAt({ plan, folder }: TrainingContext, { schema }: ModelMeta): Thresholding {
   return thresholdingOf(plan.job, schema, folder.progress?.record.threshold);
 }
 
 /** The server's own part of a round's end: its validation, the callbacks, and the checkpoint that makes it count. */
 async function closeRound(
-  context: RunContext,
+  context: TrainingContext,
   { meta, measure, callbacks, annotate }: Omit<RoundTools, 'training'>,
-  before: Position,
-  { trained, validated, validateAfterAll, began }: PlayedRound,
+  before: RoundStart,
+  { trained, validated, validateAfterAll, began }: CompletedRound,
 ): Promise<Checkpoint> {
-  const { plan, folder, audit, log } = context;
+  const { plan, folder, log } = context;
   const round = before.round + 1;
   const { weights, extra, loss, measures, savedState } = trained;
   const subject = { round, weights, thresholding: thresholdingAt(context, meta) };
@@ -153,12 +155,8 @@ async function closeRound(
     extra: { tensors: extra.tensors, values: JSON.parse(JSON.stringify(extra.values)) as typeof extra.values },
     notes: { ...progress, ...steered.notes },
   };
-  // No round counts without its entry in the audit log. A round that is repeated has two.
-  const attest = (model: string): void => {
-    log.debug(`Round ${round} is merged.`, { event: 'merged', round, parties: record.parties, model });
-    audit.check();
-  };
-  await folder.commit(checkpoint, progress, { average, attest });
+  const entry = { message: `Round ${round} is merged.`, fields: { event: 'merged', round, parties: record.parties } };
+  await context.commit({ checkpoint, progress, average, entry });
   const fields = { event: 'round', ...record, rounds: plan.job.rounds, seconds: (performance.now() - began) / 1000 };
   log.info(`Round ${round}/${plan.job.rounds}: ${describe(record)}`, fields);
   steered.announce();
@@ -167,7 +165,7 @@ async function closeRound(
 
 /** The server's own rows never change. */
 function linkOf(
-  { folder }: RunContext,
+  { folder }: TrainingContext,
   { atServer, atParties, own }: RoundValidation,
 ): ReturnType<typeof extendChain> | undefined {
   if (atServer || !atParties || !own) return undefined;
@@ -175,14 +173,14 @@ function linkOf(
 }
 
 /** A party that sat this round out may have spent the most, so the rounds before count too. */
-function privacyOf({ privacy }: Job, own: Totals['own'], before: RoundRecord | undefined): RoundRecord['privacy'] {
+function privacyOf({ privacy }: Job, own: OwnMeasures, before: RoundRecord | undefined): RoundRecord['privacy'] {
   if (!privacy) return undefined;
   const told = [before ? before.privacy?.epsilon : 0, ...Array.from(own.values(), ({ epsilon }) => epsilon)];
   const epsilon = told.every((value) => value !== undefined) ? Math.max(...told) : undefined;
   return { epsilon, epsilon_limit: privacy.epsilon, delta: privacy.delta };
 }
 
-function byParty(training: Totals['own'], validation: Totals['own'] = new Map()): RoundRecord['by_party'] {
+function byParty(training: OwnMeasures, validation: OwnMeasures = new Map()): RoundRecord['by_party'] {
   const parties = [...new Set([...training.keys(), ...validation.keys()])].sort(byCodePoint);
   const entries = parties.map(
     (party) =>

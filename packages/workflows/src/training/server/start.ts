@@ -1,8 +1,8 @@
 import { canonicalJson, listOf, NO_EXTRA_DATA, Random, within, type DataSchema, type ModelMeta } from '#core';
 import type { Model } from '#trainers';
-import type { RunContext } from './context.js';
+import type { TrainingContext } from './context.js';
 import type { Plan } from './plan.js';
-import type { Position } from './rounds.js';
+import type { RoundStart } from './rounds.js';
 import type { WarmStart } from './warm-start.js';
 
 export function metaOf({ job, partyPlugins: plugins }: Plan, schema: DataSchema): ModelMeta {
@@ -11,7 +11,7 @@ export function metaOf({ job, partyPlugins: plugins }: Plan, schema: DataSchema)
 }
 
 /** The model before the first round. */
-export function firstPosition({ plan: { job }, log }: RunContext, model: Model, warm: WarmStart | undefined): Position {
+export function firstStart({ plan: { job }, log }: TrainingContext, model: Model, warm: WarmStart | undefined): RoundStart {
   const random = new Random(job.seed, 'initial weights');
   const weights = warm
     ? within(`initial_weights: ${warm.path}`, () => model.warmWeights(warm.weights, random))
@@ -26,4 +26,46 @@ export function firstPosition({ plan: { job }, log }: RunContext, model: Model, 
   }
   const keepsState = !model.reinitializes && warm?.checkpoint?.notes.strategy === canonicalJson(job.strategy);
   return { round: 0, lossHistory: [], weights, extra: keepsState ? warm.checkpoint.extra : NO_EXTRA_DATA };
+}
+
+/** A run of one model: training, or an evaluation. */
+export type SingleRun = ModelRun<Plan, RunOrigin>;
+
+/** Builds the net, for the schema that the parties agree on or that the run has. */
+export async function agreeOnModel(context: TrainingContext, run: SingleRun): Promise<{ meta: ModelMeta; model: Model }> {
+  const { plan, roster, folder, log } = context;
+  const { job, registry } = plan;
+  const { origin } = run;
+  // The folder had a round, so the file was not asked for; and then that round's checkpoint proved damaged.
+  if (!origin.last && !origin.warmStart && job.initial_weights !== undefined) {
+    const message = `initial_weights: round 1 has to run again, and ${job.initial_weights} is gone. Put it back.`;
+    throw new EntenteError('model', message);
+  }
+  const build = (meta: ModelMeta): Model =>
+    run.inJob(() => {
+      const model = new Model(meta, registry);
+      checkServerMemory(job, model, { registry, simulated: roster.everyoneComes });
+      return model;
+    });
+  const agree = async (): Promise<DataSchema> => {
+    let parameters = 0;
+    const schema = await agreeOnSchema(context, run, (draft) => (parameters = build(metaOf(plan, draft)).parameterCount));
+    const classes = schema.classes.length > 0 ? ` (${listOf(schema.classes, 6)})` : '';
+    log.info(`Agreed on the data: a ${schema.task} task${classes}. The net has ${counted(parameters, 'parameter')}.`);
+    return schema;
+  };
+  announceWaiting(context);
+  const meta = origin.last?.meta ?? metaOf(plan, await agree());
+  const model = build(meta);
+  await saveNet(folder.path, model);
+  return { meta, model };
+}
+
+/** Undefined unless the server has validation data of its own. */
+export async function measurerOf(
+  { folder, log }: TrainingContext,
+  { validation }: SingleRun,
+  { meta, model }: { meta: ModelMeta; model: Model },
+): Promise<Measurer | undefined> {
+  return validation?.measurer(meta, model, { onSampler: (sampler) => keepSamples(folder, sampler, log) });
 }

@@ -81,12 +81,11 @@ export function refuseIdleSettings({
   throw new EntenteError('usage', message);
 }
 
-/** Its message can quote a cell or name a picture, so it is kept out of the run folder. */
-export class ValidationDataError extends EntenteError {}
-
 function blameData(error: unknown): never {
   const isData = error instanceof EntenteError && error.code === 'data';
-  throw isData ? new ValidationDataError('data', error.message, { cause: error }) : error;
+  // Its message can quote a cell or name a picture.
+  const reason = "The server's validation data could not be used. The command's error says why.";
+  throw isData ? new ConfidentialError(reason, error) : error;
 }
 
 /** The server's own validation data. */

@@ -14,7 +14,7 @@ import {
 import { LEADERBOARD_CSV, WINNER_JOB } from '../../../search/server/search-file.js';
 import { fileInside } from '../../folder/inside.js';
 import { LATER_FILES, MANIFEST_FILE, manifestFile, RUN_FILES, type Manifest } from '../../folder/manifest.js';
-import type { RunFolder } from '../../folder/training-folder.js';
+import type { TrainingFolder } from '../../folder/training-folder.js';
 import { mendFromHistory } from './points.js';
 
 /** Of the manifest's models, those that a tracker is given. */
@@ -23,7 +23,7 @@ const MODELS = ['best', 'last_1', 'ema'];
 /** A run folder as its trackers see it. */
 export class RunFeed implements RunSource {
   /** Set while the run goes on, when its checkpoints may be pruned. */
-  folder: RunFolder | undefined;
+  folder: TrainingFolder | undefined;
   #holds = new Set<() => void>();
 
   private constructor(

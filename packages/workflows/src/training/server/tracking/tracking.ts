@@ -10,7 +10,7 @@ import {
   type TrackersSetup,
 } from '#tracking';
 import { MANIFEST_FILE } from '../../folder/manifest.js';
-import type { RunFolder } from '../../folder/training-folder.js';
+import type { TrainingFolder } from '../../folder/training-folder.js';
 import type { CommittedRound } from '../../folder/watcher.js';
 import { measuresOf, mendFromHistory } from './points.js';
 import { RunFeed } from './run-feed.js';
@@ -44,7 +44,7 @@ export class Tracking {
   }
 
   /** The first folder is the run's own, and any other is a configuration's. Call it each time that one is opened. */
-  async follow(folder: RunFolder): Promise<void> {
+  async follow(folder: TrainingFolder): Promise<void> {
     if (this.trackers.isEmpty || this.#lost) return;
     const feed = await this.#feedOf(folder.path, folder.run.run_id).catch(this.#warn);
     this.#lost ||= !this.#root;

@@ -1,6 +1,6 @@
 import { EntenteError, floatsOf, isFiniteTensor, quote, zeros, type Measures, type Tensor, type Tensors } from '#core';
 import { tensorSegment, totalsSegment, type Segment } from '#protocol';
-import { storeQuotients, type SecureSum } from '#server';
+import { storeQuotients, type Sum } from '#server';
 import type { SingleUpdate } from '../../strategies/strategy.js';
 import { MOST_ROWS, type RoundResult } from './round-updates.js';
 import type { UpdateLayout } from './update-layout.js';
@@ -20,7 +20,7 @@ export class SummedUpdates implements RoundResult {
   readonly #sums: ReadonlyMap<string, Float64Array>;
 
   constructor(
-    { contributors, measureNames, sums: [totals, ...tensors] }: SecureSum,
+    { contributors, measureNames, sums: [totals, ...tensors] }: Sum,
     private readonly layout: UpdateLayout,
     private readonly round: { readonly base: Tensors; readonly weighted: boolean },
   ) {

@@ -2,11 +2,11 @@ import { expect, test } from 'vitest';
 import { parseJob } from '#core';
 import { planJob } from '../../../workflows/src/training/server/plan.js';
 import { quorumError } from './faults.js';
-import { Attendance } from './roster.js';
+import { Roster } from './roster.js';
 
 const parties = Array.from({ length: 100 }, (_, i) => `p${i}`);
 const sample = (job, round) =>
-  new Attendance({ job: { parties, seed: 1, fraction: 0.07, ...job } }, false).sample(round).sampled;
+  sampleParties({ parties, seed: 1, fraction: 0.07, ...job }, round).sampled;
 
 test('a sample depends on the seed and the round, and not on the order of the roster', () => {
   expect(sample({}, 1)).toHaveLength(7);
@@ -48,7 +48,8 @@ test.each([
     dataset: { name: 'array' },
     ...changes,
   });
-  const rules = new Attendance(planJob(job, []), simulated).setup();
+  const mayNeedFewer = () => allowsLowerQuorum(planJob(job, []));
+  const rules = new Roster(job, { everyoneComes: simulated, mayNeedFewer }).everyone();
   const question = { ...rules, label: 'The start', rejections: new Map([['a', { reason: 'it failed' }]]) };
   for (const cause of ['missing', 'rejected'])
     expect(quorumError(question, { cause, parties: ['a'] }).message.includes('min_parties')).toBe(suggests);

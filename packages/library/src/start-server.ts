@@ -1,0 +1,8 @@
+/** Starts a federation's server for one job, and returns once parties can connect. */
+export function startServer(options: ServerOptions): Promise<RunningServer>;
+/** The same for a job of a workflow plugin's kind. */
+export function startServer(options: ServerOptions<WorkflowJobInput>): Promise<RunningServer<WorkflowResult>>;
+export async function startServer(options: ServerOptions<unknown>): Promise<RunningServer<RunResult | WorkflowResult>> {
+  checkServerOptions(options);
+  return hostJob(options, { inJob: (action) => action(), writeReport });
+}

@@ -1,0 +1,26 @@
+export const WORKFLOWS: readonly ModelWorkflow[] = [trainingWorkflow, evaluationWorkflow, searchWorkflow];
+
+/** The built-in plugins, workflows among them, and the user's. */
+export function createWorkflowRegistry(plugins: readonly Plugin[] = []): Registry {
+  const registry = createRegistry([...WORKFLOWS, ...plugins]);
+  for (const workflow of registry.all<PartyWorkflow>('workflow')) checkWorkflow(workflow);
+  return registry;
+}
+
+/** The one place that tells the kinds of job for a net apart. */
+export function modelWorkflowOf({ search, rounds }: Job): ModelWorkflow {
+  if (search) return searchWorkflow;
+  return rounds === 0 ? evaluationWorkflow : trainingWorkflow;
+}
+
+export function workflowOf(job: CommonJob, registry: Registry): ModelWorkflow | WorkflowPlugin {
+  return isNetJob(job) ? modelWorkflowOf(job) : pluginWorkflowOf(job, registry);
+}
+
+export function pluginWorkflowOf({ kind }: CommonJob, registry: Registry): WorkflowPlugin {
+  if (WORKFLOWS.some(({ name }) => name === kind)) {
+    const message = `kind: ${quote(kind)} follows from the job: rounds: 0 evaluates, and the key search searches. Remove kind.`;
+    throw new EntenteError('job', message);
+  }
+  return within('kind', () => registry.get<WorkflowPlugin>('workflow', kind));
+}

@@ -1,0 +1,116 @@
+/** How a run of a workflow plugin ended. */
+export interface WorkflowResult {
+  /** What its `server` returned, as `results.json` has it. */
+  readonly results: JsonObject;
+}
+
+/** A plugin's job that has passed every check that needs no data. */
+export interface PluginPlan {
+  readonly job: CommonJob;
+  readonly workflow: WorkflowPlugin;
+  readonly settings: unknown;
+  readonly registry: Registry;
+}
+
+export function planPluginJob(job: CommonJob, plugins: readonly Plugin[]): PluginPlan {
+  const registry = createWorkflowRegistry(plugins);
+  const workflow = pluginWorkflowOf(job, registry);
+  if (typeof workflow.server !== 'function') {
+    throw new EntenteError('plugin', `The workflow ${quote(workflow.name)} has no server function. Mend the plugin.`);
+  }
+  const settings = settingsOf(workflow, job);
+  checkRoster(job);
+  checkPluginDataset(job, registry);
+  if (job.secure_aggregation) {
+    if (fewestOf(job) < 2) throw placed(job.min_parties ? 'min_parties' : 'parties', conflict('secure', 'loneParty'));
+    if (job.parties.length > MOST_SECURE_PARTIES) throw placed('parties', conflict('secure', 'crowd'));
+  }
+  return { job, workflow, settings, registry };
+}
+
+function fewestOf({ min_parties: fewest, parties }: CommonJob): number {
+  return fewest ?? parties.length;
+}
+
+interface PluginRun extends OpenRun<RunProgress> {
+  readonly store: StepStore;
+}
+
+/** A plugin's server half, over a run folder that keeps its commits and its results. */
+export function pluginServer(plan: PluginPlan, options: ServerOptions<unknown>): ServerWorkflow<PluginRun, WorkflowResult> {
+  const { job, workflow, registry } = plan;
+  return {
+    async open({ out, simulated, log, cleanup }) {
+      refuseModelOptions(job, options, simulated);
+      const plugins = registry.used();
+      const store = await StepStore.open({ path: out, job, plugins, log, cleanup });
+      return {
+        store,
+        offered: job,
+        plugins,
+        allowsLowerQuorum: () => fewestOf(job) > (job.secure_aggregation ? 2 : 1),
+        progress: () => ({ round: store.steps, rounds: store.steps }),
+      };
+    },
+    async server(context, { store }) {
+      const { roster, log } = context;
+      if (store.results) log.info('This run has already finished, and its results stand. For other data, name a new --out.');
+      else if (store.steps > 0) log.info(`Resuming after step ${store.steps}.`, { event: 'resumed' });
+      if (!store.results) announceWaiting(context);
+      const results = store.results ?? (await store.saveResults(await workflow.server(pluginContext(plan, context, store))));
+      // A party that is away, or has only just started, would otherwise keep trying to reach a server that has gone.
+      await context.gather({ ...roster.handover(roster.parties), label: 'The end' });
+      return { results };
+    },
+  };
+}
+
+function pluginContext({ job, workflow, settings }: PluginPlan, context: RunContext, store: StepStore): WorkflowContext {
+  const { roster, log } = context;
+  const fault = (text: string): EntenteError =>
+    new EntenteError('plugin', `The workflow ${quote(workflow.name)} ${text}. Mend the plugin.`);
+  const checked = <Input>(task: TaskSpec<Input>, handler: 'sum' | 'answer', question: WorkflowQuestion<Input>) => {
+    const verb = handler === 'sum' ? 'sum' : 'ask';
+    if (!workflow.tasks.some((listed) => listed === task && handler in listed)) {
+      throw fault(`gives ${verb} something other than one of its tasks with ${quote(handler)}`);
+    }
+    const { input, label, tensors, extra } = question;
+    // Here the fault is the plugin's. At a party it would look like the server's.
+    decodeJson(task.input, encodeJson(input), `The input that the workflow gives its task ${quote(task.name)}`);
+    return { input, label, tensors, extra };
+  };
+  return {
+    job,
+    settings,
+    log,
+    parties: roster.parties,
+    resumed: structuredClone(store.state),
+    commit: context.commit,
+    async ask(task, { parties, ...question } = {}) {
+      const unasked = new Set(roster.parties);
+      if (parties && (parties.length === 0 || !parties.every((party) => unasked.delete(party)))) {
+        throw fault('must ask at least one party, each once and from the roster');
+      }
+      const asked = { ...(parties && roster.chosen(parties, [])), ...checked(task, 'answer', question) };
+      return context.ask(task, asked, (answers) => new Map([...answers].map(([party, { output }]) => [party, output])));
+    },
+    async sum(task, { length, ...question }) {
+      if (!Number.isInteger(length) || length < 1) throw fault('gives sum no length of at least 1');
+      const { sums, contributors } = (await context.sum(task, { ...checked(task, 'sum', question), length }))!;
+      return { sums: [...sums[0]!], parties: [...contributors.keys()] };
+    },
+  };
+}
+
+/** A simulation gives its server the parties' format, device and threads too. */
+function refuseModelOptions({ kind }: CommonJob, options: ServerOptions<unknown>, simulated: boolean): void {
+  const { validate, showSamples, trackers = {} } = options;
+  const tracker = Object.entries(trackers).find(([, settings]) => settings)?.[0];
+  const flag = validate !== undefined ? '--validate' : showSamples ? '--show-samples' : tracker && `The tracker ${tracker}`;
+  if (flag) throw notForKind(flag, kind);
+  if (!simulated) refuseIdleSettings(options);
+}
+
+export function notForKind(what: string, kind: string): EntenteError {
+  return new EntenteError('usage', `${what} is for jobs with a net, and this one's kind is ${quote(kind)}. Leave it out.`);
+}

@@ -1,0 +1,29 @@
+const runSchema = runRecord.extend({
+  /** The fingerprint of the server's own validation data. */
+  validation: z.string().optional(),
+  warm_start: z.object({ run_id: z.string(), round: z.int() }).optional(),
+  /** Whether the trainer has a `predict` of its own, if only the parties have that plugin. */
+  trainer_predicts: z.boolean().optional(),
+  /** Who has been given the model of that round as the final one. */
+  delivered: z.object({ round: z.int(), parties: z.array(z.string()) }).optional(),
+});
+
+/** The `run.json` of a run with models. */
+export type RunFile = z.output<typeof runSchema>;
+export const runFile = new JsonFormat(1, runSchema);
+
+/** What a run is bound to once a round has finished. */
+export type Binding = Pick<RunFile, 'job' | 'plugins' | 'validation' | 'warm_start'>;
+
+/** Where two runs' jobs, plugins or validation data first differ, in words. */
+export function changeBetween(saved: Binding, wanted: Binding): string | undefined {
+  return jobChange(saved, wanted) ?? validationChange(saved.validation, wanted.validation);
+}
+
+/** The best round and the callbacks go by earlier scores, and those of other rows say nothing about them. */
+function validationChange(before: string | undefined, after: string | undefined): string | undefined {
+  if (before === after) return undefined;
+  const change = !before ? 'was not given and now is' : after ? 'now has other rows' : 'was given and now is not';
+  return `the server's --validate ${change}, so new scores could not be compared with the earlier ones`;
+}
+

@@ -1,0 +1,82 @@
+/** An open run of a job for a net. */
+export interface ModelRun<P extends Plan = Plan, O extends Origin = Origin> extends OpenRun<RunProgress> {
+  readonly plan: P;
+  readonly origin: O;
+  readonly agreement: Agreement;
+  readonly validation: ServerValidation | undefined;
+  readonly tracking: Tracking;
+  /** Puts the job's file and line in front of an error about it. */
+  readonly inJob: <T>(action: () => T) => T;
+}
+
+/** Opens the trackers, the server's own validation data, and the run folder. */
+export async function openModelRun<P extends Plan, O extends Origin>(
+  { out, simulated, log, cleanup, options, hosting }: WorkflowSetup,
+  plan: P,
+  openFolder: (plan: P, path: string, log: Logger, validation?: string) => Promise<O>,
+): Promise<ModelRun<P, O>> {
+  const { job, registry, labels } = plan;
+  const { validate: path, format, device, threads, showSamples } = options;
+  if (showSamples && path === undefined)
+    throw new EntenteError('usage', "--show-samples shows the server's own pictures. Give them as --validate PATH.");
+  if (path === undefined && !simulated) refuseIdleSettings(options);
+  const tracking = await Tracking.open({ ...options, trackers: serverTrackers(options.trackers), folder: out }, log);
+  const validation =
+    path === undefined ? undefined : await ServerValidation.open(plan, { path, format, device, threads, showSamples }, log);
+  cleanup.add(() => validation?.close());
+  const origin = await openFolder(plan, out, log, validation?.fingerprint);
+  const { folder, offered, schema, inherited, earlierSearch } = origin;
+  cleanup.add(() => folder.close());
+
+  const { inJob, dealt, writeReport } = hosting;
+  const agreement = await recordingFailure(folder, async () => {
+    const rules = inJob(() => new Agreement({ dataset: job.dataset, task: job.task, labels, registry, inherited, dealt }));
+    await tracking.follow(folder);
+    return rules;
+  });
+  cleanup.add(async () => (await tracking.close()).forEach((notice) => folder.log.warn(notice)));
+  const warm = folder.run.warm_start;
+  const warmStart = warm && { runId: warm.run_id, round: warm.round };
+  return {
+    plan,
+    origin,
+    agreement,
+    validation,
+    tracking,
+    inJob,
+    store: folder,
+    offered,
+    plugins: plan.partyPlugins,
+    details: { weighted: plan.weighted, warmStart, earlierSearch } satisfies OfferDetails,
+    joinDetails,
+    data: { agreement, schema, inherited },
+    allowsLowerQuorum: () => allowsLowerQuorum(plan),
+    progress() {
+      const last = folder.progress?.record;
+      return { round: last?.round ?? 0, rounds: job.rounds, last };
+    },
+    gauges() {
+      return gaugesOf(this.progress());
+    },
+    serving(status) {
+      if (!showSamples) dropSamples(folder);
+      folder.watch({ concluding: (manifest) => writeReport(folder.path, { manifest, status: status() }) });
+    },
+  };
+}
+
+export function trainingContext(context: RunContext, { plan, origin, tracking }: ModelRun): TrainingContext {
+  return { ...context, plan, folder: origin.folder, tracking };
+}
+
+function gaugesOf({ round, rounds, last }: RunProgress): RunGauge[] {
+  const results = last && [
+    { name: 'entente_train_loss', help: "The last round's training loss.", value: last.train_loss },
+    { name: 'entente_validation', help: "The last round's validation measures.", value: last.validation ?? {} },
+  ];
+  return [
+    { name: 'entente_round', help: 'Rounds finished.', value: round },
+    { name: 'entente_rounds', help: 'Rounds that the job asks for.', value: rounds },
+    ...(results ?? []).map((gauge) => ({ ...gauge, isResult: true })),
+  ];
+}
