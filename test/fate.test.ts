@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
 import { Random, readJob, SILENT } from '#core';
-import { openModel } from '#protocol';
-import { createRegistry, TrainedModel } from '#trainers';
+import { createRegistry, openModel } from '#trainers';
 import { fateConf } from '../packages/core/src/testing/fate-conf.js';
+import { TrainedModel } from '../packages/trainers/src/prediction/trained-model.js';
 import { entente, succeed } from './support/command.js';
 import { folderWith } from './support/saved-model.js';
 

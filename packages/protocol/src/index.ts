@@ -27,20 +27,15 @@ export { unmaskingThreshold } from './secure/threshold.js';
 export { readCheckpoint, streamWeights, writeCheckpoint } from './stored/checkpoint.js';
 export { unlessDamage } from './stored/damage.js';
 export { exportedRounds, exportName, EXPORTS, MODEL_FILE, modelFile } from './stored/exported-model.js';
-export { refuseForeignModel } from './stored/foreign-model.js';
 export {
   checkpointName,
   CHECKPOINTS,
   defaultModelOf,
-  openModel,
   PARTY_FILE,
   partyFile,
   partyRunFolder,
   runIdSchema,
   savedRounds,
-  withThreshold,
-  type ModelChoice,
-  type OpenedModel,
 } from './stored/model-folder.js';
 export { readRoundState, writeRoundState, type RoundState } from './stored/round-state.js';
 export { decodeDescription, decodeSchema, encodeDescription, encodeSchema } from './wire/data-codec.js';

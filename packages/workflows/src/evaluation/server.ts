@@ -70,7 +70,7 @@ async function evaluateGiven(context: TrainingContext, given: GivenModel): Promi
   await prepare(context, meta.schema, measure !== undefined);
   const subject = {
     round: 0,
-    model: reachOf(plan.job, given.model).model,
+    model: freezeScopeOf(plan.job, given.model).model,
     weights: state.weights,
     savedState: new Map<string, boolean>(),
     thresholding: threshold,

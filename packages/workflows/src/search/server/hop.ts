@@ -9,7 +9,7 @@ import {
 } from '#core';
 import type { wire } from '#protocol';
 import { trainingFault, type Answer } from '#server';
-import { reachOf, type Steering } from '#trainers';
+import { freezeScopeOf, type Adjustments } from '#trainers';
 import type { TrainedRound } from '../../training/folder/held-round.js';
 import { progressOf, roundsToKeep } from '../../training/folder/progress.js';
 import type { TrainingContext } from '../../training/server/context.js';
@@ -20,7 +20,7 @@ import type { Hop } from './schedule.js';
 import type { Trial } from './trial.js';
 
 /** The model that sets out from a checkpoint, or from the first weights. */
-export function firstHop(trial: Trial, from: RoundStart | Checkpoint, { lrFactor, frozen }: Steering): HoppingModel {
+export function firstHop(trial: Trial, from: RoundStart | Checkpoint, { lrFactor, frozen }: Adjustments): HoppingModel {
   const saved = 'optimizerState' in from ? from : undefined;
   const states = saved ? progressOf(saved).states : [];
   return {
@@ -51,7 +51,7 @@ export function visit(
   { trial, model, round, party }: Omit<Hop, 'configuration'> & { trial: Trial; model: HoppingModel },
 ): Promise<{ model: HoppingModel; seconds: number }> {
   const { weights, optimizerState, steering } = model;
-  const scoped = reachOf(trial.candidate.job, trial.model).model;
+  const scoped = freezeScopeOf(trial.candidate.job, trial.model).model;
   const { shared } = scoped.withFrozen(steering.frozen);
   const { last: stateRound = 0, keep: keepRounds = [] } = new Map(model.states).get(party) ?? {};
   const question = {

@@ -1,5 +1,5 @@
 import { EntenteError, messageOf, SILENT, type Checkpoint } from '#core';
-import { checkServerMemory, reachOf, type Steering } from '#trainers';
+import { checkServerMemory, freezeScopeOf, type Adjustments } from '#trainers';
 import type { TrainedRound } from '../../training/folder/held-round.js';
 import type { RoundRecord } from '../../training/folder/history.js';
 import { RoundCallbacks } from '../../training/server/callbacks.js';
@@ -39,7 +39,7 @@ export class TrialRunner {
       const { job, registry } = context.plan;
       checkServerMemory(job, trial.model, { registry, simulated: context.roster.everyoneComes });
       if (warm) firstStart(context, trial.model, warm);
-      reachOf(job, trial.model);
+      freezeScopeOf(job, trial.model);
     } catch (error) {
       if (error instanceof EntenteError) return messageOf(error);
       throw error;
@@ -61,7 +61,7 @@ export class TrialRunner {
   }
 
   /** What the server's callbacks ask of the round after `before`. They are asked again, and heard, as it is run. */
-  steering(trial: Trial, before: RoundStart): Promise<Steering> {
+  steering(trial: Trial, before: RoundStart): Promise<Adjustments> {
     return this.#callbacks({ ...this.options.contextOf(trial), log: SILENT }, trial).steering(before);
   }
 
@@ -82,7 +82,7 @@ export class TrialRunner {
   async #openTools(trial: Trial, { context, cleanup }: OpenTrial): Promise<Tools> {
     const { validation, trainingMeasures, clock } = this.options;
     const { meta, model, rungs } = trial;
-    const scoped = reachOf(context.plan.job, model).model;
+    const scoped = freezeScopeOf(context.plan.job, model).model;
     const alsoValidates = (round: number): boolean => rungs.includes(round);
     const annotate = async (
       round: number,

@@ -24,7 +24,7 @@ import {
   type Rules,
   type SumRequest,
 } from '#server';
-import { liesIn, reachOf, STEERING_TALLY, tensorsOf, type Model, type Reach, type Steering } from '#trainers';
+import { liesIn, freezeScopeOf, CALLBACK_VOTES, tensorsOf, type Model, type FreezeScope, type Adjustments } from '#trainers';
 import type { TrainedRound } from '../folder/held-round.js';
 import { NO_STATES, roundsToKeep } from '../folder/progress.js';
 import { openStrategy } from '../strategies/open.js';
@@ -55,7 +55,7 @@ interface Return {
 export class Aggregation {
   readonly #strategy: Strategy;
   readonly #extras: Extras;
-  readonly #reach: Reach;
+  readonly #scope: FreezeScope;
   /** As the freeze scope has it. */
   readonly model: Model;
 
@@ -63,13 +63,13 @@ export class Aggregation {
     private readonly context: TrainingContext,
     { model, extras }: { model: Model; extras: Extras },
   ) {
-    this.#reach = reachOf(context.plan.job, model);
-    this.model = this.#reach.model;
+    this.#scope = freezeScopeOf(context.plan.job, model);
+    this.model = this.#scope.model;
     this.#strategy = openStrategy(context.plan, this.model, extras.summed);
     this.#extras = extras;
   }
 
-  async run(number: number, { weights, extra }: GlobalState, steering: Steering): Promise<TrainedRound> {
+  async run(number: number, { weights, extra }: GlobalState, steering: Adjustments): Promise<TrainedRound> {
     const { plan, folder } = this.context;
     const random = new Random(plan.job.seed, 'strategy', number);
     const round = (...use: string[]): StrategyRound => ({
@@ -167,9 +167,9 @@ export class Aggregation {
 
   /** What the parties' own callbacks did: how many voted to stop, and the layers that none of them trained. */
   async #tally(updates: RoundResult): Promise<{ stopVotes: number; untrained: string[] }> {
-    const { tallied, trainer } = this.#reach;
+    const { tallied, trainer } = this.#scope;
     if (!tallied) return { stopVotes: 0, untrained: [] };
-    const [stopVotes = 0, ...trainers] = (await updates.sum(STEERING_TALLY)).data;
+    const [stopVotes = 0, ...trainers] = (await updates.sum(CALLBACK_VOTES)).data;
     const lone = trainer.layers.filter((_, i) => trainers[i] === 1);
     if (this.context.plan.job.secure_aggregation && this.model.shared.some(({ name }) => liesIn(name, lone)))
       this.context.log.warn(`Only one party trained layer ${listOf(lone)}, so the sum does not hide its change there.`);
@@ -201,7 +201,7 @@ export class Aggregation {
   #faultOf(answer: Answer<TrainOutput>, layout: UpdateLayout, read: UpdateReader): string | undefined {
     const fault = trainingFault(answer.output);
     if (fault !== undefined) return fault;
-    const tally = this.#reach.tallied ? (read(STEERING_TALLY).data as Float64Array) : [];
+    const tally = this.#scope.tallied ? (read(CALLBACK_VOTES).data as Float64Array) : [];
     if (!tally.every((count) => count === 0 || count === 1)) return 'it casts another number of votes than 0 or 1';
     const notFinite = layout.findNotFinite(read);
     return notFinite ? `its tensor ${quote(notFinite)} holds NaN or an infinity` : undefined;

@@ -45,7 +45,7 @@ async function chosenRecord({ folder, log }: TrainingContext, last: Checkpoint):
 /** Gives these parties the best model and then the last one. */
 export async function deliver(context: TrainingContext, { last, parties, model: net }: { last: Checkpoint; parties: readonly string[]; model: Model }): Promise<void> {
   const { plan, roster, folder, log } = context;
-  const { model } = reachOf(plan.job, net);
+  const { model } = freezeScopeOf(plan.job, net);
   let reached = parties;
   if (last.bestRound !== last.round) {
     const best = await folder.checkpoints.readIfSound(last.bestRound);

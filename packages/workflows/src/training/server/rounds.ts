@@ -97,8 +97,8 @@ async function closeRound(
   const subject = { round, weights, thresholding: thresholdingAt(context, meta) };
   let validation = validateAfterAll ? {} : await withServerMeasures(validated, subject, measure);
   const comparable = linkOf(context, validation)?.linked?.validation ?? validation.atServer ?? validation.atParties;
-  const steered = await callbacks.judge(before, trained, comparable);
-  if (validateAfterAll && steered.record.stop_reason !== undefined) {
+  const judged = await callbacks.judge(before, trained, comparable);
+  if (validateAfterAll && judged.record.stop_reason !== undefined) {
     validation = await withServerMeasures(await validateAfterAll(), subject, measure);
   }
   const { atServer, atParties, own, diagnostics } = validation;
@@ -122,7 +122,7 @@ async function closeRound(
     by_party: plan.job.party_measures ? byParty(trained.own, own) : undefined,
     retaken: trained.retaken,
     left_out: trained.leftOut,
-    ...steered.record,
+    ...judged.record,
     ...(await annotate?.(round, trained, threshold)),
   };
   const strategy = canonicalJson(plan.job.strategy);
@@ -153,13 +153,13 @@ async function closeRound(
     optimizerState: trained.optimizerState ?? new Map(),
     // As it will be read back, so that a strategy sees the same with and without a restart.
     extra: { tensors: extra.tensors, values: JSON.parse(JSON.stringify(extra.values)) as typeof extra.values },
-    notes: { ...progress, ...steered.notes },
+    notes: { ...progress, ...judged.notes },
   };
   const entry = { message: `Round ${round} is merged.`, fields: { event: 'merged', round, parties: record.parties } };
   await context.commit({ checkpoint, progress, average, entry });
   const fields = { event: 'round', ...record, rounds: plan.job.rounds, seconds: (performance.now() - began) / 1000 };
   log.info(`Round ${round}/${plan.job.rounds}: ${describe(record)}`, fields);
-  steered.announce();
+  judged.announce();
   return checkpoint;
 }
 
