@@ -5,7 +5,6 @@ import { format, resolveConfig } from 'prettier';
 import { expect, test } from 'vitest';
 import { conflict, CONFLICTS, FEATURES, parseJob } from '#core';
 import { checkPartyJob, createRegistry, SharedMean } from '#trainers';
-import { planAny } from '#workflows';
 import { STRATEGIES } from '../packages/workflows/src/training/strategies/built-ins.js';
 import { ROOT } from './support/command.js';
 import { federation, historyOf, PENGUIN_JOB, penguins } from './support/federation.js';

@@ -12,7 +12,7 @@ export async function sayingWhatIsKept<T>(
   try {
     return await training();
   } catch (error) {
-    const run = await (await import('#server')).readStatus(steps.model).catch(() => undefined);
+    const run = await (await import('#workflows')).readStatus(steps.model).catch(() => undefined);
     // A command that was refused the folder has ended no run.
     if (run?.last_model && run.status !== 'completed' && (run.end_time ?? '') >= began) {
       const { round } = run.last_model;

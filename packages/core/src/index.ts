@@ -16,9 +16,20 @@ export {
   type ErrorCode,
 } from './errors.js';
 export { makeFolder, UNFINISHED, writeAll, writeAtomic, type WriteOptions } from './files/atomic.js';
+export { refuseForeignModel } from './files/foreign-model.js';
 export { JsonFormat, newerFormat } from './files/json-file.js';
 export { appendLine, readLines, wholeLines } from './files/lines.js';
 export { isLocked, LOCK_FILE, lockFolder } from './files/lock.js';
+export {
+  anyManifestFile,
+  COMMON_FILES,
+  commonManifest,
+  commonManifestOf,
+  LOG_FILE,
+  MANIFEST_FILE,
+  type CommonManifest,
+  type Ending,
+} from './files/manifest.js';
 export { claimFolder, namesIn, removeScraps } from './files/owned-folder.js';
 export { BY_UMASK, closeFolder, OWNER_ONLY_FILE, OWNER_ONLY_FOLDER } from './files/private.js';
 export { readIfPresent } from './files/read.js';
@@ -30,21 +41,25 @@ export {
   writeTensorFile,
   type TensorFileKind,
 } from './files/tensor-file.js';
-export { describeUnfinishedRun, MANIFEST_FILE } from './files/unfinished-run.js';
-export { conflict, CONFLICTS, FEATURES, sampleSize, type Feature } from './job/combinations.js';
+export { describeUnfinishedRun } from './files/unfinished-run.js';
+export { conflict, CONFLICTS, FEATURES, notForKind, sampleSize, type Feature } from './job/combinations.js';
 export { withDefaults, withoutDefaults } from './job/defaults.js';
 export type { DumpSettings } from './job/dump.js';
-export { identityDigest, jobDigest, jobIdentity } from './job/identity.js';
+export { changeableKeys, identityDigest, jobDigest, jobIdentity } from './job/identity.js';
 export {
   commonJobSchema,
+  isNetJob,
   jobForParty,
   jobSchema,
+  parseAnyJob,
   parseJob,
   partyName,
+  schemaOfJob,
   type CommonJob,
   type Job,
   type JobInput,
   type NetDefine,
+  type WorkflowJobInput,
 } from './job/job.js';
 export { MOST_SECURE_PARTIES } from './job/most-parties.js';
 export { readJob, readJobFile } from './job/read.js';

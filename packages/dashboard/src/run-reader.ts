@@ -1,19 +1,22 @@
 import { join } from 'node:path';
-import { configurationFolder, isLocked, LEADERBOARD_FILE, leaderboardFile, messageOf } from '#core';
+import { configurationFolder, isLocked, LEADERBOARD_FILE, leaderboardFile, MANIFEST_FILE, messageOf } from '#core';
 import { defaultModelOf } from '#protocol';
-import { RUN_FILE, runFile, STATUS_FILE, statusFile, withoutModel, type ServerStatus } from '#server';
+import { RUN_FILE, STATUS_FILE } from '#server';
 import {
   DIAGNOSTICS_FILE,
   diagnosticsFile,
-  MANIFEST_FILE,
   manifestFile,
   NET_FILE,
   netFile,
   RUN_FILES,
+  runFile,
   SAMPLES_FILE,
   samplesFile,
+  statusFile,
+  withoutModel,
   type Manifest,
   type RoundRecord,
+  type ServerStatus,
 } from '#workflows';
 import { BASELINES_FILE, baselinesFile } from './baselines-file.js';
 import { cached } from './cached-file.js';

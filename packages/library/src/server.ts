@@ -1,30 +1,30 @@
 export { serveDashboard, type Dashboard, type DashboardOptions } from '#dashboard';
 export {
   inviteParty,
-  readStatus,
   revokeParty,
-  startServer,
   type AuthorityFiles,
   type FederationOptions,
   type IssuedInvite,
-  type RunningServer,
-  type RunStatus,
   type Security,
-  type ServerOptions,
-  type ServerStatus,
 } from '#server';
 export {
   defineStrategy,
+  readStatus,
   type Aggregate,
   type Instruction,
   type Manifest,
   type MergingRound,
   type ModelEntry,
   type RoundRecord,
+  type RunningServer,
   type RunResult,
+  type RunStatus,
+  type ServerOptions,
+  type ServerStatus,
   type SingleUpdate,
   type Strategy,
   type StrategyPlugin,
   type StrategyRound,
   type Updates,
 } from '#workflows';
+export { startServer } from './start-server.js';

@@ -1,3 +1,14 @@
+import type { WorkflowJobInput } from '#core';
+import { writeReport } from '#dashboard';
+import {
+  checkServerOptions,
+  hostJob,
+  type RunningServer,
+  type RunResult,
+  type ServerOptions,
+  type WorkflowResult,
+} from '#workflows';
+
 /** Starts a federation's server for one job, and returns once parties can connect. */
 export function startServer(options: ServerOptions): Promise<RunningServer>;
 /** The same for a job of a workflow plugin's kind. */

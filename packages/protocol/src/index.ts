@@ -48,7 +48,7 @@ export {
   type CertifyResponse,
   type secure,
 } from './wire/messages.js';
-export { decodeExtra, decodeJsonObject, decodeMeta, encodeExtra, encodeMeta, present } from './wire/model-codec.js';
+export { decodeExtra, decodeJsonObject, decodeMeta, encodeMeta, present } from './wire/model-codec.js';
 export {
   FEDERATION_SERVICE,
   GRPC_OPTIONS,
@@ -63,3 +63,4 @@ export {
   type Frame,
 } from './wire/protocol.js';
 export { decodeSpecs, encodeIndex, encodeSpecs } from './wire/tensor-codec.js';
+export { decodeJson, encodeJson, settingsOf, type Constants, type TaskContent, type TaskSpec } from './workflow.js';

@@ -1,3 +1,15 @@
+import { quote, type Logger, type TensorSpec } from '#core';
+import { AuditLog, TOTALS, totalsSegment, type TaskContent, type TaskSpec } from '#protocol';
+import { ClientManager } from './coordination/client-manager.js';
+import type { TaskCall } from './coordination/client-session.js';
+import type { Answer, Question, TaskForEach } from './coordination/dispatcher.js';
+import { Roster } from './coordination/roster.js';
+import type { Rules } from './coordination/rules.js';
+import type { RunStore } from './folder/run-store.js';
+import type { Contributor, SumMachinery } from './secure/advertising.js';
+import { sumSecurely, type Sum, type SumRequest } from './secure/secure-sum.js';
+import { weightedSum } from './uploads/sums.js';
+
 /** A task for some parties. By default it goes to all, under the job's quorum and timeouts. */
 export interface TaskQuestion<Input, Output = unknown>
   extends TaskContent<Input>, Partial<Omit<Question<Output>, 'assign' | 'output'>> {

@@ -4,7 +4,7 @@ import type { AddressInfo, Socket } from 'node:net';
 import { Counter, Gauge, Registry } from 'prom-client';
 import { formatAddress, listenError, parseAddress } from '#core';
 import { BoundedSockets } from './listener/sockets.js';
-import type { ServerStatus } from './status.js';
+import type { HostStatus, RunGauge } from './status.js';
 import { bears } from './token.js';
 
 const MOST_CONNECTIONS = 64;

@@ -1,3 +1,7 @@
+import { EntenteError, type Logger } from '#core';
+import type { Security } from './listener/listener.js';
+import { checkToken } from './token.js';
+
 /** What a server takes, whatever its job. */
 export interface HostOptions {
   /** The run folder. If it holds an unfinished run of this job, that run resumes. */

@@ -1,3 +1,14 @@
+import { randomUUID } from 'node:crypto';
+import { Cleanup, createLogger, parseSettings, seconds, type CommonJob } from '#core';
+import { createContext } from './context.js';
+import { assemble } from './hosting/assemble.js';
+import { abortRun, runToEnd } from './hosting/ending.js';
+import { expose, type Ports } from './hosting/expose.js';
+import { refuseFederationInside } from './identity/federation.js';
+import { checkMetricsOptions, type HostOptions } from './options.js';
+import type { HostStatus } from './status.js';
+import type { OpenRun, ServerWorkflow } from './workflow.js';
+
 /** What a simulation's parties give, since any user of the machine could join on loopback under a party's name. */
 export const SIMULATION_PASS = randomUUID();
 
@@ -15,7 +26,9 @@ export async function hostRun<Progress extends object, Result>(
   checkMetricsOptions(given);
   const heartbeatSeconds = parseSettings(seconds.default(10), given.heartbeat, 'heartbeat', 'usage');
   if (!given.security?.insecure) refuseFederationInside(given.out, given.security);
-  const options = simulated ? { ...given, security: { ...given.security, pass: SIMULATION_PASS } } : given;
+  const { security } = given;
+  const options =
+    simulated && security?.insecure ? { ...given, security: { ...security, pass: SIMULATION_PASS } } : given;
   const cleanup = new Cleanup();
   try {
     const setup = { job, out: options.out, simulated, log: options.log ?? createLogger(), cleanup };
@@ -25,7 +38,9 @@ export async function hostRun<Progress extends object, Result>(
       await abortRun(assembly, error);
       throw error;
     });
-    const finished = runToEnd(assembly, () => workflow.server(createContext(assembly), run)).finally(() => cleanup.run());
+    const finished = runToEnd(assembly, () => workflow.server(createContext(assembly), run)).finally(() =>
+      cleanup.run(),
+    );
     // The caller may look at it only later.
     finished.catch(() => undefined);
     return { ...ports, finished };

@@ -1,26 +1,10 @@
 import { join } from 'node:path';
 import { z } from 'zod';
-import {
-  canonicalJson,
-  configurationFolder,
-  EntenteError,
-  isLocked,
-  JsonFormat,
-  LEADERBOARD_FILE,
-  leaderboardFile,
-  SerialQueue,
-} from '#core';
-import { checkpointName, defaultModelOf, savedRounds } from '#protocol';
-import {
-  MANIFEST_FILE,
-  manifestFile,
-  roundRecord,
-  type Manifest,
-  type ModelEntry,
-  type ServerContext,
-} from '#workflows';
+import { canonicalJson, JsonFormat, SerialQueue, type Measures } from '#core';
 import { obstacle, partyActivity, type Activity } from './activity.js';
-import { RUN_FILE, runFile, type RunFile } from './folder/run-file.js';
+import { ClientManager } from './coordination/client-manager.js';
+import { Dispatcher } from './coordination/dispatcher.js';
+import { Roster } from './coordination/roster.js';
 
 export const STATUS_FILE = 'status.json';
 const REFRESH_MS = 500;

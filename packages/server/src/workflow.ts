@@ -1,3 +1,10 @@
+import { z } from 'zod';
+import { Cleanup, type CommonJob, type Logger, type PluginVersion } from '#core';
+import type { RunContext } from './context.js';
+import type { DataRules } from './coordination/client-manager.js';
+import type { RunStore } from './folder/run-store.js';
+import type { HostStatus, RunGauge } from './status.js';
+
 /** The server's half of a kind of job. */
 export interface ServerWorkflow<Run extends OpenRun = OpenRun, Result = unknown> {
   /** Checks the job and opens its folder, before the server listens. */
@@ -32,8 +39,7 @@ export interface OpenRun<Progress extends object = object> {
   allowsLowerQuorum(): boolean;
   /** Its part of the server's status. */
   progress(): Progress;
-  gauges?(): readonly RunGauge[];
+  gauges(progress: Progress): readonly RunGauge[];
   /** Called before the server listens. */
   serving?(status: () => HostStatus & Progress): void;
 }
-

@@ -1,3 +1,10 @@
+import { EntenteError, isNetJob, quote, Registry, within, type CommonJob, type Job, type Plugin } from '#core';
+import { createRegistry } from '#trainers';
+import type { ModelWorkflow, WorkflowPlugin } from './define.js';
+import { evaluationWorkflow } from './evaluation/workflow.js';
+import { searchWorkflow } from './search/workflow.js';
+import { trainingWorkflow } from './training/workflow.js';
+
 export const WORKFLOWS: readonly ModelWorkflow[] = [trainingWorkflow, evaluationWorkflow, searchWorkflow];
 
 /** The built-in plugins, workflows among them, and the user's. */

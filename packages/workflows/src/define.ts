@@ -1,4 +1,19 @@
-import type { z } from 'zod';
+import {
+  BUILT_IN,
+  commonJobSchema,
+  jobSchema,
+  type CommonJob,
+  type Job,
+  type Json,
+  type JsonObject,
+  type Logger,
+  type Plugin,
+} from '#core';
+import type { TaskContent } from '#protocol';
+import type { OpenRun, RunContext } from '#server';
+import type { WorkflowSetup } from './server-options.js';
+import type { RunProgress } from './status.js';
+import type { RunResult } from './training/server/delivery.js';
 
 /** What a workflow sends with a task. */
 export interface WorkflowQuestion<Input> extends Omit<TaskContent<Input>, 'schema' | 'constants'> {
@@ -42,8 +57,10 @@ export function defineWorkflow<Settings>(workflow: Omit<WorkflowPlugin<Settings>
 }
 
 /** A workflow that keeps a run folder of its own, and so works with all of the server's context. */
-export interface ModelWorkflow<P = unknown, Run extends OpenRun<RunProgress> = OpenRun<RunProgress>>
-  extends PartyWorkflow {
+export interface ModelWorkflow<
+  P = unknown,
+  Run extends OpenRun<RunProgress> = OpenRun<RunProgress>,
+> extends PartyWorkflow {
   /** Makes every check that needs no data. */
   plan(job: Job, plugins: readonly Plugin[]): P;
   open(setup: WorkflowSetup, plan: P): Promise<Run>;
@@ -52,7 +69,10 @@ export interface ModelWorkflow<P = unknown, Run extends OpenRun<RunProgress> = O
 
 /** Training, evaluation and search take the same keys. */
 const NET_SETTINGS = jobSchema.omit(
-  Object.fromEntries(Object.keys(commonJobSchema.shape).map((key) => [key, true] as const)) as Record<keyof CommonJob, true>,
+  Object.fromEntries(Object.keys(commonJobSchema.shape).map((key) => [key, true] as const)) as Record<
+    keyof CommonJob,
+    true
+  >,
 );
 
 export function defineModelWorkflow<P, Run extends OpenRun<RunProgress>>(

@@ -1,3 +1,23 @@
+import {
+  conflict,
+  EntenteError,
+  MOST_SECURE_PARTIES,
+  notForKind,
+  placed,
+  quote,
+  Registry,
+  type CommonJob,
+  type JsonObject,
+  type Plugin,
+} from '#core';
+import { decodeJson, encodeJson, settingsOf, type TaskSpec } from '#protocol';
+import { announceWaiting, checkRoster, StepStore, type OpenRun, type RunContext, type ServerWorkflow } from '#server';
+import { createWorkflowRegistry, pluginWorkflowOf } from './built-ins.js';
+import type { WorkflowContext, WorkflowPlugin, WorkflowQuestion } from './define.js';
+import type { ServerOptions } from './server-options.js';
+import { gaugesOf, type RunProgress } from './status.js';
+import { refuseIdleSettings } from './training/server/validation.js';
+
 /** How a run of a workflow plugin ended. */
 export interface WorkflowResult {
   /** What its `server` returned, as `results.json` has it. */
@@ -37,7 +57,10 @@ interface PluginRun extends OpenRun<RunProgress> {
 }
 
 /** A plugin's server half, over a run folder that keeps its commits and its results. */
-export function pluginServer(plan: PluginPlan, options: ServerOptions<unknown>): ServerWorkflow<PluginRun, WorkflowResult> {
+export function pluginServer(
+  plan: PluginPlan,
+  options: ServerOptions<unknown>,
+): ServerWorkflow<PluginRun, WorkflowResult> {
   const { job, workflow, registry } = plan;
   return {
     async open({ out, simulated, log, cleanup }) {
@@ -50,14 +73,17 @@ export function pluginServer(plan: PluginPlan, options: ServerOptions<unknown>):
         plugins,
         allowsLowerQuorum: () => fewestOf(job) > (job.secure_aggregation ? 2 : 1),
         progress: () => ({ round: store.steps, rounds: store.steps }),
+        gauges: gaugesOf,
       };
     },
     async server(context, { store }) {
       const { roster, log } = context;
-      if (store.results) log.info('This run has already finished, and its results stand. For other data, name a new --out.');
+      if (store.results)
+        log.info('This run has already finished, and its results stand. For other data, name a new --out.');
       else if (store.steps > 0) log.info(`Resuming after step ${store.steps}.`, { event: 'resumed' });
       if (!store.results) announceWaiting(context);
-      const results = store.results ?? (await store.saveResults(await workflow.server(pluginContext(plan, context, store))));
+      const results =
+        store.results ?? (await store.saveResults(await workflow.server(pluginContext(plan, context, store))));
       // A party that is away, or has only just started, would otherwise keep trying to reach a server that has gone.
       await context.gather({ ...roster.handover(roster.parties), label: 'The end' });
       return { results };
@@ -65,7 +91,11 @@ export function pluginServer(plan: PluginPlan, options: ServerOptions<unknown>):
   };
 }
 
-function pluginContext({ job, workflow, settings }: PluginPlan, context: RunContext, store: StepStore): WorkflowContext {
+function pluginContext(
+  { job, workflow, settings }: PluginPlan,
+  context: RunContext,
+  store: StepStore,
+): WorkflowContext {
   const { roster, log } = context;
   const fault = (text: string): EntenteError =>
     new EntenteError('plugin', `The workflow ${quote(workflow.name)} ${text}. Mend the plugin.`);
@@ -106,11 +136,8 @@ function pluginContext({ job, workflow, settings }: PluginPlan, context: RunCont
 function refuseModelOptions({ kind }: CommonJob, options: ServerOptions<unknown>, simulated: boolean): void {
   const { validate, showSamples, trackers = {} } = options;
   const tracker = Object.entries(trackers).find(([, settings]) => settings)?.[0];
-  const flag = validate !== undefined ? '--validate' : showSamples ? '--show-samples' : tracker && `The tracker ${tracker}`;
+  const flag =
+    validate !== undefined ? '--validate' : showSamples ? '--show-samples' : tracker && `The tracker ${tracker}`;
   if (flag) throw notForKind(flag, kind);
   if (!simulated) refuseIdleSettings(options);
-}
-
-export function notForKind(what: string, kind: string): EntenteError {
-  return new EntenteError('usage', `${what} is for jobs with a net, and this one's kind is ${quote(kind)}. Leave it out.`);
 }

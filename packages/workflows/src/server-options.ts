@@ -1,7 +1,9 @@
 import { z } from 'zod';
-import { checkOptions, EntenteError, OPTIONAL } from '#core';
-import type { ServerOptions } from './options.js';
-import { checkToken } from './token.js';
+import { checkOptions, OPTIONAL, type JobInput, type Plugin } from '#core';
+import type { HostOptions, RunSetup } from '#server';
+import type { TrackingOptions } from '#tracking';
+import type { ServerStatus } from './status.js';
+import type { Manifest } from './training/folder/manifest.js';
 
 const { text, textByKey, flag, list, other } = OPTIONAL;
 

@@ -1,4 +1,21 @@
+import { join } from 'node:path';
 import { z } from 'zod';
+import {
+  anyManifestFile,
+  configurationFolder,
+  EntenteError,
+  isLocked,
+  JsonFormat,
+  LEADERBOARD_FILE,
+  leaderboardFile,
+  MANIFEST_FILE,
+  type CommonManifest,
+} from '#core';
+import { checkpointName, defaultModelOf, savedRounds } from '#protocol';
+import { hostStatus, RUN_FILE, STATUS_FILE, type RunGauge } from '#server';
+import { roundRecord } from './training/folder/history.js';
+import { manifestFile, type Manifest, type ModelEntry } from './training/folder/manifest.js';
+import { runFile, type RunFile } from './training/folder/run-file.js';
 
 const statusSchema = hostStatus.extend({
   /** Finished so far. A workflow plugin's are its commits. */
@@ -14,12 +31,24 @@ export const statusFile = new JsonFormat(1, statusSchema);
 /** What a workflow says of itself in the server's status. Its `stage` takes the place of the open questions. */
 export type RunProgress = Pick<ServerStatus, 'round' | 'rounds' | 'last' | 'stage'>;
 
+export function gaugesOf({ round, rounds, last }: RunProgress): RunGauge[] {
+  const results = last && [
+    { name: 'entente_train_loss', help: "The last round's training loss.", value: last.train_loss },
+    { name: 'entente_validation', help: "The last round's validation measures.", value: last.validation ?? {} },
+  ];
+  return [
+    { name: 'entente_round', help: 'Rounds finished.', value: round },
+    { name: 'entente_rounds', help: 'Rounds that the job asks for.', value: rounds },
+    ...(results ?? []).map((gauge) => ({ ...gauge, isResult: true })),
+  ];
+}
+
 /** How the run in a folder stands, whether or not its server is running. */
 export interface RunStatus
   extends
     Partial<ServerStatus>,
     Pick<Manifest, 'run_id' | 'kind' | 'model_name' | 'description' | 'reason' | 'start_time' | 'end_time'>,
- Partial<Pick<Manifest, 'best_by' | 'positive_class'>> {
+    Partial<Pick<Manifest, 'best_by' | 'positive_class'>> {
   /** `interrupted`: the server died, and the same command resumes the run. */
   readonly status: Manifest['status'] | 'interrupted';
   /** The newest model that counts. Paths are relative to the run folder. */
@@ -66,12 +95,19 @@ async function readModels(
   // A killed server's checkpoints can be a moment ahead of its manifest and its status.
   const [round] = found.interrupted ? await savedRounds(folder) : [];
   const winner = (await leaderboardFile.readIfSound(join(folder, LEADERBOARD_FILE)))?.summary.winner;
-  const run = await runFile.readIfSound(join(folder, winner === undefined ? '' : configurationFolder(winner), RUN_FILE));
+  const run = await runFile.readIfSound(
+    join(folder, winner === undefined ? '' : configurationFolder(winner), RUN_FILE),
+  );
   return {
     best_by: manifest.best_by,
     positive_class: manifest.positive_class,
     default_model: defaultModelOf(manifest),
-    best_model: best && { round: best.round, checkpoint: best.checkpoint, score: best.score, threshold: best.threshold },
+    best_model: best && {
+      round: best.round,
+      checkpoint: best.checkpoint,
+      score: best.score,
+      threshold: best.threshold,
+    },
     last_model: last && { round: last.round, checkpoint: last.checkpoint },
     without_model: withoutModel(manifest, found.server, run),
     ...(round !== undefined && { round, last_model: { round, checkpoint: checkpointName(round) } }),

@@ -16,8 +16,8 @@ import {
   type Plugin,
 } from '#core';
 import { flagged, type DataSummary } from '#data';
-import { checkPartyJob, createRegistry, fitsOnnx, dryRun, type DryRun, type DryRunOptions } from '#trainers';
-import { checkPartySettings, planAny, readWarmStart, searchAsOffered } from '#workflows';
+import { checkPartyJob, createRegistry, dryRun, fitsOnnx, type DryRun, type DryRunOptions } from '#trainers';
+import { checkPartySettings, modelWorkflowOf, readWarmStart, searchAsOffered } from '#workflows';
 import type { Context } from '../context.js';
 import type { CategoryFlags, DataFormatFlags } from '../declare/flags.js';
 import { aligned, layerTable, sections } from '../layout.js';
@@ -99,7 +99,7 @@ function checkAsServer(job: Job, plugins: readonly Plugin[], log: Logger): void 
   const whole = job.parties.length > 0 ? job : { ...job, ...ANY_ROSTER };
   checkPartySettings(whole);
   try {
-    planAny(whole, plugins);
+    modelWorkflowOf(whole).plan(whole, plugins);
   } catch (error) {
     // These run at the server, so a party need not have their plugins. The trainer's callbacks were checked before.
     if (!['strategy', 'callback'].includes(UnknownPluginError.behind(error)?.kind ?? '')) throw error;

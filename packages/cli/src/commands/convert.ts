@@ -1,5 +1,5 @@
 import { Document, isCollection, visit } from 'yaml';
-import { BY_UMASK, EntenteError, listOf, quote, readJobFile, type JsonObject } from '#core';
+import { BY_UMASK, EntenteError, isNetJob, listOf, quote, readJobFile, type JsonObject } from '#core';
 import { checkPartyJob, createRegistry } from '#trainers';
 import type { Context } from '../context.js';
 import type { OutputFlags } from '../declare/output-flags.js';
@@ -12,7 +12,8 @@ export async function run(
   { plugins, log }: Context,
 ): Promise<void> {
   const { job, conversion, within } = await readJobFile(path, log);
-  if (!conversion) throw new EntenteError('job', `${path} is already a job, not a FATE conf. Use it as it is.`);
+  if (!conversion || !isNetJob(job))
+    throw new EntenteError('job', `${path} is already a job, not a FATE conf. Use it as it is.`);
   const registry = createRegistry(plugins);
   const absent = conversion.plugins.filter(({ kind, name }) => !registry.find(kind, name));
   if (absent.length === 0) {

@@ -1,9 +1,9 @@
 import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { EntenteError } from '#core';
+import { EntenteError, MANIFEST_FILE } from '#core';
 import { writeReport } from '#dashboard';
-import { LATER_FILES, MANIFEST_FILE } from '#workflows';
+import { LATER_FILES } from '#workflows';
 import type { Context } from '../context.js';
 import { whileServing } from '../dashboard.js';
 import { untilStopped } from '../signals.js';

@@ -1,11 +1,11 @@
 import { readJobFile } from '#core';
-import { hostServer } from '#server';
+import { writeReport } from '#dashboard';
+import { hostJob } from '#workflows';
 import type { Context, GlobalOptions } from '../context.js';
 import { monitoringOf, withDashboard, type DashboardFlags } from '../dashboard.js';
 import type { DataFormatFlags, RuntimeFlags } from '../declare/flags.js';
 import type { AuthorityFlags } from '../declare/identity.js';
-import { searchSummary } from '../search-summary.js';
-import { nextSteps, runSummary } from '../summary.js';
+import { resultSummary } from '../result-summary.js';
 import { trackingOf, type TrackerFlags } from '../tracker-flags.js';
 import { sayingWhatIsKept } from '../unfinished.js';
 
@@ -30,7 +30,7 @@ export async function run(
   const authority = caCert === undefined ? undefined : { certificate: caCert, key: caKey! };
   const security = insecure ? { insecure } : { federation, publicHost, authority, inviteDays, certificateDays };
   const steps = { model: out, data: validate, dataFormat, plugin: options.plugin, dataset: job.dataset.name };
-  const result = await withDashboard(options, log, async (signal) => {
+  const result = await withDashboard(options, { job, log }, async (signal) => {
     const settings = {
       job,
       out,
@@ -44,9 +44,11 @@ export async function run(
       signal,
     };
     const scoring = { format: dataFormat, device: options.device, threads: options.threads };
-    const { finished } = await hostServer({ ...settings, ...scoring, ...trackingOf(options) }, { inJob: within });
+    const { finished } = await hostJob(
+      { ...settings, ...scoring, ...trackingOf(options) },
+      { inJob: within, writeReport },
+    );
     return sayingWhatIsKept(steps, { print }, () => finished);
   });
-  const summary = result.leaderboard ? searchSummary(result.leaderboard, out) : runSummary(result);
-  print(`${summary}\n\n${nextSteps(steps)}`);
+  print(resultSummary(result, steps));
 }

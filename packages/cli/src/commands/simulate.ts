@@ -1,11 +1,10 @@
-import { conflict, EntenteError, readJobFile } from '#core';
+import { conflict, EntenteError, isNetJob, notForKind, readJobFile, type CommonJob } from '#core';
 import type { Context, GlobalOptions } from '../context.js';
 import { monitoringOf, withDashboard, type DashboardFlags } from '../dashboard.js';
 import { partySettings, type PartyFlags } from '../party-flags.js';
-import { searchSummary } from '../search-summary.js';
+import { resultSummary } from '../result-summary.js';
 import { castNames, castOf, cutsTheNet, type CastFlags } from '../simulation/cast.js';
 import { PartyPool } from '../simulation/party-pool.js';
-import { nextSteps, runSummary } from '../summary.js';
 import { simulatedTrackingOf, trackingOf, type TrackerFlags } from '../tracker-flags.js';
 import { sayingWhatIsKept } from '../unfinished.js';
 
@@ -30,9 +29,7 @@ export async function run(
   const tracking = trackingOf(options);
   const settings = { ...partySettings(options), ...simulatedTrackingOf(options) };
   const { job, within: inJob } = await readJobFile(path, log);
-  if (baselines && job.privacy) throw conflict('privacy', 'baselines');
-  if (baselines && job.search) throw conflict('search', 'baselines');
-  if (baselines && job.rounds === 0) throw conflict('evaluation', 'baselines');
+  if (baselines) checkBaselines(job);
   if (options.workers !== undefined && !names.some((name) => cutsTheNet(job, name))) {
     const message =
       "--workers is for a pipeline, and no party's trainer cuts the net. Leave it out, or set trainer.name to pipeline.";
@@ -43,7 +40,7 @@ export async function run(
     options.profile === undefined ? undefined : new (await import('#client')).TraceFile(options.profile, log);
   const pool = new PartyPool(names.length, plugin, { workers: options.workers, trace });
   try {
-    const summary = await withDashboard(options, log, async (signal) => {
+    const summary = await withDashboard(options, { job, log }, async (signal) => {
       const cast = await castOf(options, job.seed);
       const simulation = {
         job,
@@ -61,14 +58,20 @@ export async function run(
       };
       const { simulate } = await import('../simulation/simulation.js');
       const result = await sayingWhatIsKept(steps, { print }, () => simulate(simulation));
-      if (result.leaderboard) return searchSummary(result.leaderboard, out);
-      if (!baselines) return runSummary(result);
+      if (!baselines || 'results' in result || !isNetJob(job)) return resultSummary(result, steps);
       const { trainAlone } = await import('../simulation/baselines.js');
-      return runSummary(result, await trainAlone(simulation, result));
+      return resultSummary(result, steps, await trainAlone({ ...simulation, job }, result));
     });
-    print(`${summary}\n\n${nextSteps(steps)}`);
+    print(summary);
   } finally {
     await pool.close();
     trace?.close();
   }
+}
+
+function checkBaselines(job: CommonJob): void {
+  if (!isNetJob(job)) throw notForKind('--baselines', job.kind);
+  if (job.privacy) throw conflict('privacy', 'baselines');
+  if (job.search) throw conflict('search', 'baselines');
+  if (job.rounds === 0) throw conflict('evaluation', 'baselines');
 }

@@ -15,7 +15,7 @@ import {
   type Leaderboard,
 } from '#core';
 import { PARTY_FILE, partyFile, partyRunFolder, savedRounds } from '#protocol';
-import { readStatus, type RunStatus } from '#server';
+import { readStatus, type Manifest, type RunStatus } from '#workflows';
 import type { Context } from '../context.js';
 import { aligned, sections } from '../layout.js';
 import { searchStatus } from '../search-summary.js';
@@ -83,14 +83,16 @@ function describe(run: RunStatus, search: Leaderboard | undefined): string {
     );
   const { without_model: lacking = [] } = run;
   const { last_model: newest, best_model: best, best_by: bestBy } = run;
-  const score = typeof best?.score === 'number' ? `, with ${scoreName(bestBy)} ${formatMeasure(best.score)}` : '';
+  const score = typeof best?.score === 'number' ? `, with ${scoreName(bestBy!)} ${formatMeasure(best.score)}` : '';
   const lines = {
-    Model: run.model_name,
+    [run.kind === undefined ? 'Model' : 'Name']: run.model_name,
+    Kind: run.kind,
     Description: run.description,
     Status:
       status === 'interrupted' ? 'interrupted: the server is not running. The same command resumes the run.' : status,
     Reason: reason,
-    Rounds: round === undefined ? undefined : `${round} of ${rounds!} finished`,
+    Rounds: round !== undefined && run.kind === undefined && `${round} of ${rounds!} finished`,
+    Steps: round !== undefined && run.kind !== undefined && `${round} committed`,
     'Train loss': last && (last.privacy ? 'withheld' : formatMeasure(last.train_loss)),
     Privacy: last?.privacy && privacyText(last.privacy),
     Validation: last?.validation && formatMeasures(last.validation) + decisionSuffix(last),
@@ -116,6 +118,6 @@ function describe(run: RunStatus, search: Leaderboard | undefined): string {
     .join('\n');
 }
 
-function scoreName({ measure, source }: RunStatus['best_by']): string {
+function scoreName({ measure, source }: Manifest['best_by']): string {
   return source === 'training' ? 'train loss' : measure;
 }

@@ -20,7 +20,7 @@ export async function run(
   }
   const track = existsSync(join(folder, PARTY_FILE))
     ? (await import('#client')).trackParty
-    : (await import('#server')).trackRun;
+    : (await import('#workflows')).trackRun;
   const { trackPrivate } = flags;
   const behind = await untilStopped((signal) =>
     track({ folder, trackers, trackerWait, trackPrivate, plugins, signal }, log),

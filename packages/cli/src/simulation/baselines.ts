@@ -9,7 +9,7 @@ import { simulate, type Simulation } from './simulation.js';
 const UNWATCHED = { metrics: undefined, metricsToken: undefined, showSamples: false };
 
 /** Runs the job for each party alone, and stores and returns how each one's best round does on the server's validation data. */
-export async function trainAlone(federated: Simulation, result: RunResult): Promise<Map<string, Measures>> {
+export async function trainAlone(federated: Simulation<Job>, result: RunResult): Promise<Map<string, Measures>> {
   const { schema } = result.checkpoint.meta;
   const { cast, log } = federated;
   log.info('Training each party alone, to compare.');

@@ -1,4 +1,4 @@
-import { EntenteError, jobForParty, parseSettings, partyName, quote, type Job } from '#core';
+import { EntenteError, isNetJob, jobForParty, parseSettings, partyName, quote, type CommonJob } from '#core';
 import type { Pairs } from '../declare/flags.js';
 import type { PartyOptions } from './messages.js';
 
@@ -59,7 +59,8 @@ export async function castOf(flags: CastFlags, seed: number): Promise<Member[]> 
 }
 
 /** Whether a party needs workers. A plugin's trainer may be built on `openPipeline`, and then has `cuts`. */
-export function cutsTheNet(job: Job, party: string): boolean {
+export function cutsTheNet(job: CommonJob, party: string): boolean {
+  if (!isNetJob(job)) return false;
   const { name, cuts } = jobForParty(job, party).trainer;
   return name === 'pipeline' || cuts !== undefined;
 }

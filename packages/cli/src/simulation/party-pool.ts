@@ -1,7 +1,7 @@
 import { fork, type ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
 import { availableParallelism } from 'node:os';
-import { EntenteError, jobForParty, packagePath, type Job, type Logger } from '#core';
+import { EntenteError, isNetJob, jobForParty, packagePath, type CommonJob, type Job, type Logger } from '#core';
 import type { Profile } from '#engine';
 import type { Order, PartyOptions, Report } from './messages.js';
 
@@ -44,10 +44,10 @@ export class PartyPool {
   }
 
   /** Runs one party to the end of its run. */
-  async run(job: Job, options: PartyOptions & { readonly target: { name: string } }, log: Logger): Promise<void> {
+  async run(job: CommonJob, options: PartyOptions & { readonly target: { name: string } }, log: Logger): Promise<void> {
     const child = this.#hosts[this.#parties++ % this.#hosts.length]!;
     const { device, threads, target } = options;
-    const needed = this.#workersFor(job, target.name);
+    const needed = isNetJob(job) ? this.#workersFor(job, target.name) : 0;
     while (this.#workers.length < needed) {
       const worker = { listen: '127.0.0.1:0', security: { insecure: true }, maxStages: 1e9, device, threads } as const;
       this.#workers.push(this.#order({ worker }, { child: this.#fork(), log, profile: undefined }));

@@ -1,10 +1,10 @@
 import { existsSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { keyedDigest, retireNoiseKeys, type NoiseSecret } from '#client';
-import { EntenteError, loggerFrom, namesIn, placed, type Job, type Logger } from '#core';
+import { EntenteError, isNetJob, loggerFrom, namesIn, placed, type CommonJob, type Job, type Logger } from '#core';
+import { writeReport } from '#dashboard';
 import { PARTY_FILE } from '#protocol';
-import { hostServer, type ServerOptions } from '#server';
-import type { RunResult } from '#workflows';
+import { hostJob, type RunResult, type ServerOptions, type WorkflowResult } from '#workflows';
 import type { PartySettings } from '../party-flags.js';
 import type { Member } from './cast.js';
 import { noiseSecret } from './noise-secret.js';
@@ -12,11 +12,11 @@ import type { PartyPool } from './party-pool.js';
 
 const PARTY_FOLDERS = 'parties';
 
-export interface Simulation extends Pick<
+export interface Simulation<J extends CommonJob = CommonJob> extends Pick<
   ServerOptions,
   'out' | 'validate' | 'metrics' | 'plugins' | 'trackers' | 'trackerWait'
 > {
-  readonly job: Job;
+  readonly job: J;
   readonly inJob: <T>(action: () => T) => T;
   readonly cast: readonly Member[];
   readonly settings: PartySettings;
@@ -26,7 +26,9 @@ export interface Simulation extends Pick<
 }
 
 /** Runs the real server here, and the real clients in the pool, over loopback. */
-export async function simulate(simulation: Simulation): Promise<RunResult> {
+export function simulate(simulation: Simulation<Job>): Promise<RunResult>;
+export function simulate(simulation: Simulation): Promise<RunResult | WorkflowResult>;
+export async function simulate(simulation: Simulation): Promise<RunResult | WorkflowResult> {
   const { cast, settings, pool, out, log, inJob } = simulation;
   const job = { ...simulation.job, parties: cast.map(({ name }) => name) };
   const halt = new AbortController();
@@ -34,7 +36,7 @@ export async function simulate(simulation: Simulation): Promise<RunResult> {
   const stop = (): void => halt.abort(told);
   if (simulation.signal.aborted) stop();
   simulation.signal.addEventListener('abort', stop);
-  const server = await hostServer(
+  const server = await hostJob(
     {
       ...simulation,
       job,
@@ -50,9 +52,9 @@ export async function simulate(simulation: Simulation): Promise<RunResult> {
           log[level](message, fields);
       }),
     },
-    { simulated: true, dealt: cast.every(({ share }) => share), inJob },
+    { simulated: true, dealt: cast.every(({ share }) => share), inJob, writeReport },
   );
-  const secrets = job.privacy && noiseSecrets(out, log);
+  const secrets = isNetJob(job) && job.privacy ? noiseSecrets(out, log) : undefined;
   let firstFailure: unknown;
   const parties = cast.map(async ({ name, ...rows }) => {
     const target = { server: server.address, name, insecure: true } as const;
@@ -97,8 +99,8 @@ async function noiseSecrets(out: string, log: Logger): Promise<(party: string) =
 }
 
 /** Where a party's state lies if the job warm-starts from another simulation's run folder, or a checkpoint in it. */
-function earlierState(job: Job, party: string): string | undefined {
-  const path = job.search?.warm_start ?? job.initial_weights;
+function earlierState(job: CommonJob, party: string): string | undefined {
+  const path = isNetJob(job) ? (job.search?.warm_start ?? job.initial_weights) : undefined;
   if (path === undefined) return undefined;
   const isFolder = statSync(path, { throwIfNoEntry: false })?.isDirectory();
   return join(isFolder ? path : dirname(dirname(path)), PARTY_FOLDERS, party);

@@ -1,5 +1,8 @@
 import { basename, resolve } from 'node:path';
 import { z } from 'zod';
+import { isNetJob, type CommonJob } from '../job/job.js';
+import { VERSION } from '../version.js';
+import { JsonFormat } from './json-file.js';
 
 export const MANIFEST_FILE = 'train_result.json';
 /** What every run folder has, by its key in the manifest. */

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { z } from 'zod';
 import { printable } from '../text.js';
 import { isLocked } from './lock.js';
-
+import { MANIFEST_FILE } from './manifest.js';
 
 const standing = z.object({ status: z.string(), reason: z.string().optional() });
 

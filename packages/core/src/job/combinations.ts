@@ -1,4 +1,5 @@
 import { EntenteError } from '../errors.js';
+import { quote } from '../text.js';
 import type { Job } from './job.js';
 import { MOST_SECURE_PARTIES } from './most-parties.js';
 
@@ -123,4 +124,12 @@ export function conflict<F extends keyof Conflicts>(feature: F, other: keyof Con
 export function sampleSize({ parties, fraction, min_parties: fewest = 1 }: Job): number {
   // 0.07 x 100 is a hair above 7.
   return Math.max(fewest, Math.ceil(fraction * parties.length - 1e-9));
+}
+
+/** The refusal of a flag that a job of a workflow plugin's kind has no use for. */
+export function notForKind(what: string, kind: string): EntenteError {
+  return new EntenteError(
+    'usage',
+    `${what} is for jobs with a net, and this one's kind is ${quote(kind)}. Leave it out.`,
+  );
 }

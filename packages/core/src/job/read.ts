@@ -4,7 +4,7 @@ import { isRecord } from '../json.js';
 import type { Logger } from '../log.js';
 import { mapSearchPaths } from '../search/settings.js';
 import type { Conversion } from './fate/convert.js';
-import { parseJob, type Job } from './job.js';
+import { isNetJob, parseAnyJob, type CommonJob, type Job } from './job.js';
 import { readSettingsFile } from './settings-file.js';
 
 /** Keys that only a FATE conf or its DSL file has. */
@@ -12,16 +12,20 @@ const FATE_KEYS = ['dsl_version', 'initiator', 'component_parameters', 'algorith
 
 /** A job, and what else its file tells. */
 export interface JobFile {
-  readonly job: Job;
+  readonly job: CommonJob;
   /** Present if the file is a FATE conf. */
   readonly conversion: Conversion | undefined;
   /** Runs further checks of the job, and puts the file and the line in front of a failure. */
   readonly within: <T>(action: () => T) => T;
 }
 
-/** Reads a job from JSON, YAML or a FATE Homo-NN conf. `initial_weights` comes back as an absolute path. */
-export async function readJob(path: string, log: Logger): Promise<Job> {
-  return (await readJobFile(path, log)).job;
+/**
+ * Reads a job from JSON, YAML or a FATE Homo-NN conf. `initial_weights` comes back as an absolute path. For a job of a
+ * workflow plugin's kind, give `CommonJob` as the type.
+ */
+// eslint-disable-next-line @typescript-eslint/no-unnecessary-type-parameters -- Only the caller knows what the file holds.
+export async function readJob<J extends CommonJob = Job>(path: string, log: Logger): Promise<J> {
+  return (await readJobFile(path, log)).job as J;
 }
 
 /** Like `readJob`, for callers that go on to check the job or to print it. */
@@ -34,11 +38,13 @@ export async function readJobFile(path: string, log: Logger): Promise<JobFile> {
   const conversion = fate && within(() => fate.convertConf(value, keysAt));
   // `$schema` is for the editor.
   const own = Object.fromEntries(Object.entries(value).filter(([key]) => key !== '$schema'));
-  const job = within(() => parseJob(conversion?.job ?? own));
+  const job = within(() => parseAnyJob(conversion?.job ?? own));
   for (const { level, message } of conversion?.remarks ?? []) log[level](`${path}: ${message}`);
+  if (!isNetJob(job)) return { job, conversion, within };
   const weights = job.initial_weights && { initial_weights: resolve(dirname(path), job.initial_weights) };
   const search = within(
     () => job.search && { search: mapSearchPaths(job.search, (given) => resolve(dirname(path), given)) },
   );
-  return { job: { ...job, ...weights, ...search }, conversion, within };
+  const located: Job = { ...job, ...weights, ...search };
+  return { job: located, conversion, within };
 }

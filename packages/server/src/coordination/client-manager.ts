@@ -1,3 +1,4 @@
+import { z } from 'zod';
 import {
   EntenteError,
   messageOf,
@@ -9,7 +10,7 @@ import {
   type Logger,
 } from '#core';
 import type { Agreement } from '#data';
-import { decodeDescription, present, type wire } from '#protocol';
+import { decodeDescription, decodeJson, present, type wire } from '#protocol';
 import { Activity, type Obstacle } from '../activity.js';
 import type { SessionCall } from '../listener/listener.js';
 import { Admission } from './admission.js';
@@ -34,7 +35,6 @@ export interface DataRules {
   /** That of a model which the run starts from. */
   readonly inherited: DataSchema | undefined;
 }
-
 
 export interface ClientManagerOptions {
   readonly roster: readonly string[];
@@ -65,12 +65,14 @@ export class ClientManager {
     this.#options = options;
     this.#roster = new Set(roster);
     this.#schema = data?.schema;
-    this.#admission = data && new Admission(
-      data.agreement,
-      roster,
-      { admit: (party) => this.#admit(party), refuse: (party, reason) => this.refuse(party, 'data', reason) },
-      data.schema,
-    );
+    this.#admission =
+      data &&
+      new Admission(
+        data.agreement,
+        roster,
+        { admit: (party) => this.#admit(party), refuse: (party, reason) => this.refuse(party, 'data', reason) },
+        data.schema,
+      );
   }
 
   accept(call: SessionCall, certified: string | undefined): void {

@@ -1,16 +1,17 @@
+import { bytesOf, EntenteError, quote, SerialQueue, type DataSchema, type ErrorCode, type Tensors } from '#core';
 import {
-  bytesOf,
-  EntenteError,
-  NO_EXTRA_DATA,
-  quote,
-  SerialQueue,
-  type ErrorCode,
-  type ExtraData,
-  type ModelMeta,
-  type Tensor,
-  type Tensors,
-} from '#core';
-import { encodeExtra, encodeIndex, encodeMeta, Link, PROTOCOL, type Receiver, type secure, type wire } from '#protocol';
+  encodeIndex,
+  encodeJson,
+  encodeSchema,
+  Link,
+  PROTOCOL,
+  type Receiver,
+  type secure,
+  type TaskContent,
+  type TaskSpec,
+  type wire,
+} from '#protocol';
+import type { TaskSort } from '../activity.js';
 import type { SessionCall } from '../listener/listener.js';
 
 type Incoming = NonNullable<wire.SessionRequest['message']>;
@@ -135,7 +136,10 @@ export class ClientSession {
   }
 
   /** Leaves out what the party already has. */
-  #encode({ task, input, masking, schema, constants, tensors, extra = NONE }: TaskCall): { call: wire.Call; payload: Tensors[] } {
+  #encode({ task, input, masking, schema, constants, tensors, extra = NONE }: TaskCall): {
+    call: wire.Call;
+    payload: Tensors[];
+  } {
     const sameSchema = schema !== undefined && schema === this.#schemaSent;
     const sameTensors = tensors !== undefined && tensors === this.#tensorsSent?.deref();
     const lacking = constants && !this.#constants.has(constants.digest) ? constants.tensors : NONE;

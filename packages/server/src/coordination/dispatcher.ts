@@ -1,8 +1,9 @@
 import { randomBytes } from 'node:crypto';
-import { layoutFault, listOf, quote, type Logger, type Measures, type TensorSpec } from '#core';
-import { CHUNK_BYTES, decodeSpecs, type Receiver, type wire } from '#protocol';
+import { z } from 'zod';
+import { layoutFault, listOf, messageOf, quote, type Logger, type Measures, type TensorSpec } from '#core';
+import { CHUNK_BYTES, decodeJson, decodeSpecs, type Receiver, type wire } from '#protocol';
 import type { Upload, UploadStore } from '../uploads/upload-store.js';
-import type { Assignment, ClientSession } from './client-session.js';
+import type { Assignment, ClientSession, TaskCall } from './client-session.js';
 import { Coordinator, type Effect, type Event } from './coordinator.js';
 import { measuresFault, quorumError, type Rejection } from './faults.js';
 import type { Rules } from './rules.js';
@@ -94,7 +95,10 @@ export class Dispatcher {
    * Hands the answers, in name order, to `use`, and frees them afterwards. Several questions may be open at once. A party
    * then works on them in the order in which they were put.
    */
-  async ask<Output, T>(question: Question<Output>, use: (answers: ReadonlyMap<string, Answer<Output>>) => T | Promise<T>): Promise<T> {
+  async ask<Output, T>(
+    question: Question<Output>,
+    use: (answers: ReadonlyMap<string, Answer<Output>>) => T | Promise<T>,
+  ): Promise<T> {
     if (this.#stopped) throw this.#stopped.error;
     const answers = await new Promise<ReadonlyMap<string, Answer>>((resolve, reject) => {
       const id = ++this.#questions;
@@ -227,7 +231,14 @@ export class Dispatcher {
 
   #send(question: OpenQuestion, party: string): void {
     if (!question.assign) {
-      const answer = { output: undefined, secure: undefined, ownMeasures: {}, seconds: 0, specs: [], upload: this.uploads.begin([]) };
+      const answer = {
+        output: undefined,
+        secure: undefined,
+        ownMeasures: {},
+        seconds: 0,
+        specs: [],
+        upload: this.uploads.begin([]),
+      };
       this.#feed({ type: 'answered', party, poll: question.id, answer });
       return;
     }

@@ -1,6 +1,4 @@
 import { counted, EntenteError, listOf, quote, type ErrorCode, type Measures } from '#core';
-import type { wire } from '#protocol';
-import { MOST_ROWS } from '#workflows';
 import type { Effect } from './coordinator.js';
 import type { Rules } from './rules.js';
 

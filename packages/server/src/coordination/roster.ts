@@ -1,3 +1,6 @@
+import { byCodePoint, EntenteError, listOf, type CommonJob, type Logger } from '#core';
+import type { Rules } from './rules.js';
+
 /** How long a party that is not needed gets to come back, unless `round_timeout` is shorter. */
 const GRACE_MS = 15_000;
 /** How long a finished run waits for a party that is away. */

@@ -1,8 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { open, rename, rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { EntenteError, writeAtomic } from '#core';
-import { MANIFEST_FILE, manifestFile, type Ending, type Manifest } from '#workflows';
+import { anyManifestFile, EntenteError, MANIFEST_FILE, writeAtomic, type CommonManifest, type Ending } from '#core';
 
 // Room on the disk that is held while a manifest says `running`, so that a full disk cannot keep it saying so.
 const RESERVE_FILE = '.reserve';

@@ -1,5 +1,14 @@
 import { z } from 'zod';
-import { canonicalJson, CHANGEABLE_KEYS, EntenteError, isRecord, JsonFormat, listOf, withDefaults } from '#core';
+import {
+  canonicalJson,
+  changeableKeys,
+  EntenteError,
+  isRecord,
+  JsonFormat,
+  listOf,
+  schemaOfJob,
+  withDefaults,
+} from '#core';
 import { runIdSchema } from '#protocol';
 
 export const RUN_FILE = 'run.json';
@@ -54,7 +63,8 @@ function show(value: unknown): string {
 }
 
 export function changedJobError(folder: string, change: string, job: object): EntenteError {
-  const warmStart = 'initial_weights' in schemaOfJob(job).shape ? '; initial_weights can start that run from this one' : '';
+  const warmStart =
+    'initial_weights' in schemaOfJob(job).shape ? '; initial_weights can start that run from this one' : '';
   return new EntenteError(
     'folder',
     `${folder} holds a run of another job: ${change}. Within a run only ${listOf(changeableKeys(job))} may change. ` +

@@ -1,3 +1,17 @@
+import { randomBytes } from 'node:crypto';
+import { join } from 'node:path';
+import {
+  claimFolder,
+  COMMON_FILES,
+  EntenteError,
+  JsonFormat,
+  quote,
+  withDefaults,
+  writeAtomic,
+  type CommonJob,
+} from '#core';
+import { anyRunFile, changedJobError, RUN_FILE, type RunRecord } from './run-file.js';
+
 // What every kind of run folder begins with: the lock, `run.json` and the job.
 
 /** Makes or reopens a run folder, and returns what unlocks it. Only a run's own kind can tell what it would lose. */

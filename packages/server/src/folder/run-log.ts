@@ -1,7 +1,8 @@
 import { closeSync, openSync, writeSync } from 'node:fs';
+import { join } from 'node:path';
 import { Writable } from 'node:stream';
 import { setImmediate } from 'node:timers/promises';
-import { createLogger, fileError, loggerFrom, type Logger, OWNER_ONLY_FILE } from '#core';
+import { createLogger, fileError, LOG_FILE, loggerFrom, OWNER_ONLY_FILE, type Logger } from '#core';
 
 export interface RunLog {
   /** Writes to the file and to the caller's logger. */

@@ -1,3 +1,5 @@
+import type { Ending, LogFields, Logger } from '#core';
+
 /** Where a run keeps its steps, and how it ended. */
 export interface RunStore<Step = unknown> {
   readonly runId: string;
@@ -15,4 +17,3 @@ export interface RunStore<Step = unknown> {
 
 /** Writes a step's entry in the audit log. */
 export type Attest = (message: string, fields: LogFields) => void;
-

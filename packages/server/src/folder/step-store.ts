@@ -1,4 +1,30 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
 import { z } from 'zod';
+import {
+  anyManifestFile,
+  Cleanup,
+  commonManifestOf,
+  EntenteError,
+  jobIdentity,
+  jsonDigest,
+  JsonFormat,
+  MANIFEST_FILE,
+  messageOf,
+  quote,
+  SerialQueue,
+  type CommonJob,
+  type Ending,
+  type Json,
+  type JsonObject,
+  type Logger,
+  type PluginVersion,
+} from '#core';
+import { writeManifest } from './reserve.js';
+import { anyRunFile, jobChange, RUN_FILE, type RunBinding, type RunRecord } from './run-file.js';
+import { claimRunFolder, saveJob, settleRun } from './run-folder.js';
+import { openRunLog, type RunLog } from './run-log.js';
+import type { Attest, RunStore } from './run-store.js';
 
 export const STEP_FILE = 'step.json';
 export const RESULTS_FILE = 'results.json';

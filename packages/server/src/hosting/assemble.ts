@@ -1,3 +1,14 @@
+import { VERSION, withoutDefaults, type DataSchema } from '#core';
+import { AuditLog, encodeJson, encodeSchema, wire } from '#protocol';
+import type { Machinery } from '../context.js';
+import { ClientManager } from '../coordination/client-manager.js';
+import { Dispatcher } from '../coordination/dispatcher.js';
+import { Roster } from '../coordination/roster.js';
+import type { RunStore } from '../folder/run-store.js';
+import { UploadStore } from '../uploads/upload-store.js';
+import type { OpenRun, RunSetup } from '../workflow.js';
+import { recordingFailure } from './ending.js';
+
 /** A server's parts, connected. */
 export interface Assembly<Progress extends object = object> extends Machinery {
   readonly run: OpenRun<Progress>;

@@ -1,3 +1,8 @@
+import { EntenteError, messageOf, type Ending } from '#core';
+import { wire } from '#protocol';
+import type { RunStore } from '../folder/run-store.js';
+import type { Assembly } from './assemble.js';
+
 /** An error whose message can quote the server's own data, so the run folder gets another `reason` in its place. */
 export class ConfidentialError extends EntenteError {
   constructor(

@@ -1,8 +1,7 @@
-import { EntenteError, type Cleanup } from '#core';
-import { dropSamples, type RunResult } from '#workflows';
+import { EntenteError, jobDigest, type Cleanup } from '#core';
 import { listen } from '../listener/listener.js';
-import type { ServerOptions } from '../options.js';
-import { publishStatus, restoreActivity, statusOf, type ServerStatus } from '../status.js';
+import type { HostOptions } from '../options.js';
+import { publishStatus, restoreActivity, statusOf, type HostStatus } from '../status.js';
 import type { Assembly } from './assemble.js';
 
 /** What a server shows of itself once its ports are open. */
@@ -42,7 +41,12 @@ export async function expose<Progress extends object>(
   const metrics =
     options.metrics === undefined
       ? undefined
-      : await (await import('../metrics.js')).serveMetrics(options.metrics, options.metricsToken, () => ({ status: status(), gauges: run.gauges?.() ?? [] }));
+      : await (
+          await import('../metrics.js')
+        ).serveMetrics(options.metrics, options.metricsToken, () => ({
+          status: status(),
+          gauges: run.gauges(run.progress()),
+        }));
   cleanup.add(() => metrics?.close());
   const listener = await listen({
     address: options.listen,

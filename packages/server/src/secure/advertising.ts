@@ -1,9 +1,9 @@
 import { randomUUID, X509Certificate } from 'node:crypto';
-import { byCodePoint, EntenteError, listOf, type Measures } from '#core';
+import { byCodePoint, EntenteError, listOf, type CommonJob, type Logger } from '#core';
 import { isCurrent, SECRET_BYTES, type secure } from '#protocol';
-import type { RunContext } from '#workflows';
-import type { Answer, Question } from '../coordination/dispatcher.js';
+import { Dispatcher, type Answer, type TaskForEach } from '../coordination/dispatcher.js';
 import { QuorumError } from '../coordination/faults.js';
+import { Roster } from '../coordination/roster.js';
 
 const LONGEST_ADVERT_BYTES = 8192;
 /** Far more than crashes could need. It keeps a party that lies from sending the count past what a message holds. */

@@ -1,5 +1,5 @@
 import { maskedSpec, SECRET_BYTES, type secure, type Segment } from '#protocol';
-import type { Answer, Question, Questions } from '../coordination/dispatcher.js';
+import { Dispatcher, type Answer, type Question } from '../coordination/dispatcher.js';
 import { counterMasks, unmaskedSums } from './unmask.js';
 
 /** A share is the secret's length, and one byte that says which share it is. */

@@ -1,11 +1,9 @@
 import { listOf } from '#core';
 import { unmaskingThreshold, type Segment } from '#protocol';
-import type { RunContext } from '#workflows';
-import type { Question } from '../coordination/dispatcher.js';
+import type { TaskForEach } from '../coordination/dispatcher.js';
 import { QuorumError } from '../coordination/faults.js';
-import { Advertising, type Contributor } from './advertising.js';
+import { Advertising, type Contributor, type SumMachinery } from './advertising.js';
 import { runAttempt } from './attempt.js';
-
 
 const MOST_ATTEMPTS = 25;
 
@@ -30,7 +28,10 @@ export interface Sum<Output = unknown> {
  * Learns the sum of the parties' results and nothing else about them. An attempt that too many leave starts again with
  * fresh keys. Undefined if the question's quorum lets fewer than two answer.
  */
-export async function sumSecurely<Output>(context: SumMachinery, request: SumRequest<Output>): Promise<Sum<Output> | undefined> {
+export async function sumSecurely<Output>(
+  context: SumMachinery,
+  request: SumRequest<Output>,
+): Promise<Sum<Output> | undefined> {
   const { dispatcher, job, log } = context;
   const { question } = request;
   const advertising = new Advertising(context, question);

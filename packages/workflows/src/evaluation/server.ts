@@ -11,14 +11,20 @@ import {
   type DataSchema,
   type Job,
   type ModelMeta,
+  type Plugin,
 } from '#core';
-import { standingThreshold, thresholdingOf, type Model } from '#trainers';
-import { prepare } from '../schema/server/agreement.js';
+import type { RunContext } from '#server';
+import { freezeScopeOf, standingThreshold, thresholdingOf, type Model } from '#trainers';
 import type { RoundRecord } from '../training/folder/history.js';
 import { advance } from '../training/folder/progress.js';
 import type { GlobalState } from '../training/server/aggregation.js';
 import type { TrainingContext } from '../training/server/context.js';
+import { handOver, type RunResult } from '../training/server/delivery.js';
+import { trainingContext } from '../training/server/open.js';
 import { evaluateAtParties } from '../training/server/party-validation.js';
+import { planJob, type Plan } from '../training/server/plan.js';
+import { prepare } from '../training/server/prepare.js';
+import { agreeOnModel, firstStart, measurerOf, type SingleRun } from '../training/server/start.js';
 import { withServerMeasures, type Measurer } from '../training/server/validation.js';
 
 /** A run with `rounds: 0`: agree on the data, measure the given model at every party, and hand it over. */

@@ -1,3 +1,8 @@
+import { defineModelWorkflow } from '../define.js';
+import { openModelRun } from '../training/server/open.js';
+import { openOrigin } from '../training/server/origin.js';
+import { evaluationServer, planEvaluation } from './server.js';
+
 export const evaluationWorkflow = defineModelWorkflow({
   name: 'evaluate',
   plan: planEvaluation,

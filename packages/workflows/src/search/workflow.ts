@@ -1,3 +1,7 @@
+import { defineModelWorkflow } from '../define.js';
+import { planSearch } from './server/plan.js';
+import { openSearch, searchServer } from './server/server.js';
+
 export const searchWorkflow = defineModelWorkflow({
   name: 'search',
   plan: planSearch,

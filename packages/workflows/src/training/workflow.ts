@@ -1,3 +1,9 @@
+import { defineModelWorkflow } from '../define.js';
+import { openModelRun } from './server/open.js';
+import { openOrigin } from './server/origin.js';
+import { planJob } from './server/plan.js';
+import { trainingServer } from './server/server.js';
+
 export const trainingWorkflow = defineModelWorkflow({
   name: 'train',
   plan: planJob,

@@ -1,13 +1,4 @@
-import {
-  canonicalJson,
-  EntenteError,
-  listOf,
-  quote,
-  type DataDescription,
-  type DataSchema,
-  type Job,
-  type ModelMeta,
-} from '#core';
+import { EntenteError, listOf, quote, type DataDescription, type DataSchema, type Job } from '#core';
 import {
   checkScalable,
   holdsDates,
@@ -19,12 +10,12 @@ import {
   withStatistics,
   type Agreement,
 } from '#data';
-import { decodeSpecs, encodeSchema, type wire } from '#protocol';
-import { checkCombination, SHARED } from '#trainers';
+import type { Sum } from '#server';
 import type { TrainingContext } from '../../training/server/context.js';
-import { askForSum, type Totals } from '../../training/server/summing.js';
-import type { Extras } from '../../training/server/updates/update-layout.js';
+import type { ModelRun } from '../../training/server/open.js';
+import { MOMENTS } from '../tasks.js';
 import { compareColumns, type Measured } from './comparison.js';
+import { agreeOnPositive } from './positive-class.js';
 
 /**
  * Fixes the columns, the classes, the positive one of two, and the scaling. `drafted` hears of the net's inputs before
@@ -45,7 +36,10 @@ async function agreeOnData(
   agreement: Agreement,
   drafted: (draft: DataSchema) => void,
 ): Promise<DataSchema> {
-  const { schema, needsStatistics, needsGaps } = agreement.draft(await gatherDescriptions(context), context.plan.job.privacy);
+  const { schema, needsStatistics, needsGaps } = agreement.draft(
+    await gatherDescriptions(context),
+    context.plan.job.privacy,
+  );
   if (needsGaps) context.clients.fixSchema(schema);
   const draft = needsGaps ? withGaps(schema, (await askForMoments(context, schema, 0)).sums) : schema;
   const dates = draft.columns.filter(holdsDates).map(({ name }) => quote(name));
@@ -134,6 +128,11 @@ async function askForMoments(
   power: 0 | 1 | 2,
 ): Promise<{ sums: Float64Array; contributors: Sum['contributors'] }> {
   const length = 2 * schema.columns.filter(({ kind }) => kind === 'number').length;
-  const { sums, contributors } = (await context.sum(MOMENTS, { label: 'The scaling', schema, input: { power }, length }))!;
+  const { sums, contributors } = (await context.sum(MOMENTS, {
+    label: 'The scaling',
+    schema,
+    input: { power },
+    length,
+  }))!;
   return { sums: sums[0]!, contributors };
 }

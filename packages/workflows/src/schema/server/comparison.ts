@@ -1,7 +1,7 @@
 import { EntenteError, listOf, quote, type DataSchema } from '#core';
 import { canDiffer, differenceAdvice, differenceOf, partiesAtOdds, type Difference, type UnitVerdict } from '#data';
-import { encodeSchema, type wire } from '#protocol';
 import type { TrainingContext } from '../../training/server/context.js';
+import { COMPARE } from '../tasks.js';
 
 /** What a scaling was computed from. */
 export interface Measured {

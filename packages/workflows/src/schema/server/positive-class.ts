@@ -2,8 +2,8 @@ import { EntenteError, quote, type DataSchema } from '#core';
 import { asksForClassCounts, countsOf, keyOf, namedPositive } from '#data';
 import { shortened, startingThreshold } from '#trainers';
 import type { TrainingContext } from '../../training/server/context.js';
-import { askForSum } from '../../training/server/summing.js';
 import type { ServerValidation } from '../../training/server/validation.js';
+import { CLASS_COUNTS } from '../tasks.js';
 
 /** A class with less than this share is clearly the rarer. */
 const RARE = 0.4;

@@ -1,5 +1,4 @@
 import { loggerFrom, type Logger } from '#core';
-import type { Answer, Questions } from '#server';
 import type { TrainingContext } from '../../training/server/context.js';
 import type { PlannedConfiguration } from './plan.js';
 
@@ -10,7 +9,11 @@ export interface Listeners {
 }
 
 /** The search's context as one configuration sees it: its plan, and its number on every task and in every log line. */
-export function contextOf(whole: TrainingContext, { number, plan }: PlannedConfiguration, listeners: Listeners): TrainingContext {
+export function contextOf(
+  whole: TrainingContext,
+  { number, plan }: PlannedConfiguration,
+  listeners: Listeners,
+): TrainingContext {
   const log: Logger = loggerFrom((level, message, fields) =>
     whole.log[level](`Configuration ${number}: ${message}`, {
       ...fields,

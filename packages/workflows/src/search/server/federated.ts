@@ -1,6 +1,6 @@
-import { prepare } from '../../schema/server/agreement.js';
 import { dropHeldRound, heldRound } from '../../training/folder/held-round.js';
-import { Training } from '../../training/server/aggregation.js';
+import { Aggregation } from '../../training/server/aggregation.js';
+import { prepare } from '../../training/server/prepare.js';
 import type { OpenTrial } from './folders.js';
 import type { Mode, SearchParts } from './mode.js';
 import type { Trial } from './trial.js';

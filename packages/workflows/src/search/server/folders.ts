@@ -1,6 +1,5 @@
-import { Cleanup, EntenteError, jobIdentity, KeyedQueue, type Checkpoint, type Job } from '#core';
+import { Cleanup, EntenteError, jobIdentity, KeyedQueue, type Checkpoint, type Ending, type Job } from '#core';
 import { endManifest } from '#server';
-import type { Ending } from '../../training/folder/manifest.js';
 import { saveNet } from '../../training/folder/net-file.js';
 import { TrainingFolder } from '../../training/folder/training-folder.js';
 import type { TrainingContext } from '../../training/server/context.js';

@@ -7,14 +7,17 @@ import {
   type Tensors,
   type TensorSpec,
 } from '#core';
-import type { wire } from '#protocol';
-import { trainingFault, type Answer } from '#server';
+import type { Answer } from '#server';
 import { freezeScopeOf, type Adjustments } from '#trainers';
 import type { TrainedRound } from '../../training/folder/held-round.js';
 import { progressOf, roundsToKeep } from '../../training/folder/progress.js';
+import { trainingFault } from '../../training/server/aggregation.js';
 import type { TrainingContext } from '../../training/server/context.js';
+import { modelContent } from '../../training/server/model-content.js';
 import type { RoundStart } from '../../training/server/rounds.js';
 import { meanOverRows, measuresOverRows } from '../../training/server/updates/round-updates.js';
+import type { TrainOutput } from '../../training/tasks.js';
+import { HOP } from '../tasks.js';
 import type { HoppingModel } from './hop-store.js';
 import type { Hop } from './schedule.js';
 import type { Trial } from './trial.js';
@@ -88,7 +91,10 @@ export function visit(
 }
 
 /** A model that has been to every party, as a trained round. `roster` is in name order. */
-export function trainedRoundOf(model: HoppingModel, roster: readonly string[]): TrainedRound & { optimizerState: Tensors } {
+export function trainedRoundOf(
+  model: HoppingModel,
+  roster: readonly string[],
+): TrainedRound & { optimizerState: Tensors } {
   const visits = roster.map((name) => model.visits.find(({ party }) => party === name)!);
   return {
     weights: model.weights,

@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { EntenteError, listOf, widenHeap } from '#core';
 import { checkpointName, readCheckpoint } from '#protocol';
 import { HopStore, type HoppingModel } from './hop-store.js';
-import { arrival, departure, onward, visit } from './hop.js';
+import { firstHop, nextRoundOf, trainedRoundOf, visit } from './hop.js';
 import type { Mode, SearchParts } from './mode.js';
 import { HopSchedule, type Hop, type HopEvent } from './schedule.js';
 import type { Trial } from './trial.js';

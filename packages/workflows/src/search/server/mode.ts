@@ -1,4 +1,4 @@
-import type { TrainingContext, TrainingContext } from '../../training/server/context.js';
+import type { TrainingContext } from '../../training/server/context.js';
 import type { TrialFolders } from './folders.js';
 import type { Standings } from './standings.js';
 import type { TrialRunner } from './trial-runner.js';

@@ -14,7 +14,8 @@ import {
   type Job,
   type Logger,
 } from '#core';
-import { RUN_FILE, runFile, type RunFile } from '#server';
+import { RUN_FILE } from '#server';
+import { runFile, type RunFile } from '../../training/folder/run-file.js';
 import { TrainingFolder } from '../../training/folder/training-folder.js';
 import { keepingSearch, type Origin } from '../../training/server/origin.js';
 import { checkPartySettings } from '../../training/server/plan.js';

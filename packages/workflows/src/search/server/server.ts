@@ -1,3 +1,12 @@
+import { announceWaiting, type RunContext } from '#server';
+import { agreeOnSchema } from '../../schema/server/agreement.js';
+import type { WorkflowSetup } from '../../server-options.js';
+import type { RunResult } from '../../training/server/delivery.js';
+import { openModelRun, trainingContext, type ModelRun } from '../../training/server/open.js';
+import { openSearchOrigin, type SearchOrigin } from './origin.js';
+import type { SearchPlan } from './plan.js';
+import { Study } from './study.js';
+
 /** An open search. Its study begins once the data is agreed on. */
 export interface SearchRun extends ModelRun<SearchPlan, SearchOrigin> {
   study?: Study;

@@ -1,7 +1,6 @@
 import { join } from 'node:path';
-import { EntenteError, SerialQueue, type Bracket, type Logger } from '#core';
+import { EntenteError, SerialQueue, type Bracket, type Ending, type Logger } from '#core';
 import { QuorumError } from '#server';
-import type { Ending } from '../../training/folder/manifest.js';
 import { byScore } from './objective.js';
 import { judge } from './rungs.js';
 import { SEARCH_FILE, searchFile, type SearchRecord } from './search-file.js';

@@ -1,6 +1,6 @@
 import { counted, EntenteError, hops } from '#core';
-import { prepare } from '../../schema/server/agreement.js';
 import { validatorsOf } from '../../training/server/party-validation.js';
+import { prepare } from '../../training/server/prepare.js';
 import type { SearchParts } from './mode.js';
 
 /** Says what is searched and what ranks it. */

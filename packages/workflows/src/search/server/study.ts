@@ -13,13 +13,15 @@ import {
   SerialQueue,
   writeAtomic,
   type DataSchema,
+  type Ending,
   type Leaderboard,
 } from '#core';
-import { manifestFile, type Ending } from '../../training/folder/manifest.js';
-import type { TrainingContext, TrainingContext } from '../../training/server/context.js';
-import { deliver, owed } from '../../training/server/delivery.js';
+import type { RunProgress } from '../../status.js';
+import { manifestFile } from '../../training/folder/manifest.js';
+import type { TrainingContext } from '../../training/server/context.js';
+import { deliver, owed, type RunResult } from '../../training/server/delivery.js';
+import type { ModelRun } from '../../training/server/open.js';
 import { warnIfUnvalidated } from '../../training/server/results-check.js';
-import type { RunProgress, RunInputs, RunResult } from '../../training/server/server.js';
 import { carryOver } from './carry.js';
 import { Clock } from './clock.js';
 import { contextOf } from './configuration-context.js';

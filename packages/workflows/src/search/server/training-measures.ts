@@ -1,6 +1,8 @@
 import type { Measures } from '#core';
 import type { TrainingContext } from '../../training/server/context.js';
+import { modelContent } from '../../training/server/model-content.js';
 import { poolTallies, withThoseAble, type Subject } from '../../training/server/party-validation.js';
+import { MEASURE_TRAINING } from '../tasks.js';
 
 /** Measures a round's model on the rows of the parties that trained it, and can tell of them. It never stops the search. */
 export function measureTraining(context: TrainingContext, subject: Subject): Promise<Measures | undefined> {
@@ -12,6 +14,8 @@ export function measureTraining(context: TrainingContext, subject: Subject): Pro
     // A sum of one would be that party's own.
     if (masked && parties.length < 2) return undefined;
     const question = { ...context.roster.bestEffort(parties), ...modelContent(model, weights), label, each };
-    return (await poolTallies(context, question, { task: MEASURE_TRAINING, schema: model.schema, masked, thresholding }))?.measures;
+    return (
+      await poolTallies(context, question, { task: MEASURE_TRAINING, schema: model.schema, masked, thresholding })
+    )?.measures;
   });
 }

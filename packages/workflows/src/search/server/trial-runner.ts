@@ -69,7 +69,11 @@ export class TrialRunner {
   async runRound(
     trial: Trial,
     open: OpenTrial,
-    { before, training, held }: { before: RoundStart; training: RoundTools['training']; held?: TrainedRound | undefined },
+    {
+      before,
+      training,
+      held,
+    }: { before: RoundStart; training: RoundTools['training']; held?: TrainedRound | undefined },
   ): Promise<Checkpoint> {
     const { context } = open;
     const tools = this.#tools.get(open) ?? (await this.#openTools(trial, open));
@@ -90,7 +94,9 @@ export class TrialRunner {
       thresholding?: number,
     ): Promise<Partial<RoundRecord>> => {
       const due = trainingMeasures && (isValidationDue(context.plan.job, round) || alsoValidates(round));
-      const training = due ? await measureTraining(context, { ...trained, round, model: scoped, thresholding }) : undefined;
+      const training = due
+        ? await measureTraining(context, { ...trained, round, model: scoped, thresholding })
+        : undefined;
       return { training, elapsed_seconds: clock.elapsed() };
     };
     const measure = await validation?.measurer(meta, model, { cleanup });

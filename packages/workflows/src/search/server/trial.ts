@@ -1,11 +1,10 @@
 import { join } from 'node:path';
-import { configurationFolder, type DataSchema, type ModelMeta } from '#core';
+import { configurationFolder, type DataSchema, type Ending, type ModelMeta } from '#core';
 import { Model } from '#trainers';
 import { recordsIn, type RoundRecord } from '../../training/folder/history.js';
-import type { Ending } from '../../training/folder/manifest.js';
 import { outranks, rankingOf, scoreOf, type ScoredRound } from '../../training/folder/ranking.js';
 import { metaOf } from '../../training/server/start.js';
-import type { Score, Objective } from './objective.js';
+import type { Objective, Score } from './objective.js';
 import type { PlannedConfiguration } from './plan.js';
 import type { Contender, Verdict } from './rungs.js';
 import type { Failure } from './search-file.js';

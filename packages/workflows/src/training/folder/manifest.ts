@@ -1,11 +1,10 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
-import { JsonFormat, LEADERBOARD_FILE } from '#core';
+import { COMMON_FILES, commonManifest, JsonFormat, LEADERBOARD_FILE } from '#core';
 import { DIAGNOSTICS_FILE } from './diagnostics.js';
 import { HISTORY_FILE } from './history.js';
 import { SCORE_SOURCES } from './ranking.js';
-
 
 /** What every run folder with models has, by its key in the manifest. */
 export const RUN_FILES = { ...COMMON_FILES, history: HISTORY_FILE } as const;

@@ -1,25 +1,27 @@
 import { rm } from 'node:fs/promises';
-import { basename, join, resolve } from 'node:path';
+import { join } from 'node:path';
 import {
+  commonManifestOf,
   MANIFEST_FILE,
   messageOf,
   positiveClassOf,
   SerialQueue,
-  VERSION,
+  type Ending,
   type Job,
   type Logger,
   type ModelMeta,
   type Registry,
 } from '#core';
-import { writeManifest, type RunFile } from '#server';
+import { writeManifest } from '#server';
 import type { Checkpoints } from './checkpoints.js';
 import { DIAGNOSTICS_FILE, diagnosticsFile, type RunDiagnostics } from './diagnostics.js';
 import { byUrgency, entriesOf, namedModels, seenFromAbove, spareRounds, type NamedModel } from './entries.js';
 import { Exporter } from './exporter.js';
-import { laterFilesIn, manifestFile, RUN_FILES, type Ending, type Manifest } from './manifest.js';
+import { laterFilesIn, manifestFile, RUN_FILES, type Manifest } from './manifest.js';
 import { isValidated, type Progress } from './progress.js';
 import { Pruner } from './pruner.js';
 import { rankingOf, type Ranking } from './ranking.js';
+import type { RunFile } from './run-file.js';
 import type { ServingSetup } from './serving.js';
 import { Watchers } from './watcher.js';
 

@@ -1,10 +1,20 @@
 import { existsSync } from 'node:fs';
 import { rename } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { counted, EntenteError, fileError, makeFolder, namesIn, readIfPresent, readLines, writeAtomic } from '#core';
+import {
+  counted,
+  EntenteError,
+  fileError,
+  makeFolder,
+  MANIFEST_FILE,
+  namesIn,
+  readIfPresent,
+  readLines,
+  writeAtomic,
+} from '#core';
 import { checkpointName, CHECKPOINTS, exportedRounds, EXPORTS, savedRounds } from '#protocol';
 import { roundOf } from './history.js';
-import { LATER_FILES, MANIFEST_FILE, manifestFile, RUN_FILES, type Manifest } from './manifest.js';
+import { LATER_FILES, manifestFile, RUN_FILES, type Manifest } from './manifest.js';
 
 const SUPERSEDED = 'superseded';
 

@@ -1,3 +1,7 @@
+import { z } from 'zod';
+import { JsonFormat } from '#core';
+import { jobChange, runRecord } from '#server';
+
 const runSchema = runRecord.extend({
   /** The fingerprint of the server's own validation data. */
   validation: z.string().optional(),
@@ -26,4 +30,3 @@ function validationChange(before: string | undefined, after: string | undefined)
   const change = !before ? 'was not given and now is' : after ? 'now has other rows' : 'was given and now is not';
   return `the server's --validate ${change}, so new scores could not be compared with the earlier ones`;
 }
-

@@ -1,26 +1,26 @@
-import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
-import { claimFolder, EntenteError, quote, writeAtomic, type Checkpoint, type Logger, type Tensors } from '#core';
+import { EntenteError, quote, type Checkpoint, type Ending, type LogFields, type Logger, type Tensors } from '#core';
 import { checkpointName } from '#protocol';
 import {
-  changeBetween,
-  changedJobError,
+  claimRunFolder,
   endManifest,
   openRunLog,
   RUN_FILE,
-  runFile,
-  type Binding,
-  type RunFile,
+  saveJob,
+  settleRun,
+  type Attest,
   type RunLog,
+  type RunStore,
 } from '#server';
 import { predictionNote } from '#trainers';
 import { nextAverage, type Average } from './average.js';
 import { Checkpoints, type SaveOptions } from './checkpoints.js';
 import { History } from './history.js';
-import { RUN_FILES, type Ending, type Manifest } from './manifest.js';
+import { RUN_FILES, type Manifest } from './manifest.js';
 import { isValidated, progressOf, type Progress } from './progress.js';
 import { Publisher, type PublisherOptions } from './publisher.js';
 import { lacksCheckpoint, lostCheckpointError, readRecorded, setAside } from './recorded.js';
+import { changeBetween, runFile, type Binding, type RunFile } from './run-file.js';
 import type { FolderWatcher } from './watcher.js';
 
 export interface TrainingFolderOptions extends Pick<PublisherOptions, 'path' | 'job' | 'registry' | 'exportsAtEnd'> {
@@ -74,7 +74,9 @@ export class TrainingFolder implements RunStore<RoundCommit> {
   }
 
   /** Locks the folder, and starts a run in it or returns the checkpoint to go on from. */
-  static async open(options: TrainingFolderOptions): Promise<{ folder: TrainingFolder; resumed: Checkpoint | undefined }> {
+  static async open(
+    options: TrainingFolderOptions,
+  ): Promise<{ folder: TrainingFolder; resumed: Checkpoint | undefined }> {
     const { path, job } = options;
     const unlock = await claimRunFolder(path, job);
     let runLog: RunLog | undefined;
@@ -226,4 +228,3 @@ export class TrainingFolder implements RunStore<RoundCommit> {
     await this.#publisher.start(this.#completion);
   }
 }
-

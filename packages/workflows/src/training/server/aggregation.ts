@@ -8,31 +8,30 @@ import {
   Random,
   specsOf,
   type ExtraData,
-  type ModelMeta,
   type Tensor,
   type Tensors,
 } from '#core';
-import type { wire } from '#protocol';
+import type { TaskContent } from '#protocol';
+import { measuresFault, QuorumError, type Answer, type Contributor, type Rules, type TaskQuestion } from '#server';
 import {
-  QuorumError,
-  sumSecurely,
-  trainingFault,
-  type Answer,
-  type Assignment,
-  type Contributor,
-  type Question,
-  type Rules,
-  type SumRequest,
-} from '#server';
-import { liesIn, freezeScopeOf, CALLBACK_VOTES, tensorsOf, type Model, type FreezeScope, type Adjustments } from '#trainers';
+  CALLBACK_VOTES,
+  freezeScopeOf,
+  liesIn,
+  tensorsOf,
+  type Adjustments,
+  type FreezeScope,
+  type Model,
+} from '#trainers';
 import type { TrainedRound } from '../folder/held-round.js';
 import { NO_STATES, roundsToKeep } from '../folder/progress.js';
 import { openStrategy } from '../strategies/open.js';
 import type { Aggregate, Instruction, SingleUpdate, Strategy, StrategyRound } from '../strategies/strategy.js';
-import type { TrainingContext } from './context.js';
+import { TRAIN, type TrainInput, type TrainOutput } from '../tasks.js';
+import { ownMeasuresOf, type TrainingContext } from './context.js';
 import { keepingFrozen, readingFrozen } from './frozen-updates.js';
-import { ownMeasuresOf } from './summing.js';
-import { RoundUpdates, type RoundResult } from './updates/round-updates.js';
+import { modelContent } from './model-content.js';
+import { sampleParties } from './sampling.js';
+import { MOST_ROWS, RoundUpdates, type RoundResult } from './updates/round-updates.js';
 import { SummedUpdates, updateSegments } from './updates/summed-updates.js';
 import { UpdateLayout, type Extras, type UpdateReader } from './updates/update-layout.js';
 
@@ -43,7 +42,10 @@ export interface GlobalState {
 }
 
 type TrainQuestion = TaskQuestion<TrainInput, TrainOutput>;
-type Conclude = (updates: RoundResult, contributors: ReadonlyMap<string, Contributor<TrainOutput>>) => Promise<TrainedRound>;
+type Conclude = (
+  updates: RoundResult,
+  contributors: ReadonlyMap<string, Contributor<TrainOutput>>,
+) => Promise<TrainedRound>;
 
 /** What comes back in a round: all but the tensors that the server's callbacks hold `frozen`. */
 interface Return {

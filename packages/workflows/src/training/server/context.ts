@@ -1,3 +1,11 @@
+import { z } from 'zod';
+import type { Measures } from '#core';
+import type { Contributor, RunContext } from '#server';
+import { TrainingFolder, type RoundCommit } from '../folder/training-folder.js';
+import { joinDetails } from '../tasks.js';
+import type { Plan } from './plan.js';
+import { Tracking } from './tracking/tracking.js';
+
 /** What training, an evaluation, and each configuration of a search work with. */
 export interface TrainingContext extends RunContext<RoundCommit> {
   readonly plan: Plan;

@@ -1,7 +1,10 @@
-import { defaultRoundOf, listOf, type Checkpoint } from '#core';
+import { defaultRoundOf, listOf, type Checkpoint, type Leaderboard } from '#core';
+import { freezeScopeOf, Model } from '#trainers';
 import { recordsIn, type RoundRecord } from '../folder/history.js';
 import { isValidated, NO_STATES } from '../folder/progress.js';
+import { DELIVER } from '../tasks.js';
 import type { TrainingContext } from './context.js';
+import { modelContent } from './model-content.js';
 
 /** How a run ended. For a search it is the winner's. */
 export interface RunResult {
@@ -19,7 +22,8 @@ export interface RunResult {
 export async function handOver(context: TrainingContext, last: Checkpoint, model?: Model): Promise<RunResult> {
   const { plan, roster, folder } = context;
   const parties = roster.everyoneComes ? roster.parties : owed(context, last);
-  if (parties.length > 0) await deliver(context, { last, parties, model: model ?? new Model(last.meta, plan.registry) });
+  if (parties.length > 0)
+    await deliver(context, { last, parties, model: model ?? new Model(last.meta, plan.registry) });
   return { checkpoint: last, last: folder.progress!.record, chosen: await chosenRecord(context, last) };
 }
 
@@ -43,7 +47,10 @@ async function chosenRecord({ folder, log }: TrainingContext, last: Checkpoint):
 }
 
 /** Gives these parties the best model and then the last one. */
-export async function deliver(context: TrainingContext, { last, parties, model: net }: { last: Checkpoint; parties: readonly string[]; model: Model }): Promise<void> {
+export async function deliver(
+  context: TrainingContext,
+  { last, parties, model: net }: { last: Checkpoint; parties: readonly string[]; model: Model },
+): Promise<void> {
   const { plan, roster, folder, log } = context;
   const { model } = freezeScopeOf(plan.job, net);
   let reached = parties;

@@ -1,3 +1,7 @@
+import { tensorsDigest, type Tensor, type Tensors } from '#core';
+import type { Constants, TaskContent } from '#protocol';
+import { Model, splitFrozen } from '#trainers';
+
 type Parts = Pick<TaskContent, 'constants' | 'tensors'>;
 
 // A stream leaves out the tensors that it carried last only if they are the same object, and hashing is slow.
@@ -17,7 +21,8 @@ function split(model: Model, weights: Tensors): Parts {
   const [first] = frozen.values();
   if (!first) return { tensors: rest };
   const known = knownConstants.get(first);
-  const isSame = known?.tensors.size === frozen.size && [...frozen].every(([name, one]) => known.tensors.get(name) === one);
+  const isSame =
+    known?.tensors.size === frozen.size && [...frozen].every(([name, one]) => known.tensors.get(name) === one);
   const constants = isSame ? known : { digest: tensorsDigest(frozen), tensors: frozen };
   knownConstants.set(first, constants);
   return { constants, tensors: rest };

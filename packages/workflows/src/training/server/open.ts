@@ -1,3 +1,16 @@
+import { EntenteError, type Logger } from '#core';
+import { Agreement } from '#data';
+import { recordingFailure, type OpenRun, type RunContext } from '#server';
+import type { WorkflowSetup } from '../../server-options.js';
+import { gaugesOf, type RunProgress } from '../../status.js';
+import { dropSamples } from '../folder/samples-file.js';
+import { joinDetails, type OfferDetails } from '../tasks.js';
+import type { TrainingContext } from './context.js';
+import type { Origin } from './origin.js';
+import { allowsLowerQuorum, type Plan } from './plan.js';
+import { serverTrackers, Tracking } from './tracking/tracking.js';
+import { refuseIdleSettings, ServerValidation } from './validation.js';
+
 /** An open run of a job for a net. */
 export interface ModelRun<P extends Plan = Plan, O extends Origin = Origin> extends OpenRun<RunProgress> {
   readonly plan: P;
@@ -22,7 +35,9 @@ export async function openModelRun<P extends Plan, O extends Origin>(
   if (path === undefined && !simulated) refuseIdleSettings(options);
   const tracking = await Tracking.open({ ...options, trackers: serverTrackers(options.trackers), folder: out }, log);
   const validation =
-    path === undefined ? undefined : await ServerValidation.open(plan, { path, format, device, threads, showSamples }, log);
+    path === undefined
+      ? undefined
+      : await ServerValidation.open(plan, { path, format, device, threads, showSamples }, log);
   cleanup.add(() => validation?.close());
   const origin = await openFolder(plan, out, log, validation?.fingerprint);
   const { folder, offered, schema, inherited, earlierSearch } = origin;
@@ -30,7 +45,9 @@ export async function openModelRun<P extends Plan, O extends Origin>(
 
   const { inJob, dealt, writeReport } = hosting;
   const agreement = await recordingFailure(folder, async () => {
-    const rules = inJob(() => new Agreement({ dataset: job.dataset, task: job.task, labels, registry, inherited, dealt }));
+    const rules = inJob(
+      () => new Agreement({ dataset: job.dataset, task: job.task, labels, registry, inherited, dealt }),
+    );
     await tracking.follow(folder);
     return rules;
   });
@@ -55,9 +72,7 @@ export async function openModelRun<P extends Plan, O extends Origin>(
       const last = folder.progress?.record;
       return { round: last?.round ?? 0, rounds: job.rounds, last };
     },
-    gauges() {
-      return gaugesOf(this.progress());
-    },
+    gauges: gaugesOf,
     serving(status) {
       if (!showSamples) dropSamples(folder);
       folder.watch({ concluding: (manifest) => writeReport(folder.path, { manifest, status: status() }) });
@@ -67,16 +82,4 @@ export async function openModelRun<P extends Plan, O extends Origin>(
 
 export function trainingContext(context: RunContext, { plan, origin, tracking }: ModelRun): TrainingContext {
   return { ...context, plan, folder: origin.folder, tracking };
-}
-
-function gaugesOf({ round, rounds, last }: RunProgress): RunGauge[] {
-  const results = last && [
-    { name: 'entente_train_loss', help: "The last round's training loss.", value: last.train_loss },
-    { name: 'entente_validation', help: "The last round's validation measures.", value: last.validation ?? {} },
-  ];
-  return [
-    { name: 'entente_round', help: 'Rounds finished.', value: round },
-    { name: 'entente_rounds', help: 'Rounds that the job asks for.', value: rounds },
-    ...(results ?? []).map((gauge) => ({ ...gauge, isResult: true })),
-  ];
 }

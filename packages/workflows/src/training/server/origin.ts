@@ -1,9 +1,10 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { jobIdentity, placed, type Checkpoint, type DataSchema, type Job, type Logger } from '#core';
-import { changeBetween, changedJobError, RUN_FILE, runFile, type Binding, type RunFile } from '#server';
+import { jobIdentity, placed, type Checkpoint, type DataSchema, type Job, type JsonObject, type Logger } from '#core';
+import { changedJobError, RUN_FILE } from '#server';
 import { checkServerMemory, narrowestNet } from '#trainers';
 import { clearSearch, holdsSearchRounds } from '../../search/server/search-file.js';
+import { changeBetween, runFile, type Binding, type RunFile } from '../folder/run-file.js';
 import { TrainingFolder } from '../folder/training-folder.js';
 import { checkPartySettings, type Plan } from './plan.js';
 import { readWarmStart, type WarmStart } from './warm-start.js';
@@ -37,18 +38,22 @@ export async function openOrigin(plan: Plan, path: string, log: Logger, validati
   const net = narrowestNet(job, registry);
   if (net) checkServerMemory(job, net, { registry, simulated: false });
   let warmStart: WarmStart | undefined;
+  const identityWith = (digest: string): JsonObject => {
+    const pinned: Job = { ...job, initial_weights: digest };
+    return jobIdentity(pinned);
+  };
   const bindingOf = async (saved: RunFile | undefined): Promise<Binding> => {
     const given = job.initial_weights;
     if (given === undefined) return { job: jobIdentity(job), plugins };
     const bound = typeof saved?.job.initial_weights === 'string' ? saved.job.initial_weights : undefined;
     // A run that is under way no longer needs the file that it started from.
     if (bound !== undefined && !existsSync(given)) {
-      return { job: jobIdentity({ ...job, initial_weights: bound }), plugins };
+      return { job: identityWith(bound), plugins };
     }
     warmStart = await readWarmStart(given, bound).catch((error: unknown) => {
       throw placed('initial_weights', error);
     });
-    return { job: jobIdentity({ ...job, initial_weights: warmStart.digest }), plugins, warm_start: warmStart.from };
+    return { job: identityWith(warmStart.digest), plugins, warm_start: warmStart.from };
   };
   const { folder, resumed } = await TrainingFolder.open({
     path,

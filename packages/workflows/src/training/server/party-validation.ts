@@ -1,10 +1,19 @@
-import { counted, EntenteError, listOf, SMALLEST_CELL, type DataSchema, type ModelMeta } from '#core';
-import { BoundSumError, QuorumError, type Assignment, type Rules } from '#server';
-import { evaluationOfTally, standingThreshold, tallyLength, type Evaluation, type Thresholding } from '#trainers';
+import { counted, EntenteError, listOf, SMALLEST_CELL, type DataSchema } from '#core';
+import type { TaskSpec } from '#protocol';
+import { BoundSumError, QuorumError, type Rules, type TaskQuestion } from '#server';
+import {
+  evaluationOfTally,
+  Model,
+  standingThreshold,
+  tallyLength,
+  type Evaluation,
+  type Thresholding,
+} from '#trainers';
 import type { TrainedRound } from '../folder/held-round.js';
-import type { TrainingContext } from './context.js';
+import { VALIDATE, VALIDATE_LOCALLY, type ValidateInput } from '../tasks.js';
+import { ownMeasuresOf, sharesMeasures, validates, type OwnMeasures, type TrainingContext } from './context.js';
+import { modelContent } from './model-content.js';
 import { asksForValidation, lackOfMeasures } from './results-check.js';
-import { askForSum, type Totals } from './summing.js';
 
 /** With fewer rows at each party, or for each of several classes, groups move the measures by more than about 0.002. */
 const FINE_ROWS = { binary: 15 * SMALLEST_CELL, multi: 3 * SMALLEST_CELL };
@@ -35,7 +44,10 @@ export function validatorsOf(context: TrainingContext): string[] {
  * Undefined if no party has validation data, or if the measures stay with the parties. A party that declines it costs
  * the round its rows, and never stops the run.
  */
-export async function validateAtParties(context: TrainingContext, subject: Subject): Promise<PartyValidation | undefined> {
+export async function validateAtParties(
+  context: TrainingContext,
+  subject: Subject,
+): Promise<PartyValidation | undefined> {
   const label = `Validation of round ${subject.round}`;
   if (subject.round <= context.plan.job.validation.every && asksForValidation(context) && !lackOfMeasures(context)) {
     warnOfWithheld(context);
@@ -132,6 +144,7 @@ export async function poolTallies(
   const { registry } = context.plan;
   const total = await context.sum(task, { ...question, length: tallyLength(schema, registry), masked });
   if (!total) return undefined;
-  const at = (given: Thresholding): Evaluation => evaluationOfTally(total.sums[0]!, { schema, registry, thresholding: given });
+  const at = (given: Thresholding): Evaluation =>
+    evaluationOfTally(total.sums[0]!, { schema, registry, thresholding: given });
   return { ...at(thresholding), own: ownMeasuresOf(total.contributors), at };
 }

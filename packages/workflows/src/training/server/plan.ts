@@ -11,6 +11,7 @@ import {
   type Registry,
 } from '#core';
 import { checkDataset } from '#data';
+import { checkRoster } from '#server';
 import {
   checkCombination,
   checkDefines,
@@ -23,7 +24,6 @@ import {
   useMetrics,
   type TrainerPlugin,
 } from '#trainers';
-import { checkEvaluation } from '../../evaluation/server.js';
 import { rankingOf } from '../folder/ranking.js';
 import { STRATEGIES } from '../strategies/built-ins.js';
 import { checkEnoughParties } from '../strategies/open.js';

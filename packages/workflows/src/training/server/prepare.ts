@@ -1,3 +1,9 @@
+import { canonicalJson, EntenteError, quote, type DataSchema } from '#core';
+import { checkCombination, SHARED } from '#trainers';
+import { PREPARE } from '../tasks.js';
+import type { TrainingContext } from './context.js';
+import type { Extras } from './updates/update-layout.js';
+
 /** Has the parties build the net and their trainers, and returns what those send beside the weights. */
 export async function prepare(
   { plan, ask, folder }: TrainingContext,

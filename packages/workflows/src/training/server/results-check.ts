@@ -2,7 +2,7 @@ import { EntenteError, quote, SMALLEST_CELL, type DataSchema } from '#core';
 import type { Model } from '#trainers';
 import { warnIfUnchosen } from '../../schema/server/positive-class.js';
 import { rankingOf } from '../folder/ranking.js';
-import type { TrainingContext } from './context.js';
+import { sharesMeasures, validates, type TrainingContext } from './context.js';
 
 /** Refuses a `best_by` or a `threshold` that this job cannot give. Call it once the parties have come, before training. */
 export function checkResults(context: TrainingContext, model: Model, serverValidates: boolean): void {

@@ -12,16 +12,15 @@ import {
   type ModelMeta,
   type Tensors,
 } from '#core';
-import { standingThreshold, thresholdByLoss, thresholdingOf, type Thresholding } from '#trainers';
+import { Model, standingThreshold, thresholdByLoss, thresholdingOf, type Thresholding } from '#trainers';
 import { holdRound, type TrainedRound } from '../folder/held-round.js';
 import type { RoundRecord } from '../folder/history.js';
 import { extendChain } from '../folder/linking.js';
 import { advance, isValidated } from '../folder/progress.js';
-import type { GlobalState, Training } from './aggregation.js';
+import { Aggregation, type GlobalState } from './aggregation.js';
 import type { RoundCallbacks } from './callbacks.js';
-import type { TrainingContext } from './context.js';
+import type { OwnMeasures, TrainingContext } from './context.js';
 import { validateAtParties, validatorsOf, type PartyValidation } from './party-validation.js';
-import type { Totals } from './summing.js';
 import { isValidationDue, withServerMeasures, type Measurer, type RoundValidation } from './validation.js';
 
 /** Where a run stands: a checkpoint, or the model before the first round. */

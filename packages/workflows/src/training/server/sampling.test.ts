@@ -1,12 +1,12 @@
 import { expect, test } from 'vitest';
 import { parseJob } from '#core';
-import { planJob } from '../../../workflows/src/training/server/plan.js';
-import { quorumError } from './faults.js';
-import { Roster } from './roster.js';
+import { Roster } from '../../../../client/src/worker/roster.js';
+import { quorumError } from '../../../../server/src/coordination/faults.js';
+import { allowsLowerQuorum, planJob } from './plan.js';
+import { sampleParties } from './sampling.js';
 
 const parties = Array.from({ length: 100 }, (_, i) => `p${i}`);
-const sample = (job, round) =>
-  sampleParties({ parties, seed: 1, fraction: 0.07, ...job }, round).sampled;
+const sample = (job, round) => sampleParties({ parties, seed: 1, fraction: 0.07, ...job }, round).sampled;
 
 test('a sample depends on the seed and the round, and not on the order of the roster', () => {
   expect(sample({}, 1)).toHaveLength(7);

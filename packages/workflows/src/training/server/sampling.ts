@@ -1,3 +1,5 @@
+import { byCodePoint, Random, sampleSize, type Job } from '#core';
+
 /** The job's `fraction` of the roster, from the seed alone; and the others, in the order in which they stand in. */
 export function sampleParties(job: Job, round: number): { sampled: string[]; others: string[] } {
   const roster = job.parties.toSorted(byCodePoint);

@@ -1,3 +1,17 @@
+import { counted } from '#core';
+import type { RunContext } from '#server';
+import { Model } from '#trainers';
+import { dropHeldRound, heldRound } from '../folder/held-round.js';
+import { Aggregation } from './aggregation.js';
+import { RoundCallbacks } from './callbacks.js';
+import type { TrainingContext } from './context.js';
+import { handOver, type RunResult } from './delivery.js';
+import { trainingContext } from './open.js';
+import { prepare } from './prepare.js';
+import { checkResults, warnIfUnvalidated } from './results-check.js';
+import { isFinished, runRound, type RoundTools } from './rounds.js';
+import { agreeOnModel, firstStart, measurerOf, type SingleRun } from './start.js';
+
 /** Training: gather, agree on the data, prepare, the rounds, and handing the model over. */
 export async function trainingServer(base: RunContext, run: SingleRun): Promise<RunResult> {
   const context = trainingContext(base, run);
@@ -9,14 +23,16 @@ export async function trainingServer(base: RunContext, run: SingleRun): Promise<
   } else model = await train(context, run);
   const last = origin.last!;
   const reason = folder.progress?.record.stop_reason;
-  if (reason) log.info(`The run ends after round ${last.round}: ${reason}.`, { event: 'stop', round: last.round, reason });
+  if (reason)
+    log.info(`The run ends after round ${last.round}: ${reason}.`, { event: 'stop', round: last.round, reason });
   return handOver(context, last, model);
 }
 
 async function train(context: TrainingContext, run: SingleRun): Promise<Model> {
   const { plan, folder, log } = context;
   const { origin, inJob } = run;
-  if (origin.last) log.info(`Resuming after round ${origin.last.round}.`, { event: 'resumed', round: origin.last.round });
+  if (origin.last)
+    log.info(`Resuming after round ${origin.last.round}.`, { event: 'resumed', round: origin.last.round });
   const { meta, model } = await agreeOnModel(context, run);
   let first = origin.last ? undefined : firstStart(context, model, origin.warmStart);
   origin.warmStart = undefined;

@@ -1,8 +1,25 @@
-import { canonicalJson, listOf, NO_EXTRA_DATA, Random, within, type DataSchema, type ModelMeta } from '#core';
-import type { Model } from '#trainers';
+import {
+  canonicalJson,
+  counted,
+  EntenteError,
+  listOf,
+  NO_EXTRA_DATA,
+  Random,
+  within,
+  type DataSchema,
+  type ModelMeta,
+} from '#core';
+import { announceWaiting } from '#server';
+import { checkServerMemory, Model } from '#trainers';
+import { agreeOnSchema } from '../../schema/server/agreement.js';
+import { saveNet } from '../folder/net-file.js';
+import { keepSamples } from '../folder/samples-file.js';
 import type { TrainingContext } from './context.js';
+import type { ModelRun } from './open.js';
+import type { RunOrigin } from './origin.js';
 import type { Plan } from './plan.js';
 import type { RoundStart } from './rounds.js';
+import type { Measurer } from './validation.js';
 import type { WarmStart } from './warm-start.js';
 
 export function metaOf({ job, partyPlugins: plugins }: Plan, schema: DataSchema): ModelMeta {
@@ -11,7 +28,11 @@ export function metaOf({ job, partyPlugins: plugins }: Plan, schema: DataSchema)
 }
 
 /** The model before the first round. */
-export function firstStart({ plan: { job }, log }: TrainingContext, model: Model, warm: WarmStart | undefined): RoundStart {
+export function firstStart(
+  { plan: { job }, log }: TrainingContext,
+  model: Model,
+  warm: WarmStart | undefined,
+): RoundStart {
   const random = new Random(job.seed, 'initial weights');
   const weights = warm
     ? within(`initial_weights: ${warm.path}`, () => model.warmWeights(warm.weights, random))
@@ -32,7 +53,10 @@ export function firstStart({ plan: { job }, log }: TrainingContext, model: Model
 export type SingleRun = ModelRun<Plan, RunOrigin>;
 
 /** Builds the net, for the schema that the parties agree on or that the run has. */
-export async function agreeOnModel(context: TrainingContext, run: SingleRun): Promise<{ meta: ModelMeta; model: Model }> {
+export async function agreeOnModel(
+  context: TrainingContext,
+  run: SingleRun,
+): Promise<{ meta: ModelMeta; model: Model }> {
   const { plan, roster, folder, log } = context;
   const { job, registry } = plan;
   const { origin } = run;
@@ -49,7 +73,11 @@ export async function agreeOnModel(context: TrainingContext, run: SingleRun): Pr
     });
   const agree = async (): Promise<DataSchema> => {
     let parameters = 0;
-    const schema = await agreeOnSchema(context, run, (draft) => (parameters = build(metaOf(plan, draft)).parameterCount));
+    const schema = await agreeOnSchema(
+      context,
+      run,
+      (draft) => (parameters = build(metaOf(plan, draft)).parameterCount),
+    );
     const classes = schema.classes.length > 0 ? ` (${listOf(schema.classes, 6)})` : '';
     log.info(`Agreed on the data: a ${schema.task} task${classes}. The net has ${counted(parameters, 'parameter')}.`);
     return schema;

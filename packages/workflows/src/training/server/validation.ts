@@ -12,6 +12,7 @@ import {
 } from '#core';
 import { openData, type Dataset, type DataSource, type OpenRequest } from '#data';
 import { Runtime, type RuntimeOptions } from '#engine';
+import { ConfidentialError } from '#server';
 import { checkCombination, Evaluator, Sampler, type Evaluation, type Model, type Thresholding } from '#trainers';
 import type { RoundDiagnostics } from '../folder/diagnostics.js';
 import type { PartyValidation, Subject } from './party-validation.js';

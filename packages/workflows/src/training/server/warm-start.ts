@@ -2,8 +2,9 @@ import { existsSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { join } from 'node:path';
 import { LEADERBOARD_FILE, readSafetensors, tensorsDigest, type Checkpoint, type Tensors } from '#core';
-import { openModel, type ModelChoice } from '#protocol';
-import { RUN_FILE, runFile, type RunFile } from '#server';
+import { RUN_FILE } from '#server';
+import { openModel, type ModelChoice } from '#trainers';
+import { runFile, type RunFile } from '../folder/run-file.js';
 
 /** What `initial_weights` holds. */
 export interface WarmStart {

@@ -1,6 +1,6 @@
 import { readFile } from 'node:fs/promises';
 import { basename, join, resolve } from 'node:path';
-import { EntenteError, LEADERBOARD_FILE, leaderboardFile, type JsonObject } from '#core';
+import { EntenteError, LEADERBOARD_FILE, leaderboardFile, MANIFEST_FILE, type JsonObject } from '#core';
 import {
   CUT_SHORT,
   fileInMemory,
@@ -13,7 +13,7 @@ import {
 } from '#tracking';
 import { LEADERBOARD_CSV, WINNER_JOB } from '../../../search/server/search-file.js';
 import { fileInside } from '../../folder/inside.js';
-import { LATER_FILES, MANIFEST_FILE, manifestFile, RUN_FILES, type Manifest } from '../../folder/manifest.js';
+import { LATER_FILES, manifestFile, RUN_FILES, type Manifest } from '../../folder/manifest.js';
 import type { TrainingFolder } from '../../folder/training-folder.js';
 import { mendFromHistory } from './points.js';
 

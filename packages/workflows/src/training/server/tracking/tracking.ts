@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { closeFolder, EntenteError, lockFolder, loggerFrom, messageOf, type Logger } from '#core';
+import { closeFolder, EntenteError, lockFolder, loggerFrom, MANIFEST_FILE, messageOf, type Logger } from '#core';
 import {
   configurationsIn,
   hasHistograms,
@@ -9,7 +9,6 @@ import {
   type TrackerChoices,
   type TrackersSetup,
 } from '#tracking';
-import { MANIFEST_FILE } from '../../folder/manifest.js';
 import type { TrainingFolder } from '../../folder/training-folder.js';
 import type { CommittedRound } from '../../folder/watcher.js';
 import { measuresOf, mendFromHistory } from './points.js';
