@@ -28,7 +28,7 @@ export default defineConfig({
     // Tests in this process run the source; the processes that they start run the build.
     alias: [
       { find: /^#([a-z]+)$/, replacement: `${packages}/$1/src/index.ts` },
-      { find: /^entente\/(core|trainers|server|client)$/, replacement: `${packages}/library/src/$1.ts` },
+      { find: /^entente\/(core|trainers|server|client|workflows)$/, replacement: `${packages}/library/src/$1.ts` },
     ],
   },
   test: {

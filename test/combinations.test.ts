@@ -5,10 +5,13 @@ import { format, resolveConfig } from 'prettier';
 import { expect, test } from 'vitest';
 import { conflict, CONFLICTS, FEATURES, parseJob } from '#core';
 import { checkPartyJob, createRegistry, SharedMean } from '#trainers';
+import { modelWorkflowOf } from '#workflows';
 import { STRATEGIES } from '../packages/workflows/src/training/strategies/built-ins.js';
 import { ROOT } from './support/command.js';
 import { federation, historyOf, PENGUIN_JOB, penguins } from './support/federation.js';
 import { probe, PROBE } from './support/trainers.js';
+
+const plan = (job, plugins) => modelWorkflowOf(job).plan(job, plugins);
 
 const RULES = Object.entries(CONFLICTS).flatMap(([feature, others]) =>
   Object.keys(others).map((other) => [feature, other]),
@@ -66,16 +69,16 @@ test.each(RULES.filter(([, other]) => !BEYOND_THE_JOB.includes(other)))(
   (...features) => {
     const jobWith = (...some) => parseJob(Object.assign({ ...BASE }, ...some.map((feature) => EXAMPLES[feature])));
     const { message } = conflict(...features);
-    expect(() => planAny(jobWith(...features), PLUGINS)).toThrow(message);
+    expect(() => plan(jobWith(...features), PLUGINS)).toThrow(message);
     expect(() => checkPartyJob(jobWith(...features), createRegistry([...STRATEGIES, ...PLUGINS]))).toThrow(message);
     // That trainer alone already has another strategy.
-    for (const feature of features.filter((one) => one !== 'pairedTrainer')) planAny(jobWith(feature), PLUGINS);
+    for (const feature of features.filter((one) => one !== 'pairedTrainer')) plan(jobWith(feature), PLUGINS);
   },
 );
 
 test('a refusal names the configuration, the place, the reason and both ways out', () => {
   const job = parseJob({ ...BASE, ...searching('hopping', { 'strategy.name': ['fedavg', 'fedavgm'] }) });
-  expect(() => planAny(job, [])).toThrow(
+  expect(() => plan(job, [])).toThrow(
     'search: configuration 1: strategy: a strategy or its settings cannot be combined with a hopping search: hopping averages nothing, so it has no use for a strategy. Remove strategy, or set search.mode to federated.',
   );
 });

@@ -28,7 +28,7 @@ const ADVICE: readonly (readonly [RegExp, string])[] = [
   ],
   [
     /^ERR_PACKAGE_PATH_NOT_EXPORTED/,
-    'Entente\'s parts are "entente/trainers", "entente/server", "entente/client" and "entente/core".',
+    'Entente\'s parts are "entente/trainers", "entente/server", "entente/client", "entente/workflows" and "entente/core".',
   ],
   [/Cannot find (package|module) 'entente[/']/, 'Move it into the folder where Entente is installed, or below that.'],
   [

@@ -1,5 +1,6 @@
 export { runClient, runParty, type ClientResult } from './client.js';
 export { ConsentFolder, consentId } from './consent/folder.js';
+export type { Disclosure } from './consent/request.js';
 export { describeWaiting } from './consent/summary.js';
 export { TraceFile } from './debug/trace-file.js';
 export type { Target } from './dialer/dialer.js';

@@ -27,6 +27,7 @@ export {
   commonManifestOf,
   LOG_FILE,
   MANIFEST_FILE,
+  refuseRunWithoutModels,
   type CommonManifest,
   type Ending,
 } from './files/manifest.js';

@@ -13,6 +13,7 @@ import {
   messageOf,
   OPTIONAL,
   parseAddress,
+  refuseRunWithoutModels,
   systemCode,
   type Logger,
 } from '#core';
@@ -56,6 +57,7 @@ export async function serveDashboard(options: DashboardOptions): Promise<Dashboa
   const { text, other } = OPTIONAL;
   checkOptions('serveDashboard', options, { folder: z.string(), listen: text, token: text, log: other });
   const { folder, listen, token, log = createLogger() } = options;
+  await refuseRunWithoutModels(folder);
   const address = parseAddress(listen ?? '127.0.0.1', DEFAULT_PORT);
   const access = new Access(address, token);
   const feed = new Feed(new RunReader(folder));

@@ -63,4 +63,12 @@ export {
   type Frame,
 } from './wire/protocol.js';
 export { decodeSpecs, encodeIndex, encodeSpecs } from './wire/tensor-codec.js';
-export { decodeJson, encodeJson, settingsOf, type Constants, type TaskContent, type TaskSpec } from './workflow.js';
+export {
+  decodeJson,
+  encodeJson,
+  settingsOf,
+  type Constants,
+  type TaskContent,
+  type TaskSpec,
+  type WorkflowIdentity,
+} from './workflow.js';

@@ -8,15 +8,19 @@ import {
   type JsonObject,
   type Logger,
   type Plugin,
+  type Tensors,
 } from '#core';
-import type { TaskContent } from '#protocol';
 import type { OpenRun, RunContext } from '#server';
 import type { WorkflowSetup } from './server-options.js';
 import type { RunProgress } from './status.js';
 import type { RunResult } from './training/server/delivery.js';
 
 /** What a workflow sends with a task. */
-export interface WorkflowQuestion<Input> extends Omit<TaskContent<Input>, 'schema' | 'constants'> {
+export interface WorkflowQuestion<Input> {
+  /** As the task's `input` describes it. */
+  readonly input?: Input | undefined;
+  /** They are not sent again if the party's last task had this very map. */
+  readonly tensors?: Tensors | undefined;
   /** Names it in the log and the status. It starts a sentence: "Counting age". */
   readonly label?: string | undefined;
 }

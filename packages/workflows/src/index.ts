@@ -1,4 +1,5 @@
 export { modelWorkflowOf } from './built-ins.js';
+export { defineWorkflow, type WorkflowContext, type WorkflowPlugin, type WorkflowQuestion } from './define.js';
 export { hostJob, type RunningServer } from './host.js';
 export type { WorkflowResult } from './plugin-server.js';
 export { searchAsOffered } from './search/server/origin.js';

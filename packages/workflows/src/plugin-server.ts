@@ -1,11 +1,13 @@
 import {
   conflict,
   EntenteError,
+  messageOf,
   MOST_SECURE_PARTIES,
   notForKind,
   placed,
   quote,
   Registry,
+  SerialQueue,
   type CommonJob,
   type JsonObject,
   type Plugin,
@@ -104,11 +106,19 @@ function pluginContext(
     if (!workflow.tasks.some((listed) => listed === task && handler in listed)) {
       throw fault(`gives ${verb} something other than one of its tasks with ${quote(handler)}`);
     }
-    const { input, label, tensors, extra } = question;
+    const { input, label, tensors } = question;
     // Here the fault is the plugin's. At a party it would look like the server's.
-    decodeJson(task.input, encodeJson(input), `The input that the workflow gives its task ${quote(task.name)}`);
-    return { input, label, tensors, extra };
+    const text = encodeJson(input);
+    try {
+      decodeJson(task.input, text, `an input for its task ${quote(task.name)} that`);
+    } catch (error) {
+      throw fault(`gives ${messageOf(error)}`);
+    }
+    // A copy, since the task may be sent again after the plugin has changed its own.
+    return { input: text === '' ? undefined : (JSON.parse(text) as Input), label, tensors };
   };
+  // A party works on one secure sum at a time.
+  const queue = new SerialQueue();
   return {
     job,
     settings,
@@ -122,11 +132,14 @@ function pluginContext(
         throw fault('must ask at least one party, each once and from the roster');
       }
       const asked = { ...(parties && roster.chosen(parties, [])), ...checked(task, 'answer', question) };
-      return context.ask(task, asked, (answers) => new Map([...answers].map(([party, { output }]) => [party, output])));
+      return queue.run(() =>
+        context.ask(task, asked, (answers) => new Map([...answers].map(([party, { output }]) => [party, output]))),
+      );
     },
     async sum(task, { length, ...question }) {
       if (!Number.isInteger(length) || length < 1) throw fault('gives sum no length of at least 1');
-      const { sums, contributors } = (await context.sum(task, { ...checked(task, 'sum', question), length }))!;
+      const asked = { ...checked(task, 'sum', question), length };
+      const { sums, contributors } = (await queue.run(() => context.sum(task, asked)))!;
       return { sums: [...sums[0]!], parties: [...contributors.keys()] };
     },
   };

@@ -1,6 +1,8 @@
-import { basename, resolve } from 'node:path';
+import { basename, join, resolve } from 'node:path';
 import { z } from 'zod';
+import { EntenteError } from '../errors.js';
 import { isNetJob, type CommonJob } from '../job/job.js';
+import { quote } from '../text.js';
 import { VERSION } from '../version.js';
 import { JsonFormat } from './json-file.js';
 
@@ -49,4 +51,12 @@ export function commonManifestOf(
     end_time: done ? ended : undefined,
     ...COMMON_FILES,
   };
+}
+
+/** For what works on a run's models. Any other fault of the folder is left for its reader to explain. */
+export async function refuseRunWithoutModels(folder: string): Promise<void> {
+  const kind = (await anyManifestFile.read(join(folder, MANIFEST_FILE)).catch(() => undefined))?.kind;
+  if (kind === undefined) return;
+  const message = `${folder} holds a run whose kind is ${quote(kind)}, so it has no model. Read its results.json, or use \`entente status\`.`;
+  throw new EntenteError('model', message);
 }

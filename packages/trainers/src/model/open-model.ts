@@ -15,6 +15,7 @@ import {
   MANIFEST_FILE,
   OPTIONAL,
   refuseForeignModel,
+  refuseRunWithoutModels,
   type Checkpoint,
   type Leaderboard,
 } from '#core';
@@ -81,6 +82,7 @@ export async function openModel(path: string, choice: ModelChoice = {}): Promise
     if (ema && !checkpoint.notes.ema) throw noAverage(path);
     return { path, checkpoint };
   }
+  await refuseRunWithoutModels(path);
   const search = await leaderboardFile.read(join(path, LEADERBOARD_FILE));
   if (search) return openModel(join(path, configurationFolder(winnerOf(search, path))), choice);
   const latestRun = (await partyFile.read(join(path, PARTY_FILE)))?.latest_run;

@@ -70,11 +70,9 @@ async function open({ path = scratch(), width = 3, plugins = [], exportsAtEnd, .
       bestRound: round,
       converged: false,
     };
-    await folder.commit(
-      { ...facts, meta, round, weights, optimizerState: weights, extra: NO_EXTRA_DATA, notes },
-      notes,
-      options,
-    );
+    const checkpoint = { ...facts, meta, round, weights, optimizerState: weights, extra: NO_EXTRA_DATA, notes };
+    const entry = { message: 'Merged.', fields: {} };
+    await folder.commit({ checkpoint, progress: notes, entry }, (_, { model }) => options?.attest(model));
     return weights;
   };
   const published = (holds) =>

@@ -1,6 +1,15 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { closeFolder, EntenteError, lockFolder, loggerFrom, MANIFEST_FILE, messageOf, type Logger } from '#core';
+import {
+  closeFolder,
+  EntenteError,
+  lockFolder,
+  loggerFrom,
+  MANIFEST_FILE,
+  messageOf,
+  refuseRunWithoutModels,
+  type Logger,
+} from '#core';
 import {
   configurationsIn,
   hasHistograms,
@@ -132,6 +141,7 @@ export async function trackRun(setup: TrackersSetup, log: Logger): Promise<strin
       `${setup.folder} is neither a run folder nor a party's state folder. Check the path.`,
     );
   }
+  await refuseRunWithoutModels(setup.folder);
   const tracking = await Tracking.open(setup, log);
   const unlock = await lockFolder(setup.folder);
   try {
