@@ -34,6 +34,22 @@ export type { MaskingRules } from './secure/masker.js';
 export { checkUnchanged } from './state/data-change.js';
 export { ClientRunFolder, readRunRecord, type Fingerprints } from './state/run-folder.js';
 export { notInJob, TaskDeclined } from './task-declined.js';
-export { builtInTask, type PartyTask, type TaskHandler, type TaskRequest } from './task.js';
+export {
+  builtInTask,
+  defineTask,
+  type AnswerTask,
+  type PartyContext,
+  type PartyTask,
+  type SumTask,
+  type TaskHandler,
+  type TaskRequest,
+} from './task.js';
 export { TraceFile } from './trace-file.js';
-export type { BuiltInParty, OfferedRun, PartyJob, PartyWorkflow, WorkflowRun } from './workflow.js';
+export {
+  checkWorkflow,
+  type BuiltInParty,
+  type OfferedRun,
+  type PartyJob,
+  type PartyWorkflow,
+  type WorkflowRun,
+} from './workflow.js';

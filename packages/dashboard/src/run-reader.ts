@@ -1,25 +1,23 @@
 import { join } from 'node:path';
-import { configurationFolder, isLocked, LEADERBOARD_FILE, leaderboardFile, messageOf } from '#core';
+import { configurationFolder, isLocked, LEADERBOARD_FILE, leaderboardFile, MANIFEST_FILE, messageOf } from '#core';
 import { defaultModelOf } from '#protocol';
+import { RUN_FILE, STATUS_FILE } from '#server';
 import {
   DIAGNOSTICS_FILE,
   diagnosticsFile,
-  MANIFEST_FILE,
   manifestFile,
   NET_FILE,
   netFile,
-  RUN_FILE,
   RUN_FILES,
   runFile,
   SAMPLES_FILE,
   samplesFile,
-  STATUS_FILE,
   statusFile,
   withoutModel,
   type Manifest,
   type RoundRecord,
   type ServerStatus,
-} from '#server';
+} from '#workflows';
 import { BASELINES_FILE, baselinesFile } from './baselines-file.js';
 import { cached } from './cached-file.js';
 import { readDifferences } from './differences.js';

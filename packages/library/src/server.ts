@@ -1,15 +1,17 @@
 export { serveDashboard, type Dashboard, type DashboardOptions } from '#dashboard';
 export {
-  defineStrategy,
   inviteParty,
-  readStatus,
   revokeParty,
-  startServer,
-  type Aggregate,
   type AuthorityFiles,
   type FederationOptions,
-  type Instruction,
   type IssuedInvite,
+  type Security,
+} from '#server';
+export {
+  defineStrategy,
+  readStatus,
+  type Aggregate,
+  type Instruction,
   type Manifest,
   type MergingRound,
   type ModelEntry,
@@ -17,7 +19,6 @@ export {
   type RunningServer,
   type RunResult,
   type RunStatus,
-  type Security,
   type ServerOptions,
   type ServerStatus,
   type SingleUpdate,
@@ -25,4 +26,5 @@ export {
   type StrategyPlugin,
   type StrategyRound,
   type Updates,
-} from '#server';
+} from '#workflows';
+export { startServer } from './start-server.js';

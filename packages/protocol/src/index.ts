@@ -49,7 +49,7 @@ export {
   type CertifyResponse,
   type secure,
 } from './wire/messages.js';
-export { decodeJsonObject, decodeMeta, encodeExtra, encodeMeta, present } from './wire/model-codec.js';
+export { decodeJsonObject, decodeMeta, encodeMeta, present } from './wire/model-codec.js';
 export {
   FEDERATION_SERVICE,
   GRPC_OPTIONS,
@@ -64,4 +64,12 @@ export {
   type Frame,
 } from './wire/protocol.js';
 export { decodeSpecs, encodeIndex } from './wire/tensor-codec.js';
-export { decodeJson, encodeJson, settingsOf, type TaskSpec, type WorkflowIdentity } from './workflow.js';
+export {
+  decodeJson,
+  encodeJson,
+  settingsOf,
+  type Constants,
+  type TaskContent,
+  type TaskSpec,
+  type WorkflowIdentity,
+} from './workflow.js';

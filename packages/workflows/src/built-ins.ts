@@ -1,24 +1,34 @@
-import { z } from 'zod';
-import type { PartyWorkflow } from '#client';
-import { BUILT_IN, isNetJob, Registry, type CommonJob, type Plugin } from '#core';
+import { checkWorkflow, type PartyWorkflow } from '#client';
+import { EntenteError, isNetJob, quote, Registry, within, type CommonJob, type Job, type Plugin } from '#core';
 import { createRegistry } from '#trainers';
-import { evaluationParty } from './evaluation/party.js';
-import { searchParty } from './search/party/party.js';
-import { trainingParty } from './training/party/party.js';
+import type { ModelWorkflow, WorkflowPlugin } from './define.js';
+import { evaluationWorkflow } from './evaluation/workflow.js';
+import { searchWorkflow } from './search/workflow.js';
+import { trainingWorkflow } from './training/workflow.js';
 
+export const WORKFLOWS: readonly ModelWorkflow[] = [trainingWorkflow, evaluationWorkflow, searchWorkflow];
+
+/** The built-in plugins, workflows among them, and the user's. */
 export function createWorkflowRegistry(plugins: readonly Plugin[] = []): Registry {
-  const halves = { train: trainingParty, evaluate: evaluationParty, search: searchParty };
-  const workflows = Object.entries(halves).map(([name, half]) => ({
-    kind: 'workflow',
-    name,
-    version: BUILT_IN,
-    settings: z.unknown(),
-    ...half,
-  }));
-  return createRegistry([...workflows, ...plugins]);
+  const registry = createRegistry([...WORKFLOWS, ...plugins]);
+  for (const workflow of registry.all<PartyWorkflow>('workflow')) checkWorkflow(workflow);
+  return registry;
 }
 
-export function workflowOf(job: CommonJob, registry: Registry): PartyWorkflow {
-  const name = !isNetJob(job) ? job.kind : job.search ? 'search' : job.rounds === 0 ? 'evaluate' : 'train';
-  return registry.get<PartyWorkflow>('workflow', name);
+/** The one place that tells the kinds of job for a net apart. */
+export function modelWorkflowOf({ search, rounds }: Job): ModelWorkflow {
+  if (search) return searchWorkflow;
+  return rounds === 0 ? evaluationWorkflow : trainingWorkflow;
+}
+
+export function workflowOf(job: CommonJob, registry: Registry): ModelWorkflow | WorkflowPlugin {
+  return isNetJob(job) ? modelWorkflowOf(job) : pluginWorkflowOf(job, registry);
+}
+
+export function pluginWorkflowOf({ kind }: CommonJob, registry: Registry): WorkflowPlugin {
+  if (WORKFLOWS.some(({ name }) => name === kind)) {
+    const message = `kind: ${quote(kind)} follows from the job: rounds: 0 evaluates, and the key search searches. Remove kind.`;
+    throw new EntenteError('job', message);
+  }
+  return within('kind', () => registry.get<WorkflowPlugin>('workflow', kind));
 }

@@ -1,9 +1,24 @@
-export { createWorkflowRegistry } from './built-ins.js';
+export { createWorkflowRegistry, modelWorkflowOf } from './built-ins.js';
 export { checkPolicyOnData, checkPolicyOnJob, describeConsent } from './check-policy.js';
 export type { ClientOptions, Simulated } from './client-options.js';
+export { defineWorkflow, type WorkflowContext, type WorkflowPlugin, type WorkflowQuestion } from './define.js';
 export { describeWaitingJob } from './disclosures.js';
+export { hostJob, type RunningServer } from './host.js';
+export type { WorkflowResult } from './plugin-server.js';
 export { readPolicy, type Policy } from './policy.js';
 export { runClient, runParty } from './run-client.js';
+export { searchAsOffered } from './search/server/origin.js';
+export { LEADERBOARD_CSV, WINNER_JOB } from './search/server/search-file.js';
+export { checkServerOptions, type ServerOptions } from './server-options.js';
+export { readStatus, statusFile, withoutModel, type RunStatus, type ServerStatus } from './status.js';
+export { DIAGNOSTICS_FILE, diagnosticsFile } from './training/folder/diagnostics.js';
+export { roundRecord, type RoundRecord } from './training/folder/history.js';
+export { fileInside } from './training/folder/inside.js';
+export { LATER_FILES, manifestFile, RUN_FILES, type Manifest, type ModelEntry } from './training/folder/manifest.js';
+export { NET_FILE, netFile } from './training/folder/net-file.js';
+export { Publisher } from './training/folder/publisher.js';
+export { runFile } from './training/folder/run-file.js';
+export { SAMPLES_FILE, samplesFile } from './training/folder/samples-file.js';
 export { keyedDigest, retireNoiseKeys, type NoiseSecret } from './training/party/privacy/noise-keys.js';
 export { readPrivacyStatement, type PrivacyStatement } from './training/party/privacy/statement.js';
 export { trackParty } from './training/party/tracking/tracking.js';
@@ -11,3 +26,19 @@ export type { WorkerTarget } from './training/pipeline/contacts.js';
 export type { RosterOptions } from './training/pipeline/roster.js';
 export type { WorkerOptions } from './training/pipeline/worker-options.js';
 export { startWorker, type RunningWorker } from './training/pipeline/worker.js';
+export type { RunResult } from './training/server/delivery.js';
+export { checkPartySettings, planJob } from './training/server/plan.js';
+export { Tracking, trackRun } from './training/server/tracking/tracking.js';
+export { readWarmStart } from './training/server/warm-start.js';
+export { STRATEGIES } from './training/strategies/built-ins.js';
+export {
+  defineStrategy,
+  type Aggregate,
+  type Instruction,
+  type MergingRound,
+  type SingleUpdate,
+  type Strategy,
+  type StrategyPlugin,
+  type StrategyRound,
+  type Updates,
+} from './training/strategies/strategy.js';

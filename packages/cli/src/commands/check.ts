@@ -16,9 +16,18 @@ import {
   type Plugin,
 } from '#core';
 import { flagged, type DataSummary } from '#data';
-import { checkPartySettings, planAny, readWarmStart, searchAsOffered } from '#server';
 import { checkPartyJob, createRegistry, dryRun, fitsOnnx, type DryRun, type DryRunOptions } from '#trainers';
-import { checkPolicyOnData, checkPolicyOnJob, createWorkflowRegistry, describeConsent, readPolicy } from '#workflows';
+import {
+  checkPartySettings,
+  checkPolicyOnData,
+  checkPolicyOnJob,
+  createWorkflowRegistry,
+  describeConsent,
+  modelWorkflowOf,
+  readPolicy,
+  readWarmStart,
+  searchAsOffered,
+} from '#workflows';
 import type { Context } from '../context.js';
 import type { CategoryFlags, DataFormatFlags } from '../declare/flags.js';
 import { aligned, layerTable, sections } from '../layout.js';
@@ -100,7 +109,7 @@ function checkAsServer(job: Job, plugins: readonly Plugin[], log: Logger): void 
   const whole = job.parties.length > 0 ? job : { ...job, ...ANY_ROSTER };
   checkPartySettings(whole);
   try {
-    planAny(whole, plugins);
+    modelWorkflowOf(whole).plan(whole, plugins);
   } catch (error) {
     // These run at the server, so a party need not have their plugins. The trainer's callbacks were checked before.
     if (!['strategy', 'callback'].includes(UnknownPluginError.behind(error)?.kind ?? '')) throw error;

@@ -1,7 +1,8 @@
 import { closeSync, openSync, writeSync } from 'node:fs';
+import { join } from 'node:path';
 import { Writable } from 'node:stream';
 import { setImmediate } from 'node:timers/promises';
-import { createLogger, fileError, loggerFrom, type Logger, OWNER_ONLY_FILE } from '#core';
+import { createLogger, fileError, LOG_FILE, loggerFrom, OWNER_ONLY_FILE, type Logger } from '#core';
 
 export interface RunLog {
   /** Writes to the file and to the caller's logger. */
@@ -11,7 +12,8 @@ export interface RunLog {
   close(): Promise<void>;
 }
 
-export function openRunLog(path: string, other: Logger): RunLog {
+export function openRunLog(folder: string, other: Logger): RunLog {
+  const path = join(folder, LOG_FILE);
   let descriptor: number | undefined;
   try {
     descriptor = openSync(path, 'a', OWNER_ONLY_FILE);
@@ -23,7 +25,7 @@ export function openRunLog(path: string, other: Logger): RunLog {
       try {
         if (descriptor !== undefined) writeSync(descriptor, line);
       } catch {
-        // On a full disk the next checkpoint stops the run, and says why on standard error.
+        // On a full disk the next commit stops the run, and says why on standard error.
       }
       done();
     },
