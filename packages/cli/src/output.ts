@@ -53,7 +53,7 @@ export async function prepareOutput(
 
 async function isStored(file: string): Promise<boolean> {
   const path = await realpath(file);
-  if (path.endsWith('.entente')) return true;
+  if (/\.(entente|tensors)$/.test(path)) return true;
   for (let folder = dirname(path); folder !== dirname(folder); folder = dirname(folder)) {
     if (![MANIFEST_FILE, 'run.json', PARTY_FILE].some((marker) => existsSync(join(folder, marker)))) continue;
     const within = relative(folder, path).replaceAll(sep, '/');

@@ -5,7 +5,7 @@ export { backoffMs } from './backoff.js';
 export { brand } from './brand.js';
 export { Cleanup } from './cleanup.js';
 export { BLOCK_VALUES, Compressor } from './compression.js';
-export { finishDigest, tensorsDigest } from './digest.js';
+export { finishDigest, ModelHasher, tensorsDigest } from './digest.js';
 export {
   EntenteError,
   fileError,
@@ -16,7 +16,7 @@ export {
   within,
   type ErrorCode,
 } from './errors.js';
-export { makeFolder, UNFINISHED, writeAll, writeAtomic, type WriteOptions } from './files/atomic.js';
+export { linkAtomic, makeFolder, UNFINISHED, writeAll, writeAtomic, type WriteOptions } from './files/atomic.js';
 export { refuseForeignModel } from './files/foreign-model.js';
 export { JsonFormat, newerFormat } from './files/json-file.js';
 export { appendLine, readLines, wholeLines } from './files/lines.js';
@@ -27,6 +27,7 @@ export { readIfPresent } from './files/read.js';
 export {
   DamagedFile,
   inPieces,
+  peekTensorFile,
   readTensorFile,
   streamTensorFile,
   writeTensorFile,

@@ -100,8 +100,7 @@ export { protectionOf, type Protection } from './privacy/protection.js';
 export { inspectTable } from './starter/inspect-table.js';
 export { starterJob } from './starter/job-text.js';
 export { starterForPictures } from './starter/pictures.js';
-export type { Batches } from './training/batches.js';
-export { Epochs, type Epoch, type StepWork } from './training/epochs.js';
+export { Epochs, type StepWork } from './training/epochs.js';
 export { LocalTrainer, openTrainer } from './training/local-trainer.js';
 export type { LoopOptions, LoopResult } from './training/loop-contract.js';
 export { TrainingLoop } from './training/loop.js';
@@ -118,6 +117,6 @@ export {
   type TrainRequest,
   type TrainResult,
 } from './training/plugin.js';
-export type { CourseResult, EpochTerms, EpochUnderWay, EpochWork } from './training/run-epochs.js';
+export type { Batches, CourseResult, Epoch, EpochTerms, EpochUnderWay, EpochWork } from './training/run-epochs.js';
 export { loopSettings, type LoopSettings } from './training/settings.js';
 export type { Step, StepHooks } from './training/step.js';

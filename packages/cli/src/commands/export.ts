@@ -11,11 +11,12 @@ import {
   writeAtomic,
   writeSafetensors,
 } from '#core';
+import { writeCheckpoint } from '#protocol';
 import { openModel, withThreshold, type ModelChoice, type OpenedModel } from '#trainers';
 import type { Context } from '../context.js';
 import { prepareOutput } from '../output.js';
 
-type Format = 'onnx' | 'safetensors';
+type Format = 'onnx' | 'safetensors' | 'entente';
 
 interface Options extends ModelChoice {
   readonly format?: Format;
@@ -38,6 +39,9 @@ export async function run([path = '']: readonly string[], options: Options, cont
   await prepareOutput({ ...options, out: options.inferenceConfig }, [opened.path], '--inference-config');
   if (format === 'onnx') {
     await writeOnnx(opened, options, context);
+  } else if (format === 'entente') {
+    // It stays its owner's alone, since a party's holds that party's training state.
+    await writeCheckpoint(options.out, opened.checkpoint);
   } else {
     const metadata = { format: 'pt', nn_define: JSON.stringify(meta.nnDefine), schema: JSON.stringify(meta.schema) };
     const decides = decision.threshold !== undefined && { threshold: String(decision.threshold) };
@@ -65,7 +69,7 @@ export async function run([path = '']: readonly string[], options: Options, cont
 }
 
 function formatOf({ format, out }: Options): Format {
-  const suffix = /\.(onnx|safetensors)$/i.exec(out)?.[1]?.toLowerCase() as Format | undefined;
+  const suffix = /\.(onnx|safetensors|entente)$/i.exec(out)?.[1]?.toLowerCase() as Format | undefined;
   if (suffix && format && suffix !== format) {
     throw new EntenteError('usage', `--format is ${format}, but --out ends in .${suffix}. Change either.`);
   }
@@ -73,7 +77,7 @@ function formatOf({ format, out }: Options): Format {
   if (chosen) return chosen;
   throw new EntenteError(
     'usage',
-    'End --out in .onnx or, for PyTorch, in .safetensors. For another name, give --format.',
+    'End --out in .onnx or, for PyTorch, in .safetensors, or for a checkpoint in .entente. For another name, give --format.',
   );
 }
 

@@ -38,9 +38,16 @@ export function declareModelCommands(program: Command): void {
 
   declareDeciding('export', 'write a model for other programs')
     .addOption(
-      new Option('--format <format>', 'what to write, if --out does not end in it').choices(['onnx', 'safetensors']),
+      new Option('--format <format>', 'what to write, if --out does not end in it').choices([
+        'onnx',
+        'safetensors',
+        'entente',
+      ]),
     )
-    .requiredOption('--out <file>', 'the file to write: NAME.onnx or, for PyTorch, NAME.safetensors')
+    .requiredOption(
+      '--out <file>',
+      'the file to write: NAME.onnx, NAME.safetensors for PyTorch, or NAME.entente for a checkpoint in one file',
+    )
     .option('--inference-config <file>', 'with onnx, also write what serving it needs, as JSON')
     .option('--force', 'replace those files if they exist')
     .action(action(() => import('../commands/export.js')));

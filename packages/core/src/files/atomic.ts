@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { closeSync, fdatasync, fsync, openSync, renameSync, write, writeSync } from 'node:fs';
+import { closeSync, fdatasync, fsync, linkSync, openSync, renameSync, write, writeSync } from 'node:fs';
 import { mkdir, rm, type FileHandle } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
 import { promisify } from 'node:util';
@@ -29,7 +29,7 @@ type Content = string | Uint8Array | Iterable<string | Uint8Array> | AsyncIterab
 /** Replaces `path` whole or not at all, and returns once the change would survive a power cut. */
 export async function writeAtomic(path: string, content: Content, options: WriteOptions = {}): Promise<void> {
   const { mode = OWNER_ONLY_FILE, durable = true } = options;
-  const temporary = `${path}.${randomUUID().slice(0, 8)}${UNFINISHED}`;
+  const temporary = temporaryName(path);
   try {
     // Only what can take long goes to another thread: the trip there costs more than the other calls do.
     const file = openSync(temporary, 'w', mode);
@@ -48,6 +48,29 @@ export async function writeAtomic(path: string, content: Content, options: Write
     await rm(temporary, { force: true }).catch(() => undefined);
     throw fileError('folder', path, error);
   }
+}
+
+/**
+ * Replaces `path` with a hard link to `existing`, as durably as `writeAtomic` would. Returns false if that cannot be, as
+ * on another file system or one that has no links.
+ */
+export async function linkAtomic(existing: string, path: string): Promise<boolean> {
+  const temporary = temporaryName(path);
+  try {
+    linkSync(existing, temporary);
+    renameSync(temporary, path);
+    await syncFolder(dirname(path));
+    return true;
+  } catch {
+    return false;
+  } finally {
+    // Renaming does nothing if both names are one file already.
+    await rm(temporary, { force: true }).catch(() => undefined);
+  }
+}
+
+function temporaryName(path: string): string {
+  return `${path}.${randomUUID().slice(0, 8)}${UNFINISHED}`;
 }
 
 /** Writes every byte: one call may write only some. */

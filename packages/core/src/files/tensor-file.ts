@@ -97,23 +97,43 @@ export async function readTensorFile<T>(path: string, kind: TensorFileKind, deco
   }
 }
 
+/** Decodes the header alone, so damage may go unnoticed. */
+export async function peekTensorFile<T>(
+  path: string,
+  kind: TensorFileKind,
+  decode: (header: Uint8Array) => T,
+): Promise<T> {
+  let file: FileHandle | undefined;
+  try {
+    file = await open(path, 'r');
+    return decode(await new Cursor(file, (await file.stat()).size).header(path, kind));
+  } catch (error) {
+    throw explained(error, path, kind);
+  } finally {
+    await file?.close();
+  }
+}
+
 /**
  * The file's first tensors, each as its description and then its bytes in pieces. A piece is overwritten by the next.
- * Damage is thrown after the last, so what was read must not be trusted until then.
+ * Damage is thrown after the last, so what was read must not be trusted until then. `check` gets the hash of the values.
  */
 export async function* streamTensorFile(
   path: string,
   kind: TensorFileKind,
   firstTensors: (header: Uint8Array) => readonly TensorSpec[],
+  check?: (values: Hash, specs: readonly TensorSpec[]) => void,
 ): AsyncGenerator<TensorSpec | Uint8Array> {
   let file: FileHandle | undefined;
   try {
     file = await open(path, 'r');
     const cursor = new Cursor(file, (await file.stat()).size);
-    for (const spec of firstTensors(await cursor.header(path, kind))) {
+    const specs = firstTensors(await cursor.header(path, kind));
+    for (const spec of specs) {
       yield spec;
       yield* cursor.pieces(byteLengthOf(spec));
     }
+    check?.(cursor.hashSoFar(), specs);
     await cursor.verify();
   } catch (error) {
     throw explained(error, path, kind);

@@ -65,10 +65,10 @@ test('a shape that the file cannot hold is refused before anything is allocated'
 
 test('a newer format and a missing file are not damage', async () => {
   const { path, bytes } = await saved();
-  bytes.writeUInt32LE(2, 8);
+  bytes.writeUInt32LE(3, 8);
   writeFileSync(path, withChecksum(bytes.subarray(0, -32)));
   const errors = await Promise.all([path, `${path}x`].map((file) => readCheckpoint(file).catch((error) => error)));
-  expect(errors[0].message).toMatch(/format version 2.*Upgrade/);
+  expect(errors[0].message).toMatch(/format version 3.*Upgrade/);
   expect(errors[1].message).toMatch(/no such file/);
   expect(errors.map(isDamage)).toEqual([false, false]);
 });

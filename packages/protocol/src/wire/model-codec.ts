@@ -78,7 +78,7 @@ export function decodeExtra(message: wire.ExtraData | undefined): { specs: Tenso
   return { specs: decodeSpecs(message?.tensors ?? []), values: decodeJsonObject(message?.valuesJson ?? '', 'extra') };
 }
 
-export function encodeCheckpointHeader(checkpoint: Checkpoint): Uint8Array {
+export function encodeCheckpointHeader(checkpoint: Checkpoint, frozen?: wire.FrozenWeights): Uint8Array {
   const { runId, ententeVersion, round, bestRound, converged, validated, threshold } = checkpoint;
   return wire.CheckpointHeader.encode({
     meta: encodeMeta(checkpoint.meta),
@@ -97,16 +97,19 @@ export function encodeCheckpointHeader(checkpoint: Checkpoint): Uint8Array {
     party: checkpoint.party ?? '',
     ententeVersion,
     notesJson: JSON.stringify(checkpoint.notes),
+    frozen,
   }).finish();
 }
 
-interface DecodedHeader {
+export interface DecodedHeader {
   facts: Omit<Checkpoint, 'weights' | 'optimizerState' | 'extra'>;
   layout: { weights: TensorSpec[]; optimizerState: TensorSpec[]; extra: TensorSpec[]; extraValues: JsonObject };
+  /** Which of the weights are in another file. */
+  frozen: { digest: string; names: ReadonlySet<string> } | undefined;
 }
 
 export function decodeCheckpointHeader(bytes: Uint8Array): DecodedHeader {
-  const { meta, param, runId, party, ententeVersion, notesJson } = wire.CheckpointHeader.decode(bytes);
+  const { meta, param, runId, party, ententeVersion, notesJson, frozen } = wire.CheckpointHeader.decode(bytes);
   const { weights, optimizerState, extra, ...progress } = present(param, 'param');
   const { specs, values } = decodeExtra(extra);
   return {
@@ -124,5 +127,6 @@ export function decodeCheckpointHeader(bytes: Uint8Array): DecodedHeader {
       extra: specs,
       extraValues: values,
     },
+    frozen: frozen && { digest: frozen.digest, names: new Set(frozen.names) },
   };
 }

@@ -80,7 +80,7 @@ export class Checkpoints {
       await writeCheckpoint(this.#path(round, EMA), averageCheckpoint(checkpoint, average));
       this.averaged.add(round);
     }
-    await writeCheckpoint(this.#path(round), checkpoint, attest);
+    await writeCheckpoint(this.#path(round), checkpoint, { attest });
     this.rounds = [round, ...this.rounds];
   }
 

@@ -13,6 +13,7 @@ import {
 } from '#core';
 import { Graph, parseNet, summarizeNet } from '#engine';
 import { maskedSpec, tensorSegment } from '#protocol';
+import { sharedTensors, trainableTensors } from '../model/layout.js';
 import type { Model } from '../model/model.js';
 import { Optimizer } from '../optimizers/optimizer.js';
 
@@ -24,8 +25,6 @@ type Net = Pick<Model, 'tensors' | 'layers'>;
 type Need = readonly [purpose: string, bytes: number];
 
 const bytesIn = (specs: readonly TensorSpec[]): number => specs.reduce((sum, spec) => sum + byteLengthOf(spec), 0);
-const trainedOf = ({ tensors }: Net) => tensors.filter(({ role, frozen }) => role === 'parameter' && !frozen);
-const sharedOf = ({ tensors }: Net) => tensors.filter(({ frozen, personal }) => !frozen && !personal);
 
 /** Refuses a net that this party cannot train on so many `rows`. `onDevice`: a step's values are in other memory. */
 export function checkPartyMemory(
@@ -48,7 +47,7 @@ export function checkServerMemory(
   net: Net,
   { registry, simulated }: { registry: Registry; simulated: boolean },
 ): void {
-  const merging = job.rounds === 0 ? 0 : Math.max(bytesIn(sharedOf(net)), maskedBytes(job, net));
+  const merging = job.rounds === 0 ? 0 : Math.max(bytesIn(sharedTensors(net.tensors)), maskedBytes(job, net));
   const own: Need[] = [
     ['the weights', bytesIn(net.tensors)],
     ['adding up updates', merging],
@@ -85,13 +84,13 @@ export function narrowestNet(job: Job, registry: Registry): Net | undefined {
 function partyNeeds(job: Job, net: Net, registry: Registry, onDevice: boolean): Need[] {
   const weights: Need = ['the weights', bytesIn(net.tensors)];
   if (job.rounds === 0) return [weights];
-  const trained = new Graph().inputs(trainedOf(net));
+  const trained = new Graph().inputs(trainableTensors(net.tensors));
   const { state } = new Optimizer(job.optimizer, registry).step(trained, trained);
   const stateBytes = [...state.values()].reduce((sum, { shape }) => sum + 4 * sizeOf(shape), 0);
-  const gradients = onDevice || isPipeline(job) ? 0 : bytesIn(trainedOf(net));
+  const gradients = onDevice || isPipeline(job) ? 0 : bytesIn(trainableTensors(net.tensors));
   return [
     weights,
-    ['their next values and gradients', bytesIn(trainedOf(net)) + gradients],
+    ['their next values and gradients', bytesIn(trainableTensors(net.tensors)) + gradients],
     ["the optimizer's state before and after a step", 2 * stateBytes],
     ['masking', maskedBytes(job, net)],
   ];
@@ -102,12 +101,14 @@ function isPipeline({ trainer }: Job): boolean {
 }
 
 function maskedBytes(job: Job, net: Net): number {
-  return job.secure_aggregation && job.rounds > 0 ? byteLengthOf(maskedSpec(sharedOf(net).map(tensorSegment))) : 0;
+  return job.secure_aggregation && job.rounds > 0
+    ? byteLengthOf(maskedSpec(sharedTensors(net.tensors).map(tensorSegment)))
+    : 0;
 }
 
 /** For one row. A trained layer's output is kept for the backward pass; others may be views, fused or freed. */
 function activationBytes(net: Net): number {
-  const trained = new Set(trainedOf(net).map(({ name }) => name.slice(0, name.lastIndexOf('.'))));
+  const trained = new Set(trainableTensors(net.tensors).map(({ name }) => name.slice(0, name.lastIndexOf('.'))));
   const sizes = net.layers.map(({ name, outputShape }) => ({ kept: trained.has(name), size: sizeOf(outputShape) }));
   const kept = sizes.reduce((sum, layer) => sum + (layer.kept ? layer.size : 0), 0);
   return 4 * sizes.reduce((most, { size }) => Math.max(most, size), kept);

@@ -1,7 +1,5 @@
 import type { Random, Tensors } from '#core';
-import type { Batches } from '../training/batches.js';
-import type { Epoch } from '../training/epochs.js';
-import type { EpochWork } from '../training/run-epochs.js';
+import type { Batches, Epoch, EpochWork } from '../training/run-epochs.js';
 import type { RoundDump } from './dump.js';
 
 /** So many different numbers from 1 to `total`, rising (Floyd's sampling). */

@@ -1,13 +1,7 @@
 import {
-  counted,
   EntenteError,
-  formatShape,
-  isFiniteTensor,
-  listOf,
   printable,
-  quote,
   sameShape,
-  sizeOf,
   zeros,
   type DataSchema,
   type ModelMeta,
@@ -25,22 +19,24 @@ import {
   expectProbabilities,
   invalidJob,
   parseNet,
-  withFrozenLayers,
   showShape,
   summarizeNet,
   trace,
   Value,
   valuesOf,
+  withFrozenLayers,
   type Graph,
   type Layer,
   type LayerSummary,
   type ModelTensor,
-  type Node,
   type NetSummary,
+  type Node,
   type Values,
 } from '#engine';
 import { Loss, parseLoss, type BatchLoss } from '../losses/loss.js';
 import { batchInputs, type Batch } from './batch.js';
+import { fitWeights } from './fit-weights.js';
+import { sharedTensors, trainableTensors, type ModelLayout } from './layout.js';
 
 /** What `Model.forward` runs with. */
 export interface ForwardOptions {
@@ -63,8 +59,8 @@ export interface Pass {
 
 const NEW_LAYER = ', or set reinitialize: true on that layer to draw it afresh';
 
-/** A net and its loss, fitted to a schema. It holds no weights and needs no runtime. */
-export class Model {
+/** A job's `nn_define` and its loss, fitted to a schema. It holds no weights and needs no runtime. */
+export class Model implements ModelLayout {
   readonly schema: DataSchema;
   /** For one row. */
   readonly outputShape: Shape;
@@ -107,8 +103,8 @@ export class Model {
     this.schema = schema;
     this.outputShape = output.shape.slice(1);
     this.tensors = facts.tensors;
-    this.shared = facts.tensors.filter(({ frozen, personal }) => !frozen && !personal);
-    this.trainable = facts.tensors.filter(({ role, frozen }) => role === 'parameter' && !frozen);
+    this.shared = sharedTensors(facts.tensors);
+    this.trainable = trainableTensors(facts.tensors);
     this.layers = facts.layers;
     this.parameterCount = facts.layers.reduce((total, layer) => total + layer.parameterCount, 0);
     const lossDefine = parseLoss(loss, registry);
@@ -174,7 +170,7 @@ export class Model {
     const drawn = this.tensors
       .filter(({ name }) => this.isRedrawn(name))
       .map((spec) => [spec.name, this.#draw(spec, random)] as const);
-    return this.#fit(new Map([...kept, ...drawn]), NEW_LAYER);
+    return fitWeights(this.tensors, new Map([...kept, ...drawn]), NEW_LAYER);
   }
 
   /** @internal Whether a warm start ignores a tensor of this name, because its layer has `reinitialize`. */
@@ -184,24 +180,13 @@ export class Model {
 
   /** @internal Someone's weights for this net, checked and in order. A counter that is absent starts at 0. */
   fitWeights(given: Tensors): Tensors {
-    return this.#fit(given, '');
+    return fitWeights(this.tensors, given);
   }
 
   #draw({ name, dtype, shape }: ModelTensor, random: Random): Tensor {
     const tensor: Tensor = zeros(dtype, shape);
     if (tensor.dtype === 'float32') this.#summary.fills.get(name)!(tensor.data, random.derive(name));
     return tensor;
-  }
-
-  #fit(given: Tensors, remedy: string): Tensors {
-    const known = new Set(this.tensors.map(({ name }) => name));
-    const strangers = [...given.keys()].filter((name) => !known.has(name)).map(quote);
-    const fitted = new Map(
-      this.tensors.map((spec) => [spec.name, fitTensor(spec, given.get(spec.name), { strangers, remedy })]),
-    );
-    if (strangers.length === 0) return fitted;
-    const which = `${counted(strangers.length, 'tensor')} that the net lacks: ${listOf(strangers, 6)}`;
-    throw new EntenteError('model', `the weights have ${which}. Make nn_define the net that they were saved from.`);
   }
 }
 
@@ -221,32 +206,4 @@ function checkLookups(output: Value, layers: readonly LayerSummary[], { bytes, s
     ? 'the columns are standardised. Set dataset.scale to none'
     : 'the data is unsigned bytes, which are divided by 255. Save it as int16, int32 or int64';
   throw invalidJob(`${place}: a lookup needs whole numbers, but ${fault}.`);
-}
-
-/** For messages: the given tensors that the net lacks, and a clause with one more way out. */
-interface Advice {
-  readonly strangers: readonly string[];
-  readonly remedy: string;
-}
-
-function fitTensor(spec: ModelTensor, given: Tensor | undefined, { strangers, remedy }: Advice): Tensor {
-  const { name, dtype, shape, role } = spec;
-  const refuse = (fault: string): EntenteError => new EntenteError('model', `the tensor ${quote(name)} ${fault}`);
-  if (!given) {
-    if (role === 'counter') return zeros(dtype, shape);
-    const others = strangers.length > 0 ? `, which have ${listOf(strangers, 6)} instead` : '';
-    throw refuse(`is missing from the weights${others}. Make nn_define the net that they were saved from${remedy}.`);
-  }
-  if (role === 'counter' ? sizeOf(given.shape) !== 1 : !sameShape(given.shape, shape)) {
-    throw refuse(
-      `is ${formatShape(given.shape)} in the weights but ${formatShape(shape)} in the net. Make nn_define and the data fit the weights${remedy}.`,
-    );
-  }
-  if (!isFiniteTensor(given)) throw refuse('holds NaN or infinity. Start from other weights.');
-  if (role === 'counter')
-    return { dtype: 'int64', shape, data: BigInt64Array.of(BigInt(Math.round(Number(given.data[0])))) };
-  if (given.dtype === 'float32') return given;
-  if (given.dtype === 'float64')
-    return fitTensor(spec, { dtype: 'float32', shape, data: Float32Array.from(given.data) }, { strangers, remedy });
-  throw refuse(`is ${given.dtype}, but the net needs floating-point numbers. Save it as float32.`);
 }

@@ -1,9 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
 import { counted, EntenteError, listOf, type Tensors } from '#core';
 import type { Optimizer } from '../optimizers/optimizer.js';
-import { Epochs, type Epoch } from '../training/epochs.js';
+import { Epochs } from '../training/epochs.js';
 import { TrainingLoop } from '../training/loop.js';
 import type { Round, Trainer, TrainerSetup, TrainResult } from '../training/plugin.js';
+import type { Epoch } from '../training/run-epochs.js';
 import { measureCuts, possibleCuts } from './balance.js';
 import type { StageConnection, StageWorkers } from './connection.js';
 import { LossHead } from './loss-head.js';

@@ -17,6 +17,7 @@ import {
 import { classKeyOf, openData, spellClasses, type DataSource, type OpenRequest, type Rows } from '#data';
 import { Runtime } from '#engine';
 import { Evaluator } from '../evaluation/evaluator.js';
+import { personalTensors } from '../model/layout.js';
 import { Model } from '../model/model.js';
 import { openModel, withThreshold, type ModelChoice, type OpenedModel } from '../model/open-model.js';
 import { trainerMayPredict } from './own-predict.js';
@@ -73,7 +74,7 @@ export function rebuild(
 
 /** The server's copy of a model with personal layers has them untrained, so its scores would mean nothing. */
 export function requirePersonalLayers({ path, checkpoint }: OpenedModel, { tensors }: Model): void {
-  if (checkpoint.party !== undefined || !tensors.some(({ personal, frozen }) => personal && !frozen)) return;
+  if (checkpoint.party !== undefined || personalTensors(tensors).length === 0) return;
   const advice = "Name a party's state folder instead; a simulation has them under parties/.";
   throw new EntenteError('model', `${path} is the server's copy, which lacks the personal layers. ${advice}`);
 }

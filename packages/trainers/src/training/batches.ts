@@ -3,13 +3,8 @@ import { shuffledRows } from '#data';
 import { Graph, NoVariance } from '#engine';
 import type { Model } from '../model/model.js';
 import type { Round, TrainerSetup } from './plugin.js';
+import type { Batches } from './run-epochs.js';
 import type { LoopSettings } from './settings.js';
-
-/** Steps on batches of equal size: step i takes `positions` from `i * size` up to `(i + 1) * size`. */
-export interface Batches {
-  readonly positions: Uint32Array;
-  readonly size: number;
-}
 
 /** @internal Which rows make which steps, as the loop's settings have it. */
 export class BatchPlan {

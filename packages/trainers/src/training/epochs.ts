@@ -1,19 +1,10 @@
 import { counted, type Random } from '#core';
 import { invalidJob } from '#engine';
 import { pausing } from '../debug/sampling.js';
-import { BatchPlan, countSteps, type Batches } from './batches.js';
+import { BatchPlan, countSteps } from './batches.js';
 import type { Round, TrainerSetup } from './plugin.js';
-import { runEpochs, type CourseResult, type EpochUnderWay, type EpochWork } from './run-epochs.js';
+import { runEpochs, type Batches, type CourseResult, type Epoch, type EpochWork } from './run-epochs.js';
 import { epochsIn, type LoopSettings } from './settings.js';
-
-/** An epoch with its rows. */
-export interface Epoch extends EpochUnderWay {
-  readonly batches: readonly Batches[];
-  /** For `batchTensors`, batch after batch. */
-  readonly seeds: Random;
-  /** For `data.read`. */
-  readonly augment: Random;
-}
 
 /** What a trainer gives `Epochs.run`. */
 export interface StepWork extends EpochWork<Epoch> {

@@ -1,8 +1,7 @@
 import type { Tensors } from '#core';
 import type { Dataset } from '#data';
-import type { Batches } from './batches.js';
 import type { Round, TrainerSetup, TrainResult } from './plugin.js';
-import type { CourseResult } from './run-epochs.js';
+import type { Batches, CourseResult } from './run-epochs.js';
 import type { LoopSettings } from './settings.js';
 import type { StepHooks } from './step.js';
 

@@ -1,4 +1,4 @@
-import type { Tensors } from '#core';
+import { Random, type Tensors } from '#core';
 import type { Model } from '../model/model.js';
 import type { TrainingObserver } from './observer.js';
 
@@ -33,6 +33,21 @@ export interface EpochUnderWay extends EpochTerms {
   readonly model: Model;
   /** Call it with the losses of the steps just taken, and how many rows each had. */
   readonly report: (losses: Float32Array, rows: number) => void;
+}
+
+/** Steps on batches of equal size: step i takes `positions` from `i * size` up to `(i + 1) * size`. */
+export interface Batches {
+  readonly positions: Uint32Array;
+  readonly size: number;
+}
+
+/** An epoch with its rows. */
+export interface Epoch extends EpochUnderWay {
+  readonly batches: readonly Batches[];
+  /** For `batchTensors`, batch after batch. */
+  readonly seeds: Random;
+  /** For `data.read`. */
+  readonly augment: Random;
 }
 
 /** The part of a loop that computes. */

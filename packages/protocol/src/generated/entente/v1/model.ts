@@ -56,6 +56,15 @@ export interface CheckpointHeader {
   ententeVersion: string;
   /** What the writer needs to go on from here, or has to say about the run. */
   notesJson: string;
+  /** Only in format version 2. */
+  frozen: FrozenWeights | undefined;
+}
+
+/** The weights whose bytes are not in a checkpoint's own file, but in DIGEST.tensors beside it. */
+export interface FrozenWeights {
+  /** The SHA-256 of their values and then of their names, types and shapes, in hex. */
+  digest: string;
+  names: string[];
 }
 
 /** The header of the file in which a party keeps its state after a round. The bytes follow in field order. */
@@ -480,7 +489,15 @@ export const ModelParam: MessageFns<ModelParam> = {
 };
 
 function createBaseCheckpointHeader(): CheckpointHeader {
-  return { meta: undefined, param: undefined, runId: "", party: "", ententeVersion: "", notesJson: "" };
+  return {
+    meta: undefined,
+    param: undefined,
+    runId: "",
+    party: "",
+    ententeVersion: "",
+    notesJson: "",
+    frozen: undefined,
+  };
 }
 
 export const CheckpointHeader: MessageFns<CheckpointHeader> = {
@@ -502,6 +519,9 @@ export const CheckpointHeader: MessageFns<CheckpointHeader> = {
     }
     if (message.notesJson !== "") {
       writer.uint32(50).string(message.notesJson);
+    }
+    if (message.frozen !== undefined) {
+      FrozenWeights.encode(message.frozen, writer.uint32(58).fork()).join();
     }
     return writer;
   },
@@ -565,6 +585,71 @@ export const CheckpointHeader: MessageFns<CheckpointHeader> = {
             }
 
             message.notesJson = reader.string();
+            continue;
+          }
+          case 7: {
+            if (tag !== 58) {
+              break;
+            }
+
+            message.frozen = FrozenWeights.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseFrozenWeights(): FrozenWeights {
+  return { digest: "", names: [] };
+}
+
+export const FrozenWeights: MessageFns<FrozenWeights> = {
+  encode(message: FrozenWeights, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.digest !== "") {
+      writer.uint32(10).string(message.digest);
+    }
+    for (const v of message.names) {
+      writer.uint32(18).string(v!);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): FrozenWeights {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseFrozenWeights();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.digest = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.names.push(reader.string());
             continue;
           }
         }
