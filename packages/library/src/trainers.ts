@@ -18,7 +18,6 @@ export {
 } from '#data';
 export {
   concat,
-  defineLayer,
   gradients,
   Graph,
   mapValues,
@@ -30,7 +29,6 @@ export {
   type ElementType,
   type Initial,
   type LayerContext,
-  type LayerPlugin,
   type LayerSummary,
   type LoopStep,
   type ModelTensor,
@@ -43,6 +41,7 @@ export {
 export {
   batchTensors,
   defineCallback,
+  defineLayer,
   defineLoss,
   defineMetric,
   defineOptimizer,
@@ -76,6 +75,7 @@ export {
   type EpochWork,
   type ExtraSpec,
   type ForwardOptions,
+  type LayerPlugin,
   type LoadOptions,
   type LoopOptions,
   type LoopResult,

@@ -61,6 +61,7 @@ export {
   type ScoredRows,
 } from './metrics/metric.js';
 export { batchTensors, type Batch } from './model/batch.js';
+export { defineLayer, type LayerPlugin } from './model/layer-plugin.js';
 export { Model, type ForwardOptions, type Pass } from './model/model.js';
 export { openModel, withThreshold, type ModelChoice, type OpenedModel } from './model/open-model.js';
 export { Predictor, type Prediction } from './model/predictor.js';

@@ -3,23 +3,14 @@ import { describe, expect, test } from 'vitest';
 import { LAYERS } from '#engine';
 import { gradients } from '../../engine/src/graph/gradients.js';
 import { Graph } from '../../engine/src/graph/graph.js';
+import { compute, pattern, runtime } from '../../engine/src/testing/compute.js';
 import { exportOnnx } from './export/onnx.js';
 import { LOSSES } from './losses/built-in.js';
 import { batchTensors } from './model/batch.js';
 import { Predictor } from './model/predictor.js';
 import { OPTIMIZERS } from './optimizers/built-in.js';
 import { SCHEDULES } from './optimizers/schedules.js';
-import {
-  compute,
-  expectClose,
-  labelsOf,
-  modelOf,
-  pattern,
-  patternWeights,
-  runOnnx,
-  runtime,
-  trainerOf,
-} from './testing/engine.js';
+import { expectClose, labelsOf, modelOf, patternWeights, runOnnx, trainerOf } from './testing/models.js';
 
 const fixtures = JSON.parse(readFileSync(new URL('fixtures/pytorch.json', import.meta.url), 'utf8'));
 const titled = (cases, key) => cases.map((one) => [JSON.stringify(one[key]), one]);

@@ -1,10 +1,9 @@
 import { invalidJob } from '../errors.js';
 import { where } from './functions.js';
+import { product, Value } from './graph.js';
 import { invert } from './layout.js';
-import { product } from './matmul.js';
 import type { Op, OpParams } from './node.js';
 import { range } from './shapes.js';
-import { Value } from './value.js';
 
 /** One op as a rule sees it. All values are row-major views of the nodes. */
 export interface Site<O extends Op> {

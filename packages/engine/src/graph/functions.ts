@@ -1,9 +1,9 @@
 import { sameShape, type Shape } from '#core';
 import { invalidJob } from '../errors.js';
+import { elementwise, Value, type Operand, type Values } from './graph.js';
 import { invert, pick } from './layout.js';
 import type { ElementType, Node, OpParams } from './node.js';
 import { showShape, workingAxis } from './shapes.js';
-import { elementwise, Value, type Operand, type Values } from './value.js';
 
 /** Joins values along an axis that they have. */
 export function concat(values: readonly Value[], axis: number): Value {

@@ -1,12 +1,12 @@
 import { describe, expect, test } from 'vitest';
 import { floatTensor } from '#core';
-import { compute, expectClose, normal, runtime } from '../../../trainers/src/testing/engine.js';
+import { expectClose } from '../../../../test/support/close.js';
+import { compute, normal, runtime } from '../testing/compute.js';
 import { DERIVATIVES } from './derivatives.js';
 import { concat, kernel, where, withGradient } from './functions.js';
 import { gradients } from './gradients.js';
-import { Graph } from './graph.js';
+import { Graph, Value } from './graph.js';
 import { ancestry } from './node.js';
-import { Value } from './value.js';
 
 const positive = (x) => x.square().add(0.5);
 const positions = (x) => x.graph.constant([2, 0, 2, 1]);

@@ -2,10 +2,10 @@ import { sameShape, sizeOf, type Shape } from '#core';
 import { invalidJob } from '../errors.js';
 import { DERIVATIVES, type Site } from './derivatives.js';
 import { concat, mapValues } from './functions.js';
+import { Value, type Values } from './graph.js';
 import { invert } from './layout.js';
 import { ancestry, type Node, type Op } from './node.js';
 import { range, showShape, withRank } from './shapes.js';
-import { Value, type Values } from './value.js';
 
 /**
  * The gradient of `output` with respect to each of `targets`, as new values of the same graph. A target can be an

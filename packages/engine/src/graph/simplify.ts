@@ -1,9 +1,8 @@
 import { sameShape, sizeOf } from '#core';
-import type { Graph } from './graph.js';
+import { Value, type Graph } from './graph.js';
 import { isElementwise, scalarOf, type Node, type Op } from './node.js';
 import { rewrite, type Rewrite } from './rewrite.js';
 import { broadcast } from './shapes.js';
-import { Value } from './value.js';
 
 const joinReshapes: Rewrite = (node, graph) => {
   const [input] = node.inputs;

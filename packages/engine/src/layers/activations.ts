@@ -2,10 +2,10 @@ import { z } from 'zod';
 import { count, implementationFlag, nonNegative } from '../arguments.js';
 import { invalidJob } from '../errors.js';
 import { where } from '../graph/functions.js';
+import type { Operand, Value } from '../graph/graph.js';
 import { showShape } from '../graph/shapes.js';
-import type { Operand, Value } from '../graph/value.js';
 import { expectAxes, inputSize, perChannel } from './checks.js';
-import { builtInLayer, type LayerPlugin } from './plugin.js';
+import { builtInLayer, type LayerType } from './plugin.js';
 
 const number = (fallback: number): z.ZodDefault<z.ZodNumber> => z.number().default(fallback);
 
@@ -13,7 +13,7 @@ function activation<Shape extends z.ZodRawShape>(
   name: string,
   shape: Shape,
   forward: (x: Value, settings: z.output<z.ZodObject<Shape>>) => Value,
-): LayerPlugin {
+): LayerType {
   const settings = z.strictObject({ ...shape, inplace: implementationFlag }) as z.ZodType<z.output<z.ZodObject<Shape>>>;
   return builtInLayer(name, settings, (x, layer) => forward(x, layer.settings));
 }

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { invalidJob } from '../errors.js';
+import type { Value } from '../graph/graph.js';
 import { range, showShape } from '../graph/shapes.js';
-import type { Value } from '../graph/value.js';
 import type { Initial } from './plugin.js';
 
 /** How many axes a window slides along. */

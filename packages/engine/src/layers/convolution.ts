@@ -3,8 +3,8 @@ import { sizeOf } from '#core';
 import { count, onlyDefault } from '../arguments.js';
 import { invalidJob } from '../errors.js';
 import { kernel } from '../graph/functions.js';
+import type { Value } from '../graph/graph.js';
 import { holdsRows, range } from '../graph/shapes.js';
-import type { Value } from '../graph/value.js';
 import { Convolution } from '../spatial/convolve.js';
 import { convolve } from '../spatial/convolved.js';
 import {
@@ -18,7 +18,7 @@ import {
   type WindowAxis,
 } from '../spatial/window.js';
 import { expectAxes, inputSize, perAxis, perChannel, SPATIAL_AXES, uniformByFanIn, type Rank } from './checks.js';
-import { builtInLayer, withLazyForm, type LayerPlugin } from './plugin.js';
+import { builtInLayer, withLazyForm, type LayerType } from './plugin.js';
 
 const whole = z
   .int()
@@ -99,7 +99,7 @@ export function paddedInput(input: Value, settings: ConvolutionSettings): { x: V
   return { x, windowAxes };
 }
 
-function convolution(rank: Rank): LayerPlugin {
+function convolution(rank: Rank): LayerType {
   return builtInLayer(`Conv${rank}d`, convolutionSchema(rank), (input, { settings, rowAxis, parameter }) => {
     expectAxes(input, rowAxis, SPATIAL_AXES[rank]);
     const { out_channels: outputs, kernel_size: window, groups } = settings;
@@ -117,7 +117,7 @@ function convolution(rank: Rank): LayerPlugin {
   });
 }
 
-function transposedConvolution(rank: Rank): LayerPlugin {
+function transposedConvolution(rank: Rank): LayerType {
   const schema = z.strictObject({
     ...commonKeys(rank),
     padding: perAxis(whole, rank).prefault(0),

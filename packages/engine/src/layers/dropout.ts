@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { fraction, implementationFlag } from '../arguments.js';
-import type { Value } from '../graph/value.js';
+import type { Value } from '../graph/graph.js';
 import { expectAxes, SPATIAL_AXES, type Rank } from './checks.js';
-import { builtInLayer, type LayerContext, type LayerPlugin } from './plugin.js';
+import { builtInLayer, type LayerContext, type LayerType } from './plugin.js';
 
 const schema = z.strictObject({ p: fraction.default(0.5), inplace: implementationFlag });
 
@@ -16,7 +16,7 @@ export function dropOut(x: Value, p: number, { training, uniform }: LayerContext
   );
 }
 
-function channelDropout(rank: Rank): LayerPlugin {
+function channelDropout(rank: Rank): LayerType {
   return builtInLayer(`Dropout${rank}d`, schema, (x, layer) => {
     // PyTorch's Dropout2d takes sequences too.
     expectAxes(x, layer.rowAxis, ...new Set([SPATIAL_AXES[rank], SPATIAL_AXES[1]]));

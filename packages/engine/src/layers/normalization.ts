@@ -3,10 +3,10 @@ import { brand, EntenteError, sameShape, sizeOf, type Shape } from '#core';
 import { count, fraction, nonNegative, onlyDefault } from '../arguments.js';
 import { invalidJob } from '../errors.js';
 import { withGradient } from '../graph/functions.js';
+import type { Value } from '../graph/graph.js';
 import { range, showShape } from '../graph/shapes.js';
-import type { Value } from '../graph/value.js';
 import { expectAxes, inputSize, perChannel, SPATIAL_AXES } from './checks.js';
-import { builtInLayer, withLazyForm, type LayerContext, type LayerPlugin } from './plugin.js';
+import { builtInLayer, withLazyForm, type LayerContext, type LayerType } from './plugin.js';
 
 const eps = nonNegative.default(1e-5);
 const yes = z.boolean().default(true);
@@ -65,7 +65,7 @@ export class NoVariance extends EntenteError {
   }
 }
 
-function batchNorm(name: string, ...forms: readonly (readonly string[])[]): LayerPlugin {
+function batchNorm(name: string, ...forms: readonly (readonly string[])[]): LayerType {
   const schema = z.strictObject({
     num_features: count.optional().describe('Inferred if it is left out.'),
     eps,

@@ -1,7 +1,6 @@
 import type { z } from 'zod';
 import { BUILT_IN, type NetDefine, type Plugin, type Random, type Shape } from '#core';
-import type { Callback, CallbackSetup } from '#trainers';
-import type { Value } from '../graph/value.js';
+import type { Value } from '../graph/graph.js';
 
 /** What passes between layers. Recurrent layers give tuples, as in PyTorch. */
 export type Signal = Value | readonly Signal[];
@@ -32,34 +31,29 @@ export interface LayerContext<Settings> {
   readonly inner: (input: Signal) => Signal;
 }
 
-/** What `defineLayer` makes. */
-export interface LayerPlugin<Settings = unknown> extends Plugin<'layer', Settings> {
+/** A kind of layer, such as Linear. */
+export interface LayerType<Settings = unknown> extends Plugin<'layer', Settings> {
   /** The forward pass, in PyTorch's shapes. Gradients and the ONNX export are derived from it. */
   forward(input: Value, layer: LayerContext<Settings>): Signal;
   /** The forward pass for a tuple, if the layer takes one. */
   forwardTuple?(input: readonly Signal[], layer: LayerContext<Settings>): Signal;
   /** The layers that this one holds. */
   children?(settings: Settings): NetDefine;
-  /** A callback for epochs that comes with each such layer. It gets the layer's settings. */
-  callback?(setup: CallbackSetup<Settings>): Callback;
-  /** Whether that callback may freeze and unfreeze its layer. */
-  readonly freezes?: boolean;
 }
 
-/** Adds a layer that a job can name in `nn_define`. */
-export function defineLayer<Settings>(plugin: Omit<LayerPlugin<Settings>, 'kind'>): LayerPlugin<Settings> {
-  return { kind: 'layer', ...plugin };
+export function layerType<Settings>(type: Omit<LayerType<Settings>, 'kind'>): LayerType<Settings> {
+  return { kind: 'layer', ...type };
 }
 
 export function builtInLayer<Settings>(
   name: string,
   settings: z.ZodType<Settings>,
-  forward: LayerPlugin<Settings>['forward'],
-): LayerPlugin<Settings> {
-  return defineLayer({ name, version: BUILT_IN, settings, forward });
+  forward: LayerType<Settings>['forward'],
+): LayerType<Settings> {
+  return layerType({ name, version: BUILT_IN, settings, forward });
 }
 
 /** Every layer infers an input size that is left out, so PyTorch's lazy form is only another name. */
-export function withLazyForm(layer: LayerPlugin): LayerPlugin[] {
+export function withLazyForm(layer: LayerType): LayerType[] {
   return [layer, { ...layer, name: `Lazy${layer.name}` }];
 }

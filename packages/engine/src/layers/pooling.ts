@@ -1,13 +1,13 @@
 import { z } from 'zod';
 import { count, onlyDefault } from '../arguments.js';
 import { invalidJob } from '../errors.js';
+import type { Value } from '../graph/graph.js';
 import { range } from '../graph/shapes.js';
-import type { Value } from '../graph/value.js';
 import { maxPool } from '../spatial/max-pool.js';
 import { resample, type Blend } from '../spatial/resample.js';
 import { positionAt, windowAxis, type WindowAxis } from '../spatial/window.js';
 import { expectAxes, perAxis, SPATIAL_AXES, type Rank } from './checks.js';
-import { builtInLayer, type LayerPlugin } from './plugin.js';
+import { builtInLayer, type LayerType } from './plugin.js';
 
 function windowKeys(rank: Rank) {
   return {
@@ -31,7 +31,7 @@ function windowAxesOf(
   });
 }
 
-function maxPooling(rank: Rank): LayerPlugin {
+function maxPooling(rank: Rank): LayerType {
   const schema = z.strictObject({
     ...windowKeys(rank),
     dilation: perAxis(count, rank).prefault(1),
@@ -43,7 +43,7 @@ function maxPooling(rank: Rank): LayerPlugin {
   });
 }
 
-function averagePooling(rank: Rank): LayerPlugin {
+function averagePooling(rank: Rank): LayerType {
   const schema = z.strictObject({
     ...windowKeys(rank),
     count_include_pad: z.boolean().default(true),
@@ -72,7 +72,7 @@ function averagePooling(rank: Rank): LayerPlugin {
   });
 }
 
-function adaptiveAveragePooling(rank: Rank): LayerPlugin {
+function adaptiveAveragePooling(rank: Rank): LayerType {
   const schema = z.strictObject({ output_size: perAxis(count.max(2 ** 16).nullable(), rank) });
   return builtInLayer(`AdaptiveAvgPool${rank}d`, schema, (x, { settings, rowAxis }) => {
     expectAxes(x, rowAxis, SPATIAL_AXES[rank]);

@@ -2,12 +2,11 @@ import { z } from 'zod';
 import { count, fraction, onlyDefault } from '../arguments.js';
 import { invalidJob } from '../errors.js';
 import { concat, stack } from '../graph/functions.js';
-import { product } from '../graph/matmul.js';
+import { product, type Value } from '../graph/graph.js';
 import { range, showShape } from '../graph/shapes.js';
-import type { Value } from '../graph/value.js';
 import { inputSize, uniformByFanIn } from './checks.js';
 import { dropOut } from './dropout.js';
-import { builtInLayer, type LayerContext, type LayerPlugin } from './plugin.js';
+import { builtInLayer, type LayerContext, type LayerType } from './plugin.js';
 
 // Inside these layers a value is [features, rows], so that each gate is one piece of memory.
 
@@ -163,7 +162,7 @@ function recurrent(cell: Cell, x: Value, layer: LayerContext<Settings>): { outpu
   };
 }
 
-export const RECURRENT_LAYERS: readonly LayerPlugin[] = [
+export const RECURRENT_LAYERS: readonly LayerType[] = [
   builtInLayer('LSTM', z.strictObject(keys), (x, layer) => {
     const { output, finals } = recurrent(lstm, x, layer);
     return [output, finals];

@@ -2,9 +2,9 @@ import { z } from 'zod';
 import { BUILT_IN, sizeOf, type NetDefine } from '#core';
 import { count } from '../arguments.js';
 import { invalidJob } from '../errors.js';
+import { Value } from '../graph/graph.js';
 import { axisOf, mixesRows, showShape, workingAxis } from '../graph/shapes.js';
-import { Value } from '../graph/value.js';
-import { builtInLayer, defineLayer } from './plugin.js';
+import { builtInLayer, layerType } from './plugin.js';
 
 const lengths = z
   .array(z.union([z.literal(-1), count]))
@@ -25,7 +25,7 @@ const flatten = builtInLayer(
   },
 );
 
-const index = defineLayer({
+const index = layerType({
   name: 'Index',
   version: BUILT_IN,
   settings: z.strictObject({
@@ -79,7 +79,7 @@ const container = {
   children: ({ layers }: { layers: unknown }) => layers as NetDefine,
 };
 
-const residual = defineLayer({
+const residual = layerType({
   ...container,
   name: 'Residual',
   forward(x, { inner }) {
@@ -110,7 +110,7 @@ export const SHAPING_LAYERS = [
   squeeze,
   builtInLayer('Unsqueeze', z.strictObject({ dim: z.int() }), (x, { settings }) => x.unsqueeze(settings.dim)),
   astype,
-  defineLayer({
+  layerType({
     ...container,
     name: 'Sequential',
     forward: (x, { inner }) => inner(x),

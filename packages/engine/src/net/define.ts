@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { parseSettings, printable, quote, within, type NetDefine, type Registry } from '#core';
 import { parseArguments } from '../arguments.js';
 import { invalidJob } from '../errors.js';
-import type { LayerPlugin } from '../layers/plugin.js';
+import type { LayerType } from '../layers/plugin.js';
 import { parseInitializers, type Initializers } from './initializers.js';
 
 /** One entry of `nn_define`, checked. */
@@ -11,7 +11,7 @@ export interface Layer {
   readonly name: string;
   /** For messages: "nn_define, layer 2 (Linear)". */
   readonly place: string;
-  readonly plugin: LayerPlugin;
+  readonly plugin: LayerType;
   readonly settings: unknown;
   readonly frozen: boolean;
   readonly personal: boolean;
@@ -43,7 +43,7 @@ export function parseNet(define: NetDefine, registry: Registry, parent?: Pick<La
         throw invalidJob('it does not say what it is. Add a key such as "layer": "Linear".');
       if (type !== (op ?? type))
         throw invalidJob('its "layer" and its "op" differ. Keep one, or make them two entries.');
-      return registry.get<LayerPlugin>('layer', type);
+      return registry.get<LayerType>('layer', type);
     });
     const place = `nn_define, layer ${printable(name)} (${plugin.name})`;
     const own = within(place, () => ({

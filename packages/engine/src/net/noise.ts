@@ -1,6 +1,6 @@
 import { Random, sizeOf, type Shape, type Tensor } from '#core';
+import { Value } from '../graph/graph.js';
 import { invert, pick, type Layout } from '../graph/layout.js';
-import { Value } from '../graph/value.js';
 import { RUNTIME_DOMAIN } from '../onnx/proto.js';
 
 /** Seeds of 30 bits, so that the sum of two is still an int32. */

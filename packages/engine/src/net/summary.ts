@@ -1,8 +1,7 @@
 import { counted, formatShape, sameShape, sizeOf, type Shape } from '#core';
 import { invalidJob } from '../errors.js';
-import { Graph } from '../graph/graph.js';
+import { Graph, Value } from '../graph/graph.js';
 import { ANY_ROWS, holdsRows, mixesRows, showShape } from '../graph/shapes.js';
-import { Value } from '../graph/value.js';
 import type { Initial, Signal } from '../layers/plugin.js';
 import type { Layer } from './define.js';
 import { eachValue, type Fill } from './initializers.js';

@@ -1,7 +1,7 @@
 import { brand, EntenteError, messageOf, placed, type Shape, type TensorSpec } from '#core';
 import { invalidJob } from '../errors.js';
+import { Value } from '../graph/graph.js';
 import { range, showShape } from '../graph/shapes.js';
-import { Value } from '../graph/value.js';
 import type { Initial, LayerContext, Signal } from '../layers/plugin.js';
 import type { Layer } from './define.js';
 import { uniformNoise } from './noise.js';

@@ -1,10 +1,9 @@
 import type { DataType } from '#core';
 import { invalidJob } from '../errors.js';
 import type { GraphProto } from '../generated/onnx.js';
-import type { Graph } from '../graph/graph.js';
+import type { Graph, Value, Values } from '../graph/graph.js';
 import type { Node } from '../graph/node.js';
 import { rewrite } from '../graph/rewrite.js';
-import type { Value, Values } from '../graph/value.js';
 import { graphProto, port, schedule, storedNodes, type Encoded, type Port } from './encode.js';
 import { lower } from './lower.js';
 import { phasesOf, stacked, stackedShape, type Phase } from './phases.js';

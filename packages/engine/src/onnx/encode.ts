@@ -1,10 +1,9 @@
 import { invalidJob } from '../errors.js';
 import type { GraphProto, ValueInfoProto } from '../generated/onnx.js';
-import type { Graph } from '../graph/graph.js';
+import type { Graph, Value, Values } from '../graph/graph.js';
 import { ancestry, type ElementType, type Node } from '../graph/node.js';
 import { ANY_ROWS, holdsRows } from '../graph/shapes.js';
 import { simplify } from '../graph/simplify.js';
-import type { Value, Values } from '../graph/value.js';
 import { lower } from './lower.js';
 import { encodeModel, valueInfo, type PortType } from './proto.js';
 import { Writer } from './writer.js';

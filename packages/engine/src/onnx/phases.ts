@@ -1,9 +1,8 @@
 import { sizeOf } from '#core';
 import { kernel } from '../graph/functions.js';
-import type { Graph } from '../graph/graph.js';
+import { Value, type Graph } from '../graph/graph.js';
 import { isElementwise, type Node } from '../graph/node.js';
 import { ANY_ROWS, withRank } from '../graph/shapes.js';
-import { Value } from '../graph/value.js';
 
 /**
  * Where a node of a loop is computed: `once` if it is the same in every step; `before` or `after` the loop, for all

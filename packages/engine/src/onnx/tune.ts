@@ -1,10 +1,8 @@
 import { floatTensor, sameShape, sizeOf } from '#core';
-import type { Graph } from '../graph/graph.js';
-import { product } from '../graph/matmul.js';
+import { product, Value, type Graph } from '../graph/graph.js';
 import { scalarOf, type Node } from '../graph/node.js';
 import { rewrite, type Rewrite } from '../graph/rewrite.js';
 import { simplify } from '../graph/simplify.js';
-import { Value } from '../graph/value.js';
 import { gemmAttributes } from './lower.js';
 import { RUNTIME_DOMAIN } from './proto.js';
 

@@ -1,7 +1,6 @@
 import type * as ort from 'onnxruntime-node';
 import { disableTelemetry, EntenteError, listOf, messageOf, quote } from '#core';
-import { Graph } from '../graph/graph.js';
-import type { Values } from '../graph/value.js';
+import { Graph, type Values } from '../graph/graph.js';
 import { encodeLoop, type LoopStep } from '../onnx/encode-loop.js';
 import { encodeGraph, type Encoded } from '../onnx/encode.js';
 import { InlineBackend, ThreadBackend } from './backends.js';

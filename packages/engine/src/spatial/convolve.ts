@@ -1,8 +1,7 @@
 import { putBack } from '../graph/derivatives.js';
 import { concat, kernel, withGradient } from '../graph/functions.js';
-import { product } from '../graph/matmul.js';
+import { product, type Value } from '../graph/graph.js';
 import { range } from '../graph/shapes.js';
-import type { Value } from '../graph/value.js';
 import { countOf, coverOf, joined, paddingAfter, positionsOf, type WindowAxis } from './window.js';
 
 /** Windows are gathered in blocks of about this many numbers, which stay in the processor's cache. */

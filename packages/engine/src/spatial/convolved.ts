@@ -1,5 +1,5 @@
+import type { Value } from '../graph/graph.js';
 import type { Node } from '../graph/node.js';
-import type { Value } from '../graph/value.js';
 import { Convolution } from './convolve.js';
 import { rowsFirst, rowsLast, type WindowAxis } from './window.js';
 import { suitsWinograd, winograd } from './winograd.js';

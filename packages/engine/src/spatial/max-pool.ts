@@ -1,9 +1,8 @@
 import { floatTensor, sameShape } from '#core';
 import { concat, kernel, withGradient } from '../graph/functions.js';
-import { product } from '../graph/matmul.js';
+import { product, Value } from '../graph/graph.js';
 import type { Node } from '../graph/node.js';
 import { holdsRows, range } from '../graph/shapes.js';
-import { Value } from '../graph/value.js';
 import { Convolution } from './convolve.js';
 import { convolutionSourceOf, type ConvolutionSource } from './convolved.js';
 import {

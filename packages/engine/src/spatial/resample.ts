@@ -1,6 +1,6 @@
 import { floatTensor } from '#core';
+import type { Value } from '../graph/graph.js';
 import { range } from '../graph/shapes.js';
-import type { Value } from '../graph/value.js';
 
 /** One output position, as the input positions that it adds up, each with its weight. */
 export type Blend = readonly (readonly [position: number, weight: number])[];

@@ -1,35 +1,55 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { EntenteError, floatTensor, Random } from '#core';
-import { batchTensors } from '../../../trainers/src/model/batch.js';
-import { Predictor } from '../../../trainers/src/model/predictor.js';
-import { compute, expectClose, modelOf, normal, registryWith, runtime } from '../../../trainers/src/testing/engine.js';
+import { EntenteError, floatTensor, Random, Registry, zeros } from '#core';
+import { expectClose } from '../../../../test/support/close.js';
 import { gradients } from '../graph/gradients.js';
 import { Graph } from '../graph/graph.js';
 import { ancestry } from '../graph/node.js';
+import { ANY_ROWS } from '../graph/shapes.js';
+import { LAYERS } from '../layers/built-ins.js';
 import { parseNet } from '../net/define.js';
 import { summarizeNet } from '../net/summary.js';
+import { trace } from '../net/trace.js';
+import { compute, normal, runtime } from '../testing/compute.js';
 
 const dot = (a, b) => a.reduce((sum, value, i) => sum + value * b[i], 0);
+
+function netOf(define, rowShape) {
+  const net = parseNet(define, new Registry(LAYERS));
+  const { tensors, fills } = summarizeNet(net, rowShape);
+  const forward = (rows) => {
+    const [graph, layers] = [new Graph(), new Map()];
+    const x = graph.input('x', [rows, ...rowShape]);
+    const output = trace(net, x, {
+      training: false,
+      tensor: ({ name, shape }) => graph.input(name, shape),
+      rowAxis: () => 0,
+      finish: ({ name }, value) => layers.set(name, value),
+    });
+    return { graph, x, output, layers };
+  };
+  return { tensors, fills, forward };
+}
 
 /**
  * Training computes these layers its own way, and prediction with the runtime's kernels, so each checks the other.
  * Without a bias the nets are homogeneous in each input and weight, and a pool's choices stay fixed along its input.
  */
 async function expectAgreement(layers, rowShape, rows, { linear = true } = {}) {
-  const outputShape = summarizeNet(parseNet(layers, registryWith()), rowShape).output.shape.slice(1);
-  const model = modelOf(layers, rowShape, { shape: outputShape });
-  const point = new Map([...model.initialWeights(new Random(1)), ['x', normal([rows, ...rowShape], 'x')]]);
-  const scope = runtime.scope();
-  const predictor = new Predictor(model, scope);
-  const predict = async (tensors) => (await predictor.run(tensors, { x: tensors.get('x') })).outputs.data;
+  const net = netOf(layers, rowShape);
+  const weights = net.tensors.map(({ name, shape }) => {
+    const weight = zeros('float32', shape);
+    net.fills.get(name)(weight.data, new Random(1).derive(name));
+    return [name, weight];
+  });
+  const point = new Map([...weights, ['x', normal([rows, ...rowShape], 'x')]]);
+  const prediction = await runtime.compile(new Map([['y', net.forward(ANY_ROWS).output]]));
+  const predict = async (tensors) => (await prediction.run(tensors)).get('y').data;
 
-  const graph = new Graph();
-  const { x } = model.batch(graph, rows);
-  const { output } = model.forward(x, { weights: graph.inputs(model.tensors) });
+  const { graph, x, output } = net.forward(rows);
   const upstream = normal(output.shape, 'upstream');
-  const derived = gradients(output, new Map([...graph.inputs(model.tensors), ['x', x]]), graph.constant(upstream));
-  const results = await compute(new Map([['output', output], ...derived]), point, batchTensors({ x: point.get('x') }));
+  const derived = gradients(output, new Map([...graph.inputs(net.tensors), ['x', x]]), graph.constant(upstream));
+  const results = await compute(new Map([['output', output], ...derived]), point);
   expectClose(results.output.data, await predict(point), 1e-4);
   for (const [name, { shape, data }] of point) {
     const direction = linear ? normal(shape, 'direction', name) : floatTensor(data, shape);
@@ -37,7 +57,7 @@ async function expectAgreement(layers, rowShape, rows, { linear = true } = {}) {
     const scale = Math.sqrt(dot(change, change)) + 1;
     expectClose([dot(results[name].data, direction.data) / scale], [dot(change, upstream.data) / scale], 1e-4, name);
   }
-  await scope.close();
+  await prediction.release();
   return ancestry([output.node]);
 }
 
@@ -138,12 +158,9 @@ test('the gradient at a layer that a faster way goes around is still right', asy
     { layer: 'ReLU' },
     { layer: 'MaxPool1d', kernel_size: 2 },
   ];
-  const model = modelOf(layers, [1, 5], { shape: [1, 2] });
-  const graph = new Graph();
-  const pass = model.forward(graph.constant(floatTensor([1, 2, -3, -4, 9], [1, 1, 5])), {
-    weights: new Map([['0.weight', graph.constant(floatTensor([1, 0], [1, 1, 2]))]]),
-  });
-  const results = await compute(gradients(pass.output.sum(), pass.layers));
+  const pass = netOf(layers, [1, 5]).forward(1);
+  const inputs = { x: floatTensor([1, 2, -3, -4, 9], [1, 1, 5]), '0.weight': floatTensor([1, 0], [1, 1, 2]) };
+  const results = await compute(gradients(pass.output.sum(), pass.layers), inputs);
   expect([...results[0].data]).toEqual([0, 1, 0, 0]);
   expect([...results[1].data]).toEqual([0, 1, 1, 0]);
 });

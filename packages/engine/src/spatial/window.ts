@@ -1,8 +1,8 @@
 import { sizeOf, type Shape } from '#core';
 import { invalidJob } from '../errors.js';
+import type { Value } from '../graph/graph.js';
 import type { Attributes } from '../graph/node.js';
 import { range } from '../graph/shapes.js';
-import type { Value } from '../graph/value.js';
 
 /** How a window slides along one axis of a picture or sequence. */
 export interface WindowAxis {

@@ -1,7 +1,6 @@
 import { floatTensor, sizeOf } from '#core';
-import { product } from '../graph/matmul.js';
+import { product, type Value } from '../graph/graph.js';
 import { range } from '../graph/shapes.js';
-import type { Value } from '../graph/value.js';
 import { countOf, positionsOf, type WindowAxis } from './window.js';
 
 // Winograd's minimal filtering (Lavin and Gray 2016), as cuDNN uses for wide layers. A tile of 4 x 4 outputs takes

@@ -1,5 +1,6 @@
 import { EntenteError, listOf, quote, type Job } from '#core';
 import { allLayers, type Layer } from '#engine';
+import type { LayerPlugin } from '../model/layer-plugin.js';
 import type { Model } from '../model/model.js';
 import { allTrainerEntries, entriesOf, type Entry, type PlannedCallback } from './entries.js';
 
@@ -103,7 +104,13 @@ export function freezeScopeOf(job: Job, model: Model): FreezeScope {
 }
 
 /** A layer that is frozen for good brings none. */
-function callbackOf({ name, place, plugin, settings, frozen }: Layer): PlannedCallback[] {
+function callbackOf({
+  name,
+  place,
+  plugin,
+  settings,
+  frozen,
+}: Layer & { readonly plugin: LayerPlugin }): PlannedCallback[] {
   if (!plugin.callback || frozen) return [];
   const create = plugin.callback.bind(plugin);
   return [

@@ -17,6 +17,7 @@ import {
 import { allLayers, parseNet, type Layer } from '#engine';
 import { allTrainerEntries, entriesOf } from '../callbacks/entries.js';
 import { liesIn } from '../callbacks/freeze-scope.js';
+import type { LayerPlugin } from '../model/layer-plugin.js';
 import { Optimizer } from '../optimizers/optimizer.js';
 import type { Need, TrainerPlugin } from '../training/plugin.js';
 
@@ -93,7 +94,7 @@ const FINDERS: Partial<Record<Feature, Finder>> = {
 
   trainerCallbacks: (facts) =>
     entriesOf(facts.job, 'trainer')[0]?.place ??
-    trained(facts).find(({ plugin }) => plugin.callback !== undefined)?.place,
+    trained(facts).find(({ plugin }: { plugin: LayerPlugin }) => plugin.callback !== undefined)?.place,
   personal: (facts) => trained(facts).find(({ personal }) => personal)?.place,
   reinitialize: ({ layers }) => layers.find(({ reinitialize }) => reinitialize)?.place,
 };

@@ -1,8 +1,9 @@
 import { test } from 'vitest';
 import { floatTensor, Random } from '#core';
+import { pattern, runtime } from '../../../engine/src/testing/compute.js';
 import { Model } from '../model/model.js';
 import { Predictor } from '../model/predictor.js';
-import { expectClose, modelOf, pattern, registryWith, runOnnx, runtime, schemaOf } from '../testing/engine.js';
+import { expectClose, modelOf, registryWith, runOnnx, schemaOf } from '../testing/models.js';
 import { exportOnnx } from './onnx.js';
 
 async function prepared(schema, values) {

@@ -1,8 +1,9 @@
 import { expect, test } from 'vitest';
 import { floatTensor } from '#core';
+import { runtime } from '../../../engine/src/testing/compute.js';
 import { exportOnnx } from '../export/onnx.js';
 import { Predictor } from '../model/predictor.js';
-import { expectClose, modelOf, runOnnx, runtime, trainerOf } from '../testing/engine.js';
+import { expectClose, modelOf, runOnnx, trainerOf } from '../testing/models.js';
 
 const x = [-2, 0.5, 1];
 const sigmoid = x.map((value) => 1 / (1 + Math.exp(-value)));

@@ -1,11 +1,12 @@
 import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
 import { floatTensor, parseJob, Random } from '#core';
-import { defineLayer } from '../../../engine/src/layers/plugin.js';
+import { normal, runtime } from '../../../engine/src/testing/compute.js';
 import { checkDefines } from '../checks/defines.js';
 import { exportOnnx } from '../export/onnx.js';
 import { labelUse } from '../losses/loss.js';
-import { expectClose, labelsOf, modelOf, normal, registryWith, runOnnx, runtime, schemaOf } from '../testing/engine.js';
+import { expectClose, labelsOf, modelOf, registryWith, runOnnx, schemaOf } from '../testing/models.js';
+import { defineLayer } from './layer-plugin.js';
 import { Model } from './model.js';
 import { Predictor } from './predictor.js';
 

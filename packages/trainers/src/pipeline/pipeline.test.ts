@@ -1,9 +1,10 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { floatTensor, NO_EXTRA_DATA, parseJob, Random, SILENT } from '#core';
+import { normal, runtime } from '../../../engine/src/testing/compute.js';
 import { createRegistry } from '../built-ins.js';
 import { checkDefines } from '../checks/defines.js';
 import { Optimizer } from '../optimizers/optimizer.js';
-import { datasetOf, expectClose, labelsOf, modelOf, normal, runtime } from '../testing/engine.js';
+import { datasetOf, expectClose, labelsOf, modelOf } from '../testing/models.js';
 import { openTrainer } from '../training/local-trainer.js';
 import { balance, possibleCuts } from './balance.js';
 import { microbatchSizes } from './settings.js';

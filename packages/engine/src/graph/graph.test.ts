@@ -1,7 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { floatTensor, Random, sizeOf } from '#core';
-import { compute, expectClose, pattern, runtime } from '../../../trainers/src/testing/engine.js';
+import { expectClose } from '../../../../test/support/close.js';
+import { compute, pattern, runtime } from '../testing/compute.js';
 import { concat } from './functions.js';
 import { Graph } from './graph.js';
 import { range } from './shapes.js';

@@ -1,9 +1,9 @@
 import * as ort from 'onnxruntime-node';
 import { onTestFinished } from 'vitest';
-import { floatTensor, NO_EXTRA_DATA, parseJob, Random, Registry, SILENT, sizeOf } from '#core';
+import { NO_EXTRA_DATA, parseJob, Random, Registry, SILENT } from '#core';
 import { LAYERS } from '#engine';
 import { gatherRows } from '../../../data/src/gather.js';
-import { Runtime } from '../../../engine/src/runtime/runtime.js';
+import { pattern, runtime } from '../../../engine/src/testing/compute.js';
 import { fedavg } from '../algorithms/fedavg.js';
 import { LOSSES } from '../losses/built-in.js';
 import { Model } from '../model/model.js';
@@ -14,16 +14,8 @@ import { openTrainer } from '../training/local-trainer.js';
 
 export { expectClose } from '../../../../test/support/close.js';
 
-export const runtime = await Runtime.open();
-
 export const registryWith = (...plugins) =>
   new Registry([...LAYERS, ...LOSSES, ...OPTIMIZERS, ...SCHEDULES, fedavg, ...plugins]);
-
-/** The same numbers as `pattern` in fixtures/make.py. */
-export function pattern(shape, salt, change = (value) => value) {
-  const at = (_, i) => change((((i * i * 31 + i * 17 + salt * 101) % 97) - 48) / 16);
-  return floatTensor(Array.from({ length: sizeOf(shape) }, at), shape);
-}
 
 export function patternWeights(model) {
   const tensors = model.tensors.map(({ name, shape, role }, i) => {
@@ -31,14 +23,6 @@ export function patternWeights(model) {
     return [name, pattern(shape, i + 2, role === 'counter' ? () => 0 : change)];
   });
   return model.fitWeights(new Map(tensors));
-}
-
-export function normal(shape, ...labels) {
-  const random = new Random(...labels);
-  return floatTensor(
-    new Float32Array(sizeOf(shape)).map(() => random.normal()),
-    shape,
-  );
 }
 
 export const labelsOf = (positions) => ({
@@ -57,16 +41,6 @@ export function schemaOf(rowShape, labels) {
 export function modelOf(nnDefine, rowShape, labels, { loss, plugins = [] } = {}) {
   loss ??= { loss_fn: Array.isArray(labels) ? 'CrossEntropyLoss' : 'MSELoss' };
   return new Model({ nnDefine, loss, schema: schemaOf(rowShape, labels) }, registryWith(...plugins));
-}
-
-/** Compiles values, given by name, and runs them once. */
-export async function compute(values, ...inputs) {
-  const program = await runtime.compile(values instanceof Map ? values : new Map(Object.entries(values)));
-  const results = await program.run(
-    new Map(inputs.flatMap((part) => (part instanceof Map ? [...part] : Object.entries(part)))),
-  );
-  await program.release();
-  return Object.fromEntries(results);
 }
 
 /** Runs an exported file as someone without Entente would: with the runtime's default optimisation. */
