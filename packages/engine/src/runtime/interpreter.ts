@@ -11,7 +11,11 @@ type CompiledGraph = Omit<GraphFile, 'bytes'> & { readonly session: Lease };
 export class Interpreter {
   readonly #sessions = new SharedSessions();
   readonly #graphs = new Map<number, CompiledGraph | Failure>();
-  readonly #tensors = new Map<number, Tensor | Failure>();
+  /**
+   * Each is in a slot that is emptied on release. A long-lived Map leaves its outgrown tables in the old generation,
+   * where they would keep spent tensors alive until the next full collection.
+   */
+  readonly #tensors = new Map<number, { value: Tensor | Failure | undefined }>();
 
   /** If it `ownsMemory`, nothing else sees its tensors: it frees them when they are released, and hands out copies. */
   constructor(
@@ -34,13 +38,13 @@ export class Interpreter {
   async #execute(command: Command): Promise<Tensor[] | Failure | undefined> {
     switch (command.type) {
       case 'put':
-        command.ids.forEach((id, i) => this.#tensors.set(id, command.tensors[i]!));
+        command.ids.forEach((id, i) => this.#tensors.set(id, { value: command.tensors[i] }));
         return undefined;
       case 'compile':
         return this.#compile(command.id, command.file);
       case 'run': {
         const made = await this.#run(command);
-        command.outputs.forEach((id, i) => this.#tensors.set(id, 'failed' in made ? made : made[i]!));
+        command.outputs.forEach((id, i) => this.#tensors.set(id, { value: 'failed' in made ? made : made[i] }));
         return 'failed' in made ? made : undefined;
       }
       case 'fetch':
@@ -91,20 +95,28 @@ export class Interpreter {
       return found;
     }
     if (!release) return this.ownsMemory ? found.map(copyOf) : found;
-    for (const id of ids) this.#tensors.delete(id);
+    for (const id of ids) this.#remove(id);
     return found;
   }
 
   #find(ids: readonly number[]): Tensor[] | Failure {
-    const found = ids.map((id) => this.#tensors.get(id)!);
+    const found = ids.map((id) => this.#tensors.get(id)!.value!);
     return found.find((entry) => 'failed' in entry) ?? (found as Tensor[]);
+  }
+
+  #remove(id: number): Tensor | Failure | undefined {
+    const slot = this.#tensors.get(id);
+    if (!slot) return undefined;
+    const { value } = slot;
+    slot.value = undefined;
+    this.#tensors.delete(id);
+    return value;
   }
 
   async #release(ids: readonly number[]): Promise<void> {
     const spent: Tensor[] = [];
     for (const id of ids) {
-      const entry = this.#tensors.get(id) ?? this.#graphs.get(id);
-      this.#tensors.delete(id);
+      const entry = this.#remove(id) ?? this.#graphs.get(id);
       this.#graphs.delete(id);
       if (entry && 'data' in entry) spent.push(entry);
       if (entry && 'session' in entry) await entry.session.release();
