@@ -16,10 +16,10 @@ export function checkAdjustments({ lrFactor, frozen }: Adjustments, job: Job, { 
   const names = entriesOf(job, 'server').map(({ name }) => name);
   const isFree = names.some((name) => !CALLBACK_PLUGINS.some((plugin) => plugin.name === name));
   const [least, most] = isFree ? [0, Number.MAX_VALUE] : [names.includes(reduceLrOnPlateau.name) ? 0 : 1, 1];
-  const stranger = frozen.find((layer) => !server.layers.includes(layer));
+  const unknown = frozen.find((layer) => !server.layers.includes(layer));
   const fault = !(lrFactor >= least && lrFactor <= most)
     ? `a factor of ${lrFactor} on the learning rate`
-    : stranger !== undefined && `the layer ${quote(stranger)} to be frozen`;
+    : unknown !== undefined && `the layer ${quote(unknown)} to be frozen`;
   if (!fault) return;
   throw new EntenteError(
     'protocol',

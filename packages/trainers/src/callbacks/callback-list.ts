@@ -155,10 +155,10 @@ export class CallbackList {
     const { lrFactor = own.lr_factor, freeze = [], unfreeze = [], stop, endRound } = decision;
     const layers = model.layers.map(({ name }) => name);
     const allowed = this.#members[index]!.layers;
-    const stranger = [...freeze, ...unfreeze].find((name) => !layers.includes(name) || !liesIn(name, allowed));
-    if (stranger !== undefined) {
+    const unknown = [...freeze, ...unfreeze].find((name) => !layers.includes(name) || !liesIn(name, allowed));
+    if (unknown !== undefined) {
       const advice = 'A plugin must declare freezes, and the job must list the layer in its entry, under layers.';
-      throw new EntenteError('plugin', `it may not freeze or unfreeze the layer ${quote(stranger)}. ${advice}`);
+      throw new EntenteError('plugin', `it may not freeze or unfreeze the layer ${quote(unknown)}. ${advice}`);
     }
     const frozen = layers.filter(
       (name) => (old.frozen.includes(name) || liesIn(name, freeze)) && !liesIn(name, unfreeze),

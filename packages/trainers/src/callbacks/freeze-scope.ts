@@ -45,13 +45,13 @@ export function tensorsOf(model: Model, layers: readonly string[]): Set<string> 
 export function checkListedLayers(job: Job, net: readonly Layer[]): void {
   const layers = allLayers(net);
   for (const { place, layers: listed } of [...entriesOf(job, 'server'), ...allTrainerEntries(job)]) {
-    const stranger = listed.find((name) => !layers.some((layer) => layer.name === name));
-    if (stranger !== undefined) {
+    const unknown = listed.find((name) => !layers.some((layer) => layer.name === name));
+    if (unknown !== undefined) {
       const known = listOf(
         layers.map(({ name }) => quote(name)),
         20,
       );
-      throw new EntenteError('job', `${place}.layers: the net has no layer ${quote(stranger)}. It has ${known}.`);
+      throw new EntenteError('job', `${place}.layers: the net has no layer ${quote(unknown)}. It has ${known}.`);
     }
     const kept = layers.find(({ name, frozen, personal }) => frozen && personal && liesIn(name, listed));
     if (kept) {

@@ -22,7 +22,7 @@ import { planCallbacks, refuseValidation, type PlannedCallback } from './entries
 import { EpochCallbacks, epochsState, requireTrainable } from './epoch-callbacks.js';
 import { CALLBACK_VOTES, freezeScopeOf, tensorsOf, type FreezeScope } from './freeze-scope.js';
 
-/** Among the values of the trainer's state, which never sees it. */
+/** Among the values of the trainer's state, which never sees it. State folders have it under this name. */
 const STATE_KEY = 'entente/steering';
 const ownState = z.object({ next_turn: z.int().optional(), callbacks: epochsState.optional() }).prefault({});
 

@@ -53,8 +53,8 @@ export function dumpedTensors({ layers, tensors }: Model, settings: DumpSettings
     invalidJob(
       `dump.${key}: the net has no ${quote(name)} among its ${key}. The nearest is ${quote(nearest(name, known) ?? '')}.`,
     );
-  const stranger = settings.layers.find((name) => !layerNames.includes(name));
-  if (stranger !== undefined) throw unknown('layers', stranger, layerNames);
+  const absent = settings.layers.find((name) => !layerNames.includes(name));
+  if (absent !== undefined) throw unknown('layers', absent, layerNames);
   const chosen = settings.parameters.flatMap((wanted) => {
     const found = tensors.filter(({ name }) => name === wanted || name.startsWith(`${wanted}.`));
     if (found.length > 0) return found;

@@ -1,6 +1,6 @@
 // A histogram that adds up over parties although none of them knows where the others' values lie, or how far they spread.
 //
-// It has a level for each bin width, and each level's few bins wrap around. The reader climbs down from the widest bins,
+// It has a level for each bin width, and each level's few bins wrap around. The reader starts from the widest bins,
 // which cover all numbers. Each level shows where the values lie, and so how to unwrap the next, until they no longer fit.
 const BINS = 32;
 const FINER = 4;

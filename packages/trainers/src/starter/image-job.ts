@@ -38,7 +38,7 @@ export async function listedImageJob(path: string, options: InspectOptions): Pro
   const { label, log } = options;
   const request = { path, labels: 'classes', purpose: 'predict', log: SILENT } as const;
   const columns = await pictureColumns(path, { label, format }, folder !== undefined).catch((error: unknown) => {
-    // Studying it as an ordinary table says what is wrong with it.
+    // Inspecting it as an ordinary table says what is wrong with it.
     if (folder === undefined && error instanceof EntenteError) return [];
     throw error;
   });

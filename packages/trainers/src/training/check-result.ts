@@ -45,10 +45,10 @@ function inOrder(tensors: Tensors, specs: readonly TensorSpec[], what: string): 
     }
     ordered.set(name, tensor);
   }
-  const stranger = [...tensors.keys()].find((name) => !ordered.has(name));
-  if (stranger === undefined) return ordered;
+  const undeclared = [...tensors.keys()].find((name) => !ordered.has(name));
+  if (undeclared === undefined) return ordered;
   throw new EntenteError(
     'plugin',
-    `its ${what} hold ${quote(stranger)}, which is not declared. Remove it, or declare it in extras.`,
+    `its ${what} hold ${quote(undeclared)}, which is not declared. Remove it, or declare it in extras.`,
   );
 }
