@@ -16,6 +16,7 @@ import {
 } from '#core';
 import { classKeyOf, openData, spellClasses, type DataSource, type OpenRequest, type Rows } from '#data';
 import { Runtime } from '#engine';
+import { createRegistry } from '../built-ins.js';
 import { Evaluator } from '../evaluation/evaluator.js';
 import { personalTensors } from '../model/layout.js';
 import { Model } from '../model/model.js';
@@ -114,8 +115,7 @@ export class TrainedModel {
     };
     checkOptions('TrainedModel.load', options, checks);
     const { best, last, ema, plugins, device, threads, log = createLogger({ level: 'warn' }) } = options;
-    // The list of built-in plugins imports this folder.
-    const registry = (await import('../built-ins.js')).createRegistry(plugins);
+    const registry = createRegistry(plugins);
     const opened = withThreshold(await openModel(path, { best, last, ema }), options.threshold);
     if (opened.warning) log.warn(opened.warning);
     const kinds = trainerMayPredict(opened.checkpoint, registry) ? ['dataset', 'trainer'] : ['dataset'];
