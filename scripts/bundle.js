@@ -4,6 +4,7 @@ import { readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
+import { directImports } from './direct-imports.js';
 
 const root = fileURLToPath(new URL('..', import.meta.url));
 const { exports, imports } = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8'));
@@ -20,13 +21,9 @@ const entries = [
   ...Object.values({ ...exports, ...imports }).flatMap((path) => /^\.\/dist\/(.*)\.js$/.exec(path)?.[1] ?? []),
   ...PROGRAMS,
 ];
-const sources = {
-  name: 'packages',
-  setup: (bundler) =>
-    bundler.onResolve({ filter: /^#/ }, ({ path }) => ({
-      path: join(root, 'packages', path.slice(1), 'src/index.ts'),
-    })),
-};
+const sources = new Map(
+  Object.keys(imports).map((name) => [name, join(root, 'packages', name.slice(1), 'src/index.ts')]),
+);
 
 rmSync(join(root, 'dist/chunks'), { recursive: true, force: true });
 await build({
@@ -38,7 +35,7 @@ await build({
   bundle: true,
   splitting: true,
   packages: 'external',
-  plugins: [sources],
+  plugins: [directImports(sources)],
   platform: 'node',
   format: 'esm',
   target: 'node20.19',

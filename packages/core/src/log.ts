@@ -1,5 +1,6 @@
+import { createRequire } from 'node:module';
 import type { Writable } from 'node:stream';
-import winston from 'winston';
+import type Winston from 'winston';
 import { z } from 'zod';
 import { checkOptions, OPTIONAL } from './options.js';
 import { printable } from './text.js';
@@ -28,21 +29,23 @@ export interface LogOptions {
   readonly stream?: Writable;
 }
 
-const { combine, json, printf, timestamp } = winston.format;
 const LEVEL_LABELS: Record<string, string> = { error: 'error: ', warn: 'warning: ' };
 
-function asText({ level, message }: winston.Logform.TransformableInfo): string {
+function asText({ level, message }: Winston.Logform.TransformableInfo): string {
   // Further lines are indented, so that text from a peer cannot pose as an entry of its own.
   return (LEVEL_LABELS[level] ?? '') + String(message).split('\n').map(printable).join('\n  ');
 }
 
+type Formatters = typeof Winston.format;
+
 const FORMATS = {
-  text: printf(asText),
-  dated: combine(
-    timestamp(),
-    printf((entry) => `${String(entry.timestamp)} ${asText(entry)}`),
-  ),
-  json: combine(timestamp(), json()),
+  text: ({ printf }: Formatters) => printf(asText),
+  dated: ({ combine, printf, timestamp }: Formatters) =>
+    combine(
+      timestamp(),
+      printf((entry) => `${String(entry.timestamp)} ${asText(entry)}`),
+    ),
+  json: ({ combine, json, timestamp }: Formatters) => combine(timestamp(), json()),
 };
 
 /** A logger that writes text to standard error, unless the options say otherwise. */
@@ -53,9 +56,11 @@ export function createLogger(options: LogOptions = {}): Logger {
     stream: OPTIONAL.other,
   });
   const { level = 'info', format = 'text', stream = process.stderr } = options;
+  // Its 80 files are loaded only by a process that writes a log, which a simulation's parties do not.
+  const winston = createRequire(import.meta.url)('winston') as typeof Winston;
   const logger = winston.createLogger({
     level,
-    format: FORMATS[format],
+    format: FORMATS[format](winston.format),
     // eslint-disable-next-line @typescript-eslint/no-unsafe-class-instance-assignment -- winston types its transports as interfaces
     transports: [new winston.transports.Stream({ stream, eol: '\n' })],
   });
