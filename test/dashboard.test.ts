@@ -171,7 +171,7 @@ describe('a finished run', () => {
     amend(out, 'train_result.json', { status: 'running', done_flag: false });
     expect(await viewAt(url)).toMatchObject({
       run: { status: 'interrupted' },
-      history: { turnout: { rounds: 2 } },
+      history: { participation: { rounds: 2 } },
       net: null,
       problems: [expect.stringMatching(/^net\.json is damaged/)],
     });

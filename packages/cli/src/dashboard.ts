@@ -8,7 +8,7 @@ import type { ServerOptions } from '#server';
 import { untilStopped } from './signals.js';
 import { readToken } from './token-file.js';
 
-interface Showing extends Pick<DashboardOptions, 'folder' | 'listen'> {
+interface ServeOptions extends Pick<DashboardOptions, 'folder' | 'listen'> {
   readonly tokenFile: string | undefined;
   readonly log: Logger;
   /** Where the address will be printed. */
@@ -20,7 +20,7 @@ interface Showing extends Pick<DashboardOptions, 'folder' | 'listen'> {
  * token: other output may end in a log that others read, so there the link that signs in goes into a private file.
  */
 export async function whileServing<T>(
-  { tokenFile, output, ...options }: Showing,
+  { tokenFile, output, ...options }: ServeOptions,
   action: (url: string, signInFile: string | undefined) => Promise<T>,
 ): Promise<T> {
   const cleanup = new Cleanup();

@@ -3,7 +3,7 @@ import type { Context } from './context.js';
 import { nextSteps, type NextSteps } from './summary.js';
 
 /** Runs `training`. If the run in `steps.model` then stops or fails, this prints what is left of it, before the error. */
-export async function sayingWhatIsKept<T>(
+export async function reportingUnfinishedRun<T>(
   steps: NextSteps,
   { print }: Pick<Context, 'print'>,
   training: () => Promise<T>,

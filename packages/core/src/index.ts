@@ -34,6 +34,7 @@ export {
   type TensorFileKind,
 } from './files/tensor-file.js';
 export { describeUnfinishedRun, MANIFEST_FILE } from './files/unfinished-run.js';
+export { allowWiderHeap, widenHeap } from './heap-size.js';
 export { conflict, CONFLICTS, FEATURES, sampleSize, type Feature } from './job/combinations.js';
 export { withDefaults, withoutDefaults } from './job/defaults.js';
 export type { DumpSettings } from './job/dump.js';
@@ -96,7 +97,6 @@ export type {
 } from './schema.js';
 export type { Bracket } from './search/brackets.js';
 export { configurationKeys, expandSearch, type Configuration } from './search/configurations.js';
-export { allowWiderHeap, widenHeap } from './search/heap-room.js';
 export { hops, isPlausibleState, STATE_PREFIX, visitOrder } from './search/hop.js';
 export {
   configurationFolder,

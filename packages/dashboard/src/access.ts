@@ -20,7 +20,7 @@ export class Access {
     checkToken(this.token, "The dashboard's token");
   }
 
-  knows(request: IncomingMessage): boolean {
+  hasToken(request: IncomingMessage): boolean {
     return bears(request, this.token);
   }
 
@@ -29,7 +29,7 @@ export class Access {
     return `${until}-${createHmac('sha256', this.#passKey).update(`${until} ${file}`).digest('hex')}`;
   }
 
-  honours(pass: string, file: string): boolean {
+  acceptsPass(pass: string, file: string): boolean {
     const until = parseInt(pass);
     return Date.now() <= until && sameSecret(pass, this.passFor(file, until));
   }

@@ -18,10 +18,10 @@ import {
 } from '#core';
 import { BoundedSockets } from '#server';
 import { Access } from './access.js';
-import { Feed } from './feed.js';
 import { loadPage } from './html.js';
 import { refuse, route } from './routes.js';
 import { RunReader } from './run-reader.js';
+import { ViewStream } from './view-stream.js';
 
 const DEFAULT_PORT = 7480;
 /** Of strangers, and again of those who have signed in. The parties need descriptors too. */
@@ -58,7 +58,7 @@ export async function serveDashboard(options: DashboardOptions): Promise<Dashboa
   const { folder, listen, token, log = createLogger() } = options;
   const address = parseAddress(listen ?? '127.0.0.1', DEFAULT_PORT);
   const access = new Access(address, token);
-  const feed = new Feed(new RunReader(folder));
+  const stream = new ViewStream(new RunReader(folder));
   const [strangers, visitors] = [new BoundedSockets(MOST_CONNECTIONS), new BoundedSockets(MOST_CONNECTIONS)];
   const onAdmitted = ({ socket }: IncomingMessage): void => {
     strangers.release(socket);
@@ -66,7 +66,7 @@ export async function serveDashboard(options: DashboardOptions): Promise<Dashboa
   };
   const downloads = new WeakSet<Socket>();
   const onDownload = ({ socket }: IncomingMessage): void => void downloads.add(socket);
-  const site = { folder, access, feed, onAdmitted, onDownload, page: await loadPage() };
+  const site = { folder, access, stream, onAdmitted, onDownload, page: await loadPage() };
   const server = createServer((request, response) => {
     route(site, request, response).catch((error: unknown) => {
       log.debug(`The dashboard could not answer: ${messageOf(error)}`);
@@ -94,7 +94,7 @@ export async function serveDashboard(options: DashboardOptions): Promise<Dashboa
     );
   }
   const close = async (signal?: AbortSignal): Promise<void> => {
-    const told = feed.close();
+    const told = stream.close();
     // Before the last updates are written: it takes a connection whose answer has ended for idle, sent or not.
     const closed = new Promise((resolve) => server.close(resolve));
     await told;

@@ -3,7 +3,7 @@ import { fileInside, LEADERBOARD_CSV, WINNER_JOB, type Manifest, type ModelEntry
 import type { Download, Downloads } from './view.js';
 
 /** The most that a closing dashboard leaves with an open page. */
-const PARTING_BYTES = 16_000_000;
+const OFFLINE_BYTES = 16_000_000;
 
 type Named = readonly (readonly [label: string, path: string | null | undefined])[];
 
@@ -53,11 +53,11 @@ export function downloadsOf(folder: string, manifest: Manifest): Downloads {
 }
 
 /** What a page keeps when its server goes, by path and in base64: the best model and the run's own files first. */
-export async function partingFiles(folder: string, { models, others }: Downloads): Promise<Record<string, string>> {
+export async function offlineFiles(folder: string, { models, others }: Downloads): Promise<Record<string, string>> {
   const filesOf = (best: boolean): Download[] =>
     models.filter(({ tags }) => tags.includes('best') === best).flatMap(({ files }) => files);
   const kept = new Map<string, string>();
-  let room = PARTING_BYTES;
+  let room = OFFLINE_BYTES;
   for (const { path } of [...filesOf(true), ...others, ...filesOf(false)]) {
     const file = fileInside(folder, path);
     // One that was pruned meanwhile is left out, like one that is too large.

@@ -4,8 +4,8 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { scratch } from '../../../test/support/scratch.js';
 import { HistoryReader } from './history-reader.js';
+import { ParticipationCounts } from './participation.js';
 import { thinned } from './series.js';
-import { TurnoutTally } from './turnout.js';
 
 const line = (round, more = {}) => `${JSON.stringify({ round, train_loss: round, parties: ['é'], ...more })}\n`;
 
@@ -19,7 +19,7 @@ test('a history is followed through half-written lines, a rewrite and damage', a
   expect(await rounds()).toEqual([1]);
   appendFileSync(path, second.subarray(-5));
   expect(await rounds()).toEqual([1, 2]);
-  expect(reader.digest.view().turnout.parties).toEqual([{ name: 'é', counts: [1, 1] }]);
+  expect(reader.digest.view().participation.parties).toEqual([{ name: 'é', counts: [1, 1] }]);
 
   writeFileSync(`${path}.new`, line(1) + line(3) + line(4));
   renameSync(`${path}.new`, path);
@@ -58,9 +58,9 @@ test('a thinned line keeps its ends and its extremes', () => {
   fc.assert(property, { seed: 1, numRuns: 50 });
 });
 
-test('turnout is exact in every stretch, however many rounds there are', () => {
+test('participation is exact in every bucket, however many rounds there are', () => {
   const property = fc.property(fc.array(fc.boolean(), { maxLength: 400, size: 'max' }), (present) => {
-    const tally = new TurnoutTally();
+    const tally = new ParticipationCounts();
     for (const there of [true, ...present]) tally.add(there ? ['a'] : []);
     const { rounds, width, parties } = tally.view();
     const stretch = (_, i) => [true, ...present].slice(i * width, (i + 1) * width).filter(Boolean).length;

@@ -3,19 +3,19 @@ import { stat } from 'node:fs/promises';
 import { text } from 'node:stream/consumers';
 import { EntenteError, fileError, systemCode } from '#core';
 import { roundRecord, type RoundRecord } from '#server';
+import { ParticipationCounts } from './participation.js';
 import { thinned } from './series.js';
-import { TurnoutTally } from './turnout.js';
 import type { Curves, History, Measures, Source } from './view.js';
 
 const NEWLINE = 10;
 const MOST_POINTS = { line: 1000, all: 40_000 };
 
 /** What is kept of a history's lines: every measure's values, and not the parties' names over and over. */
-class Digest {
+class HistorySummary {
   /** Of the last line. */
   round = 0;
   readonly #lines = new Map<string, Map<Source, { x: number[]; y: number[] }>>();
-  readonly #turnout = new TurnoutTally();
+  readonly #participation = new ParticipationCounts();
   #privacy: History['privacy'];
 
   add(record: RoundRecord): void {
@@ -36,7 +36,7 @@ class Digest {
     note('parties', record.party_validation);
     note('average', record.ema_validation);
     note('training', { epsilon: privacy?.epsilon ?? NaN, lr_factor: record.lr_factor ?? NaN, ...record.measures });
-    this.#turnout.add(record.parties);
+    this.#participation.add(record.parties);
     this.#privacy = privacy;
     this.round = round;
   }
@@ -59,13 +59,13 @@ class Digest {
 
   view(): History {
     const curves = this.curves(Math.min(MOST_POINTS.line, MOST_POINTS.all / this.lineCount));
-    return { curves, turnout: this.#turnout.view(), privacy: this.#privacy };
+    return { curves, participation: this.#participation.view(), privacy: this.#privacy };
   }
 }
 
 /** Follows a `history.jsonl` as it grows, and reads each line once. */
 export class HistoryReader {
-  digest = new Digest();
+  digest = new HistorySummary();
   /** Differs whenever the digest does. */
   version = 0;
   #file = '';
@@ -100,7 +100,7 @@ export class HistoryReader {
   #startOver(file: string): void {
     this.#places.clear();
     this.#recalled = undefined;
-    [this.digest, this.#file, this.#offset] = [new Digest(), file, 0];
+    [this.digest, this.#file, this.#offset] = [new HistorySummary(), file, 0];
     this.version++;
   }
 

@@ -2,10 +2,10 @@ import { join } from 'node:path';
 import { writeAtomic } from '#core';
 import { LATER_FILES } from '#server';
 import { loadPage } from './html.js';
-import { RunReader, type Known } from './run-reader.js';
+import { RunReader, type RunOverrides } from './run-reader.js';
 
 /** Writes the folder's `report.html`: the dashboard's page with the run's view inside it. */
-export async function writeReport(folder: string, known: Known = {}): Promise<void> {
+export async function writeReport(folder: string, known: RunOverrides = {}): Promise<void> {
   const [page, view] = await Promise.all([loadPage(), new RunReader(folder).read(known)]);
   const { downloads } = view;
   const others = downloads?.others.filter(({ path }) => path !== LATER_FILES.report) ?? [];

@@ -5,8 +5,8 @@ import { pipeline } from 'node:stream/promises';
 import { MANIFEST_FILE, manifestFile } from '#server';
 import type { Access } from './access.js';
 import { locate } from './downloads.js';
-import type { Feed } from './feed.js';
 import type { Page } from './html.js';
+import type { ViewStream } from './view-stream.js';
 import type { Start } from './view.js';
 
 const PAGES = ['/', '/view', '/events'];
@@ -21,26 +21,26 @@ const HEADERS = new Map([
   ['x-content-type-options', 'nosniff'],
 ]);
 
-export interface Site {
+export interface RouteContext {
   readonly folder: string;
   readonly access: Access;
   readonly page: Page;
-  readonly feed: Feed;
+  readonly stream: ViewStream;
   /** The request has shown the token, or a pass. */
   readonly onAdmitted: (request: IncomingMessage) => void;
   /** A file is about to be sent, on a connection that ends with it. */
   readonly onDownload: (request: IncomingMessage) => void;
 }
 
-export async function route(site: Site, request: IncomingMessage, response: ServerResponse): Promise<void> {
-  const { access, feed, folder } = site;
+export async function route(site: RouteContext, request: IncomingMessage, response: ServerResponse): Promise<void> {
+  const { access, stream, folder } = site;
   // A proxy that takes /name off /name/view, and puts its own slash in front, sends two.
   const [path = '', query] = (request.url ?? '').replace(/^\/+/, '/').split('?');
   const file = path.startsWith(FILES) ? decoded(path.slice(FILES.length)) : undefined;
   const pass = new URLSearchParams(query).get('pass') ?? '';
-  const admitted = access.knows(request) || (file !== undefined && access.honours(pass, file));
+  const admitted = access.hasToken(request) || (file !== undefined && access.acceptsPass(pass, file));
   if (admitted) site.onAdmitted(request);
-  const live = async (): Promise<Start> => ({ mode: 'live', view: await feed.current(), now: Date.now(), folder });
+  const live = async (): Promise<Start> => ({ mode: 'live', view: await stream.current(), now: Date.now(), folder });
   response.setHeaders(HEADERS);
   if (request.method !== 'GET') refuse(response.setHeader('allow', 'GET'), 405, 'This takes only GET.');
   else if (!PAGES.includes(path) && file === undefined && !path.startsWith(PASSES))
@@ -51,7 +51,7 @@ export async function route(site: Site, request: IncomingMessage, response: Serv
     else refuse(response, 401, "Give the dashboard's token.");
   } else if (path === '/') show(site, response, await live());
   else if (path === '/view') send(response, 'application/json', JSON.stringify(await live()));
-  else if (path === '/events') await feed.subscribe(response);
+  else if (path === '/events') await stream.subscribe(response);
   else if (file === undefined) send(response, 'text/plain', access.passFor(decoded(path.slice(PASSES.length))));
   else {
     site.onDownload(request);
@@ -63,7 +63,7 @@ export function refuse(response: ServerResponse, status: number, reason: string)
   response.writeHead(status, { 'content-type': 'text/plain; charset=utf-8' }).end(`${reason}\n`);
 }
 
-function show({ page }: Site, response: ServerResponse, start: Start): void {
+function show({ page }: RouteContext, response: ServerResponse, start: Start): void {
   response.setHeader('content-security-policy', `${page.policy(start.mode)}; frame-ancestors 'none'`);
   response.writeHead(start.mode === 'sign-in' ? 401 : 200, { 'content-type': 'text/html; charset=utf-8' });
   response.end(page.html(start));

@@ -30,7 +30,7 @@ import { NO_TRAITS, readTraits, type Traits } from './traits.js';
 import type { History, Progress, Results, Run, View } from './view.js';
 
 /** What a server that is ending its run knows better than its files do. */
-export interface Known {
+export interface RunOverrides {
   readonly manifest?: Manifest;
   readonly status?: ServerStatus;
 }
@@ -60,7 +60,7 @@ export class RunReader {
   }
 
   /** One call at a time. A file that cannot be read becomes one of the view's problems. */
-  async read(known: Known = {}): Promise<View> {
+  async read(known: RunOverrides = {}): Promise<View> {
     const { folder } = this;
     const files = this.#files;
     const problems: string[] = [];

@@ -131,7 +131,7 @@ export interface Curves {
   readonly lines: readonly (Points & { readonly source: Source })[];
 }
 
-export interface Turnout {
+export interface Participation {
   readonly rounds: number;
   /** `counts[i]` is in how many of the i-th `width` rounds the party counted. */
   readonly width: number;
@@ -146,7 +146,7 @@ export interface Privacy {
 
 export interface History {
   readonly curves: readonly Curves[];
-  readonly turnout: Turnout;
+  readonly participation: Participation;
   readonly privacy?: Privacy | undefined;
 }
 

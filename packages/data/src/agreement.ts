@@ -14,11 +14,17 @@ import {
 } from '#core';
 import type { DataSource } from './dataset.js';
 import { datePartsOf, partName } from './date-parts.js';
-import { byColumn, declarationsSchema, orderedClasses, strayDeclaration, type Declarations } from './declarations.js';
+import {
+  byColumn,
+  declarationsSchema,
+  orderedClasses,
+  unknownDeclaredColumn,
+  type Declarations,
+} from './declarations.js';
 import { unguarded } from './guard.js';
 import { checkInherited } from './inherited.js';
 import { flagged, inputCount, inputSettings, labelColumn, withFlags, type InputSettings } from './inputs.js';
-import { checkCodesMatch } from './lost-zeros.js';
+import { checkCodesMatch } from './leading-zeros.js';
 import { classMismatch, columnMismatch, kindMismatch, layoutMismatch, schemaMismatch } from './mismatch.js';
 import { byName, keyOf, quotedList, sortedUnion } from './names.js';
 import { resolveDataset } from './open.js';
@@ -174,8 +180,11 @@ export class Agreement {
 
   #columns(descriptions: readonly DataDescription[], label: string): Column[] {
     const names = this.#declared.features ?? descriptions[0]!.columns.map(({ name }) => name);
-    const stray = strayDeclaration(this.#declared, this.#inputs.label_scale === 'standard' ? [...names, label] : names);
-    if (stray !== undefined) throw new EntenteError('job', stray);
+    const unknown = unknownDeclaredColumn(
+      this.#declared,
+      this.#inputs.label_scale === 'standard' ? [...names, label] : names,
+    );
+    if (unknown !== undefined) throw new EntenteError('job', unknown);
     const parties = descriptions.map(({ columns }) => byName(columns));
     const declared = byColumn(this.#declared.categories);
     const scaling = this.#declared.scaling && byColumn(this.#declared.scaling);

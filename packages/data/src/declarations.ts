@@ -90,13 +90,14 @@ export function byColumn<T>(section: Readonly<Record<string, T>> = {}): Map<stri
 }
 
 /** The first column that `categories` or `scaling` names and that is not among `columns`. */
-export function strayDeclaration(
+export function unknownDeclaredColumn(
   declared: Pick<Declarations, 'categories' | 'scaling'>,
   columns: readonly string[],
 ): string | undefined {
   for (const key of ['categories', 'scaling'] as const) {
-    const [stray] = notAmong(Object.keys(declared[key] ?? {}), columns);
-    if (stray !== undefined) return `dataset.${key} names ${quote(stray)}, which is not a feature. Check its spelling.`;
+    const [unknown] = notAmong(Object.keys(declared[key] ?? {}), columns);
+    if (unknown !== undefined)
+      return `dataset.${key} names ${quote(unknown)}, which is not a feature. Check its spelling.`;
   }
   return undefined;
 }

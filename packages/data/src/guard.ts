@@ -9,7 +9,7 @@ import { explainWithheld, identifierRefusal, isIdentifier, nameable, rulesOf } f
 import { spreadOf, tooManyClasses, type Rules } from './disclosure.js';
 import { among, byName, classKeyOf, keyOf, sortedUnion } from './names.js';
 import { outsideCensus } from './plugin-census.js';
-import { refuseTwins } from './spellings.js';
+import { refuseNearDuplicates } from './spellings.js';
 
 type Request = Pick<OpenRequest<unknown>, 'path' | 'settings' | 'schema' | 'limits' | 'log'>;
 
@@ -173,7 +173,7 @@ class Guard {
       .filter((value) => known !== undefined || !isDate(value))
       .map(rename);
     if (!known) {
-      if (tally.size <= this.#rules.mostValues) refuseTwins(written, subject);
+      if (tally.size <= this.#rules.mostValues) refuseNearDuplicates(written, subject);
       const named = new Set(values.map(key));
       const isNamed = (value: string): boolean => named.has(key(rename(value)));
       explainWithheld(tally, this.#rules, { ...subject, isNamed, unit: this.#unit, log: this.request.log });

@@ -3,7 +3,7 @@ import type { Dataset, DataSource, SplitSource } from './dataset.js';
 import { numberGroups } from './groups.js';
 import { someRows } from './order.js';
 import { positionsFrom } from './positions.js';
-import { heldByContent, heldByName, heldByPosition } from './sides.js';
+import { heldByContent, heldByName, heldByPosition } from './split-rows.js';
 
 interface HoldOutOptions {
   readonly party: string;
@@ -40,12 +40,12 @@ export async function holdOut(
 
 /** The key leaves out the party's name, so a person whom two parties know by one name is on the same side at both. */
 function heldByHash(source: DataSource, share: number, seed: number): Promise<Uint8Array> {
-  const drawing = { rows: source.rows, share, key: `validation share ${seed}:` };
+  const split = { rows: source.rows, share, key: `validation share ${seed}:` };
   const names = source.groupNames?.();
-  if (names) return heldByName(names, drawing);
+  if (names) return heldByName(names, split);
   const groups = source.groups?.();
-  if (source.contents && !groups) return heldByContent(source.contents(), drawing);
-  return heldByName(Array.from(groups ?? positionsFrom(0, source.rows), String), drawing);
+  if (source.contents && !groups) return heldByContent(source.contents(), split);
+  return heldByName(Array.from(groups ?? positionsFrom(0, source.rows), String), split);
 }
 
 /** Epsilon covers one row more or less among those trained on, and not other rows that it would move across. */

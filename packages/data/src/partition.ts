@@ -49,7 +49,7 @@ export function shareRows(share: Share, rows: number, classes?: ArrayLike<number
   const counts =
     partition.kind === 'dirichlet'
       ? dirichletCounts(sizes, { parties, alpha: partition.alpha, random })
-      : toppedUp(labelCounts(sizes, { parties, each: partition.count, random }), 1);
+      : withMinimumRows(labelCounts(sizes, { parties, each: partition.count, random }), 1);
   return Uint32Array.from(groups.flatMap((group, i) => [...part(group, counts[i]!, index)])).sort();
 }
 
@@ -93,11 +93,11 @@ function dirichletCounts(sizes: readonly number[], options: DirichletOptions): C
   const wanted = Math.min(WANTED_ROWS, Math.ceil(total(sizes) / options.parties / 4));
   let counts = drawCounts(sizes, options);
   for (let draw = 1; draw < DRAWS && Math.min(...heldBy(counts)) < wanted; draw++) counts = drawCounts(sizes, options);
-  return toppedUp(counts, wanted);
+  return withMinimumRows(counts, wanted);
 }
 
 /** Moves rows from the richest parties until each has `wanted`. */
-function toppedUp(counts: Counts, wanted: number): Counts {
+function withMinimumRows(counts: Counts, wanted: number): Counts {
   const held = heldBy(counts);
   for (let party = 0; party < held.length; party++) {
     while (held[party]! < wanted) {

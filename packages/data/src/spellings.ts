@@ -26,16 +26,19 @@ function bare(text: string): string {
 }
 
 /**
- * Refuses two values at one party that differ only by a slip, such as `low` and `low.`. They must be twins as they are
- * written, or a job's `recode` could test for one person's value by making it a twin.
+ * Refuses two values at one party that differ only by a slip, such as `low` and `low.`. They must differ so as they are
+ * written, or a job's `recode` could test for one person's value by making it nearly equal to another.
  */
-export function refuseTwins({ tally, rename }: Recoded, { column, key }: Pick<Subject, 'column' | 'key'>): void {
+export function refuseNearDuplicates(
+  { tally, rename }: Recoded,
+  { column, key }: Pick<Subject, 'column' | 'key'>,
+): void {
   const seen = new Map<string, string>();
   for (const value of [...tally.keys()].sort((a, b) => tally.get(b)! - tally.get(a)!)) {
-    const twin = seen.get(bare(value)) ?? seen.set(bare(value), value).get(bare(value))!;
-    if (keyOf(rename(twin)) === keyOf(rename(value))) continue;
+    const variant = seen.get(bare(value)) ?? seen.set(bare(value), value).get(bare(value))!;
+    if (keyOf(rename(variant)) === keyOf(rename(value))) continue;
     throw new DataRefusal(
-      `the column ${quote(column)} has both ${quotedList([twin, value])}. If they mean the same, correct one or, for a table, ${recodeAdvice(column, [[rename(twin), value]])}. If they differ, list all values under dataset.${key}.`,
+      `the column ${quote(column)} has both ${quotedList([variant, value])}. If they mean the same, correct one or, for a table, ${recodeAdvice(column, [[rename(variant), value]])}. If they differ, list all values under dataset.${key}.`,
       `one of its columns has two values that are spelt almost alike. That party can correct one, or the job can list the values under dataset.${key}`,
     );
   }

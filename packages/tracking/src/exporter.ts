@@ -1,5 +1,5 @@
 import { messageOf, type Logger } from '#core';
-import type { Bookmark, Journal } from './journal.js';
+import type { JournalPosition, Journal } from './journal.js';
 import { RetryQueue, type RetryQueueOptions } from './retry-queue.js';
 import type { TrackedEnding, TrackedFile, TrackedRun, Tracker, TrackerSession } from './tracker.js';
 
@@ -23,7 +23,7 @@ export interface RunSource {
 /** How far one run has got to one tracker. */
 interface Delivery {
   readonly source: RunSource;
-  open?: { readonly session: TrackerSession; readonly revision: number; sent: Bookmark } | undefined;
+  open?: { readonly session: TrackerSession; readonly revision: number; sent: JournalPosition } | undefined;
   /** The last that was opened. Files go on through it even when the points need a new one. */
   session?: TrackerSession | undefined;
   upload?: { readonly abort: AbortController; readonly done: Promise<void> } | undefined;

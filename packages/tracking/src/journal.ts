@@ -15,12 +15,12 @@ const PIECE_BYTES = 1 << 16;
 const journalFile = new JsonFormat(1, z.object({ run: z.string(), revision: z.int() }));
 
 /** A place between two points. */
-export interface Bookmark {
+export interface JournalPosition {
   readonly points: number;
   readonly offset: number;
 }
 
-const START: Bookmark = { points: 0, offset: 0 };
+const START: JournalPosition = { points: 0, offset: 0 };
 
 /**
  * A run's points on the disk, a line each. Trackers read from here at their own pace, so one that is down costs no
@@ -77,7 +77,7 @@ export class Journal<Point extends TrackedPoint = TrackedPoint> {
   }
 
   /** The place after `count` points. */
-  async seek(count: number): Promise<Bookmark> {
+  async seek(count: number): Promise<JournalPosition> {
     if (count >= this.length) return this.#end;
     let { points, offset } = START;
     for await (const lines of this.#lines(0, this.#end.offset)) {
@@ -90,7 +90,7 @@ export class Journal<Point extends TrackedPoint = TrackedPoint> {
   }
 
   /** The points that follow `from` now, in pieces. They are flushed first, so no power cut leaves a tracker ahead. */
-  async *read(from = START): AsyncGenerator<{ points: Point[]; next: Bookmark }> {
+  async *read(from = START): AsyncGenerator<{ points: Point[]; next: JournalPosition }> {
     const { offset: end } = this.#end;
     if (end > this.#flushedTo) {
       const file = await open(this.#path, 'r+');

@@ -12,9 +12,9 @@ export async function dryRunSearch(
   tryOut: (job: Job, earlier: DryRun | undefined) => Promise<DryRun>,
 ): Promise<{ tried: DryRun; report: string }> {
   const { configurations, brackets } = expandSearch(job, search);
-  const verdicts = new Map<string, number | EntenteError>();
+  const results = new Map<string, number | EntenteError>();
   let first: DryRun | undefined;
-  const judge = async (own: Job): Promise<number | EntenteError> => {
+  const dryRunOne = async (own: Job): Promise<number | EntenteError> => {
     try {
       const tried = await tryOut(own, first);
       first ??= tried;
@@ -28,21 +28,19 @@ export async function dryRunSearch(
   for (const { number, settings, job: own } of configurations) {
     // No rate can make data unfit.
     const key = canonicalJson({ ...own, optimizer: { ...own.optimizer, lr: 0 } });
-    const verdict = verdicts.get(key) ?? (await judge(own));
-    verdicts.set(key, verdict);
-    rows.push({ number, settings, verdict });
+    const result = results.get(key) ?? (await dryRunOne(own));
+    results.set(key, result);
+    rows.push({ number, settings, result });
   }
-  const misfits = rows.flatMap(({ number, verdict }) =>
-    typeof verdict === 'number' ? [] : { number, error: verdict },
-  );
-  if (!first) throw misfits[0]!.error;
+  const invalid = rows.flatMap(({ number, result }) => (typeof result === 'number' ? [] : { number, error: result }));
+  if (!first) throw invalid[0]!.error;
   const paths = [...new Set(rows.flatMap(({ settings }) => Object.keys(settings)))];
   const table = rows
     .slice(0, MOST_ROWS)
-    .map(({ number, settings, verdict }) => [
+    .map(({ number, settings, result }) => [
       String(number),
       ...paths.map((path) => settingText(settings[path])),
-      typeof verdict === 'number' ? String(verdict) : 'does not fit',
+      typeof result === 'number' ? String(result) : 'does not fit',
     ]);
   const stages = brackets.map(({ count, rungs }, i) => {
     const cuts = rungs.map(({ round, keep }) => `, ${keep} after round ${round}`).join('');
@@ -53,7 +51,7 @@ export async function dryRunSearch(
     aligned([['Config', ...paths, 'Parameters'], ...table]),
     ...(rows.length > MOST_ROWS ? [`and ${rows.length - MOST_ROWS} more`] : []),
     ...(search.method === 'hyperband' ? stages : []),
-    ...misfits
+    ...invalid
       .slice(0, MOST_ROWS)
       .map(({ number, error }) => aligned([[`Configuration ${number} will fail: ${error.message}`]])),
     ...(hops(job)

@@ -7,7 +7,7 @@ import type { AuthorityFlags } from '../declare/identity.js';
 import { searchSummary } from '../search-summary.js';
 import { nextSteps, runSummary } from '../summary.js';
 import { trackingOf, type TrackerFlags } from '../tracker-flags.js';
-import { sayingWhatIsKept } from '../unfinished.js';
+import { reportingUnfinishedRun } from '../unfinished.js';
 
 interface Options extends GlobalOptions, DashboardFlags, DataFormatFlags, RuntimeFlags, AuthorityFlags, TrackerFlags {
   readonly out: string;
@@ -45,7 +45,7 @@ export async function run(
     };
     const scoring = { format: dataFormat, device: options.device, threads: options.threads };
     const { finished } = await hostServer({ ...settings, ...scoring, ...trackingOf(options) }, { inJob: within });
-    return sayingWhatIsKept(steps, { print }, () => finished);
+    return reportingUnfinishedRun(steps, { print }, () => finished);
   });
   const summary = result.leaderboard ? searchSummary(result.leaderboard, out) : runSummary(result);
   print(`${summary}\n\n${nextSteps(steps)}`);

@@ -52,7 +52,7 @@ export function declareFederationCommands(program: Command): void {
 }
 
 /** The flags of whatever runs a server. */
-function hosting(command: Command): Command {
+function withServerFlags(command: Command): Command {
   return command
     .argument('<job>', 'a JSON or YAML job, or a FATE conf')
     .requiredOption('--out <dir>', 'the run folder; giving it again resumes the run')
@@ -61,7 +61,7 @@ function hosting(command: Command): Command {
 }
 
 /** The flags of whatever runs a party. */
-function working(command: Command): Command {
+function withPartyFlags(command: Command): Command {
   return withStepFlags(withDataFormatFlag(withCategoryFlags(withRuntimeFlags(command))))
     .option('--profile <file>', 'write a Chrome trace of where the time goes')
     .option('--accept-data-change', 'go on with data that has changed since the run began')
@@ -70,7 +70,9 @@ function working(command: Command): Command {
 }
 
 function declareSimulate(program: Command): void {
-  const command = hosting(program.command('simulate').description('run a server and its parties on this machine'))
+  const command = withServerFlags(
+    program.command('simulate').description('run a server and its parties on this machine'),
+  )
     .option(
       '--party <name=path>',
       'a party and its data; north.csv is short for north=north.csv (repeatable)',
@@ -90,11 +92,11 @@ function declareSimulate(program: Command): void {
     .option('--workers <count>', 'workers to start for a pipeline (default: what its cuts need, or 1)', wholeNumber)
     .option('--baselines', 'also train each party alone, to compare on --validate');
   withPartyTrackerChoice(withServerTrackerFlags(command));
-  working(withDashboardFlags(command)).action(action(() => import('../commands/simulate.js')));
+  withPartyFlags(withDashboardFlags(command)).action(action(() => import('../commands/simulate.js')));
 }
 
 function declareServer(program: Command): void {
-  const command = hosting(program.command('server').description("run a federation's server for one job"))
+  const command = withServerFlags(program.command('server').description("run a federation's server for one job"))
     .requiredOption('--listen <host:port>', 'where parties connect, such as 0.0.0.0:7443')
     .addOption(
       new Option('--federation <dir>', 'holds the CA and the invites (default: ./federation)').conflicts('insecure'),
@@ -126,5 +128,5 @@ function declareClient(program: Command): void {
       'how long to try an unreachable server (default: 3600, or for ever with --follow)',
       seconds,
     );
-  working(withWorkerFlags(withOwnTrackerFlags(command))).action(action(() => import('../commands/client.js')));
+  withPartyFlags(withWorkerFlags(withOwnTrackerFlags(command))).action(action(() => import('../commands/client.js')));
 }

@@ -9,11 +9,11 @@ import { scratch } from '../../../../test/support/scratch.js';
 import { trainAlone } from './baselines.js';
 import { simulate } from './simulation.js';
 
-function simulationOf(changes, cast) {
+function simulationOf(changes, members) {
   return {
     job: parseJob({ ...PENGUIN_JOB, rounds: 1, secure_aggregation: false, ...changes }),
     inJob: (action) => action(),
-    cast,
+    members,
     settings: {},
     pool: {
       run: (_, options, log) =>
@@ -27,8 +27,8 @@ function simulationOf(changes, cast) {
 }
 
 test('a party with validation data of its own trains alone on the rows that it gave the federation', async () => {
-  const cast = [{ name: 'biscoe', data: penguins('test'), validate: penguins('biscoe') }];
-  const simulation = simulationOf({ validation: { share: 0.5 } }, cast);
+  const members = [{ name: 'biscoe', data: penguins('test'), validate: penguins('biscoe') }];
+  const simulation = simulationOf({ validation: { share: 0.5 } }, members);
   const result = await simulate(simulation);
   expect((await trainAlone(simulation, result)).get('biscoe')).toEqual(result.last.validation);
 });

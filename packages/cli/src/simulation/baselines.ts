@@ -11,13 +11,13 @@ const UNWATCHED = { metrics: undefined, metricsToken: undefined, showSamples: fa
 /** Runs the job for each party alone, and stores and returns how each one's best round does on the server's validation data. */
 export async function trainAlone(federated: Simulation, result: RunResult): Promise<Map<string, Measures>> {
   const { schema } = result.checkpoint.meta;
-  const { cast, log } = federated;
+  const { members, log } = federated;
   log.info('Training each party alone, to compare.');
-  const measures = new Map<string, Measures>(cast.map(({ name }) => [name, {}]));
-  const planned = planJob({ ...federated.job, parties: cast.map(({ name }) => name) }, federated.plugins ?? []);
+  const measures = new Map<string, Measures>(members.map(({ name }) => [name, {}]));
+  const planned = planJob({ ...federated.job, parties: members.map(({ name }) => name) }, federated.plugins ?? []);
   // A strategy that needs several parties has nothing to choose between here.
   const strategy = planned.strategy.fewestParties ? { name: 'fedavg' } : federated.job.strategy;
-  const queue = cast.values();
+  const queue = members.values();
   const work = async (): Promise<void> => {
     for (const member of queue) {
       const { name } = member;
@@ -28,7 +28,7 @@ export async function trainAlone(federated: Simulation, result: RunResult): Prom
           ...federated,
           job: { ...job, dataset },
           out,
-          cast: [member],
+          members: [member],
           ...UNWATCHED,
           trackers: { tensorboard: false, mlflow: false },
           settings: { ...federated.settings, trackers: {}, trackEvery: undefined, trackPrivate: undefined },

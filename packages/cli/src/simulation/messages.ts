@@ -5,14 +5,14 @@ import type { Span } from '#engine';
 export type PartyOptions = Omit<ClientOptions & Simulated, 'plugins' | 'log' | 'signal' | 'sharedProfile'>;
 
 /** One party for a process to run, or a worker for it to start. */
-export interface Order {
+export interface ChildRequest {
   readonly id: number;
   readonly task:
     | { readonly party: PartyOptions; readonly profiled: boolean }
     | { readonly worker: Omit<WorkerOptions, 'plugins' | 'log'> };
 }
 
-export type Report =
+export type ChildMessage =
   | { readonly type: 'log'; readonly id: number; readonly level: LogLevel; readonly message: string }
   | { readonly type: 'span'; readonly id: number; readonly span: Span }
   /** A party has finished, or a worker listens at `address`. */

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { availableParallelism } from 'node:os';
 import { EntenteError, jobForParty, packagePath, type Job, type Logger } from '#core';
 import type { Profile } from '#engine';
-import type { Order, PartyOptions, Report } from './messages.js';
+import type { ChildRequest, PartyOptions, ChildMessage } from './messages.js';
 
 /** Beyond this many parties, or one to a core if that is more, they share processes. */
 const MOST_PROCESSES = 16;
@@ -30,7 +30,7 @@ export class PartyPool {
   /** Their addresses. Worker K runs stage K + 1 for every party. */
   readonly #workers: Promise<string>[] = [];
   readonly #running = new Map<number, Running>();
-  #orders = 0;
+  #requests = 0;
   #parties = 0;
 
   /** Starts the parties' processes at once, so that they load while the server does. */
@@ -50,7 +50,7 @@ export class PartyPool {
     const needed = this.#workersFor(job, target.name);
     while (this.#workers.length < needed) {
       const worker = { listen: '127.0.0.1:0', security: { insecure: true }, maxStages: 1e9, device, threads } as const;
-      this.#workers.push(this.#order({ worker }, { child: this.#fork(), log, profile: undefined }));
+      this.#workers.push(this.#request({ worker }, { child: this.#fork(), log, profile: undefined }));
     }
     const addresses = await Promise.all(this.#workers.slice(0, needed));
     // Loaded only now, so that the parties' processes start first.
@@ -61,7 +61,7 @@ export class PartyPool {
       workers: addresses.map((address) => ({ address, insecure: true }) as const),
     };
     const profile = this.options.trace?.of(target.name);
-    await this.#order({ party, profiled: profile !== undefined }, { child, log, profile });
+    await this.#request({ party, profiled: profile !== undefined }, { child, log, profile });
   }
 
   async close(): Promise<void> {
@@ -87,22 +87,22 @@ export class PartyPool {
     const child = fork(packagePath('dist/cli/src/simulation/party-process.js'), this.pluginModules, {
       stdio: ['ignore', 2, 2, 'ipc'],
     });
-    child.on('message', (report: Report) => this.#hear(report));
+    child.on('message', (report: ChildMessage) => this.#hear(report));
     child.on('error', (error) => this.#lose(child, error.message));
     child.on('exit', (code, signal) => this.#lose(child, signal ?? `exit code ${String(code)}`));
     this.#children.push(child);
     return child;
   }
 
-  #order(task: Order['task'], place: Omit<Running, 'resolve' | 'reject'>): Promise<string> {
-    const id = this.#orders++;
+  #request(task: ChildRequest['task'], place: Omit<Running, 'resolve' | 'reject'>): Promise<string> {
+    const id = this.#requests++;
     return new Promise((resolve, reject) => {
       this.#running.set(id, { ...place, resolve, reject });
-      place.child.send({ id, task } satisfies Order);
+      place.child.send({ id, task } satisfies ChildRequest);
     });
   }
 
-  #hear(report: Report): void {
+  #hear(report: ChildMessage): void {
     const running = this.#running.get(report.id);
     if (report.type === 'log') running?.log[report.level](report.message);
     else if (report.type === 'span') running?.profile?.add(report.span);

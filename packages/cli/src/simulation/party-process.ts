@@ -3,19 +3,19 @@ import { runParty, startWorker } from '#client';
 import { allowWiderHeap, EntenteError, loggerFrom, messageOf, SILENT } from '#core';
 import type { Span } from '#engine';
 import { loadPlugins } from '../plugins.js';
-import type { Order, Report } from './messages.js';
+import type { ChildRequest, ChildMessage } from './messages.js';
 
 allowWiderHeap();
 const plugins = loadPlugins(process.argv.slice(2));
-// Each order reports the failure.
+// Each request reports the failure.
 plugins.catch(() => undefined);
 
-function report(message: Report): void {
+function report(message: ChildMessage): void {
   if (process.connected) process.send!(message, undefined, undefined, () => undefined);
 }
 
 /** Gives a worker's address. Its parties tell of whatever goes wrong there. */
-async function perform({ id, task }: Order): Promise<string> {
+async function perform({ id, task }: ChildRequest): Promise<string> {
   if ('worker' in task) return (await startWorker({ ...task.worker, plugins: await plugins, log: SILENT })).address;
   const log = loggerFrom((level, message, fields) => {
     // The server already tells of joins and rounds.
@@ -26,10 +26,10 @@ async function perform({ id, task }: Order): Promise<string> {
   return '';
 }
 
-async function serve(order: Order): Promise<void> {
-  const { id } = order;
+async function serve(request: ChildRequest): Promise<void> {
+  const { id } = request;
   try {
-    report({ type: 'done', id, address: await perform(order) });
+    report({ type: 'done', id, address: await perform(request) });
   } catch (error) {
     if (error instanceof EntenteError) report({ type: 'failed', id, code: error.code, message: error.message });
     else
@@ -47,7 +47,7 @@ function die(): void {
   process.kill(process.pid, 'SIGKILL');
 }
 
-process.on('message', (order: Order) => void serve(order));
+process.on('message', (request: ChildRequest) => void serve(request));
 // A party must not outlive its simulation, however that ends. Whatever it has announced is already saved.
 process.on('disconnect', die);
 if (!process.connected) die();

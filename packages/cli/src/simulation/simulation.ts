@@ -5,8 +5,8 @@ import { EntenteError, loggerFrom, namesIn, placed, type Job, type Logger } from
 import { PARTY_FILE } from '#protocol';
 import { hostServer, type RunResult, type ServerOptions } from '#server';
 import type { PartySettings } from '../party-flags.js';
-import type { Member } from './cast.js';
 import { noiseSecret } from './noise-secret.js';
+import type { SimulatedParty } from './parties.js';
 import type { PartyPool } from './party-pool.js';
 
 const PARTY_FOLDERS = 'parties';
@@ -17,7 +17,7 @@ export interface Simulation extends Pick<
 > {
   readonly job: Job;
   readonly inJob: <T>(action: () => T) => T;
-  readonly cast: readonly Member[];
+  readonly members: readonly SimulatedParty[];
   readonly settings: PartySettings;
   readonly pool: PartyPool;
   readonly log: Logger;
@@ -26,8 +26,8 @@ export interface Simulation extends Pick<
 
 /** Runs the real server here, and the real clients in the pool, over loopback. */
 export async function simulate(simulation: Simulation): Promise<RunResult> {
-  const { cast, settings, pool, out, log, inJob } = simulation;
-  const job = { ...simulation.job, parties: cast.map(({ name }) => name) };
+  const { members, settings, pool, out, log, inJob } = simulation;
+  const job = { ...simulation.job, parties: members.map(({ name }) => name) };
   const halt = new AbortController();
   const told = new EntenteError('stopped', 'The simulation was told to stop. Run the same command again to resume.');
   const stop = (): void => halt.abort(told);
@@ -49,11 +49,11 @@ export async function simulate(simulation: Simulation): Promise<RunResult> {
           log[level](message, fields);
       }),
     },
-    { simulated: true, dealt: cast.every(({ share }) => share), inJob },
+    { simulated: true, dealt: members.every(({ share }) => share), inJob },
   );
   const secrets = job.privacy && noiseSecrets(out, log);
   let firstFailure: unknown;
-  const parties = cast.map(async ({ name, ...rows }) => {
+  const parties = members.map(async ({ name, ...rows }) => {
     const target = { server: server.address, name, insecure: true } as const;
     const folders = { state: join(out, PARTY_FOLDERS, name), earlierState: earlierState(job, name) };
     const own = loggerFrom((level, message) => log[level](`${name}: ${message}`, { party: name }));

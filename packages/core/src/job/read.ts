@@ -35,7 +35,7 @@ export async function readJobFile(path: string, log: Logger): Promise<JobFile> {
   // `$schema` is for the editor.
   const own = Object.fromEntries(Object.entries(value).filter(([key]) => key !== '$schema'));
   const job = within(() => parseJob(conversion?.job ?? own));
-  for (const { level, message } of conversion?.remarks ?? []) log[level](`${path}: ${message}`);
+  for (const { level, message } of conversion?.notes ?? []) log[level](`${path}: ${message}`);
   const weights = job.initial_weights && { initial_weights: resolve(dirname(path), job.initial_weights) };
   const search = within(
     () => job.search && { search: mapSearchPaths(job.search, (given) => resolve(dirname(path), given)) },

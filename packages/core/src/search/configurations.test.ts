@@ -93,7 +93,7 @@ describe('Hyperband', () => {
   });
 });
 
-test('a configuration keeps its key under another number and with more rounds, and twins have their own', () => {
+test('a configuration keeps its key under another number and with more rounds, and duplicates have their own', () => {
   const keys = (rates, changes) =>
     configurationKeys(expand({ space: { 'optimizer.lr': rates } }, changes).configurations);
   expect(keys([3, 1], { rounds: 20, keep_last: 2 })[1]).toBe(keys([1, 2])[0]);

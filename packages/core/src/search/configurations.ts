@@ -59,11 +59,11 @@ export function expandSearch(job: Job, search: SearchSettings): Expansion {
  * `initial_weights` must be the file's digest.
  */
 export function configurationKeys(configurations: readonly Configuration[]): string[] {
-  const twins = new Map<string, number>();
+  const duplicates = new Map<string, number>();
   return configurations.map(({ job }) => {
     const digest = identityDigest({ ...job, ...INCIDENTAL }).slice(0, 24);
-    twins.set(digest, (twins.get(digest) ?? 0) + 1);
-    return `${digest}-${twins.get(digest)!}`;
+    duplicates.set(digest, (duplicates.get(digest) ?? 0) + 1);
+    return `${digest}-${duplicates.get(digest)!}`;
   });
 }
 

@@ -12,10 +12,10 @@ export function hops({ search }: Job): boolean {
   return search?.mode === 'hopping';
 }
 
-/** The order in which a configuration visits the parties in each round. `roster` is in name order. */
-export function visitOrder<T>(roster: readonly T[], configuration: number): T[] {
-  const first = configuration % roster.length;
-  return [...roster.slice(first), ...roster.slice(0, first)];
+/** The order in which a configuration visits the parties in each round. `parties` is in name order. */
+export function visitOrder<T>(parties: readonly T[], configuration: number): T[] {
+  const first = configuration % parties.length;
+  return [...parties.slice(first), ...parties.slice(0, first)];
 }
 
 /** A trainer may keep any optimizer state, so only its size can be checked before space is made for it. */

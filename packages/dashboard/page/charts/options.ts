@@ -18,7 +18,7 @@ export interface Series {
 }
 
 /** Everything about a chart but its numbers. The chart is built again when this changes. */
-export interface Look {
+export interface ChartStyle {
   readonly series: readonly Series[];
   /** `rounds`: whole ticks. `unit`: both axes run from 0 to 1. */
   readonly kind: 'rounds' | 'unit' | 'values';
@@ -32,9 +32,9 @@ export interface Look {
   readonly focuses?: boolean;
 }
 
-export function optionsFor(look: Look, scale: Scale): Omit<uPlot.Options, 'width' | 'height'> {
-  const { kind, band, mark, focuses = false } = look;
-  const colours = new Map(look.series.map(({ colour }) => [colour, ''] as [string, string]));
+export function optionsFor(style: ChartStyle, scale: Scale): Omit<uPlot.Options, 'width' | 'height'> {
+  const { kind, band, mark, focuses = false } = style;
+  const colours = new Map(style.series.map(({ colour }) => [colour, ''] as [string, string]));
   for (const name of colours.keys()) colours.set(name, themed(name));
   return {
     legend: { show: false },
@@ -46,17 +46,17 @@ export function optionsFor(look: Look, scale: Scale): Omit<uPlot.Options, 'width
       focus: { prox: focuses ? 40 : -1 },
       points: { size: 8, one: focuses },
     },
-    scales: scalesFor(look, scale),
+    scales: scalesFor(style, scale),
     axes: [
       {
-        ...axis(look.xLabel, { log: false, unit: 1 }),
+        ...axis(style.xLabel, { log: false, unit: 1 }),
         size: 28,
         space: 64,
         grid: { show: false },
         ...(kind === 'rounds' && { incrs: WHOLE_STEPS }),
       },
       {
-        ...axis(look.yLabel, scale),
+        ...axis(style.yLabel, scale),
         size: widthOfTicks,
         space: 38,
         gap: 8,
@@ -67,11 +67,11 @@ export function optionsFor(look: Look, scale: Scale): Omit<uPlot.Options, 'width
     ],
     plugins: mark ? [{ hooks: { draw: (plot) => drawMark(plot, mark) } }] : [],
     bands: band ? [{ series: band, fill: themed('wash') }] : [],
-    series: [{}, ...look.series.map((series) => lineFor(series, colours.get(series.colour)!))],
+    series: [{}, ...style.series.map((series) => lineFor(series, colours.get(series.colour)!))],
   };
 }
 
-function drawMark(plot: uPlot, { at: [x, y], colour }: NonNullable<Look['mark']>): void {
+function drawMark(plot: uPlot, { at: [x, y], colour }: NonNullable<ChartStyle['mark']>): void {
   const { ctx } = plot;
   ctx.save();
   ctx.beginPath();
@@ -81,7 +81,7 @@ function drawMark(plot: uPlot, { at: [x, y], colour }: NonNullable<Look['mark']>
   ctx.restore();
 }
 
-function scalesFor({ kind }: Look, { log }: Scale): uPlot.Scales {
+function scalesFor({ kind }: ChartStyle, { log }: Scale): uPlot.Scales {
   if (kind === 'unit') return { x: { time: false, range: [0, 1] }, y: { range: [0, 1] } };
   const range = (_: uPlot, from: number, to: number): uPlot.Range.MinMax => {
     const room = kind === 'rounds' ? 1 : Math.abs(from) / 10 || 1;

@@ -3,13 +3,13 @@ import type { VNode } from 'preact';
 import { useEffect, useLayoutEffect, useMemo, useRef } from 'preact/hooks';
 import type { Points } from '../../src/view.js';
 import { counted } from '../format.js';
-import { optionsFor, type Look } from './options.js';
+import { optionsFor, type ChartStyle } from './options.js';
 import { heightsOf, scaleOf } from './scale.js';
 import { useDark } from './theme.js';
 
 export type Table = uPlot.AlignedData;
 
-interface PlotProps extends Look {
+interface PlotProps extends ChartStyle {
   /** For those who cannot see it. */
   readonly label: string;
   /** The x values, then each series'. It is drawn again when this is another object. */
@@ -27,7 +27,7 @@ export function tableOf(lines: readonly Points[]): Table {
   return uPlot.join(lines.map(({ x, y }) => [[...x], [...y]]));
 }
 
-export function Plot({ label, table: values, log = false, onCursor, onFocus, ...look }: PlotProps): VNode {
+export function Plot({ label, table: values, log = false, onCursor, onFocus, ...style }: PlotProps): VNode {
   const { scale, hidden, table } = useMemo(() => {
     const found = scaleOf(values, log);
     return { ...found, table: heightsOf(values, found.scale) };
@@ -48,7 +48,7 @@ export function Plot({ label, table: values, log = false, onCursor, onFocus, ...
       setCursor: [({ cursor }) => latest.current.onCursor?.(cursor.idx ?? undefined)],
       setSeries: [(_, series) => latest.current.onFocus?.(series === null ? undefined : series - 1)],
     };
-    const made = new uPlot({ ...optionsFor(look, scale), ...size(), hooks }, table, element);
+    const made = new uPlot({ ...optionsFor(style, scale), ...size(), hooks }, table, element);
     const resizing = new ResizeObserver(() => made.setSize(size()));
     resizing.observe(element);
     plot.current = made;
@@ -56,7 +56,7 @@ export function Plot({ label, table: values, log = false, onCursor, onFocus, ...
       resizing.disconnect();
       made.destroy();
     };
-  }, [JSON.stringify([look, scale]), dark]);
+  }, [JSON.stringify([style, scale]), dark]);
 
   useEffect(() => {
     const drawn = plot.current!;
@@ -64,7 +64,7 @@ export function Plot({ label, table: values, log = false, onCursor, onFocus, ...
     const { min, max } = drawn.scales.x!;
     const [first = 0, last = 0] = [drawn.data[0][0], drawn.data[0][drawn.data[0].length - 1]];
     const zoomed =
-      look.kind === 'rounds' && typeof min === 'number' && typeof max === 'number' && (min > first || max < last);
+      style.kind === 'rounds' && typeof min === 'number' && typeof max === 'number' && (min > first || max < last);
     drawn.setData(latest.current.table, !zoomed);
     if (zoomed) drawn.setScale('x', { min, max });
   }, [table]);
@@ -73,7 +73,7 @@ export function Plot({ label, table: values, log = false, onCursor, onFocus, ...
     <>
       <div
         ref={host}
-        class={`plot ${look.kind}`}
+        class={`plot ${style.kind}`}
         role="img"
         aria-label={label}
         tabIndex={onCursor && 0}

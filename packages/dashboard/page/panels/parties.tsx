@@ -7,7 +7,7 @@ import { Card, Empty } from '../ui/card.js';
 import { Choice } from '../ui/choice.js';
 import { Badge, Meter, type Tone } from '../ui/marks.js';
 import { usePages } from '../ui/pages.js';
-import { TurnoutStrip } from './turnout-strip.js';
+import { ParticipationStrip } from './participation-strip.js';
 
 const PAGE = 10;
 
@@ -20,7 +20,7 @@ const ORDERS = [
 
 type Order = (typeof ORDERS)[number][0];
 
-interface Standing {
+interface RunState {
   readonly running: boolean;
   readonly awaited: ReadonlySet<string>;
   /** Those without the final model, once it has been handed over. */
@@ -36,11 +36,15 @@ export function Parties({ progress, run, view, now }: Connection & { progress: P
   const orders = ORDERS.filter(([name]) => running || name !== 'awaited');
   const order = many && orders.some(([name]) => name === chosen) ? chosen : 'name';
   const awaited = new Set(running ? progress.waiting_for : []);
-  const standing = { running, awaited, lacking: progress.withoutModel && new Set(progress.withoutModel) };
+  const runState = { running, awaited, lacking: progress.withoutModel && new Set(progress.withoutModel) };
   const matching = parties.filter(({ name }) => name.toLowerCase().includes(query.trim().toLowerCase()));
-  const { shown, pager } = usePages(sorted(matching, order, standing), PAGE, `${order} ${query}`);
-  const turnout = progress.rounds > 0 && view.history?.turnout.rounds ? view.history.turnout : undefined;
-  const counts = useMemo(() => new Map(turnout?.parties.map((party) => [party.name, party.counts])), [turnout]);
+  const { shown, pager } = usePages(sorted(matching, order, runState), PAGE, `${order} ${query}`);
+  const participation =
+    progress.rounds > 0 && view.history?.participation.rounds ? view.history.participation : undefined;
+  const counts = useMemo(
+    () => new Map(participation?.parties.map((party) => [party.name, party.counts])),
+    [participation],
+  );
   const slowest = parties.reduce((most, party) => Math.max(most, party.round_seconds ?? 0), 0);
   const controls = many && (
     <>
@@ -60,7 +64,7 @@ export function Parties({ progress, run, view, now }: Connection & { progress: P
           <tr>
             <th>Party</th>
             <th class="state">State</th>
-            {turnout && <th class="rounds">Rounds counted</th>}
+            {participation && <th class="rounds">Rounds counted</th>}
             <th>Round time</th>
             <th class="contact">Last contact</th>
             <th class="number">Sent to it</th>
@@ -72,11 +76,11 @@ export function Parties({ progress, run, view, now }: Connection & { progress: P
             <tr key={party.name}>
               <th scope="row">{party.name}</th>
               <td class="state">
-                <State party={party} standing={standing} now={now} />
+                <State party={party} runState={runState} now={now} />
               </td>
-              {turnout && (
+              {participation && (
                 <td class="counted" data-label="Rounds counted">
-                  <TurnoutStrip turnout={turnout} counts={counts.get(party.name) ?? []} />
+                  <ParticipationStrip participation={participation} counts={counts.get(party.name) ?? []} />
                 </td>
               )}
               <td data-label="Round time">
@@ -103,7 +107,7 @@ export function Parties({ progress, run, view, now }: Connection & { progress: P
 }
 
 /** The server gives them by name, and equals stay so. */
-function sorted(parties: readonly Party[], order: Order, { running, awaited, lacking }: Standing): readonly Party[] {
+function sorted(parties: readonly Party[], order: Order, { running, awaited, lacking }: RunState): readonly Party[] {
   const weights: Record<Order, (party: Party) => number> = {
     name: () => 0,
     absence: ({ name, connected, joined, obstacle }) =>
@@ -114,10 +118,10 @@ function sorted(parties: readonly Party[], order: Order, { running, awaited, lac
   return parties.toSorted((a, b) => weights[order](b) - weights[order](a));
 }
 
-function State({ party, standing, now }: { party: Party; standing: Standing; now: number }): VNode {
-  const [tone, state] = stateOf(party, standing);
+function State({ party, runState, now }: { party: Party; runState: RunState; now: number }): VNode {
+  const [tone, state] = stateOf(party, runState);
   const { connected, obstacle, busy_since: since } = party;
-  const awaited = standing.awaited.has(party.name);
+  const awaited = runState.awaited.has(party.name);
   const busy = connected && awaited && since ? secondsSince(since, now) : 0;
   return (
     <>
@@ -133,9 +137,9 @@ function State({ party, standing, now }: { party: Party; standing: Standing; now
   );
 }
 
-function stateOf({ name, connected, joined, obstacle }: Party, standing: Standing): [Tone, string] {
-  const { running, lacking } = standing;
-  const awaited = standing.awaited.has(name);
+function stateOf({ name, connected, joined, obstacle }: Party, runState: RunState): [Tone, string] {
+  const { running, lacking } = runState;
+  const awaited = runState.awaited.has(name);
   if (obstacle) return [obstacle.kind === 'awaiting_approval' ? 'warning' : 'bad', OBSTACLE_NAMES[obstacle.kind]];
   if (running && connected) return awaited ? ['active', 'Working'] : ['good', 'Ready'];
   if (!joined) return ['quiet', running ? 'Not joined' : 'Never joined'];

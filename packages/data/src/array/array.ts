@@ -54,8 +54,8 @@ class ArraySource implements DataSource {
     this.#tally = classes && tallyOf(Array.from(values, (own) => classes[own]!));
     this.#unit = raw.inputs instanceof Uint8Array ? 255 : 1;
     this.description = describe(raw, this.#tally, request);
-    const [stray] = notAmong(request.keep ?? [], [LABEL]);
-    if (stray !== undefined) throw dataError(`arrays have no column ${quote(stray)} to keep. Leave it out.`);
+    const [unknown] = notAmong(request.keep ?? [], [LABEL]);
+    if (unknown !== undefined) throw dataError(`arrays have no column ${quote(unknown)} to keep. Leave it out.`);
   }
 
   fingerprint(): string {

@@ -1,7 +1,7 @@
 import { sizeOf } from '#core';
 import type { RowContent } from '../dataset.js';
 import { classKeyOf } from '../names.js';
-import { drawOf } from '../sides.js';
+import { drawOf } from '../split-rows.js';
 import type { RawArrays } from './read-arrays.js';
 
 /** Each row's inputs and labels as float32, whatever type the file gives them. A stored input is divided by `unit`. */

@@ -3,11 +3,11 @@ import { readFile } from 'node:fs/promises';
 import type { Metadata, Sharp } from 'sharp';
 import { counted, EntenteError, messageOf, placed } from '#core';
 import { damaged, dataError } from '../bytes.js';
-import { sizeFrom, type Size } from '../streaming/size.js';
 import { loadSharp } from '../streaming/sharp.js';
+import { sizeFrom, type Size } from '../streaming/size.js';
 import { OtherSize } from './faults.js';
-import type { Picture } from './glance.js';
 import { LUMA, type ImageSettings } from './settings.js';
+import type { Picture } from './sniff.js';
 import { tidyJpeg } from './tidy-jpeg.js';
 
 /** More than any camera gives. A small file can claim billions. */

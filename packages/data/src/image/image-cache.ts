@@ -10,8 +10,8 @@ import { ReadAhead } from '../streaming/read-ahead.js';
 import type { Size } from '../streaming/size.js';
 import { decode, digestOf, headerOf, newPixels, type Form, type Pixels } from './decode.js';
 import { PictureFaults } from './faults.js';
-import type { Picture } from './glance.js';
 import type { ImageSettings } from './settings.js';
+import type { Picture } from './sniff.js';
 
 const MAX_ROW_PIXELS = 2 ** 24;
 const VALUES_AT_ONCE = 2 ** 18;

@@ -125,9 +125,9 @@ function findFiles(
     throw absent.length < names.length ? dataError(message) : new NoPicturesFound('data', message);
   }
   const seen = new Set<string>();
-  return matches.map(([file, twin], row) => {
-    if (twin !== undefined) {
-      throw dataError(`${quote(names[row]!)} could be ${quote(file!)} or ${quote(twin)}. Write its whole path.`);
+  return matches.map(([file, duplicate], row) => {
+    if (duplicate !== undefined) {
+      throw dataError(`${quote(names[row]!)} could be ${quote(file!)} or ${quote(duplicate)}. Write its whole path.`);
     }
     if (seen.has(file!)) throw dataError(`${quote(file!)} is listed twice. Give each picture one row.`);
     seen.add(file!);

@@ -15,10 +15,10 @@ import { Moments, numberColumns } from '../statistics.js';
 import { cacheSetting } from '../streaming/cache-size.js';
 import type { Catalogue } from './catalogue.js';
 import { PictureFaults } from './faults.js';
-import { glance } from './glance.js';
 import { ImageCache } from './image-cache.js';
 import { readCatalogue } from './read-catalogue.js';
 import type { ImageRequest } from './settings.js';
+import { sniffPictures } from './sniff.js';
 
 const CHANNELS = { 1: ['grey'], 3: ['red', 'green', 'blue'] } as Readonly<Record<number, readonly string[]>>;
 
@@ -30,7 +30,7 @@ export async function openPictures(request: ImageRequest): Promise<DataSource> {
   for (const note of catalogue.notes) log.info(`${path}: ${note}`);
   const paths = catalogue.files.map((file) => join(catalogue.root, file));
   const faults = new PictureFaults();
-  const { pictures, digest } = await glance(paths, faults);
+  const { pictures, digest } = await sniffPictures(paths, faults);
   // A prediction reads each picture once.
   const images = await ImageCache.open(pictures, {
     settings,

@@ -2,18 +2,20 @@ import { counted, EntenteError, type Random } from '#core';
 import { dataError } from '../bytes.js';
 import type { Share } from '../partition.js';
 import { bytesOf, POOL_BYTES, regionOf, type Grid, type Scene } from './layout.js';
-import { chunksAlong, type Area, type Belt, type Survey } from './worker/survey.js';
+import { chunksAlong, type Area, type AreaStatistics, type ChunkRow } from './worker/statistics.js';
 
-/** Some whole belts of a surveyed area. Only chunks that lie within them are its own. */
+/** Some whole rows of chunks of an area. Only chunks that lie within them are its own. */
 export interface Part {
   readonly area: Area;
-  readonly survey: Survey;
-  readonly firstBelt: number;
-  readonly endBelt: number;
+  readonly statistics: AreaStatistics;
+  readonly firstChunkRow: number;
+  readonly endChunkRow: number;
 }
 
-export function beltsOf(parts: readonly Part[]): Belt[] {
-  return parts.flatMap(({ survey, firstBelt, endBelt }) => survey.belts.slice(firstBelt, endBelt));
+export function chunkRowsOf(parts: readonly Part[]): ChunkRow[] {
+  return parts.flatMap(({ statistics, firstChunkRow, endChunkRow }) =>
+    statistics.chunkRows.slice(firstChunkRow, endChunkRow),
+  );
 }
 
 /** All of every scene or, in a simulation from one path, this party's equal share of their lines. */
@@ -35,7 +37,7 @@ export function areasOf(scenes: readonly Scene[], share: Share | undefined): Are
 }
 
 /**
- * Holds out one run of belts with about `share` of the pixels. The areas are laid end to end in random order, so of
+ * Holds out one run of chunk rows with about `share` of the pixels. The areas are laid end to end in random order, so of
  * many small scenes whole ones are held out, and of a large one a band from side to side.
  */
 export function splitParts(
@@ -44,8 +46,8 @@ export function splitParts(
   random: Random,
 ): { train: Part[]; validation: Part[] } {
   const order = Array.from(random.permutation(parts.length), (i) => parts[i]!);
-  const pixels = beltsOf(order).map((belt) => belt.pixels);
-  const filled = pixels.flatMap((count, belt) => (count > 0 ? [belt] : []));
+  const pixels = chunkRowsOf(order).map((chunkRow) => chunkRow.pixels);
+  const filled = pixels.flatMap((count, chunkRow) => (count > 0 ? [chunkRow] : []));
   if (filled.length < 2) {
     throw dataError(
       `the data is only ${counted(filled.length, 'chunk')} high, so no region can be held out. Lower dataset.chunk, or remove validation.share.`,
@@ -64,14 +66,14 @@ export function splitParts(
   const [train, validation]: [Part[], Part[]] = [[], []];
   let [from, to] = [filled[first]!, filled[end - 1]! + 1];
   for (const part of order) {
-    const belts = part.endBelt - part.firstBelt;
-    const within = (belt: number): number => part.firstBelt + Math.min(belts, Math.max(0, belt));
-    train.push({ ...part, endBelt: within(from) }, { ...part, firstBelt: within(to) });
-    validation.push({ ...part, firstBelt: within(from), endBelt: within(to) });
-    [from, to] = [from - belts, to - belts];
+    const chunkRows = part.endChunkRow - part.firstChunkRow;
+    const within = (chunkRow: number): number => part.firstChunkRow + Math.min(chunkRows, Math.max(0, chunkRow));
+    train.push({ ...part, endChunkRow: within(from) }, { ...part, firstChunkRow: within(to) });
+    validation.push({ ...part, firstChunkRow: within(from), endChunkRow: within(to) });
+    [from, to] = [from - chunkRows, to - chunkRows];
   }
   const tidy = (some: Part[]): Part[] =>
-    some.filter((part) => part.firstBelt < part.endBelt).sort((a, b) => a.area.scene - b.area.scene);
+    some.filter((part) => part.firstChunkRow < part.endChunkRow).sort((a, b) => a.area.scene - b.area.scene);
   return { train: tidy(train), validation: tidy(validation) };
 }
 
@@ -93,7 +95,7 @@ export class Chunks {
   /** The positions and decoded bytes of each region. Small data is one. */
   readonly #regions: { readonly start: number; readonly end: number; readonly bytes: number }[] = [];
 
-  /** The grid is the surveyed one, or that one without overlap. */
+  /** The grid is that of the statistics, or that one without overlap. */
   constructor(
     private readonly scenes: readonly Scene[],
     private readonly parts: readonly Part[],
@@ -156,11 +158,12 @@ export class Chunks {
   }
 
   #wholeBytes(): number {
-    return this.parts.reduce((bytes, { area, survey, firstBelt, endBelt }) => {
+    return this.parts.reduce((bytes, { area, statistics, firstChunkRow, endChunkRow }) => {
       const scene = this.scenes[area.scene]!;
       return (
         bytes +
-        (bytesOf(scene) * ((area.bottom - area.top) / scene.height) * (endBelt - firstBelt)) / survey.belts.length
+        (bytesOf(scene) * ((area.bottom - area.top) / scene.height) * (endChunkRow - firstChunkRow)) /
+          statistics.chunkRows.length
       );
     }, 0);
   }
@@ -168,11 +171,11 @@ export class Chunks {
   #forEach(visit: (filled: number, part: number, top: number, left: number) => void): void {
     const { chunk, stride } = this.grid;
     const isTiling = stride.height === chunk.height && stride.width === chunk.width;
-    this.parts.forEach(({ area, survey, firstBelt, endBelt }, part) => {
-      const flags = isTiling ? survey.tiles : survey.chunks;
+    this.parts.forEach(({ area, statistics, firstChunkRow, endChunkRow }, part) => {
+      const flags = isTiling ? statistics.tiles : statistics.chunks;
       const across = chunksAlong(this.scenes[area.scene]!.width, chunk.width, stride.width);
-      const end = endBelt < survey.belts.length ? endBelt * chunk.height : Infinity;
-      for (let row = Math.ceil((firstBelt * chunk.height) / stride.height); row * across < flags.length; row++) {
+      const end = endChunkRow < statistics.chunkRows.length ? endChunkRow * chunk.height : Infinity;
+      for (let row = Math.ceil((firstChunkRow * chunk.height) / stride.height); row * across < flags.length; row++) {
         if (row * stride.height + chunk.height > end) break;
         for (let column = 0; column < across; column++) {
           visit(flags[row * across + column]!, part, area.top + row * stride.height, column * stride.width);

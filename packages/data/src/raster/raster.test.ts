@@ -268,10 +268,10 @@ describe('a scene far larger than the cache', () => {
       grid,
     );
     const flags = new Uint8Array((Math.ceil((HEIGHT - 64) / step) + 1) ** 2).fill(1);
-    const survey = { belts: new Array(HEIGHT / 64), tiles: flags, chunks: flags };
+    const statistics = { chunkRows: new Array(HEIGHT / 64), tiles: flags, chunks: flags };
     const chunks = new Chunks(
       [scene],
-      [{ area: { scene: 0, top: 0, bottom: HEIGHT }, survey, firstBelt: 0, endBelt: HEIGHT / 64 }],
+      [{ area: { scene: 0, top: 0, bottom: HEIGHT }, statistics, firstChunkRow: 0, endChunkRow: HEIGHT / 64 }],
       grid,
     );
     const [order, { workingBytes }] = [chunks.shuffled(new Random(1)), chunks];

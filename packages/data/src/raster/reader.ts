@@ -4,11 +4,11 @@ import { Worker } from 'node:worker_threads';
 import { EntenteError, fileError, packagePath, placed } from '#core';
 import { damaged } from '../bytes.js';
 import type { Scene } from './layout.js';
-import type { Answers, Fault, Question, Reply } from './worker/main.js';
+import type { ReaderResults, Fault, ReaderRequest, Reply } from './worker/main.js';
 
 const WORKER = packagePath('dist/data/src/raster/worker/main.js');
 
-/** The process's one decoding thread. It keeps the process alive only while a question is open. */
+/** The process's one decoding thread. It keeps the process alive only while a request is open. */
 class Thread {
   // geotiff imports web-worker, which fails in any thread that has no workerData.
   readonly #worker = new Worker(WORKER, { execArgv: [], workerData: {} });
@@ -24,12 +24,12 @@ class Thread {
     });
   }
 
-  ask(reader: number, question: Question): Promise<Reply> {
+  ask(reader: number, request: ReaderRequest): Promise<Reply> {
     if (this.#failure) return Promise.resolve(this.#failure);
     return new Promise((resolve) => {
       if (this.#waiting.size === 0) this.#worker.ref();
       this.#waiting.set(this.#answered + this.#waiting.size, resolve);
-      this.#worker.postMessage({ reader, question });
+      this.#worker.postMessage({ reader, request });
     });
   }
 
@@ -56,11 +56,11 @@ export class SceneReader {
     abandoned.register(this, this.#id);
   }
 
-  /** The question is on its way when this returns. */
-  async ask<Q extends Question>(question: Q): Promise<Answers[Q['ask']]> {
-    const reply = await this.#thread.ask(this.#id, question);
+  /** The request is on its way when this returns. */
+  async ask<Q extends ReaderRequest>(request: Q): Promise<ReaderResults[Q['ask']]> {
+    const reply = await this.#thread.ask(this.#id, request);
     if ('fault' in reply) throw explained(reply.fault);
-    return reply.answer as Answers[Q['ask']];
+    return reply.answer as ReaderResults[Q['ask']];
   }
 }
 

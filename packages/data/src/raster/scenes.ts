@@ -56,11 +56,11 @@ export async function findScenes(path: string, settings: OwnSettings, labelled: 
     );
   }
   const strays = listing?.skipped.filter((name) => !SIDECAR_SUFFIX.test(name)) ?? [];
-  return { scenes, notes: [...skippedNote(strays), ...surprisesIn(scenes)] };
+  return { scenes, notes: [...skippedNote(strays), ...warningsAbout(scenes)] };
 }
 
 /** What is not read as its owner may expect. Each is said once, of the first scene that has it. */
-function surprisesIn(scenes: readonly FoundScene[]): string[] {
+function warningsAbout(scenes: readonly FoundScene[]): string[] {
   const alpha = scenes.find(({ scene }) => scene.masks.some(({ layout }) => layout === scene.input.layout));
   const paged = scenes.find(({ header }) => header.hasPages);
   const unplaced = scenes.find(({ header }) => header.isPlacedBeside);

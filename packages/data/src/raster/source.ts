@@ -16,14 +16,14 @@ import { isStandardised } from '../declarations.js';
 import { schemaMismatch } from '../mismatch.js';
 import { numberColumns } from '../statistics.js';
 import { MEGABYTE } from '../streaming/cache-size.js';
-import { areasOf, beltsOf, Chunks, splitParts, type Part } from './chunks.js';
+import { areasOf, chunkRowsOf, Chunks, splitParts, type Part } from './chunks.js';
 import { encodeChunks } from './encode.js';
 import { placeOf } from './georeferencing.js';
 import { layersOf, type Grid } from './layout.js';
 import { SceneReader } from './reader.js';
 import { findScenes, type FoundScene } from './scenes.js';
 import { ownSettings, type OwnSettings, type RasterRequest } from './settings.js';
-import { MAX_CLASSES } from './worker/survey.js';
+import { MAX_CLASSES } from './worker/statistics.js';
 
 const SCENES_SHOWN = 5;
 
@@ -54,10 +54,10 @@ export async function openScenes(request: RasterRequest): Promise<DataSource> {
   const grid = { chunk: settings.chunk, stride: settings.stride };
   const parts: Part[] = [];
   for (const area of areasOf(scenes, share)) {
-    const survey = await reader.ask({ ask: 'survey', area, grid, labelsAreClasses });
-    if (survey.oddLabel !== undefined)
-      throw placed(scenes[area.scene]!.labels!.layout.path, labelFault(survey.oddLabel));
-    parts.push({ area, survey, firstBelt: 0, endBelt: survey.belts.length });
+    const statistics = await reader.ask({ ask: 'statistics', area, grid, labelsAreClasses });
+    if (statistics.oddLabel !== undefined)
+      throw placed(scenes[area.scene]!.labels!.layout.path, labelFault(statistics.oddLabel));
+    parts.push({ area, statistics, firstChunkRow: 0, endChunkRow: statistics.chunkRows.length });
   }
   const source = within(path, () => new RasterSource({ request, settings, found, reader }, parts, purpose));
   if (purpose === 'train' && settings.cache < source.workingBytes) {
@@ -131,28 +131,28 @@ class RasterSource implements DataSource {
     return this.#chunks.workingBytes;
   }
 
-  /** Of what the survey found, which costs nothing more and survives copying the files. */
+  /** Of the statistics, which cost nothing more and survive copying the files. */
   fingerprint(): string {
-    const belts = beltsOf(this.parts).map(({ pixels, means, squaredSpreads, checksum }) => [
+    const chunkRows = chunkRowsOf(this.parts).map(({ pixels, means, squaredSpreads, checksum }) => [
       pixels,
       checksum,
       ...means,
       ...squaredSpreads,
     ]);
-    return jsonDigest([this.rows, belts]);
+    return jsonDigest([this.rows, chunkRows]);
   }
 
   /** A scene's records are its pixels. */
   census(): Census {
-    const filled = beltsOf(this.parts).reduce((sum, { pixels }) => sum + pixels, 0);
+    const filled = chunkRowsOf(this.parts).reduce((sum, { pixels }) => sum + pixels, 0);
     return { columns: this.description.columns.map(() => ({ filled })), classes: this.#tally };
   }
 
   moments(schema: DataSchema, power: 1 | 2): Float64Array {
-    const belts = beltsOf(this.parts);
-    const count = belts.reduce((sum, { pixels }) => sum + pixels, 0);
+    const chunkRows = chunkRowsOf(this.parts);
+    const count = chunkRows.reduce((sum, { pixels }) => sum + pixels, 0);
     const sums = numberColumns(schema).map(({ mean }, band) =>
-      belts.reduce(
+      chunkRows.reduce(
         (sum, { pixels, means, squaredSpreads }) =>
           sum + pixels * (means[band]! - mean) ** power + (power === 2 ? squaredSpreads[band]! : 0),
         0,
@@ -197,7 +197,7 @@ class RasterSource implements DataSource {
       const noLabel = labels?.noData === undefined ? '' : ` Pixels labelled ${labels.noData} count as having no label.`;
       return `${name} has ${width} by ${height} pixels and ${counted(input.bands.length, 'band')} of ${type}${bits}. It is ${placeOf(header)}.${noData}${noLabel}`;
     });
-    const pixels = beltsOf(this.parts).reduce((sum, belt) => sum + belt.pixels, 0);
+    const pixels = chunkRowsOf(this.parts).reduce((sum, chunkRow) => sum + chunkRow.pixels, 0);
     const notes = [
       ...scenes,
       ...(found.length > SCENES_SHOWN ? [`There are ${counted(found.length, 'scene')} in all.`] : []),
@@ -210,7 +210,7 @@ class RasterSource implements DataSource {
 /** How many pixels each class has. */
 function tallyOf(parts: readonly Part[]): Tally {
   const pixels = new Map<number, number>();
-  for (const { classes } of beltsOf(parts)) {
+  for (const { classes } of chunkRowsOf(parts)) {
     for (const [label, count] of classes) pixels.set(label, (pixels.get(label) ?? 0) + count);
   }
   return new Map([...pixels].sort(([a], [b]) => a - b).map(([label, count]) => [String(label), count]));

@@ -66,7 +66,7 @@ async function readOnce(sheet: Sheet, plan: BodyPlan, evidence: DecimalEvidence)
   const kept = [...texts];
   const checkShape = shapeCheck(sheet, plan.nameless);
   const checkNotHeader = headerCheck(sheet);
-  const totals = new TotalsWatch();
+  const totals = new TotalsDetector();
   const labelSlot = plan.label ?? -1;
   const labels = readers[labelSlot];
   let unlabelled = 0;
@@ -156,7 +156,7 @@ function headerCheck({ grid, header }: Sheet): (row: Row) => void {
 }
 
 /** Notices a last row that alone is called "Total". Its sums would pass for one more row of data. */
-class TotalsWatch {
+class TotalsDetector {
   #count = 0;
   #last: { line: number; text: string } | undefined;
 

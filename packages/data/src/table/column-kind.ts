@@ -2,7 +2,7 @@
 import { DEFAULT_MAX_CATEGORIES } from '../limits.js';
 import { keyOf } from '../names.js';
 import { OPEN_ENDED, type ColumnPlan, type ColumnReader } from './column-reader.js';
-import type { Sighting } from './numbers.js';
+import type { CellRef } from './numbers.js';
 
 /** Capitals that are answers rather than codes, so that `NA` among them is what R writes for no answer. */
 const ANSWERS = /^(?:YES|NO|TRUE|FALSE|POS|NEG|MALE|LOW|MID|HIGH|GOOD|BAD|PASS|FAIL|ALIVE|DEAD)$/;
@@ -30,19 +30,19 @@ function isShortCount(values: Float64Array): boolean {
 }
 
 /** A label that was read as empty but may be a class, and of which the job says nothing: `NA` beside `EU`, or sodium's `Na`. */
-export function doubtfulClass(reader: ColumnReader, missing: readonly string[] = []): Sighting | undefined {
-  const isCode = ({ text }: Sighting) => /^[A-Z]{2,5}$/.test(text) && !ANSWERS.test(text);
+export function doubtfulClass(reader: ColumnReader, missing: readonly string[] = []): CellRef | undefined {
+  const isCode = ({ text }: CellRef) => /^[A-Z]{2,5}$/.test(text) && !ANSWERS.test(text);
   const amongCodes = reader.words.filter(isCode).length > reader.words.length / 2;
   return undeclaredBlanks(reader, missing).find(({ text }) => /^Nan?$/.test(text) || (text === 'NA' && amongCodes));
 }
 
 /** The same for a category. Where some cells are truly empty, `NA` may well mean something else. */
-export function doubtfulBlank(reader: ColumnReader, missing: readonly string[] = []): Sighting | undefined {
+export function doubtfulBlank(reader: ColumnReader, missing: readonly string[] = []): CellRef | undefined {
   const besideEmpty = reader.blanks.has('') ? undeclaredBlanks(reader, missing) : [];
   return doubtfulClass(reader, missing) ?? besideEmpty.find(({ text }) => text === 'NA');
 }
 
-function undeclaredBlanks({ plan, words, numbers, blanks }: ColumnReader, missing: readonly string[]): Sighting[] {
+function undeclaredBlanks({ plan, words, numbers, blanks }: ColumnReader, missing: readonly string[]): CellRef[] {
   if (plan.known || words.length === 0 || numbers > 0) return [];
   const declared = new Set(missing.map(keyOf));
   return [...blanks].flatMap(([key, cell]) => (declared.has(key) ? [] : [cell]));

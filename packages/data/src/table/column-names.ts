@@ -18,8 +18,8 @@ export class ColumnNames {
 
   constructor(readonly sheet: Sheet) {
     sheet.header.names.forEach((name, cell) => {
-      const twins = this.#cells.get(keyOf(name));
-      if (twins) twins.push(cell);
+      const duplicates = this.#cells.get(keyOf(name));
+      if (duplicates) duplicates.push(cell);
       else if (name !== '') this.#cells.set(keyOf(name), [cell]);
     });
   }
@@ -32,10 +32,10 @@ export class ColumnNames {
   find(...names: string[]): number | undefined {
     const name = names.find((candidate) => this.has(candidate));
     if (name === undefined) return undefined;
-    const [cell, twin] = this.#cells.get(keyOf(name))!;
-    if (twin === undefined) return cell;
+    const [cell, duplicate] = this.#cells.get(keyOf(name))!;
+    if (duplicate === undefined) return cell;
     throw dataError(
-      `columns ${cell! + 1} and ${twin + 1} of ${this.#where()} are both named ${quote(name)}. Rename one, or list the name under dataset.ignore.`,
+      `columns ${cell! + 1} and ${duplicate + 1} of ${this.#where()} are both named ${quote(name)}. Rename one, or list the name under dataset.ignore.`,
     );
   }
 

@@ -2,7 +2,7 @@ import { areDates } from '../dates.js';
 import { MAX_DISTINCT, MAX_MAGNITUDE } from '../limits.js';
 import { BOOLEANS, isPlainNumber, keyOf } from '../names.js';
 import type { Row } from './grid.js';
-import { isPercentage, readingsOf, type DecimalEvidence, type Sighting } from './numbers.js';
+import { isPercentage, readingsOf, type DecimalEvidence, type CellRef } from './numbers.js';
 
 export const MISSING = ['', 'na', 'n/a', '#n/a', '<na>', 'nan', 'null', '?', '.'];
 
@@ -26,11 +26,11 @@ export interface ColumnPlan {
   /** The spellings that the job renames, which are values too. */
   readonly renamed?: readonly string[] | undefined;
   /** The cell which showed that the column's numbers are categories, where nobody declared that. */
-  readonly code?: Sighting | undefined;
+  readonly code?: CellRef | undefined;
 }
 
 /** One spelling in a text column. */
-export interface Word extends Sighting {
+export interface Word extends CellRef {
   rows: number;
 }
 
@@ -38,7 +38,7 @@ export interface Word extends Sighting {
 export class ColumnReader {
   readonly words: Word[] = [];
   /** The first of each text that was taken for an empty cell, by its key. */
-  readonly blanks = new Map<string, Sighting>();
+  readonly blanks = new Map<string, CellRef>();
   numbers = 0;
   /** How many of the numbers were `true` or `false`. */
   booleans = 0;
@@ -49,14 +49,14 @@ export class ColumnReader {
   /** The rows, from 0, whose number is written as below a bound or above one. */
   readonly below: number[] = [];
   readonly above: number[] = [];
-  firstBound: Sighting | undefined;
-  firstPercentage: Sighting | undefined;
+  firstBound: CellRef | undefined;
+  firstPercentage: CellRef | undefined;
   /** The first number such as `02139`. */
-  firstPadded: Sighting | undefined;
-  firstMissing: Sighting | undefined;
-  firstNegative: Sighting | undefined;
+  firstPadded: CellRef | undefined;
+  firstMissing: CellRef | undefined;
+  firstNegative: CellRef | undefined;
   /** The first value that is infinite, or would be in float32. */
-  firstHuge: Sighting | undefined;
+  firstHuge: CellRef | undefined;
   #rows = 0;
   #holdsDates: boolean | undefined;
   readonly #cell: number;
@@ -94,11 +94,11 @@ export class ColumnReader {
 
   #accept(value: number, row: Row): number {
     if (this.#sentinels.length > 0 && this.#sentinels.includes(value)) {
-      this.firstMissing ??= this.#sighting(row);
+      this.firstMissing ??= this.#cellRef(row);
       return NaN;
     }
-    if (this.firstNegative === undefined && value < 0) this.firstNegative = this.#sighting(row);
-    if (Math.abs(value) > MAX_MAGNITUDE) this.firstHuge ??= this.#sighting(row);
+    if (this.firstNegative === undefined && value < 0) this.firstNegative = this.#cellRef(row);
+    if (Math.abs(value) > MAX_MAGNITUDE) this.firstHuge ??= this.#cellRef(row);
     this.numbers++;
     if (value === 0) this.zeros++;
     // Some programs write -0 where others write 0.
@@ -149,7 +149,7 @@ export class ColumnReader {
     return code;
   }
 
-  #sighting(row: Row): Sighting {
+  #cellRef(row: Row): CellRef {
     return { line: row.line, column: this.plan.name, text: row.text(this.#cell) };
   }
 }

@@ -1,7 +1,7 @@
 import { byCodePoint } from '#core';
 import type { RowContent } from '../dataset.js';
 import { keyOf } from '../names.js';
-import { drawOf } from '../sides.js';
+import { drawOf } from '../split-rows.js';
 import type { RawTable } from './raw-table.js';
 
 /** Each row's values, whatever the file's form, its order of columns, its spelling of categories, and its other rows. */

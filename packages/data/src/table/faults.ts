@@ -4,7 +4,7 @@ import type { Body } from './body.js';
 import { BOUND, type ColumnReader } from './column-reader.js';
 import { formatAdvice } from './format.js';
 import { placeOf, type Grid } from './grid.js';
-import { looksNumeric, type Sighting } from './numbers.js';
+import { looksNumeric, type CellRef } from './numbers.js';
 
 /** With this many values such as `46.4 mm`, a column is a measurement rather than a few named sizes. */
 const MEASUREMENTS = 5;
@@ -13,7 +13,7 @@ const NEARLY_ALL = 0.8;
 const STAND_IN = /^(?:[<>≤≥]=?\s*-?[\d.,]+|#[A-Z/0]+[!?])$/;
 const NUMBER_WITH_UNIT = /^([-+(]?\p{Sc}?\s?-?)\d[\d.,'’\s]*([^\d]{0,12})$/u;
 
-export function cellFault(grid: Grid, { line, column }: Sighting, fault: string): Error {
+export function cellFault(grid: Grid, { line, column }: CellRef, fault: string): Error {
   return dataError(`${placeOf(grid, line, column)}: ${fault}`);
 }
 
@@ -51,8 +51,8 @@ export function columnFault(
 }
 
 /** A value with the unit that nearly all values have, if there is such a unit. */
-function withUsualUnit(words: readonly Sighting[]): Sighting | undefined {
-  const units = new Map<string, { first: Sighting; count: number }>();
+function withUsualUnit(words: readonly CellRef[]): CellRef | undefined {
+  const units = new Map<string, { first: CellRef; count: number }>();
   for (const word of words) {
     const parts = NUMBER_WITH_UNIT.exec(word.text)?.slice(1);
     const unit = parts

@@ -8,24 +8,25 @@ import type { TableRequest } from './settings.js';
 /** Only some parties may have a column to ignore. But one that is spelt another way would be used, and named to the server. */
 export function checkIgnored(names: ColumnNames, features: readonly string[], request: TableRequest): void {
   const { settings, log, path } = request;
-  const strays = notAmong(
+  const unknownNames = notAmong(
     settings.ignore.filter((name) => !names.has(name)),
     names.sheet.grid.traits?.flatMap(({ parent }) => parent ?? []) ?? [],
   );
   const remedy = 'Correct the name in the job or in the file, or list the columns that count under dataset.features';
-  for (const stray of strays) {
-    const own = wordsOf(stray);
+  for (const unknown of unknownNames) {
+    const own = wordsOf(unknown);
     const meant = nearest(
-      stray,
+      unknown,
       features.filter((name) => areAlike(own, wordsOf(name))),
     );
     if (meant === undefined) continue;
     throw new DataRefusal(
-      `there is no column ${quote(stray)}, which dataset.ignore names. The nearest is ${quote(meant)}, which would be used. ${remedy}.`,
-      `it has no column ${quote(stray)}, which dataset.ignore names, but one of a similar name. ${remedy}`,
+      `there is no column ${quote(unknown)}, which dataset.ignore names. The nearest is ${quote(meant)}, which would be used. ${remedy}.`,
+      `it has no column ${quote(unknown)}, which dataset.ignore names, but one of a similar name. ${remedy}`,
     );
   }
-  if (strays.length > 0) log.warn(`${path} has no column ${quotedList(strays)} to ignore. Check the spelling.`);
+  if (unknownNames.length > 0)
+    log.warn(`${path} has no column ${quotedList(unknownNames)} to ignore. Check the spelling.`);
 }
 
 /** Without accents. */

@@ -4,8 +4,8 @@ import { dataError } from '../bytes.js';
 import { keyOf } from '../names.js';
 import { formatAdvice, type Format } from './format.js';
 import { placeOf, type Grid } from './grid.js';
+import { headerEvidence, resemblesData } from './header-evidence.js';
 import type { Header, HeaderHints } from './header.js';
-import { likenessOf, resemblesData } from './likeness.js';
 import { looksNumeric } from './numbers.js';
 import { countMatches, filled, type SampledRow } from './sampled-rows.js';
 
@@ -44,10 +44,10 @@ export async function lacksHeader(
   const first = firstOfData(rows);
   // A label such as 2024 is a name. One more than the cells is a last label that `predict` does without.
   if (Number(label) > Math.max(...rows.map(({ cells }) => cells.length)) + 1) return false;
-  const likeness = await likenessOf(grid, first, missing);
+  const evidence = await headerEvidence(grid, first, missing);
   const named = first.cells.indexOf(label);
-  if (named < 0) return resemblesData(likeness) || (likeness.headings === 0 && likeness.numbers > 0);
-  if (!resemblesData(likeness)) return false;
+  if (named < 0) return resemblesData(evidence) || (evidence.headings === 0 && evidence.numbers > 0);
+  if (!resemblesData(evidence)) return false;
   if (named + 1 === Number(label) && !first.cells.every((cell, i) => cell === String(i + 1))) return true;
   throw dataError(
     `${placeOf(grid, first.line)} looks like a row of data, but its column ${named + 1} holds ${quote(label)}, the name of the label. If the file has no header and the label is column ${label}, set ${formatAdvice('header', 'none')}. If those are the names, give --data-format header=${first.line}.`,
@@ -61,11 +61,11 @@ export async function checkNames(
   expected: ReadonlySet<string>,
   missing: Format['missing'],
 ): Promise<void> {
-  const likeness = await likenessOf(grid, row, missing);
+  const evidence = await headerEvidence(grid, row, missing);
   // Beside a word that the job knows, numbers are wavelengths or years.
   const isNamed =
-    likeness.likeWords === 0 && row.cells.some((cell) => !looksNumeric(cell) && expected.has(keyOf(cell)));
-  if (isNamed || !resemblesData(likeness)) return;
+    evidence.likeWords === 0 && row.cells.some((cell) => !looksNumeric(cell) && expected.has(keyOf(cell)));
+  if (isNamed || !resemblesData(evidence)) return;
   throw dataError(
     `${placeOf(grid, row.line)} looks like a row of data, not like column names, which would be sent to the server. If the file has no header, add one, or name the label by its column's position, from 1 to ${row.cells.length}. If those are the names, give --data-format header=${row.line}.`,
   );

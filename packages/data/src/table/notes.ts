@@ -8,7 +8,7 @@ import { doubtfulBlank } from './column-kind.js';
 import type { ColumnReader } from './column-reader.js';
 import { formatAdvice } from './format.js';
 import { placeOf } from './grid.js';
-import { looksNumeric, type Sighting } from './numbers.js';
+import { looksNumeric, type CellRef } from './numbers.js';
 import type { Roles } from './roles.js';
 import type { TableRequest } from './settings.js';
 import type { Sheet } from './sheet.js';
@@ -45,7 +45,7 @@ export function reportOn(
   request: TableRequest,
 ): string[] {
   const { path, log, schema } = request;
-  const cited = ({ text, line }: Sighting) => `${quote(text)} on ${placeOf(grid, line)}`;
+  const cited = ({ text, line }: CellRef) => `${quote(text)} on ${placeOf(grid, line)}`;
   const notes = [];
   for (const reader of readers.slice(0, features)) {
     const { name, code } = reader.plan;

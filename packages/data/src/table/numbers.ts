@@ -63,7 +63,7 @@ export function conventionOf({ point, comma }: Readings): Decimal | undefined {
 }
 
 /** A cell, for messages. */
-export interface Sighting {
+export interface CellRef {
   readonly line: number;
   readonly column: string;
   readonly text: string;
@@ -75,13 +75,13 @@ export class DecimalEvidence {
   settled: Decimal | undefined;
   /** The character code of the settled mark, or 0. */
   mark = 0;
-  witness: Sighting | undefined;
+  witness: CellRef | undefined;
   /** The first number such as `1,234` that was read while nothing was settled. */
-  doubt: Sighting | undefined;
+  doubt: CellRef | undefined;
   /** The first of those that has a comma. */
-  doubtfulComma: Sighting | undefined;
+  doubtfulComma: CellRef | undefined;
   /** The first number that contradicts what is settled. */
-  conflict: Sighting | undefined;
+  conflict: CellRef | undefined;
 
   /** Doubtful numbers are read as `assumed` says until the mark is settled. */
   constructor(
@@ -97,7 +97,7 @@ export class DecimalEvidence {
   }
 
   /** The value of a cell, or NaN if it is no number. */
-  weigh(readings: Readings, cell: Sighting): number {
+  weigh(readings: Readings, cell: CellRef): number {
     const shown = conventionOf(readings);
     if (shown && !this.settled) {
       this.#settle(shown);

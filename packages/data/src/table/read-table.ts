@@ -61,9 +61,9 @@ export async function readTable(request: TableRequest): Promise<RawTable> {
   const dates = roles.dates.map((plan) => readerOf(plan)!);
   for (const reader of purpose === 'train' ? body.readers : [])
     if (!unusedDates.includes(reader) && !dates.includes(reader)) checkVocabulary(reader, settings.missing);
-  for (const reader of unusedDates) forget(body.matrix, body.readers.indexOf(reader));
+  for (const reader of unusedDates) maskValues(body.matrix, body.readers.indexOf(reader));
   fillDateParts(sheet, body, dates, roles.dateParts);
-  const remarks = reportOn(sheet, body, roles.features.length, request);
+  const reported = reportOn(sheet, body, roles.features.length, request);
   if (purpose === 'predict' && roles.id === undefined && body.firstGap !== undefined) {
     request.log.warn(
       `${path}: ${placeOf(sheet.grid, body.firstGap)} is blank and gets no prediction, so the later ones do not line up with the file. Match them by an id column, or by one given with --keep.`,
@@ -98,7 +98,7 @@ export async function readTable(request: TableRequest): Promise<RawTable> {
     label: labelPlan && columnAt(matrix, labelSlot),
     weight,
     roles,
-    notes: [...notesOn(sheet, body, roles), ...unlabelled, ...remarks],
+    notes: [...notesOn(sheet, body, roles), ...unlabelled, ...reported],
     texts: textReader(body.texts, own),
   };
 }
@@ -205,7 +205,7 @@ function rawColumn(reader: ColumnReader, { matrix, slot, rename, ...naming }: Co
 }
 
 /** Leaves only whether each cell is filled, so that no sum or hash can tell of it. */
-function forget(matrix: Matrix, slot: number): void {
+function maskValues(matrix: Matrix, slot: number): void {
   matrix.forEachRow((block, at) => (block[at + slot]! *= 0));
 }
 

@@ -20,14 +20,14 @@ export class Recode {
   /** `roles`, with the columns that are recoded read as text. Rows to predict may lack the label. */
   plan(roles: Roles, purpose: TableRequest['purpose']): Roles {
     const { features, label } = roles;
-    const [stray] = notAmong(
+    const [unknown] = notAmong(
       Object.keys(this.setting),
       [...features, label].map((plan) => plan?.name ?? ''),
     );
-    if (stray !== undefined && purpose === 'train') {
+    if (unknown !== undefined && purpose === 'train') {
       throw new EntenteError(
         'job',
-        `dataset.recode names ${quote(stray)}, which is neither a feature nor the label. Check its spelling.`,
+        `dataset.recode names ${quote(unknown)}, which is neither a feature nor the label. Check its spelling.`,
       );
     }
     return { ...roles, features: features.map((plan) => this.#plan(plan)), label: label && this.#plan(label) };

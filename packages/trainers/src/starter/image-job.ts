@@ -3,7 +3,7 @@ import { counted, EntenteError, messageOf, placed, quote, SILENT, SMALLEST_CELL 
 import {
   byName,
   dataError,
-  glance,
+  sniffPictures,
   headerOf,
   imageSettings,
   keyOf,
@@ -90,7 +90,7 @@ async function tableKeys(
 async function areSmallAndAlike(paths: readonly string[]): Promise<boolean> {
   const some = paths.filter((_, i) => i % Math.ceil(paths.length / SIZES_TO_COMPARE) === 0);
   // Damaged ones are listed when the data is opened.
-  const { pictures } = await glance(some, new PictureFaults());
+  const { pictures } = await sniffPictures(some, new PictureFaults());
   const headers = await Promise.allSettled(pictures.map(headerOf));
   const sizes = headers.flatMap((header) => (header.status === 'fulfilled' ? header.value.autoOrient : []));
   return sizes.every(

@@ -3,8 +3,8 @@ import { EntenteError } from '../../errors.js';
 import type { Json, JsonObject } from '../../json.js';
 import { parseSettings } from '../../settings.js';
 import { quote } from '../../text.js';
-import { readNeighbour } from './neighbours.js';
-import type { Remarks } from './remarks.js';
+import type { ConversionLog } from './conversion-log.js';
+import { readOtherComponent } from './other-components.js';
 import type { Located, View, Views } from './view.js';
 
 /** The keys of the section at this path, in the file's order. */
@@ -42,9 +42,9 @@ type Conf = z.output<typeof confSchema>;
 type Role = keyof Conf['role'];
 
 /** Works out what each party runs: `common`, then the role's overrides in the file's order. */
-export function readViews(input: Readonly<Record<string, unknown>>, keysAt: KeysAt, remarks: Remarks): Views {
-  const conf = parseConf(input, remarks);
-  const reader = new ViewReader(remarks);
+export function readViews(input: Readonly<Record<string, unknown>>, keysAt: KeysAt, notes: ConversionLog): Views {
+  const conf = parseConf(input, notes);
+  const reader = new ViewReader(notes);
   const viewOf = (role: Role, index: number): View => reader.read(layersOf(conf, role, index, keysAt));
   const parties = (['guest', 'host'] as const).flatMap((role) =>
     conf.role[role].map((_, index, ids) => [ids.length > 1 ? `${role}-${index}` : role, viewOf(role, index)] as const),
@@ -53,7 +53,7 @@ export function readViews(input: Readonly<Record<string, unknown>>, keysAt: Keys
   return { parties: new Map(parties), arbiter: viewOf('arbiter', 0) };
 }
 
-function parseConf(input: Readonly<Record<string, unknown>>, remarks: Remarks): Conf {
+function parseConf(input: Readonly<Record<string, unknown>>, notes: ConversionLog): Conf {
   if ('components' in input) {
     throw new EntenteError('job', "this is a FATE DSL file, which only wires components. Name the job's conf instead.");
   }
@@ -67,7 +67,7 @@ function parseConf(input: Readonly<Record<string, unknown>>, remarks: Remarks): 
     throw new EntenteError('job', message);
   }
   const ignored = [...Object.keys(tuning).map((key) => `common.${key}`), ...(conf.job_parameters.role ? ['role'] : [])];
-  for (const key of ignored) remarks.ignore(`job_parameters.${key}`, "it is for FATE's scheduler");
+  for (const key of ignored) notes.ignore(`job_parameters.${key}`, "it is for FATE's scheduler");
   for (const [role, overrides] of Object.entries(conf.component_parameters.role)) {
     for (const selector of Object.keys(overrides)) checkSelector(selector, role, conf.role[role as Role].length);
   }
@@ -94,7 +94,7 @@ function layersOf(conf: Conf, role: Role, index: number, keysAt: KeysAt): Locate
 class ViewReader {
   #component: string | undefined;
 
-  constructor(private readonly remarks: Remarks) {}
+  constructor(private readonly notes: ConversionLog) {}
 
   read(layers: readonly Located<Record<string, JsonObject>>[]): View {
     const view: View = {};
@@ -102,7 +102,7 @@ class ViewReader {
       for (const [name, value] of Object.entries(layer.value)) {
         const component = { value, place: `${layer.place}.${name}` };
         if (Object.keys(value).some((key) => key in componentSchema.shape)) this.#apply(name, component, view);
-        else readNeighbour(name, component, view, this.remarks);
+        else readOtherComponent(name, component, view, this.notes);
       }
     }
     return view;
@@ -119,7 +119,7 @@ class ViewReader {
       value,
       place,
     );
-    if (server_init) this.remarks.ignore('server_init', 'the server always makes the first model');
+    if (server_init) this.notes.ignore('server_init', 'the server always makes the first model');
     const at = <T>(key: string, field: T | null | undefined): Located<T> | undefined =>
       field === undefined || field === null ? undefined : { value: field, place: `${place}.${key}` };
     view.trainer_name = at('trainer.trainer_name', trainer?.trainer_name) ?? view.trainer_name;

@@ -1,16 +1,16 @@
 import { EntenteError } from '../../errors.js';
 import { canonicalJson, type JsonObject } from '../../json.js';
 import { readViews, type KeysAt } from './conf.js';
+import { ConversionLog, type ConversionNote } from './conversion-log.js';
 import { convertDataset } from './dataset.js';
 import { convertLoss, convertNet, convertOptimizer, kindOf } from './defines.js';
-import { Remarks, type Remark } from './remarks.js';
 import { convertTrainer, type Training } from './trainer.js';
 import type { View } from './view.js';
 
 export interface Conversion {
   /** The equivalent job, as a user would write it. */
   readonly job: JsonObject;
-  readonly remarks: readonly Remark[];
+  readonly notes: readonly ConversionNote[];
   /** The plugins that stand for `CustModel` and `CustLoss`. */
   readonly plugins: readonly { readonly kind: 'layer' | 'loss'; readonly name: string }[];
 }
@@ -37,15 +37,15 @@ const SHARED = {
 
 /** Turns a FATE 1.11 Homo-NN job conf into a job. */
 export function convertConf(conf: Readonly<Record<string, unknown>>, keysAt: KeysAt): Conversion {
-  const remarks = new Remarks();
-  const views = readViews(conf, keysAt, remarks);
-  const plans = new Map([...views.parties].map(([party, view]) => [party, planOf(party, view, remarks)]));
+  const notes = new ConversionLog();
+  const views = readViews(conf, keysAt, notes);
+  const plans = new Map([...views.parties].map(([party, view]) => [party, planOf(party, view, notes)]));
   const [plan] = [...plans.values()] as [Plan];
-  const arbiter = views.arbiter.trainer_name ? convertTrainer(views.arbiter, remarks) : plan;
+  const arbiter = views.arbiter.trainer_name ? convertTrainer(views.arbiter, notes) : plan;
   checkAgreement([...plans, ['the arbiter', { ...plan, rounds: arbiter.rounds }]]);
   const all = [...plans.values(), arbiter];
   if (all.some(({ earlyStop }) => earlyStop && canonicalJson(earlyStop) !== canonicalJson(arbiter.earlyStop))) {
-    remarks.warn("a party's own early_stop and tol have no effect: as in FATE, only the arbiter's count.");
+    notes.warn("a party's own early_stop and tol have no effect: as in FATE, only the arbiter's count.");
   }
   const { trainer, partySettings } = localSettings(plans);
   const job = {
@@ -61,18 +61,18 @@ export function convertConf(conf: Readonly<Record<string, unknown>>, keysAt: Key
     strategy: { name: 'fedavg', weighted: plan.weighted },
     party_settings: partySettings,
     callbacks: arbiter.earlyStop && [{ name: 'convergence', ...arbiter.earlyStop }],
-    validation: validationOf([...plans.values()], remarks),
+    validation: validationOf([...plans.values()], notes),
     secure_aggregation: all.some(({ secure }) => secure),
   };
   // The round trip drops the keys that are not set.
   return {
     job: JSON.parse(JSON.stringify(job)) as JsonObject,
-    remarks: remarks.list(),
+    notes: notes.list(),
     plugins: pluginsOf([...views.parties.values()][0]!),
   };
 }
 
-function planOf(party: string, view: View, remarks: Remarks): Plan {
+function planOf(party: string, view: View, notes: ConversionLog): Plan {
   const required = <K extends 'nn_define' | 'loss' | 'optimizer' | 'trainer_name'>(key: K): NonNullable<View[K]> => {
     const field = view[key];
     if (field) return field;
@@ -81,10 +81,10 @@ function planOf(party: string, view: View, remarks: Remarks): Plan {
   };
   const net = convertNet(required('nn_define'));
   const loss = convertLoss(required('loss'));
-  const optimizer = convertOptimizer(required('optimizer'), remarks);
+  const optimizer = convertOptimizer(required('optimizer'), notes);
   required('trainer_name');
-  const training = convertTrainer(view, remarks);
-  const dataset = convertDataset(view, { net, loss, task: training.task }, remarks);
+  const training = convertTrainer(view, notes);
+  const dataset = convertDataset(view, { net, loss, task: training.task }, notes);
   return { ...training, seed: view.torch_seed?.value ?? 100, net, loss, optimizer, dataset };
 }
 
@@ -104,10 +104,10 @@ function checkAgreement(plans: readonly (readonly [string, Plan])[]): void {
 }
 
 /** In FATE each party validates by itself. Here they do it together, as often as the keenest asks. */
-function validationOf(plans: readonly Plan[], remarks: Remarks): JsonObject | undefined {
+function validationOf(plans: readonly Plan[], notes: ConversionLog): JsonObject | undefined {
   const asked = new Set(plans.flatMap(({ validateEvery }) => validateEvery ?? []));
   if (asked.size > 1)
-    remarks.warn('validation_freqs differs between the parties. All validate at the shortest interval.');
+    notes.warn('validation_freqs differs between the parties. All validate at the shortest interval.');
   return asked.size > 0 ? { every: Math.min(...asked) } : undefined;
 }
 

@@ -4,9 +4,9 @@ import type { JsonObject } from '../../json.js';
 import { parseSettings } from '../../settings.js';
 import { quote } from '../../text.js';
 import type { Job } from '../job.js';
+import type { ConversionLog } from './conversion-log.js';
 import { inOrder, kindOf, widthAfter, type KeyedNet } from './defines.js';
 import { convertImage, readsPictures } from './image.js';
-import type { Remarks } from './remarks.js';
 import type { View } from './view.js';
 
 const MAX_CLASSES = 10_000;
@@ -30,9 +30,9 @@ interface Net {
   readonly task: Job['task'];
 }
 
-export function convertDataset(view: View, net: Net, remarks: Remarks): JsonObject {
+export function convertDataset(view: View, net: Net, notes: ConversionLog): JsonObject {
   const { dataset_name: name, dataset_param: given } = view;
-  if (readsPictures(view, net.net)) return convertImage(view, remarks);
+  if (readsPictures(view, net.net)) return convertImage(view, notes);
   if (name && !/^table(\.py)?$/.test(name.value)) {
     throw new EntenteError(
       'job',

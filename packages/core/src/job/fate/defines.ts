@@ -3,7 +3,7 @@ import { EntenteError } from '../../errors.js';
 import { isRecord, type Json, type JsonObject } from '../../json.js';
 import { parseSettings } from '../../settings.js';
 import { quote } from '../../text.js';
-import type { Remarks } from './remarks.js';
+import type { ConversionLog } from './conversion-log.js';
 import type { Located } from './view.js';
 
 export type KeyedNet = Readonly<Record<string, JsonObject>>;
@@ -65,9 +65,9 @@ export function convertLoss(loss: Located): JsonObject {
   return loss.value.loss_fn === 'CustLoss' ? convertCustom(loss, 'loss_fn') : withoutIdleArguments(loss.value);
 }
 
-export function convertOptimizer({ value }: Located, remarks: Remarks): JsonObject {
+export function convertOptimizer({ value }: Located, notes: ConversionLog): JsonObject {
   const kept = Object.entries(value).filter(([key, setting]) => {
-    if (OPTIMIZER_TUNING.has(key) && setting) remarks.ignore(key, "it tunes PyTorch's optimizer");
+    if (OPTIMIZER_TUNING.has(key) && setting) notes.ignore(key, "it tunes PyTorch's optimizer");
     return key !== 'config_type' && !OPTIMIZER_TUNING.has(key) && (key !== 'maximize' || setting !== false);
   });
   // FATE's SGD has its own default rate, ten times PyTorch's.

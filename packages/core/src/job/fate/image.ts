@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import type { JsonObject } from '../../json.js';
 import { parseSettings } from '../../settings.js';
+import type { ConversionLog } from './conversion-log.js';
 import { inOrder, kindOf, type KeyedNet } from './defines.js';
-import type { Remarks } from './remarks.js';
 import type { View } from './view.js';
 
 const side = z.int().min(1);
@@ -30,10 +30,10 @@ export function readsPictures({ dataset_name: name, dataset_param: given }: View
 }
 
 /** FATE reads every picture as RGB, and numbers the class folders in the order of their names as text. */
-export function convertImage({ dataset_param: given }: View, remarks: Remarks): JsonObject {
+export function convertImage({ dataset_param: given }: View, notes: ConversionLog): JsonObject {
   const param = parseSettings(imageSchema, given?.value ?? {}, given?.place ?? '');
   if (param.file_suffix !== undefined) {
-    remarks.ignore('file_suffix', "in FATE it only shortens the ids, and here an id is the picture's path");
+    notes.ignore('file_suffix', "in FATE it only shortens the ids, and here an id is the picture's path");
   }
   return {
     name: 'image',

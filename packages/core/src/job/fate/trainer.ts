@@ -3,7 +3,7 @@ import { EntenteError } from '../../errors.js';
 import { parseSettings } from '../../settings.js';
 import { quote } from '../../text.js';
 import type { Job } from '../job.js';
-import type { Remarks } from './remarks.js';
+import type { ConversionLog } from './conversion-log.js';
 import type { View } from './view.js';
 
 const positive = z.int().min(1);
@@ -46,7 +46,7 @@ export interface Training {
   readonly settings: { local_epochs: number; total_epochs: number; batch_size: number; shuffle: boolean };
 }
 
-export function convertTrainer({ trainer_name: name, trainer_param: given }: View, remarks: Remarks): Training {
+export function convertTrainer({ trainer_name: name, trainer_param: given }: View, notes: ConversionLog): Training {
   if (name && !/^fedavg_trainer(\.py)?$/.test(name.value)) {
     throw new EntenteError(
       'job',
@@ -55,13 +55,13 @@ export function convertTrainer({ trainer_name: name, trainer_param: given }: Vie
   }
   const param = parseSettings(paramSchema, given?.value ?? {}, given?.place ?? '');
   for (const [key, reason] of Object.entries(TUNING)) {
-    if ((given?.value[key] ?? null) !== null) remarks.ignore(key, reason);
+    if ((given?.value[key] ?? null) !== null) notes.ignore(key, reason);
   }
   const localEpochs = Math.min(param.aggregate_every_n_epoch ?? 1, param.epochs);
   const { epochs, batch_size, shuffle, validation_freqs: validationEpochs } = param;
   const validateEvery = validationEpochs ? Math.ceil(validationEpochs / localEpochs) : undefined;
   if (validationEpochs && validationEpochs % localEpochs !== 0) {
-    remarks.warn(
+    notes.warn(
       `validation_freqs falls inside a round, and only a round's merged model is validated. That happens every ${validateEvery! * localEpochs} epochs instead.`,
     );
   }

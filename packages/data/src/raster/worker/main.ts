@@ -1,20 +1,20 @@
 import { on } from 'node:events';
 import { parentPort } from 'node:worker_threads';
 import type { Scene, Window } from '../layout.js';
-import { survey, type Survey, type SurveyRequest } from './survey.js';
+import { readStatistics, type AreaStatistics, type StatisticsRequest } from './statistics.js';
 import { FileFault, Windows, type Pixels } from './windows.js';
 
 // The thread that reads and decodes scenes while the main one trains. It answers in the order in which it is asked.
 
-export type Question =
+export type ReaderRequest =
   | { readonly ask: 'open'; readonly scenes: readonly Scene[]; readonly cacheBytes: number }
-  | ({ readonly ask: 'survey' } & SurveyRequest)
+  | ({ readonly ask: 'statistics' } & StatisticsRequest)
   | { readonly ask: 'window'; readonly scene: number; readonly window: Window; readonly bottom?: number | undefined }
   | { readonly ask: 'close' };
 
-export interface Answers {
+export interface ReaderResults {
   open: undefined;
-  survey: Survey;
+  statistics: AreaStatistics;
   window: Pixels;
   close: undefined;
 }
@@ -26,22 +26,22 @@ export interface Fault {
   readonly code?: string | undefined;
 }
 
-export type Reply = { readonly answer: Answers[keyof Answers] } | { readonly fault: Fault };
+export type Reply = { readonly answer: ReaderResults[keyof ReaderResults] } | { readonly fault: Fault };
 
 const readers = new Map<number, { readonly scenes: readonly Scene[]; readonly windows: Windows }>();
 
-async function answer(reader: number, question: Question): Promise<Answers[keyof Answers]> {
-  if (question.ask === 'open') {
-    readers.set(reader, { scenes: question.scenes, windows: new Windows(question.cacheBytes) });
+async function answer(reader: number, request: ReaderRequest): Promise<ReaderResults[keyof ReaderResults]> {
+  if (request.ask === 'open') {
+    readers.set(reader, { scenes: request.scenes, windows: new Windows(request.cacheBytes) });
     return undefined;
   }
   const { scenes, windows } = readers.get(reader)!;
-  switch (question.ask) {
-    case 'survey':
+  switch (request.ask) {
+    case 'statistics':
       // Data that is only being checked should not go on holding memory.
-      return survey(windows, scenes[question.area.scene]!, question).finally(() => windows.forget());
+      return readStatistics(windows, scenes[request.area.scene]!, request).finally(() => windows.forget());
     case 'window':
-      return windows.read(scenes[question.scene]!, question.window, question.bottom);
+      return windows.read(scenes[request.scene]!, request.window, request.bottom);
     case 'close':
       windows.close();
       readers.delete(reader);
@@ -55,16 +55,16 @@ function faultOf(error: unknown): Fault {
   return { message: error.message, path: error.path, code: syscall && code };
 }
 
-function buffersOf(found: Answers[keyof Answers]): ArrayBuffer[] {
+function buffersOf(found: ReaderResults[keyof ReaderResults]): ArrayBuffer[] {
   if (typeof found !== 'object' || !('bands' in found)) return [];
   return [found.bands.buffer, ...(found.labels ? [found.labels.buffer] : [])];
 }
 
 const port = parentPort!;
-for await (const [{ reader, question }] of on(port, 'message') as AsyncIterable<
-  [{ reader: number; question: Question }]
+for await (const [{ reader, request }] of on(port, 'message') as AsyncIterable<
+  [{ reader: number; request: ReaderRequest }]
 >) {
-  await answer(reader, question).then(
+  await answer(reader, request).then(
     (found) => port.postMessage({ answer: found } satisfies Reply, buffersOf(found)),
     (error: unknown) => port.postMessage({ fault: faultOf(error) } satisfies Reply),
   );

@@ -1,6 +1,6 @@
 import type { ServerResponse } from 'node:http';
 import { SerialQueue } from '#core';
-import { partingFiles } from './downloads.js';
+import { offlineFiles } from './downloads.js';
 import type { RunReader } from './run-reader.js';
 import type { View } from './view.js';
 
@@ -18,7 +18,7 @@ interface Viewer {
 }
 
 /** Sends open pages the parts of the view that change, as server-sent events. With no page open it does nothing. */
-export class Feed {
+export class ViewStream {
   readonly #viewers = new Set<Viewer>();
   readonly #texts = new WeakMap<object, string>();
   readonly #readings = new SerialQueue();
@@ -51,7 +51,7 @@ export class Feed {
     if (this.#viewers.size === 0) return;
     const view = await this.current();
     const files = Buffer.from(
-      JSON.stringify(view.downloads ? await partingFiles(this.reader.folder, view.downloads) : {}),
+      JSON.stringify(view.downloads ? await offlineFiles(this.reader.folder, view.downloads) : {}),
     );
     for (const viewer of this.#viewers) {
       this.#tell(viewer, view, files);

@@ -24,36 +24,36 @@ export function drawOf(key: string, content: RowContent): number {
   return digest.readUIntBE(0, DRAW_BYTES) / 2 ** (8 * DRAW_BYTES);
 }
 
-interface Drawing {
+interface SplitOptions {
   readonly rows: number;
   readonly share: number;
   readonly key: string;
 }
 
 /** Rows with one name go together, however many they are. */
-export async function heldByName(names: Iterable<string>, drawing: Drawing): Promise<Uint8Array> {
-  return Uint8Array.from(await drawAll(names, drawing), (draw) => Number(draw < drawing.share));
+export async function heldByName(names: Iterable<string>, split: SplitOptions): Promise<Uint8Array> {
+  return Uint8Array.from(await drawAll(names, split), (draw) => Number(draw < split.share));
 }
 
 /** Whatever the rows' order, adding or removing one changes one side by that row, and the other not at all. */
 export async function heldByContent(
   contents: Iterable<RowContent> | AsyncIterable<RowContent>,
-  drawing: Drawing,
+  split: SplitOptions,
 ): Promise<Uint8Array> {
-  const draws = await drawAll(contents, drawing);
+  const draws = await drawAll(contents, split);
   const common = draws.toSorted().filter((draw, i, all) => draw === all[i + COPIES_TOGETHER]);
   const copies = new Map(Array.from(new Set(common), (draw) => [draw, 0]));
   return Uint8Array.from(draws, (draw) => {
     const before = copies.get(draw);
     if (before !== undefined) copies.set(draw, before + 1);
     const batch = Math.floor((before ?? 0) / COPIES_TOGETHER);
-    return Number((batch === 0 ? draw : drawOf(drawing.key, `${draw} ${batch}`)) < drawing.share);
+    return Number((batch === 0 ? draw : drawOf(split.key, `${draw} ${batch}`)) < split.share);
   });
 }
 
 async function drawAll(
   contents: Iterable<RowContent> | AsyncIterable<RowContent>,
-  { rows, key }: Drawing,
+  { rows, key }: SplitOptions,
 ): Promise<Float64Array> {
   const draws = new Float64Array(rows);
   let row = 0;

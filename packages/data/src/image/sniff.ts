@@ -38,7 +38,7 @@ function kindOf(head: Buffer): Kind {
  * Reads a little of each file: its start, its middle and its end. The digest covers those and the sizes, so it takes
  * no longer for large pictures, and survives copying them. A file that is no picture goes to `faults` instead.
  */
-export async function glance(
+export async function sniffPictures(
   paths: readonly string[],
   faults: PictureFaults,
 ): Promise<{ pictures: Picture[]; digest: string }> {

@@ -1,13 +1,13 @@
 import { printable } from '../../text.js';
 
-export interface Remark {
+export interface ConversionNote {
   readonly level: 'warn' | 'info';
   readonly message: string;
 }
 
 /** What a conversion has to tell the user. Each thing is said once, however many parties it holds for. */
-export class Remarks {
-  readonly #levels = new Map<string, Remark['level']>();
+export class ConversionLog {
+  readonly #levels = new Map<string, ConversionNote['level']>();
 
   /** For something that the conf asks for and the job does not do. */
   warn(message: string): void {
@@ -19,7 +19,7 @@ export class Remarks {
     this.#levels.set(printable(`${setting} is ignored: ${reason}.`), 'info');
   }
 
-  list(): Remark[] {
+  list(): ConversionNote[] {
     return [...this.#levels].map(([message, level]) => ({ level, message }));
   }
 }

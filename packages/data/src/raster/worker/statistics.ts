@@ -9,7 +9,7 @@ export interface Area {
 }
 
 /** What one row of chunks without overlap holds. A pixel counts if it has data and, where there are labels, a label. */
-export interface Belt {
+export interface ChunkRow {
   pixels: number;
   /** For each band, over the pixels that count. */
   readonly means: Float64Array;
@@ -19,8 +19,8 @@ export interface Belt {
   checksum: number;
 }
 
-export interface Survey {
-  readonly belts: readonly Belt[];
+export interface AreaStatistics {
+  readonly chunkRows: readonly ChunkRow[];
   /** Row by row, 1 for each chunk in which a pixel counts: of the chunks without overlap, and of those a stride apart. */
   readonly tiles: Uint8Array;
   readonly chunks: Uint8Array;
@@ -28,7 +28,7 @@ export interface Survey {
   readonly oddLabel?: number | undefined;
 }
 
-export interface SurveyRequest {
+export interface StatisticsRequest {
   readonly area: Area;
   readonly grid: Grid;
   readonly labelsAreClasses: boolean;
@@ -42,11 +42,11 @@ export function chunksAlong(length: number, chunk: number, stride: number): numb
 }
 
 /** Reads an area once, region by region. What it finds does not depend on how the file is laid out. */
-export async function survey(
+export async function readStatistics(
   windows: Windows,
   scene: Scene,
-  { area, grid, labelsAreClasses }: SurveyRequest,
-): Promise<Survey> {
+  { area, grid, labelsAreClasses }: StatisticsRequest,
+): Promise<AreaStatistics> {
   const { chunk, stride } = grid;
   const height = area.bottom - area.top;
   const [down, across] = [Math.ceil(height / chunk.height), Math.ceil(scene.width / chunk.width)];
@@ -54,7 +54,7 @@ export async function survey(
     down: chunksAlong(height, chunk.height, stride.height),
     across: chunksAlong(scene.width, chunk.width, stride.width),
   };
-  const belts = Array.from({ length: down }, () => emptyBelt(scene.input.bands.length));
+  const chunkRows = Array.from({ length: down }, () => emptyChunkRow(scene.input.bands.length));
   const [tiles, chunks] = [new Uint8Array(down * across), new Uint8Array(laid.down * laid.across)];
   const region = regionOf(scene, { chunk, stride: chunk });
   const [rows, columns] = [Math.ceil(region.height / chunk.height), Math.ceil(region.width / chunk.width)];
@@ -80,22 +80,22 @@ export async function survey(
     for (let firstColumn = 0; firstColumn < across; firstColumn += columns) {
       for (let row = firstRow; row < Math.min(down, firstRow + rows); row++) {
         for (let column = firstColumn; column < Math.min(across, firstColumn + columns); column++) {
-          const [top, left, belt] = [row * chunk.height, column * chunk.width, belts[row]!];
+          const [top, left, chunkRow] = [row * chunk.height, column * chunk.width, chunkRows[row]!];
           const pixels = await windows.read(scene, { ...chunk, top: area.top + top, left }, area.bottom);
           const counts = pixels.labels ?? pixels.bands.subarray(0, chunk.height * chunk.width);
-          if (!addBands(belt, pixels, counts)) continue;
-          const oddLabel = pixels.labels && addLabels(belt, pixels.labels, labelsAreClasses);
-          if (oddLabel !== undefined) return { belts, tiles, chunks, oddLabel };
+          if (!addBands(chunkRow, pixels, counts)) continue;
+          const oddLabel = pixels.labels && addLabels(chunkRow, pixels.labels, labelsAreClasses);
+          if (oddLabel !== undefined) return { chunkRows, tiles, chunks, oddLabel };
           tiles[row * across + column] = 1;
           mark(counts, top, left);
         }
       }
     }
   }
-  return { belts, tiles, chunks };
+  return { chunkRows, tiles, chunks };
 }
 
-function emptyBelt(bands: number): Belt {
+function emptyChunkRow(bands: number): ChunkRow {
   return {
     pixels: 0,
     means: new Float64Array(bands),
@@ -115,15 +115,15 @@ function meets(counts: Float32Array, { chunk: { height, width } }: Grid, down: n
   return false;
 }
 
-/** Merges a tile's means and spreads into the belt's (Chan et al. 1979). False if none of its pixels counts. */
-function addBands(belt: Belt, { bands }: Pixels, counts: Float32Array): boolean {
+/** Merges a tile's means and spreads into the chunk row's (Chan et al. 1979). False if none of its pixels counts. */
+function addBands(chunkRow: ChunkRow, { bands }: Pixels, counts: Float32Array): boolean {
   const area = counts.length;
   let pixels = 0;
   for (let i = 0; i < area; i++) if (!Number.isNaN(counts[i])) pixels++;
   if (pixels === 0) return false;
   const first = counts.findIndex((value) => !Number.isNaN(value));
-  const total = belt.pixels + pixels;
-  for (let band = 0; band < belt.means.length; band++) {
+  const total = chunkRow.pixels + pixels;
+  for (let band = 0; band < chunkRow.means.length; band++) {
     // Around one of the values, the squares lose nothing to a large mean.
     const centre = bands[band * area + first]!;
     let sum = 0;
@@ -134,27 +134,27 @@ function addBands(belt: Belt, { bands }: Pixels, counts: Float32Array): boolean 
       sum += offset;
       squares += offset * offset;
     }
-    const gap = centre + sum / pixels - belt.means[band]!;
-    belt.squaredSpreads[band]! += squares - (sum * sum) / pixels + (gap * gap * belt.pixels * pixels) / total;
-    belt.means[band]! += (gap * pixels) / total;
+    const gap = centre + sum / pixels - chunkRow.means[band]!;
+    chunkRow.squaredSpreads[band]! += squares - (sum * sum) / pixels + (gap * gap * chunkRow.pixels * pixels) / total;
+    chunkRow.means[band]! += (gap * pixels) / total;
   }
-  belt.pixels = total;
+  chunkRow.pixels = total;
   return true;
 }
 
 /** Returns a label that cannot be a class, if there is one. */
-function addLabels(belt: Belt, labels: Float32Array, areClasses: boolean): number | undefined {
+function addLabels(chunkRow: ChunkRow, labels: Float32Array, areClasses: boolean): number | undefined {
   const words = new Int32Array(labels.buffer);
-  let { checksum } = belt;
+  let { checksum } = chunkRow;
   for (let i = 0; i < labels.length;) {
     const [label, start] = [labels[i]!, i];
     while (++i < labels.length && words[i] === words[start]);
     if (Number.isNaN(label)) continue;
     checksum = (Math.imul(checksum ^ words[start]!, 0x01000193) + i) | 0;
     if (!areClasses) continue;
-    belt.classes.set(label, (belt.classes.get(label) ?? 0) + i - start);
-    if (!Number.isInteger(label) || Math.abs(label) >= 2 ** 24 || belt.classes.size > MAX_CLASSES) return label;
+    chunkRow.classes.set(label, (chunkRow.classes.get(label) ?? 0) + i - start);
+    if (!Number.isInteger(label) || Math.abs(label) >= 2 ** 24 || chunkRow.classes.size > MAX_CLASSES) return label;
   }
-  belt.checksum = checksum;
+  chunkRow.checksum = checksum;
   return undefined;
 }

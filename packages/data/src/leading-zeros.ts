@@ -10,12 +10,12 @@ const bare = (value: string) => value.replace(/^0+(?=\d+$)/, '');
 export function checkCodesMatch(column: string, reports: readonly (readonly string[])[]): void {
   const first = new Map<string, string>();
   for (const value of reports.flat()) {
-    const twin = first.get(bare(value)) ?? value;
-    first.set(bare(value), twin);
-    if (twin === value || reports.some((own) => own.includes(twin) && own.includes(value))) continue;
+    const variant = first.get(bare(value)) ?? value;
+    first.set(bare(value), variant);
+    if (variant === value || reports.some((own) => own.includes(variant) && own.includes(value))) continue;
     throw new EntenteError(
       'data',
-      `The column ${quote(column)} has ${quote(twin)} at one party and ${quote(value)} at another, as when a program has taken codes for numbers. Export it again as text or, if they do differ, list the column's values under dataset.categories.`,
+      `The column ${quote(column)} has ${quote(variant)} at one party and ${quote(value)} at another, as when a program has taken codes for numbers. Export it again as text or, if they do differ, list the column's values under dataset.categories.`,
     );
   }
 }

@@ -1,10 +1,16 @@
 import type { VNode } from 'preact';
-import type { Turnout } from '../../src/view.js';
+import type { Participation } from '../../src/view.js';
 import { whole } from '../format.js';
 
-/** A mark for each round, or stretch of rounds. The fewer of them a party counted in, the paler it is. */
-export function TurnoutStrip({ turnout, counts }: { turnout: Turnout; counts: readonly number[] }): VNode {
-  const { rounds, width } = turnout;
+/** A mark for each round, or bucket of rounds. The fewer of them a party counted in, the paler it is. */
+export function ParticipationStrip({
+  participation,
+  counts,
+}: {
+  participation: Participation;
+  counts: readonly number[];
+}): VNode {
+  const { rounds, width } = participation;
   const marks = Array.from({ length: Math.ceil(rounds / width) }, (_, i) => {
     const [first, last, count] = [i * width + 1, Math.min(rounds, (i + 1) * width), counts[i] ?? 0];
     const title =
@@ -15,7 +21,7 @@ export function TurnoutStrip({ turnout, counts }: { turnout: Turnout; counts: re
     return <i key={i} class={count === 0 ? 'absent' : undefined} title={title} style={{ opacity }} />;
   });
   return (
-    <span class="turnout">
+    <span class="participation">
       <span aria-hidden="true" style={{ maxWidth: `${10 * marks.length}px` }}>
         {marks}
       </span>

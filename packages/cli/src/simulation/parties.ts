@@ -2,7 +2,7 @@ import { EntenteError, jobForParty, parseSettings, partyName, quote, type Job } 
 import type { Pairs } from '../declare/flags.js';
 import type { PartyOptions } from './messages.js';
 
-export interface CastFlags {
+export interface PartyListFlags {
   readonly party?: Pairs;
   readonly partyValidate?: Pairs;
   readonly dataFormat?: Pairs;
@@ -14,14 +14,14 @@ export interface CastFlags {
 }
 
 /** A simulated party and where its rows come from. */
-export interface Member extends Pick<PartyOptions, 'data' | 'validate' | 'share' | 'format'> {
+export interface SimulatedParty extends Pick<PartyOptions, 'data' | 'validate' | 'share' | 'format'> {
   readonly name: string;
 }
 
 const MOST_PARTIES = 10_000;
 
 /** The parties' names, from the flags alone. */
-export function castNames({ party, data, parties }: CastFlags): string[] {
+export function partyNames({ party, data, parties }: PartyListFlags): string[] {
   if (party) return Object.keys(party).map((name) => parseSettings(partyName, name, `--party ${quote(name)}`, 'usage'));
   if (data === undefined || parties === undefined) {
     throw new EntenteError('usage', 'Give --party NAME=PATH for each party, or --data PATH with --parties N.');
@@ -30,12 +30,12 @@ export function castNames({ party, data, parties }: CastFlags): string[] {
   return Array.from({ length: parties }, (_, i) => `party-${String(i + 1).padStart(String(parties).length, '0')}`);
 }
 
-export async function castOf(flags: CastFlags, seed: number): Promise<Member[]> {
-  const names = castNames(flags);
+export async function simulatedParties(flags: PartyListFlags, seed: number): Promise<SimulatedParty[]> {
+  const names = partyNames(flags);
   const validation = new Map(Object.entries(flags.partyValidate ?? {}));
-  const stranger = [...validation.keys()].find((name) => !names.includes(name));
-  if (stranger !== undefined)
-    throw new EntenteError('usage', `--party-validate: ${quote(stranger)} is not a party. Check the name.`);
+  const unknown = [...validation.keys()].find((name) => !names.includes(name));
+  if (unknown !== undefined)
+    throw new EntenteError('usage', `--party-validate: ${quote(unknown)} is not a party. Check the name.`);
   const formats = new Map<string, Pairs>();
   for (const [given, value] of Object.entries(flags.partyFormat ?? {})) {
     const [, name = '', key = ''] = /^([^:]+):(.+)$/s.exec(given) ?? [];
@@ -59,7 +59,7 @@ export async function castOf(flags: CastFlags, seed: number): Promise<Member[]> 
 }
 
 /** Whether a party needs workers. A plugin's trainer may be built on `openPipeline`, and then has `cuts`. */
-export function cutsTheNet(job: Job, party: string): boolean {
+export function needsWorkers(job: Job, party: string): boolean {
   const { name, cuts } = jobForParty(job, party).trainer;
   return name === 'pipeline' || cuts !== undefined;
 }

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { EntenteError } from '../../errors.js';
 import { parseSettings } from '../../settings.js';
-import type { Remarks } from './remarks.js';
+import type { ConversionLog } from './conversion-log.js';
 import type { Located, View } from './view.js';
 
 const only = <T extends string | boolean | null>(value: T, advice: string) => z.literal(value, advice).optional();
@@ -34,11 +34,11 @@ const transformSchema = z.strictObject({
 });
 
 /** Reads a component that stands beside the Homo-NN one: a reader, a data transform or an evaluation. */
-export function readNeighbour(name: string, { value, place }: Located, view: View, remarks: Remarks): void {
+export function readOtherComponent(name: string, { value, place }: Located, view: View, notes: ConversionLog): void {
   if (name.startsWith('reader') || 'table' in value) {
-    remarks.ignore(name, 'each party names its own file, with --data or --party');
+    notes.ignore(name, 'each party names its own file, with --data or --party');
   } else if (name.startsWith('eval') || 'eval_type' in value) {
-    remarks.ignore(name, 'score a model with --validate or `entente evaluate`');
+    notes.ignore(name, 'score a model with --validate or `entente evaluate`');
   } else if (/^data_?(transform|io)/.test(name) || 'with_label' in value) {
     const label = parseSettings(transformSchema, value, place).label_name ?? view.label_name?.value ?? 'y';
     view.label_name = { value: label, place: `${place}.label_name` };

@@ -6,7 +6,7 @@ import { conventionOf, readingsOf } from './numbers.js';
 import type { SampledRow } from './sampled-rows.js';
 
 /** How the cells of a row compare with those below them. */
-export interface Likeness {
+export interface HeaderEvidence {
   /** Words above numbers, which are names for sure. */
   readonly headings: number;
   /** Other cells that are unlike their column: a year above prices, or a new word above a few that repeat. */
@@ -24,13 +24,17 @@ const FIRST_ROWS = 20;
 const MOST_CELLS = 200_000;
 
 /** Whether a row may be one of data. One name may chance to be a value too, as "y" is among y and n. */
-export function resemblesData({ headings, unlike, likeNumbers, likeWords }: Likeness): boolean {
+export function resemblesData({ headings, unlike, likeNumbers, likeWords }: HeaderEvidence): boolean {
   const like = likeNumbers + likeWords;
   if (headings > 0) return likeWords > 0 && likeNumbers > 0 && like > 2 * headings + unlike;
   return like > 1 ? likeWords > 0 || like > unlike : likeNumbers > unlike;
 }
 
-export async function likenessOf(grid: Grid, top: SampledRow, missing: readonly string[] = []): Promise<Likeness> {
+export async function headerEvidence(
+  grid: Grid,
+  top: SampledRow,
+  missing: readonly string[] = [],
+): Promise<HeaderEvidence> {
   const empty = new Set([...MISSING, ...missing.map(keyOf)]);
   const columns = top.cells.map((text, cell) => new ColumnBelow(text, cell, empty)).filter(({ isEmpty }) => !isEmpty);
   let rows = 0;
