@@ -19,6 +19,7 @@ export { explain, statusOf } from './dialer/explain.js';
 export { JobReview } from './job-review.js';
 export type { CommonClientOptions, CommonSimulated } from './options.js';
 export type { Party } from './party.js';
+export { checkPluginJob } from './plugin/check-job.js';
 export {
   checkColumns,
   checkSize,

@@ -5,7 +5,7 @@ export { backoffMs } from './backoff.js';
 export { brand } from './brand.js';
 export { Cleanup } from './cleanup.js';
 export { BLOCK_VALUES, Compressor } from './compression.js';
-export { finishDigest, tensorsDigest } from './digest.js';
+export { finishDigest, ModelHasher, tensorsDigest } from './digest.js';
 export {
   EntenteError,
   fileError,
@@ -16,7 +16,7 @@ export {
   within,
   type ErrorCode,
 } from './errors.js';
-export { makeFolder, UNFINISHED, writeAll, writeAtomic, type WriteOptions } from './files/atomic.js';
+export { linkAtomic, makeFolder, UNFINISHED, writeAll, writeAtomic, type WriteOptions } from './files/atomic.js';
 export { refuseForeignModel } from './files/foreign-model.js';
 export { JsonFormat, newerFormat } from './files/json-file.js';
 export { appendLine, readLines, wholeLines } from './files/lines.js';
@@ -38,12 +38,14 @@ export { readIfPresent } from './files/read.js';
 export {
   DamagedFile,
   inPieces,
+  peekTensorFile,
   readTensorFile,
   streamTensorFile,
   writeTensorFile,
   type TensorFileKind,
 } from './files/tensor-file.js';
 export { describeUnfinishedRun } from './files/unfinished-run.js';
+export { allowWiderHeap, widenHeap } from './heap-size.js';
 export { conflict, CONFLICTS, FEATURES, notForKind, sampleSize, type Feature } from './job/combinations.js';
 export { withDefaults, withoutDefaults } from './job/defaults.js';
 export type { DumpSettings } from './job/dump.js';
@@ -120,7 +122,6 @@ export type {
 } from './schema.js';
 export type { Bracket } from './search/brackets.js';
 export { configurationKeys, expandSearch, type Configuration } from './search/configurations.js';
-export { allowWiderHeap, widenHeap } from './search/heap-room.js';
 export { hops, isPlausibleState, STATE_PREFIX, visitOrder } from './search/hop.js';
 export {
   configurationFolder,

@@ -62,6 +62,7 @@ export {
 } from './metrics/metric.js';
 export { batchTensors, type Batch } from './model/batch.js';
 export { joinFrozen, splitFrozen } from './model/frozen.js';
+export { defineLayer, type LayerPlugin } from './model/layer-plugin.js';
 export { Model, type ForwardOptions, type Pass } from './model/model.js';
 export { openModel, withThreshold, type ModelChoice, type OpenedModel } from './model/open-model.js';
 export { Predictor, type Prediction } from './model/predictor.js';
@@ -101,8 +102,7 @@ export { protectionOf, type Protection } from './privacy/protection.js';
 export { inspectTable } from './starter/inspect-table.js';
 export { starterJob } from './starter/job-text.js';
 export { starterForPictures } from './starter/pictures.js';
-export type { Batches } from './training/batches.js';
-export { Epochs, type Epoch, type StepWork } from './training/epochs.js';
+export { Epochs, type StepWork } from './training/epochs.js';
 export { LocalTrainer, openTrainer } from './training/local-trainer.js';
 export type { LoopOptions, LoopResult } from './training/loop-contract.js';
 export { TrainingLoop } from './training/loop.js';
@@ -119,6 +119,6 @@ export {
   type TrainRequest,
   type TrainResult,
 } from './training/plugin.js';
-export type { CourseResult, EpochTerms, EpochUnderWay, EpochWork } from './training/run-epochs.js';
+export type { Batches, CourseResult, Epoch, EpochTerms, EpochUnderWay, EpochWork } from './training/run-epochs.js';
 export { loopSettings, type LoopSettings } from './training/settings.js';
 export type { Step, StepHooks } from './training/step.js';

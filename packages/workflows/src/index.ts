@@ -4,7 +4,7 @@ export type { ClientOptions, Simulated } from './client-options.js';
 export { defineWorkflow, type WorkflowContext, type WorkflowPlugin, type WorkflowQuestion } from './define.js';
 export { describeWaitingJob } from './disclosures.js';
 export { hostJob, type RunningServer } from './host.js';
-export type { WorkflowResult } from './plugin-server.js';
+export { planPluginJob, type WorkflowResult } from './plugin-server.js';
 export { readPolicy, type Policy } from './policy.js';
 export { runClient, runParty } from './run-client.js';
 export { searchAsOffered } from './search/server/origin.js';

@@ -12,6 +12,7 @@ import {
   type JsonObject,
   type Plugin,
 } from '#core';
+import { columnSettings } from '#data';
 import { decodeJson, encodeJson, settingsOf, type TaskSpec } from '#protocol';
 import { announceWaiting, checkRoster, StepStore, type OpenRun, type RunContext, type ServerWorkflow } from '#server';
 import { createWorkflowRegistry, pluginWorkflowOf } from './built-ins.js';
@@ -42,7 +43,7 @@ export function planPluginJob(job: CommonJob, plugins: readonly Plugin[]): Plugi
   }
   const settings = settingsOf(workflow, job);
   checkRoster(job);
-  checkPluginDataset(job, registry);
+  columnSettings(job.dataset);
   if (job.secure_aggregation) {
     if (fewestOf(job) < 2) throw placed(job.min_parties ? 'min_parties' : 'parties', conflict('secure', 'loneParty'));
     if (job.parties.length > MOST_SECURE_PARTIES) throw placed('parties', conflict('secure', 'crowd'));

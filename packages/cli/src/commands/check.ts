@@ -1,8 +1,9 @@
 import { existsSync } from 'node:fs';
-import { limitsOf } from '#client';
+import { checkPluginJob, limitsOf } from '#client';
 import {
   counted,
   EntenteError,
+  isNetJob,
   listOf,
   messageOf,
   MOST_SECURE_PARTIES,
@@ -24,6 +25,7 @@ import {
   createWorkflowRegistry,
   describeConsent,
   modelWorkflowOf,
+  planPluginJob,
   readPolicy,
   readWarmStart,
   searchAsOffered,
@@ -48,14 +50,22 @@ export async function run(
 ): Promise<void> {
   const { data, name: party, dataFormat: format } = options;
   const { job, within } = await readJobFile(path, log);
-  const registry = createRegistry(plugins);
-  within(() => checkPartyJob(job, registry));
-  within(() => checkAsServer(job, plugins, log));
   if (party !== undefined && job.parties.length > 0 && !job.parties.includes(party)) {
     throw new EntenteError('usage', `${path} has no party ${quote(party)}. Give --name one of ${listOf(job.parties)}.`);
   }
-  const start = await startOf(job, log);
   const policy = options.policy === undefined ? {} : await readPolicy(options.policy, createWorkflowRegistry(plugins));
+  const verdict = `The data fits the job${options.policy === undefined ? '' : ', and the policy allows it'}. Nothing was sent anywhere.`;
+  if (!isNetJob(job)) {
+    const roster = job.parties.length > 0 ? {} : { parties: ANY_ROSTER.parties, min_parties: undefined };
+    const { workflow } = within(() => planPluginJob({ ...job, ...roster }, plugins));
+    const own = { data, format, policy: withLimits(policy, options), log };
+    const { rows, notes, consent } = await checkPluginJob({ ...own, job, workflow });
+    return print(sections(dataSection(data, rows, notes), consent, verdict));
+  }
+  const registry = createRegistry(plugins);
+  within(() => checkPartyJob(job, registry));
+  within(() => checkAsServer(job, plugins, log));
+  const start = await startOf(job, log);
   const offered = job.search
     ? await searchAsOffered(job)
     : { ...job, initial_weights: start?.digest ?? job.initial_weights };
@@ -81,7 +91,7 @@ export async function run(
     : { tried: await tryOut(job), report: undefined };
   const summary = tried.source.summary?.();
   const text = sections(
-    [`${data}: ${counted(tried.source.rows, 'row')}`, ...(summary?.notes ?? [])].map(printable).join('\n'),
+    dataSection(data, tried.source.rows, summary?.notes ?? []),
     columnTable(summary?.columns ?? [], tried.source.description),
     flagSection(tried, job),
     labelSection(tried, summary?.classCounts),
@@ -92,7 +102,7 @@ export async function run(
       'The model is too large for one ONNX file, so the run will have no exports. It can be exported as safetensors.',
     guaranteeOf(tried),
     describeConsent(policy, offered, tried),
-    `The data fits the job${options.policy === undefined ? '' : ', and the policy allows it'}. Nothing was sent anywhere.`,
+    verdict,
   );
   print(text);
 }
@@ -115,6 +125,10 @@ function checkAsServer(job: Job, plugins: readonly Plugin[], log: Logger): void 
     if (!['strategy', 'callback'].includes(UnknownPluginError.behind(error)?.kind ?? '')) throw error;
     log.warn(`The server will refuse this job unless it has a plugin. ${messageOf(error)}`);
   }
+}
+
+function dataSection(data: string, rows: number, notes: readonly string[]): string {
+  return [`${data}: ${counted(rows, 'row')}`, ...notes].map(printable).join('\n');
 }
 
 function columnTable(columns: DataSummary['columns'], description: DataDescription): string | false {

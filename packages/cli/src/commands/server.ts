@@ -7,7 +7,7 @@ import type { DataFormatFlags, RuntimeFlags } from '../declare/flags.js';
 import type { AuthorityFlags } from '../declare/identity.js';
 import { resultSummary } from '../result-summary.js';
 import { trackingOf, type TrackerFlags } from '../tracker-flags.js';
-import { sayingWhatIsKept } from '../unfinished.js';
+import { reportingUnfinishedRun } from '../unfinished.js';
 
 interface Options extends GlobalOptions, DashboardFlags, DataFormatFlags, RuntimeFlags, AuthorityFlags, TrackerFlags {
   readonly out: string;
@@ -48,7 +48,7 @@ export async function run(
       { ...settings, ...scoring, ...trackingOf(options) },
       { inJob: within, writeReport },
     );
-    return sayingWhatIsKept(steps, { print }, () => finished);
+    return reportingUnfinishedRun(steps, { print }, () => finished);
   });
   print(resultSummary(result, steps));
 }

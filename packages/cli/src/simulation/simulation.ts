@@ -13,8 +13,8 @@ import {
   type WorkflowResult,
 } from '#workflows';
 import type { PartySettings } from '../party-flags.js';
-import type { Member } from './cast.js';
 import { noiseSecret } from './noise-secret.js';
+import type { SimulatedParty } from './parties.js';
 import type { PartyPool } from './party-pool.js';
 
 const PARTY_FOLDERS = 'parties';
@@ -25,7 +25,7 @@ export interface Simulation<J extends CommonJob = CommonJob> extends Pick<
 > {
   readonly job: J;
   readonly inJob: <T>(action: () => T) => T;
-  readonly cast: readonly Member[];
+  readonly members: readonly SimulatedParty[];
   readonly settings: PartySettings;
   readonly pool: PartyPool;
   readonly log: Logger;
@@ -36,8 +36,8 @@ export interface Simulation<J extends CommonJob = CommonJob> extends Pick<
 export function simulate(simulation: Simulation<Job>): Promise<RunResult>;
 export function simulate(simulation: Simulation): Promise<RunResult | WorkflowResult>;
 export async function simulate(simulation: Simulation): Promise<RunResult | WorkflowResult> {
-  const { cast, settings, pool, out, log, inJob } = simulation;
-  const job = { ...simulation.job, parties: cast.map(({ name }) => name) };
+  const { members, settings, pool, out, log, inJob } = simulation;
+  const job = { ...simulation.job, parties: members.map(({ name }) => name) };
   const halt = new AbortController();
   const told = new EntenteError('stopped', 'The simulation was told to stop. Run the same command again to resume.');
   const stop = (): void => halt.abort(told);
@@ -59,11 +59,11 @@ export async function simulate(simulation: Simulation): Promise<RunResult | Work
           log[level](message, fields);
       }),
     },
-    { simulated: true, dealt: cast.every(({ share }) => share), inJob, writeReport },
+    { simulated: true, dealt: members.every(({ share }) => share), inJob, writeReport },
   );
   const secrets = isNetJob(job) && job.privacy ? noiseSecrets(out, log) : undefined;
   let firstFailure: unknown;
-  const parties = cast.map(async ({ name, ...rows }) => {
+  const parties = members.map(async ({ name, ...rows }) => {
     const target = { server: server.address, name, insecure: true } as const;
     const folders = { state: join(out, PARTY_FOLDERS, name), earlierState: earlierState(job, name) };
     const own = loggerFrom((level, message) => log[level](`${name}: ${message}`, { party: name }));

@@ -39,7 +39,7 @@ export async function readJobFile(path: string, log: Logger): Promise<JobFile> {
   // `$schema` is for the editor.
   const own = Object.fromEntries(Object.entries(value).filter(([key]) => key !== '$schema'));
   const job = within(() => parseAnyJob(conversion?.job ?? own));
-  for (const { level, message } of conversion?.remarks ?? []) log[level](`${path}: ${message}`);
+  for (const { level, message } of conversion?.notes ?? []) log[level](`${path}: ${message}`);
   if (!isNetJob(job)) return { job, conversion, within };
   const weights = job.initial_weights && { initial_weights: resolve(dirname(path), job.initial_weights) };
   const search = within(

@@ -1,5 +1,6 @@
 import { EntenteError, listOf, quote, type Job } from '#core';
 import { allLayers, type Layer } from '#engine';
+import type { LayerPlugin } from '../model/layer-plugin.js';
 import type { Model } from '../model/model.js';
 import { allTrainerEntries, entriesOf, type Entry, type PlannedCallback } from './entries.js';
 
@@ -44,13 +45,13 @@ export function tensorsOf(model: Model, layers: readonly string[]): Set<string> 
 export function checkListedLayers(job: Job, net: readonly Layer[]): void {
   const layers = allLayers(net);
   for (const { place, layers: listed } of [...entriesOf(job, 'server'), ...allTrainerEntries(job)]) {
-    const stranger = listed.find((name) => !layers.some((layer) => layer.name === name));
-    if (stranger !== undefined) {
+    const unknown = listed.find((name) => !layers.some((layer) => layer.name === name));
+    if (unknown !== undefined) {
       const known = listOf(
         layers.map(({ name }) => quote(name)),
         20,
       );
-      throw new EntenteError('job', `${place}.layers: the net has no layer ${quote(stranger)}. It has ${known}.`);
+      throw new EntenteError('job', `${place}.layers: the net has no layer ${quote(unknown)}. It has ${known}.`);
     }
     const kept = layers.find(({ name, frozen, personal }) => frozen && personal && liesIn(name, listed));
     if (kept) {
@@ -103,7 +104,13 @@ export function freezeScopeOf(job: Job, model: Model): FreezeScope {
 }
 
 /** A layer that is frozen for good brings none. */
-function callbackOf({ name, place, plugin, settings, frozen }: Layer): PlannedCallback[] {
+function callbackOf({
+  name,
+  place,
+  plugin,
+  settings,
+  frozen,
+}: Layer & { readonly plugin: LayerPlugin }): PlannedCallback[] {
   if (!plugin.callback || frozen) return [];
   const create = plugin.callback.bind(plugin);
   return [

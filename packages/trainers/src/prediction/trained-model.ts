@@ -16,7 +16,9 @@ import {
 } from '#core';
 import { classKeyOf, openData, spellClasses, type DataSource, type OpenRequest, type Rows } from '#data';
 import { Runtime } from '#engine';
+import { createRegistry } from '../built-ins.js';
 import { Evaluator } from '../evaluation/evaluator.js';
+import { personalTensors } from '../model/layout.js';
 import { Model } from '../model/model.js';
 import { openModel, withThreshold, type ModelChoice, type OpenedModel } from '../model/open-model.js';
 import { trainerMayPredict } from './own-predict.js';
@@ -73,7 +75,7 @@ export function rebuild(
 
 /** The server's copy of a model with personal layers has them untrained, so its scores would mean nothing. */
 export function requirePersonalLayers({ path, checkpoint }: OpenedModel, { tensors }: Model): void {
-  if (checkpoint.party !== undefined || !tensors.some(({ personal, frozen }) => personal && !frozen)) return;
+  if (checkpoint.party !== undefined || personalTensors(tensors).length === 0) return;
   const advice = "Name a party's state folder instead; a simulation has them under parties/.";
   throw new EntenteError('model', `${path} is the server's copy, which lacks the personal layers. ${advice}`);
 }
@@ -113,8 +115,7 @@ export class TrainedModel {
     };
     checkOptions('TrainedModel.load', options, checks);
     const { best, last, ema, plugins, device, threads, log = createLogger({ level: 'warn' }) } = options;
-    // The list of built-in plugins imports this folder.
-    const registry = (await import('../built-ins.js')).createRegistry(plugins);
+    const registry = createRegistry(plugins);
     const opened = withThreshold(await openModel(path, { best, last, ema }), options.threshold);
     if (opened.warning) log.warn(opened.warning);
     const kinds = trainerMayPredict(opened.checkpoint, registry) ? ['dataset', 'trainer'] : ['dataset'];
