@@ -50,14 +50,14 @@ const NETS = {
   },
 };
 
-function writeRows(path, { rowShape, rows }) {
+async function writeRows(path, { rowShape, rows }) {
   const random = new Random('pipeline');
   const x = floatTensor(
     new Float32Array(rows * sizeOf(rowShape)).map(() => random.normal()),
     [rows, ...rowShape],
   );
   const y = { dtype: 'int32', shape: [rows], data: new Int32Array(rows).map((_, row) => row % 10) };
-  writeFileSync(path, Buffer.concat(encodeNpz(new Map(Object.entries({ x, y })))));
+  writeFileSync(path, Buffer.concat(await encodeNpz(new Map(Object.entries({ x, y })))));
 }
 
 /** Starts the command. `listening` gives its address, and `onEntry` hears each line of its log. */
@@ -95,7 +95,7 @@ function measure(net, { cut, batch = net.batch }) {
     };
     writeFileSync(at('job.json'), JSON.stringify(job));
     writeFileSync(at('policy.yaml'), 'secure_aggregation: false\n');
-    writeRows(at('rows.npz'), net);
+    await writeRows(at('rows.npz'), net);
     const server = start(['server', at('job.json'), '--out', at('run'), '--listen', '127.0.0.1:0', '--insecure']);
     const worker = start(['worker', '--listen', '127.0.0.1:0', '--state', at('worker'), '--party', 'party']);
     try {

@@ -30,5 +30,5 @@ if (unknown) {
 console.log(`${cpus()[0].model.trim()}, ${availableParallelism()} cores, Node ${process.version}\n`);
 for (const name of wanted) {
   console.log(`## ${name}\n`);
-  await (await import(`.//${name}.js`)).default();
+  await (await import(new URL(`${name}.js`, import.meta.url))).default();
 }

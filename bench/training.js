@@ -9,7 +9,7 @@ import { NO_EXTRA_DATA, parseJob, Random, SILENT, sizeOf } from '#core';
 import { openData, schemaAlone } from '#data';
 import { Runtime } from '#engine';
 import { createRegistry, Model } from '#trainers';
-import { openTrainer } from '../packages/trainers/src/training/local-trainer.js';
+import { openTrainer } from '#trainers';
 import { inScratch, median, printTable, PYTHON } from './support.js';
 import { NETS } from './training/nets.js';
 import { profileInto, sharesIn } from './training/profile.js';

@@ -1,5 +1,6 @@
 import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { unzipSync } from 'fflate';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { startWorker } from 'entente/client';
 import { floatsOf } from 'entente/core';
@@ -9,18 +10,14 @@ import { federation, historyOf, recorder } from './support/federation.js';
 import { runExample } from './support/manual.js';
 import { scratch } from './support/scratch.js';
 
-/** The arrays of an uncompressed `.npz` file, each as a flat list. */
+/** The arrays of an `.npz` file, each as a flat list. */
 function readNpz(path) {
-  const [file, arrays] = [readFileSync(path), {}];
-  for (let at = 0; file.readUInt32LE(at) === 0x04034b50;) {
-    const start = at + 30 + file.readUInt16LE(at + 26);
-    const name = file.toString('utf8', at + 30, start - '.npy'.length);
-    at = start + file.readUInt32LE(at + 18);
-    const numbers = start + 10 + file.readUInt16LE(start + 8);
-    const [, kind, width] = /'descr': '<(.)(\d+)'/.exec(file.toString('latin1', start, numbers));
-    const values = [
-      ...new (kind === 'f' ? Float32Array : Int32Array)(new Uint8Array(file.subarray(numbers, at)).buffer),
-    ];
+  const arrays = {};
+  for (const [entry, bytes] of Object.entries(unzipSync(readFileSync(path)))) {
+    const [name, file] = [entry.slice(0, -'.npy'.length), Buffer.from(bytes)];
+    const numbers = 10 + file.readUInt16LE(8);
+    const [, kind, width] = /'descr': '<(.)(\d+)'/.exec(file.toString('latin1', 0, numbers));
+    const values = [...new (kind === 'f' ? Float32Array : Int32Array)(new Uint8Array(file.subarray(numbers)).buffer)];
     const textAt = (_, row) => String.fromCodePoint(...values.slice(row * width, (row + 1) * width).filter(Boolean));
     arrays[name] = kind === 'U' ? Array.from({ length: values.length / width }, textAt) : values;
   }

@@ -112,7 +112,7 @@ class DumpFolder implements Dump {
     const positions = Array.from(probed.positions.subarray(0, settings.rows));
     const ids = (this.#ids ??= this.setup.ids());
     const whole = (value: number): Tensor => ({ dtype: 'int32', shape: [], data: Int32Array.of(value) });
-    const pieces = encodeNpz(
+    const pieces = await encodeNpz(
       new Map<string, NpzArray>([
         ['format_version', whole(FORMAT_VERSION)],
         ['round', whole(round)],

@@ -1,4 +1,3 @@
-import { crc32 } from 'node:zlib';
 import { bytesOf, type DataType, type Shape, type Tensor } from '#core';
 
 /** An array of a `.npz` file: numbers, or a list of texts. */
@@ -20,7 +19,7 @@ function npyHeader(type: string, shape: Shape): Buffer {
 }
 
 /** Texts are padded code points, which load without pickle. */
-function npyParts(array: NpzArray): Uint8Array[] {
+function npyParts(array: NpzArray): [header: Uint8Array, values: Uint8Array] {
   if ('dtype' in array) return [npyHeader(TYPES[array.dtype], array.shape), bytesOf(array)];
   const texts = array.map((text) => Array.from(text, (character) => character.codePointAt(0)!));
   const width = texts.reduce((widest, { length }) => Math.max(widest, length), 1);
@@ -29,42 +28,27 @@ function npyParts(array: NpzArray): Uint8Array[] {
   return [npyHeader(`<U${width}`, [texts.length]), new Uint8Array(codes.buffer)];
 }
 
-/** Little-endian numbers, each given with its length in bytes. */
-function fields(...numbers: readonly (readonly [bytes: 2 | 4, value: number])[]): Buffer {
-  const buffer = Buffer.alloc(numbers.reduce((total, [bytes]) => total + bytes, 0));
-  numbers.reduce((offset, [bytes, value]) => buffer.writeUIntLE(value, offset, bytes), 0);
-  return buffer;
-}
+/** The first day that zip has, in local time as zip counts it, so that the same arrays make the same file. */
+const NO_DATE = new Date(1980, 0, 1);
 
-const ZIP_VERSION = [2, 20] as const;
-const NAMES_IN_UTF8 = [2, 1 << 11] as const;
-const UNCOMPRESSED = [2, 0] as const;
-/** 1 January 1980, so that the same arrays make the same file. */
-const NO_DATE = [4, 0x21 << 16] as const;
-
-/** The pieces of a file that `numpy.load` opens. */
-export function encodeNpz(arrays: ReadonlyMap<string, NpzArray>): Uint8Array[] {
-  const [entries, directory]: [Uint8Array[], Uint8Array[]] = [[], []];
+/** The pieces of a file that `numpy.load` opens. The arrays' numbers are among them, not copied. */
+export async function encodeNpz(arrays: ReadonlyMap<string, NpzArray>): Promise<Uint8Array[]> {
+  const { Zip, ZipPassThrough } = await import('fflate');
+  const pieces: Uint8Array[] = [];
+  const zip = new Zip((error, piece) => {
+    if (error) throw error;
+    pieces.push(piece);
+  });
   for (const [key, array] of arrays) {
-    const [name, parts] = [Buffer.from(`${key}.npy`), npyParts(array)];
-    const [size, checksum] = [lengthOf(parts), parts.reduce((crc, part) => crc32(part, crc), 0)];
-    const facts = fields(
-      ZIP_VERSION,
-      NAMES_IN_UTF8,
-      UNCOMPRESSED,
-      NO_DATE,
-      [4, checksum],
-      [4, size],
-      [4, size],
-      [2, name.length],
-      [2, 0],
-    );
-    directory.push(fields([4, 0x02014b50], ZIP_VERSION), facts, Buffer.alloc(10), fields([4, lengthOf(entries)]), name);
-    entries.push(fields([4, 0x04034b50]), facts, name, ...parts);
+    const [header, values] = npyParts(array);
+    const entry = new ZipPassThrough(`${key}.npy`);
+    entry.mtime = NO_DATE;
+    zip.add(entry);
+    entry.push(header);
+    entry.push(values, true);
   }
-  const count = [2, arrays.size] as const;
-  const end = fields([4, 0x06054b50], [4, 0], count, count, [4, lengthOf(directory)], [4, lengthOf(entries)], [2, 0]);
-  return [...entries, ...directory, end];
+  zip.end();
+  return pieces;
 }
 
 export function lengthOf(pieces: readonly Uint8Array[]): number {
