@@ -10,7 +10,7 @@ export interface LogFlags {
   readonly logFormat: 'text' | 'json';
 }
 
-export interface Terminal {
+interface Terminal {
   readonly log: Logger;
   readonly print: (text: string) => void;
   /** Leaves the bar as it stands, and moves below it. */

@@ -5,7 +5,7 @@ import { sizeOf, zeros, type Tensor, type TensorSpec } from './tensor.js';
 // magnitude, which travels as a float32, so neither code can overflow and small changes keep their precision.
 export const BLOCK_VALUES = 1024;
 
-export type Compression = 'fp16' | 'int8';
+type Compression = 'fp16' | 'int8';
 
 interface Code {
   readonly bytes: 1 | 2;
@@ -44,7 +44,7 @@ const CODES: Record<Compression, () => Code> = {
 /** A table takes longer to fill than a small model takes to pack. */
 const BUILT: Partial<Record<Compression, Code>> = {};
 
-export interface Compressed {
+interface Compressed {
   readonly codes: Tensor<'uint8'>;
   readonly scales: Tensor<'float32'>;
 }

@@ -70,7 +70,7 @@ export function positiveClassOf({ task, classes, positive = 1 }: DataSchema): st
 }
 
 /** What a binary model's measures are about, as the history and `--json` have it. Empty for other tasks. */
-export interface DecisionFacts {
+interface DecisionFacts {
   readonly positive_class?: string | undefined;
   readonly threshold?: number | undefined;
 }

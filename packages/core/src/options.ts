@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { parseSettings } from './settings.js';
 
 /** A check for each key of `Options`, so that the compiler notices an option that has none. */
-export type OptionChecks<Options> = { readonly [Key in keyof Options]-?: z.ZodType };
+type OptionChecks<Options> = { readonly [Key in keyof Options]-?: z.ZodType };
 
 /** Checks of options that may be left out. */
 export const OPTIONAL = {

@@ -1,4 +1,4 @@
-export interface QueueOptions {
+interface QueueOptions {
   /** Whether a failure is final: no later task is started, and each fails with the same error. By default none is. */
   readonly haltOnError?: boolean | ((error: unknown) => boolean);
 }

@@ -21,7 +21,7 @@ const HEADERS = new Map([
   ['x-content-type-options', 'nosniff'],
 ]);
 
-export interface RouteContext {
+interface RouteContext {
   readonly folder: string;
   readonly access: Access;
   readonly page: Page;

@@ -150,7 +150,7 @@ export interface History {
   readonly privacy?: Privacy | undefined;
 }
 
-export interface Interval {
+interface Interval {
   readonly from: number;
   readonly to: number;
   readonly count: number;

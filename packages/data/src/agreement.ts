@@ -32,7 +32,7 @@ import { checkSpellings } from './spellings.js';
 import { gapVotes, numberColumns, withDeviations, withGaps, withMeans, withStatistics } from './statistics.js';
 import { checkSettled, isBlank } from './unsettled.js';
 
-export interface AgreementOptions {
+interface AgreementOptions {
   readonly dataset: Job['dataset'];
   readonly task: Job['task'];
   readonly labels: 'classes' | 'values';
@@ -51,7 +51,7 @@ interface Described {
 }
 
 /** A schema as far as the job and the descriptions settle it. */
-export interface Draft {
+interface Draft {
   readonly schema: DataSchema;
   /** Whether `withMeans` and `withDeviations` must complete it. */
   readonly needsStatistics: boolean;

@@ -41,7 +41,7 @@ export interface OwnDifference extends Difference {
   readonly detail: string;
 }
 
-export interface Comparison {
+interface Comparison {
   readonly dataset: Job['dataset'];
   readonly schema: DataSchema;
   /** All of the party's data. */

@@ -37,7 +37,7 @@ export function nameable(tally: Tally, { namingCell, mostValues }: Rules): strin
 }
 
 /** How many distinct values a column has, and how many rows or people have them. */
-export interface Spread {
+interface Spread {
   readonly values: number;
   readonly rows: number;
 }

@@ -51,7 +51,7 @@ export function inputCount(columns: readonly Column[]): number {
 
 const FLAG_KEYS = { missingFlag: 'missing_flags', limitFlag: 'limit_flags' } as const;
 
-export type Flag = keyof typeof FLAG_KEYS;
+type Flag = keyof typeof FLAG_KEYS;
 
 export function flagged({ columns }: Pick<DataSchema, 'columns'>, flag: Flag): string[] {
   return columns.flatMap((column) => (column.kind === 'number' && column[flag] ? [column.name] : []));

@@ -8,7 +8,7 @@ import type { ChildRequest, PartyOptions, ChildMessage } from './messages.js';
 /** Beyond this many parties, or one to a core if that is more, they share processes. */
 const MOST_PROCESSES = 16;
 
-export interface PoolOptions {
+interface PoolOptions {
   /** How many workers a pipeline gets. By default it is what its cuts need, or 1 if they are to be measured. */
   readonly workers?: number | undefined;
   /** Where each party's time is noted. */

@@ -6,7 +6,7 @@ import { makeFolder, UNFINISHED } from './atomic.js';
 import { LOCK_FILE, lockFolder } from './lock.js';
 import { closeFolder } from './private.js';
 
-export interface FolderKind {
+interface FolderKind {
   /** The file that shows the folder to be Entente's. */
   readonly marker: string;
   /** Says what the folder is for, as in "is not a run folder". */

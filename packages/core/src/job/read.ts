@@ -11,7 +11,7 @@ import { readSettingsFile } from './settings-file.js';
 const FATE_KEYS = ['dsl_version', 'initiator', 'component_parameters', 'algorithm_parameters', 'components'];
 
 /** A job, and what else its file tells. */
-export interface JobFile {
+interface JobFile {
   readonly job: Job;
   /** Present if the file is a FATE conf. */
   readonly conversion: Conversion | undefined;

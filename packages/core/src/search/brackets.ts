@@ -2,7 +2,7 @@ import { EntenteError } from '../errors.js';
 import type { SearchSettings } from './settings.js';
 
 /** A round after which a bracket's configurations are compared, and how many of them go on. */
-export interface Rung {
+interface Rung {
   readonly round: number;
   readonly keep: number;
 }

@@ -31,7 +31,7 @@ export interface Configuration {
   readonly job: Job;
 }
 
-export interface Expansion {
+interface Expansion {
   readonly configurations: readonly Configuration[];
   /** A method that stops nothing early has one, without rungs. */
   readonly brackets: readonly Bracket[];

@@ -69,7 +69,7 @@ const architectureSchema = z.strictObject({
 });
 
 /** A choice of `nn_define`, with what goes with it. */
-export type Architecture = z.output<typeof architectureSchema>;
+type Architecture = z.output<typeof architectureSchema>;
 
 /** A choice of `nn_define` is the layers alone, or a section that has them under `layers`. */
 export function architectureOf(choice: Json): Architecture {

@@ -6,7 +6,7 @@ const FONT_PIXELS = 11;
 const TICK_PIXELS = 30;
 const WHOLE_STEPS = [0, 1, 2, 3, 4, 5, 6, 7].flatMap((power) => [1, 2, 5].map((step) => step * 10 ** power));
 
-export interface Series {
+interface Series {
   readonly name: string;
   /** Names a variable of the style sheet. */
   readonly colour: string;

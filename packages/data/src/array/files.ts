@@ -15,7 +15,7 @@ export interface ArrayPair {
   readonly y: StoredArray | undefined;
 }
 
-export interface PairOptions {
+interface PairOptions {
   /** The arrays' names in an .npz. */
   readonly x: string;
   readonly y: string;

@@ -6,7 +6,7 @@ import { dataError, TIFF_SIGNATURE } from '../bytes.js';
 import type { PictureFaults } from './faults.js';
 
 /** What a file's first bytes say. A PNG's also say whether it is grey, and whether it has 16 bits. */
-export interface Kind {
+interface Kind {
   readonly format: 'png' | 'jpeg' | 'tiff' | 'webp';
   readonly grey?: boolean;
   readonly deep?: boolean;

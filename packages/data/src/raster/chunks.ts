@@ -78,7 +78,7 @@ export function splitParts(
 }
 
 /** Where a chunk begins, and the line from which its pixels are not its own. */
-export interface Chunk {
+interface Chunk {
   readonly scene: number;
   readonly top: number;
   readonly left: number;

@@ -92,7 +92,7 @@ export interface Grid {
 }
 
 /** The part of a scene whose chunks are read together, and the decoded bytes that they need. */
-export interface Region extends Size {
+interface Region extends Size {
   readonly bytes: number;
 }
 

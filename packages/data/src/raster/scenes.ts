@@ -19,7 +19,7 @@ export interface FoundScene {
   readonly scene: Scene;
 }
 
-export interface FoundScenes {
+interface FoundScenes {
   readonly scenes: readonly FoundScene[];
   readonly notes: readonly string[];
 }

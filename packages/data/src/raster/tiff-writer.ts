@@ -16,7 +16,7 @@ const compress = promisify(deflate);
 
 type Field = readonly [tag: number, type: keyof typeof FIELD, values: ArrayLike<number>];
 
-export interface TiffPlan extends Size {
+interface TiffPlan extends Size {
   readonly bands: number;
   readonly type: keyof typeof SAMPLES;
   readonly noData: number;

@@ -23,7 +23,7 @@ export const augmentSetting = z.strictObject({
     .describe('Multiplies each row by 1 plus or minus up to this. Pictures stop at white.'),
 });
 
-export type Augmentation = z.output<typeof augmentSetting>;
+type Augmentation = z.output<typeof augmentSetting>;
 
 /** Why rows of this size cannot be augmented so, if they cannot. */
 export function augmentationFault(augment: Augmentation | undefined, { height, width }: Size): string | undefined {
@@ -35,7 +35,7 @@ export function augmentationFault(augment: Augmentation | undefined, { height, w
 }
 
 /** What happens to one row, to its picture and its mask alike. */
-export interface Change {
+interface Change {
   readonly mirrorX: boolean;
   readonly mirrorY: boolean;
   /** Rows become columns. With the mirrors, this makes the quarter turns. */
@@ -69,7 +69,7 @@ export function changeOf(augment: Augmentation | undefined, epoch: Random | unde
 type Values = Uint8Array | Uint8ClampedArray | Uint16Array | Int32Array | Float32Array;
 
 /** Some planes of one size, one after another. */
-export interface Planes extends Size {
+interface Planes extends Size {
   readonly data: Values;
 }
 

@@ -10,7 +10,7 @@ import { conventionOf, DecimalEvidence, readingsOf, type Decimal } from './numbe
 import { checkStored, type Sheet } from './sheet.js';
 import { Matrix, Texts } from './storage.js';
 
-export interface BodyPlan {
+interface BodyPlan {
   /** Each gets the slot of its position in the matrix. */
   readonly columns: readonly ColumnPlan[];
   /** The slot of the label. A row in which it is empty is left out. */

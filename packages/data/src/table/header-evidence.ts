@@ -6,7 +6,7 @@ import { conventionOf, readingsOf } from './numbers.js';
 import type { SampledRow } from './sampled-rows.js';
 
 /** How the cells of a row compare with those below them. */
-export interface HeaderEvidence {
+interface HeaderEvidence {
   /** Words above numbers, which are names for sure. */
   readonly headings: number;
   /** Other cells that are unlike their column: a year above prices, or a new word above a few that repeat. */

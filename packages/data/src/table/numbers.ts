@@ -3,7 +3,7 @@ import { BOOLEANS } from '../names.js';
 export type Decimal = 'point' | 'comma';
 
 /** A text's value under each convention; NaN where it is no number under that one. */
-export type Readings = Readonly<Record<Decimal, number>>;
+type Readings = Readonly<Record<Decimal, number>>;
 
 const MARK_CODES = { point: 46, comma: 44 } as const;
 

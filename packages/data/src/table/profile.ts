@@ -32,7 +32,7 @@ export interface ColumnProfile {
   readonly fault?: string | undefined;
 }
 
-export interface ProfileOptions {
+interface ProfileOptions {
   readonly format?: Readonly<Record<string, string>> | undefined;
   /** Names that the file probably has, the label's first. They help to find the header. */
   readonly expected?: readonly string[] | undefined;

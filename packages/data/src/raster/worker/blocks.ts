@@ -29,7 +29,7 @@ function readFully(file: number, into: Uint8Array, position: number): Uint8Array
 }
 
 /** One of a file's own tiles or strips. */
-export interface Block extends Window {
+interface Block extends Window {
   readonly layout: Layout;
   readonly index: number;
 }
