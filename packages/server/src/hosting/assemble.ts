@@ -7,7 +7,7 @@ import { Roster } from '../coordination/roster.js';
 import type { RunStore } from '../folder/run-store.js';
 import { UploadStore } from '../uploads/upload-store.js';
 import type { OpenRun, RunSetup } from '../workflow.js';
-import { recordingFailure } from './ending.js';
+import { recordingFailure } from './failure.js';
 
 /** A server's parts, connected. */
 export interface Assembly<Progress extends object = object> extends Machinery {

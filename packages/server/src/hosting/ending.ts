@@ -1,17 +1,7 @@
-import { EntenteError, messageOf, type Ending } from '#core';
+import { EntenteError, messageOf } from '#core';
 import { wire } from '#protocol';
-import type { RunStore } from '../folder/run-store.js';
 import type { Assembly } from './assemble.js';
-
-/** An error whose message can quote the server's own data, so the run folder gets another `reason` in its place. */
-export class ConfidentialError extends EntenteError {
-  constructor(
-    readonly reason: string,
-    cause: EntenteError,
-  ) {
-    super(cause.code, cause.message, { cause });
-  }
-}
+import { endingOf } from './failure.js';
 
 export async function runToEnd<Result>(assembly: Assembly, server: () => Promise<Result>): Promise<Result> {
   let result: Result;
@@ -41,21 +31,4 @@ export async function abortRun({ store, clients, dispatcher, log }: Assembly, er
   const reason = `${cause} ${store.describeKept() ?? ''}`.trimEnd();
   log.debug(`The run ${ending.status}. ${reason}`, { event: 'ended' });
   clients.end({ outcome: stopped ? wire.Outcome.OUTCOME_STOPPED : wire.Outcome.OUTCOME_FAILED, reason });
-}
-
-/** Once a store is open its manifest says that the run is under way, so a failure must be put there too. */
-export async function recordingFailure<T>(store: Pick<RunStore, 'conclude'>, step: () => T | Promise<T>): Promise<T> {
-  try {
-    return await step();
-  } catch (error) {
-    await store.conclude(endingOf(error));
-    throw error;
-  }
-}
-
-function endingOf(error: unknown): Ending {
-  const stopped = error instanceof EntenteError && (error.code === 'stopped' || error.code === 'disk');
-  // The reason goes into the report and to trackers.
-  const reason = error instanceof ConfidentialError ? error.reason : messageOf(error);
-  return { status: stopped ? 'stopped' : 'failed', reason };
 }

@@ -1,6 +1,6 @@
 import { EntenteError, quote, type DataSchema } from '#core';
 import { asksForClassCounts, countsOf, keyOf, namedPositive } from '#data';
-import { shortened, startingThreshold } from '#trainers';
+import { shortened } from '#trainers';
 import type { TrainingContext } from '../../training/server/context.js';
 import type { ServerValidation } from '../../training/server/validation.js';
 import { CLASS_COUNTS } from '../tasks.js';
@@ -94,20 +94,4 @@ function choose(
     return { positive: first! < second! ? 0 : 1, why: "the rarer in the server's validation data" };
   const cause = job.privacy ? 'under privacy no count leaves a party' : 'no party has enough rows to tell the rarer';
   return { positive: 1, why: `the second by name, since ${cause}`, doubt: !isTelling };
-}
-
-/** Says so if nothing but one half is left for the threshold. Call it where no round will be validated. */
-export function warnIfUnchosen({ plan: { job }, log }: TrainingContext, schema: DataSchema): void {
-  if (schema.positive === undefined || typeof job.threshold === 'number') return;
-  const start = startingThreshold(job, schema, schema.prevalence);
-  if (start !== undefined && job.threshold === 'auto') return;
-  const cause =
-    job.threshold !== 'auto'
-      ? 'no recall can be measured'
-      : schema.prevalence === undefined
-        ? "the classes' shares are not known"
-        : "this job's loss or sample weights do not teach true probabilities";
-  log.warn(
-    `Without validation ${cause}, so the threshold stays at ${start ?? 0.5}, which can miss most of a rare class. Give the server --validate, or set threshold to a number, such as that class's share of the rows.`,
-  );
 }

@@ -1,6 +1,5 @@
 import { EntenteError, quote, SMALLEST_CELL, type DataSchema } from '#core';
-import type { Model } from '#trainers';
-import { warnIfUnchosen } from '../../schema/server/positive-class.js';
+import { startingThreshold, type Model } from '#trainers';
 import { rankingOf } from '../folder/ranking.js';
 import { sharesMeasures, validates, type TrainingContext } from './context.js';
 
@@ -65,4 +64,20 @@ export function lackOfMeasures(context: TrainingContext): { cause: string; certa
     : ['validation data', 'have a second party validate'];
   const advice = `In a run with a new --out, set party_measures: true, ${more}, or give the server --validate.`;
   return { cause: `only ${first} has ${what}, and secure aggregation hides one party's measures. ${advice}`, certain };
+}
+
+/** Says so if nothing but one half is left for the threshold. Call it where no round will be validated. */
+function warnIfUnchosen({ plan: { job }, log }: TrainingContext, schema: DataSchema): void {
+  if (schema.positive === undefined || typeof job.threshold === 'number') return;
+  const start = startingThreshold(job, schema, schema.prevalence);
+  if (start !== undefined && job.threshold === 'auto') return;
+  const cause =
+    job.threshold !== 'auto'
+      ? 'no recall can be measured'
+      : schema.prevalence === undefined
+        ? "the classes' shares are not known"
+        : "this job's loss or sample weights do not teach true probabilities";
+  log.warn(
+    `Without validation ${cause}, so the threshold stays at ${start ?? 0.5}, which can miss most of a rare class. Give the server --validate, or set threshold to a number, such as that class's share of the rows.`,
+  );
 }
