@@ -265,11 +265,11 @@ describe('the context', () => {
 
   test.each([
     ['a state with NaN', (ctx) => ctx.commit({ mean: NaN }), /commits is not plain JSON \(see "mean"\)/],
-    ['a typed array', async () => ({ sums: new Float64Array(1) }), /returns is not an object of plain JSON/],
+    ['a typed array', async () => ({ sums: new Float64Array(1) }), /returns is not plain JSON \(see "sums"\)/],
     ['no results', async () => undefined, /returns is not an object/],
     ['an answer taken for a sum', (ctx) => ctx.sum(rows, { length: 1 }), /one of its tasks with "sum"/],
     ['a wrong input', (ctx) => ctx.sum(scaled, { input: NaN, length: 1 }), /input for its task "scaled"/],
-    ['a wrong length', (ctx) => ctx.sum(scaled, { input: 1, length: 2 }), /does not count, because its/],
+    ['a wrong length', (ctx) => ctx.sum(scaled, { input: 1, length: 2 }), /does not count, because it has the tensor/],
     ['a stranger', (ctx) => ctx.ask(rows, { parties: ['mars'] }), /from the roster/],
   ])('%s fails the run with its cause', async (_, server, message) => {
     expect((await (await run(server)).failure).message).toMatch(message);

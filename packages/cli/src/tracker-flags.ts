@@ -17,6 +17,11 @@ export function trackingOf(flags: TrackerFlags): TrackingOptions {
   return { trackers, trackerWait };
 }
 
+/** The server has only --no-tensorboard, so a true there is the default and nobody's wish. */
+export function serverTrackingOf(flags: TrackerFlags): TrackingOptions {
+  return trackingOf({ ...flags, tensorboard: flags.tensorboard === false ? false : undefined });
+}
+
 /** A simulation's parties have only the trackers that are named for them. MLflow is by default the server's. */
 export function simulatedTrackingOf(flags: TrackerFlags & PartyTrackerFlags): TrackingOptions {
   const { partyTracker: named = {}, trackerWait, trackEvery, trackPrivate } = flags;

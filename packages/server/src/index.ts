@@ -1,7 +1,7 @@
 export type { RunContext, TaskQuestion } from './context.js';
 export type { Answer } from './coordination/dispatcher.js';
 export { measuresFault, QuorumError } from './coordination/faults.js';
-export { announceWaiting, checkRoster } from './coordination/roster.js';
+export { announceWaiting, checkRoster, Roster } from './coordination/roster.js';
 export type { Rules } from './coordination/rules.js';
 export { endManifest, writeManifest } from './folder/reserve.js';
 export { changedJobError, jobChange, RUN_FILE, runRecord } from './folder/run-file.js';

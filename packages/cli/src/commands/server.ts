@@ -6,7 +6,7 @@ import { monitoringOf, withDashboard, type DashboardFlags } from '../dashboard.j
 import type { DataFormatFlags, RuntimeFlags } from '../declare/flags.js';
 import type { AuthorityFlags } from '../declare/identity.js';
 import { resultSummary } from '../result-summary.js';
-import { trackingOf, type TrackerFlags } from '../tracker-flags.js';
+import { serverTrackingOf, type TrackerFlags } from '../tracker-flags.js';
 import { reportingUnfinishedRun } from '../unfinished.js';
 
 interface Options extends GlobalOptions, DashboardFlags, DataFormatFlags, RuntimeFlags, AuthorityFlags, TrackerFlags {
@@ -45,7 +45,7 @@ export async function run(
     };
     const scoring = { format: dataFormat, device: options.device, threads: options.threads };
     const { finished } = await hostJob(
-      { ...settings, ...scoring, ...trackingOf(options) },
+      { ...settings, ...scoring, ...serverTrackingOf(options) },
       { inJob: within, writeReport },
     );
     return reportingUnfinishedRun(steps, { print }, () => finished);

@@ -5,7 +5,7 @@ import { partySettings, type PartyFlags } from '../party-flags.js';
 import { resultSummary } from '../result-summary.js';
 import { needsWorkers, partyNames, simulatedParties, type PartyListFlags } from '../simulation/parties.js';
 import { PartyPool } from '../simulation/party-pool.js';
-import { simulatedTrackingOf, trackingOf, type TrackerFlags } from '../tracker-flags.js';
+import { serverTrackingOf, simulatedTrackingOf, type TrackerFlags } from '../tracker-flags.js';
 import { reportingUnfinishedRun } from '../unfinished.js';
 
 interface Options extends GlobalOptions, DashboardFlags, PartyFlags, PartyListFlags, TrackerFlags {
@@ -26,7 +26,7 @@ export async function run(
     throw new EntenteError('usage', '--baselines compares the models on one file. Give it as --validate PATH.');
   }
   const names = partyNames(options);
-  const tracking = trackingOf(options);
+  const tracking = serverTrackingOf(options);
   const settings = { ...partySettings(options), ...simulatedTrackingOf(options) };
   const { job, within: inJob } = await readJobFile(path, log);
   if (baselines) checkBaselines(job);

@@ -6,6 +6,7 @@ import {
   Cleanup,
   commonManifestOf,
   EntenteError,
+  isRecord,
   jobIdentity,
   jsonDigest,
   JsonFormat,
@@ -95,7 +96,7 @@ export class StepStore implements RunStore<Json> {
   }
 
   async commit(given: Json, attest: Attest): Promise<void> {
-    const state = plainCopy(z.json(), given, 'commits');
+    const state = plainCopy(given, 'commits');
     await this.#writes.run(async () => {
       const steps = this.steps + 1;
       attest(`Step ${steps} is committed, with the digest ${jsonDigest(state)}.`, { event: 'committed' });
@@ -105,8 +106,11 @@ export class StepStore implements RunStore<Json> {
   }
 
   async saveResults(given: JsonObject): Promise<JsonObject> {
-    const schema = z.record(z.string().regex(/^(?!format_version$)/, 'is a key of the file itself.'), z.json());
-    const results = plainCopy(schema, given, 'returns');
+    if (!isRecord(given) || 'format_version' in given) {
+      const message = 'What the workflow returns is not an object, or has the key format_version. Mend the plugin.';
+      throw new EntenteError('plugin', message);
+    }
+    const results = plainCopy(given, 'returns');
     await this.#writes.run(() => resultsFile.write(join(this.options.path, RESULTS_FILE), results));
     return (this.results = results);
   }
@@ -133,13 +137,22 @@ export class StepStore implements RunStore<Json> {
 }
 
 /** JSON would turn NaN into null and a typed array into an object, and a resumed run would then silently differ. */
-function plainCopy<T>(schema: z.ZodType<T>, value: unknown, verb: 'commits' | 'returns'): T {
-  const { success, error } = schema.safeParse(value);
-  if (success) return JSON.parse(JSON.stringify(value)) as T;
-  const place = error.issues[0]!.path.join('.');
-  const what = verb === 'returns' ? 'an object of plain JSON, without the key format_version' : 'plain JSON';
-  const message = `What the workflow ${verb} is not ${what}${place && ` (see ${quote(place)})`}. Use null for NaN and undefined, and Array.from for a typed array or a Map.`;
-  throw new EntenteError('plugin', message);
+function plainCopy<T extends Json>(value: T, verb: 'commits' | 'returns'): T {
+  // The second argument has already been through any toJSON.
+  const text = JSON.stringify(value, function (this: Record<string, unknown>, key) {
+    if (isPlain(this[key])) return this[key];
+    const message = `What the workflow ${verb} is not plain JSON${key && ` (see ${quote(key)})`}. Use null for NaN and undefined, and Array.from for a typed array or a Map.`;
+    throw new EntenteError('plugin', message);
+  });
+  return JSON.parse(text) as T;
+}
+
+function isPlain(value: unknown): boolean {
+  if (typeof value !== 'object')
+    return typeof value === 'string' || typeof value === 'boolean' || Number.isFinite(value);
+  return (
+    value === null || Array.isArray(value) || [Object.prototype, null].includes(Object.getPrototypeOf(value) as object)
+  );
 }
 
 function lost(path: string, file: string): EntenteError {

@@ -22,5 +22,5 @@ test('reflection describes the messages as the protobuf compiler does', () => {
     descriptor.FileDescriptorSet.decode(compiled).file,
   ].map((files) => outline(files.flatMap((file) => file.messageType)).sort());
   expect(ours).toEqual(theirs);
-  expect(ours.join()).toContain('Trained.MeasuresEntry');
+  expect(ours.join()).toContain('Result.OwnMeasuresEntry');
 });

@@ -55,7 +55,7 @@ export type Admission = { readonly party: string } | { readonly refusal: string 
  * Unlike a federation, it certifies no party: only its holder reads this list, and nobody else has to verify a party's
  * signature. So it needs no renewals, no record of former keys, and no register that another process may change.
  */
-export class Roster {
+export class WorkerRoster {
   /** The invite files of the parties that have yet to enrol. */
   readonly invites = new Map<string, string>();
   readonly #admissions = new SerialQueue();
@@ -69,7 +69,7 @@ export class Roster {
   ) {}
 
   /** `address` is what the invites say. */
-  static async open(options: RosterOptions, address: Address, log: Logger): Promise<Roster> {
+  static async open(options: RosterOptions, address: Address, log: Logger): Promise<WorkerRoster> {
     const { state } = options;
     const unlock = await claimFolder(state, {
       marker: ROSTER_FILE,
@@ -85,7 +85,7 @@ export class Roster {
       // The same name and key make the same authority, so its certificate need not be kept.
       const name = `Entente worker ${keyFingerprint(key).slice(0, 16)}`;
       const certificate = await authorityCertificate({ name, key, lifetimeMs: LIFETIME_MS });
-      const roster = new Roster(options, { key, certificate }, members ?? [], log, unlock);
+      const roster = new WorkerRoster(options, { key, certificate }, members ?? [], log, unlock);
       await removeScraps(join(state, INVITES));
       for (const party of options.parties) await roster.#invite(party, address);
       return roster;

@@ -3,7 +3,7 @@ import { createServer, type Server as TlsServer, type TLSSocket } from 'node:tls
 import { Server, ServerCredentials, status } from '@grpc/grpc-js';
 import { messageOf } from '#core';
 import { GRPC_OPTIONS, keyFingerprint, widenWindow, WORKER_CREDENTIAL, WORKER_SERVICE } from '#protocol';
-import type { Admission, Roster } from './roster.js';
+import type { Admission, WorkerRoster } from './roster.js';
 import { StageSession, type StageCall, type WorkerContext } from './stage-session.js';
 
 const TLS_HANDSHAKE_RECORD = 0x16;
@@ -34,7 +34,7 @@ export class WorkerServer {
   ) {}
 
   /** Without a roster there is no TLS, and every caller is served. */
-  static async open(context: WorkerContext, roster: Roster | undefined): Promise<WorkerServer> {
+  static async open(context: WorkerContext, roster: WorkerRoster | undefined): Promise<WorkerServer> {
     if (!roster) return new WorkerServer(context, undefined);
     // The roster knows parties by their keys, which the handshake proves whoever signed the certificate.
     const checks = { requestCert: true, rejectUnauthorized: false, minVersion: 'TLSv1.3' } as const;

@@ -4,7 +4,7 @@ import { Cleanup, createLogger, formatAddress, listenError, parseAddress } from 
 import { Runtime } from '#engine';
 import { publicAddress } from '#protocol';
 import { createRegistry } from '#trainers';
-import { Roster } from './roster.js';
+import { WorkerRoster } from './roster.js';
 import { checkWorkerOptions, type WorkerOptions } from './worker-options.js';
 import { WorkerServer } from './worker-server.js';
 
@@ -41,7 +41,11 @@ export async function startWorker(options: WorkerOptions): Promise<RunningWorker
     const listening = { host: wanted.host, port: (tcp.address() as AddressInfo).port };
     const roster = security.insecure
       ? undefined
-      : await Roster.open(security, publicAddress('worker', { listening, publicHost: security.publicHost, log }), log);
+      : await WorkerRoster.open(
+          security,
+          publicAddress('worker', { listening, publicHost: security.publicHost, log }),
+          log,
+        );
     cleanup.add(() => roster?.close());
     const opened = await WorkerServer.open({ registry, runtime, log, maxStages, stages: new Set() }, roster);
     server = opened;

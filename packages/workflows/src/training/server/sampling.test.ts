@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { parseJob } from '#core';
+import { Roster } from '#server';
 import { quorumError } from '../../../../server/src/coordination/faults.js';
-import { Roster } from '../pipeline/roster.js';
 import { allowsLowerQuorum, planJob } from './plan.js';
 import { sampleParties } from './sampling.js';
 
