@@ -2,7 +2,7 @@
 import type * as ort from 'onnxruntime-node';
 import { Worker } from 'node:worker_threads';
 import { EntenteError, packagePath, SerialQueue } from '#core';
-import type { Backend, Notice, Reply, Request, ThreadData } from './commands.js';
+import type { Backend, Command, Reply, ThreadData } from './commands.js';
 import { closedError, explained } from './failures.js';
 import { Interpreter } from './interpreter.js';
 import { buffersOf, copyOf, free } from './memory.js';
@@ -16,12 +16,8 @@ export class InlineBackend implements Backend {
     this.#interpreter = new Interpreter(library, options, false);
   }
 
-  notify(notice: Notice): void {
-    void this.#queue.run(() => this.#interpreter.execute(notice));
-  }
-
-  request(request: Request): Promise<Reply> {
-    return this.#queue.run(() => this.#interpreter.execute(request));
+  submit(commands: readonly Command[]): Promise<Reply[]> {
+    return this.#queue.run(() => this.#interpreter.execute(commands));
   }
 }
 
@@ -35,7 +31,7 @@ const LARGE_BLOCK_BYTES = 31 << 20;
 export class ThreadBackend implements Backend {
   readonly #worker: Worker;
   readonly #closing = new Int32Array(new SharedArrayBuffer(4));
-  readonly #waiting: { resolve: (reply: Reply) => void; reject: (error: Error) => void }[] = [];
+  readonly #waiting: { resolve: (replies: Reply[]) => void; reject: (error: Error) => void }[] = [];
   readonly #ended: Promise<void>;
   #fault: EntenteError | undefined;
 
@@ -44,7 +40,7 @@ export class ThreadBackend implements Backend {
     const entry = packagePath('dist/engine/src/runtime/thread-main.js');
     const workerData: ThreadData = { options, closing: this.#closing };
     this.#worker = new Worker(entry, { workerData, execArgv: [] });
-    this.#worker.on('message', (reply: Reply) => this.#waiting.shift()!.resolve(reply));
+    this.#worker.on('message', (replies: Reply[]) => this.#waiting.shift()!.resolve(replies));
     this.#worker.on('error', (cause) => (this.#fault = explained({ failed: 'run', cause })));
     this.#ended = new Promise((resolve) => {
       this.#worker.once('exit', () => {
@@ -55,19 +51,16 @@ export class ThreadBackend implements Backend {
     });
   }
 
-  notify(notice: Notice): void {
-    if (notice.type !== 'put') {
-      this.#worker.postMessage(notice);
-      return;
-    }
-    const tensors = notice.transfer ? notice.tensors : notice.tensors.map(copyOf);
-    this.#worker.postMessage({ ...notice, tensors }, buffersOf(tensors));
-  }
-
-  request(request: Request): Promise<Reply> {
+  submit(commands: readonly Command[]): Promise<Reply[]> {
     if (this.#fault) return Promise.reject(this.#fault);
     return new Promise((resolve, reject) => {
-      this.#worker.postMessage(request);
+      const own = commands.map((command) =>
+        command.type === 'put' && !command.transfer ? { ...command, tensors: command.tensors.map(copyOf) } : command,
+      );
+      this.#worker.postMessage(
+        own,
+        buffersOf(own.flatMap((command) => (command.type === 'put' ? command.tensors : []))),
+      );
       this.#waiting.push({ resolve, reject });
     });
   }

@@ -10,17 +10,14 @@ export interface GraphFile {
   readonly outputs: readonly string[];
 }
 
-/** The commands that have no reply. */
-export type Notice =
+export type Command =
   | {
       readonly type: 'put';
       readonly ids: readonly number[];
       readonly tensors: readonly Tensor[];
       readonly transfer: boolean;
     }
-  | { readonly type: 'release'; readonly ids: readonly number[] };
-
-export type Request =
+  | { readonly type: 'release'; readonly ids: readonly number[] }
   | { readonly type: 'compile'; readonly id: number; readonly file: GraphFile }
   | {
       readonly type: 'run';
@@ -30,24 +27,27 @@ export type Request =
     }
   | { readonly type: 'fetch'; readonly ids: readonly number[]; readonly release: boolean };
 
-export type Command = Notice | Request;
-
 /** It stands in for whatever the failed command would have made, so that all that depends on it fails alike. */
 export interface Failure {
   readonly failed: 'compile' | 'run';
   readonly cause: unknown;
 }
 
-export interface Success extends Interval {
-  readonly tensors: readonly Tensor[];
+/** What each kind of command gives, unless it fails. */
+export interface Results {
+  put: undefined;
+  release: undefined;
+  compile: undefined;
+  run: Interval;
+  fetch: { readonly tensors: readonly Tensor[] };
 }
 
-export type Reply = Success | Failure;
+export type Reply = Results[keyof Results] | Failure;
 
 /** Where commands are carried out, one at a time and in the order given. */
 export interface Backend {
-  notify(notice: Notice): void;
-  request(request: Request): Promise<Reply>;
+  /** Gives a reply for each. */
+  submit(commands: readonly Command[]): Promise<Reply[]>;
 }
 
 export interface ThreadData {

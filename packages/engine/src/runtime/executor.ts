@@ -1,8 +1,9 @@
 import { EntenteError, quote, type Tensors } from '#core';
 import type { ElementType } from '../graph/node.js';
 import type { Encoded, Port } from '../onnx/encode.js';
-import type { Backend, Request, Success } from './commands.js';
-import { closedError, explained } from './failures.js';
+import { CommandQueue } from './command-queue.js';
+import type { Backend } from './commands.js';
+import { closedError } from './failures.js';
 import type { Interval, Profile } from './profile.js';
 
 /** A tensor that an executor holds, or is yet to compute. Its values never change. */
@@ -40,13 +41,16 @@ let lastId = 0;
  */
 export class Executor {
   readonly #held = new Set<Handle | Executable>();
+  readonly #queue: CommandQueue;
   #closed: Promise<void> | undefined;
 
   /** `stop` ends a backend that is this executor's alone. */
   constructor(
-    private readonly backend: Backend,
+    backend: Backend,
     private readonly options: { readonly profile?: Profile | undefined; readonly stop?: () => Promise<void> } = {},
-  ) {}
+  ) {
+    this.#queue = new CommandQueue(backend);
+  }
 
   /** How many tensors and graphs it holds. */
   get size(): number {
@@ -57,7 +61,7 @@ export class Executor {
     this.#checkOpen();
     const id = ++lastId;
     const file = { bytes, inputs: inputs.map(({ wire }) => wire), outputs: outputs.map(({ wire }) => wire) };
-    return this.#hold({ id, inputs, outputs, compiled: handled(this.#request({ type: 'compile', id, file })) });
+    return this.#hold({ id, inputs, outputs, compiled: this.#queue.request({ type: 'compile', id, file }) });
   }
 
   /**
@@ -66,9 +70,10 @@ export class Executor {
    */
   put(tensors: Tensors, { transfer = false } = {}): Handles {
     this.#checkOpen();
-    const handles = new Map(Array.from(tensors, ([name, tensor]) => [name, this.#handle(tensor)]));
+    const handles = new Map<string, Handle>();
+    tensors.forEach((tensor, name) => handles.set(name, this.#handle(tensor)));
     if (handles.size > 0)
-      this.backend.notify({ type: 'put', ids: idsOf(handles.values()), tensors: [...tensors.values()], transfer });
+      this.#queue.add({ type: 'put', ids: idsOf(handles.values()), tensors: [...tensors.values()], transfer });
     return handles;
   }
 
@@ -80,13 +85,16 @@ export class Executor {
       this.#checkHeld(handle, 'The tensor', port.name);
       return handle.id;
     });
-    const outputs = new Map(executable.outputs.map((port) => [port.name, this.#handle(port)]));
-    const request = this.#request({ type: 'run', graph: executable.id, inputs, outputs: idsOf(outputs.values()) });
-    const done = request.then(({ began, ended }) => {
-      this.options.profile?.add({ lane: 'runtime', name: 'run', began, ended });
-      return { began, ended };
-    });
-    return { outputs, done: handled(done) };
+    const outputs = new Map<string, Handle>();
+    for (const port of executable.outputs) outputs.set(port.name, this.#handle(port));
+    const done = this.#queue.request({ type: 'run', graph: executable.id, inputs, outputs: idsOf(outputs.values()) });
+    const { profile } = this.options;
+    if (profile)
+      done.then(
+        (interval) => profile.add({ lane: 'runtime', name: 'run', ...interval }),
+        () => undefined,
+      );
+    return { outputs, done };
   }
 
   /**
@@ -95,30 +103,37 @@ export class Executor {
    */
   async fetch(handles: Handles, { release = false } = {}): Promise<Tensors> {
     this.#checkOpen();
-    for (const [name, handle] of handles) this.#checkHeld(handle, 'The tensor', name);
+    const names: string[] = [];
+    const positions: number[] = [];
     // One handle may have several names, and its memory can be moved only once.
-    const distinct = [...new Set(handles.values())];
-    const named = [...handles];
-    if (release) for (const handle of distinct) this.#held.delete(handle);
-    const { tensors } = await this.#request({ type: 'fetch', ids: idsOf(distinct), release });
-    const found = new Map(distinct.map((handle, i) => [handle, tensors[i]!]));
-    return new Map(named.map(([name, handle]) => [name, found.get(handle)!]));
+    const distinct = new Map<Handle, number>();
+    handles.forEach((handle, name) => {
+      this.#checkHeld(handle, 'The tensor', name);
+      if (!distinct.has(handle)) distinct.set(handle, distinct.size);
+      names.push(name);
+      positions.push(distinct.get(handle)!);
+    });
+    if (release) for (const handle of distinct.keys()) this.#held.delete(handle);
+    const { tensors } = await this.#queue.request({ type: 'fetch', ids: idsOf(distinct.keys()), release });
+    return new Map(names.map((name, i) => [name, tensors[positions[i]!]!]));
   }
 
   /** Frees them once the work that was asked for so far is done. What it does not hold is ignored. */
   release(items: Iterable<Handle | Executable>): void {
-    const ids = idsOf([...items].filter((item) => this.#held.delete(item)));
-    if (ids.length > 0) this.backend.notify({ type: 'release', ids });
+    const ids = [];
+    for (const item of items) if (this.#held.delete(item)) ids.push(item.id);
+    if (ids.length > 0) this.#queue.add({ type: 'release', ids });
   }
 
   /** Waits for the work that was asked for so far, whether or not it fails. */
   async synchronize(): Promise<void> {
-    await this.backend.request({ type: 'fetch', ids: [], release: false });
+    await this.#queue.request({ type: 'release', ids: [] });
   }
 
   /** Frees all that it holds. Work that has not begun may fail instead. */
   close(): Promise<void> {
     this.release(this.#held);
+    this.#queue.flush();
     return (this.#closed ??= this.options.stop?.() ?? this.synchronize());
   }
 
@@ -129,12 +144,6 @@ export class Executor {
   #hold<T extends Handle | Executable>(item: T): T {
     this.#held.add(item);
     return item;
-  }
-
-  async #request(request: Request): Promise<Success> {
-    const reply = await this.backend.request(request);
-    if ('failed' in reply) throw explained(reply);
-    return reply;
   }
 
   #checkOpen(): void {
@@ -153,13 +162,9 @@ export class Executor {
 }
 
 function idsOf(items: Iterable<{ readonly id: number }>): number[] {
-  return Array.from(items, ({ id }) => id);
-}
-
-/** The same promise, whose failure nobody has to wait for. */
-function handled<T>(promise: Promise<T>): Promise<T> {
-  promise.catch(() => undefined);
-  return promise;
+  const ids = [];
+  for (const { id } of items) ids.push(id);
+  return ids;
 }
 
 function checked({ name, dtype, shape }: Port, handle: Handle | undefined): Handle {

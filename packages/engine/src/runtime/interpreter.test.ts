@@ -8,7 +8,7 @@ test.each([
   [false, 2],
 ])('a release frees a tensor at once only if the interpreter owns its memory: %s', async (ownsMemory, length) => {
   const [interpreter, tensor] = [new Interpreter(ort, {}, ownsMemory), floatTensor([1, 2])];
-  await interpreter.execute({ type: 'put', ids: [1], tensors: [tensor], transfer: true });
-  await interpreter.execute({ type: 'release', ids: [1] });
+  await interpreter.execute([{ type: 'put', ids: [1], tensors: [tensor], transfer: true }]);
+  await interpreter.execute([{ type: 'release', ids: [1] }]);
   expect(tensor.data).toHaveLength(length);
 });

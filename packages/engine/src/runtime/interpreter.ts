@@ -1,13 +1,13 @@
 import type * as ort from 'onnxruntime-node';
 import type { Tensor } from '#core';
-import type { Command, Failure, GraphFile, Reply, Request } from './commands.js';
+import type { Command, Failure, GraphFile, Reply } from './commands.js';
 import { copyOf, free } from './memory.js';
-import { clock } from './profile.js';
+import { clock, type Interval } from './profile.js';
 import { SharedSessions, type Lease } from './shared-sessions.js';
 
 type CompiledGraph = Omit<GraphFile, 'bytes'> & { readonly session: Lease };
 
-/** Carries out commands on ONNX Runtime, and holds their tensors and graphs. Await each command before the next. */
+/** Carries out commands on ONNX Runtime, and holds their tensors and graphs. Await each batch before the next. */
 export class Interpreter {
   readonly #sessions = new SharedSessions();
   readonly #graphs = new Map<number, CompiledGraph | Failure>();
@@ -24,34 +24,33 @@ export class Interpreter {
     private readonly ownsMemory: boolean,
   ) {}
 
-  async execute(command: Command): Promise<Reply> {
-    const began = clock();
-    const result = (await this.#execute(command)) ?? [];
-    return 'failed' in result ? result : { tensors: result, began, ended: clock() };
+  async execute(commands: readonly Command[]): Promise<Reply[]> {
+    const replies: Reply[] = [];
+    for (const command of commands) {
+      const reply = this.#execute(command);
+      replies.push(reply instanceof Promise ? await reply : reply);
+    }
+    return replies;
   }
 
   /** Frees every graph. */
-  close(): Promise<void> {
-    return this.#release([...this.#graphs.keys()]);
+  async close(): Promise<void> {
+    await this.#release([...this.#graphs.keys()]);
   }
 
-  async #execute(command: Command): Promise<Tensor[] | Failure | undefined> {
+  #execute(command: Command): Reply | Promise<Reply> {
     switch (command.type) {
       case 'put':
         command.ids.forEach((id, i) => this.#tensors.set(id, { value: command.tensors[i] }));
         return undefined;
       case 'compile':
         return this.#compile(command.id, command.file);
-      case 'run': {
-        const made = await this.#run(command);
-        command.outputs.forEach((id, i) => this.#tensors.set(id, { value: 'failed' in made ? made : made[i] }));
-        return 'failed' in made ? made : undefined;
-      }
+      case 'run':
+        return this.#run(command);
       case 'fetch':
         return this.#fetch(command);
       case 'release':
-        await this.#release(command.ids);
-        return undefined;
+        return this.#release(command.ids);
     }
   }
 
@@ -69,8 +68,14 @@ export class Interpreter {
     }
   }
 
-  async #run(request: Extract<Request, { type: 'run' }>): Promise<Tensor[] | Failure> {
-    const [graph, inputs] = [this.#graphs.get(request.graph)!, this.#find(request.inputs)];
+  async #run({ graph, inputs, outputs }: Extract<Command, { type: 'run' }>): Promise<Interval | Failure> {
+    const began = clock();
+    const made = await this.#compute(this.#graphs.get(graph)!, this.#find(inputs));
+    outputs.forEach((id, i) => this.#tensors.set(id, { value: 'failed' in made ? made : made[i] }));
+    return 'failed' in made ? made : { began, ended: clock() };
+  }
+
+  async #compute(graph: CompiledGraph | Failure, inputs: Tensor[] | Failure): Promise<Tensor[] | Failure> {
     if ('failed' in graph) return graph;
     if ('failed' in inputs) return inputs;
     try {
@@ -88,15 +93,11 @@ export class Interpreter {
     }
   }
 
-  async #fetch({ ids, release }: Extract<Request, { type: 'fetch' }>): Promise<Tensor[] | Failure> {
+  #fetch({ ids, release }: Extract<Command, { type: 'fetch' }>): Reply {
     const found = this.#find(ids);
-    if ('failed' in found) {
-      if (release) await this.#release(ids);
-      return found;
-    }
-    if (!release) return this.ownsMemory ? found.map(copyOf) : found;
-    for (const id of ids) this.#remove(id);
-    return found;
+    if (release) for (const id of ids) this.#remove(id);
+    if ('failed' in found) return found;
+    return { tensors: this.ownsMemory && !release ? found.map(copyOf) : found };
   }
 
   #find(ids: readonly number[]): Tensor[] | Failure {
@@ -113,14 +114,17 @@ export class Interpreter {
     return value;
   }
 
-  async #release(ids: readonly number[]): Promise<void> {
+  /** Only a graph takes time to free. */
+  #release(ids: readonly number[]): Promise<undefined> | undefined {
     const spent: Tensor[] = [];
+    const sessions: Promise<void>[] = [];
     for (const id of ids) {
-      const entry = this.#remove(id) ?? this.#graphs.get(id);
+      const entry = this.#remove(id) ?? this.#graphs.get(id)!;
       this.#graphs.delete(id);
-      if (entry && 'data' in entry) spent.push(entry);
-      if (entry && 'session' in entry) await entry.session.release();
+      if ('data' in entry) spent.push(entry);
+      if ('session' in entry) sessions.push(entry.session.release());
     }
     if (this.ownsMemory) free(spent);
+    return sessions.length > 0 ? Promise.all(sessions).then(() => undefined) : undefined;
   }
 }

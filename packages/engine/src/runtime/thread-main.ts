@@ -10,11 +10,10 @@ const { options, closing } = workerData as ThreadData;
 const port = parentPort!;
 const interpreter = new Interpreter(ort, options, true);
 
-for await (const [command] of on(port, 'message') as AsyncIterable<[Command | 'close']>) {
-  if (command === 'close' || Atomics.load(closing, 0)) break;
-  const reply = await interpreter.execute(command);
-  if (command.type === 'put' || command.type === 'release') continue;
-  port.postMessage(reply, 'tensors' in reply ? buffersOf(reply.tensors) : []);
+for await (const [commands] of on(port, 'message') as AsyncIterable<[Command[] | 'close']>) {
+  if (commands === 'close' || Atomics.load(closing, 0)) break;
+  const replies = await interpreter.execute(commands);
+  port.postMessage(replies, buffersOf(replies.flatMap((reply) => (reply && 'tensors' in reply ? reply.tensors : []))));
 }
 await interpreter.close();
 port.close();

@@ -40,19 +40,23 @@ export class Variables {
       if (tensor) needed.set(name, tensor);
     }
     const fed = executor.put(needed);
-    const sources = [fed, this.#handles, ...others.map((other) => other.#handles)];
+    const get = (name: string): Handle | undefined => {
+      let handle = fed.get(name) ?? this.#handles.get(name);
+      for (const other of others) handle ??= other.#handles.get(name);
+      return handle;
+    };
     let execution;
     try {
-      execution = executor.run(executable, { get: (name) => sources.find((source) => source.has(name))?.get(name) });
+      execution = executor.run(executable, { get });
     } finally {
       executor.release(fed.values());
     }
-    const kept = new Map(execution.outputs);
-    const returned = taken(kept, returns);
-    this.#assign(kept);
-    const fetched = returned.size > 0 ? executor.fetch(returned, { release: true }) : new Map<string, Tensor>();
-    const [interval, tensors] = await Promise.all([execution.done, fetched]);
-    return { ...interval, tensors };
+    const returned = new Map<string, Handle>();
+    for (const name of returns) if (execution.outputs.has(name)) returned.set(name, execution.outputs.get(name)!);
+    this.#assign(execution.outputs, returned);
+    const fetched = executor.fetch(returned, { release: true });
+    const [{ began, ended }, tensors] = await Promise.all([execution.done, fetched]);
+    return { began, ended, tensors };
   }
 
   /** The values of these variables, in this order. */
@@ -76,9 +80,15 @@ export class Variables {
     this.#handles.clear();
   }
 
-  #assign(handles: Handles): void {
-    this.executor.release([...handles.keys()].flatMap((name) => this.#handles.get(name) ?? []));
-    for (const [name, handle] of handles) this.#handles.set(name, handle);
+  #assign(handles: Handles, except?: Handles): void {
+    const replaced: Handle[] = [];
+    handles.forEach((handle, name) => {
+      if (except?.has(name)) return;
+      const last = this.#handles.get(name);
+      if (last) replaced.push(last);
+      this.#handles.set(name, handle);
+    });
+    this.executor.release(replaced);
   }
 }
 

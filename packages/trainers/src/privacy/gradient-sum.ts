@@ -41,11 +41,19 @@ export interface ClippedSum {
 
 /** Sums clipped gradients over batches of any size, in chunks of one size. */
 export class GradientSum {
+  readonly #names: readonly string[];
+  /** What each sum starts from. Memory that is only ever read takes no room. */
+  readonly #zeros: Variables;
+
   private constructor(
     private readonly setup: GradientSumSetup,
     private readonly pacer: Pacer,
     private readonly chunk: number,
-  ) {}
+  ) {
+    const none = zeroSums(setup.model);
+    this.#names = [...none.keys()];
+    this.#zeros = new Variables(setup.runtime.executor).put(none);
+  }
 
   static async compile(setup: GradientSumSetup): Promise<GradientSum> {
     const { model, data, runtime, clipping, bound } = setup;
@@ -68,10 +76,8 @@ export class GradientSum {
   async #sum({ positions, shares }: Sample, seeds: Int32Array, request: SumRequest): Promise<ClippedSum> {
     const { model, data, runtime } = this.setup;
     data.expect?.(positions);
-    const names = model.trainable.map(({ name }) => sumName(name));
-    const sums = new Variables(runtime.executor).put(
-      new Map(model.trainable.map(({ shape }, i) => [names[i]!, zeros('float32', shape)])),
-    );
+    if (positions.length === 0) return { sums: zeroSums(model), losses: new Float32Array() };
+    const sums = new Variables(runtime.executor);
     const [norms, losses] = [new Float32Array(positions.length), new Float32Array(positions.length)];
     const isSound = (_: number, i: number): boolean => Number.isFinite(norms[i]);
     try {
@@ -88,7 +94,7 @@ export class GradientSum {
         done += part.length;
         this.pacer.tidy();
       }
-      if (norms.every(isSound)) return { sums: await sums.take(names), losses };
+      if (norms.every(isSound)) return { sums: await sums.take(this.#names), losses };
     } finally {
       sums.clear();
     }
@@ -116,10 +122,14 @@ export class GradientSum {
       [PRESENT_INPUT, floatTensor(present, [length])],
     ]);
     const { tensors } = await this.pacer.call(rows, chunks, (executable, feeds) =>
-      sums.run(executable, { feeds, others: [variables], returns: [NORMS_OUTPUT, LOSSES_OUTPUT] }),
+      sums.run(executable, { feeds, others: [variables, this.#zeros], returns: [NORMS_OUTPUT, LOSSES_OUTPUT] }),
     );
     return tensors;
   }
+}
+
+function zeroSums({ trainable }: Model): Tensors {
+  return new Map(trainable.map(({ name, shape }) => [sumName(name), zeros('float32', shape)]));
 }
 
 /** Small beside the batch, since on average half a chunk is only filling. */

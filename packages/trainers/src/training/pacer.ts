@@ -1,4 +1,4 @@
-import { byteLengthOf, type DataType, type Tensor, type Tensors } from '#core';
+import { byteLengthOf, type Tensor, type Tensors, type TensorSpec } from '#core';
 import { GarbageCollector, type Executable } from '#engine';
 
 /** A call into the runtime blocks the thread and holds its rows in memory, so it is kept within these. */
@@ -8,6 +8,8 @@ const CALL_VALUES = 2 ** 20;
 /** Runs a compiled loop in calls of as many steps as fit. Grouping never changes a result. */
 export class Pacer {
   readonly #most: number;
+  /** Of the carried tensors, whose last values each call leaves as garbage. The outputs of single steps are few numbers. */
+  readonly #stateBytes: number;
   #steps = 1;
 
   constructor(
@@ -16,6 +18,8 @@ export class Pacer {
     private readonly collector = new GarbageCollector(),
   ) {
     this.#most = Math.ceil(CALL_VALUES / valuesPerStep);
+    const carried = executable.outputs.filter(({ shape }) => shape.every((length) => typeof length === 'number'));
+    this.#stateBytes = carried.reduce((bytes, port) => bytes + byteLengthOf(port as TensorSpec), 0);
   }
 
   /** How many steps the next call should take at most. */
@@ -36,12 +40,8 @@ export class Pacer {
     const result = await run(this.executable, sliced);
     const milliseconds = performance.now() - began;
     this.#steps = Math.max(1, Math.floor((steps * CALL_MILLISECONDS) / milliseconds));
-    // The outputs replace tensors of their size. Their open axis counts the steps.
-    const outputs = this.executable.outputs.map(({ dtype, shape }) => ({
-      dtype: dtype as DataType,
-      shape: shape.map((length) => (typeof length === 'string' ? steps : length)),
-    }));
-    const bytes = [...rows.values(), ...outputs].reduce((total, spec) => total + byteLengthOf(spec), 0);
+    let bytes = this.#stateBytes;
+    for (const { data } of rows.values()) bytes += data.byteLength;
     this.collector.note(bytes, milliseconds);
     return result;
   }

@@ -17,8 +17,8 @@ export class TrainingState {
   readonly variables: Variables;
   readonly #weights: Tensors;
   readonly #stateNames: readonly string[];
-  /** The names that a step has assigned to. No other weight needs fetching. */
-  readonly #changed = new Set<string>();
+  /** What each graph that has run assigns to. No other weight needs fetching. */
+  readonly #outputs = new Map<Executable, ReadonlySet<string>>();
   /** The optimizer's counts of steps stay on this side, where its coefficients are computed. */
   #counters: Tensors;
 
@@ -40,14 +40,16 @@ export class TrainingState {
   async step(executable: Executable, { feeds, returns, ...rate }: StepCall): Promise<Tensors> {
     const all = new Map([...this.optimizer.inputs(this.#counters, rate), ...feeds]);
     const { tensors } = await this.variables.run(executable, { feeds: all, returns });
-    const outputs = new Set(executable.outputs.map(({ name }) => name));
-    for (const name of outputs) this.#changed.add(name);
+    const outputs = this.#outputs.get(executable) ?? new Set(executable.outputs.map(({ name }) => name));
+    this.#outputs.set(executable, outputs);
     this.#counters = this.optimizer.counted(this.#counters, outputs, rate.steps);
     return tensors;
   }
 
   async weights(): Promise<Tensors> {
-    const changed = await this.variables.fetch([...this.#weights.keys()].filter((name) => this.#changed.has(name)));
+    const assigned = [...this.#outputs.values()];
+    const names = [...this.#weights.keys()].filter((name) => assigned.some((outputs) => outputs.has(name)));
+    const changed = await this.variables.fetch(names);
     return new Map([...this.#weights, ...changed]);
   }
 
