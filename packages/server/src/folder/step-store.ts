@@ -30,7 +30,10 @@ import type { Attest, RunStore } from './run-store.js';
 export const STEP_FILE = 'step.json';
 export const RESULTS_FILE = 'results.json';
 
-const stepFile = new JsonFormat(1, z.object({ run_id: z.string(), steps: z.int(), state: z.json() }));
+const stepFile = new JsonFormat(
+  1,
+  z.object({ run_id: z.string(), steps: z.int(), state: z.custom<Json>((state) => state !== undefined) }),
+);
 const resultsFile = new JsonFormat(1, z.looseObject({}));
 
 export interface StepStoreOptions {
