@@ -16,6 +16,8 @@ export class Interpreter {
    * where they would keep spent tensors alive until the next full collection.
    */
   readonly #tensors = new Map<number, { value: Tensor | Failure | undefined }>();
+  /** Freed together, as the batch ends. */
+  readonly #spent: Tensor[] = [];
 
   /** If it `ownsMemory`, nothing else sees its tensors: it frees them when they are released, and hands out copies. */
   constructor(
@@ -30,6 +32,8 @@ export class Interpreter {
       const reply = this.#execute(command);
       replies.push(reply instanceof Promise ? await reply : reply);
     }
+    const spent = this.#spent.splice(0);
+    if (spent.length > 0) free(spent);
     return replies;
   }
 
@@ -116,15 +120,13 @@ export class Interpreter {
 
   /** Only a graph takes time to free. */
   #release(ids: readonly number[]): Promise<undefined> | undefined {
-    const spent: Tensor[] = [];
     const sessions: Promise<void>[] = [];
     for (const id of ids) {
       const entry = this.#remove(id) ?? this.#graphs.get(id)!;
       this.#graphs.delete(id);
-      if ('data' in entry) spent.push(entry);
+      if ('data' in entry && this.ownsMemory) this.#spent.push(entry);
       if ('session' in entry) sessions.push(entry.session.release());
     }
-    if (this.ownsMemory) free(spent);
     return sessions.length > 0 ? Promise.all(sessions).then(() => undefined) : undefined;
   }
 }
