@@ -30,6 +30,7 @@ export {
   type Initial,
   type LayerContext,
   type LayerSummary,
+  type LayerType,
   type LoopStep,
   type ModelTensor,
   type Operand,

@@ -1,4 +1,3 @@
-import * as ort from 'onnxruntime-node';
 import { floatTensor, Random, sizeOf } from '#core';
 import { Runtime } from '../runtime/runtime.js';
 
