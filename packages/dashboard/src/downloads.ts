@@ -10,6 +10,7 @@ type Named = readonly (readonly [label: string, path: string | null | undefined]
 function filesOfModel(entry: ModelEntry): Named {
   return [
     ['Checkpoint', entry.checkpoint],
+    ["Checkpoint's frozen weights", entry.frozen_weights],
     ['ONNX', entry.onnx],
     ['Inference config', entry.inference_config],
   ];
@@ -59,6 +60,7 @@ export async function offlineFiles(folder: string, { models, others }: Downloads
   const kept = new Map<string, string>();
   let room = OFFLINE_BYTES;
   for (const { path } of [...filesOf(true), ...others, ...filesOf(false)]) {
+    if (kept.has(path)) continue;
     const file = fileInside(folder, path);
     // One that was pruned meanwhile is left out, like one that is too large.
     const content = file && file.bytes <= room ? await readFile(file.real).catch(() => undefined) : undefined;

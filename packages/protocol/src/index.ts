@@ -24,21 +24,31 @@ export {
 } from './secure/layout.js';
 export { AgreementKey, Mask, SECRET_BYTES } from './secure/masks.js';
 export { unmaskingThreshold } from './secure/threshold.js';
-export { readCheckpoint, streamWeights, writeCheckpoint } from './stored/checkpoint.js';
+export { moveCheckpoint, removeUnusedFrozen, unlessUnusable } from './stored/checkpoint-folder.js';
+export {
+  FrozenWeightsLost,
+  frozenWeightsOf,
+  readCheckpoint,
+  streamWeights,
+  writeCheckpoint,
+  type FrozenPart,
+} from './stored/checkpoint.js';
 export { unlessDamage } from './stored/damage.js';
 export { exportedRounds, exportName, EXPORTS, MODEL_FILE, modelFile } from './stored/exported-model.js';
+export { FrozenStore } from './stored/frozen-store.js';
 export {
   checkpointName,
   CHECKPOINTS,
   defaultModelOf,
   PARTY_FILE,
+  partyConstantsFolder,
   partyFile,
   partyRunFolder,
   runIdSchema,
   savedRounds,
 } from './stored/model-folder.js';
 export { readRoundState, writeRoundState, type RoundState } from './stored/round-state.js';
-export { TensorStore } from './stored/tensor-store.js';
+export { isTensorFile, tensorFileName, TensorStore } from './stored/tensor-store.js';
 export { decodeDescription, decodeSchema, encodeDescription, encodeSchema } from './wire/data-codec.js';
 export { CHUNK_BYTES, filler, Link, type LinkHandlers, type Receiver } from './wire/link.js';
 export {

@@ -63,6 +63,7 @@ export {
 export { batchTensors, type Batch } from './model/batch.js';
 export { joinFrozen, splitFrozen } from './model/frozen.js';
 export { defineLayer, type LayerPlugin } from './model/layer-plugin.js';
+export { frozenNames, personalTensors, type ModelLayout } from './model/layout.js';
 export { Model, type ForwardOptions, type Pass } from './model/model.js';
 export { openModel, withThreshold, type ModelChoice, type OpenedModel } from './model/open-model.js';
 export { Predictor, type Prediction } from './model/predictor.js';

@@ -1,9 +1,8 @@
 import { join } from 'node:path';
 import { z } from 'zod';
 import { EntenteError, JsonFormat, makeFolder, removeScraps, SerialQueue, tensorsDigest, type Tensors } from '#core';
-import { TensorStore } from '#protocol';
+import { partyConstantsFolder, TensorStore } from '#protocol';
 
-const FOLDER = 'constants';
 const LIST_FILE = 'constants.json';
 /** The store is shared by all runs, and a server is told only of what it has sent in this one. */
 const listFile = new JsonFormat(1, z.object({ digests: z.array(z.string().regex(/^[0-9a-f]{64}$/)) }));
@@ -21,7 +20,7 @@ export class ConstantStore {
 
   /** What is missing or damaged is left out, so the server sends it again. */
   static async open(stateFolder: string, runFolder: string): Promise<ConstantStore> {
-    const constants = new ConstantStore(new TensorStore(join(stateFolder, FOLDER)), runFolder);
+    const constants = new ConstantStore(new TensorStore(partyConstantsFolder(stateFolder)), runFolder);
     await removeScraps(constants.store.folder);
     for (const digest of (await listFile.readIfSound(join(runFolder, LIST_FILE)))?.digests ?? []) {
       const tensors = await constants.store.get(digest);
@@ -51,7 +50,7 @@ export class ConstantStore {
     this.#held.set(digest, tensors);
     const { digests } = this;
     this.#stored = this.#writes.run(async () => {
-      await this.store.put(tensors);
+      await this.store.put(tensors, digest);
       await makeFolder(this.runFolder);
       await listFile.write(join(this.runFolder, LIST_FILE), { digests });
     });

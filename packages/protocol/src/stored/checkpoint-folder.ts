@@ -3,7 +3,7 @@ import { dirname, join } from 'node:path';
 import { fileError, makeFolder, namesIn } from '#core';
 import { FrozenWeightsLost, frozenWeightsOf } from './checkpoint.js';
 import { unlessDamage } from './damage.js';
-import { TensorStore } from './tensor-store.js';
+import { isTensorFile, TensorStore } from './tensor-store.js';
 
 /** Moves a checkpoint to another folder, where it can be opened without the one that it came from. */
 export async function moveCheckpoint(from: string, to: string): Promise<void> {
@@ -24,7 +24,7 @@ export async function removeUnusedFrozen(files: TensorStore): Promise<void> {
   const unused = new Set(await files.digests());
   for (const name of await namesIn(files.folder)) {
     if (unused.size === 0) return;
-    if (name.endsWith('.tensors')) continue;
+    if (isTensorFile(name)) continue;
     try {
       unused.delete((await frozenWeightsOf(join(files.folder, name)))?.digest ?? '');
     } catch {

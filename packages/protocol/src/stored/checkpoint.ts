@@ -43,7 +43,7 @@ export interface CheckpointOptions {
 export class FrozenWeightsLost extends EntenteError {
   constructor(
     checkpoint: string,
-    file: string,
+    readonly file: string,
     readonly meta: ModelMeta,
     readonly frozen: NonNullable<DecodedHeader['frozen']>,
   ) {
@@ -55,24 +55,29 @@ export class FrozenWeightsLost extends EntenteError {
   }
 }
 
-/** Writes the file whole or not at all, and returns once it is on the disk. Its frozen weights get there before it. */
+/**
+ * Writes the file whole or not at all, and returns once it is on the disk.
+ * Its frozen weights get there before it, and the result is their digest.
+ */
 export async function writeCheckpoint(
   path: string,
   checkpoint: Checkpoint,
   { frozen, attest }: CheckpointOptions = {},
-): Promise<void> {
+): Promise<string | undefined> {
   const { weights, optimizerState, extra } = checkpoint;
   const apart = new Map([...weights].filter(([name]) => frozen?.names.has(name)));
   if (!frozen || apart.size === 0) {
     const groups = [weights, optimizerState, extra.tensors];
     const onWeights = attest && ((values: Hash) => attest(finishDigest(values, specsOf(weights))));
-    return writeTensorFile(path, WHOLE_CHECKPOINT, encodeCheckpointHeader(checkpoint), groups, onWeights);
+    await writeTensorFile(path, WHOLE_CHECKPOINT, encodeCheckpointHeader(checkpoint), groups, onWeights);
+    return undefined;
   }
   const digest = await frozen.store.save(apart);
   const header = encodeCheckpointHeader(checkpoint, { digest, names: [...apart.keys()] });
   const groups = [new Map([...weights].filter(([name]) => !apart.has(name))), optimizerState, extra.tensors];
   const onWeights = attest && (() => attest(frozen.store.hasher.digest(weights, apart)));
-  return writeTensorFile(path, CHECKPOINT, header, groups, onWeights);
+  await writeTensorFile(path, CHECKPOINT, header, groups, onWeights);
+  return digest;
 }
 
 /** Reads a checkpoint and verifies it. Its frozen weights are in `store`, or else in the file's own folder. */

@@ -1,5 +1,5 @@
 import { statSync } from 'node:fs';
-import { ModelHasher, SerialQueue, type Tensor, type Tensors } from '#core';
+import { ModelHasher, SerialQueue, tensorsDigest, type Tensor, type Tensors } from '#core';
 import { TensorStore } from './tensor-store.js';
 
 interface Remembered {
@@ -35,7 +35,8 @@ export class FrozenStore {
           ([name, tensor], i) => last.tensors[i]![0] === name && last.tensors[i]![1].deref() === tensor,
         );
       if (isLast && this.#isUnchanged(last)) return last.digest;
-      const digest = await this.files.put(frozen);
+      const digest = tensorsDigest(frozen);
+      if (last?.digest !== digest || !this.#isUnchanged(last)) await this.files.put(frozen, digest);
       this.#remember(digest, frozen);
       return digest;
     });

@@ -34,6 +34,11 @@ export const partyFile = new JsonFormat(
   }),
 );
 
+/** Where a party keeps the tensors that stay the same throughout a run, for all its runs. */
+export function partyConstantsFolder(stateFolder: string): string {
+  return join(stateFolder, 'constants');
+}
+
 export function partyRunFolder(stateFolder: string, runId: string): string {
   return join(stateFolder, 'runs', runId);
 }

@@ -32,6 +32,10 @@ export function tensorFileName(digest: string): string {
   return `${digest}${SUFFIX}`;
 }
 
+export function isTensorFile(name: string): boolean {
+  return name.endsWith(SUFFIX);
+}
+
 /** Sets of tensors in a folder, each in one file that is named by its `tensorsDigest`. */
 export class TensorStore {
   /**
@@ -86,7 +90,7 @@ export class TensorStore {
   /** Of the files that are there, sound or not. */
   async digests(): Promise<string[]> {
     const names = await namesIn(this.folder);
-    const stems = names.flatMap((name) => (name.endsWith(SUFFIX) ? name.slice(0, -SUFFIX.length) : []));
+    const stems = names.flatMap((name) => (isTensorFile(name) ? name.slice(0, -SUFFIX.length) : []));
     return stems.filter((stem) => DIGEST.test(stem)).sort();
   }
 

@@ -1,7 +1,15 @@
 import { readFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { canonicalJson, configurationFolder, counted, EntenteError, fileError, makeFolder, writeAtomic } from '#core';
-import { checkpointName, CHECKPOINTS, readCheckpoint, savedRounds, writeCheckpoint } from '#protocol';
+import {
+  checkpointName,
+  CHECKPOINTS,
+  FrozenStore,
+  frozenWeightsOf,
+  readCheckpoint,
+  savedRounds,
+  writeCheckpoint,
+} from '#protocol';
 import { recordsIn } from '../../training/folder/history.js';
 import { RUN_FILES } from '../../training/folder/manifest.js';
 import { validatorsOf } from '../../training/server/party-validation.js';
@@ -79,10 +87,14 @@ async function copy({ trial, from }: Kept, folders: TrialFolders): Promise<void>
     throw fileError('folder', join(from, RUN_FILES.history), error);
   });
   await writeAtomic(join(trial.path, RUN_FILES.history), history);
+  const store = new FrozenStore(join(trial.path, CHECKPOINTS), folders.options.frozenFolders);
+  const source = new FrozenStore(join(from, CHECKPOINTS));
   for (const which of [{ ema: true }, { ema: false }]) {
     for (const round of await savedRounds(from, which)) {
       const name = checkpointName(round, which);
-      await writeCheckpoint(join(trial.path, name), { ...(await readCheckpoint(join(from, name))), runId });
+      const checkpoint = await readCheckpoint(join(from, name), source);
+      const names = (await frozenWeightsOf(join(from, name)))?.names;
+      await writeCheckpoint(join(trial.path, name), { ...checkpoint, runId }, { frozen: names && { names, store } });
     }
   }
 }

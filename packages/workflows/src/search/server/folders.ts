@@ -19,6 +19,8 @@ export interface FolderOptions {
   readonly contextOf: (trial: Trial) => TrainingContext;
   /** A configuration's job with no path in it. */
   readonly offeredJobOf: (trial: Trial) => Job;
+  /** Every folder of the search that can hold frozen weights. */
+  readonly frozenFolders: readonly string[];
 }
 
 /** The configurations' run folders. Only the recently used are open, and each is used by one action at a time. */
@@ -29,7 +31,7 @@ export class TrialFolders {
   /** Those whose manifest says that they are running. */
   readonly #unconcluded = new Set<Trial>();
 
-  constructor(private readonly options: FolderOptions) {}
+  constructor(readonly options: FolderOptions) {}
 
   async use<T>(trial: Trial, action: (open: OpenTrial) => T | Promise<T>): Promise<T> {
     const result = await this.#actions.run(trial, async () => action(await this.#opened(trial)));
@@ -94,6 +96,7 @@ export class TrialFolders {
       job,
       registry,
       exportsAtEnd: true,
+      sharesWith: this.options.frozenFolders,
       log: context.log,
       bind: () => Promise.resolve(binding),
     });

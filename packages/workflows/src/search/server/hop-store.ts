@@ -14,7 +14,14 @@ import {
   type ModelMeta,
   type Tensors,
 } from '#core';
-import { readCheckpoint, unlessDamage, writeCheckpoint } from '#protocol';
+import {
+  FrozenStore,
+  isTensorFile,
+  readCheckpoint,
+  removeUnusedFrozen,
+  unlessUnusable,
+  writeCheckpoint,
+} from '#protocol';
 import { RESTING_FOLDER } from './search-file.js';
 
 const measures = z.record(z.string(), z.number());
@@ -62,24 +69,26 @@ export class HopStore {
   private constructor(
     private readonly folder: string,
     private readonly runId: string,
+    private readonly frozen: FrozenStore,
   ) {}
 
-  static async open(searchFolder: string, runId: string): Promise<HopStore> {
+  static async open(searchFolder: string, runId: string, frozenFolders: readonly string[]): Promise<HopStore> {
     const folder = join(searchFolder, RESTING_FOLDER);
     await makeFolder(folder);
     await removeScraps(folder);
-    return new HopStore(folder, runId);
+    return new HopStore(folder, runId, new FrozenStore(folder, frozenFolders));
   }
 
   /** For each configuration, the visits made after its `closed` rounds. What does not follow on from those is deleted. */
   async survey(closed: readonly number[], parties: number): Promise<number[]> {
-    const unused = new Set((await namesIn(this.folder)).map((name) => join(this.folder, name)));
+    const names = (await namesIn(this.folder)).filter((name) => !isTensorFile(name));
+    const unused = new Set(names.map((name) => join(this.folder, name)));
     const visits: number[] = [];
     for (const [configuration, rounds] of closed.entries()) {
       let made = 0;
       for (let round = rounds + 1; made === (round - rounds - 1) * parties; round++) {
         const place = { configuration, round };
-        const model = unused.has(this.#path(place)) ? await this.get(place).catch(unlessDamage) : undefined;
+        const model = unused.has(this.#path(place)) ? await this.get(place).catch(unlessUnusable) : undefined;
         if (!model) break;
         unused.delete(this.#path(place));
         made += model.visits.length;
@@ -87,6 +96,7 @@ export class HopStore {
       visits.push(made);
     }
     for (const path of unused) await rm(path, { force: true });
+    await removeUnusedFrozen(this.frozen.files);
     return visits;
   }
 
@@ -95,7 +105,7 @@ export class HopStore {
     const unsaved = this.#unsaved.get(path);
     if (unsaved) return unsaved;
     try {
-      const { weights, optimizerState, notes } = await readCheckpoint(path);
+      const { weights, optimizerState, notes } = await readCheckpoint(path, this.frozen);
       return { ...parseSettings(notesSchema, notes, path, 'folder'), weights, optimizerState };
     } catch (error) {
       if (error instanceof EntenteError && systemCode(error.cause) === 'ENOENT') return undefined;
@@ -103,15 +113,23 @@ export class HopStore {
     }
   }
 
-  /** `get` has it at once. This resolves when it is on the disk and out of memory. */
-  async put(place: Place, meta: ModelMeta, model: HoppingModel): Promise<void> {
+  /** `frozen` names the weights that never change. `get` has it at once. This resolves when it is on the disk and out of memory. */
+  async put(
+    place: Place,
+    { meta, frozen }: { meta: ModelMeta; frozen: ReadonlySet<string> },
+    model: HoppingModel,
+  ): Promise<void> {
     const { weights, optimizerState, ...notes } = model;
     const { round } = place;
     const path = this.#path(place);
     const facts = { runId: this.runId, ententeVersion: VERSION, lossHistory: [], bestRound: round, converged: false };
     this.#unsaved.set(path, model);
     await this.#writes.run(place.configuration, () =>
-      writeCheckpoint(path, { ...facts, meta, round, weights, optimizerState, extra: NO_EXTRA_DATA, notes }),
+      writeCheckpoint(
+        path,
+        { ...facts, meta, round, weights, optimizerState, extra: NO_EXTRA_DATA, notes },
+        { frozen: { names: frozen, store: this.frozen } },
+      ),
     );
     if (this.#unsaved.get(path) === model) this.#unsaved.delete(path);
   }

@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { EntenteError, listOf, widenHeap } from '#core';
 import { checkpointName, readCheckpoint } from '#protocol';
+import { freezeScopeOf, frozenNames } from '#trainers';
 import { HopStore, type HoppingModel } from './hop-store.js';
 import { firstHop, nextRoundOf, trainedRoundOf, visit } from './hop.js';
 import type { Mode, SearchParts } from './mode.js';
@@ -26,7 +27,7 @@ export class Hopping implements Mode {
     const { folder } = parts.context;
     const roster = parts.context.roster.parties;
     const { trials } = parts.standings;
-    const resting = await HopStore.open(folder.path, folder.run.run_id);
+    const resting = await HopStore.open(folder.path, folder.run.run_id, parts.folders.options.frozenFolders);
     const visits = await resting.survey(
       trials.map(({ round }) => round),
       roster.length,
@@ -86,7 +87,8 @@ export class Hopping implements Mode {
     const back = await visit(this.parts.contextOf(trial), request).catch((error: unknown) =>
       this.#fail(trial, round, error),
     );
-    const saving = back && this.resting.put({ configuration, round }, trial.meta, back.model);
+    const frozen = frozenNames(freezeScopeOf(trial.candidate.job, trial.model).model);
+    const saving = back && this.resting.put({ configuration, round }, { meta: trial.meta, frozen }, back.model);
     this.#feed({ type: 'hopped', configuration, seconds: back?.seconds ?? 0 });
     await saving;
     this.#feed({ type: 'freed', party });

@@ -16,6 +16,7 @@ import {
   type Ending,
   type Leaderboard,
 } from '#core';
+import { CHECKPOINTS } from '#protocol';
 import type { RunProgress } from '../../status.js';
 import { manifestFile } from '../../training/folder/manifest.js';
 import type { TrainingContext } from '../../training/server/context.js';
@@ -102,7 +103,11 @@ export class Study {
       context,
       contextOf: own,
       standings,
-      folders: new TrialFolders({ contextOf: own, offeredJobOf: ({ number }) => offered[number]!.job }),
+      folders: new TrialFolders({
+        contextOf: own,
+        offeredJobOf: ({ number }) => offered[number]!.job,
+        frozenFolders: [join(path, RESTING_FOLDER), ...trials.map((trial) => join(trial.path, CHECKPOINTS))],
+      }),
       runner: new TrialRunner({
         contextOf: own,
         validation,

@@ -13,17 +13,21 @@ export interface Average {
 
 /**
  * The mean of all models so far, in which one that is k rounds old counts `decay ** k`. That is the usual moving average
- * with Adam's bias correction, without which the first round would dominate a run of a few dozen. Counters are the
- * newest model's. `before` is used up: its tensors become the result's.
+ * with Adam's bias correction, without which the first round would dominate a run of a few dozen. Counters and
+ * `frozen` tensors are the newest model's. `before` is used up: its tensors become the result's.
  */
-export function nextAverage(before: Checkpoint | undefined, newest: Tensors, decay: number): Average {
+export function nextAverage(
+  before: Checkpoint | undefined,
+  newest: Tensors,
+  { decay, frozen }: { decay: number; frozen?: ReadonlySet<string> | undefined },
+): Average {
   if (!before) return { weights: newest, decay, rounds: 1 };
   const rounds = parseSettings(averageNotes, before.notes, "The moving average's notes", 'model').ema.rounds + 1;
   const share = (1 - decay) / (1 - decay ** rounds);
   const weights = new Map<string, Tensor>(newest);
   for (const [name, tensor] of before.weights) {
     const target = newest.get(name)!;
-    if (tensor.dtype !== 'float32' || target.dtype !== 'float32') continue;
+    if (frozen?.has(name) || tensor.dtype !== 'float32' || target.dtype !== 'float32') continue;
     moveToward(tensor.data, target.data, share);
     weights.set(name, tensor);
   }

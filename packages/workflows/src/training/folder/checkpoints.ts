@@ -1,10 +1,23 @@
 import { rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { EntenteError, makeFolder, removeScraps, type Checkpoint, type Logger } from '#core';
-import { checkpointName, CHECKPOINTS, readCheckpoint, savedRounds, unlessDamage, writeCheckpoint } from '#protocol';
+import {
+  checkpointName,
+  CHECKPOINTS,
+  FrozenStore,
+  frozenWeightsOf,
+  readCheckpoint,
+  removeUnusedFrozen,
+  savedRounds,
+  tensorFileName,
+  unlessDamage,
+  writeCheckpoint,
+} from '#protocol';
 import { averageCheckpoint, type Average } from './average.js';
 
 export interface SaveOptions {
+  /** The weights that stay the same throughout the run. All checkpoints share one file of them. */
+  readonly frozen?: ReadonlySet<string> | undefined;
   /** The moving average as of this round, if the job keeps one. */
   readonly average?: Average | undefined;
   /** Gets the digest of the weights just before the round counts, and can prevent that by throwing. */
@@ -20,16 +33,31 @@ const EMA = { ema: true };
 
 /** A run folder's checkpoints. A round's moving average is saved before its checkpoint, so the two count together. */
 export class Checkpoints {
+  /** The digest of the frozen weights that were last saved. */
+  #saved: string | undefined;
+
   private constructor(
     private readonly folder: string,
     /** Newest first. */
     public rounds: readonly number[],
     private readonly averaged: Set<number>,
+    readonly frozen: FrozenStore,
+    /** By round. */
+    private readonly frozenDigests: Map<number, string | undefined>,
   ) {}
 
-  static async open(folder: string): Promise<Checkpoints> {
+  /** `others` are folders that may hold the same frozen weights. */
+  static async open(folder: string, others?: readonly string[]): Promise<Checkpoints> {
     await removeScraps(join(folder, CHECKPOINTS));
-    return new Checkpoints(folder, await savedRounds(folder), new Set(await savedRounds(folder, EMA)));
+    const [rounds, averaged] = [await savedRounds(folder), await savedRounds(folder, EMA)];
+    const digests = new Map<number, string | undefined>();
+    for (const round of rounds) {
+      // Whoever needs one that cannot be read is told why then.
+      const frozen = await frozenWeightsOf(join(folder, checkpointName(round))).catch(() => undefined);
+      digests.set(round, frozen?.digest);
+    }
+    const store = new FrozenStore(join(folder, CHECKPOINTS), others);
+    return new Checkpoints(folder, rounds, new Set(averaged), store, digests);
   }
 
   /** The newest sound checkpoint, and the damaged ones after it. It changes nothing. */
@@ -62,7 +90,13 @@ export class Checkpoints {
   }
 
   async readIfSound(round: number): Promise<Checkpoint | undefined> {
-    return this.rounds.includes(round) ? readCheckpoint(this.#path(round)).catch(unlessDamage) : undefined;
+    return this.rounds.includes(round) ? readCheckpoint(this.#path(round), this.frozen).catch(unlessDamage) : undefined;
+  }
+
+  /** The file, relative to the run folder, that a round's checkpoint and average need beside them. */
+  frozenFileOf(round: number): string | undefined {
+    const digest = this.frozenDigests.get(round);
+    return digest && `${CHECKPOINTS}/${tensorFileName(digest)}`;
   }
 
   hasAverage(round: number): boolean {
@@ -70,22 +104,28 @@ export class Checkpoints {
   }
 
   async averageOf(round: number): Promise<Checkpoint | undefined> {
-    return this.hasAverage(round) ? readCheckpoint(this.#path(round, EMA)) : undefined;
+    return this.hasAverage(round) ? readCheckpoint(this.#path(round, EMA), this.frozen) : undefined;
   }
 
-  async save(checkpoint: Checkpoint, { average, attest }: SaveOptions = {}): Promise<void> {
+  async save(checkpoint: Checkpoint, { frozen: names, average, attest }: SaveOptions = {}): Promise<void> {
     const { round } = checkpoint;
+    const frozen = names && { names, store: this.frozen };
     if (this.rounds.length === 0) await makeFolder(join(this.folder, CHECKPOINTS));
     if (average) {
-      await writeCheckpoint(this.#path(round, EMA), averageCheckpoint(checkpoint, average));
+      await writeCheckpoint(this.#path(round, EMA), averageCheckpoint(checkpoint, average), { frozen });
       this.averaged.add(round);
     }
-    await writeCheckpoint(this.#path(round), checkpoint, { attest });
+    const digest = await writeCheckpoint(this.#path(round), checkpoint, { frozen, attest });
     this.rounds = [round, ...this.rounds];
+    this.frozenDigests.set(round, digest);
+    // The round counts already, and a file that stays only takes room.
+    if (digest !== this.#saved) await removeUnusedFrozen(this.frozen.files).catch(() => undefined);
+    this.#saved = digest;
   }
 
   async remove(round: number): Promise<void> {
     this.rounds = this.rounds.filter((other) => other !== round);
+    this.frozenDigests.delete(round);
     await rm(this.#path(round), { force: true });
     await this.#removeAverage(round);
   }

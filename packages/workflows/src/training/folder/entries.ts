@@ -59,6 +59,7 @@ export function entriesOf(
     score: model.score,
     threshold: model.threshold,
     checkpoint: checkpointName(model.round, model),
+    frozen_weights: checkpoints.frozenFileOf(model.round),
     ...exporter.standingOf(model),
     ema: !model.ema && checkpoints.hasAverage(model.round) ? checkpointName(model.round, { ema: true }) : undefined,
   });
@@ -89,6 +90,7 @@ export function seenFromAbove(
     {
       ...entry,
       checkpoint: `${subfolder}/${entry.checkpoint}`,
+      frozen_weights: moved(entry.frozen_weights),
       onnx: moved(entry.onnx),
       inference_config: moved(entry.inference_config),
       ema: moved(entry.ema),

@@ -11,7 +11,7 @@ import {
   type Measures,
   type Tensors,
 } from '#core';
-import { readCheckpoint, unlessDamage, writeCheckpoint } from '#protocol';
+import { CHECKPOINTS, FrozenStore, readCheckpoint, unlessUnusable, writeCheckpoint, type FrozenPart } from '#protocol';
 import { lossOrWithheld } from './history.js';
 
 const FILE = 'unvalidated.entente';
@@ -55,35 +55,44 @@ const notesSchema = z.object({
  * Keeps a merged round while the parties validate it. A secure sum can be repeated as it was only with the same parties,
  * so without this a party that was lost during validation would cost the round's exact result.
  */
-export async function holdRound(folder: string, place: Place, trained: TrainedRound): Promise<void> {
+export async function holdRound(
+  folder: string,
+  place: Place,
+  trained: TrainedRound,
+  frozen: FrozenPart,
+): Promise<void> {
   const { weights, extra, loss, savedState, own, diverged, stopVotes, retaken, leftOut } = trained;
-  await writeCheckpoint(join(folder, FILE), {
-    ...place,
-    weights,
-    extra,
-    ententeVersion: VERSION,
-    lossHistory: [],
-    bestRound: place.round,
-    converged: false,
-    optimizerState: new Map(),
-    notes: {
-      loss,
-      measures: trained.measures,
-      saved_state: [...savedState],
-      own: [...own],
-      diverged,
-      stop_votes: stopVotes,
-      retaken,
-      leftOut,
+  await writeCheckpoint(
+    join(folder, FILE),
+    {
+      ...place,
+      weights,
+      extra,
+      ententeVersion: VERSION,
+      lossHistory: [],
+      bestRound: place.round,
+      converged: false,
+      optimizerState: new Map(),
+      notes: {
+        loss,
+        measures: trained.measures,
+        saved_state: [...savedState],
+        own: [...own],
+        diverged,
+        stop_votes: stopVotes,
+        retaken,
+        leftOut,
+      },
     },
-  });
+    { frozen },
+  );
 }
 
 /** The round that an earlier process held, if it is this one and sound. */
 export async function heldRound(folder: string, place: Place): Promise<TrainedRound | undefined> {
   const path = join(folder, FILE);
   if (!existsSync(path)) return undefined;
-  const held = await readCheckpoint(path).catch(unlessDamage);
+  const held = await readCheckpoint(path, new FrozenStore(join(folder, CHECKPOINTS))).catch(unlessUnusable);
   if (held?.runId !== place.runId || held.round !== place.round) return undefined;
   if (canonicalJson(held.meta.schema) !== canonicalJson(place.meta.schema)) return undefined;
   const {

@@ -27,6 +27,8 @@ const modelEntry = z.object({
   /** In a binary task, it predicts `positive_class` where that class's probability is above this. */
   threshold: z.number().optional(),
   checkpoint: z.string(),
+  /** If the net has frozen layers: the file with their weights, which `checkpoint` and `ema` need beside them. */
+  frozen_weights: z.string().optional(),
   /** `onnx` and `inference_config` are null unless this is `ready`. */
   export: z.enum(['pending', 'ready', 'unavailable']),
   /** Why the export is unavailable. */

@@ -12,7 +12,7 @@ import {
   readLines,
   writeAtomic,
 } from '#core';
-import { checkpointName, CHECKPOINTS, exportedRounds, EXPORTS, savedRounds } from '#protocol';
+import { checkpointName, CHECKPOINTS, exportedRounds, EXPORTS, moveCheckpoint, savedRounds } from '#protocol';
 import { roundOf } from './history.js';
 import { LATER_FILES, manifestFile, RUN_FILES, type Manifest } from './manifest.js';
 
@@ -74,6 +74,10 @@ export async function setAside(path: string, last: number): Promise<string> {
       const round = /^round-(\d+)(?:\.onnx|\.ema\.onnx|\.ema\.entente)$/.exec(name)?.[1];
       if (round === undefined || Number(round) <= last) continue;
       const moved = join(aside, folder, name);
+      if (folder === CHECKPOINTS) {
+        await moveCheckpoint(join(path, folder, name), moved);
+        continue;
+      }
       await makeFolder(dirname(moved));
       await rename(join(path, folder, name), moved).catch((error: unknown) => {
         throw fileError('folder', moved, error);

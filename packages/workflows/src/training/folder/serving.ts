@@ -19,6 +19,7 @@ import {
   labelDict,
   Model,
   onnxHead,
+  personalTensors,
   prepareOnnxExport,
   type OnnxExport,
   type TrainerPlugin,
@@ -114,7 +115,7 @@ export class Serving {
 
 /** A file that answers otherwise than `entente predict` is worse than none, as a serving program reads no warning. */
 function obstacleOf(model: Model, { meta, registry, trainerPredicts }: ServingSetup): string | undefined {
-  if (model.tensors.some(({ personal, frozen }) => personal && !frozen)) {
+  if (personalTensors(model.tensors).length > 0) {
     return 'The server never has the personal layers. Each party can run `entente export` on its own state folder.';
   }
   const { name } = meta.trainer;

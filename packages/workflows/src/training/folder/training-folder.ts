@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { EntenteError, quote, type Checkpoint, type Ending, type LogFields, type Logger, type Tensors } from '#core';
-import { checkpointName } from '#protocol';
+import { checkpointName, FrozenWeightsLost } from '#protocol';
 import {
   claimRunFolder,
   endManifest,
@@ -14,18 +14,21 @@ import {
 } from '#server';
 import { predictionNote } from '#trainers';
 import { nextAverage, type Average } from './average.js';
-import { Checkpoints, type SaveOptions } from './checkpoints.js';
+import { Checkpoints, type SaveOptions, type Survey } from './checkpoints.js';
 import { History } from './history.js';
 import { RUN_FILES, type Manifest } from './manifest.js';
 import { isValidated, progressOf, type Progress } from './progress.js';
 import { Publisher, type PublisherOptions } from './publisher.js';
 import { lacksCheckpoint, lostCheckpointError, readRecorded, setAside } from './recorded.js';
+import { restoreFrozen } from './restore-frozen.js';
 import { changeBetween, runFile, type Binding, type RunFile } from './run-file.js';
 import type { FolderWatcher } from './watcher.js';
 
 export interface TrainingFolderOptions extends Pick<PublisherOptions, 'path' | 'job' | 'registry' | 'exportsAtEnd'> {
   /** What the run is bound to, given what the folder says of an earlier start. */
   readonly bind: (saved: RunFile | undefined) => Promise<Binding>;
+  /** Other folders that may hold the same frozen weights, which then take room only once. */
+  readonly sharesWith?: readonly string[] | undefined;
   readonly log: Logger;
 }
 
@@ -85,16 +88,18 @@ export class TrainingFolder implements RunStore<RoundCommit> {
       // Every refusal comes before the first change.
       const recorded = await readRecorded(path);
       if (await lacksCheckpoint(path, recorded)) throw lostCheckpointError(path, recorded);
-      const checkpoints = await Checkpoints.open(path);
+      const checkpoints = await Checkpoints.open(path, options.sharesWith);
       const hasSteps = checkpoints.rounds.length > 0;
       const run = await settleRun({ path, format: runFile, hasSteps, bind: options.bind, compare: changeBetween });
-      const survey = await checkpoints.survey({ needsAverage: job.ema !== undefined });
+      const { survey, restored } = await surveyRestoring(checkpoints, options);
       const resumed = survey.sound;
       if (resumed && (resumed.runId !== run.run_id || resumed.party !== undefined)) {
         throw new EntenteError('folder', `The newest checkpoint in ${path} is not this server's. Move it elsewhere.`);
       }
       if (!resumed && (recorded.round ?? 0) > 1) throw lostCheckpointError(path, recorded);
       runLog = openRunLog(path, options.log);
+      if (restored)
+        runLog.log.warn(`${restored} was missing or damaged. The same frozen weights were made again from the job.`);
       const last = resumed?.round ?? -1;
       if ((recorded.round ?? -1) > last || (await History.passes(join(path, RUN_FILES.history), last))) {
         runLog.log.warn(`The results that no sound checkpoint bears out are kept in ${await setAside(path, last)}.`);
@@ -140,16 +145,16 @@ export class TrainingFolder implements RunStore<RoundCommit> {
   }
 
   /** The moving average with the next round's weights in it, for `commit`. Between rounds it is only on the disk. */
-  async averageWith(weights: Tensors): Promise<Average | undefined> {
+  async averageWith(weights: Tensors, frozen?: ReadonlySet<string>): Promise<Average | undefined> {
     const { ema } = this.parts.options.job;
     if (!ema) return undefined;
     const before = this.progress && (await this.checkpoints.averageOf(this.progress.record.round));
-    return nextAverage(before, weights, ema.decay);
+    return nextAverage(before, weights, { decay: ema.decay, frozen });
   }
 
   /** Makes a round count. */
-  async commit({ checkpoint, progress, average, entry }: RoundCommit, attest: Attest): Promise<void> {
-    const options = { average, attest: (model: string) => attest(entry.message, { ...entry.fields, model }) };
+  async commit({ checkpoint, progress, frozen, average, entry }: RoundCommit, attest: Attest): Promise<void> {
+    const options = { frozen, average, attest: (model: string) => attest(entry.message, { ...entry.fields, model }) };
     await this.parts.history.flushed;
     const note = predictionNote(checkpoint.meta, this.parts.options.registry, this.run.trainer_predicts);
     await this.checkpoints.save({ ...checkpoint, notes: { ...checkpoint.notes, ...note } }, options);
@@ -226,5 +231,19 @@ export class TrainingFolder implements RunStore<RoundCommit> {
     this.wasInterrupted = earlier?.status === 'running';
     if (finished && earlier?.status === 'completed') this.#completion = earlier;
     await this.#publisher.start(this.#completion);
+  }
+}
+
+/** Every round needs the one file of frozen weights, so falling back does not help if it is lost. */
+async function surveyRestoring(
+  checkpoints: Checkpoints,
+  options: TrainingFolderOptions,
+): Promise<{ survey: Survey; restored?: string }> {
+  const wanted = { needsAverage: options.job.ema !== undefined };
+  try {
+    return { survey: await checkpoints.survey(wanted) };
+  } catch (error) {
+    if (!(error instanceof FrozenWeightsLost && (await restoreFrozen(error, checkpoints.frozen, options)))) throw error;
+    return { survey: await checkpoints.survey(wanted), restored: error.file };
   }
 }

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { totalsResult, type Contribution, type LocalResult } from '#client';
 import { floatsOf, floatTensor, type Tensors } from '#core';
-import type { Model } from '#trainers';
+import type { ModelLayout } from '#trainers';
 
 /** Secret numbers, uniform between -1 and 1. */
 export function secretFactors(count: number): Float64Array {
@@ -13,7 +13,7 @@ export function secretFactors(count: number): Float64Array {
  * Where a retaken round starts: each shared parameter is moved by a secret part, of either sign, of what the round
  * itself moves it by. So the shift is as large as the update that it hides, has a mean of zero, and spares what is frozen.
  */
-export function shiftedWeights(model: Model, start: Tensors, trained: Tensors): Tensors {
+export function shiftedWeights(model: ModelLayout, start: Tensors, trained: Tensors): Tensors {
   const shifted = new Map(start);
   for (const { name, shape, role } of model.shared) {
     if (role !== 'parameter' || !trained.has(name)) continue;

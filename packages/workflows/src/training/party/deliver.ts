@@ -18,17 +18,20 @@ export async function keepModel(
   const model = new Model(meta, party.registry);
   const weights = joinFrozen(freezeScopeOf(accepted.job, model).model, constants, tensors);
   const { optimizerState, extra, personal, summary } = await states.after(stateRound, model);
-  await store.saveModel({
-    ...{ round, lossHistory, bestRound, converged, validated, threshold },
-    meta,
-    runId: offer.runId,
-    party: party.name,
-    ententeVersion: VERSION,
-    weights: new Map([...weights, ...personal]),
-    optimizerState,
-    extra,
-    notes: { summary, ...predictionNote(meta, party.registry) },
-  });
+  await store.saveModel(
+    {
+      ...{ round, lossHistory, bestRound, converged, validated, threshold },
+      meta,
+      runId: offer.runId,
+      party: party.name,
+      ententeVersion: VERSION,
+      weights: new Map([...weights, ...personal]),
+      optimizerState,
+      extra,
+      notes: { summary, ...predictionNote(meta, party.registry) },
+    },
+    new Set(constants.keys()),
+  );
   const fields = { event: 'kept', run: offer.runId, round, model: tensorsDigest(weights) };
   party.log.debug(`Kept the model of round ${round}.`, fields);
   if (!final) return {};

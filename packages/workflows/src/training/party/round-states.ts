@@ -1,6 +1,6 @@
 import { EntenteError, SILENT } from '#core';
 import { unlessDamage, type RoundState } from '#protocol';
-import { SHARED, withoutCallbackState, type Model } from '#trainers';
+import { SHARED, withoutCallbackState, type ModelLayout } from '#trainers';
 import type { AcceptedJob } from './accepted-job.js';
 import type { NetParty } from './net-party.js';
 import { NEW_STATE, warmState } from './warm-state.js';
@@ -19,7 +19,7 @@ export class RoundStates {
   ) {}
 
   /** What the party saved in a round or, for round 0, what it starts the run with. */
-  async after(round: number, model: Model): Promise<RoundState> {
+  async after(round: number, model: ModelLayout): Promise<RoundState> {
     const { options, state, log } = this.party;
     const { job, offer, store, budget } = this.accepted;
     if (round === 0 && job.privacy) {

@@ -1,10 +1,13 @@
 import { existsSync } from 'node:fs';
-import { readFile, rename } from 'node:fs/promises';
+import { readFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { makeFolder, namesIn, removeScraps, writeAtomic, type Checkpoint } from '#core';
 import {
   checkpointName,
   CHECKPOINTS,
+  FrozenStore,
+  moveCheckpoint,
+  partyConstantsFolder,
   readRoundState,
   savedRounds,
   writeCheckpoint,
@@ -65,9 +68,14 @@ export class StateStore {
     }
   }
 
-  async saveModel(checkpoint: Checkpoint): Promise<void> {
-    await makeFolder(join(this.path, CHECKPOINTS));
-    await writeCheckpoint(join(this.path, checkpointName(checkpoint.round)), checkpoint);
+  /** The `frozen` weights share their file with the party's constants. */
+  async saveModel(checkpoint: Checkpoint, frozen: ReadonlySet<string>): Promise<void> {
+    const folder = join(this.path, CHECKPOINTS);
+    const store = new FrozenStore(folder, [partyConstantsFolder(dirname(dirname(this.path)))]);
+    await makeFolder(folder);
+    await writeCheckpoint(join(this.path, checkpointName(checkpoint.round)), checkpoint, {
+      frozen: { names: frozen, store },
+    });
   }
 
   /**
@@ -77,8 +85,7 @@ export class StateStore {
   async setAsideModelsAfter(last: number): Promise<void> {
     for (const round of (await savedRounds(this.path)).filter((round) => round > last)) {
       const file = join(this.path, checkpointName(round));
-      await makeFolder(join(this.path, SUPERSEDED));
-      await rename(file, join(this.path, SUPERSEDED, basename(file)));
+      await moveCheckpoint(file, join(this.path, SUPERSEDED, basename(file)));
     }
   }
 

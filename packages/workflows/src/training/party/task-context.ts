@@ -26,6 +26,8 @@ export interface TaskContext extends Pick<TaskRequest, 'extra' | 'signal'> {
   readonly states: RoundStateSource;
   /** The whole model, with what is frozen throughout. */
   readonly weights: Tensors;
+  /** Of `weights`. */
+  readonly digest: () => string;
 }
 
 export async function openTask(
@@ -34,5 +36,8 @@ export async function openTask(
 ): Promise<TaskContext> {
   const { party, accepted, states, cache } = subject;
   const net = await cache.trainer(party, accepted, present(schema, 'schema'));
-  return { party, accepted, net, states, weights: joinFrozen(net.trainer.model, constants, tensors), extra, signal };
+  const weights = joinFrozen(net.trainer.model, constants, tensors);
+  let known: string | undefined;
+  const digest = (): string => (known ??= net.hasher.digest(weights, constants));
+  return { party, accepted, net, states, weights, digest, extra, signal };
 }

@@ -1,5 +1,5 @@
 import { TaskDeclined, type Contribution, type LocalResult, type Retake } from '#client';
-import { EntenteError, formatMeasures, jsonDigest, tensorsDigest, type Measures, type Tensors } from '#core';
+import { EntenteError, formatMeasures, jsonDigest, type Measures, type Tensors } from '#core';
 import { withoutCallbackState, type Adjustments, type TrainRequest, type TrainResult } from '#trainers';
 import type { TrainInput, TrainOutput } from '../tasks.js';
 import type { AcceptedJob } from './accepted-job.js';
@@ -45,9 +45,7 @@ export async function train(task: TrainInput, context: TaskContext, blinding: Bl
     progress: (done, total) =>
       party.log.debug('Training.', { event: 'progress', round, rounds: job.rounds, done, total }),
   };
-  let digest: string | undefined;
-  const model = (): string => (digest ??= tensorsDigest(weights));
-  const charge = budget && chargeFor(budget, { ...task, model: model(), take: blinding.take }, context);
+  const charge = budget && chargeFor(budget, { ...task, model: context.digest(), take: blinding.take }, context);
   const result = await net.trainer.train({ ...request, adjustments }, charge).catch((error: unknown) => {
     throw error instanceof EntenteError && error.code === 'diverged'
       ? new TaskDeclined(error.code, error.message)
@@ -79,7 +77,7 @@ export async function train(task: TrainInput, context: TaskContext, blinding: Bl
     plain: () => ({ tensors, output: { savedState, report: { rows, loss, measures } } satisfies TrainOutput }),
     masked: () => ({
       sum: roundSum(round),
-      given: digestOfTask(context, { round, model: model(), adjustments }),
+      given: digestOfTask(context, { round, model: context.digest(), adjustments }),
       measureNames: Object.keys(measures).sort(),
       output: { savedState } satisfies TrainOutput,
       blinded,

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { checkSize } from '#client';
-import { configurationFolder, type DataSchema, type ModelMeta } from '#core';
+import { configurationFolder, ModelHasher, type DataSchema, type ModelMeta } from '#core';
 import type { Dataset } from '#data';
 import { Runtime } from '#engine';
 import { Evaluator, Model, openTrainer, timedData, type LocalTrainer } from '#trainers';
@@ -25,6 +25,7 @@ export interface TrainerContext {
   /** What the party weighs by. Where privacy protects people it counts those, since their rows would show. */
   readonly rows: number;
   readonly trainer: LocalTrainer;
+  readonly hasher: ModelHasher;
   readonly validation: { readonly data: Dataset; readonly evaluator: Evaluator } | undefined;
   close(): Promise<void>;
 }
@@ -68,6 +69,7 @@ export async function openTrainerContext(
       model,
       rows: budget?.protection.count ?? data.rows,
       trainer,
+      hasher: new ModelHasher(),
       validation: validation && { data: validation, evaluator: new Evaluator({ meta, model, runtime, registry }) },
       close: () => trainer.close().finally(() => runtime.close()),
     };

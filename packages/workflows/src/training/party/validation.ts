@@ -1,14 +1,6 @@
 import { smallestCellOf, TaskDeclined, totalsResult, type LocalResult, type TaskReply } from '#client';
-import {
-  decisionFacts,
-  decisionMeasures,
-  decisionSuffix,
-  EntenteError,
-  formatMeasures,
-  tensorsDigest,
-  type Measures,
-} from '#core';
-import { evaluationOfTally, type EvaluationRequest, type TrainerPlugin } from '#trainers';
+import { decisionFacts, decisionMeasures, decisionSuffix, EntenteError, formatMeasures, type Measures } from '#core';
+import { evaluationOfTally, personalTensors, type EvaluationRequest, type TrainerPlugin } from '#trainers';
 import type { ValidateInput } from '../tasks.js';
 import type { TaskContext } from './task-context.js';
 import { digestOfTask } from './train.js';
@@ -66,7 +58,7 @@ async function noteOwn(
 async function checkGivenModel({ party, accepted, net: { model }, states }: TaskContext): Promise<void> {
   if (!accepted.offer.warmStart) return;
   const state = await states.after(0, model);
-  if (model.tensors.some(({ name, personal, frozen }) => personal && !frozen && !state.personal.has(name))) {
+  if (personalTensors(model.tensors).some(({ name }) => !state.personal.has(name))) {
     const message = `The given model has personal layers, and this party holds none for it. Give it the --state that it was trained with, or take it off the roster.`;
     throw new EntenteError('model', message);
   }
@@ -89,13 +81,13 @@ export async function tallyRows(
   context: TaskContext,
   { data, people, evaluator, sum }: Validation & Pick<EvaluationRequest, 'people'> & { readonly sum: string },
 ): Promise<{ result: LocalResult; measures: Measures }> {
-  const { party, net, weights } = context;
+  const { party, net } = context;
   const request = { ...(await modelOf(task, context)), data, people };
   const { tally, measures } = await evaluator.tally(request, smallestCellOf(party.policy));
   if (!tally) throw new TaskDeclined('policy', 'its rows are fewer than its smallest cell');
   if (!tally.every(Number.isFinite))
     throw new TaskDeclined('diverged', "the model's outputs on its rows are not finite");
-  const given = (): string => digestOfTask(context, { round: task.round, model: tensorsDigest(weights) });
+  const given = (): string => digestOfTask(context, { round: task.round, model: context.digest() });
   const reading = { schema: net.model.schema, registry: party.registry, thresholding: task.threshold };
   const own = evaluationOfTally(tally, reading).measures;
   return { result: totalsResult(tally, { sum, given, own }), measures };

@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { canonicalJson, NO_EXTRA_DATA, sameShape, type Job, type Logger } from '#core';
 import { checkpointName, partyRunFolder, readCheckpoint, runIdSchema, type RoundState } from '#protocol';
-import type { Model } from '#trainers';
+import type { ModelLayout } from '#trainers';
 import type { OfferDetails } from '../tasks.js';
 
 export const NEW_STATE: RoundState = {
@@ -16,7 +16,7 @@ export const NEW_STATE: RoundState = {
 /** What this party had when it was given the model that the run starts from, as far as the new job can use it. */
 export async function warmState(
   from: OfferDetails['warmStart'],
-  { job, model, folders, log }: { job: Job; model: Model; folders: readonly string[]; log: Logger },
+  { job, model, folders, log }: { job: Job; model: ModelLayout; folders: readonly string[]; log: Logger },
 ): Promise<RoundState> {
   // The id becomes part of a path.
   if (!from || !runIdSchema.safeParse(from.runId).success) return NEW_STATE;

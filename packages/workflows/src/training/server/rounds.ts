@@ -12,7 +12,7 @@ import {
   type ModelMeta,
   type Tensors,
 } from '#core';
-import { Model, standingThreshold, thresholdByLoss, thresholdingOf, type Thresholding } from '#trainers';
+import { frozenNames, Model, standingThreshold, thresholdByLoss, thresholdingOf, type Thresholding } from '#trainers';
 import { holdRound, type TrainedRound } from '../folder/held-round.js';
 import type { RoundRecord } from '../folder/history.js';
 import { extendChain } from '../folder/linking.js';
@@ -68,7 +68,8 @@ export async function runRound(
   const trained = held ?? (await training.run(round, before, await callbacks.steering(before)));
   const validate = async (): Promise<PartyValidation | undefined> => {
     if (!held && plan.job.secure_aggregation && validatorsOf(context).length > 0) {
-      await holdRound(folder.path, { runId: folder.run.run_id, round, meta }, trained);
+      const frozen = { names: frozenNames(model), store: folder.checkpoints.frozen };
+      await holdRound(folder.path, { runId: folder.run.run_id, round, meta }, trained, frozen);
     }
     return validateAtParties(context, { ...trained, round, model, thresholding: thresholdingAt(context, meta) });
   };
@@ -86,7 +87,7 @@ function thresholdingAt({ plan, folder }: TrainingContext, { schema }: ModelMeta
 /** The server's own part of a round's end: its validation, the callbacks, and the checkpoint that makes it count. */
 async function closeRound(
   context: TrainingContext,
-  { meta, measure, callbacks, annotate }: Omit<RoundTools, 'training'>,
+  { meta, model, measure, callbacks, annotate }: Omit<RoundTools, 'training'>,
   before: RoundStart,
   { trained, validated, validateAfterAll, began }: CompletedRound,
 ): Promise<Checkpoint> {
@@ -106,7 +107,8 @@ async function closeRound(
     (isValidated(folder.progress) ? undefined : thresholdByLoss(plan.job, meta.schema, loss)) ??
     standingThreshold(subject.thresholding);
   const { chain, linked } = linkOf(context, validation) ?? {};
-  const average = await folder.averageWith(weights);
+  const frozen = frozenNames(model);
+  const average = await folder.averageWith(weights, frozen);
   const record: RoundRecord = {
     round,
     train_loss: loss,
@@ -155,7 +157,7 @@ async function closeRound(
     notes: { ...progress, ...judged.notes },
   };
   const entry = { message: `Round ${round} is merged.`, fields: { event: 'merged', round, parties: record.parties } };
-  await context.commit({ checkpoint, progress, average, entry });
+  await context.commit({ checkpoint, progress, frozen, average, entry });
   const fields = { event: 'round', ...record, rounds: plan.job.rounds, seconds: (performance.now() - began) / 1000 };
   log.info(`Round ${round}/${plan.job.rounds}: ${describe(record)}`, fields);
   judged.announce();

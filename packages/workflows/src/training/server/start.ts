@@ -1,16 +1,6 @@
-import {
-  canonicalJson,
-  counted,
-  EntenteError,
-  listOf,
-  NO_EXTRA_DATA,
-  Random,
-  within,
-  type DataSchema,
-  type ModelMeta,
-} from '#core';
+import { canonicalJson, counted, EntenteError, listOf, NO_EXTRA_DATA, type DataSchema, type ModelMeta } from '#core';
 import { announceWaiting } from '#server';
-import { checkServerMemory, Model } from '#trainers';
+import { checkServerMemory, Model, type ModelLayout } from '#trainers';
 import { agreeOnSchema } from '../../schema/server/agreement.js';
 import { saveNet } from '../folder/net-file.js';
 import { keepSamples } from '../folder/samples-file.js';
@@ -20,7 +10,7 @@ import type { RunOrigin } from './origin.js';
 import type { Plan } from './plan.js';
 import type { RoundStart } from './rounds.js';
 import type { Measurer } from './validation.js';
-import type { WarmStart } from './warm-start.js';
+import { firstWeights, type WarmStart } from './warm-start.js';
 
 export function metaOf({ job, partyPlugins: plugins }: Plan, schema: DataSchema): ModelMeta {
   const { nn_define: nnDefine, loss, optimizer, trainer, dataset } = job;
@@ -30,13 +20,10 @@ export function metaOf({ job, partyPlugins: plugins }: Plan, schema: DataSchema)
 /** The model before the first round. */
 export function firstStart(
   { plan: { job }, log }: TrainingContext,
-  model: Model,
+  model: ModelLayout,
   warm: WarmStart | undefined,
 ): RoundStart {
-  const random = new Random(job.seed, 'initial weights');
-  const weights = warm
-    ? within(`initial_weights: ${warm.path}`, () => model.warmWeights(warm.weights, random))
-    : model.initialWeights(random);
+  const weights = firstWeights(job, model, warm);
   const drawn = model.tensors
     .filter(({ name, role, frozen }) => frozen && role === 'parameter' && (!warm || model.isRedrawn(name)))
     .map(({ name }) => name);

@@ -1,9 +1,18 @@
 import { existsSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { join } from 'node:path';
-import { LEADERBOARD_FILE, readSafetensors, tensorsDigest, type Checkpoint, type Tensors } from '#core';
+import {
+  LEADERBOARD_FILE,
+  Random,
+  readSafetensors,
+  tensorsDigest,
+  within,
+  type Checkpoint,
+  type Job,
+  type Tensors,
+} from '#core';
 import { RUN_FILE } from '#server';
-import { openModel, type ModelChoice } from '#trainers';
+import { openModel, type ModelChoice, type ModelLayout } from '#trainers';
 import { runFile, type RunFile } from '../folder/run-file.js';
 
 /** What `initial_weights` holds. */
@@ -50,4 +59,11 @@ async function looksLikeSafetensors(path: string): Promise<boolean> {
 
 function digestOf(weights: Tensors): string {
   return `sha256:${tensorsDigest(weights)}`;
+}
+
+/** The weights before the first round. */
+export function firstWeights({ seed }: Job, model: ModelLayout, warm: WarmStart | undefined): Tensors {
+  const random = new Random(seed, 'initial weights');
+  if (!warm) return model.initialWeights(random);
+  return within(`initial_weights: ${warm.path}`, () => model.warmWeights(warm.weights, random));
 }

@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { floatsOf, floatTensor, type Tensor } from '#core';
-import type { Model } from '#trainers';
+import type { ModelLayout } from '#trainers';
 import type { Strategy } from './strategy.js';
 
 /** How the server moves a parameter, given d: the parties' mean minus the global model. */
@@ -14,7 +14,7 @@ export interface ServerRule<Slot extends string> {
 const WINDOW_VALUES = 1 << 16;
 
 /** A strategy that passes the parameters through `rule`. Running statistics and counters stay the plain mean. */
-export function serverOptimizer<Slot extends string>(model: Model, rule: ServerRule<Slot>): Strategy {
+export function serverOptimizer<Slot extends string>(model: ModelLayout, rule: ServerRule<Slot>): Strategy {
   const slotNames = Object.keys(rule.slots) as Slot[];
   return {
     async aggregate({ weights, state, updates, frozen }) {

@@ -83,7 +83,13 @@ export class RunFeed implements RunSource {
     this.#holds.add(release);
     try {
       const keys = Object.keys({ ...RUN_FILES, ...LATER_FILES }) as (keyof typeof RUN_FILES)[];
-      const ofModels = models.flatMap(([, model]) => [model.checkpoint, model.onnx, model.inference_config, model.ema]);
+      const ofModels = models.flatMap(([, model]) => [
+        model.checkpoint,
+        model.frozen_weights,
+        model.onnx,
+        model.inference_config,
+        model.ema,
+      ]);
       const names = [...keys.map((key) => manifest[key]), LEADERBOARD_CSV, WINNER_JOB, ...ofModels];
       const shortened = { ...manifest, tensorboard_log: null, models: Object.fromEntries(models) };
       const files = filesOnDisk(

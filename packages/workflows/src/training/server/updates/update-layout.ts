@@ -13,7 +13,7 @@ import {
 } from '#core';
 import type { ModelTensor } from '#engine';
 import { WINDOW_VALUES, type Upload } from '#server';
-import type { Model } from '#trainers';
+import type { ModelLayout } from '#trainers';
 
 /** The tensors that a trainer sends beside the weights. */
 export interface Extras {
@@ -33,7 +33,7 @@ export class UpdateLayout {
   readonly #compressed = new Map<string, TensorSpec>();
 
   constructor(
-    model: Model,
+    model: ModelLayout,
     readonly extras: Extras,
     compression: Job['compression'],
   ) {
