@@ -126,8 +126,9 @@ export class Checkpoints {
   async remove(round: number): Promise<void> {
     this.rounds = this.rounds.filter((other) => other !== round);
     this.frozenDigests.delete(round);
-    await rm(this.#path(round), { force: true });
+    // An average that a crash left without its checkpoint would never be pruned.
     await this.#removeAverage(round);
+    await rm(this.#path(round), { force: true });
   }
 
   async #removeAverage(round: number): Promise<void> {
