@@ -86,18 +86,11 @@ export type {
 export { openPipeline } from './pipeline/loop.js';
 export { pipelineSettings, type PipelineSettings } from './pipeline/settings.js';
 export { Stage } from './pipeline/stage.js';
+export type { DataOptions, LoadOptions, PredictOptions, SceneOptions } from './prediction/options.js';
 export { predictionNote, trainerMayPredict } from './prediction/own-predict.js';
 export { csvCell, predictionsAsCsv } from './prediction/prediction-csv.js';
 export type { Outcome, RowPrediction } from './prediction/prediction.js';
-export {
-  rebuild,
-  requirePersonalLayers,
-  TrainedModel,
-  type DataOptions,
-  type LoadOptions,
-  type PredictOptions,
-  type SceneOptions,
-} from './prediction/trained-model.js';
+export { rebuild, requirePersonalLayers, TrainedModel } from './prediction/trained-model.js';
 export type { Charge, Paid } from './privacy/charge.js';
 export { protectionOf, type Protection } from './privacy/protection.js';
 export { inspectTable } from './starter/inspect-table.js';

@@ -36,5 +36,5 @@ export async function removeUnusedFrozen(files: TensorStore): Promise<void> {
 
 /** For `catch`, where a checkpoint can be made again: without its frozen weights it counts as absent too. */
 export function unlessUnusable(error: unknown): undefined {
-  return error instanceof FrozenWeightsLost ? undefined : unlessDamage(error);
+  if (!(error instanceof FrozenWeightsLost)) unlessDamage(error);
 }

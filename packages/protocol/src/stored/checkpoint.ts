@@ -105,7 +105,10 @@ export async function readCheckpoint(path: string, store?: FrozenStore): Promise
 export async function* streamWeights(path: string): AsyncGenerator<TensorSpec | Uint8Array> {
   const own = streamTensorFile(path, CHECKPOINT, (bytes) => partsOf(headerIn(bytes)).own);
   const header = await peekTensorFile(path, CHECKPOINT, headerIn);
-  if (!header.frozen) return yield* own;
+  if (!header.frozen) {
+    yield* own;
+    return;
+  }
   const { digest, names } = header.frozen;
   const { files } = storeBeside(path, digest);
   const frozen = files.stream(digest);

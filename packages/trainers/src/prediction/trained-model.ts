@@ -9,7 +9,6 @@ import {
   type Checkpoint,
   type Logger,
   type Measures,
-  type Plugin,
   type Registry,
   type Tensor,
   type Tensors,
@@ -20,42 +19,11 @@ import { createRegistry } from '../built-ins.js';
 import { Evaluator } from '../evaluation/evaluator.js';
 import { personalTensors } from '../model/layout.js';
 import { Model } from '../model/model.js';
-import { openModel, withThreshold, type ModelChoice, type OpenedModel } from '../model/open-model.js';
+import { openModel, withThreshold, type OpenedModel } from '../model/open-model.js';
+import type { DataOptions, LoadOptions, PredictOptions, SceneOptions } from './options.js';
 import { trainerMayPredict } from './own-predict.js';
 import { outcomeOf, valueOf, type RowPrediction } from './prediction.js';
 import { Scorer, type ModelSetup } from './scorer.js';
-
-/** Which model `TrainedModel.load` takes, and how it runs. */
-export interface LoadOptions extends ModelChoice {
-  /** In place of a binary model's own: the probability above which its positive class is predicted. */
-  readonly threshold?: number | undefined;
-  /** Those that the model was trained with, and any metrics. */
-  readonly plugins?: readonly Plugin[] | undefined;
-  /** The runtime's execution provider; `cpu` by default. */
-  readonly device?: string | undefined;
-  /** 1 by default. */
-  readonly threads?: number | undefined;
-  /** Gets warnings, such as of unseen categories. They go to standard error by default. */
-  readonly log?: Logger | undefined;
-}
-
-/** How a `TrainedModel` reads a data file. */
-export interface DataOptions {
-  /** How the file is written, where that cannot be told from it: `{ decimal: 'comma' }`. */
-  readonly format?: Readonly<Record<string, string>> | undefined;
-}
-
-/** What `TrainedModel.predict` takes beside the path. */
-export interface PredictOptions extends DataOptions {
-  /** Columns whose text each prediction carries along. */
-  readonly keep?: readonly string[] | undefined;
-}
-
-/** What `TrainedModel.predictScenes` takes beside the paths. */
-export interface SceneOptions extends DataOptions {
-  /** Is called for each file that will be written, before any is. It can throw to protect one. */
-  readonly approve?: ((file: string, inputs: readonly string[]) => Promise<void>) | undefined;
-}
 
 /** Rebuilds a saved net, once the user's plugins of these kinds are there in the versions that it was trained with. */
 export function rebuild(

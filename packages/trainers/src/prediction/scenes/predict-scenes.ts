@@ -27,7 +27,7 @@ import {
   type OwnSettings,
   type Rows,
 } from '#data';
-import type { SceneOptions } from '../trained-model.js';
+import type { SceneOptions } from '../options.js';
 import { Canvas, stretchesOf } from './blend.js';
 import { SceneWriter } from './scene-writer.js';
 
