@@ -3,16 +3,27 @@ import { execFileSync } from 'node:child_process';
 import { cpSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { startWorker } from 'entente/client';
 import { VERSION, type Plugin } from 'entente/core';
 import { TrainedModel, Value } from 'entente/trainers';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { entente, ROOT, succeed } from './support/command.js';
-import { federation, historyOf, ISLAND_FLAGS, penguins, recorder, weightsOf, writeJob } from './support/federation.js';
+import {
+  federation,
+  historyOf,
+  ISLAND_FLAGS,
+  ISLANDS,
+  penguins,
+  recorder,
+  weightsOf,
+  writeJob,
+} from './support/federation.js';
 import { scratch } from './support/scratch.js';
 
 const OWN = [
-  ...['csv-tracker', 'fedprox', 'snake-and-focal', 'thaw-on-plateau'].map((name) => `examples/plugins/${name}.js`),
+  ...['csv-tracker', 'fedprox', 'histogram', 'snake-and-focal', 'thaw-on-plateau'].map(
+    (name) => `examples/plugins/${name}.js`,
+  ),
   'examples/recordings/recordings.js',
   'test/support/every-plugin.js',
 ].map((path) => join(ROOT, path));
@@ -56,6 +67,8 @@ const EVERY_KIND = {
   callbacks: [{ name: 'thaw_on_plateau', layers: [0] }],
 };
 const STAGED = { ...MODEL, trainer: { name: 'staged', batch_size: 16, cuts: [1], microbatches: 2 } };
+const HISTOGRAM = { kind: 'histogram', dataset: { features: ['Body Mass (g)'] }, edges: { 'Body Mass (g)': [4000] } };
+const COUNTED = { columns: { 'Body Mass (g)': { counts: [expect.any(Number), expect.any(Number)], parties: 3 } } };
 
 describe('the library', () => {
   /** Runs `action` with the plugins of each copy, and expects the same of both. */
@@ -152,6 +165,16 @@ describe('the library', () => {
     expect(refusal).toEqual({ code: 'data', message: expect.stringContaining('holds no WAV file') });
   });
 
+  test('runs a workflow', async () => {
+    const outcome = await withEach(async (plugins) => {
+      const { serve, party } = federation();
+      const server = await serve({}, { job: { ...HISTOGRAM, parties: ISLANDS }, plugins });
+      await Promise.all(ISLANDS.map((name) => party(name, { plugins }).finished));
+      return server.finished;
+    });
+    expect(outcome).toMatchObject({ results: COUNTED });
+  });
+
   test("says at which layer a plugin's error arose", async () => {
     const { code, message } = await withEach(async (plugins) => {
       const { code, message } = await federation()
@@ -181,6 +204,13 @@ describe('the command', () => {
       });
     }
     expect(runs[1]).toEqual(runs[0]);
+  });
+
+  test('simulates a workflow', async () => {
+    const [job, out] = [join(scratch(), 'job.json'), join(scratch(), 'run')];
+    writeFileSync(job, JSON.stringify(HISTOGRAM));
+    await succeed('simulate', job, ...ISLAND_FLAGS, '--out', out, ...flags(copied()));
+    expect(JSON.parse(readFileSync(join(out, 'results.json'), 'utf8'))).toMatchObject(COUNTED);
   });
 
   test('gives a plugin the release that is running, whichever it was installed with', async () => {

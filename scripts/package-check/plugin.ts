@@ -3,6 +3,7 @@ import type { ClientOptions } from 'entente/client';
 import type { Measures } from 'entente/core';
 import { defineStrategy } from 'entente/server';
 import { defineTrainer, loopSettings, TrainingLoop, z } from 'entente/trainers';
+import { defineTask, defineWorkflow } from 'entente/workflows';
 
 export const trainer = defineTrainer({
   name: 'scaled',
@@ -20,3 +21,14 @@ export const strategy = defineStrategy({
 
 // @ts-expect-error The types are real ones, and not `any`.
 export const wrong: Pick<ClientOptions, 'threads'> = { threads: 'two' };
+
+const rows = defineTask({ name: 'rows', input: z.object({}), sum: (party) => [party.rows] });
+
+export const workflow = defineWorkflow({
+  name: 'count',
+  version: '1.0.0',
+  settings: z.strictObject({}),
+  tasks: [rows],
+  discloses: [{ task: 'rows', form: 'sum', what: 'how many rows there are' }],
+  server: async ({ sum }) => ({ rows: (await sum(rows, { input: {}, length: 1 })).sums[0] }),
+});
