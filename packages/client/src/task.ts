@@ -65,7 +65,7 @@ export function defineTask(task: PartyTask): PartyTask {
   return task;
 }
 
-/** @internal What the client must know of a task beside its result. */
+/** What the client must know of a task beside its result. */
 export interface HandlerOptions<Run = unknown, Input = unknown> {
   /** Whether only some parties add to its sum, and which does not follow from the job. */
   readonly amongSenders?: boolean;
@@ -81,14 +81,13 @@ export interface HandlerOptions<Run = unknown, Input = unknown> {
   checkExtra?(extra: readonly TensorSpec[], tensors: readonly TensorSpec[]): void;
 }
 
-/** @internal */
 export type TaskHandler<Run = unknown, Input = unknown> = HandlerOptions<Run, Input> &
   (
     | { readonly form: 'sum'; perform(run: Run, task: TaskRequest<Input>): Promise<LocalResult> }
     | { readonly form: 'answer'; perform(run: Run, task: TaskRequest<Input>): Promise<TaskReply> }
   );
 
-/** @internal A built-in's task, whose handler gets the run that its workflow has started. */
+/** A built-in's task, whose handler gets the run that its workflow has started. */
 export function builtInTask<Run, Input>(spec: TaskSpec<Input>, handler: TaskHandler<Run, NoInfer<Input>>): PartyTask {
   return { ...spec, handler };
 }

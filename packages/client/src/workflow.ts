@@ -32,25 +32,24 @@ export interface PartyWorkflow<Settings = unknown> extends WorkflowIdentity<Sett
   readonly party?: PartyHook;
 }
 
-/** @internal The party's half of a built-in workflow. */
+/** The party's half of a built-in workflow. */
 export interface BuiltInParty {
   readonly tasks: readonly PartyTask[];
   readonly discloses: readonly DisclosureRule[];
   readonly party: PartyHook;
 }
 
-/** @internal */
 export interface PartyHook extends Omit<ConsentRules, 'discloses'> {
   open(job: CommonJob): PartyJob;
 }
 
-/** @internal What the server offers, and where the party keeps that run. */
+/** What the server offers, and where the party keeps that run. */
 export interface OfferedRun {
   readonly offer: wire.Offer;
   readonly folder: ClientRunFolder;
 }
 
-/** @internal One job at a party. The client calls these in order, and obtains consent between `read` and `start`. */
+/** One job at a party. The client calls these in order, and obtains consent between `read` and `start`. */
 export interface PartyJob<Data extends DataFacts = DataFacts> {
   /** The fewest others in a sum. */
   readonly fewestPeers: number;
@@ -64,7 +63,7 @@ export interface PartyJob<Data extends DataFacts = DataFacts> {
   start(party: Party, offered: OfferedRun, data: Data): Promise<WorkflowRun>;
 }
 
-/** @internal What a workflow keeps through one run. Its tasks' handlers get it. */
+/** What a workflow keeps through one run. Its tasks' handlers get it. */
 export interface WorkflowRun {
   readonly fingerprints: Fingerprints;
   /** What the party says as it joins. */
@@ -81,8 +80,9 @@ export interface WorkflowRun {
   close?(): Promise<void>;
 }
 
-/** @internal Refuses a workflow whose tasks and disclosures do not match. */
-export function checkWorkflow({ name, tasks, discloses, party }: PartyWorkflow): void {
+/** Refuses a workflow whose tasks and disclosures do not match. */
+export function checkWorkflow(workflow: PartyWorkflow): void {
+  const { name, tasks, discloses, party } = workflow;
   if (party) return;
   const fault = (text: string): EntenteError => new EntenteError('plugin', `The workflow ${quote(name)} ${text}.`);
   within(`The workflow ${quote(name)}`, () => parseSettings(pluginShape, { tasks, discloses }, '', 'plugin'));

@@ -3,7 +3,7 @@ import { positionsFrom } from './positions.js';
 /** How many rows, or people, have each category or class. */
 export type Tally = ReadonlyMap<string, number>;
 
-/** @internal A column's values before the job's `recode`. The party's rules hold for these, or a job could pad a rare one. */
+/** A column's values before the job's `recode`. The party's rules hold for these, or a job could pad a rare one. */
 export interface Recoded {
   readonly tally: Tally;
   readonly rename: (value: string) => string;

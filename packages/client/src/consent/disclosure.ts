@@ -15,20 +15,19 @@ export interface Disclosure {
   readonly what: string;
 }
 
-/** @internal What a party's data shows of what a job asks. */
+/** What a party's data shows of what a job asks. */
 export interface DataFacts {
   readonly description: DataDescription;
   /** Absent if the job has no label. */
   readonly labels?: 'classes' | 'values';
 }
 
-/** @internal */
 export interface Circumstances extends DataFacts {
   readonly job: CommonJob;
   readonly policy: CommonPolicy;
 }
 
-/** @internal A row of the manual's tables of what leaves a party. */
+/** A row of the manual's tables of what leaves a party. */
 export interface ManualRow {
   readonly when: string;
   readonly what: string;
@@ -37,7 +36,7 @@ export interface ManualRow {
   readonly form?: Disclosure['form'];
 }
 
-/** @internal A disclosure with when it applies and what allows it. One with no task qualifies the others. */
+/** A disclosure with when it applies and what allows it. One with no task qualifies the others. */
 export interface DisclosureRule extends Disclosure {
   /** What a stored consent calls it. Without a name it is part of any consent to the job's columns. */
   readonly name?: string;
@@ -56,7 +55,7 @@ export interface DisclosureRule extends Disclosure {
   refusal?(circumstances: Circumstances): EntenteError | undefined;
 }
 
-/** @internal How one kind of job is put to a party. */
+/** How one kind of job is put to a party. */
 export interface ConsentRules {
   /** Ends "The job is". */
   readonly title: string;
@@ -69,7 +68,6 @@ export interface ConsentRules {
   staysWithin?(agreed: PrivacyRequest, asked: PrivacyRequest): boolean;
 }
 
-/** @internal */
 export const UNMASKED = {
   name: 'unmasked',
   task: [],
@@ -80,7 +78,7 @@ export const UNMASKED = {
   allowedBy: (policy) => policy.secure_aggregation === false,
 } as const satisfies DisclosureRule;
 
-/** @internal What leaves a party in a job of any kind, before its workflow's tasks and with them. */
+/** What leaves a party in a job of any kind, before its workflow's tasks and with them. */
 export const CLIENT_ROWS: Record<'before' | 'after', readonly ManualRow[]> = {
   before: [
     {
@@ -112,7 +110,6 @@ export const CLIENT_ROWS: Record<'before' | 'after', readonly ManualRow[]> = {
   ],
 };
 
-/** @internal */
 export function covers({ task }: Disclosure, name: string): boolean {
   return typeof task === 'string' ? task === name : task.includes(name);
 }
@@ -123,7 +120,7 @@ const FORM_TEXTS = {
   disk: "kept on this party's disk",
 };
 
-/** @internal A plugin's rules follow from what a request stores of it, so a summary needs no plugin. */
+/** A plugin's rules follow from what a request stores of it, so a summary needs no plugin. */
 export function pluginRules(kind: string, { version, settings, discloses }: PluginRequest): ConsentRules {
   const rules = discloses.map(({ task, form, what }): DisclosureRule => ({
     task,

@@ -8,7 +8,7 @@ import { checkUnchanged } from '../state/data-change.js';
 import type { PartyContext } from '../task.js';
 import type { OfferedRun, PartyJob, PartyWorkflow, WorkflowRun } from '../workflow.js';
 
-/** @internal The run of a workflow plugin. */
+/** The run of a workflow plugin. */
 export interface PluginRun extends WorkflowRun {
   readonly context: PartyContext;
   /** Its rows or, where the job names a `group`, its people. */

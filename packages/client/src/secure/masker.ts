@@ -17,7 +17,7 @@ interface Held {
   readonly blindedFor?: number;
 }
 
-/** @internal What a workflow adds to the rules of masking. */
+/** What a workflow adds to the rules of masking. */
 export interface MaskingRules {
   /** What all parties must have been told alike, beside the job. Their signatures cover it. */
   readonly agreed?: Json;

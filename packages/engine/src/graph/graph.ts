@@ -364,7 +364,7 @@ export class Value {
   }
 }
 
-/** @internal An element-wise op, in the layout of its largest operand so that the least is moved. */
+/** An element-wise op, in the layout of its largest operand so that the least is moved. */
 export function elementwise(op: BinaryOp | 'Where', operands: readonly Value[], dtype: ElementType): Value {
   const shape = broadcast(...operands.map((operand) => operand.shape));
   const ranked = operands.map((operand) => operand.reshape(withRank(operand.shape, shape.length)));

@@ -48,7 +48,8 @@ export interface LocalTrainResult extends TrainResult {
 }
 
 /** What the callbacks give the trainer for one round. */
-export interface CallbackRound extends Pick<Round, 'round' | 'weights' | 'state' | 'frozen' | 'turn'> {
+export interface CallbackRound extends Pick<Round, 'round' | 'weights' | 'state' | 'frozen'> {
+  readonly turn: number;
   /** Absent if the party has no callbacks of its own. */
   readonly callbacks: EpochCallbacks | undefined;
 }

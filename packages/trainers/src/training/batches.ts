@@ -6,7 +6,7 @@ import type { Round, TrainerSetup } from './plugin.js';
 import type { Batches } from './run-epochs.js';
 import type { LoopSettings } from './settings.js';
 
-/** @internal Which rows make which steps, as the loop's settings have it. */
+/** Which rows make which steps, as the loop's settings have it. */
 export class BatchPlan {
   readonly batchSize: number;
   /** In each epoch. */
