@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
 import { NO_EXTRA_DATA, parseJob, Random, SILENT, sizeOf } from '#core';
-import { openData, schemaAlone } from '#data';
+import { openData, localSchema } from '#data';
 import { Runtime } from '#engine';
 import { createRegistry, Model } from '#trainers';
 import { openTrainer } from '#trainers';
@@ -87,7 +87,7 @@ async function ententeEpochs(net, runtime) {
   const source = await inScratch((folder) =>
     openData(job.dataset, registry, { ...request, path: writeArrays(folder, net) }),
   );
-  const schema = await schemaAlone(source, { dataset: job.dataset, task: job.task, labels: 'classes', registry });
+  const schema = await localSchema(source, { dataset: job.dataset, task: job.task, labels: 'classes', registry });
   const model = new Model({ nnDefine: job.nn_define, loss: job.loss, schema }, registry);
   const trainer = await openTrainer({
     job,

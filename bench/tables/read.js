@@ -3,7 +3,7 @@ import { createReadStream } from 'node:fs';
 import { finished } from 'node:stream/promises';
 import { parse } from 'csv-parse';
 import { Registry, SILENT } from '#core';
-import { DATA_PLUGINS, openData, schemaAlone } from '#data';
+import { DATA_PLUGINS, openData, localSchema } from '#data';
 
 const [reader, path] = process.argv.slice(2);
 const start = performance.now();
@@ -15,7 +15,7 @@ async function withEntente() {
   const source = await openData(options.dataset, options.registry, request);
   const seconds = elapsed();
   await source.fingerprint();
-  const { rows } = await source.encode(await schemaAlone(source, options));
+  const { rows } = await source.encode(await localSchema(source, options));
   return { rows, seconds, readySeconds: elapsed() };
 }
 

@@ -1,6 +1,6 @@
 import { setImmediate, setTimeout as delay } from 'node:timers/promises';
 import {
-  blamingRelease,
+  withUpgradeAdvice,
   bytesOf,
   EntenteError,
   isErrorCode,
@@ -165,7 +165,7 @@ export class ClientSession {
     const waits = await Promise.race([accepting, waiting.then(() => 'waits')]).catch(() => undefined);
     if (waits === 'waits') this.#link.post({ $case: 'awaitingApproval', value: {} });
     const run = await accepting.catch((error: unknown) => {
-      throw blamingRelease(error, 'The job', offer.ententeVersion);
+      throw withUpgradeAdvice(error, 'The job', offer.ententeVersion);
     });
     if (this.#link.closed) return;
     this.#run = run;

@@ -8,13 +8,12 @@ import {
   partyName,
   quote,
   sizeOf,
-  SMALLEST_CELL,
   type CommonJob,
   type DataDescription,
   type Logger,
   type TensorSpec,
 } from '#core';
-import { keyOf, sourcesOf, type CategoryLimits } from '#data';
+import { keyOf, SMALLEST_CELL, sourcesOf, type CategoryLimits } from '#data';
 
 const sha256 = z.string().regex(/^[0-9a-f]{64}$/i, 'must be 64 hexadecimal digits.');
 

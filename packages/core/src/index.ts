@@ -1,10 +1,8 @@
 import './telemetry.js';
 
-export { formatAddress, isLoopback, isWildcard, listenError, parseAddress, type Address } from './address.js';
 export { backoffMs } from './backoff.js';
 export { brand } from './brand.js';
 export { Cleanup } from './cleanup.js';
-export { BLOCK_VALUES, Compressor } from './compression.js';
 export { finishDigest, ModelHasher, tensorsDigest } from './digest.js';
 export {
   EntenteError,
@@ -32,7 +30,7 @@ export {
   type CommonManifest,
   type Ending,
 } from './files/manifest.js';
-export { claimFolder, namesIn, removeScraps } from './files/owned-folder.js';
+export { claimFolder, namesIn, removeTempFiles } from './files/owned-folder.js';
 export { BY_UMASK, closeFolder, OWNER_ONLY_FILE, OWNER_ONLY_FOLDER } from './files/private.js';
 export { readIfPresent } from './files/read.js';
 export {
@@ -44,7 +42,6 @@ export {
   writeTensorFile,
   type TensorFileKind,
 } from './files/tensor-file.js';
-export { describeUnfinishedRun } from './files/unfinished-run.js';
 export { allowWiderHeap, widenHeap } from './heap-size.js';
 export { conflict, CONFLICTS, FEATURES, notForKind, sampleSize, type Feature } from './job/combinations.js';
 export { withDefaults, withoutDefaults } from './job/defaults.js';
@@ -105,7 +102,6 @@ export {
   type PrivacySettings,
   type PrivacyUnit,
 } from './privacy/settings.js';
-export { SMALLEST_CELL } from './privacy/smallest-cell.js';
 export { KeyedQueue, SerialQueue } from './queue.js';
 export { Random } from './random.js';
 export { BUILT_IN, isPlugin, Registry, UnknownPluginError, type Plugin, type PluginVersion } from './registry.js';
@@ -133,6 +129,7 @@ export {
 } from './search/leaderboard.js';
 export { mapArchitectures, type SearchSettings } from './search/settings.js';
 export { parseSettings, seconds } from './settings.js';
+export { smallFloat } from './small-float.js';
 export { disableTelemetry } from './telemetry.js';
 export {
   byteLengthOf,
@@ -168,4 +165,4 @@ export {
   printable,
   quote,
 } from './text.js';
-export { blamingRelease, VERSION } from './version.js';
+export { VERSION, withUpgradeAdvice } from './version.js';

@@ -9,7 +9,7 @@ export const VERSION = (createRequire(import.meta.url)('entente/package.json') a
 const UNKNOWN: readonly ErrorCode[] = ['job', 'plugin'];
 
 /** The same failure, with the advice to upgrade if `subject`, such as "The job", is from a later release than this. */
-export function blamingRelease(error: unknown, subject: string, release: string): unknown {
+export function withUpgradeAdvice(error: unknown, subject: string, release: string): unknown {
   if (!(error instanceof EntenteError && UNKNOWN.includes(error.code))) return error;
   if (release.localeCompare(VERSION, 'en', { numeric: true }) <= 0) return error;
   const advice = `${subject} is from Entente ${quote(release)}, and may need more than ${VERSION} has. Upgrade Entente first.`;

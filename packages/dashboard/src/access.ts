@@ -1,6 +1,7 @@
 import { createHmac, randomBytes } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
-import { EntenteError, formatAddress, isLoopback, type Address } from '#core';
+import { EntenteError } from '#core';
+import { formatAddress, isLoopback, type Address } from '#protocol';
 import { bears, checkToken, MAKE_A_TOKEN, sameSecret } from '#server';
 
 const PASS_MS = 60_000;

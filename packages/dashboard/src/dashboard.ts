@@ -6,17 +6,13 @@ import {
   checkOptions,
   counted,
   createLogger,
-  formatAddress,
-  isLoopback,
-  isWildcard,
-  listenError,
   messageOf,
   OPTIONAL,
-  parseAddress,
   refuseRunWithoutModels,
   systemCode,
   type Logger,
 } from '#core';
+import { formatAddress, isLoopback, isWildcard, listenError, parseAddress } from '#protocol';
 import { BoundedSockets } from '#server';
 import { Access } from './access.js';
 import { loadPage } from './html.js';

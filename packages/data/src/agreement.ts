@@ -29,8 +29,8 @@ import { classMismatch, columnMismatch, kindMismatch, layoutMismatch, schemaMism
 import { byName, keyOf, quotedList, sortedUnion } from './names.js';
 import { resolveDataset } from './open.js';
 import { checkSpellings } from './spellings.js';
-import { gapVotes, numberColumns, withDeviations, withGaps, withMeans, withStatistics } from './statistics.js';
-import { checkSettled, isBlank } from './unsettled.js';
+import { gapCounts, numberColumns, withDeviations, withGaps, withMeans, withStatistics } from './statistics.js';
+import { checkDeclared, isBlank } from './undeclared.js';
 
 interface AgreementOptions {
   readonly dataset: Job['dataset'];
@@ -107,7 +107,7 @@ export class Agreement {
     const union = orderedClasses(reported, this.#declared.class_order);
     const classes = labels === 'values' ? [] : (this.#declared.classes ?? union);
     if (!this.#options.alone)
-      checkSettled(all, this.#declared, { columns, classes: labels === 'values' ? undefined : classes });
+      checkDeclared(all, this.#declared, { columns, classes: labels === 'values' ? undefined : classes });
     const schema: DataSchema = {
       task: this.#task(classes),
       columns,
@@ -232,7 +232,7 @@ export class Agreement {
 }
 
 /** The schema that this party's data has by itself, rare values included. It is for the party's own eyes. */
-export async function schemaAlone(
+export async function localSchema(
   data: DataSource,
   options: AgreementOptions & Partial<Pick<Job, 'privacy'>>,
 ): Promise<DataSchema> {
@@ -245,7 +245,7 @@ export async function schemaAlone(
     needsStatistics,
     needsGaps,
   } = agreement.draft(new Map([['alone', source.description]]), options.privacy);
-  const schema = needsGaps ? withGaps(draft, gapVotes(draft, source.gapped?.())) : draft;
+  const schema = needsGaps ? withGaps(draft, gapCounts(draft, source.gapped?.())) : draft;
   if (!needsStatistics) return schema;
   return withStatistics(schema, async (measured) => {
     const centred = withMeans(measured, await source.moments(measured, 1));

@@ -1,11 +1,12 @@
 // What a party may say of one column. `guard.ts` holds every data set to it.
-import { counted, quote, SMALLEST_CELL, type Logger } from '#core';
+import { counted, quote, type Logger } from '#core';
 import type { Tally } from './census.js';
 import { NAME_THE_POSITIVE } from './classes.js';
 import type { CategoryLimits } from './dataset.js';
 import { DEFAULT_MAX_CATEGORIES } from './limits.js';
 import { quotedList } from './names.js';
 import { DataRefusal } from './refusal.js';
+import { SMALLEST_CELL } from './smallest-cell.js';
 
 const LONGEST_VALUE = 80;
 /** An identifier has more distinct values than this, and on average fewer rows for each than that. */

@@ -11,7 +11,7 @@ import { holdOut } from './hold-out.js';
 import { openData } from './open.js';
 import { DataRefusal } from './refusal.js';
 import { file, idx, open, refusal } from './testing/open.js';
-import { checkScalable } from './unsettled.js';
+import { checkScalable } from './undeclared.js';
 
 const table = (header, count, row) => file([header, ...Array.from({ length: count }, (_, i) => row(i))].join('\n'));
 const told = async (...request) => (await open(...request)).told;

@@ -1,4 +1,4 @@
-export { Agreement, declareClasses, declareScaling, schemaAlone } from './agreement.js';
+export { Agreement, declareClasses, declareScaling, localSchema } from './agreement.js';
 export { DATA_PLUGINS } from './built-ins.js';
 export { dataError, readingFile, signatureOf, TIFF_SIGNATURE } from './bytes.js';
 export type { Census } from './census.js';
@@ -54,7 +54,8 @@ export { ownSettings, rasterSettings, type OwnSettings } from './raster/settings
 export { TAG } from './raster/tags.js';
 export { TiffWriter, TILE } from './raster/tiff-writer.js';
 export { DataRefusal } from './refusal.js';
-export { gapVotes, numberColumns, withDeviations, withGaps, withMeans, withStatistics } from './statistics.js';
+export { SMALLEST_CELL } from './smallest-cell.js';
+export { gapCounts, numberColumns, withDeviations, withGaps, withMeans, withStatistics } from './statistics.js';
 export { listFolder } from './streaming/folder.js';
 export { ReadAhead } from './streaming/read-ahead.js';
 export { loadSharp } from './streaming/sharp.js';
@@ -66,5 +67,5 @@ export { columnPreprocessing, spellingOf } from './table/preprocessing.js';
 export { profileTable, type ColumnProfile } from './table/profile.js';
 export { Recode } from './table/recode.js';
 export { DEFAULT_IDS, type TableSettings } from './table/settings.js';
-export { partiesAtOdds, type UnitVerdict } from './units.js';
-export { checkScalable, UnsettledError } from './unsettled.js';
+export { checkScalable, UndeclaredError } from './undeclared.js';
+export { conflictingParties, type UnitVerdict } from './units.js';

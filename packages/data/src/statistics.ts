@@ -93,12 +93,12 @@ export async function withStatistics(
 }
 
 /** What a party adds to the sum on gaps: for each number column 1, and whether it is among those that `gapped` lists. */
-export function gapVotes(schema: DataSchema, gapped: readonly string[] = []): Float64Array {
+export function gapCounts(schema: DataSchema, gapped: readonly string[] = []): Float64Array {
   const keys = new Set(gapped.map(keyOf));
   return Float64Array.from(numberColumns(schema).flatMap(({ name }) => [1, Number(keys.has(keyOf(name)))]));
 }
 
-/** `summed` is the parties' `gapVotes`, added up. */
+/** `summed` is the parties' `gapCounts`, added up. */
 export function withGaps(schema: DataSchema, summed: Float64Array): DataSchema {
   const names = numberColumns(schema).flatMap(({ name }, i) => (summed[2 * i + 1]! > 0 ? [name] : []));
   return withFlags(schema, 'missingFlag', names);

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { compareUnits, partiesAtOdds, sampleWithout } from './units.js';
+import { compareUnits, conflictingParties, sampleWithout } from './units.js';
 
 const site = (count, mean, deviation) => ({ count, mean, deviation });
 const times = ({ count, mean, deviation }, factor, offset = 0) =>
@@ -15,7 +15,7 @@ function pooled(sites) {
 /** The positions of the sites that stop the run. */
 function atOdds(...sites) {
   const verdicts = sites.map((own, i) => [String(i), compareUnits(own, sampleWithout(pooled(sites), own))]);
-  return partiesAtOdds(new Map(verdicts));
+  return conflictingParties(new Map(verdicts));
 }
 
 test("takes a party's own rows out of the totals", () => {

@@ -94,7 +94,7 @@ function mixture(own: Sample, others: Sample): UnitVerdict | undefined {
 }
 
 /** Those whose verdicts on one column stop the run. */
-export function partiesAtOdds(verdicts: ReadonlyMap<string, UnitVerdict>): string[] {
+export function conflictingParties(verdicts: ReadonlyMap<string, UnitVerdict>): string[] {
   const giving = (wanted: UnitVerdict): string[] =>
     [...verdicts].flatMap(([party, own]) => (own === wanted ? [party] : []));
   const [apart, smaller, larger] = [giving('apart'), giving('smaller'), giving('larger')];

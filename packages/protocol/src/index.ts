@@ -49,6 +49,9 @@ export {
 } from './stored/model-folder.js';
 export { readRoundState, writeRoundState, type RoundState } from './stored/round-state.js';
 export { isTensorFile, tensorFileName, TensorStore } from './stored/tensor-store.js';
+export { describeUnfinishedRun } from './stored/unfinished-run.js';
+export { formatAddress, isLoopback, isWildcard, listenError, parseAddress, type Address } from './wire/address.js';
+export { BLOCK_VALUES, Compressor } from './wire/compression.js';
 export { decodeDescription, decodeSchema, encodeDescription, encodeSchema } from './wire/data-codec.js';
 export { CHUNK_BYTES, filler, Link, type LinkHandlers, type Receiver } from './wire/link.js';
 export {

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import type { AddressInfo, Socket } from 'node:net';
 import { Counter, Gauge, Registry } from 'prom-client';
-import { formatAddress, listenError, parseAddress } from '#core';
+import { formatAddress, listenError, parseAddress } from '#protocol';
 import { BoundedSockets } from './listener/sockets.js';
 import type { HostStatus, RunGauge } from './status.js';
 import { bears } from './token.js';

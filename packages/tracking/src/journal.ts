@@ -2,7 +2,7 @@ import { appendFileSync, createReadStream } from 'node:fs';
 import { open, truncate } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { z } from 'zod';
-import { fileError, JsonFormat, makeFolder, OWNER_ONLY_FILE, removeScraps, systemCode } from '#core';
+import { fileError, JsonFormat, makeFolder, OWNER_ONLY_FILE, removeTempFiles, systemCode } from '#core';
 import type { TrackedPoint } from './tracker.js';
 
 /** The folder, in a run's own, that the trackers are fed from. */
@@ -44,7 +44,7 @@ export class Journal<Point extends TrackedPoint = TrackedPoint> {
   static async open<Point extends TrackedPoint>(folder: string, run: string): Promise<Journal<Point>> {
     const journal = new Journal<Point>(folder, run);
     await makeFolder(join(folder, TRACKING));
-    await removeScraps(join(folder, TRACKING));
+    await removeTempFiles(join(folder, TRACKING));
     await journal.#recover().catch((error: unknown) => {
       throw fileError('folder', journal.#path, error);
     });

@@ -2,7 +2,7 @@ import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { messageOf, placed, SILENT, type DataSchema, type Job, type Measures } from '#core';
 import { saveBaselines, writeReport } from '#dashboard';
-import { acceptingDifferences, declareClasses, declareScaling, UnsettledError } from '#data';
+import { acceptingDifferences, declareClasses, declareScaling, UndeclaredError } from '#data';
 import { planJob, type RunResult } from '#workflows';
 import { simulate, type Simulation } from './simulation.js';
 
@@ -37,7 +37,7 @@ export async function trainAlone(federated: Simulation<Job>, result: RunResult):
       const { chosen } = await train(job.dataset)
         .catch((error: unknown) => {
           // A party with too few rows to give its own sums takes the federation's scaling.
-          if (error instanceof UnsettledError) return train(declareScaling(job.dataset, schema));
+          if (error instanceof UndeclaredError) return train(declareScaling(job.dataset, schema));
           throw error;
         })
         .catch((error: unknown) => {

@@ -1,5 +1,5 @@
 import { experimental, type ChannelOptions } from '@grpc/grpc-js';
-import { formatAddress, type Address } from '#core';
+import { formatAddress, type Address } from '#protocol';
 
 // grpc-js never gives up a TCP connection that is still being made, so behind a firewall that drops packets a stopped
 // party would linger for minutes. It does pass a resolver's addresses to `net.connect`, which honours a `signal`.

@@ -2,8 +2,7 @@ import { once } from 'node:events';
 import { isIP, type Socket } from 'node:net';
 import { checkServerIdentity, connect, type SecureContext } from 'node:tls';
 import { CallCredentials, ChannelCredentials, Client, connectivityState, type experimental } from '@grpc/grpc-js';
-import { isLoopback, type Address } from '#core';
-import { GRPC_OPTIONS } from '#protocol';
+import { GRPC_OPTIONS, isLoopback, type Address } from '#protocol';
 import { abortableTarget } from './abortable-target.js';
 
 /** Whom a connection trusts, and who it says that it is. */

@@ -1,15 +1,6 @@
 import { status } from '@grpc/grpc-js';
-import {
-  EntenteError,
-  formatAddress,
-  parseAddress,
-  parseSettings,
-  partyName,
-  quote,
-  type Address,
-  type Logger,
-} from '#core';
-import type { Credentials } from '#protocol';
+import { EntenteError, parseSettings, partyName, quote, type Logger } from '#core';
+import { formatAddress, parseAddress, type Address, type Credentials } from '#protocol';
 import { Certifier } from '../identity/certifier.js';
 import { Identity } from '../identity/identity.js';
 import { explain, statusOf } from './explain.js';

@@ -1,10 +1,11 @@
 import type { EventEmitter } from 'node:events';
 import { Metadata, type ClientDuplexStream } from '@grpc/grpc-js';
-import { EntenteError, type Address } from '#core';
+import { EntenteError } from '#core';
 import {
   FEDERATION_SERVICE,
   IDENTITY_SERVICE,
   SESSION_PASS,
+  type Address,
   type CertifyRequest,
   type CertifyResponse,
   type wire,

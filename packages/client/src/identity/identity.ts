@@ -4,17 +4,24 @@ import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import {
   EntenteError,
-  formatAddress,
   JsonFormat,
   makeFolder,
   OWNER_ONLY_FOLDER,
-  parseAddress,
   partyName,
-  removeScraps,
+  removeTempFiles,
   writeAtomic,
   type Logger,
 } from '#core';
-import { expiryOf, readInvite, readSavedKey, saveNewKey, type Credentials, type Invite } from '#protocol';
+import {
+  expiryOf,
+  formatAddress,
+  parseAddress,
+  readInvite,
+  readSavedKey,
+  saveNewKey,
+  type Credentials,
+  type Invite,
+} from '#protocol';
 
 const FILES = { key: 'party.key', certificate: 'party.crt', authority: 'ca.crt', membership: 'membership.json' };
 
@@ -78,7 +85,7 @@ export class Identity {
     }
     if (!invite) log.info(`There is no invite at ${path}, and none is needed: ${membership.party} has enrolled.`);
     await makeFolder(folder, OWNER_ONLY_FOLDER);
-    await removeScraps(folder);
+    await removeTempFiles(folder);
     const keyPath = join(folder, FILES.key);
     return new Identity(folder, membership, (await readSavedKey(keyPath)) ?? (await saveNewKey(keyPath)));
   }

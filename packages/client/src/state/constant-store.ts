@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { z } from 'zod';
-import { EntenteError, JsonFormat, makeFolder, removeScraps, SerialQueue, tensorsDigest, type Tensors } from '#core';
+import { EntenteError, JsonFormat, makeFolder, removeTempFiles, SerialQueue, tensorsDigest, type Tensors } from '#core';
 import { partyConstantsFolder, TensorStore } from '#protocol';
 
 const LIST_FILE = 'constants.json';
@@ -21,7 +21,7 @@ export class ConstantStore {
   /** What is missing or damaged is left out, so the server sends it again. */
   static async open(stateFolder: string, runFolder: string): Promise<ConstantStore> {
     const constants = new ConstantStore(new TensorStore(partyConstantsFolder(stateFolder)), runFolder);
-    await removeScraps(constants.store.folder);
+    await removeTempFiles(constants.store.folder);
     for (const digest of (await listFile.readIfSound(join(runFolder, LIST_FILE)))?.digests ?? []) {
       const tensors = await constants.store.get(digest);
       if (tensors) constants.#held.set(digest, tensors);

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { z } from 'zod';
-import { JsonFormat, makeFolder, removeScraps } from '#core';
+import { JsonFormat, makeFolder, removeTempFiles } from '#core';
 
 const RECORD_FILE = 'participation.json';
 
@@ -28,7 +28,7 @@ export class ClientRunFolder {
 
   /** Writes nothing, so a job that is refused leaves no folder. */
   static async open(path: string): Promise<ClientRunFolder> {
-    await removeScraps(path);
+    await removeTempFiles(path);
     return new ClientRunFolder(path, await readRunRecord(path));
   }
 

@@ -19,7 +19,7 @@ export async function claimFolder(path: string, { marker, noun }: FolderKind): P
   const names = await namesIn(path);
   // A fresh volume has lost+found, and file managers leave hidden files.
   const foreign = names.filter(
-    (name) => ![LOCK_FILE, 'lost+found'].includes(name) && !isScrap(name) && name[0] !== '.',
+    (name) => ![LOCK_FILE, 'lost+found'].includes(name) && !isTempFile(name) && name[0] !== '.',
   );
   if (!names.includes(marker) && foreign.length > 0) {
     throw new EntenteError(
@@ -30,16 +30,16 @@ export async function claimFolder(path: string, { marker, noun }: FolderKind): P
   const unlock = await lockFolder(path);
   // One that holds only hidden files is somebody's for another purpose too.
   if (names.includes(marker) || !names.some((name) => name[0] === '.')) await closeFolder(path);
-  await removeScraps(path);
+  await removeTempFiles(path);
   return unlock;
 }
 
 /** Deletes what a killed process left half-written. Call it only under the folder's lock. */
-export async function removeScraps(folder: string): Promise<void> {
-  for (const name of (await namesIn(folder)).filter(isScrap)) await rm(join(folder, name), { force: true });
+export async function removeTempFiles(folder: string): Promise<void> {
+  for (const name of (await namesIn(folder)).filter(isTempFile)) await rm(join(folder, name), { force: true });
 }
 
-function isScrap(name: string): boolean {
+function isTempFile(name: string): boolean {
   return name.endsWith(UNFINISHED);
 }
 

@@ -4,7 +4,7 @@ import { fileURLToPath } from 'node:url';
 import { expect } from 'vitest';
 import { EntenteError, loggerFrom, Registry } from '#core';
 import { scratch } from '../../../../test/support/scratch.js';
-import { schemaAlone } from '../agreement.js';
+import { localSchema } from '../agreement.js';
 import { DATA_PLUGINS } from '../built-ins.js';
 import { unguarded } from '../guard.js';
 import { openData } from '../open.js';
@@ -41,7 +41,7 @@ export async function open(path, settings = {}, request = {}) {
 /** Opens the data, and encodes all of it under `request.schema` or else under the schema that it has alone. */
 export async function load(path, settings = {}, request = {}) {
   const { source, warnings, options } = await open(path, settings, request);
-  const schema = request.schema ?? (await schemaAlone(source, options));
+  const schema = request.schema ?? (await localSchema(source, options));
   const data = await source.encode(schema);
   const rows = await data.read(new Uint32Array(data.rows).map((_, row) => row));
   return { source, warnings, schema, data, rows, x: [...rows.x.data], y: rows.y && [...rows.y.data] };

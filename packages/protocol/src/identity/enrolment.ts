@@ -3,16 +3,8 @@ import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
 import { dirname, join } from 'node:path';
 import { z } from 'zod';
-import {
-  EntenteError,
-  formatAddress,
-  isWildcard,
-  makeFolder,
-  parseAddress,
-  quote,
-  type Address,
-  type Logger,
-} from '#core';
+import { EntenteError, makeFolder, quote, type Logger } from '#core';
+import { formatAddress, isWildcard, parseAddress, type Address } from '../wire/address.js';
 import { credentialDigest, writeInvite, type Invite, type InviteKind } from './invite.js';
 
 export const INVITES = 'invites';

@@ -1,14 +1,6 @@
 import { createHash, X509Certificate } from 'node:crypto';
-import {
-  EntenteError,
-  formatAddress,
-  newerFormat,
-  parseAddress,
-  partyName,
-  readIfPresent,
-  writeAtomic,
-  type Address,
-} from '#core';
+import { EntenteError, newerFormat, partyName, readIfPresent, writeAtomic } from '#core';
+import { formatAddress, parseAddress, type Address } from '../wire/address.js';
 
 const FORMAT_VERSION = 1;
 

@@ -5,7 +5,6 @@ import {
   checkOptions,
   closeFolder,
   EntenteError,
-  formatAddress,
   JsonFormat,
   listOf,
   LOCK_FILE,
@@ -13,15 +12,13 @@ import {
   namesIn,
   nearest,
   OPTIONAL,
-  parseAddress,
   parseSettings,
   partyName,
   quote,
-  removeScraps,
-  type Address,
+  removeTempFiles,
   type Logger,
 } from '#core';
-import { DAY_MS, INVITES, publicAddress } from '#protocol';
+import { DAY_MS, formatAddress, INVITES, parseAddress, publicAddress, type Address } from '#protocol';
 import {
   CERTIFICATE_FILE,
   KEY_FILE,
@@ -106,7 +103,7 @@ export async function openFederation(
   const terms = { folder, register, server, lifetimeMs: inviteLifetimeMs(options.inviteDays) };
   await makeFolder(folder);
   return register.locked(async () => {
-    for (const part of ['.', MEMBERS, INVITES]) await removeScraps(join(folder, part));
+    for (const part of ['.', MEMBERS, INVITES]) await removeTempFiles(join(folder, part));
     const hasMembers = (await register.parties()).length > 0;
     const authority = await openAuthority(folder, { files: options.authority, hasMembers, log });
     // The user may have named a folder that serves for other things too.

@@ -1,5 +1,5 @@
 import type { X509Certificate } from 'node:crypto';
-import { EntenteError, listOf, type Address, type Logger } from '#core';
+import { EntenteError, listOf, type Logger } from '#core';
 import {
   credentialDigest,
   formatInvite,
@@ -7,6 +7,7 @@ import {
   readInvite,
   writeInvite,
   writeNewInvite,
+  type Address,
   type Invite,
 } from '#protocol';
 import { invited, newcomer, type Member } from './member.js';

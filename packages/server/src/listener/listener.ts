@@ -1,7 +1,6 @@
 import { once } from 'node:events';
 import { createServer, type AddressInfo, type Socket } from 'node:net';
-import { formatAddress, listenError, parseAddress, type Address } from '#core';
-import type { Credentials } from '#protocol';
+import { formatAddress, listenError, parseAddress, type Address, type Credentials } from '#protocol';
 import { openFederation, type FederationOptions } from '../identity/federation.js';
 import { insecureGate, type Gate, type Host } from './gate.js';
 import { loadOperation } from './operation.js';

@@ -17,7 +17,7 @@ import {
   namedPositive,
   openData,
   refuseDifferences,
-  schemaAlone,
+  localSchema,
   unguarded,
   type DataSource,
   type OpenRequest,
@@ -83,7 +83,7 @@ export async function dryRun(job: Job, options: DryRunOptions): Promise<DryRun> 
   const { classes } = whole.description;
   const dataset = isOpen && classes.length < 2 ? { ...job.dataset, classes: padded(classes, 2) } : job.dataset;
   const { train = whole, validation: held } = (await holdOut(whole, job, { party })) ?? {};
-  const own = await schemaAlone(train, {
+  const own = await localSchema(train, {
     dataset,
     task: job.task,
     labels,

@@ -6,7 +6,6 @@ import {
   checkOptions,
   configurationFolder,
   defaultRoundOf,
-  describeUnfinishedRun,
   EntenteError,
   fileError,
   JsonFormat,
@@ -22,6 +21,7 @@ import {
 import {
   checkpointName,
   defaultModelOf,
+  describeUnfinishedRun,
   exportedRounds,
   exportName,
   PARTY_FILE,

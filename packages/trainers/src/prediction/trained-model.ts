@@ -1,5 +1,5 @@
 import {
-  blamingRelease,
+  withUpgradeAdvice,
   BUILT_IN,
   checkOptions,
   createLogger,
@@ -37,7 +37,7 @@ export function rebuild(
     const model = new Model(meta, registry);
     return { model, weights: model.fitWeights(weights) };
   } catch (error) {
-    throw blamingRelease(placed(path, error), 'The model', ententeVersion);
+    throw withUpgradeAdvice(placed(path, error), 'The model', ententeVersion);
   }
 }
 

@@ -1,5 +1,5 @@
-import { counted, SMALLEST_CELL } from '#core';
-import { DEFAULT_MAX_CATEGORIES, FEW_VALUES, isIdentifier, type ColumnProfile } from '#data';
+import { counted } from '#core';
+import { DEFAULT_MAX_CATEGORIES, FEW_VALUES, isIdentifier, SMALLEST_CELL, type ColumnProfile } from '#data';
 import { namesCode, namesNumbering } from './names.js';
 
 /** What one party can count on when a table is dealt to three, as init suggests, and chance is unkind. */

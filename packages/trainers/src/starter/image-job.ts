@@ -1,9 +1,8 @@
 import { join } from 'node:path';
-import { counted, EntenteError, messageOf, placed, quote, SILENT, SMALLEST_CELL } from '#core';
+import { counted, EntenteError, messageOf, placed, quote, SILENT } from '#core';
 import {
   byName,
   dataError,
-  sniffPictures,
   headerOf,
   imageSettings,
   keyOf,
@@ -12,6 +11,8 @@ import {
   profileTable,
   readingFile,
   readLabelTable,
+  SMALLEST_CELL,
+  sniffPictures,
 } from '#data';
 import { shareOf } from './columns.js';
 import {

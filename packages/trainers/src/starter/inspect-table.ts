@@ -5,7 +5,6 @@ import {
   nearest,
   quote,
   SILENT,
-  SMALLEST_CELL,
   type Column,
   type DataSchema,
   type Job,
@@ -20,10 +19,11 @@ import {
   guarded,
   keyOf,
   labelColumn,
+  localSchema,
   openUnguarded,
   parseFormat,
   profileTable,
-  schemaAlone,
+  SMALLEST_CELL,
   type ColumnProfile,
   type DataSource,
   type OpenRequest,
@@ -124,7 +124,7 @@ export async function inspectTable(path: string, options: InspectOptions): Promi
     ...layout,
   };
   const source = await openOwnSample(dataset, { path, format, labels, registry, log });
-  const schema = await schemaAlone(source, { dataset, task: options.task ?? 'auto', labels, registry });
+  const schema = await localSchema(source, { dataset, task: options.task ?? 'auto', labels, registry });
   return {
     rows,
     schema,

@@ -1,6 +1,6 @@
 import { builtInTask, limitsOf, notInJob } from '#client';
 import { EntenteError, jsonDigest } from '#core';
-import { classCounts, gapVotes, inputSettings } from '#data';
+import { classCounts, gapCounts, inputSettings } from '#data';
 import { present } from '#protocol';
 import { averagesResult } from '../../training/party/blinding.js';
 import type { Subject } from '../../training/party/task-context.js';
@@ -20,7 +20,7 @@ const momentsTask = builtInTask(MOMENTS, {
         given,
       });
     if (missing_flags !== true) throw new EntenteError('protocol', `The server asks for sums of power ${power}.`);
-    return averagesResult(gapVotes(schema, source.gapped?.()), { sum: 'the gaps', given });
+    return averagesResult(gapCounts(schema, source.gapped?.()), { sum: 'the gaps', given });
   },
 });
 

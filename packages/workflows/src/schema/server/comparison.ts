@@ -1,5 +1,12 @@
 import { EntenteError, listOf, quote, type DataSchema } from '#core';
-import { canDiffer, differenceAdvice, differenceOf, partiesAtOdds, type Difference, type UnitVerdict } from '#data';
+import {
+  canDiffer,
+  differenceAdvice,
+  differenceOf,
+  conflictingParties,
+  type Difference,
+  type UnitVerdict,
+} from '#data';
 import type { TrainingContext } from '../../training/server/context.js';
 import { COMPARE } from '../tasks.js';
 
@@ -55,7 +62,7 @@ function faultFinder(reports: ReadonlyMap<string, readonly Difference[]>): (colu
     byColumn.delete(column);
     const faults: Fault[] = [
       { column, kind: 'unlisted', parties: [...kinds.keys()].filter((party) => kinds.get(party) === 'unlisted') },
-      { column, kind: 'apart', parties: partiesAtOdds(kinds as Map<string, UnitVerdict>) },
+      { column, kind: 'apart', parties: conflictingParties(kinds as Map<string, UnitVerdict>) },
     ];
     return faults.filter(({ parties }) => parties.length > 0);
   };

@@ -8,7 +8,7 @@ import {
   namesIn,
   NO_EXTRA_DATA,
   parseSettings,
-  removeScraps,
+  removeTempFiles,
   systemCode,
   VERSION,
   type ModelMeta,
@@ -75,7 +75,7 @@ export class HopStore {
   static async open(searchFolder: string, runId: string, frozenFolders: readonly string[]): Promise<HopStore> {
     const folder = join(searchFolder, RESTING_FOLDER);
     await makeFolder(folder);
-    await removeScraps(folder);
+    await removeTempFiles(folder);
     return new HopStore(folder, runId, new FrozenStore(folder, frozenFolders));
   }
 

@@ -1,6 +1,6 @@
 import { rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { EntenteError, makeFolder, removeScraps, type Checkpoint, type Logger } from '#core';
+import { EntenteError, makeFolder, removeTempFiles, type Checkpoint, type Logger } from '#core';
 import {
   checkpointName,
   CHECKPOINTS,
@@ -48,7 +48,7 @@ export class Checkpoints {
 
   /** `others` are folders that may hold the same frozen weights. */
   static async open(folder: string, others?: readonly string[]): Promise<Checkpoints> {
-    await removeScraps(join(folder, CHECKPOINTS));
+    await removeTempFiles(join(folder, CHECKPOINTS));
     const [rounds, averaged] = [await savedRounds(folder), await savedRounds(folder, EMA)];
     const digests = new Map<number, string | undefined>();
     for (const round of rounds) {

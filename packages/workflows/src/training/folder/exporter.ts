@@ -1,6 +1,6 @@
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { makeFolder, messageOf, namesIn, removeScraps, type Logger } from '#core';
+import { makeFolder, messageOf, namesIn, removeTempFiles, type Logger } from '#core';
 import { checkpointName, exportName, EXPORTS } from '#protocol';
 import type { ModelEntry } from './manifest.js';
 import { configBeside, Serving, type ServingSetup } from './serving.js';
@@ -53,7 +53,7 @@ export class Exporter {
   /** Takes over an earlier server's exports, with or without their checkpoints. */
   async adopt(): Promise<void> {
     const folder = join(this.options.folder, EXPORTS);
-    await removeScraps(folder);
+    await removeTempFiles(folder);
     for (const file of await namesIn(folder)) this.#ready.add(`${EXPORTS}/${file}`);
   }
 

@@ -6,7 +6,7 @@ import {
   messageOf,
   namesIn,
   Random,
-  removeScraps,
+  removeTempFiles,
   writeAtomic,
   type DumpSettings,
   type Job,
@@ -143,7 +143,7 @@ class DumpFolder implements Dump {
     if (this.#files) return this.#files;
     const { folder } = this.setup;
     await makeFolder(folder);
-    await removeScraps(folder);
+    await removeTempFiles(folder);
     const files = new Map<string, number>();
     for (const name of (await namesIn(folder)).filter((found) => FILE_NAME.test(found)).sort(inOrder))
       files.set(name, (await stat(join(folder, name))).size);

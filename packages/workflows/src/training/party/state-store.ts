@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
-import { makeFolder, namesIn, removeScraps, writeAtomic, type Checkpoint } from '#core';
+import { makeFolder, namesIn, removeTempFiles, writeAtomic, type Checkpoint } from '#core';
 import {
   checkpointName,
   CHECKPOINTS,
@@ -36,7 +36,7 @@ export class StateStore {
   }
 
   static async #open(path: string, earlier: EarlierStates, owner: Owner): Promise<StateStore> {
-    for (const folder of ['.', STATES, CHECKPOINTS]) await removeScraps(join(path, folder));
+    for (const folder of ['.', STATES, CHECKPOINTS]) await removeTempFiles(join(path, folder));
     const rounds = (await namesIn(join(path, STATES))).flatMap((name) => /^round-(\d+)\.state$/.exec(name)?.[1] ?? []);
     return new StateStore(path, new Set(rounds.map(Number)), earlier, owner);
   }

@@ -1,6 +1,5 @@
 import { TaskDeclined, type Term } from '#client';
 import {
-  Compressor,
   EntenteError,
   floatsOf,
   floatTensor,
@@ -11,7 +10,7 @@ import {
   type Tensors,
   type TensorSpec,
 } from '#core';
-import { tensorSegment, totalsSegment } from '#protocol';
+import { Compressor, tensorSegment, totalsSegment } from '#protocol';
 import type { LocalTrainResult } from '#trainers';
 import type { TrainerContext } from './trainer-context.js';
 

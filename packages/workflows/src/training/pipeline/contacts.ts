@@ -1,25 +1,18 @@
 import { join } from 'node:path';
 import { createSecureContext } from 'node:tls';
-import {
-  EntenteError,
-  isLoopback,
-  jsonDigest,
-  makeFolder,
-  OWNER_ONLY_FOLDER,
-  parseAddress,
-  quote,
-  removeScraps,
-  type Address,
-} from '#core';
+import { EntenteError, jsonDigest, makeFolder, OWNER_ONLY_FOLDER, quote, removeTempFiles } from '#core';
 import {
   authorityCertificate,
   DAY_MS,
+  isLoopback,
   issueCertificate,
   keyText,
+  parseAddress,
   readInvite,
   readSavedKey,
   saveNewKey,
   WORKER_HOST,
+  type Address,
 } from '#protocol';
 import type { WorkerContact } from './remote-stage.js';
 
@@ -66,7 +59,7 @@ function localAddress(text: string): Address {
  */
 async function ownIdentity(folder: string, credential: string): Promise<{ key: string; cert: string }> {
   await makeFolder(folder, OWNER_ONLY_FOLDER);
-  await removeScraps(folder);
+  await removeTempFiles(folder);
   const path = join(folder, `${jsonDigest([KEYS_FOLDER, credential]).slice(0, 16)}.key`);
   const key = (await readSavedKey(path)) ?? (await saveNewKey(path));
   const subject = { name: 'Entente party', key, lifetimeMs: 3650 * DAY_MS };

@@ -1,8 +1,17 @@
 import { Metadata, status, type ClientDuplexStream } from '@grpc/grpc-js';
 import { Connection, DistrustedServer, explain, statusOf, type Trust } from '#client';
-import { EntenteError, formatAddress, isErrorCode, printable, type Address, type Tensors } from '#core';
+import { EntenteError, isErrorCode, printable, type Tensors } from '#core';
 import { clock } from '#engine';
-import { decodeSpecs, encodeIndex, WORKER_CREDENTIAL, WORKER_SERVICE, type Receiver, type workerWire } from '#protocol';
+import {
+  decodeSpecs,
+  encodeIndex,
+  formatAddress,
+  WORKER_CREDENTIAL,
+  WORKER_SERVICE,
+  type Address,
+  type Receiver,
+  type workerWire,
+} from '#protocol';
 import type { StageCommand, StageConnection, StageResult } from '#trainers';
 import { Channel } from './channel.js';
 

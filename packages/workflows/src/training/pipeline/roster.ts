@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
-import { claimFolder, JsonFormat, OWNER_ONLY_FILE, removeScraps, SerialQueue, type Address, type Logger } from '#core';
+import { claimFolder, JsonFormat, OWNER_ONLY_FILE, removeTempFiles, SerialQueue, type Logger } from '#core';
 import {
   authorityCertificate,
   credentialDigest,
@@ -19,6 +19,7 @@ import {
   WORKER_HOST,
   writeInvite,
   writeNewInvite,
+  type Address,
   type Authority,
 } from '#protocol';
 
@@ -86,7 +87,7 @@ export class WorkerRoster {
       const name = `Entente worker ${keyFingerprint(key).slice(0, 16)}`;
       const certificate = await authorityCertificate({ name, key, lifetimeMs: LIFETIME_MS });
       const roster = new WorkerRoster(options, { key, certificate }, members ?? [], log, unlock);
-      await removeScraps(join(state, INVITES));
+      await removeTempFiles(join(state, INVITES));
       for (const party of options.parties) await roster.#invite(party, address);
       return roster;
     } catch (error) {

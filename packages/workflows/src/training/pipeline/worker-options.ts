@@ -1,18 +1,7 @@
 import { z } from 'zod';
-import {
-  checkOptions,
-  EntenteError,
-  isLoopback,
-  OPTIONAL,
-  parseAddress,
-  parseSettings,
-  partyName,
-  quote,
-  type Address,
-  type Logger,
-  type Plugin,
-} from '#core';
+import { checkOptions, EntenteError, OPTIONAL, parseSettings, partyName, quote, type Logger, type Plugin } from '#core';
 import type { RuntimeOptions } from '#engine';
+import { isLoopback, parseAddress, type Address } from '#protocol';
 import type { RosterOptions } from './roster.js';
 
 /** What `startWorker` takes. */

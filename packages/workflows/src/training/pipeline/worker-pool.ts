@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { z } from 'zod';
-import { backoffMs, EntenteError, formatAddress, JsonFormat, VERSION, type Logger, type ModelMeta } from '#core';
-import { encodeMeta } from '#protocol';
+import { backoffMs, EntenteError, JsonFormat, VERSION, type Logger, type ModelMeta } from '#core';
+import { encodeMeta, formatAddress } from '#protocol';
 import type { RetriedRound, StageOptions, StageWorkers } from '#trainers';
 import { RemoteStage, WorkerLost, type WorkerContact } from './remote-stage.js';
 

@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import { createServer, type AddressInfo, type Socket } from 'node:net';
-import { Cleanup, createLogger, formatAddress, listenError, parseAddress } from '#core';
+import { Cleanup, createLogger } from '#core';
 import { Runtime } from '#engine';
-import { publicAddress } from '#protocol';
+import { formatAddress, listenError, parseAddress, publicAddress } from '#protocol';
 import { createRegistry } from '#trainers';
 import { WorkerRoster } from './roster.js';
 import { checkWorkerOptions, type WorkerOptions } from './worker-options.js';

@@ -1,4 +1,5 @@
-import { counted, EntenteError, listOf, SMALLEST_CELL, type DataSchema } from '#core';
+import { counted, EntenteError, listOf, type DataSchema } from '#core';
+import { SMALLEST_CELL } from '#data';
 import type { TaskSpec } from '#protocol';
 import { BoundSumError, QuorumError, type Rules, type TaskQuestion } from '#server';
 import {

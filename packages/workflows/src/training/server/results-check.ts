@@ -1,4 +1,5 @@
-import { EntenteError, quote, SMALLEST_CELL, type DataSchema } from '#core';
+import { EntenteError, quote, type DataSchema } from '#core';
+import { SMALLEST_CELL } from '#data';
 import { startingThreshold, type Model } from '#trainers';
 import { rankingOf } from '../folder/ranking.js';
 import { sharesMeasures, validates, type TrainingContext } from './context.js';

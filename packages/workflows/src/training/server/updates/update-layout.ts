@@ -1,6 +1,4 @@
 import {
-  BLOCK_VALUES,
-  Compressor,
   EntenteError,
   floatsOf,
   isFiniteTensor,
@@ -12,6 +10,7 @@ import {
   type TensorSpec,
 } from '#core';
 import type { ModelTensor } from '#engine';
+import { BLOCK_VALUES, Compressor } from '#protocol';
 import { WINDOW_VALUES, type Upload } from '#server';
 import type { ModelLayout } from '#trainers';
 

@@ -1,9 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { z } from 'zod';
-import { printable } from '../text.js';
-import { isLocked } from './lock.js';
-import { MANIFEST_FILE } from './manifest.js';
+import { isLocked, MANIFEST_FILE, printable } from '#core';
 
 const standing = z.object({ status: z.string(), reason: z.string().optional() });
 

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
+import { Random } from '../../../core/src/random.js';
 import { Compressor } from './compression.js';
-import { Random } from './random.js';
 
 const random = new Random('compression');
 const noise = (length, scale) => new Float32Array(length).map(() => random.normal(0, scale));

@@ -1,5 +1,4 @@
-import { smallFloat } from './small-float.js';
-import { sizeOf, zeros, type Tensor, type TensorSpec } from './tensor.js';
+import { sizeOf, smallFloat, zeros, type Tensor, type TensorSpec } from '#core';
 
 // A compressed upload carries how far each weight has moved, in blocks. Each block is divided by its largest
 // magnitude, which travels as a float32, so neither code can overflow and small changes keep their precision.

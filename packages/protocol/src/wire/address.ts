@@ -1,7 +1,6 @@
 import { isIP, isIPv6 } from 'node:net';
 import { domainToASCII } from 'node:url';
-import { EntenteError, messageOf, systemCode } from './errors.js';
-import { quote } from './text.js';
+import { EntenteError, messageOf, quote, systemCode } from '#core';
 
 /** A host (a name in lower-case ASCII, or an IP address without brackets) and a TCP port. */
 export interface Address {

@@ -9,7 +9,7 @@ import { numberColumns } from './statistics.js';
 const SCALING = 'give every number column a mean and a deviation under dataset.scaling, or set dataset.scale to none';
 
 /** The parties tell too little to settle the schema. */
-export class UnsettledError extends EntenteError {
+export class UndeclaredError extends EntenteError {
   constructor(message: string) {
     super('data', message);
   }
@@ -21,7 +21,7 @@ export function isBlank({ columns }: DataDescription): boolean {
 }
 
 /** Throws with all that is left to declare at once. A regression has no `classes`. */
-export function checkSettled(
+export function checkDeclared(
   descriptions: readonly DataDescription[],
   declared: Declarations,
   { columns, classes }: { columns: readonly Column[]; classes: readonly string[] | undefined },
@@ -49,7 +49,7 @@ export function checkSettled(
   }
   if (needs.length === 0) return;
   const why = 'A party tells nothing about too few rows, and names no value of a column that has too many.';
-  throw new UnsettledError(`${why} ${needs.join(' ')}`);
+  throw new UndeclaredError(`${why} ${needs.join(' ')}`);
 }
 
 /** `summed` is the parties' `moments(schema, 1)`, added up. A column that has no sums cannot be standardised. */
@@ -58,11 +58,11 @@ export function checkScalable(schema: DataSchema, summed: Float64Array, log: Log
   if (bare.length === 0) return;
   const fault = `No party has enough filled cells of ${namesOf(bare)} to give their sums`;
   if (schema.labelScaling && bare.some(({ name }) => name === schema.label)) {
-    throw new UnsettledError(
+    throw new UndeclaredError(
       `${fault}. Declare the label and every number column under dataset.scaling, or remove dataset.label_scale.`,
     );
   }
-  if (schema.standardised) throw new UnsettledError(`${fault}. Leave that out, or ${SCALING}.`);
+  if (schema.standardised) throw new UndeclaredError(`${fault}. Leave that out, or ${SCALING}.`);
   log.warn(`${fault}, so an empty cell there counts as 0. dataset.scaling can declare the means.`);
 }
 
