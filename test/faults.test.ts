@@ -1,11 +1,11 @@
 import { cpSync, existsSync, readFileSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, test } from 'vitest';
 import { floatTensor } from 'entente/core';
 import { readStatus } from 'entente/server';
+import { describe, expect, test } from 'vitest';
 import { federation, historyOf, ISLANDS, manifestOf, penguins, weightsOf } from './support/federation.js';
 import { freeAddress, startProxy } from './support/proxy.js';
-import { startRelay } from './support/relay.js';
+import { stageOf, startRelay } from './support/relay.js';
 import { gate, hang, probe, PROBE } from './support/trainers.js';
 
 const finish = (...processes) => Promise.all(processes.map(({ finished }) => finished));
@@ -142,7 +142,7 @@ describe('the end of a run', () => {
 
   test('names a party that was away, and the same calls hand it the model', async () => {
     const site = federation();
-    const server = await endWithout(site, ({ stage }) => stage.$case === 'deliver');
+    const server = await endWithout(site, (task) => stageOf(task) === 'deliver');
     expect(server.log.text()).toMatch(/The model did not reach dream/);
     await finish(await site.serve({ rounds: 1 }), site.party('dream'));
     expect(await weightsOf(site.stateOf('dream'))).toEqual(await weightsOf(site.out));

@@ -10,7 +10,7 @@ import { expectClose } from './support/close.js';
 import { start } from './support/command.js';
 import { federation, historyOf, ISLANDS, penguins, weightsOf, writeJob, writePolicy } from './support/federation.js';
 import { freeAddress } from './support/proxy.js';
-import { stageOf, startRelay } from './support/relay.js';
+import { callOf, changeCall, stageOf, startRelay } from './support/relay.js';
 import { gate, probe, PROBE } from './support/trainers.js';
 
 const NAMES = ['a', 'b', 'c', 'd', 'e'];
@@ -112,7 +112,7 @@ describe('dropouts', () => {
           { min_parties: 3 },
           {
             down: (task, link) => (
-              attempts.add(task.masking?.attempt),
+              attempts.add(callOf(task)?.masking?.attempt),
               stageOf(task) !== stageFor[link.party] || link.fail(task)
             ),
           },
@@ -138,7 +138,7 @@ describe('dropouts', () => {
         {
           down: (task, link) =>
             dropped || link.party !== 'b' || stageOf(task) !== stage || ((dropped = true), link.fail(task)),
-          up: ({ message }) => keys.push(message?.value.details?.value.advert?.maskKey.toString('hex')),
+          up: ({ message }) => keys.push(message?.value.secure?.value.advert?.maskKey.toString('hex')),
         },
       );
       await expectMeanOf(NAMES, run);
@@ -153,7 +153,7 @@ describe('dropouts', () => {
     [2, 5, 4],
   ])('with min_parties %s and %i parties, the threshold is %i', async (min_parties, count, threshold) => {
     const seen = new Set();
-    const down = (task) => stageOf(task) !== 'share' || seen.add(task.stage.value.stage.value.threshold);
+    const down = (task) => stageOf(task) !== 'share' || seen.add(task.work.value.stage.value.threshold);
     await expectMeanOf(NAMES.slice(0, count), await begin({ min_parties, parties: NAMES.slice(0, count) }, { down }));
     expect([...seen]).toEqual([threshold]);
   });
@@ -170,7 +170,7 @@ describe('dropouts', () => {
     const site = federation();
     const job = { min_parties: 2, round_timeout: 1 };
     const up = ({ message }, link) =>
-      message?.value.details?.value.items?.[0].content.length !== 33 ||
+      message?.value.secure?.value.items?.[0].content.length !== 33 ||
       link.fail({ id: message.value.taskId }, 'failed');
     const first = await begin({ ...job, min_parties: 3, parties: ['a', 'b', 'd'] }, { up }, { site });
     await first.server.failure;
@@ -193,7 +193,7 @@ describe('a party that is lost for good', () => {
     const [tasks, answered] = [new Set(), new Set()];
     const [lost, inSum] = [gate(), {}];
     const down = (task, { party }) => {
-      if (task.masking) inSum[party] = isTheSum(task.stage);
+      if (stageOf(task) === 'advertise') inSum[party] = isTheSum(callOf(task));
       return !inSum[party] || stageOf(task) !== stage || (tasks.add(task.id), party !== 'dream');
     };
     const up = ({ message }, { party }) =>
@@ -204,7 +204,7 @@ describe('a party that is lost for good', () => {
     await Promise.all([server, ...parties].map(({ stop }) => stop()));
     return site;
   }
-  const round2 = ({ $case, value }) => $case === 'train' && value.round === 2;
+  const round2 = (call) => call?.name === 'train' && call.input.round === 2;
 
   async function finish(site, changes, options = () => ({})) {
     const server = await site.serve({ ...EXACT, ...changes });
@@ -251,7 +251,7 @@ describe('a party that is lost for good', () => {
     await first.says(/Listening on/);
     let inRound2 = false;
     const down = (task, { party }) => {
-      inRound2 ||= round2(task.stage);
+      inRound2 ||= round2(callOf(task));
       return !(inRound2 && party === 'dream' && stageOf(task) === 'confirm' && parties.dream.child.kill('SIGKILL'));
     };
     const relay = await startRelay(address, { down });
@@ -271,7 +271,7 @@ describe('a party that is lost for good', () => {
 
   test('after the scaling, but before a round has counted, is dropped by sums that do not cancel the first', async () => {
     const dataset = { label: 'Species', classes: ['Adelie', 'Chinstrap', 'Gentoo'] };
-    const site = await loseDream('confirm', ({ $case }) => $case === 'train', { ...EXACT, dataset });
+    const site = await loseDream('confirm', ({ name }) => name === 'train', { ...EXACT, dataset });
     const columnOf = ({ checkpoint }) => checkpoint.meta.schema.columns.find(({ kind }) => kind === 'number');
     const [retaken, exact] = [
       await finish(site, { dataset, parties: others }),
@@ -335,8 +335,8 @@ describe('what the server receives', () => {
 
   test("holds no party's rows, loss or measures, unless the job asks and the policy allows", async () => {
     const own = ({ results }) =>
-      results.flatMap(({ ownMeasures, details }) =>
-        details?.$case === 'trained' ? ['rows'] : Object.keys(ownMeasures),
+      results.flatMap(({ ownMeasures, outputJson }) =>
+        outputJson.includes('"rows"') ? ['rows'] : Object.keys(ownMeasures),
       );
     expect(own(await traffic({}))).toEqual([]);
     expect(own(await traffic({ party_measures: true }, { policy: { party_measures: false } }))).toEqual([]);
@@ -354,9 +354,9 @@ describe('what the server receives', () => {
 });
 
 describe('a party walks away from a server that', () => {
-  const secure = (task) => task.stage.value.stage.value;
+  const secure = (task) => task.work.value.stage.value;
   test.each([
-    ['asks for an unmasked update', 'advertise', (task) => (task.masking = undefined), /unmasked result/],
+    ['asks for an unmasked update', 'advertise', (task) => changeCall(task, { masking: undefined }), /unmasked result/],
     ['lowers the threshold to three of five', 'share', (task) => (secure(task).threshold = 3), /job asks for 4/],
     [
       'brings in a party that the job lacks',
@@ -381,13 +381,13 @@ describe('a party walks away from a server that', () => {
     [
       'skips the confirmation',
       'confirm',
-      (task) => (task.stage.value.stage = { $case: 'unmask', value: { signatures: [] } }),
+      (task) => (task.work.value.stage = { $case: 'unmask', value: { signatures: [] } }),
       /out of turn/,
     ],
     [
       'asks to confirm a second list',
       'unmask',
-      (task) => (task.stage.value.stage = { $case: 'confirm', value: { survivors: ['a', 'b', 'c'] } }),
+      (task) => (task.work.value.stage = { $case: 'confirm', value: { survivors: ['a', 'b', 'c'] } }),
       /out of turn/,
     ],
     [
@@ -424,8 +424,8 @@ describe('a party walks away from a server that', () => {
     await first.server.finished;
     await first.stop();
     const hooks = {
-      down: (task) => (task.stage.$case === 'train' && (task.stage.value.round = 1), true),
-      up: ({ message }) => (message?.value.details?.value.survivors?.splice(0), true),
+      down: (task) => (callOf(task)?.name === 'train' && changeCall(task, { input: { round: 1 } }), true),
+      up: ({ message }) => (message?.value.secure?.value.survivors?.splice(0), true),
     };
     const { parties } = await begin({ rounds: 2, parties: names }, hooks, { site });
     expect((await parties.a.failure).message).toMatch(reason);
@@ -507,8 +507,8 @@ describe('validation', () => {
   async function loseDream(site, changes, options = () => validating) {
     const server = await site.serve({ rounds: 2, ...changes });
     const [parties, lost] = [{}, gate()];
-    const down = ({ stage }, { party }) =>
-      party !== 'dream' || stage.$case !== 'validate' || stage.value.round !== 2 || (lost.open(), false);
+    const down = (task, { party }) =>
+      party !== 'dream' || callOf(task)?.name !== 'validate' || callOf(task).input.round !== 2 || (lost.open(), false);
     const relay = await startRelay(server.address, { down });
     for (const name of ISLANDS) parties[name] = site.party(name, { server: relay, ...options(name) });
     await lost.opened;
