@@ -58,6 +58,13 @@ function snapshot({ status, gauges }: Reading, withResults: boolean): Registry {
     new Counter({ name, help, registers }).inc(value);
   const { user, system } = process.cpuUsage();
 
+  for (const { name, help, value } of gauges.filter(({ isResult }) => withResults || !isResult)) {
+    if (typeof value === 'number') gauge(name, help, value);
+    else {
+      const labelled = new Gauge({ name, help, labelNames: ['measure'], registers });
+      for (const [measure, one] of Object.entries(value)) labelled.set({ measure }, one);
+    }
+  }
   gauge('entente_parties', 'Parties on the roster.', status.parties.length);
   gauge('entente_parties_connected', 'Parties connected.', status.parties.filter((party) => party.connected).length);
   gauge('entente_parties_awaited', 'Parties that the server is waiting for.', status.waiting_for.length);
@@ -66,12 +73,5 @@ function snapshot({ status, gauges }: Reading, withResults: boolean): Registry {
   counter('entente_rejected_updates_total', 'Results that were rejected.', status.rejected_updates);
   gauge('process_resident_memory_bytes', 'Resident memory size in bytes.', process.memoryUsage.rss());
   counter('process_cpu_seconds_total', 'Total user and system CPU time spent in seconds.', (user + system) / 1e6);
-  for (const { name, help, value } of gauges.filter(({ isResult }) => withResults || !isResult)) {
-    if (typeof value === 'number') gauge(name, help, value);
-    else {
-      const labelled = new Gauge({ name, help, labelNames: ['measure'], registers });
-      for (const [measure, one] of Object.entries(value)) labelled.set({ measure }, one);
-    }
-  }
   return registry;
 }
