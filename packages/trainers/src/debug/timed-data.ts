@@ -8,8 +8,8 @@ export function timedData(data: Dataset, profile: Profile): Dataset {
     return timed(profile, span, () => data.read(positions, ...rest));
   };
   return new Proxy(data, {
-    // The loop would borrow the rows of a HeldRows without a read.
-    getPrototypeOf: () => Object.prototype,
+    // Hides the brand of a HeldRows, whose rows the loop would borrow without a read.
+    has: (target, key) => typeof key !== 'symbol' && key in target,
     get(target, key) {
       const member: unknown = Reflect.get(target, key);
       return key === 'read' ? read : typeof member === 'function' ? (member.bind(target) as unknown) : member;
