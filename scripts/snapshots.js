@@ -7,6 +7,7 @@ import { parseArgs } from 'node:util';
 import { format, resolveConfig } from 'prettier';
 import { jobJsonSchema } from './snapshots/job-schema.js';
 import { readPublicApi } from './snapshots/public-types.js';
+import { whatLeavesPage } from './snapshots/what-leaves.js';
 
 const root = fileURLToPath(new URL('..', import.meta.url));
 process.chdir(root);
@@ -57,6 +58,10 @@ const files = {
   [`${SNAPSHOTS}/help.txt`]: helpOf([]),
   'job.schema.json': await pretty('job.schema.json', JSON.stringify(jobJsonSchema())),
   'docs/api.md': await apiPage(api),
+  'docs/what-leaves.md': await pretty(
+    'docs/what-leaves.md',
+    whatLeavesPage(readFileSync('docs/what-leaves.md', 'utf8')),
+  ),
 };
 
 const stale = Object.entries(files).filter(

@@ -5,7 +5,7 @@ import { describe, expect, test } from 'vitest';
 import { verifyAudit } from '#protocol';
 import { entente, start, succeed } from './support/command.js';
 import { federation, historyOf, writeJob } from './support/federation.js';
-import { startRelay } from './support/relay.js';
+import { callOf, changeCall, startRelay } from './support/relay.js';
 
 const SITES = ['north', 'south'];
 const JOB = {
@@ -245,7 +245,8 @@ test('whoever is asked sees the first job before anything leaves, and can say no
 test('a party trains no round that its job lacks', async () => {
   const site = hospitals();
   const server = await site.serve();
-  const down = ({ stage }) => void (stage.$case === 'train' && (stage.value.round = JOB.rounds + 1));
+  const down = (task) =>
+    void (callOf(task)?.name === 'train' && changeCall(task, { input: { round: JOB.rounds + 1 } }));
   const relay = await startRelay(server.address, { down });
   const [north] = SITES.map((name) => site.party(name, { server: relay, follow: false }));
   expect(await north.failure).toMatchObject({ code: 'protocol', message: expect.stringMatching(/rounds: 2/) });

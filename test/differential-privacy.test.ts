@@ -5,7 +5,7 @@ import { Accountant } from '#core';
 import { checkpointName, readCheckpoint, writeCheckpoint } from '#protocol';
 import { succeed } from './support/command.js';
 import { federation, historyOf, ISLAND_FLAGS, ISLANDS, penguins, writeJob } from './support/federation.js';
-import { startRelay } from './support/relay.js';
+import { callOf, changeCall, startRelay } from './support/relay.js';
 import { scratch } from './support/scratch.js';
 import { gate, hang, probe, PROBE } from './support/trainers.js';
 
@@ -56,11 +56,11 @@ describe.each([true, false])('with secure_aggregation: %s', (secure) => {
   });
 
   test.each([
-    ['from another saved state', (task) => (task.stage.value.stateRound = 0)],
-    ['under another schema', (task) => task.meta.schema.classes.reverse()],
+    ['from another saved state', (task) => changeCall(task, { input: { stateRound: 0 } })],
+    ['under another schema', (task) => callOf(task).schema.classes.reverse()],
   ])('the same round %s gets a new key and a new charge', async (_, change) => {
     const { fed, server, results, plugins, state } = await interrupted(JOB);
-    const down = (task) => void (task.stage.$case === 'train' && change(task));
+    const down = (task) => void (callOf(task)?.name === 'train' && change(task));
     const dream = fed.party('dream', { plugins, server: await startRelay(server.address, { down }) });
     await dream.log.says(/^Round 2\/2/);
     const charges = chargesOf(state);
@@ -111,20 +111,24 @@ describe.each([true, false])('with secure_aggregation: %s', (secure) => {
     const server = await fed.serve({ ...JOB, privacy: { epsilon: 3 }, dataset });
     const [stages, sent] = [new Map(), []];
     const relay = await startRelay(server.address, {
-      down: ({ id, stage }) => void stages.set(id, stage.$case),
+      down: (task) => void stages.set(task.id, callOf(task)?.name),
       up: ({ message }) => void (message?.$case === 'result' && sent.push(message.value)),
     });
     const parties = islands(fed, {}, { server: relay, validate: penguins('test') });
     const { checkpoint } = await server.finished;
 
     expect([...stages.values()]).not.toContain('moments');
-    const validations = sent.filter(({ taskId }) => stages.get(taskId) === 'validate');
-    expect(validations.map(({ tensors, ownMeasures }) => [tensors, ownMeasures])).toEqual(Array(6).fill([[], {}]));
+    const validations = sent.filter(({ taskId }) => stages.get(taskId) === 'validate-locally');
+    expect(validations.map(({ tensors, outputJson, ownMeasures }) => [tensors, outputJson, ownMeasures])).toEqual(
+      Array(6).fill([[], '', {}]),
+    );
     const updates = sent.filter(({ taskId }) => stages.get(taskId) === 'train');
     expect(new Set(updates.flatMap(({ ownMeasures }) => Object.keys(ownMeasures)))).toEqual(
       new Set(secure ? [] : ['epsilon']),
     );
-    expect(updates.map(({ details }) => details.value.loss)).toEqual(Array(6).fill(secure ? undefined : 0));
+    expect(updates.map(({ outputJson }) => JSON.parse(outputJson).report?.loss)).toEqual(
+      Array(6).fill(secure ? undefined : 0),
+    );
     expect(parties.dream.log.text()).toMatch(/Round 2\/2: own loss \d.*; epsilon \d/);
     expect(parties.dream.log.text()).toMatch(/Round 2: own validation loss/);
 
@@ -210,7 +214,7 @@ test('scaling that is neither declared nor public is refused, and a party gives 
   const fed = federation();
   const server = await fed.serve({ ...job, secure_aggregation: false, dataset: { label: 'Species', scale: 'none' } });
   const down = (task) =>
-    void (task.meta && (task.stage = { $case: 'moments', value: { schema: task.meta.schema, power: 1 } }));
+    void (callOf(task)?.name === 'prepare' && changeCall(task, { name: 'moments', input: { power: 1 } }));
   const { dream } = islands(fed, { server: await startRelay(server.address, { down }) });
   expect((await dream.failure).message).toMatch(/asks for column sums, against its job's privacy/);
 });

@@ -10,7 +10,7 @@ import { writePicture, writeScene } from '../packages/data/src/testing/pictures.
 import { STRATEGIES } from '../packages/workflows/src/training/strategies/built-ins.js';
 import { allPairs, coveringArray, pairsIn } from './support/covering.js';
 import { federation, historyOf, recorder, weightsOf } from './support/federation.js';
-import { stageOf, startRelay } from './support/relay.js';
+import { callOf, stageOf, startRelay } from './support/relay.js';
 import { scratch } from './support/scratch.js';
 import { leaderboardOf, resultOf } from './support/search.js';
 
@@ -169,7 +169,8 @@ async function equip({ data, trainer }, parties) {
 function dropping(address, secure) {
   let round;
   const down = (task, link) => {
-    if (task.stage.$case !== 'secure') round = task.stage.$case === 'train' && task.stage.value.round;
+    const call = callOf(task);
+    if (call) round = call.name === 'train' && call.input.round;
     return round === DROP_ROUND && stageOf(task) === (secure ? 'mask' : 'train') ? link.fail(task) : true;
   };
   return startRelay(address, { down });

@@ -15,23 +15,25 @@ const JOB = {
 };
 const COLUMNS = ['a', 'b'].map((name) => ({ name, kind: 'number', categories: [] }));
 const DESCRIPTION = encodeDescription({ columns: COLUMNS, rowShape: [], label: 'y', classes: [], labelShape: [1] });
-const PREPARED = {
-  $case: 'prepared',
-  value: { summedExtras: [], individualExtras: [], needs: [], strategy: '', predicts: false },
-};
+const PREPARED = JSON.stringify({ summedExtras: [], individualExtras: [], needs: [], strategy: '', predicts: false });
 
 /** Joins, prepares, and resolves with the party and its first training task's id. */
 async function atWork(address, name) {
   const party = rawParty(address, name);
   await party.next('offer');
-  party.send('join', { description: DESCRIPTION, validates: false, sharesMeasures: false });
-  party.send('result', { taskId: (await party.next('task')).id, tensors: [], ownMeasures: {}, details: PREPARED });
+  party.send('join', {
+    description: DESCRIPTION,
+    detailsJson: '{"validates":false}',
+    sharesMeasures: false,
+    constants: [],
+  });
+  party.send('result', { taskId: (await party.next('task')).id, tensors: [], ownMeasures: {}, outputJson: PREPARED });
   const { id } = await party.next('task');
   const update = ({ name = '0.weight', values = [1, 2], shape = [1, 2], taskId = id, frame = {}, ...facts } = {}) => {
     const tensor = { ...floatTensor(values), shape };
-    const details = { $case: 'trained', value: { rows: 10, loss: 1, savedState: false, measures: {}, ...facts } };
+    const outputJson = JSON.stringify({ savedState: false, report: { rows: 10, loss: 1, measures: {}, ...facts } });
     const tensors = encodeIndex(new Map([[name, tensor]]));
-    party.send('result', { taskId, tensors, details, ownMeasures: {} }, { payload: bytesOf(tensor), ...frame });
+    party.send('result', { taskId, tensors, outputJson, ownMeasures: {} }, { payload: bytesOf(tensor), ...frame });
   };
   return { ...party, update };
 }
@@ -59,8 +61,8 @@ describe('an update', () => {
     ['no end', { frame: { more: true } }, /bytes are not as many/],
     ['no rows', { rows: 0 }, /claims 0 rows/],
     ['too many rows', { rows: 2 ** 50 }, /claims \d+ rows/],
-    ['no loss', { loss: NaN }, /its loss is NaN/],
-    ['a measure that is no number', { measures: { drift: Infinity } }, /"drift"/],
+    ['no loss', { loss: NaN }, /malformed \(report\.loss/],
+    ['a measure that is no number', { measures: { drift: Infinity } }, /malformed \(report\.measures\.drift/],
   ])('with %s is rejected, logged by name, and leaves the model alone', async (_, fault, reason) => {
     const { server, bad, good, outcome } = await round();
     bad.update(fault);
@@ -97,7 +99,7 @@ describe('a session', () => {
   test('ends on a message out of turn, and on one that is too large', async () => {
     const { address } = await federation().serve(JOB);
     const early = rawParty(address, 'bad');
-    early.send('result', { taskId: '', tensors: [], ownMeasures: {} });
+    early.send('result', { taskId: '', outputJson: '', tensors: [], ownMeasures: {} });
     expect((await early.next('refusal')).text).toMatch(/out of turn/);
     const large = rawParty(address, 'good');
     large.send(undefined, undefined, { payload: new Uint8Array(17 << 20) });

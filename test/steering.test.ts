@@ -214,8 +214,9 @@ test('a callback that watches a validation which the run lacks is refused before
 test('no party masks its update if one was given another rate than the rest', async () => {
   const { assign } = ClientSession.prototype;
   const spy = vi.spyOn(ClientSession.prototype, 'assign').mockImplementation(function (posting, assignment) {
-    if (assignment.stage.$case === 'train' && this.party !== 'dream') assignment.stage.value.steering.lrFactor = 0;
-    return assign.call(this, posting, assignment);
+    if (assignment.task?.name !== 'train' || this.party === 'dream') return assign.call(this, posting, assignment);
+    const input = { ...assignment.input, steering: { ...assignment.input.steering, lrFactor: 0 } };
+    return assign.call(this, posting, { ...assignment, input });
   });
   onTestFinished(() => spy.mockRestore());
   const fed = federation();

@@ -1,13 +1,13 @@
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, test } from 'vitest';
 import { floatTensor, writeSafetensors } from 'entente/core';
 import { defineDataset, TrainedModel, z } from 'entente/trainers';
+import { describe, expect, test } from 'vitest';
 import { expectClose } from './support/close.js';
 import { entente, succeed } from './support/command.js';
 import { federation, historyOf, ISLANDS, manifestOf, penguins, writeJob } from './support/federation.js';
 import { runAll } from './support/points.js';
-import { startRelay } from './support/relay.js';
+import { callOf, startRelay } from './support/relay.js';
 import { folderWith } from './support/saved-model.js';
 
 const diagnosticsOf = (out) => JSON.parse(readFileSync(join(out, 'diagnostics.json'), 'utf8'));
@@ -93,7 +93,7 @@ describe("a policy's tallies: false", () => {
 
   test('holds against a server that asks all the same', async () => {
     const { last, said } = await run(withheld, ({ message }) => {
-      if (message.value?.validates === false) message.value.validates = true;
+      if (message?.$case === 'join') message.value.detailsJson = JSON.stringify({ validates: true });
     });
     expect(last.validation.rows).toBe((await run(withheld)).last.validation.rows);
     expect(said).toMatch(/goes on without b/);
@@ -328,7 +328,7 @@ describe('measures from sums', () => {
   test('an evaluation takes no sum without a party that it needs, and can be run again', async () => {
     const { through } = await evaluation();
     const refused = await through(
-      (task, link) => !(link.party === 'c' && task.stage.$case === 'validate') || link.fail(task, 'data'),
+      (task, link) => !(link.party === 'c' && callOf(task)?.name === 'validate') || link.fail(task, 'data'),
     );
     expect((await refused.server.failure).message).toMatch(/The evaluation needs 3 parties, but c does not count/);
     await Promise.all(refused.parties.map(({ failure }) => failure));

@@ -2,7 +2,7 @@ export { createWorkflowRegistry, modelWorkflowOf } from './built-ins.js';
 export { checkPolicyOnData, checkPolicyOnJob, describeConsent } from './check-policy.js';
 export type { ClientOptions, Simulated } from './client-options.js';
 export { defineWorkflow, type WorkflowContext, type WorkflowPlugin, type WorkflowQuestion } from './define.js';
-export { describeWaitingJob } from './disclosures.js';
+export { describeWaitingJob, whatLeavesTables } from './disclosures.js';
 export { hostJob, type RunningServer } from './host.js';
 export { planPluginJob, type WorkflowResult } from './plugin-server.js';
 export { readPolicy, type Policy } from './policy.js';
