@@ -269,6 +269,25 @@ test.each([
   expect(await failure).toMatchObject({ code: 'plugin', message: expect.stringMatching(message) });
 });
 
+const SEARCH = {
+  search: { method: 'grid', mode: 'federated', space: { 'optimizer.lr': [0.01, 0.02] } },
+  validation: { share: 0.3 },
+};
+const PRIVATE = { privacy: { epsilon: 3, public_scaling: true }, validation: { share: 0.3 } };
+
+test.each([
+  ['a hop in a search whose models stay', SEARCH, 'train', { name: 'hop', masking: undefined }, /task "hop"/],
+  ['training measures in a search without them', SEARCH, 'validate', { name: 'measure-training' }, /training measures/],
+  ['a tally under differential privacy', PRIVATE, 'validate-locally', { name: 'validate' }, /task "validate"/],
+])('a built-in workflow refuses %s, which no disclosure of its job covers', async (_, job, name, change, refusal) => {
+  const fed = federation();
+  const server = await fed.serve(job);
+  const down = (task) => void (callOf(task)?.name === name && changeCall(task, change));
+  const relay = await startRelay(server.address, { down });
+  const [biscoe] = ISLANDS.map((island) => fed.party(island, island === 'biscoe' ? { server: relay } : {}));
+  expect(await biscoe.failure).toMatchObject({ code: 'protocol', message: expect.stringMatching(refusal) });
+});
+
 describe('frozen tensors', () => {
   const [first, ...others] = PENGUIN_JOB.nn_define;
   const FROZEN = { nn_define: [{ ...first, frozen: true }, ...others] };

@@ -54,7 +54,7 @@ interface DumpSetup {
 export function openDump(setup: DumpSetup): Dump | undefined {
   const { job, policy, folder, shares, log } = setup;
   if (!job.dump) return undefined;
-  const declining = (why: string): undefined => {
+  const declining = (why: string): Dump | undefined => {
     log.warn(`The job asks for a dump, but none is written: this party's policy ${why}.`);
     return undefined;
   };
