@@ -7,10 +7,14 @@ export interface PartyFlags extends RuntimeFlags, CategoryFlags, DataFormatFlags
   readonly acceptDataChange?: boolean;
   readonly acceptStateLoss?: boolean;
   readonly earlierStates?: number;
+  readonly run?: string;
+  readonly runTimeout?: number;
 }
 
 export type PartySettings = Pick<
   ClientOptions,
+  | 'run'
+  | 'runTimeout'
   | 'device'
   | 'threads'
   | 'format'
@@ -42,6 +46,8 @@ export function partySettings(flags: PartyFlags): PartySettings {
     format,
     acceptDataChange,
     acceptStateLoss,
+    run: flags.run,
+    runTimeout: flags.runTimeout,
     earlierStates: flags.earlierStates,
     trackEvery,
     trackPrivate,

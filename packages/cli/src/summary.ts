@@ -1,4 +1,4 @@
-import { commandLine, counted, formatEpsilon, formatMeasure, quote, type Measures } from '#core';
+import { commandLine, counted, EXTERNAL, formatEpsilon, formatMeasure, quote, type Measures } from '#core';
 import type { RunResult } from '#workflows';
 import { dataFormatWords, type DataFormatFlags } from './declare/flags.js';
 import { evaluationSummary } from './evaluation-summary.js';
@@ -22,11 +22,14 @@ export function nextSteps({ model, data = 'FILE', dataFormat, plugin = [], datas
     : dataset === 'raster'
       ? 'predictions'
       : 'predictions.csv';
-  const commands = [
-    ['predict', model, '--data', data, ...dataFormatWords(dataFormat), '--out', predictions, ...plugins],
-    ['export', model, '--out', 'model.onnx', ...plugins],
-    ['inspect', model],
-  ];
+  const uses =
+    dataset === EXTERNAL
+      ? [['export', model, '--out', 'model.safetensors']]
+      : [
+          ['predict', model, '--data', data, ...dataFormatWords(dataFormat), '--out', predictions, ...plugins],
+          ['export', model, '--out', 'model.onnx', ...plugins],
+        ];
+  const commands = [...uses, ['inspect', model]];
   return [`The model is in ${model}. Next:`, ...commands.map((words) => `  ${commandLine(...words)}`)].join('\n');
 }
 

@@ -17,7 +17,7 @@ export { Connection, DistrustedServer, type Trust } from './dialer/connection.js
 export type { Target } from './dialer/dialer.js';
 export { explain, statusOf } from './dialer/explain.js';
 export { JobReview } from './job-review.js';
-export type { CommonClientOptions, CommonSimulated } from './options.js';
+export { refuseUnused, type CommonClientOptions, type CommonSimulated } from './options.js';
 export type { Party } from './party.js';
 export { checkPluginJob } from './plugin/check-job.js';
 export {

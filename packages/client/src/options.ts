@@ -1,4 +1,4 @@
-import type { Logger, Plugin } from '#core';
+import { EntenteError, listOf, type Logger, type Plugin } from '#core';
 import type { OpenRequest } from '#data';
 import type { Profile } from '#engine';
 import type { Target } from './dialer/dialer.js';
@@ -44,4 +44,17 @@ export interface CommonSimulated {
   readonly share?: OpenRequest<unknown>['share'];
   /** This party's part of the simulation's one profile. */
   readonly sharedProfile?: Profile | undefined;
+}
+
+/** A party that follows may have given these `flags` for other jobs. `subject` starts a sentence. */
+export function refuseUnused(
+  { options, log }: { readonly options: Pick<CommonClientOptions, 'follow'>; readonly log: Logger },
+  subject: string,
+  flags: readonly string[],
+): void {
+  if (flags.length === 0) return;
+  const fault = `${subject} cannot use ${listOf(flags)}`;
+  if (!options.follow)
+    throw new EntenteError('usage', `${fault}. Leave that out, or add --follow to keep it for other jobs.`);
+  log.warn(`${fault}, so that does not apply to this run.`);
 }

@@ -46,6 +46,7 @@ export { allowWiderHeap, widenHeap } from './heap-size.js';
 export { conflict, CONFLICTS, FEATURES, notForKind, sampleSize, type Feature } from './job/combinations.js';
 export { withDefaults, withoutDefaults } from './job/defaults.js';
 export type { DumpSettings } from './job/dump.js';
+export { EXTERNAL, isExternal, leftToScript } from './job/external.js';
 export { changeableKeys, identityDigest, jobDigest, jobIdentity } from './job/identity.js';
 export {
   commonJobSchema,
@@ -57,6 +58,7 @@ export {
   partyName,
   schemaOfJob,
   type CommonJob,
+  type ExternalJobInput,
   type Job,
   type JobInput,
   type NetDefine,
@@ -88,6 +90,7 @@ export {
   type ExtraData,
   type Measures,
   type ModelMeta,
+  type ModelTensor,
 } from './model.js';
 export { checkOptions, OPTIONAL } from './options.js';
 export { packagePath } from './package-path.js';
@@ -133,9 +136,9 @@ export { smallFloat } from './small-float.js';
 export { disableTelemetry } from './telemetry.js';
 export {
   byteLengthOf,
+  bytesIn,
   bytesOf,
   bytesPerValue,
-  DATA_TYPES,
   floatsOf,
   floatTensor,
   formatShape,

@@ -2,8 +2,18 @@ import type { Job, NetDefine } from './job/job.js';
 import type { JsonObject } from './json.js';
 import type { PluginVersion } from './registry.js';
 import type { DataSchema } from './schema.js';
-import type { Tensors } from './tensor.js';
+import type { Tensors, TensorSpec } from './tensor.js';
 import { quote } from './text.js';
+
+/** One entry of the net's `state_dict`. */
+export interface ModelTensor extends TensorSpec {
+  /** Parameters are trained. Statistics are averaged but never optimized. Counters are whole numbers. */
+  readonly role: 'parameter' | 'statistic' | 'counter';
+  /** A frozen tensor never changes and is not sent back. */
+  readonly frozen: boolean;
+  /** Each party trains and keeps its own. It is never sent, and the server's stays as it began. */
+  readonly personal: boolean;
+}
 
 /** What stays the same throughout a run: enough to rebuild the net and to feed it a raw file. */
 export interface ModelMeta {
@@ -15,6 +25,8 @@ export interface ModelMeta {
   readonly schema: DataSchema;
   /** The users' plugins that the job names, with their versions. */
   readonly plugins: readonly PluginVersion[];
+  /** Set if the parties train with their own scripts. The model is then these tensors, and has no net. */
+  readonly tensors?: readonly ModelTensor[] | undefined;
 }
 
 /** What a plugin keeps from round to round, or passes to its other half. It is plain data, so it can be saved. */

@@ -52,6 +52,10 @@ export function byteLengthOf({ dtype, shape }: Pick<TensorSpec, 'dtype' | 'shape
   return sizeOf(shape) * bytesPerValue(dtype);
 }
 
+export function bytesIn(specs: readonly TensorSpec[]): number {
+  return specs.reduce((sum, spec) => sum + byteLengthOf(spec), 0);
+}
+
 export function sameShape(a: Shape, b: Shape): boolean {
   return a.length === b.length && a.every((length, axis) => length === b[axis]);
 }

@@ -31,7 +31,7 @@ export async function readTraits(path: string): Promise<Traits> {
     throw new EntenteError('folder', `${path} is damaged. Restore it from a copy.`, { cause: error });
   }
   // A search may vary these.
-  const method = job.search ? [] : [...new Set([job.strategy.name, job.trainer.name]), job.optimizer.optimizer];
+  const method = job.search ? [] : [...new Set([job.strategy.name, job.trainer.name, job.optimizer.optimizer])];
   const traits = [
     ...method,
     job.secure_aggregation ? 'secure aggregation' : 'no secure aggregation',

@@ -16,7 +16,7 @@ export { allLayers, parseNet, withFrozenLayers, type Layer } from './net/define.
 export { drawSeeds } from './net/noise.js';
 export { expectProbabilities } from './net/output-range.js';
 export { summarizeNet, type LayerSummary, type NetSummary } from './net/summary.js';
-export { asPluginError, trace, valuesOf, type ModelTensor, type TraceHost } from './net/trace.js';
+export { asPluginError, trace, valuesOf, type TraceHost } from './net/trace.js';
 export { decodeModel } from './onnx/decode.js';
 export type { LoopStep } from './onnx/encode-loop.js';
 export { encodeGraph, graphProto, writeGraph, type Port } from './onnx/encode.js';

@@ -1,4 +1,5 @@
 export { z } from 'zod';
+export type { ModelTensor } from '#core';
 export {
   defineDataset,
   ReadAhead,
@@ -32,7 +33,6 @@ export {
   type LayerSummary,
   type LayerType,
   type LoopStep,
-  type ModelTensor,
   type Operand,
   type Program,
   type RuntimeOptions,

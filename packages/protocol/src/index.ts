@@ -76,7 +76,7 @@ export {
   WORKER_SERVICE,
   type Frame,
 } from './wire/protocol.js';
-export { decodeSpecs, encodeIndex } from './wire/tensor-codec.js';
+export { decodeSpecs, encodeIndex, tensorSpecs } from './wire/tensor-codec.js';
 export {
   decodeJson,
   encodeJson,

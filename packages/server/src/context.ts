@@ -44,7 +44,7 @@ export interface Part {
 /** What a workflow's server half works with. It is a plain object, so a workflow may spread it into one of its own. */
 export interface RunContext<Step = unknown> {
   readonly roster: Roster;
-  readonly clients: Pick<ClientManager, 'descriptionOf' | 'joinOf' | 'fixSchema' | 'announceSchema'>;
+  readonly clients: Pick<ClientManager, 'isAdmitted' | 'descriptionOf' | 'joinOf' | 'fixSchema' | 'announceSchema'>;
   /** Writes to the run's log and to its audit log as well. */
   readonly log: Logger;
   /** Waits until enough parties are there at once, and returns them. */

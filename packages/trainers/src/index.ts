@@ -1,6 +1,6 @@
 export { SHARED, SharedMean } from './algorithms/shared-mean.js';
 export { createRegistry } from './built-ins.js';
-export type { Adjustments } from './callbacks/adjustments.js';
+export { NO_ADJUSTMENTS, type Adjustments } from './callbacks/adjustments.js';
 export {
   callbackAction,
   CallbackList,
@@ -61,10 +61,11 @@ export {
   type ScoredRows,
 } from './metrics/metric.js';
 export { batchTensors, type Batch } from './model/batch.js';
+export { externalTensors, NO_SCHEMA } from './model/external.js';
 export { joinFrozen, splitFrozen } from './model/frozen.js';
 export { defineLayer, type LayerPlugin } from './model/layer-plugin.js';
 export { frozenNames, personalTensors, type ModelLayout } from './model/layout.js';
-export { Model, type ForwardOptions, type Pass } from './model/model.js';
+export { Model, withoutNet, type ForwardOptions, type Pass } from './model/model.js';
 export { openModel, withThreshold, type ModelChoice, type OpenedModel } from './model/open-model.js';
 export { Predictor, type Prediction } from './model/predictor.js';
 export { Optimizer, type OptimizerStep } from './optimizers/optimizer.js';
@@ -97,7 +98,7 @@ export { inspectTable } from './starter/inspect-table.js';
 export { starterJob } from './starter/job-text.js';
 export { starterForPictures } from './starter/pictures.js';
 export { Epochs, type StepWork } from './training/epochs.js';
-export { LocalTrainer, openTrainer } from './training/local-trainer.js';
+export { LocalTrainer, openTrainer, type LocalTrainRequest } from './training/local-trainer.js';
 export type { LoopOptions, LoopResult } from './training/loop-contract.js';
 export { TrainingLoop } from './training/loop.js';
 export type { EpochReport, StepsReport, TrainingObserver } from './training/observer.js';

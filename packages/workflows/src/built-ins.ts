@@ -1,12 +1,28 @@
 import { checkWorkflow, type PartyWorkflow } from '#client';
-import { EntenteError, isNetJob, quote, Registry, within, type CommonJob, type Job, type Plugin } from '#core';
+import {
+  EntenteError,
+  isExternal,
+  isNetJob,
+  quote,
+  Registry,
+  within,
+  type CommonJob,
+  type Job,
+  type Plugin,
+} from '#core';
 import { createRegistry } from '#trainers';
 import type { ModelWorkflow, WorkflowPlugin } from './define.js';
 import { evaluationWorkflow } from './evaluation/workflow.js';
+import { externalWorkflow } from './external/workflow.js';
 import { searchWorkflow } from './search/workflow.js';
 import { trainingWorkflow } from './training/workflow.js';
 
-export const WORKFLOWS: readonly ModelWorkflow[] = [trainingWorkflow, evaluationWorkflow, searchWorkflow];
+export const WORKFLOWS: readonly ModelWorkflow[] = [
+  trainingWorkflow,
+  evaluationWorkflow,
+  searchWorkflow,
+  externalWorkflow,
+];
 
 /** The built-in plugins, workflows among them, and the user's. */
 export function createWorkflowRegistry(plugins: readonly Plugin[] = []): Registry {
@@ -16,9 +32,10 @@ export function createWorkflowRegistry(plugins: readonly Plugin[] = []): Registr
 }
 
 /** The one place that tells the kinds of job for a net apart. */
-export function modelWorkflowOf({ search, rounds }: Job): ModelWorkflow {
-  if (search) return searchWorkflow;
-  return rounds === 0 ? evaluationWorkflow : trainingWorkflow;
+export function modelWorkflowOf(job: Job): ModelWorkflow {
+  if (isExternal(job)) return externalWorkflow;
+  if (job.search) return searchWorkflow;
+  return job.rounds === 0 ? evaluationWorkflow : trainingWorkflow;
 }
 
 export function workflowOf(job: CommonJob, registry: Registry): ModelWorkflow | WorkflowPlugin {
@@ -27,7 +44,7 @@ export function workflowOf(job: CommonJob, registry: Registry): ModelWorkflow | 
 
 export function pluginWorkflowOf({ kind }: CommonJob, registry: Registry): WorkflowPlugin {
   if (WORKFLOWS.some(({ name }) => name === kind)) {
-    const message = `kind: ${quote(kind)} follows from the job: rounds: 0 evaluates, and the key search searches. Remove kind.`;
+    const message = `kind: ${quote(kind)} follows from the job: rounds: 0 evaluates, the key search searches, and trainer: external runs scripts. Remove kind.`;
     throw new EntenteError('job', message);
   }
   return within('kind', () => registry.get<WorkflowPlugin>('workflow', kind));

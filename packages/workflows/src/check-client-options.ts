@@ -10,6 +10,8 @@ export function checkClientOptions(options: ClientOptions): void {
     target: z.looseObject({}),
     data: z.string(),
     validate: text,
+    run: text,
+    runTimeout: other,
     state: z.string(),
     format: textByKey,
     policy: other,

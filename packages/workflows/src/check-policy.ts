@@ -32,6 +32,6 @@ export function describeConsent(policy: Policy, job: Job, { source, model }: Dry
   return reviewOf(job).describe(data, policy);
 }
 
-function reviewOf(job: Job): JobReview {
+export function reviewOf(job: Job): JobReview {
   return new JobReview(job, workflowOf(job, createWorkflowRegistry()));
 }

@@ -7,6 +7,10 @@ import type { WorkerTarget } from './training/pipeline/contacts.js';
 /** What `runClient` takes. */
 export interface ClientOptions extends CommonClientOptions, TrackingOptions {
   readonly policy?: Policy | undefined;
+  /** For a job with `trainer: external`: the shell command that starts the party's own script. */
+  readonly run?: string | undefined;
+  /** Seconds that the script has to start, and for each task; the job's `round_timeout` by default. */
+  readonly runTimeout?: number | undefined;
   /** Its validation data. */
   readonly validate?: string | undefined;
   /** The runtime's execution provider; `cpu` by default. */

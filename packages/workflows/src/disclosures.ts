@@ -6,8 +6,9 @@ import {
   type Disclosure,
   type ManualRow,
 } from '#client';
-import { EntenteError, quote } from '#core';
+import { EntenteError, EXTERNAL, quote } from '#core';
 import { evaluationParty } from './evaluation/party.js';
+import { externalParty } from './external/party/party.js';
 import { searchParty } from './search/party/party.js';
 import { trainingParty } from './training/party/party.js';
 
@@ -15,6 +16,7 @@ const BUILT_IN_PARTIES = new Map([
   ['train', trainingParty],
   ['evaluate', evaluationParty],
   ['search', searchParty],
+  [EXTERNAL, externalParty],
 ]);
 
 /** A stored request that waits for approval, for a person to decide on. No plugin need be loaded. */

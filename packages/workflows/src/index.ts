@@ -3,6 +3,9 @@ export { checkPolicyOnData, checkPolicyOnJob, describeConsent } from './check-po
 export type { ClientOptions, Simulated } from './client-options.js';
 export { defineWorkflow, type WorkflowContext, type WorkflowPlugin, type WorkflowQuestion } from './define.js';
 export { describeWaitingJob, whatLeavesTables } from './disclosures.js';
+export { dryRunScript } from './external/party/dry-run.js';
+export type { ScriptReply } from './external/script/messages.js';
+export { checkScriptOptions } from './external/script/script.js';
 export { hostJob, type RunningServer } from './host.js';
 export { planPluginJob, type WorkflowResult } from './plugin-server.js';
 export { readPolicy, type Policy } from './policy.js';

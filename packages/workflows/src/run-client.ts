@@ -4,6 +4,7 @@ import { Runtime } from '#engine';
 import { createWorkflowRegistry, workflowOf } from './built-ins.js';
 import { checkClientOptions } from './check-client-options.js';
 import type { ClientOptions, Simulated } from './client-options.js';
+import { checkScriptOptions } from './external/script/script.js';
 import { parsePolicy } from './policy.js';
 import type { NetServices } from './training/party/net-party.js';
 import { PartyTracking } from './training/party/tracking/tracking.js';
@@ -22,11 +23,13 @@ export async function runParty(options: ClientOptions & Simulated): Promise<Clie
   const { data, validate, state, workers = [], device = 'cpu', log = createLogger() } = options;
   const registry = createWorkflowRegistry(options.plugins);
   parseSettings(seconds.optional(), options.workerTimeout, 'workerTimeout', 'usage');
+  checkScriptOptions(options);
   if (device !== 'cpu') await (await Runtime.open(options)).close();
   const tracking = await PartyTracking.open({ ...options, folder: state }, log);
   const given = {
     '--validate': validate !== undefined,
     '--worker': workers.length > 0,
+    '--run': options.run !== undefined,
     '--device': device !== 'cpu',
     "the party's trackers": !tracking.isEmpty,
   };
@@ -34,7 +37,8 @@ export async function runParty(options: ClientOptions & Simulated): Promise<Clie
     { ...options, log },
     {
       registry,
-      dataPaths: validate === undefined ? [data] : [data, validate],
+      // To a script they may name anything, such as a table in a database.
+      dataPaths: options.run === undefined ? [data, validate ?? []].flat() : [],
       builtInFlags: Object.entries(given).flatMap(([flag, isGiven]) => (isGiven ? flag : [])),
       workflowOf: (job) => workflowOf(job, registry),
       parsePolicy: (input) => parsePolicy(input, registry),

@@ -3,6 +3,7 @@ import { checkPluginJob, limitsOf } from '#client';
 import {
   counted,
   EntenteError,
+  isExternal,
   isNetJob,
   listOf,
   messageOf,
@@ -22,6 +23,7 @@ import {
   checkPartySettings,
   checkPolicyOnData,
   checkPolicyOnJob,
+  checkScriptOptions,
   createWorkflowRegistry,
   describeConsent,
   modelWorkflowOf,
@@ -34,20 +36,20 @@ import type { Context } from '../context.js';
 import type { CategoryFlags, DataFormatFlags } from '../declare/flags.js';
 import { aligned, layerTable, sections } from '../layout.js';
 import { withLimits } from '../party-flags.js';
+import { checkScript } from './check-script.js';
 import { dryRunSearch } from './check-search.js';
 
 interface Options extends CategoryFlags, DataFormatFlags {
   readonly data: string;
   readonly name?: string;
   readonly policy?: string;
+  readonly run?: string;
+  readonly runTimeout?: number;
 }
 
 /** `entente check`. */
-export async function run(
-  [path = '']: readonly string[],
-  options: Options,
-  { plugins, log, print }: Context,
-): Promise<void> {
+export async function run([path = '']: readonly string[], options: Options, context: Context): Promise<void> {
+  const { plugins, log, print } = context;
   const { data, name: party, dataFormat: format } = options;
   const { job, within } = await readJobFile(path, log);
   if (party !== undefined && job.parties.length > 0 && !job.parties.includes(party)) {
@@ -55,6 +57,14 @@ export async function run(
   }
   const policy = options.policy === undefined ? {} : await readPolicy(options.policy, createWorkflowRegistry(plugins));
   const verdict = `The data fits the job${options.policy === undefined ? '' : ', and the policy allows it'}. Nothing was sent anywhere.`;
+  checkScriptOptions(options);
+  if (isNetJob(job) && isExternal(job)) {
+    within(() => checkAsServer(job, plugins, log));
+    const report = await checkScript(job, { ...options, policy: withLimits(policy, options) }, context);
+    return print(sections(report, verdict.replace('The data', 'The script')));
+  }
+  if (options.run !== undefined)
+    throw new EntenteError('usage', '--run is for a job with trainer: external. Leave it out.');
   if (!isNetJob(job)) {
     const roster = job.parties.length > 0 ? {} : { parties: ANY_ROSTER.parties, min_parties: undefined };
     const { workflow } = within(() => planPluginJob({ ...job, ...roster }, plugins));

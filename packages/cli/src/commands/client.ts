@@ -1,5 +1,5 @@
 import type { Target } from '#client';
-import { EntenteError, parseSettings, partyName } from '#core';
+import { EntenteError, EXTERNAL, parseSettings, partyName } from '#core';
 import { runClient } from '#workflows';
 import { canAsk, confirm } from '../confirm.js';
 import type { Context, GlobalOptions } from '../context.js';
@@ -53,7 +53,7 @@ export async function run(_: readonly string[], options: Options, { plugins, log
   print(
     models === undefined
       ? "The run is complete, but its model did not reach this party. It comes if the server's command is run again."
-      : `The run is complete.\n${nextSteps({ model: state, data: validate ?? data, dataFormat, plugin })}`,
+      : `The run is complete.\n${nextSteps({ model: state, data: validate ?? data, dataFormat, plugin, dataset: options.run && EXTERNAL })}`,
   );
 }
 

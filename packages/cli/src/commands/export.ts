@@ -42,6 +42,12 @@ export async function run([path = '']: readonly string[], options: Options, cont
   } else if (format === 'entente') {
     // It stays its owner's alone, since a party's holds that party's training state.
     await writeCheckpoint(options.out, opened.checkpoint);
+  } else if (meta.tensors) {
+    await writeSafetensors(options.out, weights, { format: 'pt' });
+    if (opened.checkpoint.party === undefined && meta.tensors.some(({ personal }) => personal))
+      context.log.warn(
+        "This is the server's copy, whose personal tensors are untrained. A party's state folder has its own.",
+      );
   } else {
     const metadata = { format: 'pt', nn_define: JSON.stringify(meta.nnDefine), schema: JSON.stringify(meta.schema) };
     const decides = decision.threshold !== undefined && { threshold: String(decision.threshold) };
@@ -64,7 +70,7 @@ export async function run([path = '']: readonly string[], options: Options, cont
   const title = modelTitle(opened.checkpoint);
   const inspect = commandLine('inspect', path);
   context.log.info(
-    `Wrote ${title}${decisionSuffix(decision)} to ${options.out}. \`${inspect}\` shows its inputs, their scaling and its classes.`,
+    `Wrote ${title}${decisionSuffix(decision)} to ${options.out}. \`${inspect}\` shows ${meta.tensors ? 'its tensors' : 'its inputs, their scaling and its classes'}.`,
   );
 }
 

@@ -45,6 +45,7 @@ function asText(opened: OpenedModel, model: Model | undefined): string {
 
 /** Inspecting is how one finds out which plugins a model needs, so it works without them. */
 function modelIfPossible(opened: OpenedModel, { plugins, log }: Context): Model | undefined {
+  if (opened.checkpoint.meta.tensors) return undefined;
   try {
     return rebuild(opened, createRegistry(plugins)).model;
   } catch (error) {
@@ -57,7 +58,7 @@ function modelIfPossible(opened: OpenedModel, { plugins, log }: Context): Model 
 function asJson({ path, checkpoint, warning }: OpenedModel, model: Model | undefined): object {
   const { meta, weights, extra } = checkpoint;
   const { schema } = meta;
-  return {
+  const run = {
     path,
     entente_version: checkpoint.ententeVersion,
     run_id: checkpoint.runId,
@@ -68,6 +69,15 @@ function asJson({ path, checkpoint, warning }: OpenedModel, model: Model | undef
     ema: checkpoint.notes.ema ?? null,
     warning,
     loss_history: checkpoint.lossHistory,
+  };
+  const kept = {
+    tensors: specsOf(weights),
+    optimizer_state: specsOf(checkpoint.optimizerState),
+    extra: { tensors: specsOf(extra.tensors), values: extra.values },
+  };
+  if (meta.tensors) return { ...run, trainer: meta.trainer, ...kept };
+  return {
+    ...run,
     task: schema.task,
     label: schema.label,
     classes: schema.classes,
@@ -90,9 +100,7 @@ function asJson({ path, checkpoint, warning }: OpenedModel, model: Model | undef
       output_shape: outputShape,
       parameters: parameterCount,
     })),
-    tensors: specsOf(weights),
-    optimizer_state: specsOf(checkpoint.optimizerState),
-    extra: { tensors: specsOf(extra.tensors), values: extra.values },
+    ...kept,
   };
 }
 
@@ -104,12 +112,14 @@ function factsOf({ path, checkpoint }: OpenedModel): string[][] {
   const writer = party === undefined ? 'the server' : `party ${party}`;
   const losses =
     lossHistory.length > 0 ? `${rounded(lossHistory[0]!)} at first, ${rounded(lossHistory.at(-1)!)} at last` : '';
-  return [
+  const run = [
     ['File', path],
     ['Written by', `${writer} in run ${runId}, with Entente ${ententeVersion}`],
     ['Round', `${round}${converged ? ', where callbacks ended the run' : ''} (the best is ${bestRound})`],
     ['Moving average', isRecord(ema) ? `of ${String(ema.rounds)} rounds, with decay ${String(ema.decay)}` : ''],
     ['Training loss', losses],
+  ];
+  const net = [
     ['Task', task],
     ['Label', labelScaling ? `${label}, learnt with ${spreadOf(labelScaling)}` : label],
     ['Classes', classes.map(quote).join(', ')],
@@ -122,6 +132,10 @@ function factsOf({ path, checkpoint }: OpenedModel): string[][] {
     ['Input', `${counted(sizeOf(rowShape), bytes ? 'byte' : 'number')}, ${steps.join(' and ') || 'not scaled'}`],
     ['Loss', withSettings(meta.loss, 'loss_fn')],
     ['Optimizer', withSettings(meta.optimizer, 'optimizer')],
+  ];
+  return [
+    ...run,
+    ...(meta.tensors ? [] : net),
     ['Trainer', withSettings(meta.trainer, 'name')],
     ['Plugins', listOf(meta.plugins.map(({ kind, name, version }) => `${kind} ${name} ${version}`))],
   ].filter(([, value]) => value !== '');

@@ -1,4 +1,4 @@
-import { conflict, EntenteError, isNetJob, notForKind, readJobFile, type CommonJob } from '#core';
+import { conflict, EntenteError, isExternal, isNetJob, notForKind, readJobFile, type CommonJob } from '#core';
 import type { Context, GlobalOptions } from '../context.js';
 import { monitoringOf, withDashboard, type DashboardFlags } from '../dashboard.js';
 import { partySettings, type PartyFlags } from '../party-flags.js';
@@ -71,6 +71,7 @@ export async function run(
 
 function checkBaselines(job: CommonJob): void {
   if (!isNetJob(job)) throw notForKind('--baselines', job.kind);
+  if (isExternal(job)) throw conflict('external', 'baselines');
   if (job.privacy) throw conflict('privacy', 'baselines');
   if (job.search) throw conflict('search', 'baselines');
   if (job.rounds === 0) throw conflict('evaluation', 'baselines');

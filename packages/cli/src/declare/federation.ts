@@ -2,14 +2,15 @@ import { Option, type Command } from 'commander';
 import { action } from '../action.js';
 import { declareDashboardCommand, withDashboardFlags } from './dashboard.js';
 import {
-  pairs,
   megabytes,
+  pairs,
   partyPaths,
   seconds,
   wholeNumber,
   withCategoryFlags,
   withDataFormatFlag,
   withRuntimeFlags,
+  withScriptFlags,
 } from './flags.js';
 import { withAuthorityFlags } from './identity.js';
 import {
@@ -62,7 +63,7 @@ function withServerFlags(command: Command): Command {
 
 /** The flags of whatever runs a party. */
 function withPartyFlags(command: Command): Command {
-  return withStepFlags(withDataFormatFlag(withCategoryFlags(withRuntimeFlags(command))))
+  return withStepFlags(withDataFormatFlag(withCategoryFlags(withRuntimeFlags(withScriptFlags(command)))))
     .option('--profile <file>', 'write a Chrome trace of where the time goes')
     .option('--accept-data-change', 'go on with data that has changed since the run began')
     .option('--accept-state-loss', 'go on with the nearest saved state, or a new one, if the right one is gone')

@@ -82,3 +82,14 @@ export function withDataFormatFlag(command: Command): Command {
 export function dataFormatWords(format: Pairs = {}): string[] {
   return Object.entries(format).flatMap((pair) => ['--data-format', pair.join('=')]);
 }
+
+/** The flags of a party's own script. */
+export function withScriptFlags(command: Command): Command {
+  return command
+    .option('--run <command>', 'for trainer: external, the shell command that starts your script')
+    .option(
+      '--run-timeout <seconds>',
+      "time for the script to start, and for each task (default: the job's round_timeout)",
+      seconds,
+    );
+}

@@ -1,6 +1,6 @@
 import { Option, type Command } from 'commander';
 import { action } from '../action.js';
-import { repeated, withCategoryFlags, withDataFormatFlag } from './flags.js';
+import { repeated, withCategoryFlags, withDataFormatFlag, withScriptFlags } from './flags.js';
 import { withOutputFlags } from './output-flags.js';
 
 /** Adds `entente init`, `check` and `convert`. */
@@ -22,7 +22,7 @@ export function declareJobCommands(program: Command): void {
     .requiredOption('--data <path>', "the party's data")
     .option('--name <name>', "the party's name, if the job has party_settings for it")
     .option('--policy <file>', "the party's policy, to see whether it allows the job");
-  withCategoryFlags(withDataFormatFlag(check)).action(action(() => import('../commands/check.js')));
+  withCategoryFlags(withDataFormatFlag(withScriptFlags(check))).action(action(() => import('../commands/check.js')));
 
   const convert = program
     .command('convert')

@@ -60,6 +60,8 @@ export interface ConsentRules {
   /** Ends "The job is". */
   readonly title: string;
   readonly discloses: readonly DisclosureRule[];
+  /** A sentence in place of the columns, where Entente reads none. */
+  readonly reads?: string;
   /** Ends the sentence on whom masks hide the party among. */
   peersNote?(request: ConsentRequest): string;
   /** Closing sentences for a summary. */

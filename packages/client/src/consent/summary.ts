@@ -17,7 +17,7 @@ export function describeRequest(request: ConsentRequest, rules: ConsentRules): s
   const masking = `Secure aggregation hides what it gives among at least ${counted(peers, 'other party', 'other parties')}${rules.peersNote?.(request) ?? ''}.`;
   const asked = [...rules.discloses.filter(({ isListed }) => isListed), ...askedBy(request, rules)];
   return [
-    `The job is ${rules.title}. It reads ${source}:`,
+    `The job is ${rules.title}. ${rules.reads ?? `It reads ${source}:`}`,
     ...bullets([...uses, ...(group === undefined ? [] : [`To tell people apart: ${quote(group)}`])]),
     'It asks for:',
     ...bullets(asked.map(({ what }) => what)),

@@ -1,7 +1,8 @@
-import { counted, EntenteError, listOf, quote, type CommonJob } from '#core';
+import { counted, quote, type CommonJob } from '#core';
 import { columnSettings, readColumns, type TableColumns } from '#data';
 import { settingsOf } from '#protocol';
 import type { DataFacts } from '../consent/disclosure.js';
+import { refuseUnused } from '../options.js';
 import type { Party } from '../party.js';
 import { limitsOf, policyRefusal, smallestCellOf, type CommonPolicy } from '../policy.js';
 import { checkUnchanged } from '../state/data-change.js';
@@ -39,11 +40,7 @@ export class PluginJob implements PartyJob<PluginData> {
 
   check({ options, builtInFlags: flags, log }: Party): void {
     columnSettings(this.job.dataset);
-    if (flags.length === 0) return;
-    const fault = `A job of the kind ${quote(this.workflow.name)} cannot use ${listOf(flags)}`;
-    if (!options.follow)
-      throw new EntenteError('usage', `${fault}. Leave that out, or add --follow to keep it for other jobs.`);
-    log.warn(`${fault}, so that does not apply to this run.`);
+    refuseUnused({ options, log }, `A job of the kind ${quote(this.workflow.name)}`, flags);
   }
 
   async read({ options: { data, format, share }, policy, log }: DataReader): Promise<PluginData> {

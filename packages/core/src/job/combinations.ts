@@ -6,6 +6,8 @@ import { MOST_SECURE_PARTIES } from './most-parties.js';
 /** All that a job can have and that rules something else out: what it is called, and how to do without it. */
 export const FEATURES = {
   secure: ['secure aggregation', "set secure_aggregation: false, which shows the server each party's update"],
+  external: ["a party's own script", 'describe the net under nn_define'],
+  rowPrivacy: ['differential privacy for each row or person', 'set privacy.unit to party'],
   hopping: ['a hopping search', 'set search.mode to federated'],
   search: ['a search', 'remove search'],
   privacy: ['differential privacy', 'remove privacy'],
@@ -61,6 +63,13 @@ export type Feature = keyof typeof FEATURES;
  * of the first. docs/combinations.md is made from this.
  */
 export const CONFLICTS = {
+  external: {
+    rowPrivacy: 'Entente does not see the rows or their gradients, so it could not guarantee it',
+    search: 'the settings that it would vary are in the script',
+    evaluation: "the script validates the models of a run's rounds",
+    serverValidation: 'the server has no net to run',
+    baselines: "they are compared on the server's data, and the server has no net to run",
+  },
   search: {
     privacy: 'every configuration would spend the privacy budget again',
     evaluation: 'it would train nothing to compare',

@@ -6,6 +6,7 @@ import { searchSettings, withSearchedSections } from '../search/settings.js';
 import { parseSettings, seconds } from '../settings.js';
 import { quote } from '../text.js';
 import { dumpSettings } from './dump.js';
+import { modelSettings, withExternalSections } from './external.js';
 
 /** A party's name becomes a file name and a certificate's subject, so it is kept plain. */
 export const partyName = z
@@ -52,6 +53,9 @@ export const jobSchema = z.strictObject({
   nn_define: z
     .union([z.array(section), z.record(z.string(), section)])
     .describe("The net's layers, with PyTorch's names and arguments."),
+  model: modelSettings
+    .optional()
+    .describe('With trainer: external, in place of nn_define, loss, optimizer and dataset.'),
   loss: z
     .object({ loss_fn: z.string() })
     .catchall(setting)
@@ -142,6 +146,11 @@ export function schemaOfJob(job: object): typeof jobSchema | typeof commonJobSch
   return 'kind' in job && (job.kind ?? TRAIN) !== TRAIN ? commonJobSchema : jobSchema;
 }
 
+/** A job whose parties train with their own scripts, as a user writes it. */
+export type ExternalJobInput = Omit<JobInput, 'nn_define' | 'loss' | 'optimizer' | 'dataset' | 'trainer'> & {
+  readonly trainer: 'external' | ({ readonly name: 'external' } & JsonObject);
+};
+
 /** A job as a user writes it. */
 export type JobInput = z.input<typeof jobSchema>;
 
@@ -153,7 +162,7 @@ export type NetDefine = readonly JsonObject[] | Readonly<Record<string, JsonObje
 
 /** Checks a job's own keys. The plugins that it names check their sections when they are looked up. */
 export function parseJob(input: unknown): Job {
-  return withDistinctParties(parseSettings(jobSchema, withSearchedSections(input), ''));
+  return withDistinctParties(parseSettings(jobSchema, withSearchedSections(withExternalSections(input)), ''));
 }
 
 /** Like `parseJob`, for any kind. The keys of another kind are kept as they are, for its workflow to check. */

@@ -3,8 +3,8 @@ import { NOISE_RANGE } from './accountant.js';
 
 export const DEFAULT_DELTA = 1e-5;
 
-/** What a guarantee hides: any one row, or where the job names a `group`, all of one person's rows. */
-export const PRIVACY_UNITS = ['row', 'person'] as const;
+/** What a guarantee hides: any one row; where the job names a `group`, all of one person's rows; or all of a party's. */
+export const PRIVACY_UNITS = ['row', 'person', 'party'] as const;
 export type PrivacyUnit = (typeof PRIVACY_UNITS)[number];
 
 /** `delta`, unless it lets one of so many rows or people show whole. Then it is a power of ten well below 1 / count. */
@@ -39,6 +39,12 @@ export const privacySettings = z
       .max(1e6)
       .default(1)
       .describe("The largest L2 norm of one row's gradient, over all layers together."),
+    unit: z
+      .literal('party')
+      .optional()
+      .describe(
+        "With trainer: external. It hides all of a party's data, by clipping its whole update to max_grad_norm and adding noise.",
+      ),
     public_scaling: z
       .boolean()
       .default(false)

@@ -1,11 +1,11 @@
-import { counted, formatShape, sameShape, sizeOf, type Shape } from '#core';
+import { counted, formatShape, sameShape, sizeOf, type ModelTensor, type Shape } from '#core';
 import { invalidJob } from '../errors.js';
 import { Graph, Value } from '../graph/graph.js';
 import { ANY_ROWS, holdsRows, mixesRows, showShape } from '../graph/shapes.js';
 import type { Initial, Signal } from '../layers/plugin.js';
 import type { Layer } from './define.js';
 import { eachValue, type Fill } from './initializers.js';
-import { trace, valuesOf, type ModelTensor } from './trace.js';
+import { trace, valuesOf } from './trace.js';
 
 /** One layer of a `Model`. */
 export interface LayerSummary {

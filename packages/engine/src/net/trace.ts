@@ -1,20 +1,10 @@
-import { brand, EntenteError, messageOf, placed, type Shape, type TensorSpec } from '#core';
+import { brand, EntenteError, messageOf, placed, type ModelTensor, type Shape } from '#core';
 import { invalidJob } from '../errors.js';
 import { Value } from '../graph/graph.js';
 import { range, showShape } from '../graph/shapes.js';
 import type { Initial, LayerContext, Signal } from '../layers/plugin.js';
 import type { Layer } from './define.js';
 import { uniformNoise } from './noise.js';
-
-/** One entry of the net's `state_dict`. */
-export interface ModelTensor extends TensorSpec {
-  /** Parameters are trained. Statistics are averaged but never optimized. Counters are whole numbers. */
-  readonly role: 'parameter' | 'statistic' | 'counter';
-  /** A frozen tensor never changes and is not sent back. */
-  readonly frozen: boolean;
-  /** Each party trains and keeps its own. It is never sent, and the server's stays as it began. */
-  readonly personal: boolean;
-}
 
 /** What differs between finding out a net's tensors and running it on given ones. */
 export interface TraceHost {

@@ -1,4 +1,5 @@
 import * as wire from '../generated/entente/v1/model.js';
+import { z } from 'zod';
 import {
   EntenteError,
   isRecord,
@@ -9,8 +10,9 @@ import {
   type NetDefine,
   type TensorSpec,
 } from '#core';
+import { decodeJson, encodeJson } from '../workflow.js';
 import { decodeSchema, encodeSchema } from './data-codec.js';
-import { decodeSpecs, encodeIndex } from './tensor-codec.js';
+import { decodeSpecs, encodeIndex, tensorSpec } from './tensor-codec.js';
 
 /** A field that proto3 cannot mark as required. */
 export function present<T>(value: T | undefined, field: string): T {
@@ -46,6 +48,14 @@ function decodeNet(text: string): NetDefine {
   return define as NetDefine;
 }
 
+const modelTensors = z.array(
+  tensorSpec.extend({
+    role: z.enum(['parameter', 'statistic', 'counter']),
+    frozen: z.boolean(),
+    personal: z.boolean(),
+  }),
+);
+
 export function encodeMeta(meta: ModelMeta): wire.ModelMeta {
   return {
     nnDefine: JSON.stringify(meta.nnDefine),
@@ -55,6 +65,7 @@ export function encodeMeta(meta: ModelMeta): wire.ModelMeta {
     datasetDefine: JSON.stringify(meta.dataset),
     schema: encodeSchema(meta.schema),
     plugins: [...meta.plugins],
+    tensorsJson: encodeJson(meta.tensors),
   };
 }
 
@@ -67,6 +78,9 @@ export function decodeMeta(message: wire.ModelMeta): ModelMeta {
     dataset: decodeDefine(message.datasetDefine, 'name'),
     schema: decodeSchema(present(message.schema, 'schema')),
     plugins: message.plugins,
+    ...(message.tensorsJson !== '' && {
+      tensors: decodeJson(modelTensors, message.tensorsJson, "the model's list of tensors"),
+    }),
   };
 }
 

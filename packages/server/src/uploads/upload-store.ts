@@ -5,6 +5,7 @@ import {
   isFiniteTensor,
   tensorFromBytes,
   UNFINISHED,
+  type Shape,
   type Tensor,
   type TensorSpec,
 } from '#core';
@@ -55,6 +56,12 @@ export class Upload {
     const length = (to ?? size) - from;
     if (!(from >= 0 && length >= 0 && from + length <= size)) throw new RangeError(`${name} has ${size} values`);
     return tensorFromBytes(spec.dtype, [length], this.#storage.read(offset + from * width, length * width));
+  }
+
+  /** A whole tensor, which outlasts the upload. */
+  copy(name: string, shape: Shape): Tensor {
+    const view = this.read(name);
+    return { ...view, shape, data: view.data.slice() } as Tensor;
   }
 
   release(): void {

@@ -2,6 +2,7 @@ import {
   conflict,
   CONFLICTS,
   hops,
+  isExternal,
   jobForParty,
   MOST_SECURE_PARTIES,
   placed,
@@ -57,6 +58,8 @@ const needing =
  */
 const FINDERS: Partial<Record<Feature, Finder>> = {
   secure: ({ job }) => job.secure_aggregation && 'secure_aggregation',
+  external: ({ job }) => isExternal(job) && 'trainer',
+  rowPrivacy: ({ job }) => job.privacy && job.privacy.unit !== 'party' && 'privacy',
   hopping: ({ job }) => hops(job) && 'search',
   search: ({ job }) => job.search && 'search',
   privacy: ({ job }) => job.privacy && 'privacy',
@@ -131,7 +134,7 @@ export function checkCombination(job: Job, registry: Registry, options: Combinat
       registry,
       varied,
       serverValidates: options.serverValidates ?? false,
-      layers: allLayers(parseNet(common.nn_define, registry)),
+      layers: isExternal(common) ? [] : allLayers(parseNet(common.nn_define, registry)),
       trainer: options.trainer ?? registry.find<TrainerPlugin>('trainer', common.trainer.name),
       strategy: registry.find<Plugin & Declaration>('strategy', common.strategy.name),
     };

@@ -1,4 +1,4 @@
-import { parseSettings, Registry, within, type Job } from '#core';
+import { EntenteError, parseSettings, Registry, within, type Job } from '#core';
 import { parseNet } from '#engine';
 import { parseLoss } from '../losses/loss.js';
 import { Optimizer } from '../optimizers/optimizer.js';
@@ -9,6 +9,10 @@ import { checkRoundLength } from '../training/settings.js';
 
 /** Checks all that can be checked about the net, loss, optimizers and schedule before any data is known. */
 export function checkDefines(job: Job, registry: Registry): void {
+  if (job.privacy?.unit) {
+    const message = 'privacy.unit: party is for trainer: external. Remove it, and each row or person is protected.';
+    throw new EntenteError('job', message);
+  }
   const net = parseNet(job.nn_define, registry);
   parseLoss(job.loss, registry);
   new Optimizer(job.optimizer, registry);

@@ -2,14 +2,15 @@ import { constants } from 'node:buffer';
 import { totalmem } from 'node:os';
 import {
   byteLengthOf,
+  bytesIn,
   counted,
   EntenteError,
+  isExternal,
   isRecord,
   jobForParty,
   sizeOf,
   type Job,
   type Registry,
-  type TensorSpec,
 } from '#core';
 import { Graph, parseNet, summarizeNet } from '#engine';
 import { maskedSpec, tensorSegment } from '#protocol';
@@ -23,8 +24,6 @@ type Net = Pick<Model, 'tensors' | 'layers'>;
 
 /** Some memory, in bytes, and what it is for. */
 type Need = readonly [purpose: string, bytes: number];
-
-const bytesIn = (specs: readonly TensorSpec[]): number => specs.reduce((sum, spec) => sum + byteLengthOf(spec), 0);
 
 /** Refuses a net that this party cannot train on so many `rows`. `onDevice`: a step's values are in other memory. */
 export function checkPartyMemory(
@@ -69,6 +68,7 @@ export function checkServerMemory(
 
 /** The job's net on the narrowest rows that its first layer takes, if that can be told before any data is seen. */
 export function narrowestNet(job: Job, registry: Registry): Net | undefined {
+  if (isExternal(job)) return undefined;
   const net = parseNet(job.nn_define, registry);
   const widths = net.flatMap(({ settings }) => (isRecord(settings) ? settings.in_features : undefined) ?? []);
   for (const width of [1, ...widths.slice(0, 1)]) {

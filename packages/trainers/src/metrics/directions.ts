@@ -1,4 +1,14 @@
-import { EntenteError, listOf, quote, type DataSchema, type Job, type Registry, type Task } from '#core';
+import {
+  EntenteError,
+  EXTERNAL,
+  isExternal,
+  listOf,
+  quote,
+  type DataSchema,
+  type Job,
+  type Registry,
+  type Task,
+} from '#core';
 import { metricsFor } from '../evaluation/tally.js';
 import { labelUse } from '../losses/loss.js';
 import type { Direction, MetricPlugin } from './metric.js';
@@ -11,7 +21,11 @@ export type Directions = ReadonlyMap<string, Direction>;
  * `schema` is known, these are the measures of every task that the job may turn out to be.
  */
 export function directionsFor(job: Job, registry: Registry, schema?: DataSchema): Directions {
-  const metrics = schema ? metricsFor(schema, registry) : possibleMetrics(job, registry);
+  const metrics = isExternal(job)
+    ? scriptMetrics(job, registry)
+    : schema
+      ? metricsFor(schema, registry)
+      : possibleMetrics(job, registry);
   const directions = new Map<string, Direction>(job.privacy ? [] : [['train_loss', 'lower']]);
   for (const { name, better = {} } of metrics) {
     for (const [measure, direction] of Object.entries<string>(better)) {
@@ -23,6 +37,14 @@ export function directionsFor(job: Job, registry: Registry, schema?: DataSchema)
     }
   }
   return directions;
+}
+
+/** A script may report any measure that Entente knows, and those that its job adds. */
+function scriptMetrics({ trainer }: Job, registry: Registry): Pick<MetricPlugin, 'name' | 'better'>[] {
+  return [
+    ...registry.all<MetricPlugin>('metric'),
+    { name: EXTERNAL, better: (trainer.better ?? {}) as Record<string, Direction> },
+  ];
 }
 
 function possibleMetrics(job: Job, registry: Registry): MetricPlugin[] {
@@ -37,7 +59,7 @@ export function directionOf(measure: string, directions: Directions): Direction 
   const direction = directions.get(measure) ?? directions.get(family ?? measure);
   if (direction) return direction;
   const known = listOf([...directions.keys()].map(quote), 20);
-  const message = `this job cannot rank models by ${quote(measure)}. It has ${known}. A plugin's measure must be listed under its metric's better.`;
+  const message = `this job cannot rank models by ${quote(measure)}. It has ${known}. A plugin's measure must be listed under its metric's better, and a script's under trainer.better.`;
   throw new EntenteError('job', message);
 }
 

@@ -8,10 +8,10 @@ import {
   sameShape,
   sizeOf,
   zeros,
+  type ModelTensor,
   type Tensor,
   type Tensors,
 } from '#core';
-import type { ModelTensor } from '#engine';
 
 /**
  * Someone's weights for these tensors, checked and in their order. A counter that is absent starts at 0. `remedy` is a

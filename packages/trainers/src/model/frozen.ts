@@ -1,5 +1,4 @@
-import { EntenteError, layoutFault, specsOf, type Tensors } from '#core';
-import type { ModelTensor } from '#engine';
+import { EntenteError, layoutFault, specsOf, type ModelTensor, type Tensors } from '#core';
 import { frozenNames, type ModelLayout } from './layout.js';
 
 /**

@@ -1,5 +1,4 @@
-import { Random, type Tensors } from '#core';
-import type { ModelTensor } from '#engine';
+import { Random, type ModelTensor, type Tensors } from '#core';
 
 /**
  * A model as named tensors, each of them trained, frozen or personal. That is all that it takes to start, send, merge

@@ -1,10 +1,14 @@
 import {
   EntenteError,
+  isFiniteTensor,
   printable,
+  quote,
   sameShape,
+  sizeOf,
   zeros,
   type DataSchema,
   type ModelMeta,
+  type ModelTensor,
   type Random,
   type Registry,
   type Shape,
@@ -28,7 +32,6 @@ import {
   type Graph,
   type Layer,
   type LayerSummary,
-  type ModelTensor,
   type NetSummary,
   type Node,
   type Values,
@@ -59,7 +62,10 @@ export interface Pass {
 
 const NEW_LAYER = ', or set reinitialize: true on that layer to draw it afresh';
 
-/** A job's `nn_define` and its loss, fitted to a schema. It holds no weights and needs no runtime. */
+/**
+ * A job's `nn_define` and its loss, fitted to a schema. It holds no weights and needs no runtime. Where the parties train
+ * with their own scripts it has tensors alone: no layers, and no forward pass.
+ */
 export class Model implements ModelLayout {
   readonly schema: DataSchema;
   /** For one row. */
@@ -77,40 +83,52 @@ export class Model implements ModelLayout {
   /** @internal Whether a warm start draws any layer afresh. The earlier run's optimizers and other state then do not apply. */
   readonly reinitializes: boolean;
   /** @internal */
-  readonly fittedLoss: Loss;
-  /** @internal */
   readonly net: readonly Layer[];
   /** What the names of the tensors that a warm start draws afresh begin with. */
   readonly #redrawn: readonly string[];
-  readonly #summary: Omit<NetSummary, 'output'>;
+  readonly #fitted: (Omit<NetSummary, 'output'> & { readonly loss: Loss }) | undefined;
   readonly #withNet: (net: readonly Layer[]) => Model;
   readonly #variants = new Map<string, Model>();
 
   /** @internal Throws if the layers do not fit each other, the data or the loss. */
   constructor(
-    { nnDefine, loss, schema }: Pick<ModelMeta, 'nnDefine' | 'loss' | 'schema'>,
+    { nnDefine, loss, schema, tensors }: Pick<ModelMeta, 'nnDefine' | 'loss' | 'schema' | 'tensors'>,
     registry: Registry,
-    net: readonly Layer[] = parseNet(nnDefine, registry),
+    net: readonly Layer[] = tensors ? [] : parseNet(nnDefine, registry),
   ) {
     this.net = net;
-    this.#withNet = (other) => new Model({ nnDefine, loss, schema }, registry, other);
+    this.#withNet = (other) => new Model({ nnDefine, loss, schema, tensors }, registry, other);
     this.frozenLayers = allLayers(net).flatMap(({ name, frozen }) => (frozen ? name : []));
-    const { output, ...facts } = summarizeNet(this.net, schema.rowShape);
-    checkLookups(output, facts.layers, schema);
     this.#redrawn = allLayers(net).flatMap(({ name, reinitialize }) => (reinitialize ? `${name}.` : []));
     this.reinitializes = this.#redrawn.length > 0;
-    this.#summary = facts;
     this.schema = schema;
-    this.outputShape = output.shape.slice(1);
-    this.tensors = facts.tensors;
-    this.shared = sharedTensors(facts.tensors);
-    this.trainable = trainableTensors(facts.tensors);
-    this.layers = facts.layers;
-    this.parameterCount = facts.layers.reduce((total, layer) => total + layer.parameterCount, 0);
+    const summary = tensors ? undefined : summarizeNet(net, schema.rowShape);
+    this.tensors = tensors ?? summary!.tensors;
+    this.shared = sharedTensors(this.tensors);
+    this.trainable = trainableTensors(this.tensors);
+    this.layers = summary?.layers ?? [];
+    this.outputShape = summary?.output.shape.slice(1) ?? [];
+    this.parameterCount = this.tensors.reduce(
+      (sum, { role, shape }) => sum + (role === 'parameter' ? sizeOf(shape) : 0),
+      0,
+    );
+    if (!summary) return;
+    const { output, ...facts } = summary;
+    checkLookups(output, facts.layers, schema);
     const lossDefine = parseLoss(loss, registry);
-    this.fittedLoss = new Loss(lossDefine, schema, this.outputShape);
+    this.#fitted = { ...facts, loss: new Loss(lossDefine, schema, this.outputShape) };
     this.fittedLoss.perRow(output, this.batch(output.graph, ANY_ROWS));
     if (lossDefine.plugin.name === 'BCELoss') expectProbabilities(this.net);
+  }
+
+  /** @internal */
+  get fittedLoss(): Loss {
+    return this.#summary.loss;
+  }
+
+  get #summary(): Omit<NetSummary, 'output'> & { readonly loss: Loss } {
+    if (this.#fitted) return this.#fitted;
+    throw withoutNet('This model');
   }
 
   /** The same net with these layers frozen as well, or unfrozen. A container's layers must each be named. */
@@ -128,6 +146,7 @@ export class Model implements ModelLayout {
 
   /** Adds the net's forward pass on `x` to its graph. */
   forward(x: Value, { weights, seeds, span = [0, this.net.length] }: ForwardOptions): Pass {
+    const { rowAxes } = this.#summary;
     const layers = new Map<string, Value>();
     const statistics = new Map<string, Value>();
     const output = trace(this.net.slice(...span), x, {
@@ -142,7 +161,7 @@ export class Model implements ModelLayout {
         );
       },
       update: (name, value) => statistics.set(name, value),
-      rowAxis: (layer) => this.#summary.rowAxes.get(layer)!,
+      rowAxis: (layer) => rowAxes.get(layer)!,
       finish: (layer, signal) => layers.set(layer.name, valuesOf(signal)[0]!),
     });
     if (output instanceof Value) return { output, layers, statistics };
@@ -166,6 +185,7 @@ export class Model implements ModelLayout {
 
   /** @internal The first weights of a warm start: those given, but for layers with `reinitialize`, which are drawn. */
   warmWeights(given: Tensors, random: Random): Tensors {
+    if (!this.#fitted) return inOrder(this.tensors, given);
     const kept = [...given].filter(([name]) => !this.isRedrawn(name));
     const drawn = this.tensors
       .filter(({ name }) => this.isRedrawn(name))
@@ -206,4 +226,26 @@ function checkLookups(output: Value, layers: readonly LayerSummary[], { bytes, s
     ? 'the columns are standardised. Set dataset.scale to none'
     : 'the data is unsigned bytes, which are divided by 255. Save it as int16, int32 or int64';
   throw invalidJob(`${place}: a lookup needs whole numbers, but ${fault}.`);
+}
+
+/** The refusal to run a model that only the parties' scripts can. */
+export function withoutNet(subject: string): EntenteError {
+  return new EntenteError(
+    'model',
+    `${subject} was trained by the parties' own scripts, so Entente has its weights but no net. Get them with \`entente export MODEL --out model.safetensors\`.`,
+  );
+}
+
+/** A script's tensors keep their types, and a frozen one may be a mask of infinities. */
+function inOrder(tensors: readonly ModelTensor[], given: Tensors): Tensors {
+  return new Map(
+    tensors.map(({ name, frozen }) => {
+      const tensor = given.get(name);
+      if (tensor && (frozen || isFiniteTensor(tensor))) return [name, tensor];
+      const fault = tensor
+        ? 'holds NaN or infinity. List it under model.frozen, or start from other weights'
+        : 'is missing';
+      throw new EntenteError('model', `the tensor ${quote(name)} ${fault}.`);
+    }),
+  );
 }

@@ -1,4 +1,4 @@
-import type { TensorSpec } from '#core';
+import type { ModelTensor, TensorSpec } from '#core';
 import {
   gradients,
   Graph,
@@ -10,7 +10,6 @@ import {
   tune,
   Value,
   type Layout,
-  type ModelTensor,
   type Values,
 } from '#engine';
 import { asNumbers } from '../model/batch.js';

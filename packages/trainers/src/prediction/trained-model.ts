@@ -1,11 +1,11 @@
 import {
-  withUpgradeAdvice,
   BUILT_IN,
   checkOptions,
   createLogger,
   EntenteError,
   OPTIONAL,
   placed,
+  withUpgradeAdvice,
   type Checkpoint,
   type Logger,
   type Measures,
@@ -18,7 +18,7 @@ import { Runtime } from '#engine';
 import { createRegistry } from '../built-ins.js';
 import { Evaluator } from '../evaluation/evaluator.js';
 import { personalTensors } from '../model/layout.js';
-import { Model } from '../model/model.js';
+import { Model, withoutNet } from '../model/model.js';
 import { openModel, withThreshold, type OpenedModel } from '../model/open-model.js';
 import type { DataOptions, LoadOptions, PredictOptions, SceneOptions } from './options.js';
 import { trainerMayPredict } from './own-predict.js';
@@ -31,6 +31,7 @@ export function rebuild(
   registry: Registry,
   kinds: readonly string[] = [],
 ): { model: Model; weights: Tensors } {
+  if (meta.tensors) throw withoutNet(path);
   const needed = meta.plugins.filter(({ kind }) => ['layer', 'loss', ...kinds].includes(kind));
   registry.require(needed, 'The model');
   try {

@@ -20,6 +20,7 @@ export function protectionOf(
   source: Pick<DataSource, 'rows' | 'groups'>,
   { underWay = false } = {},
 ): Protection {
+  if (job.privacy!.unit) return { unit: 'party', count: 1, delta: job.privacy!.delta };
   const groups = source.groups?.();
   if (!groups && job.dataset.group !== undefined) {
     const message = `privacy: the job names dataset.group, but its data set does not say whose each row is, so no person can be protected. Give the data set's source groups().`;

@@ -1,17 +1,10 @@
 // What training's server asks of a party. Each task carries the schema and, but for the first, the model: the tensors
 // that are frozen throughout as `constants`, and the others as `tensors`.
 import { z } from 'zod';
-import { byteLengthOf, DATA_TYPES, isRecord, type JsonObject } from '#core';
+import { isRecord, type JsonObject } from '#core';
+import { tensorSpecs } from '#protocol';
 
 const count = z.int().min(0);
-const tensorSpecs = z
-  .array(z.object({ name: z.string(), dtype: z.enum(DATA_TYPES), shape: z.array(count).readonly() }))
-  .refine(
-    (specs) =>
-      new Set(specs.map(({ name }) => name)).size === specs.length &&
-      specs.every((spec) => Number.isSafeInteger(byteLengthOf(spec))),
-    'a tensor is repeated, or has an impossible shape.',
-  );
 
 /** In a search, which configuration the task is about. The party derives its settings from the job. */
 const configuration = count.optional();

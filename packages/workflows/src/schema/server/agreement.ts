@@ -23,10 +23,10 @@ import { agreeOnPositive } from './positive-class.js';
  */
 export async function agreeOnSchema(
   context: TrainingContext,
-  { agreement, validation }: Pick<ModelRun, 'agreement' | 'validation'>,
+  { data, validation }: Pick<ModelRun, 'data' | 'validation'>,
   drafted: (draft: DataSchema) => unknown = () => undefined,
 ): Promise<DataSchema> {
-  const schema = await agreeOnPositive(context, await agreeOnData(context, agreement, drafted), validation);
+  const schema = await agreeOnPositive(context, await agreeOnData(context, data!.agreement, drafted), validation);
   context.clients.announceSchema(schema);
   return schema;
 }

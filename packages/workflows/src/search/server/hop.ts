@@ -1,12 +1,4 @@
-import {
-  isPlausibleState,
-  NO_EXTRA_DATA,
-  STATE_PREFIX,
-  type Checkpoint,
-  type Tensor,
-  type Tensors,
-  type TensorSpec,
-} from '#core';
+import { isPlausibleState, NO_EXTRA_DATA, STATE_PREFIX, type Checkpoint, type Tensors, type TensorSpec } from '#core';
 import type { Answer } from '#server';
 import { freezeScopeOf, type Adjustments } from '#trainers';
 import type { TrainedRound } from '../../training/folder/held-round.js';
@@ -72,11 +64,7 @@ export function visit(
   return ask(HOP, question, (answers) => {
     const { specs, upload, output, ownMeasures: own, seconds } = answers.get(party)!;
     const { rows, loss, measures } = output.report!;
-    const tensors = specs.map(({ name, shape }): [string, Tensor] => {
-      // The view lasts only until the next read.
-      const view = upload.read(name);
-      return [name, { ...view, shape, data: view.data.slice() } as Tensor];
-    });
+    const tensors = specs.map(({ name, shape }) => [name, upload.copy(name, shape)] as const);
     const state = tensors
       .slice(shared.length)
       .map(([name, tensor]) => [name.slice(STATE_PREFIX.length), tensor] as const);

@@ -59,7 +59,7 @@ export function planSearch(job: Job, plugins: readonly Plugin[]): SearchPlan {
 /** The parties read their data once, and agree to one way of counting. */
 function checkAlike(plan: Plan, whole: Plan): void {
   if (plan.labels !== whole.labels) {
-    const message = `its loss takes the labels as ${plan.labels}, and the job's as ${whole.labels}. Search them apart.`;
+    const message = `its loss takes the labels as ${plan.labels!}, and the job's as ${whole.labels!}. Search them apart.`;
     throw new EntenteError('job', message);
   }
   if (plan.weighted !== whole.weighted) {

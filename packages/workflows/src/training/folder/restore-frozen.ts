@@ -1,4 +1,4 @@
-import { EntenteError, Registry, tensorsDigest, type Job, type Tensors } from '#core';
+import { EntenteError, isExternal, Registry, tensorsDigest, type Job, type Tensors } from '#core';
 import { FrozenStore, FrozenWeightsLost } from '#protocol';
 import { Model } from '#trainers';
 import { firstWeights, readWarmStart } from '../server/warm-start.js';
@@ -14,7 +14,10 @@ export async function restoreFrozen(
 ): Promise<boolean> {
   let first: Tensors;
   try {
-    const warm = job.initial_weights === undefined ? undefined : await readWarmStart(job.initial_weights);
+    const warm =
+      job.initial_weights === undefined
+        ? undefined
+        : await readWarmStart(job.initial_weights, undefined, isExternal(job));
     first = firstWeights(job, new Model(meta, registry), warm);
   } catch (error) {
     if (error instanceof EntenteError) return false;

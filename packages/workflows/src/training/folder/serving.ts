@@ -56,6 +56,7 @@ export class Serving {
   /** Writes the files that all of a run's exports share. If the run can have none, it returns the reason. */
   static async open(folder: string, setup: ServingSetup): Promise<Serving | string> {
     const { meta, registry } = setup;
+    if (meta.tensors) return "The parties' scripts hold the net. `entente export` writes the weights as safetensors.";
     await writeIfChanged(join(folder, LATER_FILES.label_dict), labelDict(meta.schema));
     const model = new Model(meta, registry);
     const obstacle = obstacleOf(model, setup);

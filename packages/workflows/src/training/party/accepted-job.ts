@@ -27,16 +27,19 @@ export interface Sides {
 }
 
 /** A job that the party has agreed to, and its data as that job reads it. */
-export interface AcceptedJob extends Sides {
+export interface AcceptedJob extends Sides, AcceptedRun {}
+
+/** A job that the party has agreed to, and where it keeps the run. */
+export interface AcceptedRun {
   readonly offer: wire.Offer & OfferDetails;
   /** With this party's own settings. */
   readonly job: Job;
   /** Of the job's identity, which the run is bound to. */
   readonly digest: string;
   /** Set if the job is a search. Their jobs are without this party's own settings. */
-  readonly configurations: readonly Configuration[] | undefined;
+  readonly configurations?: readonly Configuration[] | undefined;
   /** Set for one of a search's configurations. */
-  readonly part?: { readonly number: number; readonly whole: AcceptedJob };
+  readonly part?: { readonly number: number; readonly whole: AcceptedRun };
   /** Whether the job asks for this party's own measures, the policy allows that, and its rows are enough. */
   readonly sharesMeasures: boolean;
   readonly run: ClientRunFolder;

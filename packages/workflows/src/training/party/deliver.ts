@@ -3,18 +3,19 @@ import { tensorsDigest, VERSION } from '#core';
 import { present } from '#protocol';
 import { freezeScopeOf, joinFrozen, Model, predictionNote } from '#trainers';
 import type { DeliverInput } from '../tasks.js';
+import type { AcceptedRun } from './accepted-job.js';
 import type { Subject } from './task-context.js';
 import { ownMeta } from './trainer-context.js';
 
 /** Keeps a model that the server hands over, with the party's own part of it. */
 export async function keepModel(
-  subject: Subject,
+  subject: Omit<Subject, 'accepted' | 'cache'> & { readonly accepted: AcceptedRun },
   { input, schema, constants, tensors }: TaskRequest<DeliverInput>,
+  meta = ownMeta(subject.accepted, present(schema, 'schema')),
 ): Promise<TaskReply> {
   const { party, accepted, states } = subject;
   const { offer, store } = accepted.part?.whole ?? accepted;
   const { round, stateRound, lossHistory, bestRound, converged, validated, threshold, final } = input;
-  const meta = ownMeta(accepted, present(schema, 'schema'));
   const model = new Model(meta, party.registry);
   const weights = joinFrozen(freezeScopeOf(accepted.job, model).model, constants, tensors);
   const { optimizerState, extra, personal, summary } = await states.after(stateRound, model);

@@ -49,4 +49,9 @@ export const validateLocallyTask = builtInTask(VALIDATE_LOCALLY, {
   perform: async (subject: Subject, task) => validateLocally(task.input, await openTask(subject, task)),
 });
 
-export const deliverTask = builtInTask(DELIVER, { form: 'answer', isHandover: true, spanDetails, perform: keepModel });
+export const deliverTask = builtInTask(DELIVER, {
+  form: 'answer',
+  isHandover: true,
+  spanDetails,
+  perform: (subject: Subject, task) => keepModel(subject, task),
+});

@@ -1,5 +1,5 @@
-import { checkUnchanged, type ConsentRequest, type OfferedRun, type PartyJob } from '#client';
-import { EntenteError, identityDigest, jobForParty, sampleSize, type Configuration, type Job } from '#core';
+import { checkUnchanged, refuseUnused, type OfferedRun, type PartyJob } from '#client';
+import { EntenteError, identityDigest, jobForParty } from '#core';
 import type { DataSource } from '#data';
 import { decodeJson, decodeSchema } from '#protocol';
 import { checkCombination, checkDefines, labelUse } from '#trainers';
@@ -7,10 +7,10 @@ import type { NetDataFacts } from '../../schema/party/circumstances.js';
 import { checkNewcomer } from '../../schema/party/comparison.js';
 import { offerDetails } from '../tasks.js';
 import type { AcceptedJob } from './accepted-job.js';
+import { ModelJob } from './model-job.js';
 import type { NetParty } from './net-party.js';
 import { NetRun } from './net-run.js';
 import { openPartyData, openValidation } from './open-data.js';
-import { checkNetPolicy, type NetPolicy } from './policy.js';
 import { Budget } from './privacy/budget.js';
 import { concealFingerprints } from './privacy/concealed-fingerprints.js';
 import { StateStore } from './state-store.js';
@@ -22,29 +22,9 @@ interface NetData extends NetDataFacts {
 }
 
 /** What training, evaluation and search have alike at a party, from the offer to the first task. */
-export class NetJob implements PartyJob<NetData> {
-  readonly fewestPeers: number;
-
-  /** `common` is the job that all parties share. */
-  constructor(
-    protected readonly common: Job,
-    private readonly configurations?: readonly Configuration[],
-  ) {
-    this.fewestPeers = Math.max(0, (common.min_parties ?? sampleSize(common)) - 1);
-  }
-
-  privacyOf(run: string): ConsentRequest['privacy'] {
-    const { common: job } = this;
-    const { epsilon } = job.privacy ?? {};
-    // Without an epsilon to keep to, each further round spends more.
-    return job.privacy && { run, job: identityDigest(job), epsilon, rounds: epsilon ? undefined : job.rounds };
-  }
-
-  checkPolicy(policy: NetPolicy): void {
-    checkNetPolicy(policy, this.common, this.configurations?.map(({ job }) => job) ?? [this.common]);
-  }
-
-  check({ name, registry }: NetParty): void {
+export class NetJob extends ModelJob implements PartyJob<NetData> {
+  check({ name, registry, options, log }: NetParty): void {
+    if (options.run !== undefined) refuseUnused({ options, log }, 'A job that has a net', ['--run']);
     checkDefines(jobForParty(this.common, name), registry);
     checkCombination(this.common, registry, { configurations: this.configurations });
   }

@@ -1,5 +1,6 @@
 import type { Fingerprints, MaskingRules, WorkflowRun } from '#client';
 import type { JsonObject } from '#core';
+import type { OfferDetails } from '../tasks.js';
 import type { AcceptedJob } from './accepted-job.js';
 import type { NetParty } from './net-party.js';
 import { RoundStates } from './round-states.js';
@@ -29,12 +30,7 @@ export class NetRun implements WorkflowRun, Subject {
     this.join = { description: source.description, details: { validates }, sharesMeasures };
     // A server that sees single updates sees the row count, from which the party's epsilon follows.
     this.sendsOwn = sharesMeasures || (job.privacy !== undefined && !job.secure_aggregation);
-    this.masking = {
-      // A server that weighted one party and not the others would make the sum that party's update.
-      agreed: offer.weighted,
-      isStep: isRoundSum,
-      rangeAdvice: 'scale the data and the labels, lower optimizer.lr, or set secure_aggregation: false',
-    };
+    this.masking = maskingOfRounds(offer);
   }
 
   readonly noteDelivered = async (summary: JsonObject): Promise<void> => {
@@ -45,4 +41,13 @@ export class NetRun implements WorkflowRun, Subject {
   close(): Promise<void> {
     return this.cache.close();
   }
+}
+
+export function maskingOfRounds(offer: OfferDetails): MaskingRules {
+  return {
+    // A server that weighted one party and not the others would make the sum that party's update.
+    agreed: offer.weighted,
+    isStep: isRoundSum,
+    rangeAdvice: 'scale the data and the labels, lower optimizer.lr, or set secure_aggregation: false',
+  };
 }

@@ -1,7 +1,7 @@
 import { EntenteError, SILENT } from '#core';
 import { unlessDamage, type RoundState } from '#protocol';
 import { SHARED, withoutCallbackState, type ModelLayout } from '#trainers';
-import type { AcceptedJob } from './accepted-job.js';
+import type { AcceptedRun } from './accepted-job.js';
 import type { NetParty } from './net-party.js';
 import { NEW_STATE, warmState } from './warm-state.js';
 
@@ -15,7 +15,7 @@ export class RoundStates {
 
   constructor(
     private readonly party: NetParty,
-    private readonly accepted: AcceptedJob,
+    private readonly accepted: AcceptedRun,
   ) {}
 
   /** What the party saved in a round or, for round 0, what it starts the run with. */

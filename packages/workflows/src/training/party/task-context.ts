@@ -1,8 +1,8 @@
 import type { TaskRequest } from '#client';
 import type { JsonObject, Tensors } from '#core';
 import { present } from '#protocol';
-import { joinFrozen } from '#trainers';
-import type { AcceptedJob } from './accepted-job.js';
+import { joinFrozen, LocalTrainer, Model, type Charge, type LocalTrainRequest, type LocalTrainResult } from '#trainers';
+import type { AcceptedJob, AcceptedRun } from './accepted-job.js';
 import type { NetParty } from './net-party.js';
 import { RoundStates, type RoundStateSource } from './round-states.js';
 import { TrainerCache } from './trainer-cache.js';
@@ -18,11 +18,27 @@ export interface Subject {
   readonly noteDelivered: (summary: JsonObject) => Promise<void>;
 }
 
-/** Everything that a task on a model needs. */
-export interface TaskContext extends Pick<TaskRequest, 'extra' | 'signal'> {
-  readonly party: NetParty;
+/** What trains a round: the job's trainer on a net, or the party's own script. */
+export interface RoundTrainer {
+  readonly model: Model;
+  /** What the party weighs by, unless the result says. */
+  readonly rows: number;
+  readonly trainer: Pick<LocalTrainer, 'model' | 'extras' | 'plannedCost'> & {
+    train(request: LocalTrainRequest, charge?: Charge): Promise<LocalTrainResult & { readonly rows?: number }>;
+  };
+}
+
+/** Everything that a task on a net needs. */
+export interface TaskContext extends RoundContext {
   readonly accepted: AcceptedJob;
   readonly net: TrainerContext;
+}
+
+/** Everything that a round's training needs. */
+export interface RoundContext extends Pick<TaskRequest, 'extra' | 'signal'> {
+  readonly party: NetParty;
+  readonly accepted: AcceptedRun;
+  readonly net: RoundTrainer;
   readonly states: RoundStateSource;
   /** The whole model, with what is frozen throughout. */
   readonly weights: Tensors;

@@ -2,10 +2,10 @@ import { TaskDeclined, type Contribution, type LocalResult, type Retake } from '
 import { EntenteError, formatMeasures, jsonDigest, type Measures, type Tensors } from '#core';
 import { withoutCallbackState, type Adjustments, type TrainRequest, type TrainResult } from '#trainers';
 import type { TrainInput, TrainOutput } from '../tasks.js';
-import type { AcceptedJob } from './accepted-job.js';
+import type { AcceptedRun } from './accepted-job.js';
 import { shiftedWeights } from './blinding.js';
 import { chargeFor } from './privacy/charge.js';
-import type { TaskContext } from './task-context.js';
+import type { RoundContext } from './task-context.js';
 import { diverged, packUpdate, personalPart, updateTerms } from './update.js';
 
 /** The name of a round's sum of updates. */
@@ -19,7 +19,7 @@ interface Blinding {
 }
 
 /** Trains, and saves the party's state before anything can announce it. */
-export async function train(task: TrainInput, context: TaskContext, blinding: Blinding = {}): Promise<LocalResult> {
+export async function train(task: TrainInput, context: RoundContext, blinding: Blinding = {}): Promise<LocalResult> {
   const { party, accepted, net, states, weights, signal } = context;
   const { job, offer, budget } = accepted;
   const { round, steering: adjustments } = task;
@@ -27,8 +27,7 @@ export async function train(task: TrainInput, context: TaskContext, blinding: Bl
     const message = `The server asks to train round ${round}, against its job's rounds: ${job.rounds}. Tell its operator.`;
     throw new EntenteError('protocol', message);
   }
-  const { rows } = net;
-  const share = offer.weighted ? rows : 1;
+  const shareOf = (rows: number): number => (offer.weighted ? rows : 1);
   const before = await states.after(task.stateRound, net.model);
   // A warm start takes over the trainer's state, but its callbacks begin anew.
   const state = task.stateRound === 0 ? withoutCallbackState(before.extra) : before.extra;
@@ -39,7 +38,7 @@ export async function train(task: TrainInput, context: TaskContext, blinding: Bl
     optimizerState: before.optimizerState,
     state,
     received: { tensors: context.extra, values: task.received ?? {} },
-    share,
+    share: shareOf(net.rows),
     signal,
     observer: feed,
     progress: (done, total) =>
@@ -52,6 +51,7 @@ export async function train(task: TrainInput, context: TaskContext, blinding: Bl
       : error;
   });
   signal.throwIfAborted();
+  const { rows = net.rows } = result;
   const { loss, measures, own } = reportOf(result, budget);
   const packing = {
     compression: job.compression,
@@ -83,7 +83,7 @@ export async function train(task: TrainInput, context: TaskContext, blinding: Bl
       blinded,
       terms: (names) => {
         const means = [loss, ...names.map((name) => measures[name]!)];
-        return updateTerms(net, { tensors, base: weights, share, means });
+        return updateTerms({ ...net, rows }, { tensors, base: weights, share: shareOf(rows), means });
       },
     }),
   };
@@ -93,7 +93,7 @@ export async function train(task: TrainInput, context: TaskContext, blinding: Bl
 /** What the server may hear of a round beside its tensors. Under privacy the place of the loss stays empty, at 0. */
 function reportOf(
   { loss, measures = {} }: TrainResult,
-  budget: AcceptedJob['budget'],
+  budget: AcceptedRun['budget'],
 ): { loss: number; measures: Measures; own: Measures } {
   if (budget) {
     // A measure that the trainer made from the loss is NaN, as the loss that it saw was.
@@ -106,7 +106,7 @@ function reportOf(
 
 /** A server that gave each party another model, or a rate of 0 to all but one, could single one out of the sum. */
 export function digestOfTask(
-  { party, accepted, net }: TaskContext,
+  { party, accepted, net }: RoundContext,
   { round, model, adjustments }: { round: number; model: string; adjustments?: Adjustments },
 ): string {
   party.log.debug(`Was given a model in round ${round}.`, { event: 'given', run: accepted.offer.runId, round, model });

@@ -5,7 +5,7 @@ import type { Dataset } from '#data';
 import { Runtime } from '#engine';
 import { Evaluator, Model, openTrainer, timedData, type LocalTrainer } from '#trainers';
 import { WorkerPool } from '../pipeline/worker-pool.js';
-import type { AcceptedJob } from './accepted-job.js';
+import type { AcceptedJob, AcceptedRun } from './accepted-job.js';
 import { DUMP_FOLDER, openDump } from './dump-folder.js';
 import type { NetParty } from './net-party.js';
 import { openValidation } from './open-data.js';
@@ -31,7 +31,7 @@ export interface TrainerContext {
 }
 
 /** The party's own view of the model. All but the schema comes from the job that its policy has passed. */
-export function ownMeta({ job, offer }: AcceptedJob, schema: DataSchema): ModelMeta {
+export function ownMeta({ job, offer }: AcceptedRun, schema: DataSchema): ModelMeta {
   const { nn_define: nnDefine, loss, optimizer, trainer, dataset } = job;
   return { nnDefine, loss, optimizer, trainer, dataset, schema, plugins: offer.plugins };
 }

@@ -11,8 +11,8 @@ import {
   type TensorSpec,
 } from '#core';
 import { Compressor, tensorSegment, totalsSegment } from '#protocol';
-import type { LocalTrainResult } from '#trainers';
-import type { TrainerContext } from './trainer-context.js';
+import { Model, type LocalTrainResult } from '#trainers';
+import type { RoundTrainer } from './task-context.js';
 
 export interface Packing {
   readonly compression: Job['compression'];
@@ -26,7 +26,7 @@ export interface Packing {
 
 /** What travels after training, in the order that the server expects: shared weights, summed extras, the others. */
 export function packUpdate(
-  { trainer }: TrainerContext,
+  { trainer }: RoundTrainer,
   result: LocalTrainResult,
   { compression, base, residual: owed, frozen }: Packing,
 ): { tensors: Tensors; residual: Tensors } {
@@ -57,7 +57,7 @@ export function packUpdate(
 
 /** An update as it is masked, in the server's order. `means` are the loss and the measures, which count by rows. */
 export function updateTerms(
-  { trainer, rows }: TrainerContext,
+  { trainer, rows }: RoundTrainer,
   { tensors, base, share, means }: { tensors: Tensors; base: Tensors; share: number; means: readonly number[] },
 ): Term[] {
   const term = (spec: TensorSpec, factor: number): Term => ({
@@ -78,7 +78,7 @@ export function updateTerms(
 }
 
 /** The layers that stay at the party, out of a model's weights. */
-export function personalPart({ tensors }: TrainerContext['model'], weights: Tensors): Tensors {
+export function personalPart({ tensors }: Model, weights: Tensors): Tensors {
   return new Map(
     tensors.filter(({ personal, frozen }) => personal && !frozen).map(({ name }) => [name, checked(name, weights)]),
   );

@@ -15,7 +15,6 @@ import { refuseIdleSettings, ServerValidation } from './validation.js';
 export interface ModelRun<P extends Plan = Plan, O extends Origin = Origin> extends OpenRun<RunProgress> {
   readonly plan: P;
   readonly origin: O;
-  readonly agreement: Agreement;
   readonly validation: ServerValidation | undefined;
   readonly tracking: Tracking;
   /** Puts the job's file and line in front of an error about it. */
@@ -45,9 +44,9 @@ export async function openModelRun<P extends Plan, O extends Origin>(
 
   const { inJob, dealt, writeReport } = hosting;
   const agreement = await recordingFailure(folder, async () => {
-    const rules = inJob(
-      () => new Agreement({ dataset: job.dataset, task: job.task, labels, registry, inherited, dealt }),
-    );
+    const rules =
+      labels &&
+      inJob(() => new Agreement({ dataset: job.dataset, task: job.task, labels, registry, inherited, dealt }));
     await tracking.follow(folder);
     return rules;
   });
@@ -57,7 +56,6 @@ export async function openModelRun<P extends Plan, O extends Origin>(
   return {
     plan,
     origin,
-    agreement,
     validation,
     tracking,
     inJob,
@@ -66,7 +64,7 @@ export async function openModelRun<P extends Plan, O extends Origin>(
     plugins: plan.partyPlugins,
     details: { weighted: plan.weighted, warmStart, earlierSearch } satisfies OfferDetails,
     joinDetails,
-    data: { agreement, schema, inherited },
+    data: agreement && { agreement, schema, inherited },
     allowsLowerQuorum: () => allowsLowerQuorum(plan),
     progress() {
       const last = folder.progress?.record;

@@ -1,6 +1,15 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { jobIdentity, placed, type Checkpoint, type DataSchema, type Job, type JsonObject, type Logger } from '#core';
+import {
+  isExternal,
+  jobIdentity,
+  placed,
+  type Checkpoint,
+  type DataSchema,
+  type Job,
+  type JsonObject,
+  type Logger,
+} from '#core';
 import { changedJobError, RUN_FILE } from '#server';
 import { checkServerMemory, narrowestNet } from '#trainers';
 import { clearSearch, holdsSearchRounds } from '../../search/server/search-file.js';
@@ -50,8 +59,8 @@ export async function openOrigin(plan: Plan, path: string, log: Logger, validati
     if (bound !== undefined && !existsSync(given)) {
       return { job: identityWith(bound), plugins };
     }
-    warmStart = await readWarmStart(given, bound).catch((error: unknown) => {
-      throw placed('initial_weights', error);
+    warmStart = await readWarmStart(given, bound, isExternal(job)).catch((error: unknown) => {
+      throw placed(isExternal(job) ? 'model.weights' : 'initial_weights', error);
     });
     return { job: identityWith(warmStart.digest), plugins, warm_start: warmStart.from };
   };

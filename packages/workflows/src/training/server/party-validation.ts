@@ -27,7 +27,15 @@ export type Subject = Pick<TrainedRound, 'weights' | 'savedState'> & {
   /** As its freeze scope has it. */
   readonly model: Model;
   readonly thresholding: Thresholding;
+  readonly pool?: Pooling | undefined;
 };
+
+/** Has the parties measure a model, and joins their measures. */
+export type Pooling = (
+  context: TrainingContext,
+  question: Omit<TaskQuestion<ValidateInput>, 'check'>,
+  masked: boolean,
+) => Promise<PartyValidation | undefined>;
 
 /** Over all parties' validation rows together, from sums. */
 export interface PartyValidation extends Evaluation {
@@ -83,7 +91,7 @@ export async function withThoseAble<T>(
 /** Where every party has validation rows: those that keep them to themselves. */
 function warnOfWithheld(context: TrainingContext): string[] {
   const { roster, clients, log } = context;
-  const parties = roster.parties.filter((party) => clients.descriptionOf(party) && !validates(context, party));
+  const parties = roster.parties.filter((party) => clients.isAdmitted(party) && !validates(context, party));
   if (parties.length > 0) log.warn(`Validation lacks the rows of ${listOf(parties)}, ${WITHHELD}.`);
   return parties;
 }
@@ -105,7 +113,7 @@ function isDeclined(error: unknown): error is QuorumError {
 
 async function validateAt(
   context: TrainingContext,
-  { round, model, weights, savedState, thresholding }: Subject,
+  { round, model, weights, savedState, thresholding, pool }: Subject,
   question: Rules & { readonly label: string },
 ): Promise<PartyValidation | undefined> {
   const { plan, folder, log } = context;
@@ -121,6 +129,7 @@ async function validateAt(
   const masked = plan.job.secure_aggregation && validators.length > 1;
   // A sum over one party would show its own measures.
   if (plan.job.secure_aggregation && !masked && !sharesMeasures(context, validators[0]!)) return undefined;
+  if (pool) return pool(context, asked, masked);
   const validated = await poolTallies(context, asked, { task: VALIDATE, schema: model.schema, masked, thresholding });
   if (validated && isFirst && isCoarse(validated, model.schema)) {
     log.info(

@@ -33,7 +33,8 @@ import type { StrategyPlugin } from '../strategies/strategy.js';
 export interface Plan {
   readonly job: Job;
   readonly registry: Registry;
-  readonly labels: 'classes' | 'values';
+  /** Absent if Entente does not read the parties' data. */
+  readonly labels?: 'classes' | 'values';
   /** The users' plugins that each party must have. */
   readonly partyPlugins: readonly PluginVersion[];
   /** Those that the server alone runs. */
@@ -65,18 +66,23 @@ export function planJob(job: Job, plugins: readonly Plugin[]): Plan {
   const atParties = registry.used();
   const partyPlugins = [...atParties, ...absentTrainer];
 
-  const { name: strategyName, ...given } = job.strategy;
-  const strategy = within('strategy.name', () => registry.get<StrategyPlugin>('strategy', strategyName));
+  const merging = planMerging(job, registry);
+  const serverPlugins = registry.used().slice(atParties.length);
+  const { lr } = new Optimizer(job.optimizer, registry).settings;
+  const labels = labelUse(job.loss, job.task, registry);
+  return { job, registry, labels, partyPlugins, serverPlugins, lr, ...merging };
+}
+
+/** Checks the server's own part of a job: its strategy, its callbacks, and what ranks its rounds. */
+export function planMerging(job: Job, registry: Registry): Pick<Plan, 'strategy' | 'strategySettings' | 'weighted'> {
+  const { name, ...given } = job.strategy;
+  const strategy = within('strategy.name', () => registry.get<StrategyPlugin>('strategy', name));
   const strategySettings = parseSettings(strategy.settings, given, 'strategy');
   checkCombination(job, registry);
   checkEnoughParties({ job, strategy, strategySettings });
   rankingOf({ job, registry });
   planCallbacks(job, 'server', registry);
-  const serverPlugins = registry.used().slice(atParties.length);
-  const { lr } = new Optimizer(job.optimizer, registry).settings;
-  const weighted = !(isRecord(strategySettings) && strategySettings.weighted === false);
-  const labels = labelUse(job.loss, job.task, registry);
-  return { job, registry, labels, partyPlugins, serverPlugins, lr, strategy, strategySettings, weighted };
+  return { strategy, strategySettings, weighted: !(isRecord(strategySettings) && strategySettings.weighted === false) };
 }
 
 /** Whether the job would still be accepted with a `min_parties` that does without one more party. */

@@ -1,4 +1,4 @@
-import { EntenteError, quote, type DataSchema } from '#core';
+import { EntenteError, isExternal, quote, type DataSchema } from '#core';
 import { SMALLEST_CELL } from '#data';
 import { startingThreshold, type Model } from '#trainers';
 import { rankingOf } from '../folder/ranking.js';
@@ -46,12 +46,13 @@ export function warnIfUnvalidated(context: TrainingContext, schema: DataSchema, 
 export function lackOfMeasures(context: TrainingContext): { cause: string; certain: boolean } | undefined {
   const { plan, roster, clients } = context;
   const { job } = plan;
-  if (job.privacy) {
-    return { cause: "under privacy the parties' measures stay with them. Give the server --validate.", certain: true };
-  }
+  const remedy = isExternal(job) ? 'Rank and stop by nothing but the round.' : 'Give the server --validate.';
+  if (job.privacy) return { cause: `under privacy the parties' measures stay with them. ${remedy}`, certain: true };
   const [first, second] = roster.parties.filter((party) => validates(context, party));
-  const certain = roster.parties.every((party) => clients.descriptionOf(party) !== undefined);
+  const certain = roster.parties.every((party) => clients.isAdmitted(party));
   const nobody = certain ? 'nobody has' : 'nobody here so far has';
+  if (isExternal(job) && first === undefined)
+    return { cause: `${nobody} validation data. Set trainer.validate, or give the parties --validate.`, certain };
   const enough = `the ${SMALLEST_CELL} validation rows, or people, that a tally needs, and a policy that lets it leave`;
   if (first === undefined) {
     const cause = asksForValidation(context)
@@ -63,7 +64,8 @@ export function lackOfMeasures(context: TrainingContext): { cause: string; certa
   const [what, more] = asksForValidation(context)
     ? [enough, 'raise validation.share']
     : ['validation data', 'have a second party validate'];
-  const advice = `In a run with a new --out, set party_measures: true, ${more}, or give the server --validate.`;
+  const others = isExternal(job) ? `or ${more}` : `${more}, or give the server --validate`;
+  const advice = `In a run with a new --out, set party_measures: true, ${others}.`;
   return { cause: `only ${first} has ${what}, and secure aggregation hides one party's measures. ${advice}`, certain };
 }
 

@@ -20,7 +20,7 @@ import { advance, isValidated } from '../folder/progress.js';
 import { Aggregation, type GlobalState } from './aggregation.js';
 import type { RoundCallbacks } from './callbacks.js';
 import type { OwnMeasures, TrainingContext } from './context.js';
-import { validateAtParties, validatorsOf, type PartyValidation } from './party-validation.js';
+import { validateAtParties, validatorsOf, type PartyValidation, type Pooling } from './party-validation.js';
 import { isValidationDue, withServerMeasures, type Measurer, type RoundValidation } from './validation.js';
 
 /** Where a run stands: a checkpoint, or the model before the first round. */
@@ -33,6 +33,8 @@ export interface RoundTools {
   readonly training: Pick<Aggregation, 'run'>;
   readonly measure: Measurer | undefined;
   readonly callbacks: RoundCallbacks;
+  /** In place of the parties' tallies. */
+  readonly pool?: Pooling | undefined;
   /** Rounds to validate beyond those that the job asks for. */
   readonly alsoValidates?: ((round: number) => boolean) | undefined;
   /** More for a round's line in the history. */
@@ -71,7 +73,13 @@ export async function runRound(
       const frozen = { names: frozenNames(model), store: folder.checkpoints.frozen };
       await holdRound(folder.path, { runId: folder.run.run_id, round, meta }, trained, frozen);
     }
-    return validateAtParties(context, { ...trained, round, model, thresholding: thresholdingAt(context, meta) });
+    return validateAtParties(context, {
+      ...trained,
+      round,
+      model,
+      pool: tools.pool,
+      thresholding: thresholdingAt(context, meta),
+    });
   };
   const validation =
     isValidationDue(plan.job, round) || tools.alsoValidates?.(round)

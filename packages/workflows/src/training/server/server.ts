@@ -12,15 +12,26 @@ import { checkResults, warnIfUnvalidated } from './results-check.js';
 import { isFinished, runRound, type RoundTools } from './rounds.js';
 import { agreeOnModel, firstStart, measurerOf, type SingleRun } from './start.js';
 
+/** What differs between training a net and training with the parties' own scripts. */
+export interface TrainingSteps extends Pick<RoundTools, 'pool'> {
+  readonly agreeOnModel: typeof agreeOnModel;
+}
+
+const NET_STEPS: TrainingSteps = { agreeOnModel };
+
 /** Training: gather, agree on the data, prepare, the rounds, and handing the model over. */
-export async function trainingServer(base: RunContext, run: SingleRun): Promise<RunResult> {
+export async function trainingServer(
+  base: RunContext,
+  run: SingleRun,
+  steps: TrainingSteps = NET_STEPS,
+): Promise<RunResult> {
   const context = trainingContext(base, run);
   const { plan, folder, log } = context;
   const { origin } = run;
   let model: Model | undefined;
   if (origin.last && isFinished(plan.job, origin.last)) {
     log.info(`This run has already finished its ${counted(origin.last.round, 'round')}; nothing is trained again.`);
-  } else model = await train(context, run);
+  } else model = await train(context, run, steps);
   const last = origin.last!;
   const reason = folder.progress?.record.stop_reason;
   if (reason)
@@ -28,12 +39,12 @@ export async function trainingServer(base: RunContext, run: SingleRun): Promise<
   return handOver(context, last, model);
 }
 
-async function train(context: TrainingContext, run: SingleRun): Promise<Model> {
+async function train(context: TrainingContext, run: SingleRun, steps: TrainingSteps): Promise<Model> {
   const { plan, folder, log } = context;
   const { origin, inJob } = run;
   if (origin.last)
     log.info(`Resuming after round ${origin.last.round}.`, { event: 'resumed', round: origin.last.round });
-  const { meta, model } = await agreeOnModel(context, run);
+  const { meta, model } = await steps.agreeOnModel(context, run);
   let first = origin.last ? undefined : firstStart(context, model, origin.warmStart);
   origin.warmStart = undefined;
   const measure = await measurerOf(context, run, { meta, model });
@@ -43,7 +54,7 @@ async function train(context: TrainingContext, run: SingleRun): Promise<Model> {
   warnIfUnvalidated(context, meta.schema, serverValidates);
 
   const training = new Aggregation(context, { model, extras: await prepare(context, meta.schema, serverValidates) });
-  const tools: RoundTools = { meta, model: training.model, training, measure, callbacks };
+  const tools: RoundTools = { meta, model: training.model, training, measure, callbacks, pool: steps.pool };
   let held = await heldRound(folder.path, { runId: folder.runId, round: (origin.last?.round ?? 0) + 1, meta });
   do {
     origin.last = await runRound(context, tools, origin.last ?? first!, held);

@@ -47,11 +47,7 @@ export async function agreeOnModel(
   const { plan, roster, folder, log } = context;
   const { job, registry } = plan;
   const { origin } = run;
-  // The folder had a round, so the file was not asked for; and then that round's checkpoint proved damaged.
-  if (!origin.last && !origin.warmStart && job.initial_weights !== undefined) {
-    const message = `initial_weights: round 1 has to run again, and ${job.initial_weights} is gone. Put it back.`;
-    throw new EntenteError('model', message);
-  }
+  requireStart(run);
   const build = (meta: ModelMeta): Model =>
     run.inJob(() => {
       const model = new Model(meta, registry);
@@ -83,4 +79,12 @@ export async function measurerOf(
   { meta, model }: { meta: ModelMeta; model: Model },
 ): Promise<Measurer | undefined> {
   return validation?.measurer(meta, model, { onSampler: (sampler) => keepSamples(folder, sampler, log) });
+}
+
+export function requireStart({ origin, plan: { job } }: SingleRun): void {
+  // The folder had a round, so the file was not asked for; and then that round's checkpoint proved damaged.
+  if (!origin.last && !origin.warmStart && job.initial_weights !== undefined) {
+    const message = `initial_weights: round 1 has to run again, and ${job.initial_weights} is gone. Put it back.`;
+    throw new EntenteError('model', message);
+  }
 }

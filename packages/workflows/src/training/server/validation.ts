@@ -149,6 +149,6 @@ export class ServerValidation {
 
   #read(schema: DataSchema | undefined, log: Logger): Promise<DataSource> {
     const { job, registry, labels } = this.plan;
-    return openData(job.dataset, registry, { ...this.file, labels, purpose: 'evaluate', schema, log });
+    return openData(job.dataset, registry, { ...this.file, labels: labels!, purpose: 'evaluate', schema, log });
   }
 }

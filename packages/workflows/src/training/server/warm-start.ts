@@ -12,7 +12,7 @@ import {
   type Tensors,
 } from '#core';
 import { RUN_FILE } from '#server';
-import { openModel, type ModelChoice, type ModelLayout } from '#trainers';
+import { openModel, withoutNet, type ModelChoice, type ModelLayout } from '#trainers';
 import { runFile, type RunFile } from '../folder/run-file.js';
 
 /** What `initial_weights` holds. */
@@ -29,8 +29,10 @@ export interface WarmStart {
 }
 
 /** `bound` is the digest that a run under way has. Entente 0.1.0 took a folder's last round, and its runs keep that. */
-export async function readWarmStart(given: string, bound?: string): Promise<WarmStart> {
+export async function readWarmStart(given: string, bound?: string, forScripts = false): Promise<WarmStart> {
   const warm = await read(given, {});
+  // Such a checkpoint says nothing of columns, classes or scaling, which a net would take over.
+  if (warm.checkpoint?.meta.tensors && !forScripts) throw withoutNet(warm.path);
   if (bound === undefined || warm.digest === bound) return warm;
   const last = await read(given, { last: true });
   return last.digest === bound ? last : warm;

@@ -21,6 +21,8 @@ export interface ModelMeta {
   datasetDefine: string;
   schema: DataSchema | undefined;
   plugins: PluginVersion[];
+  /** Of a model without a net: each tensor's name, type, shape and role, and whether it is frozen or personal. */
+  tensorsJson: string;
 }
 
 /** What a plugin keeps from round to round. */
@@ -162,6 +164,7 @@ function createBaseModelMeta(): ModelMeta {
     datasetDefine: "",
     schema: undefined,
     plugins: [],
+    tensorsJson: "",
   };
 }
 
@@ -187,6 +190,9 @@ export const ModelMeta: MessageFns<ModelMeta> = {
     }
     for (const v of message.plugins) {
       PluginVersion.encode(v!, writer.uint32(58).fork()).join();
+    }
+    if (message.tensorsJson !== "") {
+      writer.uint32(66).string(message.tensorsJson);
     }
     return writer;
   },
@@ -258,6 +264,14 @@ export const ModelMeta: MessageFns<ModelMeta> = {
             }
 
             message.plugins.push(PluginVersion.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 8: {
+            if (tag !== 66) {
+              break;
+            }
+
+            message.tensorsJson = reader.string();
             continue;
           }
         }

@@ -32,8 +32,8 @@ interface BudgetOptions {
   readonly job: string;
   readonly privacy: PrivacySettings;
   readonly dataset: Job['dataset'];
-  /** What the party trains on. */
-  readonly source: DataSource;
+  /** What the party trains on, unless all of it is hidden as one. */
+  readonly source: Pick<DataSource, 'rows' | 'groups'>;
   readonly fingerprint: string;
   readonly noiseSecret: NoiseSecret | undefined;
   /** What the party's policy allows over all jobs together. */

@@ -3,7 +3,7 @@ import { cpus } from 'node:os';
 import { jsonDigest, VERSION } from '#core';
 import type { Charge } from '#trainers';
 import type { TrainInput } from '../../tasks.js';
-import type { TaskContext } from '../task-context.js';
+import type { RoundContext } from '../task-context.js';
 import type { Budget } from './budget.js';
 
 const RUNTIME = createRequire(import.meta.url)('onnxruntime-node/package.json') as { version: string };
@@ -22,7 +22,7 @@ export function chargeFor(
     model,
     take,
   }: Pick<TrainInput, 'round' | 'countedRounds'> & { model: string; take: number | undefined },
-  context: TaskContext,
+  context: RoundContext,
 ): Charge {
   const { party, accepted, net } = context;
   const { device = 'cpu', threads = 1 } = party.options;

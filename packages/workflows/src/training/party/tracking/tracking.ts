@@ -2,7 +2,8 @@ import { join } from 'node:path';
 import { closeFolder, configurationFolder, EntenteError, lockFolder, messageOf, namesIn, type Logger } from '#core';
 import { partyRunFolder } from '#protocol';
 import { configurationsIn, CUT_SHORT, Trackers, type TrackedEnding, type TrackersSetup } from '#tracking';
-import type { AcceptedJob } from '../accepted-job.js';
+import { ScriptError } from '../../../external/script/error.js';
+import type { AcceptedRun } from '../accepted-job.js';
 import { PartyFeed, type FeedSetup } from './party-feed.js';
 
 /** Feeds a party's own measures to its own trackers. It has none unless it asks for them, and they never fail a run. */
@@ -34,7 +35,7 @@ export class PartyTracking {
   }
 
   /** Where the measures of the run in hand go, or those of one of its configurations. Undefined if nowhere. */
-  async feedOf(party: string, accepted: AcceptedJob): Promise<PartyFeed | undefined> {
+  async feedOf(party: string, accepted: AcceptedRun): Promise<PartyFeed | undefined> {
     if (this.trackers.isEmpty) return undefined;
     const { part } = accepted;
     const { offer, run, job } = part?.whole ?? accepted;
@@ -60,7 +61,10 @@ export class PartyTracking {
   async fail(error: unknown): Promise<void> {
     const stopped = error instanceof EntenteError && error.code === 'stopped';
     // A message about the data can quote a cell, and an unexpected one can hold anything.
-    const reason = error instanceof EntenteError && error.code !== 'data' ? error.message : "The party's log says why.";
+    const reason =
+      error instanceof EntenteError && error.code !== 'data' && !(error instanceof ScriptError)
+        ? error.message
+        : "The party's log says why.";
     const ending = { status: stopped ? 'stopped' : 'failed', reason, time: Date.now() } as const;
     for (const feed of this.#feeds.values()) if (!feed?.ending) await this.#end(feed, ending);
   }

@@ -26,10 +26,7 @@ export class SummedUpdates implements RoundResult {
   ) {
     const [rows = NaN, loss = NaN, ...measures] = totals!;
     this.parties = [...contributors.keys()];
-    // A mask that does not cancel leaves a random number here, which is a possible count about once in 2^200 times.
-    if (!Number.isInteger(rows) || rows < contributors.size || rows > MOST_ROWS * contributors.size) {
-      throw unsound();
-    }
+    checkRowsOfSum(rows, contributors.size);
     this.rows = rows;
     this.share = round.weighted ? rows : contributors.size;
     this.loss = loss / rows;
@@ -56,6 +53,11 @@ export class SummedUpdates implements RoundResult {
   singles(): readonly SingleUpdate[] {
     throw new EntenteError('plugin', `The strategy reads single updates. Add ${quote('single-updates')} to its needs.`);
   }
+}
+
+/** A mask that does not cancel leaves a random number, which is a possible count about once in 2^200 times. */
+export function checkRowsOfSum(rows: number, parties: number): void {
+  if (!Number.isInteger(rows) || rows < parties || rows > MOST_ROWS * parties) throw unsound();
 }
 
 function unsound(): EntenteError {

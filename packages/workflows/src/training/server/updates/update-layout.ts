@@ -5,11 +5,11 @@ import {
   quote,
   sizeOf,
   type Job,
+  type ModelTensor,
   type Tensor,
   type Tensors,
   type TensorSpec,
 } from '#core';
-import type { ModelTensor } from '#engine';
 import { BLOCK_VALUES, Compressor } from '#protocol';
 import { WINDOW_VALUES, type Upload } from '#server';
 import type { ModelLayout } from '#trainers';

@@ -1,0 +1,44 @@
+import { z } from 'zod';
+import { leftToScript, parseSettings, type Job, type Json } from '#core';
+
+/** The `trainer` section, beside its name. */
+export const externalSettings = z.strictObject({
+  config: z.record(z.string(), z.custom<Json>()).default({}).describe('Reaches the script as party.config.'),
+  validate: z
+    .boolean()
+    .default(false)
+    .describe('Has every script validate. Otherwise those of parties with --validate do.'),
+  better: z
+    .record(z.string(), z.enum(['lower', 'higher']))
+    .optional()
+    .describe("For each of the script's own measures that best_by or a callback names, which way is better."),
+});
+
+/** `job` is as one party runs it. */
+export function externalSettingsOf({ trainer }: Job): z.output<typeof externalSettings> {
+  return parseSettings(
+    externalSettings,
+    Object.fromEntries(Object.entries(trainer).filter(([key]) => key !== 'name')),
+    'trainer',
+  );
+}
+
+/** Refuses the keys that would have no effect on a script. */
+export function checkExternalJob(job: Job): void {
+  externalSettingsOf(job);
+  const unused = {
+    lr_schedule: job.lr_schedule,
+    dump: job.dump,
+    task: job.task !== 'auto',
+    threshold: job.threshold !== 'auto',
+    'validation.share': job.validation.share,
+    'privacy.public_scaling': job.privacy?.public_scaling,
+  };
+  for (const [key, isGiven] of Object.entries(unused)) if (isGiven) throw leftToScript(key);
+  const freezing = job.callbacks?.findIndex(({ layers }) => layers !== undefined) ?? -1;
+  if (freezing >= 0) throw leftToScript(`callbacks[${freezing}].layers`);
+  for (const [party, { optimizer, trainer = {} }] of Object.entries(job.party_settings)) {
+    if (optimizer) throw leftToScript(`party_settings.${party}.optimizer`);
+    parseSettings(externalSettings.omit({ better: true }), trainer, `party_settings.${party}.trainer`);
+  }
+}

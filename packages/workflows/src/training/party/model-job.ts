@@ -1,0 +1,27 @@
+import type { ConsentRequest } from '#client';
+import { identityDigest, sampleSize, type Configuration, type Job } from '#core';
+import { checkNetPolicy, type NetPolicy } from './policy.js';
+
+/** What every job that has a model asks of a party, whatever its data. */
+export class ModelJob {
+  readonly fewestPeers: number;
+
+  /** `common` is the job that all parties share. */
+  constructor(
+    protected readonly common: Job,
+    protected readonly configurations?: readonly Configuration[],
+  ) {
+    this.fewestPeers = Math.max(0, (common.min_parties ?? sampleSize(common)) - 1);
+  }
+
+  privacyOf(run: string): ConsentRequest['privacy'] {
+    const { common: job } = this;
+    const { epsilon } = job.privacy ?? {};
+    // Without an epsilon to keep to, each further round spends more.
+    return job.privacy && { run, job: identityDigest(job), epsilon, rounds: epsilon ? undefined : job.rounds };
+  }
+
+  checkPolicy(policy: NetPolicy): void {
+    checkNetPolicy(policy, this.common, this.configurations?.map(({ job }) => job) ?? [this.common]);
+  }
+}
