@@ -1,14 +1,17 @@
-import { copyFileSync, existsSync, readFileSync } from 'node:fs';
+import { copyFileSync, existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join, posix } from 'node:path';
+import Ajv from 'ajv';
 import { parse } from 'csv-parse/sync';
 import { InferenceSession } from 'onnxruntime-node';
 import { expect, test } from 'vitest';
+import YAML from 'yaml';
+import { jobJsonSchema } from '../scripts/snapshots/job-schema.js';
 import { ROOT } from './support/command.js';
-import { historyOf } from './support/federation.js';
-import { blocksOf, filesUnder, runCommands, startCommand, textOf } from './support/manual.js';
+import { historyOf, PENGUIN_JOB } from './support/federation.js';
+import { blocksOf, codeOf, filesUnder, runCommands, startCommand, textOf } from './support/manual.js';
 import { scratch } from './support/scratch.js';
 
-const PAGES = ['README.md', ...filesUnder('docs', '.md'), ...filesUnder('examples', '.md')];
+const PAGES = ['README.md', 'CHANGELOG.md', ...filesUnder('docs', '.md'), ...filesUnder('examples', '.md')];
 
 const proseOf = (page) => textOf(page).replace(/^```[^]*?^```/gm, '');
 
@@ -49,12 +52,84 @@ test('the README lists every page, and the index of examples every example', () 
   expect(examples.filter((folder) => !PAGES.includes(`${folder}/README.md`))).toEqual([]);
 });
 
+const WRITTEN = PAGES.filter((page) => !page.startsWith('docs/reference/'));
+
+test('every flag that a page names is one that a command takes', () => {
+  const flagsOf = (text) => text.match(/(?<![\w-])--[a-z][a-z-]+/g) ?? [];
+  const known = new Set(flagsOf(textOf('test/compatibility/snapshots/help.txt')));
+  const named = WRITTEN.flatMap((page) => {
+    const commands = blocksOf(page)
+      .flat()
+      .filter((command) => /^(npx )?entente /.test(command));
+    return flagsOf([proseOf(page), ...commands].join('\n'));
+  });
+  const otherPrograms = ['--artifacts-destination', '--build-arg', '--heap-growing-percent', '--unreleased'];
+  expect([...new Set(named.filter((flag) => !known.has(flag)))].sort()).toEqual(otherPrograms);
+});
+
+test("every part of a job that a page shows fits the job's schema", () => {
+  const validate = new Ajv({ allErrors: true }).compile(JSON.parse(JSON.stringify(jobJsonSchema())));
+  const parts = WRITTEN.filter((page) => page !== 'docs/policy.md').flatMap((page) => codeOf(page, 'yaml'));
+  expect(parts.length).toBeGreaterThan(10);
+  for (const text of parts) {
+    const part = YAML.parse(text);
+    validate({ ...PENGUIN_JOB, ...(Array.isArray(part) ? { nn_define: part } : part) });
+    expect(validate.errors, text).toBeNull();
+  }
+});
+
+const wdbc = (name) => join(ROOT, 'examples/wdbc', name);
+
+/** A user's project, with Entente installed and some tables. */
+function project(job) {
+  const folder = scratch();
+  mkdirSync(join(folder, 'node_modules'));
+  symlinkSync(ROOT, join(folder, 'node_modules/entente'), 'junction');
+  for (const name of ['north', 'south', 'test']) copyFileSync(wdbc(`${name}.csv`), join(folder, `${name}.csv`));
+  copyFileSync(wdbc('east.csv'), join(folder, 'new.csv'));
+  const common = { parties: ['north', 'south'], rounds: 3, optimizer: { optimizer: 'SGD', lr: 0.05 } };
+  writeFileSync(join(folder, 'job.yaml'), YAML.stringify({ ...common, ...job }));
+  return folder;
+}
+
+test("the manual's plugins train together", async () => {
+  const folder = project({
+    nn_define: [{ layer: 'Gate' }, { layer: 'Linear', out_features: 1 }],
+    loss: { loss_fn: 'PinballLoss' },
+    trainer: { name: 'distil' },
+    strategy: { name: 'damped' },
+    callbacks: [{ name: 'warm_up', rounds: 2 }],
+    dataset: { label: 'mean_radius' },
+  });
+  const flags = codeOf('docs/plugins.md', 'js')
+    .filter((code) => code.includes('export default'))
+    .map((code, i) => {
+      writeFileSync(join(folder, `${i}.mjs`), code);
+      return `--plugin ${i}.mjs`;
+    });
+  const parties = '--party north.csv --party south.csv';
+  await runCommands([`entente simulate job.yaml ${parties} --validate test.csv --out run ${flags.join(' ')}`], folder);
+  const [first, , last] = historyOf(join(folder, 'run'));
+  expect(first.lr_factor).toBe(0.5);
+  expect(Math.abs(last.validation.bias)).toBeLessThan(Math.abs(first.validation.bias));
+});
+
+test("the library's program trains and predicts", async () => {
+  const folder = project({
+    nn_define: [{ layer: 'Linear', out_features: 2 }],
+    loss: { loss_fn: 'CrossEntropyLoss' },
+    dataset: { label: 'diagnosis' },
+  });
+  writeFileSync(join(folder, 'program.mjs'), codeOf('docs/library.md', 'js')[0]);
+  const { stdout } = await runCommands(['node program.mjs'], folder);
+  expect(stdout).toMatch(/auc: 0\.9[^]* malignant /);
+});
+
 test("the README's commands go from a table to a model, and its deployment trains the same one", async () => {
   const [[demo, tests], deployment, ownTable, ...unknown] = blocksOf('README.md');
   // command-line.test.ts runs the demo.
   expect([demo, tests, unknown]).toEqual(['npm ci && npm run demo', 'npm ci && npm test', []]);
 
-  const wdbc = (name) => join(ROOT, 'examples/wdbc', name);
   const folderWith = (files) => {
     const folder = scratch();
     for (const [name, source] of Object.entries(files)) copyFileSync(source, join(folder, name));

@@ -12,9 +12,13 @@ export const filesUnder = (folder, suffix) =>
     .filter((name) => name.endsWith(suffix))
     .map((name) => `${folder}/${name.replaceAll('\\', '/')}`);
 
+/** A page's blocks of code in one language. */
+export const codeOf = (page, language) =>
+  [...textOf(page).matchAll(/^```(\w*)\n([^]*?)^```/gm)].flatMap(([, tag, code]) => (tag === language ? [code] : []));
+
 /** A page's `sh` blocks, each as its commands without comments. */
 export function blocksOf(page) {
-  return [...textOf(page).matchAll(/^```sh\n([^]*?)^```/gm)].map(([, block]) =>
+  return codeOf(page, 'sh').map((block) =>
     block
       .replaceAll('\\\n', ' ')
       .split('\n')
