@@ -1,13 +1,19 @@
-// Writes the snapshots of what Entente promises to keep, from the build. With --check it only compares them.
+// Writes the snapshots of what Entente promises to keep, and the manual's reference, from the build.
+// With --check it only compares them.
 import { execFileSync, spawnSync } from 'node:child_process';
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { parseArgs } from 'node:util';
-import { format, resolveConfig } from 'prettier';
+import { combinationsPage } from './snapshots/combinations-page.js';
+import { commandsPage } from './snapshots/commands-page.js';
 import { jobJsonSchema } from './snapshots/job-schema.js';
+import { jobPage, layersPage, policyPage } from './snapshots/key-pages.js';
+import { libraryPage } from './snapshots/library-page.js';
+import { pretty } from './snapshots/markdown.js';
+import { messagesPage } from './snapshots/messages-page.js';
 import { readPublicApi } from './snapshots/public-types.js';
-import { whatLeavesPage } from './snapshots/what-leaves.js';
+import { whatLeavesPage } from './snapshots/what-leaves-page.js';
 
 const root = fileURLToPath(new URL('..', import.meta.url));
 process.chdir(root);
@@ -30,20 +36,6 @@ function helpOf(command) {
   return [`$ entente ${words.join(' ')}\n${text}`, ...below].join('\n');
 }
 
-const pretty = async (path, text) => format(text, { ...(await resolveConfig(path)), filepath: path });
-
-/** The page's introduction is written by hand, and its lists follow from the entry points. */
-function apiPage(api) {
-  const [introduction] = readFileSync('docs/api.md', 'utf8').split('\n## `entente/');
-  const lists = api.map(({ entry, members }) => {
-    const rows = members.filter(({ isValue }) => isValue).map(({ name, summary }) => `- \`${name}\`: ${summary}`);
-    const types = members.filter(({ isValue }) => !isValue).map(({ name }) => `\`${name}\``);
-    const wrapped = `Types: ${types.join(', ')}.`.replace(/(.{1,120})(?: |$)/g, '$1\n');
-    return `## \`${entry}\`\n\n${rows.join('\n')}\n\n${wrapped}`;
-  });
-  return pretty('docs/api.md', [introduction, ...lists].join('\n'));
-}
-
 // The image is replaced below, so a breaking change must not get that far.
 if (!flags.unreleased && spawnSync(BUF, ['breaking', '--against', IMAGE], { stdio: 'inherit' }).status !== 0) {
   fail('proto/ breaks the stored image. Undo that; or, if no release had it yet: npm run snapshots -- --unreleased');
@@ -52,17 +44,24 @@ const { api, faults } = readPublicApi(root);
 if (faults.length > 0) fail(...faults);
 
 const types = api.map(({ entry, members }) => `// ${entry}\n\n${members.map(({ text }) => text).join('\n')}\n`);
+const help = helpOf([]);
+const texts = {
+  'job.schema.json': JSON.stringify(jobJsonSchema()),
+  'docs/reference/job.md': jobPage(),
+  'docs/reference/layers.md': layersPage(),
+  'docs/reference/policy.md': policyPage(),
+  'docs/reference/commands.md': commandsPage(help),
+  'docs/reference/messages.md': messagesPage(root),
+  'docs/reference/library.md': libraryPage(api),
+  'docs/reference/combinations.md': combinationsPage(),
+  'docs/what-leaves.md': whatLeavesPage(readFileSync('docs/what-leaves.md', 'utf8')),
+};
 const files = {
   [IMAGE]: execFileSync(BUF, ['build', '--exclude-source-info', '--output', '-#format=binpb']),
   [`${SNAPSHOTS}/types.txt`]: types.join('\n'),
-  [`${SNAPSHOTS}/help.txt`]: helpOf([]),
-  'job.schema.json': await pretty('job.schema.json', JSON.stringify(jobJsonSchema())),
-  'docs/api.md': await apiPage(api),
-  'docs/what-leaves.md': await pretty(
-    'docs/what-leaves.md',
-    whatLeavesPage(readFileSync('docs/what-leaves.md', 'utf8')),
-  ),
+  [`${SNAPSHOTS}/help.txt`]: help,
 };
+for (const [path, text] of Object.entries(texts)) files[path] = await pretty(path, text);
 
 const stale = Object.entries(files).filter(
   ([path, content]) => !existsSync(path) || !readFileSync(path).equals(Buffer.from(content)),

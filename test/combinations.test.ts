@@ -1,14 +1,15 @@
-import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { defineLayer, z } from 'entente/trainers';
-import { format, resolveConfig } from 'prettier';
 import { expect, test } from 'vitest';
-import { conflict, CONFLICTS, FEATURES, parseJob } from '#core';
+import { conflict, CONFLICTS, parseJob } from '#core';
 import { checkPartyJob, createRegistry, SharedMean } from '#trainers';
 import { modelWorkflowOf } from '#workflows';
 import { STRATEGIES } from '../packages/workflows/src/training/strategies/built-ins.js';
+import { combinationsPage } from '../scripts/snapshots/combinations-page.js';
+import { pretty } from '../scripts/snapshots/markdown.js';
 import { ROOT } from './support/command.js';
 import { federation, historyOf, PENGUIN_JOB, penguins } from './support/federation.js';
+import { textOf } from './support/manual.js';
 import { probe, PROBE } from './support/trainers.js';
 
 const plan = (job, plugins) => modelWorkflowOf(job).plan(job, plugins);
@@ -105,32 +106,7 @@ test('a shared mean is refused beside a robust strategy even if its trainer decl
   expect(historyOf(site.out)).toEqual([]);
 });
 
-const NEEDS = {
-  singleUpdates: 'single-updates',
-  robustStrategy: 'single-updates',
-  everyParty: 'every-party',
-  averaging: 'averaging',
-  plainSgd: 'plain-sgd',
-};
-
-/** With the built-in algorithms that have it. */
-function nameOf(feature) {
-  const has = ({ needs, extras }) => (feature === 'extras' ? extras : needs?.includes(NEEDS[feature]));
-  const names = [...createRegistry().all('trainer'), ...STRATEGIES].filter(has).map(({ name }) => `\`${name}\``);
-  return `${FEATURES[feature][0]}${names.length > 0 ? ` (${names.join(', ')})` : ''}`;
-}
-
-// npx vitest run test/combinations.test.ts --update
 test("the manual's table is made from the rules", async () => {
-  const path = join(ROOT, 'docs/combinations.md');
-  const rows = RULES.map(([feature, other], i) => [
-    RULES[i - 1]?.[0] === feature ? ' ' : nameOf(feature),
-    nameOf(other),
-    CONFLICTS[feature][other],
-  ]);
-  const table = [['This', 'Rules out', 'Because'], ['-', '-', '-'], ...rows]
-    .map((row) => `| ${row.map((text) => text[0].toUpperCase() + text.slice(1)).join(' | ')} |\n`)
-    .join('');
-  const page = readFileSync(path, 'utf8').replace(/(^\|.*\n)+/m, () => table);
-  await expect(await format(page, { ...(await resolveConfig(path)), filepath: path })).toMatchFileSnapshot(path);
+  const page = 'docs/reference/combinations.md';
+  expect(textOf(page)).toBe(await pretty(join(ROOT, page), combinationsPage()));
 });

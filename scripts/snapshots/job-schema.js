@@ -1,11 +1,16 @@
 // The job's JSON Schema, for editors. It follows from the zod schemas of the job and of the built-in plugins.
 import { z } from 'zod';
 import { jobSchema } from '#core';
+import { INITIALIZERS } from '#engine';
 import { createRegistry } from '#trainers';
 import { STRATEGIES } from '#workflows';
 
-const convert = (schema) =>
+export const convert = (schema) =>
   z.toJSONSchema(schema, { target: 'draft-7', io: 'input', unrepresentable: 'any', override });
+
+/** The job's own keys, with each plugin's section as the job's schema has it. */
+export const jobKeys = () => convert(jobSchema);
+
 const ref = (kind) => ({ $ref: `#/definitions/${kind}` });
 
 /** zod spells out the safe integers' range, and that keys are text. */
@@ -16,37 +21,68 @@ function override({ jsonSchema: schema }) {
 }
 
 const [text, flag] = [{ type: 'string' }, { type: 'boolean' }];
+const described = (schema, description) => ({ ...schema, description });
 
 /**
  * For each kind of plugin: the key that names one, and the keys that Entente reads before the plugin gets the rest.
  * PyTorch's arguments may be null, as FATE writes unset ones.
  */
-const KINDS = {
+export const KINDS = {
   layer: {
     key: 'layer',
-    common: { op: text, initializer: { type: 'object' }, frozen: flag, personal: flag, reinitialize: flag },
+    common: {
+      op: described(text, 'Another name for the key layer.'),
+      initializer: described(
+        { type: 'object' },
+        `For weight and bias, an init_func of torch.nn.init with its arguments under param: ${Object.keys(INITIALIZERS).join(', ')}. In a recurrent stack it reaches only the first forward layer.`,
+      ),
+      frozen: described(flag, 'Keeps its first tensors.'),
+      personal: described(flag, 'Stays at each party.'),
+      reinitialize: described(flag, 'Is drawn afresh at a warm start.'),
+    },
     takesNull: true,
   },
   loss: {
     key: 'loss_fn',
-    common: { reduction: { enum: ['mean', 'sum', 'batchmean'] }, ignore_index: { type: 'integer' } },
+    common: {
+      reduction: described({ enum: ['mean', 'sum', 'batchmean'] }, "How a batch's losses are joined: mean by default."),
+      ignore_index: described({ type: 'integer' }, 'In a loss on classes, a class that does not count.'),
+    },
     takesNull: true,
   },
-  optimizer: { key: 'optimizer', common: { maximize: flag, config_type: { const: 'pytorch' } }, takesNull: true },
+  optimizer: {
+    key: 'optimizer',
+    common: {
+      maximize: described(flag, 'Steps up the gradient.'),
+      config_type: described({ const: 'pytorch' }, "FATE's. It changes nothing."),
+    },
+    takesNull: true,
+  },
   schedule: { key: 'name' },
-  trainer: { key: 'name', common: { version: text } },
+  trainer: {
+    key: 'name',
+    common: { version: described(text, "Pins a plugin's version, so that the server need not have it.") },
+  },
   dataset: { key: 'name' },
   strategy: { key: 'name' },
-  callback: { key: 'name', common: { layers: { type: 'array', items: { type: ['string', 'number'] } } } },
+  callback: {
+    key: 'name',
+    common: {
+      layers: described(
+        { type: 'array', items: { type: ['string', 'number'] } },
+        'Those that it may freeze or unfreeze.',
+      ),
+    },
+  },
 };
 
 /** The settings that hold further plugins. */
 const NESTED = { layer: { layers: ref('net') }, trainer: { callbacks: { type: 'array', items: ref('callback') } } };
 
-function orNull({ default: fallback, ...schema }) {
+function orNull({ default: fallback, description, ...schema }) {
   const either = typeof schema.type === 'string' && !schema.enum && !('const' in schema);
   const nullable = either ? { ...schema, type: [schema.type, 'null'] } : { anyOf: [schema, { type: 'null' }] };
-  return { ...nullable, default: fallback };
+  return { ...nullable, default: fallback, description };
 }
 
 const mapValues = (object, change) =>
@@ -70,12 +106,11 @@ function section(kind, plugins, fallback) {
   return { type: 'object', properties: { [key]: names, ...loosened(common) }, allOf: cases };
 }
 
+export const builtIns = (kind) => createRegistry(STRATEGIES).all(kind);
+
 export function jobJsonSchema() {
-  const registry = createRegistry(STRATEGIES);
-  const { $schema, properties: own, required, ...rest } = convert(jobSchema);
-  const sections = mapValues(KINDS, (_, kind) =>
-    section(kind, registry.all(kind), own[kind]?.properties.name?.default),
-  );
+  const { $schema, properties: own, required, ...rest } = jobKeys();
+  const sections = mapValues(KINDS, (_, kind) => section(kind, builtIns(kind), own[kind]?.properties.name?.default));
   own.party_settings.additionalProperties.properties.optimizer = ref('optimizer');
   // Not every validator reads the Unicode classes in these patterns, and one that does not would refuse good names.
   delete own.model_name.pattern;

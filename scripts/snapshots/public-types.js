@@ -2,6 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import ts from 'typescript';
+import { commentOf, outlineOf } from './type-outline.js';
 
 /** Each entry point's exports, by name, and the faults that no snapshot may record. */
 export function readPublicApi(root) {
@@ -61,16 +62,17 @@ export function readPublicApi(root) {
         return {
           name,
           isValue,
-          summary: "A dependency's export, in the version that Entente uses.",
+          comment: "A dependency's export, in the version that Entente uses.",
+          fields: [],
           text: `export { ${name} };`,
         };
       const place = relative(join(root, 'dist'), symbol.declarations[0].getSourceFile().fileName);
-      const comment = ts.displayPartsToString(symbol.getDocumentationComment(checker)).replace(/\s+/g, ' ');
+      const comment = commentOf(symbol, checker);
       if (comment === '') {
         faults.add(`${name} has no doc comment (packages/${place.replace('.d.ts', '.ts')}).`);
       }
       const note = !isValue && symbol.flags & ts.SymbolFlags.Value ? '// Only its type is exported.\n' : '';
-      return { name, isValue, summary: comment.split(/(?<=\.) (?=[A-Z`])/)[0], text: note + describe(symbol, name) };
+      return { name, isValue, comment, ...outlineOf(symbol, checker), text: note + describe(symbol, name) };
     }),
   }));
   return { api, faults: [...faults] };

@@ -1,30 +1,94 @@
 import { brand } from './brand.js';
 
-/** Stable codes for everything that an operator can meet, each with its exit code. */
-const EXIT_CODES = {
-  usage: 2,
-  job: 2,
-  data: 2,
-  model: 2,
-  plugin: 2,
-  folder: 2,
-  address: 2,
-  identity: 2,
-  policy: 2,
-  version: 2,
-  disk: 1,
-  network: 1,
-  protocol: 1,
-  diverged: 1,
-  stopped: 1,
-  failed: 1,
+/** Stable codes for everything that an operator can meet. The manual's reference is made from this. */
+export const ERROR_CODES = {
+  usage: {
+    exitCode: 2,
+    cause: 'A flag or an option is wrong.',
+    remedy: 'Correct it. --help says what a command takes.',
+  },
+  job: {
+    exitCode: 2,
+    cause: 'The job is wrong, or does not fit the data or the machine.',
+    remedy: 'Correct the key that the message names, and try it with entente check.',
+  },
+  data: {
+    exitCode: 2,
+    cause: "A data file cannot be read, or does not fit the job or the other parties' data.",
+    remedy: 'Mend the file, or give the key or --data-format that the message names.',
+  },
+  model: {
+    exitCode: 2,
+    cause: 'A model file is missing, damaged or does not fit.',
+    remedy: 'Name another model, or restore the file.',
+  },
+  plugin: {
+    exitCode: 2,
+    cause: 'A plugin is missing, has another version, or has failed.',
+    remedy: 'Load the right version with --plugin, or mend it.',
+  },
+  folder: {
+    exitCode: 2,
+    cause: 'A folder is in use, belongs to another run or party, or lacks a file.',
+    remedy: 'Name another folder, end the process that holds it, or restore the file.',
+  },
+  address: {
+    exitCode: 2,
+    cause: 'An address is malformed, or cannot be listened on.',
+    remedy: 'Give another HOST:PORT.',
+  },
+  identity: {
+    exitCode: 2,
+    cause: 'An invite, a key or a certificate is refused.',
+    remedy: "Ask the server's operator for a new invite, or check the CA's files.",
+  },
+  policy: {
+    exitCode: 2,
+    cause: "A party's policy is wrong, or refuses the job.",
+    remedy: 'Change the job, or that key of the policy.',
+  },
+  version: {
+    exitCode: 2,
+    cause: 'A peer or a file is of a release that this one cannot work with.',
+    remedy: 'Upgrade the side that the message names.',
+  },
+  disk: {
+    exitCode: 1,
+    cause: 'The disk is full. What was saved is intact.',
+    remedy: 'Free some space, and run the same command.',
+  },
+  network: {
+    exitCode: 1,
+    cause: 'A peer could not be reached in time.',
+    remedy: 'Check the address and the firewall, and run the same command.',
+  },
+  protocol: {
+    exitCode: 1,
+    cause: 'A peer broke the protocol. The last checkpoint is sound.',
+    remedy: "Tell that peer's operator.",
+  },
+  diverged: {
+    exitCode: 1,
+    cause: 'Training ended in NaN or an infinity. The last checkpoint is sound.',
+    remedy: 'Lower optimizer.lr or scale the data, in a run with a new --out.',
+  },
+  stopped: {
+    exitCode: 1,
+    cause: 'The run was stopped, or stayed short of its quorum.',
+    remedy: 'Run the same command to resume.',
+  },
+  failed: {
+    exitCode: 1,
+    cause: 'The run or a peer failed. The last checkpoint is sound.',
+    remedy: 'Mend the cause that the message names, and run the same command.',
+  },
 } as const;
 
 /** The kind of an `EntenteError`. A code keeps its meaning in every release; a message may be reworded. */
-export type ErrorCode = keyof typeof EXIT_CODES;
+export type ErrorCode = keyof typeof ERROR_CODES;
 
 export function isErrorCode(code: string): code is ErrorCode {
-  return Object.hasOwn(EXIT_CODES, code);
+  return Object.hasOwn(ERROR_CODES, code);
 }
 
 /** An expected failure. Its message names the cause and the next step, and is shown without a stack trace. */
@@ -45,7 +109,7 @@ export class EntenteError extends Error {
 
   /** 2 when the user's input is wrong, otherwise 1. */
   get exitCode(): 1 | 2 {
-    return EXIT_CODES[this.code];
+    return ERROR_CODES[this.code].exitCode;
   }
 }
 

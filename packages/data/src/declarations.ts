@@ -38,7 +38,13 @@ export const declarationKeys = {
     .optional()
     .describe('For each column, its categories. Any other value counts as empty.'),
   scaling: z
-    .record(z.string(), z.strictObject({ mean: z.number(), deviation: z.number().positive() }))
+    .record(
+      z.string(),
+      z.strictObject({
+        mean: z.number().describe('What is subtracted, and what fills an empty cell.'),
+        deviation: z.number().positive().describe('What the value is then divided by.'),
+      }),
+    )
     .optional()
     .describe(
       "For every number column, and a label that is scaled, a mean and a deviation in place of the parties' own. An array's columns are 0, 1 and so on; a picture's grey, or red, green and blue; a raster's band1, band2 and so on.",

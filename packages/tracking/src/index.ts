@@ -1,3 +1,4 @@
+export { BUILT_IN_TRACKERS } from './built-ins.js';
 export { CUT_SHORT, type RunSource } from './exporter.js';
 export { configurationsIn, fileInMemory, filesOnDisk } from './files.js';
 export { hasHistograms, histogramsOf } from './histogram.js';

@@ -20,7 +20,9 @@ export const commonManifest = z.object({
   description: z.string(),
   entente_version: z.string(),
   status: z.enum(['running', 'completed', 'stopped', 'failed']),
+  /** Why it stopped or failed, or why a callback ended it. */
   reason: z.string().optional(),
+  /** Set with `end_time` and a status other than `running`, once no export is pending. Resuming clears it. */
   done_flag: z.boolean(),
   start_time: z.string(),
   end_time: z.string().optional(),

@@ -58,7 +58,7 @@ export type Feature = keyof typeof FEATURES;
 
 /**
  * For each feature, those that it rules out, and why. Any other two combine. Where a job breaks several rules, it hears
- * of the first. docs/combinations.md is made from this.
+ * of the first. The manual's table is made from this.
  */
 export const CONFLICTS = {
   search: {

@@ -20,8 +20,9 @@ const setting = z.custom<Json | undefined>();
 const section = z.record(z.string(), setting);
 const named = (name: string) => z.object({ name: z.string().default(name) }).catchall(setting);
 const optimizer = z
-  .object({ optimizer: z.string().describe("An optimizer of PyTorch's, with its arguments.") })
-  .catchall(setting);
+  .object({ optimizer: z.string() })
+  .catchall(setting)
+  .describe("An optimizer of PyTorch's under optimizer, with its arguments.");
 
 /** The default kind of job. `rounds: 0` makes it an evaluation, and `search` a search. */
 const TRAIN = 'train';
@@ -36,8 +37,10 @@ export const jobSchema = z.strictObject({
     .max(200)
     .regex(/^\P{Cc}*$/u, 'give one line of text.')
     .optional()
-    .describe("What the run is called. By default, the run folder's name."),
-  description: z.string().max(5000).optional().describe('Free text about the run. Parties see it.'),
+    .describe(
+      "What the run is called, in one line of up to 200 characters. By default, the run folder's name. Parties see it.",
+    ),
+  description: z.string().max(5000).optional().describe('Up to 5,000 characters about the run. Parties see it.'),
   parties: z.array(partyName).default([]).describe('Who may join. simulate takes the names from its flags instead.'),
   rounds: z
     .int()
@@ -61,7 +64,7 @@ export const jobSchema = z.strictObject({
     .object({ name: z.string() })
     .catchall(setting)
     .optional()
-    .describe('Changes the learning rate from round to round.'),
+    .describe("Changes the learning rate from round to round. Round 1 has the optimizer's lr."),
   trainer: named('fedavg')
     .extend({ version: z.string().optional() })
     .prefault({})
@@ -69,28 +72,60 @@ export const jobSchema = z.strictObject({
   dataset: named('table').prefault({}).describe("How each party's data is read."),
   strategy: named('fedavg').prefault({}).describe("How the server merges the parties' updates."),
   party_settings: z
-    .record(partyName, z.strictObject({ optimizer: optimizer.optional(), trainer: section.optional() }))
+    .record(
+      partyName,
+      z.strictObject({
+        optimizer: optimizer.optional(),
+        trainer: section.optional().describe("Settings of the job's trainer."),
+      }),
+    )
     .default({})
-    .describe("By party: an optimizer in place of the job's, and trainer keys that override the job's."),
-  initial_weights: z.string().min(1).optional().describe('A checkpoint, run folder or safetensors file to start from.'),
+    .describe(
+      "By party: an optimizer in place of the job's, and trainer keys that override the job's, though not its name. callbacks add to the job's, and local_steps and local_epochs replace each other.",
+    ),
+  initial_weights: z
+    .string()
+    .min(1)
+    .optional()
+    .describe('A checkpoint, run folder or safetensors file to start from, relative to the job file.'),
   callbacks: z
     .array(z.object({ name: z.string() }).catchall(setting))
     .optional()
     .describe('What the server does around each round, such as early stopping.'),
   validation: z
-    .strictObject({ every: z.int().min(1).default(1), share: z.number().gt(0).lt(1).optional() })
+    .strictObject({
+      every: z.int().min(1).default(1).describe('Validates each so many rounds, and the last.'),
+      share: z
+        .number()
+        .gt(0)
+        .lt(1)
+        .optional()
+        .describe("Each row's chance of being held out, at a party without a --validate file."),
+    })
     .prefault({})
-    .describe("Validates every so many rounds, and can hold out a share of each party's rows."),
-  best_by: z.string().min(1).default('loss').describe('The measure that picks the best round.'),
+    .describe('When, and on which of their rows, the parties validate.'),
+  best_by: z
+    .string()
+    .min(1)
+    .default('loss')
+    .describe('The measure that picks the best round: train_loss, or one of the validation.'),
   threshold: z
     .union(
-      [z.literal('auto'), z.number().gt(0).lt(1), z.strictObject({ recall: z.number().gt(0).max(1) })],
+      [
+        z.literal('auto'),
+        z.number().gt(0).lt(1),
+        z.strictObject({
+          recall: z.number().gt(0).max(1).describe("The share of the validation's positive rows to find."),
+        }),
+      ],
       'give auto, a probability between 0 and 1, or the share of the cases to find, as in { recall: 0.9 }.',
     )
     .default('auto')
     .describe("The positive class is predicted above this probability. auto chooses one for each round's model."),
   ema: z
-    .strictObject({ decay: z.number().gt(0).lt(1) })
+    .strictObject({
+      decay: z.number().gt(0).lt(1).describe('A model that is k rounds old counts decay to the power k.'),
+    })
     .optional()
     .describe('Keeps a moving average of the model.'),
   keep_last: z.int().min(1).default(5).describe('How many of the newest rounds are kept.'),
@@ -103,12 +138,25 @@ export const jobSchema = z.strictObject({
     .enum(['none', 'fp16', 'int8'])
     .default('none')
     .describe('Shrinks uploads. It needs secure_aggregation: false.'),
-  min_parties: z.int().min(1).optional().describe('The fewest parties with which a round may close. By default, all.'),
-  fraction: z.number().positive().max(1).default(1).describe('The share of the parties that trains in each round.'),
-  round_timeout: seconds.default(86_400).describe('Seconds after which a round closes without its stragglers.'),
+  min_parties: z
+    .int()
+    .min(1)
+    .optional()
+    .describe('The quorum: the fewest parties with which a run may start and a round may close. By default, all.'),
+  fraction: z
+    .number()
+    .positive()
+    .max(1)
+    .default(1)
+    .describe(
+      'The share of the parties that trains in each round, drawn from the seed, and never fewer than min_parties.',
+    ),
+  round_timeout: seconds
+    .default(86_400)
+    .describe('Seconds after which a round that has its quorum closes without its stragglers.'),
   quorum_timeout: seconds
     .default(3_600)
-    .describe('Seconds that the run may stay short of min_parties before it stops.'),
+    .describe('Seconds that the run may stay short of its quorum before it stops, resumably.'),
 });
 
 /** The keys that every kind of job has. The others are its workflow's `settings`. */

@@ -30,7 +30,7 @@ const entrySchema = z.object({
   bracket: z.int().optional(),
   /** Under hopping, the party that it is at or needs next. */
   party: z.string().optional(),
-  /** The search's measure, in the last round that has it. */
+  /** The search's measure, in its best round. */
   score: z.number().optional(),
   best_round: z.int().optional(),
   train_loss: z.number().optional(),

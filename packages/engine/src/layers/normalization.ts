@@ -69,8 +69,10 @@ function batchNorm(name: string, ...forms: readonly (readonly string[])[]): Laye
   const schema = z.strictObject({
     num_features: count.optional().describe('Inferred if it is left out.'),
     eps,
-    // As in PyTorch, null makes the running statistics a plain mean over all batches.
-    momentum: fraction.nullable().default(0.1),
+    momentum: fraction
+      .nullable()
+      .default(0.1)
+      .describe('null makes the running statistics a plain mean over all batches.'),
     affine: yes,
     bias: yes,
     // Without running statistics a row's prediction would depend on the rows beside it.

@@ -120,7 +120,7 @@ function dirac(groups: number, shape: Shape): Fill {
 const ANY = [0, Infinity] as const;
 const MATRIX_OR_MORE = [2, Infinity] as const;
 
-const INITIALIZERS = {
+export const INITIALIZERS = {
   uniform: initializer({ a: z.number().default(0), b: z.number().default(1) }, ANY, (s) =>
     eachValue((random) => random.uniform(s.a, s.b)),
   ),

@@ -2,7 +2,7 @@ import { sign, type KeyObject, type X509Certificate } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { open, type FileHandle } from 'node:fs/promises';
 import { join } from 'node:path';
-import { fileError, loggerFrom, OWNER_ONLY_FILE, SerialQueue, wholeLines, type Logger } from '#core';
+import { fileError, loggerFrom, OWNER_ONLY_FILE, SerialQueue, wholeLines, type LogEvent, type Logger } from '#core';
 import { newKey, publicBytes } from '../identity/keys.js';
 import {
   AUDIT_FILE,
@@ -24,7 +24,7 @@ import {
 /** Entries are written at once, and forced to the disk together after this long. */
 const SEAL_MS = 1000;
 
-const AUDITED = new Set([
+export const AUDITED_EVENTS: ReadonlySet<string> = new Set<LogEvent>([
   'listening',
   'resumed',
   'enrolled',
@@ -99,7 +99,7 @@ export class AuditLog {
   /** A logger that passes everything on, and also records the entries whose `event` belongs here. */
   tap(log: Logger): Logger {
     return loggerFrom((level, text, fields) => {
-      if (AUDITED.has(fields?.event as string)) this.#record(auditFacts.parse({ ...fields, text }));
+      if (AUDITED_EVENTS.has(fields?.event as string)) this.#record(auditFacts.parse({ ...fields, text }));
       log[level](text, fields);
     });
   }

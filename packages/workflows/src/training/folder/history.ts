@@ -14,29 +14,44 @@ export const lossOrWithheld = z.union([z.number(), z.nan(), z.null().transform((
 
 export const roundRecord = z.object({
   round: z.int(),
+  /** Null in the file, and NaN here, under differential privacy. */
   train_loss: lossOrWithheld,
+  /** Those that counted. */
   parties: z.array(z.string()),
   /** In a binary task: what the measures are about, and this round's model predicts. */
   positive_class: z.string().optional(),
   threshold: z.number().optional(),
+  /** The server's own if it has data, and otherwise the parties'. */
   validation: measures.optional(),
-  /** Set if other parties validated it than the run's first validated round. */
+  /** Set if other parties validated it than the run's first validated round: who, and what it counts as. */
   linked: linkedRound.optional(),
+  /** The parties', if the server validates too. */
   party_validation: measures.optional(),
+  /** The moving average's, on the server's data. */
   ema_validation: measures.optional(),
+  /** What the trainer and the strategy report. */
   measures: measures.optional(),
+  /** In a search with `training_measures`: the measures of the training rows. */
   training: measures.optional(),
+  /** A search's training time so far. */
   elapsed_seconds: z.number().optional(),
+  /** `epsilon` is the most that a party has spent in the run, if all say. The others are the job's. */
   privacy: z
     .object({ epsilon: z.number().optional(), epsilon_limit: z.number().optional(), delta: z.number() })
     .optional(),
+  /** Each party's own, under `party_measures`. */
   by_party: z
     .record(z.string(), z.object({ training: measures.optional(), validation: measures.optional() }))
     .optional(),
+  /** The product of the factors of the server's callbacks. */
   lr_factor: z.number().optional(),
+  /** The layers that the server held frozen. */
   frozen: z.array(z.string()).optional(),
+  /** What the server's callbacks changed before and after it. */
   callbacks: z.array(callbackAction).optional(),
+  /** How many parties voted to stop. */
   stop_votes: z.number().optional(),
+  /** Why the run ends here. */
   stop_reason: z.string().optional(),
   /** The round had been summed before, and could not be repeated as it was. */
   retaken: z.literal(true).optional(),
@@ -44,13 +59,7 @@ export const roundRecord = z.object({
   left_out: z.string().optional(),
 });
 
-/**
- * A line of `history.jsonl`. `validation` is the server's own if it has data, and the parties' is then in
- * `party_validation`. `ema_validation` is the moving average's, and `training` and `elapsed_seconds` are a search's.
- * `measures` are what the trainer and the strategy report. `privacy.epsilon` is the largest
- * that a party has spent in the run, if all of them say, and `epsilon_limit` is the job's target. `lr_factor` and
- * `frozen` are what the server's callbacks asked of this round, and `callbacks` is what they changed before and after it.
- */
+/** A line of `history.jsonl`. */
 export type RoundRecord = z.output<typeof roundRecord>;
 
 /** `history.jsonl`. A line is added after its round's checkpoint, which holds it too, so a crash loses none. */

@@ -41,6 +41,7 @@ const modelEntry = z.object({
 
 const manifestSchema = commonManifest.extend({
   history: z.string(),
+  /** This path and the next four are null until their file or folder exists. */
   label_dict: laterPath,
   tensorboard_log: laterPath,
   report: laterPath,
@@ -52,7 +53,7 @@ const manifestSchema = commonManifest.extend({
   best_by: z.object({ measure: z.string(), direction: z.enum(['lower', 'higher']), source: z.enum(SCORE_SOURCES) }),
   /** The one of `models` that the folder stands for. Entente 0.1.0 did not write it. */
   default_model: z.enum(['best', 'last_1']).optional(),
-  /** `best`, `last_1` (the newest) to `last_K`, and `ema`. */
+  /** `best`, `last_1` (the newest) to `last_K`, and `ema`. Empty before the first round. A search names its winner's. */
   models: z.record(z.string(), modelEntry),
 });
 
