@@ -1,4 +1,4 @@
-export type { ClientResult, Target } from '#client';
+export type { ClientResult, CommonClientOptions, Target } from '#client';
 export {
   runClient,
   startWorker,

@@ -14,6 +14,7 @@ export {
   type CategoryColumn,
   type Checkpoint,
   type Column,
+  type CommonJob,
   type DataDescription,
   type DataSchema,
   type DataType,
@@ -42,6 +43,7 @@ export {
   type Tensor,
   type Tensors,
   type TensorSpec,
+  type WorkflowJobInput,
 } from '#core';
 export {
   defineTracker,

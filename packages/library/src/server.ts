@@ -4,7 +4,10 @@ export {
   revokeParty,
   type AuthorityFiles,
   type FederationOptions,
+  type HostedRun,
+  type HostOptions,
   type IssuedInvite,
+  type Ports,
   type Security,
 } from '#server';
 export {
@@ -26,5 +29,6 @@ export {
   type StrategyPlugin,
   type StrategyRound,
   type Updates,
+  type WorkflowResult,
 } from '#workflows';
 export { startServer } from './start-server.js';

@@ -9,6 +9,7 @@ export { claimRunFolder, saveJob, settleRun } from './folder/run-folder.js';
 export { openRunLog, type RunLog } from './folder/run-log.js';
 export type { Attest, RunStore } from './folder/run-store.js';
 export { StepStore } from './folder/step-store.js';
+export type { Ports } from './hosting/expose.js';
 export { ConfidentialError, recordingFailure } from './hosting/failure.js';
 export type { AuthorityFiles } from './identity/authority.js';
 export { inviteParty, revokeParty, type FederationOptions } from './identity/federation.js';
