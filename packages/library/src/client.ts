@@ -1,4 +1,4 @@
-export type { ClientResult, CommonClientOptions, Target } from '#client';
+export type { ClientResult, CommonClientOptions, CommonPolicy, Target } from '#client';
 export {
   runClient,
   startWorker,

@@ -31,7 +31,6 @@ export {
   type LayerContext,
   type LayerSummary,
   type LayerType,
-  type LayerType,
   type LoopStep,
   type ModelTensor,
   type Operand,
