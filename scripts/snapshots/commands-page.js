@@ -1,4 +1,4 @@
-import { code, page, plain, sentence, table } from './markdown.js';
+import { code, page, plain, table } from './markdown.js';
 
 const GLOBAL = 'Global Options:';
 
@@ -7,7 +7,7 @@ function groupsOf(paragraphs) {
   return paragraphs.map((paragraph) => {
     const [heading, ...lines] = paragraph.replace(/\n {3,}/g, ' ').split('\n');
     const entries = lines.map((line) => line.trim().split(/ {2,}/)).filter(([name]) => name !== '-h, --help');
-    return { heading, rows: entries.map(([name, meaning]) => [code(name), plain(sentence(meaning))]) };
+    return { heading, rows: entries.map(([name, meaning]) => [code(name), plain(meaning)]) };
   });
 }
 

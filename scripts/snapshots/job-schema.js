@@ -109,28 +109,36 @@ function section(kind, plugins, fallback) {
 export const builtIns = (kind) => createRegistry(STRATEGIES).all(kind);
 
 export function jobJsonSchema() {
-  const { $schema, properties: own, required, ...rest } = jobKeys();
+  const { $schema, properties: own, required, additionalProperties, ...rest } = jobKeys();
   const sections = mapValues(KINDS, (_, kind) => section(kind, builtIns(kind), own[kind]?.properties.name?.default));
   own.party_settings.additionalProperties.properties.optimizer = ref('optimizer');
   // Not every validator reads the Unicode classes in these patterns, and one that does not would refuse good names.
   delete own.model_name.pattern;
   delete own.parties.items.pattern;
   delete own.party_settings.propertyNames;
+  const properties = {
+    $schema: text,
+    ...own,
+    kind: { ...text, default: own.kind.default, description: own.kind.description },
+    ...Object.fromEntries(['loss', 'optimizer', 'trainer', 'dataset', 'strategy'].map((kind) => [kind, ref(kind)])),
+    nn_define: ref('net'),
+    lr_schedule: ref('schedule'),
+    callbacks: NESTED.trainer.callbacks,
+  };
   return {
     $schema,
     title: 'An Entente job',
     ...rest,
-    properties: {
-      $schema: text,
-      ...own,
-      ...Object.fromEntries(['loss', 'optimizer', 'trainer', 'dataset', 'strategy'].map((kind) => [kind, ref(kind)])),
-      nn_define: ref('net'),
-      lr_schedule: ref('schedule'),
-      callbacks: NESTED.trainer.callbacks,
+    properties,
+    // A workflow plugin's job has keys of its own, and no net.
+    if: { properties: { kind: { const: own.kind.const } } },
+    then: {
+      properties: mapValues(properties, () => true),
+      additionalProperties,
+      if: { required: ['search'] },
+      then: { required: ['rounds'] },
+      else: { required },
     },
-    if: { required: ['search'] },
-    then: { required: ['rounds'] },
-    else: { required },
     definitions: {
       net: { type: ['array', 'object'], items: ref('layer'), additionalProperties: ref('layer') },
       ...sections,

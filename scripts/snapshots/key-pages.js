@@ -6,12 +6,14 @@ import { code, page, plain, table } from './markdown.js';
 
 const SOURCE = "the schemas' `describe` texts";
 const TYPES = { string: 'text', array: 'list', object: 'section' };
+/** A bound from here on is the machine's, and tells a reader nothing. */
+const HUGE = 2 ** 31 - 1;
 const BOUNDS = { minimum: '≥', exclusiveMinimum: '>', maximum: '≤', exclusiveMaximum: '<' };
 
 const shown = (value) => code(typeof value === 'string' ? value : JSON.stringify(value).replaceAll(',', ', '));
 
 function typeOf(schema) {
-  const { anyOf, type = 'any', items } = schema;
+  const { anyOf, type = 'see meaning', items } = schema;
   if ('const' in schema) return shown(schema.const);
   if (schema.enum) return schema.enum.map(shown).join(', ');
   if (anyOf || Array.isArray(type)) {
@@ -19,9 +21,9 @@ function typeOf(schema) {
     // A name that YAML reads as a number or a boolean is taken as text.
     return choices.join() === 'text,number,boolean' ? 'text' : [...new Set(choices)].join(' or ');
   }
-  if (Array.isArray(items)) return `[${items.map(typeOf).join(', ')}]`;
+  if (Array.isArray(items)) return `list of ${items.length}: ${[...new Set(items.map(typeOf))].join(', ')}`;
   if (items?.type || items?.anyOf) return `list of ${typeOf(items)}`;
-  const bounds = Object.entries(BOUNDS).flatMap(([key, sign]) => (key in schema ? `${sign} ${schema[key]}` : []));
+  const bounds = Object.entries(BOUNDS).flatMap(([key, sign]) => (schema[key] < HUGE ? `${sign} ${schema[key]}` : []));
   return `${TYPES[type] ?? type} ${bounds.join(' and ')}`.trim();
 }
 

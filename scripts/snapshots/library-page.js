@@ -7,6 +7,11 @@ const listOf = (fields, indent = '') =>
   ]);
 
 export function libraryPage(api) {
+  const names = new Set(api.flatMap(({ members }) => members.map(({ name }) => name)));
+  const basesOf = (signature = '') => {
+    const bases = signature.startsWith('extends ') ? signature.match(/\w+/g).filter((name) => names.has(name)) : [];
+    return bases.length > 0 && `See also ${bases.map((name) => `[${name}](#${name.toLowerCase()})`).join(', ')}.`;
+  };
   return page(
     "The library's exports",
     'their declarations and doc comments',
@@ -17,6 +22,7 @@ export function libraryPage(api) {
         `### ${name}`,
         signature && code(signature),
         comment,
+        basesOf(signature),
         listOf(fields).join('\n'),
       ]),
     ]),

@@ -21,7 +21,9 @@ function checkEvents(source) {
 
 function metricsOf(source) {
   const found = source.matchAll(/'((?:entente|process)_\w+)',\s*(?:help: )?(['"])(.*?)\2,/g);
-  return Array.from(found, ([, name, , help]) => [code(name), help]).sort(([a], [b]) => (a < b ? -1 : 1));
+  return Array.from(found, ([, name, , help]) => [name, help])
+    .sort()
+    .map(([name, help]) => [code(name), help]);
 }
 
 export function messagesPage(root) {

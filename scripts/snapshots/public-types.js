@@ -2,7 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import ts from 'typescript';
-import { commentOf, outlineOf } from './type-outline.js';
+import { commentOf, outlineOf, sourceTypes } from './type-outline.js';
 
 /** Each entry point's exports, by name, and the faults that no snapshot may record. */
 export function readPublicApi(root) {
@@ -55,6 +55,10 @@ export function readPublicApi(root) {
     return parts.join('\n');
   }
 
+  const sourceTypeOf = sourceTypes(
+    root,
+    files.map(([, file]) => file),
+  );
   const api = entries.map(({ entry, members }) => ({
     entry,
     members: members.map(({ name, isValue, symbol }) => {
@@ -72,7 +76,7 @@ export function readPublicApi(root) {
         faults.add(`${name} has no doc comment (packages/${place.replace('.d.ts', '.ts')}).`);
       }
       const note = !isValue && symbol.flags & ts.SymbolFlags.Value ? '// Only its type is exported.\n' : '';
-      return { name, isValue, comment, ...outlineOf(symbol, checker), text: note + describe(symbol, name) };
+      return { name, isValue, comment, ...outlineOf(symbol, sourceTypeOf), text: note + describe(symbol, name) };
     }),
   }));
   return { api, faults: [...faults] };

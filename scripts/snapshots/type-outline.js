@@ -1,4 +1,5 @@
 // What the reference shows of one export: its signature and its fields, with their doc comments.
+import { join, relative } from 'node:path';
 import ts from 'typescript';
 
 const printer = ts.createPrinter({ removeComments: true });
@@ -11,7 +12,8 @@ export const commentOf = (symbol, checker) => oneLine(ts.displayPartsToString(sy
 
 const signatureOf = (node) =>
   oneLine(printer.printNode(ts.EmitHint.Unspecified, node, node.getSourceFile()))
-    .replace(/import\("[^"]*"\)\.|\b(?:export|declare|readonly) | \| undefined(?=;$)|;$/g, '')
+    .replace(/^((?:readonly )?\w+\?:.*) \| undefined;$/, '$1')
+    .replace(/import\("[^"]*"\)\.|\b(?:export|declare|readonly) |;$/g, '')
     .replace(/;(?= })/g, '');
 
 const isPublic = (member) =>
@@ -47,14 +49,28 @@ function inferredFields(type, checker) {
   });
 }
 
-export function outlineOf(symbol, checker) {
+/** Declarations lose the comments inside a schema, so this finds an export's type in the source. */
+export function sourceTypes(root, entryFiles) {
+  const sourceOf = (declarations) =>
+    join(root, 'packages', relative(join(root, 'dist'), declarations).replace(/d\.ts$/, 'ts'));
+  const { options } = ts.getParsedCommandLineOfConfigFile(join(root, 'tsconfig.json'), {}, ts.sys);
+  const program = ts.createProgram(entryFiles.map(sourceOf), options);
+  const checker = program.getTypeChecker();
+  return ({ name, declarations: [node] }) => {
+    const module = checker.getSymbolAtLocation(program.getSourceFile(sourceOf(node.getSourceFile().fileName)));
+    return { checker, type: checker.getDeclaredTypeOfSymbol(checker.tryGetMemberInModuleExports(name, module)) };
+  };
+}
+
+export function outlineOf(symbol, sourceTypeOf) {
   const [node] = symbol.declarations;
   if (node.members)
     return { signature: node.heritageClauses?.map(signatureOf).join(' '), fields: declaredFields(node) };
   const signature = signatureOf(node);
   if (/= z\.(in|out)put</.test(signature)) {
+    const { type, checker } = sourceTypeOf(symbol);
+    const fields = inferredFields(type, checker);
     // A job's and a policy's keys have no comments, but pages of their own.
-    const fields = inferredFields(checker.getDeclaredTypeOfSymbol(symbol), checker);
     return { fields: fields.some(({ comment }) => comment) ? fields : [] };
   }
   return { signature: signature.length > LONGEST_SIGNATURE ? undefined : signature, fields: [] };

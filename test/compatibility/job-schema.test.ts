@@ -17,7 +17,8 @@ test('an editor finds no fault in any example', () => {
   const names = readdirSync(join(ROOT, 'examples'), { recursive: true }).filter((name) => name.endsWith('.yaml'));
   const jobs = names.map((name) => [name, parse(readFileSync(join(ROOT, 'examples', name), 'utf8'))]);
   expect(jobs.length).toBeGreaterThan(10);
-  for (const [name, job] of jobs.filter(([, job]) => 'rounds' in job)) expect(faultsOf(job), name).toEqual([]);
+  for (const [name, job] of jobs.filter(([, job]) => 'rounds' in job || 'kind' in job))
+    expect(faultsOf(job), name).toEqual([]);
 });
 
 test.each([

@@ -72,6 +72,7 @@ export const commonPolicySchema = z.strictObject({
     ),
 });
 
+/** The keys of a `Policy` that hold for every kind of job. */
 export type CommonPolicy = z.output<typeof commonPolicySchema>;
 
 /** How much of its data a party with this policy describes. */

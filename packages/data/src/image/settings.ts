@@ -46,7 +46,7 @@ export const imageSettings = z
     file_suffix: z
       .union([suffix.transform((one) => [one]), z.array(suffix).min(1)])
       .default(PICTURE_SUFFIXES)
-      .describe('Files with other suffixes, in any case, are skipped.'),
+      .describe(`The suffixes, in any case, of the files that are read. By default ${PICTURE_SUFFIXES.join(', ')}.`),
     mode: z
       .enum(['grey', 'gray', 'rgb'])
       .optional()

@@ -37,7 +37,9 @@ export const rasterSettings = z
       .describe(
         `The label raster, within the scene's folder: ${DEFAULT_LABELS} by default. {name} is the scene's name without its suffix.`,
       ),
-    bands: bandList.optional().describe('The bands that the net gets, from 1, in this order.'),
+    bands: bandList
+      .optional()
+      .describe('The bands that the net gets, from 1, in this order. By default, all but alpha.'),
     nodata: noData.optional().describe("The value that marks no data. By default, the file's."),
     label_nodata: noData.optional().describe('The same as nodata, for the label raster.'),
     augment: augmentSetting.optional().describe('Random changes to training chunks. Their labels move with them.'),
@@ -78,10 +80,7 @@ const typedNoData = z.preprocess(
 
 const formatSchema = z.strictObject({
   labels: z.string().optional(),
-  bands: z
-    .preprocess((text) => String(text).split(',').map(Number), bandList)
-    .optional()
-    .describe('The bands that the net gets, from 1, in this order. By default, all but alpha.'),
+  bands: z.preprocess((text) => String(text).split(',').map(Number), bandList).optional(),
   nodata: typedNoData.optional(),
   label_nodata: typedNoData.optional(),
   cache: cacheSetting,
