@@ -41,7 +41,7 @@ const modelEntry = z.object({
 
 const manifestSchema = commonManifest.extend({
   history: z.string(),
-  /** This path and the next four are null until their file or folder exists. */
+  /** This and the other paths that may be null are so until their file or folder exists. */
   label_dict: laterPath,
   tensorboard_log: laterPath,
   report: laterPath,
