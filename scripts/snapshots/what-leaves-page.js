@@ -1,11 +1,14 @@
+// The manual's tables of what leaves a party. They follow from the built-in workflows' disclosures.
 import { whatLeavesTables } from '#workflows';
 
-/** The page is written by hand, but for the two tables, which follow from the workflows' `discloses`. */
-export function whatLeavesPage(text) {
+/** The page with the first table under each of two headings replaced. The rest of it is written by hand. */
+export function whatLeavesPage(page) {
   const { clear, sums } = whatLeavesTables();
-  return Object.entries({ 'In the clear': clear, 'As sums': sums }).reduce((page, [heading, table]) => {
-    const place = new RegExp(`(^## ${heading}\\n[^|]*)(?:^\\|.*\\n)+`, 'm');
-    if (!place.test(page)) throw new Error(`docs/what-leaves.md has no table under "${heading}". Put one back.`);
-    return page.replace(place, (_, before) => `${before}${table}\n`);
-  }, text);
+  return withTable(withTable(page, 'In the clear', clear), 'As sums', sums);
+}
+
+function withTable(page, heading, table) {
+  const place = new RegExp(`(^## ${heading}\\n(?:(?![|#]).*\\n)*)(?:\\|.*\\n)+`, 'm');
+  if (!place.test(page)) throw new Error(`docs/what-leaves.md has no table under "## ${heading}".`);
+  return page.replace(place, (_, before) => `${before}${table}\n`);
 }
