@@ -7,6 +7,9 @@ import { inScratch, median } from '../support.js';
 /** Hidden widths of nets with one input and one output, by the size of their weights. */
 export const WIDTHS = { '4 kB': 30, '4 MB': 1000, '100 MB': 4998, '1 GB': 15_810 };
 
+/** A party with fewer rows than the smallest cell describes no column, and no run could start. */
+const DATA = ['x,y', ...Array.from({ length: 10 }, (_, row) => `${row},${1.5 * row}`)].join('\n');
+
 function launch(script, role, settings) {
   const child = fork(new URL(script, import.meta.url), [role, JSON.stringify(settings)]);
   const exited = once(child, 'exit').then(([code]) => {
@@ -21,7 +24,7 @@ function launch(script, role, settings) {
  */
 export function measure(peer, { parties, size, rounds, job = {}, tls = false }) {
   return inScratch(async (folder) => {
-    writeFileSync(join(folder, 'data.csv'), 'x,y\n1,2\n3,5\n');
+    writeFileSync(join(folder, 'data.csv'), DATA);
     const settings = { folder, parties, width: WIDTHS[size], rounds, job, tls };
     const server = launch(`${peer}.js`, 'server', settings);
     const clients = launch(`${peer}.js`, 'parties', { ...settings, address: await server.message() });
