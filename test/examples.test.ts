@@ -1,3 +1,6 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { parse } from 'csv-parse/sync';
 import { expect, test } from 'vitest';
 import { historyOf } from './support/federation.js';
 import { filesUnder, runExample, textOf } from './support/manual.js';
@@ -18,6 +21,17 @@ test("every example that needs no download is run from its README's commands", (
 
 test('a trainer, a layer and a loss from plugins learn the penguins', async () => {
   expect(accuracyOf(await runExample('plugins/job.yaml'))).toBeGreaterThan(0.9);
+});
+
+test('a workflow from a plugin counts the rows of all three islands', async () => {
+  const { out } = await runExample('plugins/histogram.yaml');
+  const { columns } = JSON.parse(readFileSync(join(out, 'results.json'), 'utf8'));
+  const masses = ['biscoe', 'dream', 'torgersen']
+    .flatMap((island) => parse(textOf(`examples/penguins/${island}.csv`), { columns: true }))
+    .map((row) => parseFloat(row['Body Mass (g)']))
+    .filter(Number.isFinite);
+  const { counts, parties } = columns['Body Mass (g)'];
+  expect([parties, counts.reduce((sum, count) => sum + count)]).toEqual([3, masses.length]);
 });
 
 test('a data set from a plugin trains and predicts', async () => {
