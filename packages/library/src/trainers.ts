@@ -86,6 +86,7 @@ export {
   type Meter,
   type MetricPlugin,
   type MetricValues,
+  type ModelLayout,
   type Moment,
   type Need,
   type OptimizerContext,
