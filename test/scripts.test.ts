@@ -11,7 +11,8 @@ import { freeAddress } from './support/proxy.js';
 import { startRelay } from './support/relay.js';
 import { scratch } from './support/scratch.js';
 
-const script = (...words) => [process.execPath, join(ROOT, 'test/support/stand-in-script.js'), ...words].map((word) => `'${word}'`).join(' ');
+const script = (...words) =>
+  [process.execPath, join(ROOT, 'test/support/stand-in-script.js'), ...words].map((word) => `'${word}'`).join(' ');
 /** Each party's step and rows. By rows the mean step is 3. */
 const DATA = { a: '1:20', b: '2:20', c: '4.5:40' };
 const WHOLE_STEPS = { a: '1:20', b: '2:20', c: '6:40' };
@@ -31,15 +32,25 @@ async function begin(changes, { words = () => [], options = {}, size, relay, dat
   const notes = join(site.folder, 'notes');
   const server = await site.serve({}, { job: await jobIn(site.folder, changes, size) });
   const address = relay ? await startRelay(server.address, relay) : server.address;
-  const party = (name) => site.party(name, { server: address, data: data[name], run: script(`notes=${notes}`, ...words(name, site)), ...options });
+  const party = (name) =>
+    site.party(name, {
+      server: address,
+      data: data[name],
+      run: script(`notes=${notes}`, ...words(name, site)),
+      ...options,
+    });
   const parties = Object.fromEntries(PARTIES.map((name) => [name, party(name)]));
-  const finished = async () => (await Promise.all([server.finished, ...PARTIES.map((name) => parties[name].finished)]))[0];
+  const finished = async () =>
+    (await Promise.all([server.finished, ...PARTIES.map((name) => parties[name].finished)]))[0];
   const read = () => readFileSync(notes, 'utf8').trim().split('\n').map(JSON.parse);
   return { ...site, server, parties, finished, notes: read };
 }
 
 const firstOf = (weights) => Object.fromEntries([...weights].map(([name, { data }]) => [name, Number(data[0])]));
-const onlyAt = (party, ...words) => (name) => (name === party ? words : []);
+const onlyAt =
+  (party, ...words) =>
+  (name) =>
+    name === party ? words : [];
 const textIn = (folder) =>
   readdirSync(folder, { recursive: true, withFileTypes: true })
     .filter((entry) => entry.isFile())
@@ -61,7 +72,12 @@ describe('training', () => {
     // A running statistic passes through no server optimizer.
     if (changes.strategy?.momentum) expect(firstOf(checkpoint.weights)['bn.running_mean']).toBe(9);
     expect(last.train_loss).toBe(3);
-    expect(run.notes().flatMap(({ ended }) => ended ?? []).sort()).toEqual(PARTIES);
+    expect(
+      run
+        .notes()
+        .flatMap(({ ended }) => ended ?? [])
+        .sort(),
+    ).toEqual(PARTIES);
   });
 
   test('frozen tensors reach a script once, personal ones stay, and each party gets its own settings', async () => {
@@ -82,21 +98,41 @@ describe('training', () => {
 
   test('integers stay integers', async () => {
     const weights = join(scratch(), 'counted.safetensors');
-    await writeSafetensors(weights, new Map([['w', floatTensor([0])], ['steps', zeros('int64', [])]]));
+    await writeSafetensors(
+      weights,
+      new Map([
+        ['w', floatTensor([0])],
+        ['steps', zeros('int64', [])],
+      ]),
+    );
     const run = await begin({ model: { weights }, rounds: 1 }, { data: WHOLE_STEPS });
-    expect((await run.finished()).checkpoint.weights.get('steps')).toEqual({ dtype: 'int64', shape: [], data: BigInt64Array.of(4n) });
+    expect((await run.finished()).checkpoint.weights.get('steps')).toEqual({
+      dtype: 'int64',
+      shape: [],
+      data: BigInt64Array.of(4n),
+    });
   });
 
-  test.each([true, false])("the scripts' own measures are pooled, and choose the best round (masked: %s)", async (masked) => {
-    const trainer = { name: 'external', validate: true, better: { dice: 'higher' } };
-    const run = await begin({ trainer, best_by: 'dice', secure_aggregation: masked }, { data: { ...DATA, b: '2:9' } });
-    const { chosen } = await run.finished();
-    // b has too few rows to tell of.
-    const step = (20 + 4.5 * 40) / 60;
-    expect(chosen.round).toBe(2);
-    expect(chosen.validation).toEqual({ rows: 60, loss: expect.closeTo(2 * step, 9), dice: expect.closeTo(step / 10, 9) });
-    expect((await openModel(run.stateOf('a'))).checkpoint.round).toBe(2);
-  });
+  test.each([true, false])(
+    "the scripts' own measures are pooled, and choose the best round (masked: %s)",
+    async (masked) => {
+      const trainer = { name: 'external', validate: true, better: { dice: 'higher' } };
+      const run = await begin(
+        { trainer, best_by: 'dice', secure_aggregation: masked },
+        { data: { ...DATA, b: '2:9' } },
+      );
+      const { chosen } = await run.finished();
+      // b has too few rows to tell of.
+      const step = (20 + 4.5 * 40) / 60;
+      expect(chosen.round).toBe(2);
+      expect(chosen.validation).toEqual({
+        rows: 60,
+        loss: expect.closeTo(2 * step, 9),
+        dice: expect.closeTo(step / 10, 9),
+      });
+      expect((await openModel(run.stateOf('a'))).checkpoint.round).toBe(2);
+    },
+  );
 
   test('the first party by name can supply the weights, and a restarted server keeps them', async () => {
     const run = await begin({ model: { weights: undefined }, rounds: 1 });
@@ -213,7 +249,20 @@ describe('faults', () => {
     writeFileSync(job, JSON.stringify(await jobIn(folder, changes)));
     const serve = () => start(['server', job, '--out', out, '--listen', address, '--insecure']);
     const client = (name, ...words) =>
-      start(['client', '--insecure', '--server', address, '--name', name, '--state', join(folder, name), '--data', DATA[name], '--run', script(...words)]);
+      start([
+        'client',
+        '--insecure',
+        '--server',
+        address,
+        '--name',
+        name,
+        '--state',
+        join(folder, name),
+        '--data',
+        DATA[name],
+        '--run',
+        script(...words),
+      ]);
     const kill = ({ child, ended }) => (child.kill('SIGKILL'), ended);
     const [first, a, b, c] = [serve(), client('a'), client('b', 'hang@2'), client('c', 'hang@4')];
     await b.says(/before hang/).then(() => kill(b));
@@ -224,7 +273,9 @@ describe('faults', () => {
     const unbroken = await begin(changes);
     await unbroken.finished();
     expect(await weightsOf(out, { last: true })).toEqual(await weightsOf(unbroken.out, { last: true }));
-    expect(await weightsOf(join(folder, 'b'), { last: true })).toEqual(await weightsOf(unbroken.stateOf('b'), { last: true }));
+    expect(await weightsOf(join(folder, 'b'), { last: true })).toEqual(
+      await weightsOf(unbroken.stateOf('b'), { last: true }),
+    );
   });
 });
 
@@ -232,14 +283,19 @@ describe('consent and the command', () => {
   test('a job cannot name a command, and a client without one refuses the job', async () => {
     const site = federation();
     const job = await jobIn(site.folder);
-    await expect(site.serve({}, { job: { ...job, trainer: { name: 'external', run: 'true' } } })).rejects.toThrow(/unknown key "run"/);
+    await expect(site.serve({}, { job: { ...job, trainer: { name: 'external', run: 'true' } } })).rejects.toThrow(
+      /unknown key "run"/,
+    );
     await site.serve({}, { job });
     expect((await site.party('a', { data: ROOT }).failure).message).toMatch(/Give the command that starts it/);
   });
 
   test('the script does not start before consent, nor under a policy that lists columns', async () => {
     const summaries = [];
-    const run = await begin({}, { options: { approve: async (summary) => (summaries.push(summary), false) }, words: () => ['stubborn'] });
+    const run = await begin(
+      {},
+      { options: { approve: async (summary) => (summaries.push(summary), false) }, words: () => ['stubborn'] },
+    );
     for (const name of PARTIES) await run.parties[name].failure;
     expect(summaries[0]).toMatch(/own script\. The script reads the data[^]*trained weights/);
     const strict = run.party('a', { data: DATA.a, run: script(), policy: { columns: ['age'] } });
@@ -258,8 +314,14 @@ describe('the commands', () => {
 
   test('simulate, export, inspect and a warm start work, and what needs a net says so', async () => {
     const { folder, job, out } = await write({ ema: { decay: 0.5 } });
-    expect((await succeed('simulate', job, '--out', out, ...FLAGS, '--run', script())).stdout).toContain('model.safetensors');
-    expect(manifestOf(out)).toMatchObject({ status: 'completed', report: 'report.html', models: { last_1: { export: 'unavailable' } } });
+    expect((await succeed('simulate', job, '--out', out, ...FLAGS, '--run', script())).stdout).toContain(
+      'model.safetensors',
+    );
+    expect(manifestOf(out)).toMatchObject({
+      status: 'completed',
+      report: 'report.html',
+      models: { last_1: { export: 'unavailable' } },
+    });
     await succeed('export', out, '--out', join(folder, 'model.safetensors'));
     expect(firstOf(await readSafetensors(join(folder, 'model.safetensors'))).w).toBe(9);
     const { stdout, stderr } = await succeed('inspect', out);
@@ -268,7 +330,15 @@ describe('the commands', () => {
     for (const words of [
       ['export', out, '--out', join(folder, 'model.onnx')],
       ['predict', out, '--data', job],
-      ['server', writeJob(folder, { initial_weights: out }, 'net.json'), '--out', `${out}3`, '--listen', '127.0.0.1:0', '--insecure'],
+      [
+        'server',
+        writeJob(folder, { initial_weights: out }, 'net.json'),
+        '--out',
+        `${out}3`,
+        '--listen',
+        '127.0.0.1:0',
+        '--insecure',
+      ],
     ])
       expect((await entente(...words)).stderr).toContain('has its weights but no net');
     const next = await write({ model: { weights: out }, rounds: 1 });
@@ -279,8 +349,14 @@ describe('the commands', () => {
   test('check tries the script once', async () => {
     const { job } = await write({ model: { personal: ['head.*'] } });
     const check = (...words) => entente('check', job, '--data', DATA.a, '--run', script(...words));
-    expect((await check()).stdout).toMatch(/head\.weight .* personal[^]*trained on 20 rows: loss 1[^]*The script fits the job/);
-    for (const [word, message] of [['nan@1', /NaN or an infinity in "w"/], ['twice@1', /replied twice/], ['crash@1', /exit code 3/]])
+    expect((await check()).stdout).toMatch(
+      /head\.weight .* personal[^]*trained on 20 rows: loss 1[^]*The script fits the job/,
+    );
+    for (const [word, message] of [
+      ['nan@1', /NaN or an infinity in "w"/],
+      ['twice@1', /replied twice/],
+      ['crash@1', /exit code 3/],
+    ])
       expect(await check(word)).toMatchObject({ code: 1, stdout: '', stderr: expect.stringMatching(message) });
   });
 

@@ -4,7 +4,13 @@ import { spawn } from 'node:child_process';
 import { appendFileSync, existsSync, writeFileSync, writeSync } from 'node:fs';
 import { connect } from 'node:net';
 
-const ARRAYS = { float32: Float32Array, float64: Float64Array, int64: BigInt64Array, int32: Int32Array, uint8: Uint8Array };
+const ARRAYS = {
+  float32: Float32Array,
+  float64: Float64Array,
+  int64: BigInt64Array,
+  int32: Int32Array,
+  uint8: Uint8Array,
+};
 const words = process.argv.slice(2);
 const setting = (key) => words.find((word) => word.startsWith(`${key}=`))?.slice(key.length + 1);
 const note = (line) => setting('notes') && appendFileSync(setting('notes'), `${JSON.stringify(line)}\n`);

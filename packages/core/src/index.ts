@@ -6,6 +6,7 @@ export { Cleanup } from './cleanup.js';
 export { finishDigest, ModelHasher, tensorsDigest } from './digest.js';
 export {
   EntenteError,
+  ERROR_CODES,
   fileError,
   isErrorCode,
   messageOf,
@@ -68,6 +69,7 @@ export { MOST_SECURE_PARTIES } from './job/most-parties.js';
 export { readJob, readJobFile } from './job/read.js';
 export { readSettingsFile } from './job/settings-file.js';
 export { canonicalJson, isRecord, jsonDigest, type Json, type JsonObject } from './json.js';
+export { LOG_EVENTS, type LogEvent } from './log-events.js';
 export {
   createLogger,
   loggerFrom,
@@ -139,6 +141,7 @@ export {
   bytesIn,
   bytesOf,
   bytesPerValue,
+  DATA_TYPES,
   floatsOf,
   floatTensor,
   formatShape,

@@ -13,6 +13,7 @@ export { paddedInput, type ConvolutionSettings } from './layers/convolution.js';
 export { NoVariance } from './layers/normalization.js';
 export type { Initial, LayerContext, LayerType, Signal } from './layers/plugin.js';
 export { allLayers, parseNet, withFrozenLayers, type Layer } from './net/define.js';
+export { INITIALIZERS } from './net/initializers.js';
 export { drawSeeds } from './net/noise.js';
 export { expectProbabilities } from './net/output-range.js';
 export { summarizeNet, type LayerSummary, type NetSummary } from './net/summary.js';

@@ -1,4 +1,4 @@
-export { AuditLog, type Credentials } from './audit/audit-log.js';
+export { AUDITED_EVENTS, AuditLog, type Credentials } from './audit/audit-log.js';
 export { auditEntriesWith, verifyAudit } from './audit/verify.js';
 export {
   authorityCertificate,

@@ -5,10 +5,11 @@ export { defineWorkflow, type WorkflowContext, type WorkflowPlugin, type Workflo
 export { describeWaitingJob, whatLeavesTables } from './disclosures.js';
 export { dryRunScript } from './external/party/dry-run.js';
 export type { ScriptReply } from './external/script/messages.js';
+export { ScriptProcess } from './external/script/script-process.js';
 export { checkScriptOptions } from './external/script/script.js';
 export { hostJob, type RunningServer } from './host.js';
 export { planPluginJob, type WorkflowResult } from './plugin-server.js';
-export { readPolicy, type Policy } from './policy.js';
+export { policySchema, readPolicy, type Policy } from './policy.js';
 export { runClient, runParty } from './run-client.js';
 export { searchAsOffered } from './search/server/origin.js';
 export { LEADERBOARD_CSV, WINNER_JOB } from './search/server/search-file.js';

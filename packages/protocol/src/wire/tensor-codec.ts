@@ -1,5 +1,14 @@
 import { z } from 'zod';
-import { byteLengthOf, EntenteError, quote, specsOf, type DataType, type Tensors, type TensorSpec } from '#core';
+import {
+  byteLengthOf,
+  DATA_TYPES,
+  EntenteError,
+  quote,
+  specsOf,
+  type DataType,
+  type Tensors,
+  type TensorSpec,
+} from '#core';
 import { DataType as WireType, type TensorEntry } from '../generated/entente/v1/tensor.js';
 
 const WIRE_TYPES: Record<DataType, WireType> = {

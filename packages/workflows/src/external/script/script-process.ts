@@ -185,7 +185,7 @@ export class ScriptProcess {
     const { timeout, log } = this.options;
     const late = `did not ${action} within ${counted(timeout, 'second')}. If it needs longer, raise --run-timeout`;
     const timer = setTimeout(() => void this.#stop(0, () => this.#error(late, true)), timeout * 1000);
-    const remind = (): void => log.warn(`Still waiting for the script to ${action}.${this.output.lastLines()}`);
+    const remind = (): void => void log.warn(`Still waiting for the script to ${action}.${this.output.lastLines()}`);
     const reminder = setInterval(remind, REMINDER_SECONDS * 1000);
     const abort = (): void => void this.stop();
     signal.addEventListener('abort', abort);
