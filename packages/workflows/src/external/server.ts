@@ -113,6 +113,7 @@ function sumPlain({ ask }: TrainingContext, question: Parameters<Pooling>[1]): P
   return ask(MEASURE, { ...question, check }, (contributors) => {
     const reports = Array.from(contributors.values(), ({ output }) => output!);
     const rows = reports.reduce((sum, report) => sum + report.rows, 0);
-    return rows > 0 ? { measures: { ...measuresOverRows(reports), rows }, contributors } : undefined;
+    const common = Object.entries(measuresOverRows(reports)).filter(([name]) => reports.every(({ measures }) => Object.hasOwn(measures, name)));
+    return rows > 0 ? { measures: { ...Object.fromEntries(common), rows }, contributors } : undefined;
   });
 }
