@@ -51,7 +51,9 @@ export class KeyedQueue<Key> {
     this.#queues.set(key, queue);
     const result = queue.run(task);
     // A queue that has halted is kept, since it must refuse later tasks.
-    const forget = (): void => void (queue.size === 0 && this.#queues.get(key) === queue && this.#queues.delete(key));
+    const forget = (): void => {
+      if (queue.size === 0 && this.#queues.get(key) === queue) this.#queues.delete(key);
+    };
     queue.settled().then(forget, () => undefined);
     return result;
   }
