@@ -65,7 +65,8 @@ const EXAMPLES = {
 /** These take data or flags. The tests of rasters, privacy, personal layers and validation have them. */
 const BEYOND_THE_JOB = ['overlap', 'weightedMean', 'serverValidation', 'baselines'];
 
-test.each(RULES.filter(([, other]) => !BEYOND_THE_JOB.includes(other)))(
+// A job for scripts has other keys than `BASE`, and the tests of scripts have its rules.
+test.each(RULES.filter(([feature, other]) => feature !== 'external' && !BEYOND_THE_JOB.includes(other)))(
   'the server and check refuse %s with %s, and take each alone',
   (...features) => {
     const jobWith = (...some) => parseJob(Object.assign({ ...BASE }, ...some.map((feature) => EXAMPLES[feature])));

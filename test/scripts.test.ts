@@ -96,6 +96,16 @@ describe('training', () => {
     expect(new Set(run.notes().flatMap(({ seed }) => seed ?? [])).size).toBe(9);
   });
 
+  test('a round has no loss if a script reports none, and a callback can watch what the scripts do report', async () => {
+    const trainer = { name: 'external', validate: true, better: { dice: 'higher' } };
+    const callbacks = [{ name: 'early_stopping', measure: 'dice', patience: 1 }];
+    const run = await begin({ trainer, callbacks, rounds: 9 }, { words: () => ['lossless'] });
+    const { checkpoint, last } = await run.finished();
+    expect(checkpoint).toMatchObject({ round: 3, converged: true, lossHistory: [] });
+    expect(last.train_loss).toBeNaN();
+    expect(run.server.log.text()).not.toContain('NaN');
+  });
+
   test('integers stay integers', async () => {
     const weights = join(scratch(), 'counted.safetensors');
     await writeSafetensors(
@@ -344,6 +354,17 @@ describe('the commands', () => {
     const next = await write({ model: { weights: out }, rounds: 1 });
     await succeed('simulate', next.job, '--out', next.out, ...FLAGS, '--run', script());
     expect(firstOf(await weightsOf(next.out)).w).toBe(12);
+  });
+
+  test.each([
+    [['--validate', ROOT], /the server has no net to run/],
+    [['--validate', ROOT, '--baselines'], /--baselines cannot be combined with a party's own script/],
+    [['--threads', '2'], /A script cannot use --threads/],
+  ])('simulate refuses %j', async (flags, message) => {
+    const { job, out } = await write();
+    expect((await entente('simulate', job, '--out', out, ...FLAGS, '--run', script(), ...flags)).stderr).toMatch(
+      message,
+    );
   });
 
   test('check tries the script once', async () => {

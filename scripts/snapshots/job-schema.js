@@ -1,9 +1,9 @@
 // The job's JSON Schema, for editors. It follows from the zod schemas of the job and of the built-in plugins.
 import { z } from 'zod';
-import { jobSchema } from '#core';
+import { BUILT_IN, jobSchema } from '#core';
 import { INITIALIZERS } from '#engine';
 import { createRegistry } from '#trainers';
-import { STRATEGIES } from '#workflows';
+import { externalSettings, STRATEGIES } from '#workflows';
 
 export const convert = (schema) =>
   z.toJSONSchema(schema, { target: 'draft-7', io: 'input', unrepresentable: 'any', override });
@@ -106,7 +106,10 @@ function section(kind, plugins, fallback) {
   return { type: 'object', properties: { [key]: names, ...loosened(common) }, allOf: cases };
 }
 
-export const builtIns = (kind) => createRegistry(STRATEGIES).all(kind);
+/** No plugin, but a job names it like one. */
+const SCRIPTS = { kind: 'trainer', name: 'external', version: BUILT_IN, settings: externalSettings };
+
+export const builtIns = (kind) => createRegistry([...STRATEGIES, SCRIPTS]).all(kind);
 
 export function jobJsonSchema() {
   const { $schema, properties: own, required, additionalProperties, ...rest } = jobKeys();
@@ -121,6 +124,7 @@ export function jobJsonSchema() {
     ...own,
     kind: { ...text, default: own.kind.default, description: own.kind.description },
     ...Object.fromEntries(['loss', 'optimizer', 'trainer', 'dataset', 'strategy'].map((kind) => [kind, ref(kind)])),
+    trainer: { anyOf: [ref('trainer'), { const: 'external' }] },
     nn_define: ref('net'),
     lr_schedule: ref('schedule'),
     callbacks: NESTED.trainer.callbacks,
@@ -135,7 +139,22 @@ export function jobJsonSchema() {
     then: {
       properties: mapValues(properties, () => true),
       additionalProperties,
-      if: { required: ['search'] },
+      if: {
+        anyOf: [
+          { required: ['search'] },
+          {
+            required: ['trainer'],
+            properties: {
+              trainer: {
+                anyOf: [
+                  { const: 'external' },
+                  { type: 'object', required: ['name'], properties: { name: { const: 'external' } } },
+                ],
+              },
+            },
+          },
+        ],
+      },
       then: { required: ['rounds'] },
       else: { required },
     },

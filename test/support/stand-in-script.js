@@ -77,7 +77,7 @@ for (let task = await receive(); task.type === 'task'; task = await receive()) {
     send({ type: 'reply', id, weights: words.includes('bare') ? [] : own });
   } else if (kind === 'validate') {
     const measures = { dice: step / 10 - Math.abs(round - 2), [`only ${party.name}`]: 1 };
-    send({ type: 'reply', id, rows, loss: step * round, measures });
+    send({ type: 'reply', id, rows, loss: words.includes('lossless') ? undefined : step * round, measures });
   } else await train(task, weights);
 }
 note({ ended: party.name });
@@ -94,7 +94,14 @@ async function train({ id, round, values, lr_factor: factor }, weights) {
   if (does('nan', round)) weights.at(-1).data[0] = NaN;
   if (does('name', round)) weights.at(-1).name = 'stray';
   if (does('shape', round)) weights.at(-1).shape = [1, ...weights.at(-1).shape];
-  const reply = { type: 'reply', id, rows, loss: step, weights: weights.toReversed(), values: { speed } };
+  const reply = {
+    type: 'reply',
+    id,
+    rows,
+    loss: words.includes('lossless') ? undefined : step,
+    weights: weights.toReversed(),
+    values: { speed },
+  };
   if (does('noise', round)) return writeSync(socket._handle.fd, '\x05\0\0\0hello');
   send(reply);
   if (does('twice', round)) send(reply);

@@ -65,7 +65,9 @@ export function runSummary(
   const early = last.stop_reason ? `, and stopped: ${last.stop_reason}` : '';
   const training = last.privacy
     ? `Privacy: ${privacyText(last.privacy)}. The training loss is withheld`
-    : `The last training loss is ${formatMeasure(last.train_loss)}`;
+    : Number.isNaN(last.train_loss)
+      ? 'Not every script reported a training loss'
+      : `The last training loss is ${formatMeasure(last.train_loss)}`;
   const head = `Trained for ${counted(checkpoint.round, 'round')}${early}. ${training}. ${choiceText(chosen, last)}`;
   const decision = decisionText(chosen);
   if (!chosen.validation) return sections(head, decision);

@@ -23,6 +23,7 @@ export {
   type ErrorCode,
   type ExtraData,
   type Job,
+  type ExternalJobInput,
   type JobInput,
   type Json,
   type JsonObject,

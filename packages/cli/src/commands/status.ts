@@ -97,7 +97,8 @@ function describe(run: RunStatus, search: Leaderboard | undefined): string {
     Reason: reason,
     Rounds: round !== undefined && run.kind === undefined && `${round} of ${rounds!} finished`,
     Steps: round !== undefined && run.kind !== undefined && `${round} committed`,
-    'Train loss': last && (last.privacy ? 'withheld' : formatMeasure(last.train_loss)),
+    'Train loss':
+      last && (last.privacy ? 'withheld' : !Number.isNaN(last.train_loss) && formatMeasure(last.train_loss)),
     Privacy: last?.privacy && privacyText(last.privacy),
     Validation: last?.validation && formatMeasures(last.validation) + decisionSuffix(last),
     Positive: run.positive_class !== undefined && quote(run.positive_class),

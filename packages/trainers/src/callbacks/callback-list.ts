@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import {
   EntenteError,
+  isExternal,
   isRecord,
   listOf,
   messageOf,
@@ -132,7 +133,8 @@ export class CallbackList {
     const watched = this.#members.flatMap(({ place, watched }) =>
       Array.from(watched, ([name, { source }]) => ({ place, name, source })),
     );
-    const broken = validation && !Object.hasOwn(validation, 'loss');
+    // A net's validation lacks the loss only if it was not finite. A script need not report one.
+    const broken = validation && !isExternal(this.setup.job) && !Object.hasOwn(validation, 'loss');
     const lost = broken
       ? ['loss', ...watched.flatMap(({ name, source }) => (source === 'validation' ? name : []))]
       : [];

@@ -2,17 +2,19 @@ import { z } from 'zod';
 import { leftToScript, parseSettings, type Job, type Json } from '#core';
 
 /** The `trainer` section, beside its name. */
-export const externalSettings = z.strictObject({
-  config: z.record(z.string(), z.custom<Json>()).default({}).describe('Reaches the script as party.config.'),
-  validate: z
-    .boolean()
-    .default(false)
-    .describe('Has every script validate. Otherwise those of parties with --validate do.'),
-  better: z
-    .record(z.string(), z.enum(['lower', 'higher']))
-    .optional()
-    .describe("For each of the script's own measures that best_by or a callback names, which way is better."),
-});
+export const externalSettings = z
+  .strictObject({
+    config: z.record(z.string(), z.custom<Json>()).default({}).describe('Reaches the script as party.config.'),
+    validate: z
+      .boolean()
+      .default(false)
+      .describe('Has every script validate. Otherwise those of parties with --validate do.'),
+    better: z
+      .record(z.string(), z.enum(['lower', 'higher']))
+      .optional()
+      .describe("For each of the script's own measures that best_by or a callback names, which way is better."),
+  })
+  .describe('Each party trains with its own script, which its --run starts.');
 
 /** `job` is as one party runs it. */
 export function externalSettingsOf({ trainer }: Job): z.output<typeof externalSettings> {

@@ -56,6 +56,8 @@ export const TRAIN = {
   }),
   output: z.object({
     savedState: z.boolean(),
+    /** Set by a party whose script reports no loss. The round then has none. */
+    withoutLoss: z.literal(true).optional(),
     /** Only without masking. Under differential privacy the loss is 0. */
     report: z.object({ rows: count, loss: z.number(), measures: z.record(z.string(), z.number()) }).optional(),
   }),

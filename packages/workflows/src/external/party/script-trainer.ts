@@ -9,14 +9,8 @@ import {
   type PrivacyCost,
   type Tensors,
 } from '#core';
-import {
-  Model,
-  NO_ADJUSTMENTS,
-  splitFrozen,
-  type Charge,
-  type LocalTrainRequest,
-  type LocalTrainResult,
-} from '#trainers';
+import { Model, NO_ADJUSTMENTS, splitFrozen, type Charge, type LocalTrainRequest } from '#trainers';
+import type { RoundTraining } from '../../training/party/task-context.js';
 import type { ScriptReply, Welcome } from '../script/messages.js';
 import { Script } from '../script/script.js';
 import { externalSettingsOf } from '../settings.js';
@@ -35,7 +29,7 @@ export function scriptSeed({ seed }: Job, party: string, round: number): number 
 }
 
 /** What in a training's reply is NaN or infinite, as the end of a sentence about the script. */
-export function notFiniteIn({ weights, loss, measures }: ScriptReply): string | undefined {
+export function notFiniteIn({ weights, loss = 0, measures }: ScriptReply): string | undefined {
   const [tensor] = [...weights].find(([, one]) => !isFiniteTensor(one)) ?? [];
   if (tensor !== undefined) return `returned NaN or an infinity in ${quote(tensor)}`;
   const [measure] = Object.entries({ loss, ...measures }).find(([, value]) => !Number.isFinite(value)) ?? [];
@@ -88,11 +82,11 @@ export class ScriptTrainer {
     return script.perform({ ...task, weights: splitFrozen(model, weights).rest }, signal);
   }
 
-  async train(request: LocalTrainRequest, charge?: Charge): Promise<LocalTrainResult & { rows: number }> {
+  async train(request: LocalTrainRequest, charge?: Charge): Promise<RoundTraining> {
     const { script, model, job, frozen, log } = this.parts;
     this.#checkRequest(request);
     const reply = await this.perform('train', request);
-    const { rows, loss = NaN, measures, state } = reply;
+    const { rows, loss = 0, measures, state } = reply;
     const fault = notFiniteIn(reply);
     if (fault !== undefined) {
       log.warn(`The script ${fault}.${script.lastLines()}`);
@@ -103,7 +97,13 @@ export class ScriptTrainer {
         );
     }
     this.rows = rows;
-    const result = { weights: new Map([...frozen, ...reply.weights]), loss, state, untouched: new Set<string>() };
+    const result = {
+      weights: new Map([...frozen, ...reply.weights]),
+      loss,
+      withoutLoss: reply.loss === undefined || undefined,
+      state,
+      untouched: new Set<string>(),
+    };
     if (!charge) return { ...result, rows, measures };
     // The script need not be deterministic, and two results under one noise would give away their difference.
     const inputs = tensorsDigest(new Map(model.shared.map(({ name }) => [name, reply.weights.get(name)!])));

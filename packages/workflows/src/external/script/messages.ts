@@ -95,7 +95,7 @@ export function replyFault({ kind, weights = new Map() }: ScriptTask, given: Rep
       ? 'validated without giving a loss or measures'
       : undefined;
   }
-  if (!rows || loss === undefined) return 'trained without giving a loss and at least one row';
+  if (!rows) return 'trained without giving rows, or on none';
   const room = STATE_FACTOR * bytesIn(specsOf(weights)) + STATE_MARGIN_BYTES;
   if (bytesIn(given.state) > room) return `gave a state of more than ${STATE_FACTOR} times the model. Keep less in it`;
   return weightsFault(weights, given.weights);

@@ -24,7 +24,11 @@ export const UPDATES: NetDisclosure = {
   what: 'trained weights, with the number of rows and the loss',
   allowedBy: (policy, { kind }) => policy.kinds?.includes(kind) === true,
   rows: [
-    { when: 'Each round', what: "The names of its trainer's measures, and whether it saved a state", form: 'clear' },
+    {
+      when: 'Each round',
+      what: "The names of its trainer's measures, whether it saved a state, and whether its script gave a loss",
+      form: 'clear',
+    },
     { when: 'Each round', what: "Its number of rows, its training loss, and its trainer's measures" },
     {
       when: 'Each round',

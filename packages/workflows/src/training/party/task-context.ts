@@ -18,13 +18,19 @@ export interface Subject {
   readonly noteDelivered: (summary: JsonObject) => Promise<void>;
 }
 
+export interface RoundTraining extends LocalTrainResult {
+  readonly rows?: number;
+  /** Set if `loss` is only a 0 that keeps its place. */
+  readonly withoutLoss?: true | undefined;
+}
+
 /** What trains a round: the job's trainer on a net, or the party's own script. */
 export interface RoundTrainer {
   readonly model: Model;
   /** What the party weighs by, unless the result says. */
   readonly rows: number;
   readonly trainer: Pick<LocalTrainer, 'model' | 'extras' | 'plannedCost'> & {
-    train(request: LocalTrainRequest, charge?: Charge): Promise<LocalTrainResult & { readonly rows?: number }>;
+    train(request: LocalTrainRequest, charge?: Charge): Promise<RoundTraining>;
   };
 }
 

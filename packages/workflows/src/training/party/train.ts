@@ -1,11 +1,11 @@
 import { TaskDeclined, type Contribution, type LocalResult, type Retake } from '#client';
 import { EntenteError, formatMeasures, jsonDigest, type Measures, type Tensors } from '#core';
-import { withoutCallbackState, type Adjustments, type TrainRequest, type TrainResult } from '#trainers';
+import { withoutCallbackState, type Adjustments, type TrainRequest } from '#trainers';
 import type { TrainInput, TrainOutput } from '../tasks.js';
 import type { AcceptedRun } from './accepted-job.js';
 import { shiftedWeights } from './blinding.js';
 import { chargeFor } from './privacy/charge.js';
-import type { RoundContext } from './task-context.js';
+import type { RoundContext, RoundTraining } from './task-context.js';
 import { diverged, packUpdate, personalPart, updateTerms } from './update.js';
 
 /** The name of a round's sum of updates. */
@@ -51,7 +51,8 @@ export async function train(task: TrainInput, context: RoundContext, blinding: B
       : error;
   });
   signal.throwIfAborted();
-  const { rows = net.rows } = result;
+  const { rows = net.rows, withoutLoss } = result;
+  const ownLoss = withoutLoss ? NaN : result.loss;
   const { loss, measures, own } = reportOf(result, budget);
   const packing = {
     compression: job.compression,
@@ -63,23 +64,24 @@ export async function train(task: TrainInput, context: RoundContext, blinding: B
   const { optimizerState = new Map(), state: extra = state, summary = before.summary } = result;
   const personal = personalPart(net.model, result.weights);
   const savedState = await states.save(task, { before, after: { optimizerState, extra, residual, personal, summary } });
-  feed?.trained(round, { ...own, train_loss: result.loss }, result.weights);
-  const fields = { event: 'round', round, rounds: job.rounds, loss: result.loss, measures, ...budget?.spent() };
-  const results = formatMeasures({ 'own loss': result.loss, ...measures });
+  feed?.trained(round, { ...own, train_loss: ownLoss }, result.weights);
+  const fields = { event: 'round', round, rounds: job.rounds, loss: ownLoss, measures, ...budget?.spent() };
+  const results = formatMeasures({ ...(withoutLoss ? { rows } : { 'own loss': ownLoss }), ...measures });
   party.log.info(`Round ${round}/${job.rounds}: ${results}${budget ? `; ${budget.describe()}` : ''}`, fields);
   const blinded = async ({ take, repeats }: Retake): Promise<Contribution> => {
     if (!budget) return (await train(task, context, { start: shiftedWeights(net.model, weights, tensors) })).masked();
     // A result that has changed has new noise already.
     return (repeats ? await train(task, context, { take }) : update).masked();
   };
+  const said: TrainOutput = { savedState, withoutLoss: budget ? undefined : withoutLoss };
   const update: LocalResult = {
     own,
-    plain: () => ({ tensors, output: { savedState, report: { rows, loss, measures } } satisfies TrainOutput }),
+    plain: () => ({ tensors, output: { ...said, report: { rows, loss, measures } } satisfies TrainOutput }),
     masked: () => ({
       sum: roundSum(round),
       given: digestOfTask(context, { round, model: context.digest(), adjustments }),
       measureNames: Object.keys(measures).sort(),
-      output: { savedState } satisfies TrainOutput,
+      output: said,
       blinded,
       terms: (names) => {
         const means = [loss, ...names.map((name) => measures[name]!)];
@@ -92,7 +94,7 @@ export async function train(task: TrainInput, context: RoundContext, blinding: B
 
 /** What the server may hear of a round beside its tensors. Under privacy the place of the loss stays empty, at 0. */
 function reportOf(
-  { loss, measures = {} }: TrainResult,
+  { loss, withoutLoss, measures = {} }: RoundTraining,
   budget: AcceptedRun['budget'],
 ): { loss: number; measures: Measures; own: Measures } {
   if (budget) {
@@ -101,7 +103,7 @@ function reportOf(
     return { loss: 0, measures: known, own: { ...known, epsilon: budget.spent().epsilon } };
   }
   if (!Number.isFinite(loss)) throw diverged(`its loss is ${loss}`);
-  return { loss, measures, own: { train_loss: loss, ...measures } };
+  return { loss, measures, own: { ...(!withoutLoss && { train_loss: loss }), ...measures } };
 }
 
 /** A server that gave each party another model, or a rate of 0 to all but one, could single one out of the sum. */

@@ -109,7 +109,8 @@ export class Aggregation {
       return {
         weights: await this.#merge(aggregate, updates, { old: weights, frozen }),
         extra: aggregate.state ?? extra,
-        loss: plan.job.privacy ? NaN : updates.loss,
+        loss:
+          plan.job.privacy || [...contributors.values()].some(({ output }) => output.withoutLoss) ? NaN : updates.loss,
         measures: { ...updates.measures, ...aggregate.measures },
         savedState: new Map([...contributors].map(([party, { output }]) => [party, output.savedState])),
         own: ownMeasuresOf(contributors),

@@ -74,11 +74,10 @@ export class RoundCallbacks {
 
   /** Lets the callbacks judge the round after `start`. */
   async judge(start: Start, trained: TrainedRound, validation: Measures | undefined): Promise<CallbackResults> {
-    const { job } = this.context.plan;
     const { weights, loss, savedState, diverged = [], stopVotes = 0 } = trained;
     const parties = [...savedState.keys()];
     const measures = this.#callbacks.measuresOf(
-      { ...trained.measures, ...(!job.privacy && { train_loss: loss }) },
+      { ...trained.measures, ...(!Number.isNaN(loss) && { train_loss: loss }) },
       validation,
     );
     const begun = await this.#begin(start);

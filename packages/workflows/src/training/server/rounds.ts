@@ -147,7 +147,7 @@ async function closeRound(
     },
     plan,
   );
-  const lossHistory = plan.job.privacy ? [] : [...before.lossHistory, loss];
+  const lossHistory = Number.isNaN(loss) ? [] : [...before.lossHistory, loss];
   const checkpoint: Checkpoint = {
     meta,
     runId: folder.run.run_id,
@@ -210,7 +210,13 @@ function describe(record: RoundRecord): string {
     ['loss', 'accuracy', 'auc', 'rmse', 'iou'].includes(name),
   );
   const spent = privacy?.epsilon === undefined ? 'trained with privacy' : `epsilon ${formatEpsilon(privacy.epsilon)}`;
-  const lead = leftOut ? 'left out' : privacy ? spent : formatMeasures({ 'train loss': loss });
+  const lead = leftOut
+    ? 'left out'
+    : privacy
+      ? spent
+      : Number.isNaN(loss)
+        ? 'trained'
+        : formatMeasures({ 'train loss': loss });
   const training = measures ? `${lead}, ${formatMeasures(measures)}` : lead;
   if (!validation) return training;
   return `${training}; validation ${formatMeasures(Object.fromEntries(headline))}${decisionSuffix(record)}`;
