@@ -1,0 +1,150 @@
+import { existsSync } from 'node:fs';
+import { limitsOf } from '#client';
+import {
+  counted,
+  listOf,
+  messageOf,
+  quote,
+  UnknownPluginError,
+  type DataDescription,
+  type Job,
+  type Logger,
+  type Plugin,
+} from '#core';
+import { flagged, type DataSummary } from '#data';
+import { checkPartyJob, createRegistry, dryRun, fitsOnnx, type DryRun, type DryRunOptions } from '#trainers';
+import {
+  checkPartySettings,
+  checkPolicyOnData,
+  checkPolicyOnJob,
+  describeConsent,
+  modelWorkflowOf,
+  readWarmStart,
+  searchAsOffered,
+} from '#workflows';
+import { aligned, layerTable, sections } from '../layout.js';
+import { withLimits } from '../party-flags.js';
+import { ANY_ROSTER, dataSection, type CheckRequest } from './request.js';
+import { dryRunSearch } from './search.js';
+
+/** Dry-runs a job that has a net, and reports on the data, the model and the consent. */
+export async function reportOnNetJob(job: Job, { flags, policy, within, plugins, log }: CheckRequest): Promise<string> {
+  const { data, name: party, dataFormat: format } = flags;
+  const registry = createRegistry(plugins);
+  within(() => checkPartyJob(job, registry));
+  within(() => checkAsServer(job, plugins, log));
+  const start = await startOf(job, log);
+  const offered = job.search
+    ? await searchAsOffered(job)
+    : { ...job, initial_weights: start?.digest ?? job.initial_weights };
+  checkPolicyOnJob(policy, offered, log);
+  const limits = limitsOf(withLimits(policy, flags));
+  const tryOut = async (own: Job, earlier?: DryRun): Promise<DryRun> => {
+    const from = own.initial_weights === job.initial_weights ? start : await startOf(own, log);
+    const result = await dryRun(own, {
+      path: data,
+      format,
+      limits,
+      party,
+      start: from,
+      source: earlier?.source,
+      registry,
+      log,
+    });
+    checkPolicyOnData(policy, own, result, log);
+    return result;
+  };
+  const { tried, report } = job.search
+    ? await dryRunSearch(job, job.search, tryOut)
+    : { tried: await tryOut(job), report: undefined };
+  const summary = tried.source.summary?.();
+  return sections(
+    dataSection(data, tried.source.rows, summary?.notes ?? []),
+    columnTable(summary?.columns ?? [], tried.source.description),
+    flagSection(tried, job),
+    labelSection(tried, summary?.classCounts),
+    report ?? layerTable(tried.model),
+    tried.heldOut !== undefined &&
+      `validation.share holds ${counted(tried.heldOut, 'row')} out of training, unless the party has --validate.`,
+    !fitsOnnx(tried.model) &&
+      'The model is too large for one ONNX file, so the run will have no exports. It can be exported as safetensors.',
+    guaranteeOf(tried),
+    describeConsent(policy, offered, tried),
+  );
+}
+
+function checkAsServer(job: Job, plugins: readonly Plugin[], log: Logger): void {
+  const whole = job.parties.length > 0 ? job : { ...job, ...ANY_ROSTER };
+  checkPartySettings(whole);
+  try {
+    modelWorkflowOf(whole).plan(whole, plugins);
+  } catch (error) {
+    // These run at the server, so a party need not have their plugins. The trainer's callbacks were checked before.
+    if (!['strategy', 'callback'].includes(UnknownPluginError.behind(error)?.kind ?? '')) throw error;
+    log.warn(`The server will refuse this job unless it has a plugin. ${messageOf(error)}`);
+  }
+}
+
+function columnTable(columns: DataSummary['columns'], description: DataDescription): string | false {
+  const reported = new Map(description.columns.map(({ name, categories }) => [name, categories]));
+  const dates = new Set(description.columns.flatMap(({ name, unusedDates }) => (unusedDates ? [name] : [])));
+  const rows = columns.map(({ name, kind, missing, distinct }) => [
+    name,
+    dates.has(name) ? 'dates, left out' : distinct === undefined ? kind : `${kind} (${counted(distinct, 'value')})`,
+    String(missing),
+    listOf(reported.get(name)?.map(quote) ?? []),
+  ]);
+  const untold = new Set(description.columns.flatMap(({ name, kind }) => (kind === 'empty' ? [name] : [])));
+  const sparse = columns
+    .filter(({ name, kind }) => kind !== 'empty' && untold.has(name))
+    .map(({ name }) => quote(name));
+  const note = `\nThe server is told neither the type nor the sums of ${listOf(sparse)}, where too few cells are filled.`;
+  const header = ['Column', 'Type', 'Missing', 'Categories that the server is told'];
+  return rows.length > 0 && aligned([header, ...rows]) + (sparse.length > 0 ? note : '');
+}
+
+function guaranteeOf({ protection }: DryRun): string | false {
+  if (!protection) return false;
+  const { count, unit, delta } = protection;
+  return `Differential privacy protects each of ${counted(count, unit, unit === 'row' ? 'rows' : 'people')}, at delta ${delta}.`;
+}
+
+function flagSection({ model }: DryRun, { dataset }: Job): string | false {
+  const gapped = flagged(model.schema, 'missingFlag').map(quote);
+  const open = dataset.missing_flags === true ? " In a run, the federation's gaps decide." : '';
+  const bounded = flagged(model.schema, 'limitFlag').map(quote);
+  const lines = [
+    ...(gapped.length > 0 ? [`A flag marks the empty cells of ${listOf(gapped)}.${open}`] : []),
+    ...(bounded.length > 0 ? [`A flag marks the cells of ${listOf(bounded)} that give only a bound.`] : []),
+  ];
+  return lines.length > 0 && lines.join('\n');
+}
+
+/** In a job's digest, `digest` stands for the path. */
+type Start = NonNullable<DryRunOptions['start']> & { readonly digest: string };
+
+async function startOf({ initial_weights: path }: Job, log: Logger): Promise<Start | undefined> {
+  if (path === undefined) return undefined;
+  if (!existsSync(path)) {
+    log.warn(`initial_weights: ${path} is not here, so the data is not checked against that model. The server will.`);
+    return undefined;
+  }
+  const { weights, checkpoint, digest } = await readWarmStart(path);
+  return { weights, schema: checkpoint?.meta.schema, digest };
+}
+
+function labelSection({ source, model, absentClasses }: DryRun, counts?: ReadonlyMap<string, number>): string {
+  const { task, label, perPixel, labelScaling } = model.schema;
+  const scaled = labelScaling ? ', which the net learns standardised' : '';
+  if (task === 'regression') return `The label ${quote(label)} is a number (regression)${scaled}.`;
+  const classes = source.description.classes;
+  const rows = counts ? [...counts].map(([name, count]) => [name, String(count)]) : classes.map((name) => [name]);
+  const told = classes.length > 0 ? `only of ${listOf(classes.map(quote))}` : 'of no class';
+  const absent = `The net is made for ${counted(absentClasses, 'more class', 'more classes')}, which other parties may have.`;
+  return [
+    `The label ${quote(label)} is a class (${task}).`,
+    aligned([counts ? ['Class', perPixel ? 'Pixels' : 'Rows'] : ['Class'], ...rows]),
+    ...(counts && classes.length < counts.size ? [`The server is told ${told}.`] : []),
+    ...(absentClasses > 0 ? [absent] : []),
+  ].join('\n');
+}
