@@ -35,7 +35,7 @@ export async function acceptOffer(
   review.partyJob.check(party);
   const decision = { ...wait, job, rules: review.rules, runId: offer.runId, earlier };
   const data = await readWithConsent(party, review, offered, decision);
-  const constants = await ConstantStore.open(state.path, offered.folder.path);
+  const constants = await ConstantStore.open(state.path, offered.folder.path, review.partyJob.mostConstants);
   const run = await review.partyJob.start(party, offered, data);
   if (job.secure_aggregation && party.signer === UNSIGNED) {
     log.warn(

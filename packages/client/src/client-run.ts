@@ -100,7 +100,7 @@ export class ClientRun {
 
   async close(): Promise<void> {
     const { run, constants } = this.accepted;
-    await constants.stored.catch(() => undefined);
+    await constants.close();
     await run.close?.();
   }
 

@@ -53,6 +53,8 @@ export interface OfferedRun {
 export interface PartyJob<Data extends DataFacts = DataFacts> {
   /** The fewest others in a sum. */
   readonly fewestPeers: number;
+  /** How many sets of constant tensors a run can need at once. */
+  readonly mostConstants: number;
   /** What a run would spend, if the job has differential privacy. */
   privacyOf?(runId: string): ConsentRequest['privacy'];
   /** Checks the keys that belong to this kind. */

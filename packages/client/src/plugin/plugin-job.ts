@@ -22,6 +22,7 @@ interface PluginData extends DataFacts {
 /** A job whose workflow is a plugin. Its tasks get the columns that the job lists, and the party describes none. */
 export class PluginJob implements PartyJob<PluginData> {
   readonly fewestPeers: number;
+  readonly mostConstants = 0;
   readonly #settings: unknown;
 
   constructor(
@@ -41,8 +42,8 @@ export class PluginJob implements PartyJob<PluginData> {
     columnSettings(this.job.dataset);
     if (flags.length === 0) return;
     const fault = `A job of the kind ${quote(this.workflow.name)} cannot use ${listOf(flags)}`;
-    if (!options.follow)
-      throw new EntenteError('usage', `${fault}. Leave that out, or add --follow to keep it for other jobs.`);
+    const alternative = options.simulated ? '' : ', or add --follow to keep it for other jobs';
+    if (!options.follow) throw new EntenteError('usage', `${fault}. Leave that out${alternative}.`);
     log.warn(`${fault}, so that does not apply to this run.`);
   }
 

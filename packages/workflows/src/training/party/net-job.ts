@@ -24,6 +24,7 @@ interface NetData extends NetDataFacts {
 /** What training, evaluation and search have alike at a party, from the offer to the first task. */
 export class NetJob implements PartyJob<NetData> {
   readonly fewestPeers: number;
+  readonly mostConstants: number;
 
   /** `common` is the job that all parties share. */
   constructor(
@@ -31,6 +32,7 @@ export class NetJob implements PartyJob<NetData> {
     private readonly configurations?: readonly Configuration[],
   ) {
     this.fewestPeers = Math.max(0, (common.min_parties ?? sampleSize(common)) - 1);
+    this.mostConstants = configurations?.length ?? 1;
   }
 
   privacyOf(run: string): ConsentRequest['privacy'] {
