@@ -1,6 +1,7 @@
 // What the client holds any workflow to, whatever its plugin or its server does.
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { floatTensor, openModel } from 'entente/core';
 import { defineTask, defineWorkflow, z } from 'entente/workflows';
 import { describe, expect, test } from 'vitest';
 import { succeed } from './support/command.js';
@@ -143,6 +144,15 @@ describe("a plugin's task", () => {
     expect(await north.failure).toMatchObject({ code: 'protocol', message: expect.stringMatching(refusal) });
   });
 
+  test('is refused tensors that it does not take, which would give its sum another name', async () => {
+    const task = defineTask({ name: 'total', input: column, takesTensors: true, sum: total });
+    const tensors = new Map([['w', floatTensor([0])]]);
+    const server = (ctx) => ctx.sum(task, { input: { column: 'age' }, tensors, length: 1 });
+    const site = hospitals();
+    await site.serve({}, { plugins: [totals({ tasks: [task], server })] });
+    expect((await site.all()[0].failure).message).toMatch(/the task "total" with more than it takes/);
+  });
+
   test('is not summed a second time over other parties', async () => {
     const task = defineTask({ name: 'total', input: column, sum: total });
     const question = { input: { column: 'age' }, length: 1 };
@@ -222,6 +232,10 @@ describe("a plugin's job", () => {
     [{ policy: { party_measures: false } }, /an answer from this party alone/],
     [{ validate: import.meta.filename }, /cannot use --validate/],
     [{ workers: [{ address: '127.0.0.1:1', insecure: true }] }, /cannot use --worker/],
+    [
+      { threads: 2, earlierStates: 0, acceptStateLoss: true },
+      /cannot use --threads, --earlier-states and --accept-state-loss/,
+    ],
     [{ trackers: { tensorboard: true } }, /cannot use the party's trackers/],
     [{ plugins: [] }, /needs the workflow plugin "totals"/],
   ])('is refused by a party with %j', async (options, refusal) => {
@@ -343,6 +357,21 @@ describe('frozen tensors', () => {
     for (const name of ISLANDS) fed.party(name, name === 'dream' ? { server: relay } : {});
     await server.finished;
     expect(listed).toEqual([[], []]);
+  });
+
+  test("go with the party's next run, and the model that it kept still opens", async () => {
+    const fed = federation();
+    const { weights } = await fed.run(FROZEN);
+    const [store, runs] = ['constants', 'runs'].map((name) => join(fed.stateOf('dream'), name));
+    const [[file], [run]] = [readdirSync(store), readdirSync(runs)];
+    const next = async (job, out) => {
+      const server = await fed.serve(job, { out: join(fed.folder, out) });
+      await Promise.all([server, ...ISLANDS.map((name) => fed.party(name))].map(({ finished }) => finished));
+      return readdirSync(store);
+    };
+    expect(await next({ ...FROZEN, seed: 99, rounds: 1 }, 'second')).toEqual([expect.not.stringMatching(file)]);
+    expect(await next({ rounds: 1 }, 'third')).toEqual([]);
+    expect((await openModel(join(runs, run))).checkpoint.weights).toEqual(weights);
   });
 
   test('that do not match their digest are refused', async () => {

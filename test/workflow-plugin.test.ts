@@ -91,6 +91,16 @@ test('it gives the pooled counts, and each party’s own leave only under masks'
   expect(auditOf(site.out).filter(({ event }) => event === 'committed')).toHaveLength(3);
 });
 
+test.each(['step.json', 'results.json'])("a later release's %s is refused, and left as it is", async (name) => {
+  const site = hosting(histogram);
+  await Promise.all([await site.serve(), ...site.join()].map(({ finished }) => finished));
+  const path = join(site.out, name);
+  const newer = readFileSync(path, 'utf8').replace(/"format_version": ?1/, '"format_version": 99');
+  writeFileSync(path, newer);
+  await expect(site.serve()).rejects.toThrow(/has format version 99.*Upgrade Entente/);
+  expect(readFileSync(path, 'utf8')).toBe(newer);
+});
+
 test('a party is shown what it lets out, and one that declines sends nothing', async () => {
   const site = hosting(histogram);
   const server = await site.serve();
@@ -205,6 +215,10 @@ describe('the commands', () => {
     expect((await simulate(folder)).stderr).toContain('results.json is gone');
   });
 
+  test("a party's flag for nets is refused", async () => {
+    expect((await simulate(scratch(), {}, '--threads', '2')).stderr).toContain('cannot use --threads. Leave that out.');
+  });
+
   test('check says what a party would let out', async () => {
     const check = (changes) =>
       entente('check', writeJob(scratch(), changes), '--data', penguins('dream'), '--plugin', PLUGIN);
@@ -233,12 +247,17 @@ describe('the commands', () => {
 describe('the context', () => {
   const scaled = defineTask({ name: 'scaled', input: z.number(), sum: (party, { input }) => [input * party.rows] });
   const rows = defineTask({ name: 'rows', output: z.int(), answer: (party) => party.rows });
+  const weighted = defineTask({
+    name: 'weighted',
+    takesTensors: true,
+    sum: (party, { tensors }) => [tensors.get('w').data[0] * party.rows],
+  });
   const discloses = [
-    { task: 'scaled', form: 'sum', what: 'its rows' },
+    { task: ['scaled', 'weighted'], form: 'sum', what: 'its rows' },
     { task: 'rows', form: 'clear', what: 'its rows' },
   ];
   const run = async (server, changes) => {
-    const site = hosting(defineWorkflow({ ...histogram, tasks: [scaled, rows], discloses, server }), changes);
+    const site = hosting(defineWorkflow({ ...histogram, tasks: [scaled, weighted, rows], discloses, server }), changes);
     const running = await site.serve();
     site.join();
     return running;
@@ -263,12 +282,58 @@ describe('the context', () => {
     });
   });
 
+  test('sums again when only the tensors have changed, even in place', async () => {
+    const server = async ({ sum, columns }) => {
+      const w = { dtype: 'float64', shape: [1], data: Float64Array.of(1) };
+      const [tensors, sums] = [new Map([['w', w]]), []];
+      for (; w.data[0] < 4; w.data[0]++) sums.push(...(await sum(weighted, { tensors, length: 1 })).sums);
+      return { sums, columns, absent: undefined };
+    };
+    expect((await (await run(server)).finished).results).toStrictEqual({
+      sums: [ALL, 2 * ALL, 3 * ALL],
+      columns: Object.keys(EDGES),
+    });
+  });
+
   test.each([
-    ['a state with NaN', (ctx) => ctx.commit({ mean: NaN }), /commits is not plain JSON \(see "mean"\)/],
+    ['commits', (ctx) => ctx.commit({ sums: [] })],
+    ['returns', () => ({ sums: [] })],
+  ])('one that catches the error of a stopped run, and %s, leaves nothing behind', async (_, then) => {
+    const server = (ctx) => ctx.sum(scaled, { input: 1, length: 1 }).catch(() => then(ctx));
+    const site = hosting(defineWorkflow({ ...histogram, tasks: [scaled, weighted, rows], discloses, server }));
+    const { failure } = await site.serve({}, { signal: AbortSignal.abort() });
+    expect(await failure).toMatchObject({ code: 'stopped' });
+    expect(['step.json', 'results.json'].filter((name) => existsSync(join(site.out, name)))).toEqual([]);
+  });
+
+  test('an error of its own fails the run, and its text stays at the server', async () => {
+    const error = new Error('Dream has 7 of them.');
+    const server = (ctx) => ctx.sum(scaled, { input: 1, length: 1 }).then(() => Promise.reject(error));
+    const site = hosting(defineWorkflow({ ...histogram, tasks: [scaled, weighted, rows], discloses, server }));
+    const { failure } = await site.serve();
+    const [biscoe] = site.join();
+    expect(await failure).toBe(error);
+    expect(manifestOf(site.out)).toMatchObject({ status: 'failed' });
+    expect((await biscoe.failure).message).toBe("The run failed at the server: The server's log says why.");
+  });
+
+  test.each([
+    [
+      'a state with NaN',
+      (ctx) => ctx.commit({ means: [[0, NaN]] }),
+      /commits is not plain JSON \(see "means\[0\]\[1\]"\)/,
+    ],
+    ['no state', (ctx) => ctx.commit(), /gives commit no state/],
+    ['an input with NaN', (ctx) => ctx.sum(scaled, { input: NaN, length: 1 }), /sends is not plain JSON/],
+    [
+      'tensors for a task without them',
+      (ctx) => ctx.sum(scaled, { input: 1, tensors: new Map(), length: 1 }),
+      /lacks takesTensors/,
+    ],
     ['a typed array', async () => ({ sums: new Float64Array(1) }), /returns is not plain JSON \(see "sums"\)/],
     ['no results', async () => undefined, /returns is not an object/],
     ['an answer taken for a sum', (ctx) => ctx.sum(rows, { length: 1 }), /one of its tasks with "sum"/],
-    ['a wrong input', (ctx) => ctx.sum(scaled, { input: NaN, length: 1 }), /input for its task "scaled"/],
+    ['a wrong input', (ctx) => ctx.sum(scaled, { input: '1', length: 1 }), /input for its task "scaled"/],
     ['a wrong length', (ctx) => ctx.sum(scaled, { input: 1, length: 2 }), /does not count, because it has the tensor/],
     ['a stranger', (ctx) => ctx.ask(rows, { parties: ['mars'] }), /from the roster/],
   ])('%s fails the run with its cause', async (_, server, message) => {

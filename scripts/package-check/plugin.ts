@@ -27,8 +27,9 @@ const rows = defineTask({ name: 'rows', input: z.object({}), sum: (party) => [pa
 export const workflow = defineWorkflow({
   name: 'count',
   version: '1.0.0',
-  settings: z.strictObject({}),
+  settings: z.strictObject({ times: z.number() }),
   tasks: [rows],
   discloses: [{ task: 'rows', form: 'sum', what: 'how many rows there are' }],
-  server: async ({ sum }) => ({ rows: (await sum(rows, { input: {}, length: 1 })).sums[0] }),
+  // A task that ignores the settings must not make their type unknown here.
+  server: async ({ sum, settings }) => ({ rows: settings.times * (await sum(rows, { input: {}, length: 1 })).sums[0] }),
 });

@@ -6,10 +6,13 @@ import type { LocalResult, TaskReply } from './results.js';
 export interface TaskRequest<Input = unknown> {
   /** Checked by the task's `input`. */
   readonly input: Input;
+  /** @internal */
   readonly schema: DataSchema | undefined;
+  /** @internal */
   readonly constants: Tensors;
   /** The next task may overwrite them, so copy what is to be kept. */
   readonly tensors: Tensors;
+  /** @internal */
   readonly extra: Tensors;
   /** Aborts once the server no longer wants the result. */
   readonly signal: AbortSignal;
@@ -36,7 +39,7 @@ export interface PartyContext<Settings = unknown> {
   texts(column: string): string[];
 }
 
-/** A task whose numbers leave the party only as part of a sum. In one run, one input must always give the same. */
+/** A task whose numbers leave the party only as part of a sum. In one run, the same input and tensors must always give the same. */
 export interface SumTask<Input = unknown, Settings = unknown> extends TaskSpec<Input, undefined> {
   sum(party: PartyContext<Settings>, task: TaskRequest<Input>): ArrayLike<number> | Promise<ArrayLike<number>>;
 }

@@ -18,6 +18,8 @@ export interface TaskSpec<Input = unknown, Output = unknown> {
   readonly input?: z.ZodType<Input> | undefined;
   /** Checks what a party answers in the clear. It travels as JSON. Without one, a party says nothing. */
   readonly output?: z.ZodType<Output> | undefined;
+  /** Whether a plugin's task is sent `tensors` beside its input. Any other refuses them. */
+  readonly takesTensors?: boolean | undefined;
   /** Whether the server's status shows how long each party took over it. */
   readonly timed?: boolean | undefined;
 }

@@ -20,7 +20,7 @@ import type { RunResult } from './training/server/delivery.js';
 export interface WorkflowQuestion<Input> {
   /** As the task's `input` describes it. */
   readonly input?: Input | undefined;
-  /** They are not sent again if the party's last task had this very map. */
+  /** For more numbers than JSON carries well. The task must have `takesTensors`. */
   readonly tensors?: Tensors | undefined;
   /** Names it in the log and the status. It starts a sentence: "Counting age". */
   readonly label?: string | undefined;
@@ -33,6 +33,8 @@ export interface WorkflowContext<Settings = unknown> {
   readonly settings: Settings;
   /** The job's parties, in name order. */
   readonly parties: readonly string[];
+  /** The job's `dataset.features`. */
+  readonly columns: readonly string[];
   /** The state that was committed last, if the run resumes. */
   readonly resumed: Json | undefined;
   readonly log: Logger;
@@ -57,7 +59,9 @@ export interface WorkflowPlugin<Settings = unknown> extends PartyWorkflow<Settin
 }
 
 /** Makes a workflow plugin: the server's half, the parties' tasks, and what each task lets out. */
-export function defineWorkflow<Settings>(workflow: Omit<WorkflowPlugin<Settings>, 'kind'>): WorkflowPlugin<Settings> {
+export function defineWorkflow<Settings>(
+  workflow: Pick<WorkflowPlugin<Settings>, 'settings'> & Omit<WorkflowPlugin<NoInfer<Settings>>, 'kind' | 'settings'>,
+): WorkflowPlugin<Settings> {
   return { kind: 'workflow', ...workflow };
 }
 

@@ -9,6 +9,7 @@ import {
   Registry,
   SerialQueue,
   type CommonJob,
+  type Json,
   type JsonObject,
   type Plugin,
 } from '#core';
@@ -17,6 +18,7 @@ import { decodeJson, encodeJson, settingsOf, type TaskSpec } from '#protocol';
 import { announceWaiting, checkRoster, StepStore, type OpenRun, type RunContext, type ServerWorkflow } from '#server';
 import { createWorkflowRegistry, pluginWorkflowOf } from './built-ins.js';
 import type { WorkflowContext, WorkflowPlugin, WorkflowQuestion } from './define.js';
+import { plainCopy } from './plain-json.js';
 import type { ServerOptions } from './server-options.js';
 import { gaugesOf, type RunProgress } from './status.js';
 import { refuseIdleSettings } from './training/server/validation.js';
@@ -85,8 +87,7 @@ export function pluginServer(
         log.info('This run has already finished, and its results stand. For other data, name a new --out.');
       else if (store.steps > 0) log.info(`Resuming after step ${store.steps}.`, { event: 'resumed' });
       if (!store.results) announceWaiting(context);
-      const results =
-        store.results ?? (await store.saveResults(await workflow.server(pluginContext(plan, context, store))));
+      const results = store.results ?? (await store.saveResults(await runPlugin(plan, context, store.state)));
       // A party that is away, or has only just started, would otherwise keep trying to reach a server that has gone.
       await context.gather({ ...roster.handover(roster.parties), label: 'The end' });
       return { results };
@@ -94,11 +95,23 @@ export function pluginServer(
   };
 }
 
+async function runPlugin(plan: PluginPlan, context: RunContext, resumed: Json | undefined): Promise<JsonObject> {
+  // A party works on one secure sum at a time. A failure is final, or a plugin that caught the error of a run that is
+  // being stopped would commit, or return as its results, what it has made of half the answers.
+  const queue = new SerialQueue({ haltOnError: true });
+  const results = await plan.workflow.server({
+    ...pluginContext(plan, context, queue),
+    resumed: structuredClone(resumed),
+  });
+  await queue.settled();
+  return plainCopy(results, 'returns');
+}
+
 function pluginContext(
   { job, workflow, settings }: PluginPlan,
   context: RunContext,
-  store: StepStore,
-): WorkflowContext {
+  queue: SerialQueue,
+): Omit<WorkflowContext, 'resumed'> {
   const { roster, log } = context;
   const fault = (text: string): EntenteError =>
     new EntenteError('plugin', `The workflow ${quote(workflow.name)} ${text}. Mend the plugin.`);
@@ -107,26 +120,29 @@ function pluginContext(
     if (!workflow.tasks.some((listed) => listed === task && handler in listed)) {
       throw fault(`gives ${verb} something other than one of its tasks with ${quote(handler)}`);
     }
-    const { input, label, tensors } = question;
+    // Copies, since the task may be sent, or sent again, after the plugin has changed its own.
+    const [input, tensors] = [plainCopy(question.input, 'sends'), structuredClone(question.tensors)];
     // Here the fault is the plugin's. At a party it would look like the server's.
-    const text = encodeJson(input);
     try {
-      decodeJson(task.input, text, `an input for its task ${quote(task.name)} that`);
+      decodeJson(task.input, encodeJson(input), `an input for its task ${quote(task.name)} that`);
     } catch (error) {
       throw fault(`gives ${messageOf(error)}`);
     }
-    // A copy, since the task may be sent again after the plugin has changed its own.
-    return { input: text === '' ? undefined : (JSON.parse(text) as Input), label, tensors };
+    if (tensors && !task.takesTensors)
+      throw fault(`gives tensors to its task ${quote(task.name)}, which lacks takesTensors: true`);
+    return { input, tensors, label: question.label };
   };
-  // A party works on one secure sum at a time.
-  const queue = new SerialQueue();
   return {
     job,
     settings,
     log,
-    parties: roster.parties,
-    resumed: structuredClone(store.state),
-    commit: context.commit,
+    parties: [...roster.parties],
+    columns: columnSettings(job.dataset).features,
+    async commit(given) {
+      if ((given as unknown) === undefined) throw fault('gives commit no state');
+      const state = plainCopy(given, 'commits');
+      await queue.run(() => context.commit(state));
+    },
     async ask(task, { parties, ...question } = {}) {
       const unasked = new Set(roster.parties);
       if (parties && (parties.length === 0 || !parties.every((party) => unasked.delete(party)))) {

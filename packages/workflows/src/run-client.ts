@@ -28,6 +28,9 @@ export async function runParty(options: ClientOptions & Simulated): Promise<Clie
     '--validate': validate !== undefined,
     '--worker': workers.length > 0,
     '--device': device !== 'cpu',
+    '--threads': (options.threads ?? 1) !== 1,
+    '--earlier-states': options.earlierStates !== undefined,
+    '--accept-state-loss': options.acceptStateLoss === true,
     "the party's trackers": !tracking.isEmpty,
   };
   return joinFederation(

@@ -12,7 +12,6 @@ import {
   JsonFormat,
   MANIFEST_FILE,
   messageOf,
-  quote,
   SerialQueue,
   type CommonJob,
   type Ending,
@@ -98,8 +97,7 @@ export class StepStore implements RunStore<Json> {
     return this.steps > 0 || this.results !== undefined;
   }
 
-  async commit(given: Json, attest: Attest): Promise<void> {
-    const state = plainCopy(given, 'commits');
+  async commit(state: Json, attest: Attest): Promise<void> {
     await this.#writes.run(async () => {
       const steps = this.steps + 1;
       attest(`Step ${steps} is committed, with the digest ${jsonDigest(state)}.`, { event: 'committed' });
@@ -108,12 +106,11 @@ export class StepStore implements RunStore<Json> {
     });
   }
 
-  async saveResults(given: JsonObject): Promise<JsonObject> {
-    if (!isRecord(given) || 'format_version' in given) {
+  async saveResults(results: JsonObject): Promise<JsonObject> {
+    if (!isRecord(results) || 'format_version' in results) {
       const message = 'What the workflow returns is not an object, or has the key format_version. Mend the plugin.';
       throw new EntenteError('plugin', message);
     }
-    const results = plainCopy(given, 'returns');
     await this.#writes.run(() => resultsFile.write(join(this.options.path, RESULTS_FILE), results));
     return (this.results = results);
   }
@@ -137,25 +134,6 @@ export class StepStore implements RunStore<Json> {
     const manifest = { ...common, results: this.results ? RESULTS_FILE : null };
     return writeManifest(this.options.path, manifest);
   }
-}
-
-/** JSON would turn NaN into null and a typed array into an object, and a resumed run would then silently differ. */
-function plainCopy<T extends Json>(value: T, verb: 'commits' | 'returns'): T {
-  // The second argument has already been through any toJSON.
-  const text = JSON.stringify(value, function (this: Record<string, unknown>, key) {
-    if (isPlain(this[key])) return this[key];
-    const message = `What the workflow ${verb} is not plain JSON${key && ` (see ${quote(key)})`}. Use null for NaN and undefined, and Array.from for a typed array or a Map.`;
-    throw new EntenteError('plugin', message);
-  });
-  return JSON.parse(text) as T;
-}
-
-function isPlain(value: unknown): boolean {
-  if (typeof value !== 'object')
-    return typeof value === 'string' || typeof value === 'boolean' || Number.isFinite(value);
-  return (
-    value === null || Array.isArray(value) || [Object.prototype, null].includes(Object.getPrototypeOf(value) as object)
-  );
 }
 
 function lost(path: string, file: string): EntenteError {
