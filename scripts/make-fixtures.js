@@ -9,7 +9,7 @@ import { parseArgs } from 'node:util';
 import { openModel, Random, VERSION } from 'entente/core';
 import { TrainedModel } from 'entente/trainers';
 import { authorityCertificate } from '#protocol';
-import { historyOf, numbersOf, play } from '../test/compatibility/play.js';
+import { historyOf, numbersOf, play, readJson } from '../test/compatibility/play.js';
 
 const { values: flags } = parseArgs({ options: { unreleased: { type: 'boolean' } } });
 const target = fileURLToPath(new URL(`../test/compatibility/fixtures/${VERSION}`, import.meta.url));
@@ -40,7 +40,11 @@ const JOBS = {
   },
   private: { ...BASE, privacy: { noise_multiplier: 1, public_scaling: true } },
   search: { ...BASE, rounds: 6, secure_aggregation: false, search: { space: { 'optimizer.lr': [0.02, 0.05] } } },
+  // Last, since a party keeps only its latest run's constants.
+  frozen: { ...BASE, nn_define: BASE.nn_define.with(0, { ...BASE.nn_define[0], frozen: true }) },
 };
+
+const PLUGIN_JOB = { kind: 'totals', parties: BASE.parties, dataset: { features: ['width', 'depth'] }, steps: 4 };
 
 function write(path, content) {
   mkdirSync(dirname(path), { recursive: true });
@@ -87,11 +91,15 @@ try {
   for (const [name, rows] of Object.entries({ a: 24, b: 30, c: 18, test: 12 }))
     write(`data/${name}.csv`, table(name, rows));
   await writeAuthority('federation');
+  write('jobs/plugin.json', PLUGIN_JOB);
+  await play('.', 'plugin', { stopAt: ({ step }) => step === 2 });
+
   const cases = {};
   for (const [name, job] of Object.entries(JOBS)) {
     write(`jobs/${name}.json`, job);
     // Between rounds: a party that has given to a secure sum must give the same bits again, as no other processor would.
-    cases[name] = { digest: await play('.', name, { stopAt: ({ event, round }) => event === 'round' && round === 2 }) };
+    const stopAt = ({ event, round }) => event === 'round' && round === 2;
+    cases[name] = { digest: await play('.', name, { approve: async () => true, stopAt }) };
   }
 
   if (readdirSync('runs/search/resting').length === 0) throw new Error('No model is under way. Run this again.');
@@ -116,7 +124,9 @@ try {
     }
   }
   cpSync((await openModel(join(finished, 'runs/run'))).path, 'model.entente');
-  write('expected.json', { cases, predictions: await predictionsOf('model.entente') });
+  await play(finished, 'plugin');
+  const results = readJson(finished, 'runs/plugin/results.json');
+  write('expected.json', { cases, results, predictions: await predictionsOf('model.entente') });
 
   for (const entry of readdirSync('.', { recursive: true, withFileTypes: true }).filter((entry) => entry.isFile())) {
     const path = join(entry.parentPath, entry.name);

@@ -26,7 +26,7 @@ test('this version has its set', () => {
 
 describe.each(versions)('what %s stored', (version) => {
   const stored = join(FIXTURES, version);
-  const { cases, predictions } = readJson(stored, 'expected.json');
+  const { cases, results, predictions } = readJson(stored, 'expected.json');
 
   test('a checkpoint predicts the same', async () => {
     const model = await TrainedModel.load(join(stored, 'model.entente'));
@@ -60,6 +60,17 @@ describe.each(versions)('what %s stored', (version) => {
       for (const folder of [out, join(set, 'parties/a')]) await verifyAudit(folder);
     },
   );
+
+  // Release 0.1.0 had no workflow plugins.
+  if (results) {
+    test("a plugin's half-finished job resumes under the consent that was stored", async () => {
+      const set = scratch();
+      cpSync(stored, set, { recursive: true });
+      expect(readJson(set, 'runs/plugin/step.json').steps).toBe(2);
+      await play(set, 'plugin', { approve: async () => false });
+      expect(readJson(set, 'runs/plugin/results.json')).toEqual(results);
+    });
+  }
 });
 
 test("a digest of 0.1.0's, which leaves out the parties and the rounds, lets no new run in", async () => {

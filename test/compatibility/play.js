@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { runClient } from 'entente/client';
 import { openModel } from 'entente/core';
 import { startServer } from 'entente/server';
+import { totals } from './totals.js';
 
 const quiet = (hear = () => {}) => ({ error: hear, warn: hear, info: hear, debug: hear });
 export const readJson = (...path) => JSON.parse(readFileSync(join(...path), 'utf8'));
@@ -12,7 +13,7 @@ export const readJson = (...path) => JSON.parse(readFileSync(join(...path), 'utf
  * Plays the job `jobs/NAME.json` with mutual TLS, to its end or until `stopAt` accepts a log entry's fields. Each party's
  * policy pins `digest`. Resolves with the job's digest.
  */
-export async function play(set, name, { digest, stopAt = () => false } = {}) {
+export async function play(set, name, { digest, approve, stopAt = () => false } = {}) {
   const job = readJson(set, 'jobs', `${name}.json`);
   const stopper = new AbortController();
   const { signal } = stopper;
@@ -21,7 +22,8 @@ export async function play(set, name, { digest, stopAt = () => false } = {}) {
     out: join(set, 'runs', name),
     listen: '127.0.0.1:0',
     security: { federation: join(set, 'federation') },
-    validate: join(set, 'data/test.csv'),
+    validate: job.kind ? undefined : join(set, 'data/test.csv'),
+    plugins: [totals],
     // Its files are named after the machine.
     trackers: { tensorboard: false, mlflow: false },
     log: quiet((_, fields = {}) => stopAt(fields) && stopper.abort()),
@@ -33,6 +35,8 @@ export async function play(set, name, { digest, stopAt = () => false } = {}) {
       data: join(set, 'data', `${party}.csv`),
       state: join(set, 'parties', party),
       policy: digest ? { job_digests: [digest] } : { hopping: true },
+      plugins: [totals],
+      approve,
       log: quiet(),
       signal,
     }),
