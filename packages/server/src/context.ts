@@ -6,7 +6,7 @@ import type { Answer, Question, TaskForEach } from './coordination/dispatcher.js
 import { Roster } from './coordination/roster.js';
 import type { Rules } from './coordination/rules.js';
 import type { RunStore } from './folder/run-store.js';
-import type { Contributor, SumMachinery } from './secure/advertising.js';
+import type { Contributor, SumParts } from './secure/advertising.js';
 import { sumSecurely, type Sum, type SumRequest } from './secure/secure-sum.js';
 import { weightedSum } from './uploads/sums.js';
 
@@ -68,29 +68,29 @@ export interface RunContext<Step = unknown> {
 }
 
 /** The parts of a server that its context is made from. */
-export interface Machinery extends SumMachinery, Part {
+export interface ServerParts extends SumParts, Part {
   readonly clients: ClientManager;
   readonly audit: Pick<AuditLog, 'check'>;
   readonly log: Logger;
   readonly store: Pick<RunStore, 'commit'>;
 }
 
-export function createContext(machinery: Machinery): RunContext {
-  const { job, roster, clients, dispatcher, audit, store, log, worked } = machinery;
-  const heard = <T extends Contributor>(answers: ReadonlyMap<string, T>): ReadonlyMap<string, T> => {
+export function createContext(parts: ServerParts): RunContext {
+  const { job, roster, clients, dispatcher, audit, store, log, worked } = parts;
+  const noteTimes = <T extends Contributor>(answers: ReadonlyMap<string, T>): ReadonlyMap<string, T> => {
     for (const [party, { seconds }] of answers) worked?.(party, seconds);
     return answers;
   };
   const ask: RunContext['ask'] = (task, question, use) =>
-    dispatcher.ask(addressed(machinery, task, question), (answers) => use(heard(answers)));
+    dispatcher.ask(addressed(parts, task, question), (answers) => use(noteTimes(answers)));
   const sum: RunContext['sum'] = async (task, question) => {
     if ('length' in question && !(question.masked ?? job.secure_aggregation)) {
       const spec: TensorSpec = { name: TOTALS, dtype: 'float64', shape: [question.length] };
       return ask(task, { ...question, expects: [spec] }, (answers) => plainSum(spec, answers));
     }
     const segments = 'segments' in question ? question.segments : () => [totalsSegment(question.length)];
-    const total = await sumSecurely(machinery, { question: addressed(machinery, task, question), segments });
-    if (total) heard(total.contributors);
+    const total = await sumSecurely(parts, { question: addressed(parts, task, question), segments });
+    if (total) noteTimes(total.contributors);
     return total;
   };
   return {
@@ -106,12 +106,12 @@ export function createContext(machinery: Machinery): RunContext {
         audit.check();
       }),
     stop: (error) => dispatcher.stop(error),
-    part: (part) => createContext({ ...machinery, ...part }),
+    part: (part) => createContext({ ...parts, ...part }),
   };
 }
 
 function addressed<Input, Output>(
-  { roster, label: part, input: common }: Machinery,
+  { roster, label: part, input: common }: ServerParts,
   task: TaskSpec<Input, Output>,
   { input, schema, constants, tensors, extra, each, label, ...rules }: TaskQuestion<Input, Output>,
 ): TaskForEach<Output> {

@@ -6,11 +6,11 @@ import { evaluationWorkflow } from './evaluation/workflow.js';
 import { searchWorkflow } from './search/workflow.js';
 import { trainingWorkflow } from './training/workflow.js';
 
-export const WORKFLOWS: readonly ModelWorkflow[] = [trainingWorkflow, evaluationWorkflow, searchWorkflow];
+export const MODEL_WORKFLOWS: readonly ModelWorkflow[] = [trainingWorkflow, evaluationWorkflow, searchWorkflow];
 
 /** The built-in plugins, workflows among them, and the user's. */
 export function createWorkflowRegistry(plugins: readonly Plugin[] = []): Registry {
-  const registry = createRegistry([...WORKFLOWS, ...plugins]);
+  const registry = createRegistry([...MODEL_WORKFLOWS, ...plugins]);
   for (const workflow of registry.all<PartyWorkflow>('workflow')) checkWorkflow(workflow);
   return registry;
 }
@@ -26,7 +26,7 @@ export function workflowOf(job: CommonJob, registry: Registry): ModelWorkflow | 
 }
 
 export function pluginWorkflowOf({ kind }: CommonJob, registry: Registry): WorkflowPlugin {
-  if (WORKFLOWS.some(({ name }) => name === kind)) {
+  if (MODEL_WORKFLOWS.some(({ name }) => name === kind)) {
     const message = `kind: ${quote(kind)} follows from the job: rounds: 0 evaluates, and the key search searches. Remove kind.`;
     throw new EntenteError('job', message);
   }

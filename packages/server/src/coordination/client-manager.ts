@@ -140,7 +140,7 @@ export class ClientManager {
       if (!this.#admission) this.#admit(party);
       else this.#admission.apply({ party, description: decodeDescription(present(description, 'description')) });
     },
-    assigned: ({ party }, posting, sort) => this.activity.assigned(party, posting, sort),
+    assigned: ({ party }, envelope, sort) => this.activity.assigned(party, envelope, sort),
     answered: (session, result) =>
       this.activity.timed(session.party, result.taskId, this.#options.dispatcher.receive(session, result)),
     failed: (session, { taskId, code, text, stays }) => {

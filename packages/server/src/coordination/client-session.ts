@@ -30,7 +30,7 @@ export interface TaskCall extends TaskContent {
 export type Assignment = TaskCall | { readonly secure: secure.SecureTask };
 
 /** Which task an assignment is on a stream. */
-export interface Posting {
+export interface TaskEnvelope {
   readonly id: string;
   /** The party's unfinished tasks, which this one queues behind. */
   readonly follows: readonly string[];
@@ -42,7 +42,7 @@ export interface SessionHandlers {
   greeted(session: ClientSession): Omit<wire.Offer, 'protocol'>;
   awaitsApproval(session: ClientSession): void;
   applied(session: ClientSession, join: wire.Join): void;
-  assigned(session: ClientSession, posting: Pick<Posting, 'id' | 'follows'>, sort: TaskSort): void;
+  assigned(session: ClientSession, envelope: Pick<TaskEnvelope, 'id' | 'follows'>, sort: TaskSort): void;
   answered(session: ClientSession, result: wire.Result): Receiver | undefined;
   failed(session: ClientSession, failure: wire.Failure): void;
   /** `refusal` is set if the server ended it. */
@@ -104,9 +104,9 @@ export class ClientSession {
   }
 
   /** Sends a task after those that it follows. */
-  assign(posting: Posting, assignment: Assignment): Promise<void> {
-    this.#keepOnly([...posting.follows, posting.id]);
-    return this.#sending.run(() => (this.#wanted.has(posting.id) ? this.#send(posting, assignment) : undefined));
+  assign(envelope: TaskEnvelope, assignment: Assignment): Promise<void> {
+    this.#keepOnly([...envelope.follows, envelope.id]);
+    return this.#sending.run(() => (this.#wanted.has(envelope.id) ? this.#send(envelope, assignment) : undefined));
   }
 
   #keepOnly(tasks: readonly string[]): void {
@@ -114,7 +114,7 @@ export class ClientSession {
     if (!this.#wanted.has(this.#onTheWay)) this.link.stopSending();
   }
 
-  async #send({ id, follows, chunkBytes }: Posting, assignment: Assignment): Promise<void> {
+  async #send({ id, follows, chunkBytes }: TaskEnvelope, assignment: Assignment): Promise<void> {
     this.#onTheWay = id;
     const send = (work: wire.Task['work'], payload: readonly Tensors[]): Promise<boolean> => {
       const parts = payload.flatMap((tensors) => Array.from(tensors.values(), bytesOf));

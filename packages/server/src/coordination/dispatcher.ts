@@ -247,8 +247,8 @@ export class Dispatcher {
     const follows = [...this.#open.values()]
       .filter(({ id }) => id < question.id && this.#coordinator.expects(party, id))
       .map(({ taskId }) => taskId);
-    const posting = { id: question.taskId, follows, chunkBytes };
-    const sending = this.#sessions.get(party)?.assign(posting, question.assign(party));
+    const envelope = { id: question.taskId, follows, chunkBytes };
+    const sending = this.#sessions.get(party)?.assign(envelope, question.assign(party));
     sending?.catch((error: unknown) => this.stop(error));
   }
 

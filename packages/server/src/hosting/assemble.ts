@@ -1,6 +1,6 @@
 import { VERSION, withoutDefaults, type DataSchema } from '#core';
 import { AuditLog, encodeJson, encodeSchema, wire } from '#protocol';
-import type { Machinery } from '../context.js';
+import type { ServerParts } from '../context.js';
 import { ClientManager } from '../coordination/client-manager.js';
 import { Dispatcher } from '../coordination/dispatcher.js';
 import { Roster } from '../coordination/roster.js';
@@ -10,7 +10,7 @@ import type { OpenRun, RunSetup } from '../workflow.js';
 import { recordingFailure } from './failure.js';
 
 /** A server's parts, connected. */
-export interface Assembly<Progress extends object = object> extends Machinery {
+export interface Assembly<Progress extends object = object> extends ServerParts {
   readonly run: OpenRun<Progress>;
   readonly store: RunStore;
   readonly audit: AuditLog;

@@ -17,7 +17,7 @@ export type Contributor<Output = unknown> = Pick<Answer<Output>, 'output' | 'own
 type Advertised = secure.Advertised & Contributor;
 
 /** What a secure sum needs of its server. */
-export interface SumMachinery {
+export interface SumParts {
   readonly job: CommonJob;
   readonly roster: Roster;
   readonly dispatcher: Dispatcher;
@@ -47,7 +47,7 @@ export class Advertising {
   #attempts = 0;
 
   constructor(
-    private readonly context: SumMachinery,
+    private readonly context: SumParts,
     private question: TaskForEach,
   ) {}
 

@@ -2,7 +2,7 @@ import { listOf } from '#core';
 import { unmaskingThreshold, type Segment } from '#protocol';
 import type { TaskForEach } from '../coordination/dispatcher.js';
 import { QuorumError } from '../coordination/faults.js';
-import { Advertising, type Contributor, type SumMachinery } from './advertising.js';
+import { Advertising, type Contributor, type SumParts } from './advertising.js';
 import { runAttempt } from './attempt.js';
 
 const MOST_ATTEMPTS = 25;
@@ -29,7 +29,7 @@ export interface Sum<Output = unknown> {
  * fresh keys. Undefined if the question's quorum lets fewer than two answer.
  */
 export async function sumSecurely<Output>(
-  context: SumMachinery,
+  context: SumParts,
   request: SumRequest<Output>,
 ): Promise<Sum<Output> | undefined> {
   const { dispatcher, job, log } = context;

@@ -20,7 +20,7 @@ import { CHECKPOINTS } from '#protocol';
 import type { RunProgress } from '../../status.js';
 import { manifestFile } from '../../training/folder/manifest.js';
 import type { TrainingContext } from '../../training/server/context.js';
-import { deliver, owed, type RunResult } from '../../training/server/delivery.js';
+import { deliver, partiesWithoutModel, type RunResult } from '../../training/server/delivery.js';
 import type { ModelRun } from '../../training/server/open.js';
 import { warnIfUnvalidated } from '../../training/server/results-check.js';
 import { carryOver } from './carry.js';
@@ -236,10 +236,10 @@ export class Study {
         `All that went further have failed, so the winner has had only ${counted(winner.round, 'round')}.`,
       );
     }
-    await folder.standFor(configurationFolder(winner.number));
+    await folder.listModelsOf(configurationFolder(winner.number));
     return this.#parts.folders.use(winner, async (open) => {
       const checkpoint = await TrialFolders.newest(winner, open);
-      const parties = roster.everyoneComes || isNew ? roster.parties : owed(open.context, checkpoint);
+      const parties = roster.everyoneComes || isNew ? roster.parties : partiesWithoutModel(open.context, checkpoint);
       if (parties.length > 0) await deliver(open.context, { last: checkpoint, parties, model: winner.model });
       if (!open.context.folder.manifest?.done_flag) await open.context.folder.conclude(winner.ending!);
       return { checkpoint, last: winner.last!, chosen: winner.chosen!, leaderboard };

@@ -107,7 +107,7 @@ export class Publisher {
     return this.#pruner.keep(round);
   }
 
-  async standFor(subfolder: string): Promise<void> {
+  async listModelsOf(subfolder: string): Promise<void> {
     const other = await manifestFile.read(join(this.options.path, subfolder, MANIFEST_FILE));
     this.#borrowed = other ? seenFromAbove(other, subfolder) : {};
   }

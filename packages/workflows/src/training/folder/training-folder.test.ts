@@ -186,7 +186,7 @@ test("a folder can stand for a subfolder's run", async () => {
   const inner = await open({ path: join(root.path, 'configs/3') });
   await inner.commit();
   await inner.folder.conclude({ status: 'completed' });
-  await root.folder.standFor('configs/3');
+  await root.folder.listModelsOf('configs/3');
   await root.folder.conclude({ status: 'completed' });
   const { label_dict: labels, models } = root.folder.manifest;
   const { checkpoint, onnx, inference_config: config } = models.best;

@@ -183,8 +183,8 @@ export class TrainingFolder implements RunStore<RoundCommit> {
   }
 
   /** Has the last manifest name the models of the concluded run in a subfolder, such as a search's winner. */
-  standFor(subfolder: string): Promise<void> {
-    return this.#publisher.standFor(subfolder);
+  listModelsOf(subfolder: string): Promise<void> {
+    return this.#publisher.listModelsOf(subfolder);
   }
 
   /** Records how the run ended, as far as the disk allows, once its exports are complete. */

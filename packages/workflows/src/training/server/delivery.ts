@@ -21,14 +21,14 @@ export interface RunResult {
 /** Gives the model to the parties that lack it. A simulation's parties have all just started, and wait for it. */
 export async function handOver(context: TrainingContext, last: Checkpoint, model?: Model): Promise<RunResult> {
   const { plan, roster, folder } = context;
-  const parties = roster.everyoneComes ? roster.parties : owed(context, last);
+  const parties = roster.everyoneComes ? roster.parties : partiesWithoutModel(context, last);
   if (parties.length > 0)
     await deliver(context, { last, parties, model: model ?? new Model(last.meta, plan.registry) });
   return { checkpoint: last, last: folder.progress!.record, chosen: await chosenRecord(context, last) };
 }
 
 /** The parties that have not yet been given this model as the final one. */
-export function owed({ roster, folder }: TrainingContext, last: Checkpoint): string[] {
+export function partiesWithoutModel({ roster, folder }: TrainingContext, last: Checkpoint): string[] {
   const { delivered } = folder.run;
   const served = new Set(delivered?.round === last.round ? delivered.parties : []);
   return roster.parties.filter((party) => !served.has(party));
@@ -60,7 +60,7 @@ export async function deliver(
     else log.warn(`The best round's checkpoint (${last.bestRound}) is damaged or gone, so parties get only the last.`);
   }
   reached = await hand(context, last, { model, parties: reached, final: true });
-  const lacking = owed(context, last).filter((party) => !reached.includes(party));
+  const lacking = partiesWithoutModel(context, last).filter((party) => !reached.includes(party));
   await folder.noteDelivery({
     round: last.round,
     parties: roster.parties.filter((party) => !lacking.includes(party)),
