@@ -66,7 +66,7 @@ export function pluginServer(
   plan: PluginPlan,
   options: ServerOptions<unknown>,
 ): ServerWorkflow<PluginRun, WorkflowResult> {
-  const { job, workflow, registry } = plan;
+  const { job, registry } = plan;
   return {
     async open({ out, simulated, log, cleanup }) {
       refuseModelOptions(job, options, simulated);
