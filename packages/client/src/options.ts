@@ -48,13 +48,13 @@ export interface CommonSimulated {
 
 /** A party that follows may have given these `flags` for other jobs. `subject` starts a sentence. */
 export function refuseUnused(
-  { options, log }: { readonly options: Pick<CommonClientOptions, 'follow'>; readonly log: Logger },
+  { options, log }: { readonly options: Pick<CommonClientOptions, 'follow'> & CommonSimulated; readonly log: Logger },
   subject: string,
   flags: readonly string[],
 ): void {
   if (flags.length === 0) return;
   const fault = `${subject} cannot use ${listOf(flags)}`;
-  if (!options.follow)
-    throw new EntenteError('usage', `${fault}. Leave that out, or add --follow to keep it for other jobs.`);
+  const alternative = options.simulated ? '' : ', or add --follow to keep it for other jobs';
+  if (!options.follow) throw new EntenteError('usage', `${fault}. Leave that out${alternative}.`);
   log.warn(`${fault}, so that does not apply to this run.`);
 }

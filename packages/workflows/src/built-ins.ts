@@ -17,7 +17,7 @@ import { externalWorkflow } from './external/workflow.js';
 import { searchWorkflow } from './search/workflow.js';
 import { trainingWorkflow } from './training/workflow.js';
 
-export const WORKFLOWS: readonly ModelWorkflow[] = [
+export const MODEL_WORKFLOWS: readonly ModelWorkflow[] = [
   trainingWorkflow,
   evaluationWorkflow,
   searchWorkflow,
@@ -26,7 +26,7 @@ export const WORKFLOWS: readonly ModelWorkflow[] = [
 
 /** The built-in plugins, workflows among them, and the user's. */
 export function createWorkflowRegistry(plugins: readonly Plugin[] = []): Registry {
-  const registry = createRegistry([...WORKFLOWS, ...plugins]);
+  const registry = createRegistry([...MODEL_WORKFLOWS, ...plugins]);
   for (const workflow of registry.all<PartyWorkflow>('workflow')) checkWorkflow(workflow);
   return registry;
 }
@@ -43,7 +43,7 @@ export function workflowOf(job: CommonJob, registry: Registry): ModelWorkflow | 
 }
 
 export function pluginWorkflowOf({ kind }: CommonJob, registry: Registry): WorkflowPlugin {
-  if (WORKFLOWS.some(({ name }) => name === kind)) {
+  if (MODEL_WORKFLOWS.some(({ name }) => name === kind)) {
     const message = `kind: ${quote(kind)} follows from the job: rounds: 0 evaluates, the key search searches, and trainer: external runs scripts. Remove kind.`;
     throw new EntenteError('job', message);
   }

@@ -23,6 +23,7 @@ interface PluginData extends DataFacts {
 /** A job whose workflow is a plugin. Its tasks get the columns that the job lists, and the party describes none. */
 export class PluginJob implements PartyJob<PluginData> {
   readonly fewestPeers: number;
+  readonly mostConstants = 0;
   readonly #settings: unknown;
 
   constructor(

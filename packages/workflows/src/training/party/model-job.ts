@@ -5,6 +5,7 @@ import { checkNetPolicy, type NetPolicy } from './policy.js';
 /** What every job that has a model asks of a party, whatever its data. */
 export class ModelJob {
   readonly fewestPeers: number;
+  readonly mostConstants: number;
 
   /** `common` is the job that all parties share. */
   constructor(
@@ -12,6 +13,7 @@ export class ModelJob {
     protected readonly configurations?: readonly Configuration[],
   ) {
     this.fewestPeers = Math.max(0, (common.min_parties ?? sampleSize(common)) - 1);
+    this.mostConstants = configurations?.length ?? 1;
   }
 
   privacyOf(run: string): ConsentRequest['privacy'] {

@@ -10,22 +10,21 @@ import {
   type ModelTensor,
 } from '#core';
 import { createRegistry } from '#trainers';
-import { dryRunScript, type Policy, type ScriptReply } from '#workflows';
-import type { Context } from '../context.js';
+import { dryRunScript, type ScriptReply } from '#workflows';
 import { aligned, sections } from '../layout.js';
+import { withLimits } from '../party-flags.js';
 import { untilStopped } from '../signals.js';
-
-export interface ScriptCheck {
-  readonly data: string;
-  readonly name?: string | undefined;
-  readonly run?: string | undefined;
-  readonly runTimeout?: number | undefined;
-  readonly policy: Policy;
-}
+import { checkAsServer, type CheckRequest } from './request.js';
 
 /** `entente check --run`: what the party's own script made of one round. */
-export async function checkScript(job: Job, options: ScriptCheck, { plugins, log }: Context): Promise<string> {
-  const { data, name, run: command, runTimeout: timeout, policy } = options;
+export async function reportOnExternalJob(
+  job: Job,
+  { flags, within, plugins, log, ...request }: CheckRequest,
+): Promise<string> {
+  const { data, name, run: command, runTimeout: timeout } = flags;
+  const policy = withLimits(request.policy, flags);
+  within(() => checkAsServer(job, plugins, log));
+  if (flags.dataFormat) throw new EntenteError('usage', 'A script cannot use --data-format. Leave it out.');
   if (command === undefined)
     throw new EntenteError(
       'usage',
