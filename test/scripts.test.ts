@@ -2,13 +2,17 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { createReadStream, existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { floatTensor, openModel, readSafetensors, writeSafetensors, zeros } from 'entente/core';
+import { Script } from '../packages/workflows/src/external/script/script.js';
+import { ScriptTrainer } from '../packages/workflows/src/external/party/script-trainer.js';
+import { createRegistry, externalTensors, Model, NO_SCHEMA } from '#trainers';
+import { NO_EXTRA_DATA, parseJob, SILENT, specsOf } from '#core';
 import { Accountant } from '../packages/core/src/privacy/accountant.js';
 import { entente, ROOT, start, succeed } from './support/command.js';
 import { federation, historyOf, manifestOf, weightsOf, writeJob } from './support/federation.js';
 import { freeAddress } from './support/proxy.js';
-import { startRelay } from './support/relay.js';
+import { callOf, startRelay } from './support/relay.js';
 import { scratch } from './support/scratch.js';
 
 const script = (...words) =>
@@ -22,7 +26,7 @@ const SECRET = 'patient 4711';
 async function jobIn(folder, changes = {}, size = 2) {
   const weights = join(folder, 'start.safetensors');
   const floats = ['base.weight', 'bn.running_mean', 'head.weight', 'w'].map((name) => [name, zeros('float32', [size])]);
-  await writeSafetensors(weights, new Map(changes.privacy ? floats.slice(3) : floats));
+  await writeSafetensors(weights, new Map(changes.privacy ? floats.slice(changes.model?.personal ? 2 : 3) : floats));
   return { parties: PARTIES, rounds: 3, trainer: 'external', ...changes, model: { weights, ...changes.model } };
 }
 
@@ -44,6 +48,18 @@ async function begin(changes, { words = () => [], options = {}, size, relay, dat
     (await Promise.all([server.finished, ...PARTIES.map((name) => parties[name].finished)]))[0];
   const read = () => readFileSync(notes, 'utf8').trim().split('\n').map(JSON.parse);
   return { ...site, server, parties, finished, notes: read };
+}
+
+const NEVER = new AbortController().signal;
+const MODEL = new Map([['w', floatTensor([10, 10])]]);
+const FIRST_TASK = { kind: 'train', round: 1, seed: 0, weights: MODEL };
+
+/** A script without a client around it. */
+function loneScript(...words) {
+  const welcome = { name: 'a', data: DATA.a, validate: null, config: {}, rounds: 1 };
+  const lone = new Script({ command: script(...words), welcome, timeout: 600, log: SILENT }, 0);
+  onTestFinished(() => lone.stop());
+  return lone;
 }
 
 const firstOf = (weights) => Object.fromEntries([...weights].map(([name, { data }]) => [name, Number(data[0])]));
@@ -104,6 +120,22 @@ describe('training', () => {
     expect(checkpoint).toMatchObject({ round: 3, converged: true, lossHistory: [] });
     expect(last.train_loss).toBeNaN();
     expect(run.server.log.text()).not.toContain('NaN');
+  });
+
+  test("a round's line has the scripts' measures, and one that the job goes by but lacks is named once", async () => {
+    const trainer = { name: 'external', validate: true, better: { Dice: 'higher' } };
+    const run = await begin({ trainer, callbacks: [{ name: 'early_stopping', measure: 'Dice' }] });
+    await run.finished();
+    const text = run.server.log.text();
+    expect(text).toMatch(/Round 2\/3: .*validation .*dice 0\.3/);
+    expect(text.match(/callbacks\[0\] goes by "Dice".* All gave .*"dice"/g)).toHaveLength(1);
+  });
+
+  test('a server that asks for starting weights after a round gets nothing that was trained', async () => {
+    const lone = loneScript();
+    await lone.perform(FIRST_TASK, NEVER);
+    const { weights } = await lone.perform({ kind: 'initial', round: 0, seed: 0 }, NEVER);
+    expect(weights.get('w').data[1]).toBe(1);
   });
 
   test('integers stay integers', async () => {
@@ -184,6 +216,32 @@ describe('privacy for a whole party', () => {
     expect(epsilon).toBeCloseTo(5, 1);
     expect(epsilon).toBeLessThanOrEqual(5);
   });
+
+  test('shows neither NaN in a personal tensor nor whether a script keeps a state', async () => {
+    const states = [];
+    const relay = {
+      down: (task) => void (callOf(task)?.input?.round === 3 && states.push(callOf(task).input.stateRound)),
+    };
+    const changes = { privacy: { unit: 'party', epsilon: 5 }, model: { personal: ['head.*'] } };
+    const run = await begin(changes, { words: (name) => ({ a: ['stateless'], b: ['own-nan@2'] })[name] ?? [], relay });
+    await run.finished();
+    expect(states.slice(0, 3)).toEqual([2, 2, 2]);
+    expect(firstOf(await weightsOf(run.stateOf('b')))['head.weight']).toBe(2 + 2);
+  });
+
+  test('another rate is another charge, even where the result is the same', async () => {
+    const privacy = { unit: 'party', epsilon: 5 };
+    const job = parseJob({ rounds: 1, trainer: 'external', privacy, callbacks: [{ name: 'stop_on_nan' }] });
+    const tensors = externalTensors(job, specsOf(MODEL));
+    const model = new Model({ nnDefine: [], loss: job.loss, schema: NO_SCHEMA, tensors }, createRegistry());
+    const trainer = new ScriptTrainer({ script: loneScript(), model, job, party: 'a', frozen: new Map(), log: SILENT });
+    const charged = new Set();
+    const charge = async (_, inputs) => (charged.add(inputs), { key: Buffer.alloc(32), noise: 1 });
+    const request = { round: 1, weights: MODEL, state: NO_EXTRA_DATA, received: NO_EXTRA_DATA, signal: NEVER };
+    for (const lrFactor of [1e-20, 1e-20, 1e-30])
+      await trainer.train({ ...request, adjustments: { lrFactor, frozen: [] } }, charge);
+    expect(charged.size).toBe(2);
+  });
 });
 
 describe('faults', () => {
@@ -216,12 +274,23 @@ describe('faults', () => {
     expect(textIn(run.out)).not.toContain(SECRET);
   });
 
-  test.each(['crash@2', 'hang@2'])('a script that meets %s once is started again with its state', async (word) => {
-    const trainer = { name: 'external', config: { momentum: 0.5 } };
-    const words = (name, site) => (name === 'b' ? [word, `once=${join(site.folder, 'once')}`] : []);
-    const run = await begin({ trainer }, { words, options: word === 'hang@2' ? { runTimeout: 8 } : {} });
-    expect(firstOf((await run.finished()).checkpoint.weights).w).toBe(3 + 4.5 + 5.25);
-    expect(run.parties.b.log.text()).toMatch(/(exit code 3|did not reply within 8 seconds).*started again \(1 of 2\)/);
+  test.each(['crash@2', 'hang@2', 'yield@2'])(
+    'a script that meets %s once is started again with its state',
+    async (word) => {
+      const trainer = { name: 'external', config: { momentum: 0.5 } };
+      const words = (name, site) => (name === 'b' ? [word, `once=${join(site.folder, 'once')}`] : []);
+      const run = await begin({ trainer }, { words, options: word === 'crash@2' ? {} : { runTimeout: 8 } });
+      expect(firstOf((await run.finished()).checkpoint.weights).w).toBe(3 + 4.5 + 5.25);
+      expect(run.parties.b.log.text()).toMatch(
+        /(exit code 3|did not reply within 8 seconds).*started again \(1 of 2\)/,
+      );
+    },
+  );
+
+  test('a script may end by itself after its last reply', async () => {
+    const run = await begin({ rounds: 1 }, { words: () => ['leave@1'] });
+    await run.finished();
+    for (const name of PARTIES) expect(run.parties[name].log.text()).not.toMatch(/The script ended/);
   });
 
   test('a flood of output is cut, and the run goes on', async () => {
@@ -356,6 +425,27 @@ describe('the commands', () => {
     expect(firstOf(await weightsOf(next.out)).w).toBe(12);
   });
 
+  test("a warm start keeps a script's state only under the same config", async () => {
+    const trainerWith = (momentum) => ({ name: 'external', config: { momentum } });
+    const simulate = async (momentum, model) => {
+      const { job, out } = await write({ rounds: 1, trainer: trainerWith(momentum), model });
+      await succeed('simulate', job, '--out', out, ...FLAGS, '--run', script());
+      return out;
+    };
+    const weights = await simulate(0.5);
+    expect(firstOf(await weightsOf(await simulate(0.5, { weights }))).w).toBe(3 + 4.5);
+    expect(firstOf(await weightsOf(await simulate(0.25, { weights }))).w).toBe(3 + 3);
+  });
+
+  test('messages about the starting file name model.weights', async () => {
+    const { folder, job, out } = await write({ rounds: 1 });
+    const simulate = (into) => entente('simulate', job, '--out', into, ...FLAGS, '--run', script());
+    await simulate(out);
+    await writeSafetensors(join(folder, 'start.safetensors'), new Map([['w', floatTensor([NaN])]]));
+    expect((await simulate(out)).stderr).toMatch(/model\.weights was .*; model\.weights can start/);
+    expect((await simulate(`${out}2`)).stderr).toMatch(/model\.weights: .*"w" holds NaN/);
+  });
+
   test.each([
     [['--validate', ROOT], /the server has no net to run/],
     [['--validate', ROOT, '--baselines'], /--baselines cannot be combined with a party's own script/],
@@ -388,6 +478,8 @@ describe('the commands', () => {
     [{ validation: { share: 0.2 } }, /validation\.share: with trainer: external/],
     [{ callbacks: [{ name: 'freeze', layers: ['0'] }] }, /callbacks\[0\]\.layers: with trainer: external/],
     [{ search: { space: { 'trainer.validate': [true] } } }, /a search cannot be combined/],
+    [{ callbacks: [{ name: 'reduce_lr_on_plateau', min_lr: 1e-5 }] }, /callbacks\[0\]\.min_lr: with trainer: external/],
+    [{ privacy: { epsilon: 1, unit: 'party', delta: 0.9 } }, /privacy\.delta: 0\.9 is the chance/],
     [{ rounds: 0 }, /0 rounds cannot be combined/],
     [{ best_by: 'dice' }, /a script's under trainer\.better/],
     [{ model: { frozen: ['bsae.*'] } }, /model\.frozen: "bsae\.\*" matches no tensor/],

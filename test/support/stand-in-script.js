@@ -1,6 +1,7 @@
 // A party's script without Python. Training moves every float by the party's number, which its --data gives as
 // NUMBER:ROWS. Arguments such as `crash@2` name what goes wrong and in which round; `once=FILE` makes that happen once.
 import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { appendFileSync, existsSync, writeFileSync, writeSync } from 'node:fs';
 import { connect } from 'node:net';
 
@@ -66,6 +67,8 @@ function send({ weights = [], state = [], ...rest }) {
 send({ type: 'hello', protocol: 1 });
 const party = await receive();
 const [step, rows] = party.data.split(':').map(Number);
+// Like a state_dict, it changes as it is trained.
+let model = [{ name: 'w', dtype: 'float32', shape: [2], data: Float32Array.of(Math.random(), step) }];
 
 for (let task = await receive(); task.type === 'task'; task = await receive()) {
   const { id, kind, round } = task;
@@ -73,8 +76,7 @@ for (let task = await receive(); task.type === 'task'; task = await receive()) {
   const first = Object.fromEntries(weights.map(({ name, data }) => [name, Number(data[0])]));
   note({ ...task, party: party.name, config: party.config, frozen: frozen.map(({ name }) => name), weights: first });
   if (kind === 'initial') {
-    const own = [{ name: 'w', dtype: 'float32', shape: [2], data: Float32Array.of(Math.random(), step) }];
-    send({ type: 'reply', id, weights: words.includes('bare') ? [] : own });
+    send({ type: 'reply', id, weights: words.includes('bare') ? [] : model });
   } else if (kind === 'validate') {
     const measures = { dice: step / 10 - Math.abs(round - 2), [`only ${party.name}`]: 1 };
     send({ type: 'reply', id, rows, loss: words.includes('lossless') ? undefined : step * round, measures });
@@ -86,12 +88,18 @@ socket.end();
 async function train({ id, round, values, lr_factor: factor }, weights) {
   if (does('crash', round)) process.exit(3);
   if (does('hang', round)) await forEver();
+  // As a trainer that stops early on SIGTERM, it returns what it has so far.
+  if (does('yield', round)) {
+    await once(process, 'SIGTERM');
+    return send({ type: 'reply', id, rows, loss: step, weights });
+  }
   if (does('flood', round)) for (let i = 0; i < 2000; i++) console.log(`${i} ${'x'.repeat(i % 100 ? 50 : 1e6)}`);
   // Its momentum is in its state, so a round that starts from the wrong state shows in the weights.
   const speed = step + (party.config.momentum ?? 0) * (values.speed ?? 0);
   for (const { data, dtype } of weights)
     data.forEach((value, i) => (data[i] = dtype === 'int64' ? value + BigInt(step) : value + speed * factor));
   if (does('nan', round)) weights.at(-1).data[0] = NaN;
+  if (does('own-nan', round)) weights[0].data[0] = NaN;
   if (does('name', round)) weights.at(-1).name = 'stray';
   if (does('shape', round)) weights.at(-1).shape = [1, ...weights.at(-1).shape];
   const reply = {
@@ -100,9 +108,11 @@ async function train({ id, round, values, lr_factor: factor }, weights) {
     rows,
     loss: words.includes('lossless') ? undefined : step,
     weights: weights.toReversed(),
-    values: { speed },
+    values: words.includes('stateless') ? {} : { speed },
   };
   if (does('noise', round)) return writeSync(socket._handle.fd, '\x05\0\0\0hello');
   send(reply);
+  model = weights;
+  if (does('leave', round)) socket.end(() => process.exit(0));
   if (does('twice', round)) send(reply);
 }

@@ -47,7 +47,7 @@ export { allowWiderHeap, widenHeap } from './heap-size.js';
 export { conflict, CONFLICTS, FEATURES, notForKind, sampleSize, type Feature } from './job/combinations.js';
 export { withDefaults, withoutDefaults } from './job/defaults.js';
 export type { DumpSettings } from './job/dump.js';
-export { EXTERNAL, isExternal, leftToScript } from './job/external.js';
+export { EXTERNAL, isExternal, leftToScript, startKeyOf } from './job/external.js';
 export { changeableKeys, identityDigest, jobDigest, jobIdentity } from './job/identity.js';
 export {
   commonJobSchema,

@@ -1,5 +1,5 @@
 import { checkColumns, checkSize, JobReview } from '#client';
-import type { Job, Logger } from '#core';
+import { startKeyOf, type Job, type Logger } from '#core';
 import type { DryRun } from '#trainers';
 import { createWorkflowRegistry, workflowOf } from './built-ins.js';
 import type { Policy } from './policy.js';
@@ -11,7 +11,8 @@ import type { NetDataFacts } from './schema/party/circumstances.js';
  */
 export function checkPolicyOnJob(policy: Policy, job: Job, log: Logger): void {
   const hasDigest = job.initial_weights?.startsWith('sha256:') ?? true;
-  if (policy.job_digests && !hasDigest) log.warn("The policy's job_digests cannot be checked without initial_weights.");
+  if (policy.job_digests && !hasDigest)
+    log.warn(`The policy's job_digests cannot be checked without ${startKeyOf(job)}.`);
   reviewOf(job).checkPolicyAhead(hasDigest ? policy : { ...policy, job_digests: undefined });
   const { privacy: budget } = policy;
   if (budget && (job.privacy?.epsilon ?? 0) > budget.epsilon) {

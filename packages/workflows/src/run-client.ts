@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { joinFederation, type ClientResult } from '#client';
 import { createLogger, parseSettings, seconds } from '#core';
 import { Runtime } from '#engine';
@@ -41,7 +42,7 @@ export async function runParty(options: ClientOptions & Simulated): Promise<Clie
     {
       registry,
       // To a script they may name anything, such as a table in a database.
-      dataPaths: options.run === undefined ? [data, validate ?? []].flat() : [],
+      dataPaths: [data, validate ?? []].flat().filter((path) => options.run === undefined || existsSync(path)),
       builtInFlags: Object.entries(given).flatMap(([flag, isGiven]) => (isGiven ? flag : [])),
       workflowOf: (job) => workflowOf(job, registry),
       parsePolicy: (input) => parsePolicy(input, registry),

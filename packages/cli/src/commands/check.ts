@@ -26,10 +26,10 @@ export async function run(
   const request = { flags: options, policy, within, plugins, log };
   const allowed = `fits the job${options.policy === undefined ? '' : ', and the policy allows it'}`;
   checkScriptOptions(options);
-  if (isNetJob(job) && isExternal(job))
-    return print(
-      sections(await reportOnExternalJob(job, request), `The script ${allowed}. Entente sent nothing anywhere.`),
-    );
+  if (isNetJob(job) && isExternal(job)) {
+    print(sections(await reportOnExternalJob(job, request), `The script ${allowed}. Entente sent nothing anywhere.`));
+    return;
+  }
   if (options.run !== undefined)
     throw new EntenteError('usage', '--run is for a job with trainer: external. Leave it out.');
   const report = await (isNetJob(job) ? reportOnNetJob(job, request) : reportOnPluginJob(job, request));

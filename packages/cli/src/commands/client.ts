@@ -48,7 +48,10 @@ export async function run(_: readonly string[], options: Options, { plugins, log
     }),
   );
   const { models, summary } = result;
-  if (result.plugin !== undefined) return print('The run is complete. Its results are at the server.');
+  if (result.plugin !== undefined) {
+    print('The run is complete. Its results are at the server.');
+    return;
+  }
   if (Object.keys(summary).length > 0) print(`The trainer's summary: ${JSON.stringify(summary)}`);
   print(
     models === undefined

@@ -60,3 +60,8 @@ export function leftToScript(key: string): EntenteError {
     `${key}: with trainer: external, that is up to each party's script. Remove it; trainer.config can pass settings on.`,
   );
 }
+
+/** The key under which a job of this kind names what it starts from. */
+export function startKeyOf(job: Parameters<typeof isExternal>[0]): string {
+  return isExternal(job) ? 'model.weights' : 'initial_weights';
+}

@@ -7,6 +7,7 @@ import {
   JsonFormat,
   listOf,
   schemaOfJob,
+  startKeyOf,
   withDefaults,
 } from '#core';
 import { runIdSchema } from '#protocol';
@@ -63,11 +64,14 @@ function show(value: unknown): string {
 }
 
 export function changedJobError(folder: string, change: string, job: object): EntenteError {
-  const warmStart =
-    'initial_weights' in schemaOfJob(job).shape ? '; initial_weights can start that run from this one' : '';
+  const key =
+    isRecord(job) && isRecord(job.trainer)
+      ? startKeyOf({ trainer: { name: String(job.trainer.name) } })
+      : 'initial_weights';
+  const warmStart = 'initial_weights' in schemaOfJob(job).shape ? `; ${key} can start that run from this one` : '';
   return new EntenteError(
     'folder',
-    `${folder} holds a run of another job: ${change}. Within a run only ${listOf(changeableKeys(job))} may change. ` +
+    `${folder} holds a run of another job: ${change.replace(/^initial_weights\b/, key)}. Within a run only ${listOf(changeableKeys(job))} may change. ` +
       `Undo the change to resume, or name a new --out${warmStart}.`,
   );
 }

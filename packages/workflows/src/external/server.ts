@@ -6,6 +6,8 @@ import {
   bytesIn,
   counted,
   EntenteError,
+  listOf,
+  quote,
   specsOf,
   writeSafetensors,
   type Job,
@@ -16,7 +18,7 @@ import {
 } from '#core';
 import { totalsSegment } from '#protocol';
 import { announceWaiting, checkRoster, measuresFault, type Answer, type RunContext, type Sum } from '#server';
-import { createRegistry, externalTensors, Model, NO_SCHEMA } from '#trainers';
+import { createRegistry, externalTensors, Model, NO_SCHEMA, planCallbacks } from '#trainers';
 import { ownMeasuresOf, type TrainingContext } from '../training/server/context.js';
 import type { RunResult } from '../training/server/delivery.js';
 import type { Pooling } from '../training/server/party-validation.js';
@@ -46,7 +48,28 @@ export function planExternal(job: Job, plugins: readonly Plugin[]): Plan {
 
 /** Training in which each party's own script does the work. The rounds are those of any training. */
 export function externalServer(context: RunContext, run: SingleRun): Promise<RunResult> {
-  return trainingServer(context, run, { agreeOnModel: modelOfWeights, pool: poolMeasures });
+  const unreported = watchedMeasures(run.plan);
+  const pool: Pooling = async (...given) => {
+    const pooled = await poolMeasures(...given);
+    for (const [measure, place] of unreported) {
+      if (!pooled || Object.hasOwn(pooled.measures, measure)) continue;
+      unreported.delete(measure);
+      const names = Object.keys(pooled.measures).map(quote);
+      context.log.warn(
+        `${place} goes by ${quote(measure)}, which not every script's validation gave as a finite number. All gave ${listOf(names)}.`,
+      );
+    }
+    return pooled;
+  };
+  return trainingServer(context, run, { agreeOnModel: modelOfWeights, pool });
+}
+
+/** The validation's measures that steer the run, each with where the job names it. Only a reply shows that one is lacking. */
+function watchedMeasures({ job, registry }: Plan): Map<string, string> {
+  const watched = planCallbacks(job, 'server', registry).flatMap(({ place, watched }) =>
+    [...watched].flatMap(([measure, { source }]) => (source === 'validation' ? [[measure, place] as const] : [])),
+  );
+  return new Map([...(job.best_by === 'train_loss' ? [] : [[job.best_by, 'best_by'] as const]), ...watched]);
 }
 
 async function modelOfWeights(context: TrainingContext, run: SingleRun): Promise<{ meta: ModelMeta; model: Model }> {

@@ -1,5 +1,8 @@
 import { z } from 'zod';
-import { leftToScript, parseSettings, type Job, type Json } from '#core';
+import { EntenteError, leftToScript, parseSettings, type Job, type Json } from '#core';
+
+/** A consent names epsilon alone, and no count of rows bounds delta here. */
+const MOST_DELTA = 1e-3;
 
 /** The `trainer` section, beside its name. */
 export const externalSettings = z
@@ -37,8 +40,15 @@ export function checkExternalJob(job: Job): void {
     'privacy.public_scaling': job.privacy?.public_scaling,
   };
   for (const [key, isGiven] of Object.entries(unused)) if (isGiven) throw leftToScript(key);
-  const freezing = job.callbacks?.findIndex(({ layers }) => layers !== undefined) ?? -1;
-  if (freezing >= 0) throw leftToScript(`callbacks[${freezing}].layers`);
+  for (const [i, { name, layers, min_lr: floor }] of (job.callbacks ?? []).entries()) {
+    if (layers !== undefined) throw leftToScript(`callbacks[${i}].layers`);
+    // The server knows only the factor, not the rate.
+    if (name === 'reduce_lr_on_plateau' && floor) throw leftToScript(`callbacks[${i}].min_lr`);
+  }
+  if (job.privacy && job.privacy.delta > MOST_DELTA) {
+    const message = `privacy.delta: ${job.privacy.delta} is the chance that all of a party's data shows. Give ${MOST_DELTA} or less.`;
+    throw new EntenteError('job', message);
+  }
   for (const [party, { optimizer, trainer = {} }] of Object.entries(job.party_settings)) {
     if (optimizer) throw leftToScript(`party_settings.${party}.optimizer`);
     parseSettings(externalSettings.omit({ better: true }), trainer, `party_settings.${party}.trainer`);

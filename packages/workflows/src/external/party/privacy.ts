@@ -33,7 +33,7 @@ export function privateWeights(
       continue;
     }
     const [from, to] = [floatsOf(base, name), floatsOf(trained, name)];
-    // That the script diverged would tell of the data too.
+    // A server could send an infinity, and learn from where NaN then shows.
     const change = Number.isFinite(squares)
       ? from.map((value, i) => scale * (to[i]! - value))
       : new Float32Array(from.length);

@@ -1,6 +1,7 @@
 import {
   EntenteError,
   isFiniteTensor,
+  jsonDigest,
   quote,
   Random,
   tensorsDigest,
@@ -105,14 +106,18 @@ export class ScriptTrainer {
       untouched: new Set<string>(),
     };
     if (!charge) return { ...result, rows, measures };
-    // The script need not be deterministic, and two results under one noise would give away their difference.
-    const inputs = tensorsDigest(new Map(model.shared.map(({ name }) => [name, reply.weights.get(name)!])));
+    // The script need not be deterministic, and two results under one noise would give away their difference. Another
+    // rate is paid for too, or a server could search for free for the rate at which the result first changes.
+    const trained = tensorsDigest(new Map(model.shared.map(({ name }) => [name, reply.weights.get(name)!])));
+    const inputs = jsonDigest([trained, request.adjustments?.lrFactor ?? 1]);
     const paid = await charge({ ...this.plannedCost!, steps: 1 }, inputs, job.rounds - request.round);
+    // That the script diverged would tell of the data too, so such a round changes nothing.
+    const kept = fault === undefined ? result : { ...result, weights: request.weights, state: request.state };
     const noising = { bound: job.privacy!.max_grad_norm, paid };
     return {
-      ...result,
+      ...kept,
       rows: 1,
-      weights: privateWeights(model, { base: request.weights, trained: result.weights }, noising),
+      weights: privateWeights(model, { base: request.weights, trained: kept.weights }, noising),
     };
   }
 

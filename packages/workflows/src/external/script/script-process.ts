@@ -57,6 +57,10 @@ export class ScriptProcess {
   #pending: Pending | undefined;
   #frozenSent: Tensors | undefined;
   #tasks = 0;
+  /** Once it has been told to stop, a reply may hold work that it cut short. */
+  #isInterrupted = false;
+  /** Whether it ended well, and owed no reply. */
+  #hasLeft = false;
   /** How it has broken the rules. */
   #misuse: string | undefined;
 
@@ -97,6 +101,10 @@ export class ScriptProcess {
     }
   }
 
+  get hasHadTask(): boolean {
+    return this.#tasks > 0;
+  }
+
   perform(task: ScriptTask, signal: AbortSignal): Promise<ScriptReply> {
     const { kind, round, seed, lrFactor = 1, dryRun = false, weights = NO_TENSORS, state = NO_EXTRA_DATA } = task;
     const frozen = task.frozen === this.#frozenSent ? undefined : task.frozen;
@@ -117,11 +125,16 @@ export class ScriptProcess {
     const error = await this.#stop(FINISHING_SECONDS, (ending) =>
       ending === EXITED_WELL ? undefined : this.#error(`${ending ?? 'did not end'} after its last task`, false),
     );
-    if (error) throw error;
+    if (error && (!this.#hasLeft || this.#misuse !== undefined)) throw error;
   }
 
   async stop(): Promise<void> {
-    await this.#stop(0, () => undefined);
+    await this.#interrupt(() => undefined);
+  }
+
+  #interrupt(judge: () => Error | undefined): Promise<Error | undefined> {
+    this.#isInterrupted = true;
+    return this.#stop(0, judge);
   }
 
   async #read(channel: ScriptChannel, onHello: () => void): Promise<void> {
@@ -137,11 +150,14 @@ export class ScriptProcess {
           );
         } else {
           channel.send({ type: 'welcome', ...this.options.welcome });
-          onHello();
+          if (!this.#isInterrupted) onHello();
         }
       }
     } catch (error) {
-      if (error instanceof ChannelClosed) return this.#died();
+      if (error instanceof ChannelClosed) {
+        this.#died();
+        return;
+      }
       this.#misuse = error instanceof Misuse ? error.message : `sent what the client cannot read: ${messageOf(error)}`;
       // A traceback may follow.
       channel.close();
@@ -150,6 +166,7 @@ export class ScriptProcess {
   }
 
   async #receive(channel: ScriptChannel, header: ReplyHeader): Promise<void> {
+    if (this.#isInterrupted) throw new ChannelClosed();
     const pending = this.#pending;
     if (pending?.id !== header.id) throw new Misuse('replied twice to one task. Reply once to each');
     const fault = replyFault(pending.task, header);
@@ -161,8 +178,11 @@ export class ScriptProcess {
   }
 
   #died(): void {
-    const moment = !this.#channel ? ' before it called entente.connect()' : this.#pending ? ' before it replied' : '';
-    void this.#stop(DYING_SECONDS, (ending) => this.#error(`${ending ?? 'closed its connection'}${moment}`, true));
+    void this.#stop(DYING_SECONDS, (ending) => {
+      const moment = !this.#channel ? ' before it called entente.connect()' : this.#pending ? ' before it replied' : '';
+      this.#hasLeft = ending === EXITED_WELL && moment === '';
+      return this.#error(`${ending ?? 'closed its connection'}${moment}`, true);
+    });
   }
 
   /** The first call decides, unless the script turns out to have broken the rules. */
@@ -184,7 +204,7 @@ export class ScriptProcess {
     if (this.#stopped) throw (await this.#stopped) ?? stopped;
     const { timeout, log } = this.options;
     const late = `did not ${action} within ${counted(timeout, 'second')}. If it needs longer, raise --run-timeout`;
-    const timer = setTimeout(() => void this.#stop(0, () => this.#error(late, true)), timeout * 1000);
+    const timer = setTimeout(() => void this.#interrupt(() => this.#error(late, true)), timeout * 1000);
     const remind = (): void => void log.warn(`Still waiting for the script to ${action}.${this.output.lastLines()}`);
     const reminder = setInterval(remind, REMINDER_SECONDS * 1000);
     const abort = (): void => void this.stop();

@@ -19,7 +19,12 @@ export class Script {
     await this.#attempt(signal, () => Promise.resolve());
   }
 
-  perform(task: ScriptTask, signal: AbortSignal): Promise<ScriptReply> {
+  async perform(task: ScriptTask, signal: AbortSignal): Promise<ScriptReply> {
+    // What it gave to `connect` is usually its live model, and starting weights leave unmasked.
+    if (task.kind === 'initial' && this.#process?.hasHadTask) {
+      await this.#process.stop();
+      this.#process = undefined;
+    }
     return this.#attempt(signal, (process) => process.perform(task, signal));
   }
 

@@ -51,7 +51,9 @@ export class RoundStates {
     { round, keepRounds }: { round: number; keepRounds: readonly number[] },
     { before, after }: { before: RoundState; after: RoundState },
   ): Promise<boolean> {
-    if (before === NEW_STATE && isEmpty(after)) return false;
+    // The server hears the answer, and a script may keep a state only for some data.
+    const mayTell = this.accepted.job.privacy?.unit !== 'party';
+    if (mayTell && before === NEW_STATE && isEmpty(after)) return false;
     const { simulated, earlierStates: megabytes = simulated ? 0 : undefined } = this.party.options;
     // A simulation's parties are in its run folder, and so in any backup of it.
     await this.accepted.store.save(round, after, { keep: keepRounds, allowed: megabytes && megabytes * 1e6 });

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { canonicalJson, NO_EXTRA_DATA, sameShape, type Job, type Logger } from '#core';
+import { canonicalJson, isExternal, NO_EXTRA_DATA, sameShape, type Job, type Logger } from '#core';
 import { checkpointName, partyRunFolder, readCheckpoint, runIdSchema, type RoundState } from '#protocol';
 import type { ModelLayout } from '#trainers';
 import type { OfferDetails } from '../tasks.js';
@@ -37,6 +37,19 @@ export async function warmState(
   if (model.reinitializes || fitting.length < held.length) {
     log.info('The net has a new layer, so the optimizer starts anew.');
     return { ...NEW_STATE, personal };
+  }
+  if (isExternal(job)) {
+    // A script's state usually holds its optimizer's settings, which would override the new ones.
+    const isSame =
+      meta.trainer.name === job.trainer.name &&
+      canonicalJson([meta.trainer.config ?? {}, meta.tensors]) ===
+        canonicalJson([job.trainer.config ?? {}, model.tensors]);
+    log.info(
+      isSame
+        ? "The script's state is restored."
+        : "The model or trainer.config has changed, so the script's state starts anew.",
+    );
+    return { ...NEW_STATE, personal, extra: isSame ? extra : NO_EXTRA_DATA };
   }
   const sameOptimizer = canonicalJson(meta.optimizer) === canonicalJson(job.optimizer);
   log.info(sameOptimizer ? "The optimizer's state is restored." : 'The optimizer has changed, so it starts anew.');

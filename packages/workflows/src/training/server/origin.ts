@@ -4,6 +4,7 @@ import {
   isExternal,
   jobIdentity,
   placed,
+  startKeyOf,
   type Checkpoint,
   type DataSchema,
   type Job,
@@ -60,7 +61,7 @@ export async function openOrigin(plan: Plan, path: string, log: Logger, validati
       return { job: identityWith(bound), plugins };
     }
     warmStart = await readWarmStart(given, bound, isExternal(job)).catch((error: unknown) => {
-      throw placed(isExternal(job) ? 'model.weights' : 'initial_weights', error);
+      throw placed(startKeyOf(job), error);
     });
     return { job: identityWith(warmStart.digest), plugins, warm_start: warmStart.from };
   };

@@ -46,7 +46,9 @@ export function warnIfUnvalidated(context: TrainingContext, schema: DataSchema, 
 export function lackOfMeasures(context: TrainingContext): { cause: string; certain: boolean } | undefined {
   const { plan, roster, clients } = context;
   const { job } = plan;
-  const remedy = isExternal(job) ? 'Rank and stop by nothing but the round.' : 'Give the server --validate.';
+  const remedy = isExternal(job)
+    ? 'Leave out best_by, and callbacks that watch a measure.'
+    : 'Give the server --validate.';
   if (job.privacy) return { cause: `under privacy the parties' measures stay with them. ${remedy}`, certain: true };
   const [first, second] = roster.parties.filter((party) => validates(context, party));
   const certain = roster.parties.every((party) => clients.isAdmitted(party));

@@ -5,6 +5,7 @@ import {
   decisionSuffix,
   formatEpsilon,
   formatMeasures,
+  isExternal,
   VERSION,
   type Checkpoint,
   type Job,
@@ -167,7 +168,7 @@ async function closeRound(
   const entry = { message: `Round ${round} is merged.`, fields: { event: 'merged', round, parties: record.parties } };
   await context.commit({ checkpoint, progress, frozen, average, entry });
   const fields = { event: 'round', ...record, rounds: plan.job.rounds, seconds: (performance.now() - began) / 1000 };
-  log.info(`Round ${round}/${plan.job.rounds}: ${describe(record)}`, fields);
+  log.info(`Round ${round}/${plan.job.rounds}: ${describe(record, plan.job)}`, fields);
   judged.announce();
   return checkpoint;
 }
@@ -204,10 +205,10 @@ function finiteOnly(measures: Measures | undefined): Measures | undefined {
   return entries.length > 0 ? Object.fromEntries(entries) : undefined;
 }
 
-function describe(record: RoundRecord): string {
+function describe(record: RoundRecord, job: Job): string {
   const { train_loss: loss, validation, measures, privacy, left_out: leftOut } = record;
   const headline = Object.entries(validation ?? {}).filter(([name]) =>
-    ['loss', 'accuracy', 'auc', 'rmse', 'iou'].includes(name),
+    isExternal(job) ? name !== 'rows' : ['loss', 'accuracy', 'auc', 'rmse', 'iou'].includes(name),
   );
   const spent = privacy?.epsilon === undefined ? 'trained with privacy' : `epsilon ${formatEpsilon(privacy.epsilon)}`;
   const lead = leftOut
@@ -218,6 +219,6 @@ function describe(record: RoundRecord): string {
         ? 'trained'
         : formatMeasures({ 'train loss': loss });
   const training = measures ? `${lead}, ${formatMeasures(measures)}` : lead;
-  if (!validation) return training;
+  if (!validation || (isExternal(job) && headline.length === 0)) return training;
   return `${training}; validation ${formatMeasures(Object.fromEntries(headline))}${decisionSuffix(record)}`;
 }

@@ -1,4 +1,13 @@
-import { canonicalJson, counted, EntenteError, listOf, NO_EXTRA_DATA, type DataSchema, type ModelMeta } from '#core';
+import {
+  canonicalJson,
+  counted,
+  EntenteError,
+  listOf,
+  NO_EXTRA_DATA,
+  startKeyOf,
+  type DataSchema,
+  type ModelMeta,
+} from '#core';
 import { announceWaiting } from '#server';
 import { checkServerMemory, Model, type ModelLayout } from '#trainers';
 import { agreeOnSchema } from '../../schema/server/agreement.js';
@@ -84,7 +93,7 @@ export async function measurerOf(
 export function requireStart({ origin, plan: { job } }: SingleRun): void {
   // The folder had a round, so the file was not asked for; and then that round's checkpoint proved damaged.
   if (!origin.last && !origin.warmStart && job.initial_weights !== undefined) {
-    const message = `initial_weights: round 1 has to run again, and ${job.initial_weights} is gone. Put it back.`;
+    const message = `${startKeyOf(job)}: round 1 has to run again, and ${job.initial_weights} is gone. Put it back.`;
     throw new EntenteError('model', message);
   }
 }

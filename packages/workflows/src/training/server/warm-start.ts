@@ -5,6 +5,7 @@ import {
   LEADERBOARD_FILE,
   Random,
   readSafetensors,
+  startKeyOf,
   tensorsDigest,
   within,
   type Checkpoint,
@@ -64,8 +65,8 @@ function digestOf(weights: Tensors): string {
 }
 
 /** The weights before the first round. */
-export function firstWeights({ seed }: Job, model: ModelLayout, warm: WarmStart | undefined): Tensors {
-  const random = new Random(seed, 'initial weights');
+export function firstWeights(job: Job, model: ModelLayout, warm: WarmStart | undefined): Tensors {
+  const random = new Random(job.seed, 'initial weights');
   if (!warm) return model.initialWeights(random);
-  return within(`initial_weights: ${warm.path}`, () => model.warmWeights(warm.weights, random));
+  return within(`${startKeyOf(job)}: ${warm.path}`, () => model.warmWeights(warm.weights, random));
 }
