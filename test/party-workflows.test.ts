@@ -1,9 +1,12 @@
 // What the client holds any workflow to, whatever its plugin or its server does.
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout } from 'node:timers/promises';
 import { floatTensor, openModel } from 'entente/core';
 import { defineTask, defineWorkflow, z } from 'entente/workflows';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
+import { LOOK_EVERY_MS } from '../packages/client/src/consent/consent.js';
+import { ConsentFolder } from '../packages/client/src/consent/folder.js';
 import { succeed } from './support/command.js';
 import { federation, ISLANDS, PENGUIN_JOB } from './support/federation.js';
 import { callOf, changeCall, startRelay } from './support/relay.js';
@@ -242,6 +245,19 @@ describe("a plugin's job", () => {
     const site = hospitals(options.policy?.party_measures === false ? withRows() : totals());
     await site.serve();
     expect((await site.party('north', options).failure).message).toMatch(refusal);
+  });
+
+  test('that is approved at once is not said to wait, however slowly the consent is saved', async () => {
+    const { give } = ConsentFolder.prototype;
+    vi.spyOn(ConsentFolder.prototype, 'give').mockImplementation(async function (record) {
+      await setTimeout(2 * LOOK_EVERY_MS);
+      return give.call(this, record);
+    });
+    const site = hospitals();
+    const server = await site.serve();
+    site.all({ approve: async () => true });
+    await server.finished;
+    expect(server.log.text()).not.toContain('waits for its own staff');
   });
 
   test('runs at a party that follows many jobs, which says what does not apply', async () => {

@@ -70,6 +70,7 @@ async function awaitApproval(party: Party, record: ConsentRecord, decision: Deci
 
   const settled = new AbortController();
   const signal = AbortSignal.any([decision.signal, settled.signal]);
+  let isAnswered = false;
   const approvedElsewhere = async (): Promise<'waited'> => {
     // Whoever is asked has a moment to answer before the server hears of it.
     if (options.approve) await setTimeout(LOOK_EVERY_MS, undefined, { signal });
@@ -78,12 +79,13 @@ async function awaitApproval(party: Party, record: ConsentRecord, decision: Deci
       const message = `${summary}\nNothing leaves this party for this job until it is approved, or the policy allows it. To approve it: ${command}`;
       log.warn(message, { event: 'awaiting_approval', request: id, ...fields });
     }
-    decision.waiting();
+    if (!isAnswered) decision.waiting();
     while (!(await folder.givenIds()).includes(id)) await setTimeout(LOOK_EVERY_MS, undefined, { signal });
     return 'waited';
   };
   const approvedHere = async (approve: NonNullable<typeof options.approve>): Promise<'given'> => {
     const agreed = await approve(summary, signal);
+    isAnswered = true;
     signal.throwIfAborted();
     await (agreed ? folder.give(record) : folder.setWaiting(undefined));
     if (agreed) return 'given';
