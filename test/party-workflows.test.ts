@@ -160,14 +160,19 @@ describe("a plugin's task", () => {
     const task = defineTask({ name: 'total', input: column, sum: total });
     const question = { input: { column: 'age' }, length: 1 };
     const heard = [];
+    let begin;
+    const joined = new Promise((resolve) => (begin = resolve));
     const server = async (ctx) => {
+      // The short quorum_timeout is for the second sum, and must not run while the parties start.
+      await joined;
       for (let i = 0; i < 2; i++) heard.push((await ctx.sum(task, question)).sums[0]);
       return {};
     };
     const site = hospitals(totals({ tasks: [task], server }));
-    const { address, failure } = await site.serve({ min_parties: 2, quorum_timeout: 1 });
+    const { address, failure, log } = await site.serve({ min_parties: 2, quorum_timeout: 1 });
     const down = (sent, link) => link.party !== 'west' || heard.length === 0 || link.fail(sent);
     site.all({ server: await startRelay(address, { down }) });
+    begin(Promise.all(SITES.map((name) => log.says(new RegExp(`${name} joined`)))));
     expect((await failure).message).toMatch(/may already have been summed/);
     expect(heard).toEqual([2 * 3 * 1015]);
   });

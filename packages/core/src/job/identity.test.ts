@@ -68,7 +68,11 @@ test('a later release with new keys gives an old job the same digest, and offers
     party_settings: z.record(z.string(), z.looseObject(added)).default({}),
   });
   vi.resetModules();
-  vi.doMock('./job.js', () => ({ jobSchema: later }));
+  vi.doMock('./job.js', async (original) => ({
+    ...(await original<object>()),
+    jobSchema: later,
+    schemaOfJob: () => later,
+  }));
   onTestFinished(() => {
     vi.doUnmock('./job.js');
     // Test files share their modules.
