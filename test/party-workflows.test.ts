@@ -1,9 +1,12 @@
 // What the client holds any workflow to, whatever its plugin or its server does.
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout } from 'node:timers/promises';
 import { floatTensor, openModel } from 'entente/core';
 import { defineTask, defineWorkflow, z } from 'entente/workflows';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
+import { LOOK_EVERY_MS } from '../packages/client/src/consent/consent.js';
+import { ConsentFolder } from '../packages/client/src/consent/folder.js';
 import { succeed } from './support/command.js';
 import { federation, ISLANDS, PENGUIN_JOB } from './support/federation.js';
 import { callOf, changeCall, startRelay } from './support/relay.js';
@@ -157,14 +160,19 @@ describe("a plugin's task", () => {
     const task = defineTask({ name: 'total', input: column, sum: total });
     const question = { input: { column: 'age' }, length: 1 };
     const heard = [];
+    let begin;
+    const joined = new Promise((resolve) => (begin = resolve));
     const server = async (ctx) => {
+      // The short quorum_timeout is for the second sum, and must not run while the parties start.
+      await joined;
       for (let i = 0; i < 2; i++) heard.push((await ctx.sum(task, question)).sums[0]);
       return {};
     };
     const site = hospitals(totals({ tasks: [task], server }));
-    const { address, failure } = await site.serve({ min_parties: 2, quorum_timeout: 1 });
+    const { address, failure, log } = await site.serve({ min_parties: 2, quorum_timeout: 1 });
     const down = (sent, link) => link.party !== 'west' || heard.length === 0 || link.fail(sent);
     site.all({ server: await startRelay(address, { down }) });
+    begin(Promise.all(SITES.map((name) => log.says(new RegExp(`${name} joined`)))));
     expect((await failure).message).toMatch(/may already have been summed/);
     expect(heard).toEqual([2 * 3 * 1015]);
   });
@@ -242,6 +250,19 @@ describe("a plugin's job", () => {
     const site = hospitals(options.policy?.party_measures === false ? withRows() : totals());
     await site.serve();
     expect((await site.party('north', options).failure).message).toMatch(refusal);
+  });
+
+  test('that is approved at once is not said to wait, however slowly the consent is saved', async () => {
+    const { give } = ConsentFolder.prototype;
+    vi.spyOn(ConsentFolder.prototype, 'give').mockImplementation(async function (record) {
+      await setTimeout(2 * LOOK_EVERY_MS);
+      return give.call(this, record);
+    });
+    const site = hospitals();
+    const server = await site.serve();
+    site.all({ approve: async () => true });
+    await server.finished;
+    expect(server.log.text()).not.toContain('waits for its own staff');
   });
 
   test('runs at a party that follows many jobs, which says what does not apply', async () => {
