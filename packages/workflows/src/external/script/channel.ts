@@ -1,12 +1,14 @@
 // The messages between a client and its script: a length (uint32, little-endian), that much JSON, then raw tensors.
 import type { Socket } from 'node:net';
 import { bytesOf, zeros, type Tensors, type TensorSpec } from '#core';
+import { free } from '#engine';
 import { NO_BYTES } from '#protocol';
 
 const LONGEST_HEADER_BYTES = 16 << 20;
 
 export class ScriptChannel {
   readonly #chunks: AsyncIterator<Buffer, undefined>;
+  #chunk: Uint8Array = NO_BYTES;
   #rest: Uint8Array = NO_BYTES;
 
   constructor(private readonly socket: Socket) {
@@ -46,12 +48,15 @@ export class ScriptChannel {
       if (this.#rest.length === 0) {
         const next = await this.#chunks.next().catch(() => undefined);
         if (!next?.value) throw new ChannelClosed();
-        this.#rest = next.value;
+        this.#rest = this.#chunk = next.value;
       }
       const part = this.#rest.subarray(0, into.length - done);
       into.set(part, done);
       done += part.length;
       this.#rest = this.#rest.subarray(part.length);
+      // Left to the collector, read chunks pile up to tens of megabytes. A small one may share Buffer's pool.
+      if (this.#rest.length === 0 && this.#chunk.length === this.#chunk.buffer.byteLength)
+        free([{ data: this.#chunk }]);
     }
     return into;
   }
