@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the last commit in empty folders, from `npm pack` and from a git URL, and uses it as a user would.
-# It needs the npm registry, so it is not part of `npm test`.
+# It needs the npm registry, and NumPy in PYTHON, so it is not part of `npm test`.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)
@@ -24,4 +24,6 @@ for source in "$scratch"/entente-*.tgz "git+file://$root#$(git -C "$root" rev-pa
   grep --quiet uplot run/report.html
   npx --no-install entente evaluate run --plugin plugin.js --data test.csv --json |
     node -e 'const { accuracy } = JSON.parse(fs.readFileSync(0)); assert(accuracy > 0.9, `accuracy ${accuracy}`)'
+  # The Python helper comes with the package, and the client finds it.
+  npx --no-install entente check script-job.yaml --data none --run "'${PYTHON:-python3}' script.py"
 done

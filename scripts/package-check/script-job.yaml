@@ -1,0 +1,2 @@
+rounds: 1
+trainer: external
