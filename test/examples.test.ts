@@ -8,12 +8,12 @@ import { leaderboardOf } from './support/search.js';
 
 const accuracyOf = ({ out }) => historyOf(out).at(-1).validation.accuracy;
 
-// Examples that show one feature at depth are run beside that feature's other tests.
+// Examples that show one feature at depth are run beside that feature's other tests, and those that need Python in python/tests.
 test("every example that needs no download is run from its README's commands", () => {
   const tests = filesUnder('test', '.test.ts').map(textOf).join();
   const jobs = filesUnder('examples', '.yaml')
     .map((path) => path.slice('examples/'.length))
-    .filter((job) => !/fashion-mnist|landsat/.test(job));
+    .filter((job) => !/fashion-mnist|landsat|pytorch|scikit-learn/.test(job));
   const demo = 'penguins/job.yaml';
   expect(jobs.filter((job) => !tests.includes(`runExample('${job}'`))).toEqual([demo]);
   expect(JSON.parse(textOf('package.json')).scripts.demo).toContain(demo);

@@ -63,7 +63,14 @@ test('every flag that a page names is one that a command takes', () => {
       .filter((command) => /^(npx )?entente /.test(command));
     return flagsOf([proseOf(page), ...commands].join('\n'));
   });
-  const otherPrograms = ['--artifacts-destination', '--build-arg', '--heap-growing-percent', '--unreleased'];
+  const otherPrograms = [
+    '--artifacts-destination',
+    '--build-arg',
+    '--heap-growing-percent',
+    '--nproc-per-node',
+    '--standalone',
+    '--unreleased',
+  ];
   expect([...new Set(named.filter((flag) => !known.has(flag)))].sort()).toEqual(otherPrograms);
 });
 
