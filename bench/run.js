@@ -16,6 +16,7 @@ const SUITES = [
   'validation',
   'tracking',
   'pipeline',
+  'script',
 ];
 
 // A developer's own MLflow server must not get these runs, or slow them.

@@ -5,6 +5,7 @@ export { defineWorkflow, type WorkflowContext, type WorkflowPlugin, type Workflo
 export { describeWaitingJob, whatLeavesTables } from './disclosures.js';
 export { dryRunScript } from './external/party/dry-run.js';
 export type { ScriptReply } from './external/script/messages.js';
+export { ScriptProcess } from './external/script/script-process.js';
 export { checkScriptOptions } from './external/script/script.js';
 export { externalSettings } from './external/settings.js';
 export { hostJob, type RunningServer } from './host.js';
