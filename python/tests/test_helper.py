@@ -106,3 +106,20 @@ def test_the_scikit_learn_example_learns(site):
     print(last)
     assert last["accuracy"] > 0.9
     assert np.any(site.weights("runs/scikit-learn")["coef"])
+
+
+@pytest.mark.parametrize("kind", ["train", "validate"])
+def test_a_script_that_ignores_the_weights_is_stopped(site, kind):
+    command = site.script(f"""
+import entente, numpy as np
+own = {{"w": np.zeros(3, np.float32)}}
+for task in entente.connect(own):
+    kept = task.state
+    if task.kind != "{kind}":
+        own = task.weights
+    task.reply(weights=own, rows=10, loss=1)
+""")
+    job = site.job(rounds=2, secure_aggregation=False, trainer={"validate": True})
+    output = site.simulate(job, {"north": 1}, command).fails()
+    assert f'replied to the "{kind}" task of round 1 without reading its weights' in output
+    assert "started again" not in output

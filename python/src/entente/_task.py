@@ -69,6 +69,7 @@ class Task:
         self._frozen = frozen
         self._lr_factor = float(message["lr_factor"])
         self._lr_factor_read = False
+        self._weights_read = False
         self._replied = False
         self._unshared: set[str] = set()
         self._received = channel.receive_tensors(message["weights"])
@@ -78,14 +79,13 @@ class Task:
     @property
     def weights(self) -> dict[str, Array]:
         """Writable arrays by name, the frozen ones included. Floats are float32."""
-        if self._weights is None:
-            raise EntenteError("A task lets go of its weights and state when the next one arrives. Read them before.")
-        return self._weights
+        self._weights_read = True
+        return self._held()
 
     @property
     def state(self) -> Any:
         """The `state` of this party's last training reply that counted, or else an empty dict."""
-        _ = self.weights
+        self._held()
         return self._state
 
     @property
@@ -139,6 +139,11 @@ class Task:
                     {"name": str(index), "dtype": "uint8", "shape": [_state.size(tensor)]}
                     for index, tensor in enumerate(kept)
                 ]
+            if not self._weights_read and _count(rows) > 0:
+                raise EntenteError(
+                    f"The script replied to {self._title} without reading its weights, so the reply is not about the "
+                    "federation's model. Call task.load_into(model), or read task.weights, for each task."
+                )
         self._replied = True
         # One tensor is converted at a time, so a model on a GPU or in half precision is never copied whole.
         arrays = (to_array(tensor, dtypes[name]) for name, tensor in trained.items())
@@ -147,6 +152,11 @@ class Task:
     @property
     def _title(self) -> str:
         return f'the "{self.kind}" task of round {self.round}'
+
+    def _held(self) -> dict[str, Array]:
+        if self._weights is None:
+            raise EntenteError("A task lets go of its weights and state when the next one arrives. Read them before.")
+        return self._weights
 
     def _trained(self, weights: object) -> dict[str, Tensor]:
         """The tensors to send, under the job's names. A name that the job lacks goes on, for the client to refuse."""
