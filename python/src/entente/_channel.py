@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 import socket
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from ._errors import EntenteError
 from ._tensors import Array, bytes_of
 
 PROTOCOL = 1
+ALIGNMENT = 64
 
 
 def open_socket() -> socket.socket:
@@ -49,8 +52,16 @@ class Channel:
         message: dict[str, Any] = json.loads(self._read([length], "uint8").tobytes())
         return message
 
-    def receive_tensors(self, specs: Iterable[Mapping[str, Any]]) -> dict[str, Array]:
-        return {spec["name"]: self._read(spec["shape"], spec["dtype"]) for spec in specs}
+    def receive_tensors(self, specs: Sequence[Mapping[str, Any]]) -> dict[str, Array]:
+        """NumPy gives a large block huge pages, which fill far sooner than the small pages of many arrays."""
+        types = [np.dtype(spec["dtype"]).newbyteorder("<") for spec in specs]
+        sizes = [math.prod(spec["shape"]) * dtype.itemsize for spec, dtype in zip(specs, types)]
+        starts = [0, *accumulate(size + -size % ALIGNMENT for size in sizes)]
+        block = np.empty(starts[-1], np.uint8)
+        return {
+            spec["name"]: self._fill(block[start : start + size].view(dtype).reshape(spec["shape"]))
+            for spec, dtype, start, size in zip(specs, types, starts, sizes)
+        }
 
     def send(self, message: Mapping[str, object], tensors: Iterable[Array] = ()) -> None:
         if self._client is None:
@@ -77,7 +88,9 @@ class Channel:
             self._client = None
 
     def _read(self, shape: list[int], dtype: str) -> Array:
-        array = np.empty(shape, np.dtype(dtype).newbyteorder("<"))
+        return self._fill(np.empty(shape, np.dtype(dtype).newbyteorder("<")))
+
+    def _fill(self, array: Array) -> Array:
         rest = bytes_of(array).data
         with _connected():
             while self._client is not None and rest:

@@ -22,8 +22,10 @@ export class ScriptChannel {
     const json = Buffer.from(JSON.stringify(header));
     const length = Buffer.alloc(4);
     length.writeUInt32LE(json.length);
+    this.socket.cork();
     this.socket.write(Buffer.concat([length, json]));
     for (const group of groups) for (const tensor of group.values()) this.socket.write(bytesOf(tensor));
+    this.socket.uncork();
   }
 
   /** The next message's JSON text. Like `tensors`, it rejects with a `ChannelClosed` if the script has gone. */
