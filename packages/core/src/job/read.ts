@@ -23,7 +23,6 @@ interface JobFile {
  * Reads a job from JSON, YAML or a FATE Homo-NN conf. `initial_weights` comes back as an absolute path. For a job of a
  * workflow plugin's kind, give `CommonJob` as the type.
  */
-// eslint-disable-next-line @typescript-eslint/no-unnecessary-type-parameters -- Only the caller knows what the file holds.
 export async function readJob<J extends CommonJob = Job>(path: string, log: Logger): Promise<J> {
   return (await readJobFile(path, log)).job as J;
 }
