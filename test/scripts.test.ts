@@ -450,6 +450,7 @@ describe('the commands', () => {
     [['--validate', ROOT], /the server has no net to run/],
     [['--validate', ROOT, '--baselines'], /--baselines cannot be combined with a party's own script/],
     [['--threads', '2'], /A script cannot use --threads/],
+    [['--party-tracker', 'tensorboard', '--track-every', '5'], /A script cannot use --track-every/],
   ])('simulate refuses %j', async (flags, message) => {
     const { job, out } = await write();
     expect((await entente('simulate', job, '--out', out, ...FLAGS, '--run', script(), ...flags)).stderr).toMatch(

@@ -62,6 +62,7 @@ export function leftToScript(key: string): EntenteError {
 }
 
 /** The key under which a job of this kind names what it starts from. */
-export function startKeyOf(job: Parameters<typeof isExternal>[0]): string {
-  return isExternal(job) ? 'model.weights' : 'initial_weights';
+export function startKeyOf(job: object): string {
+  const trainer = isRecord(job) && job.trainer;
+  return isRecord(trainer) && trainer.name === EXTERNAL ? 'model.weights' : 'initial_weights';
 }

@@ -64,10 +64,7 @@ function show(value: unknown): string {
 }
 
 export function changedJobError(folder: string, change: string, job: object): EntenteError {
-  const key =
-    isRecord(job) && isRecord(job.trainer)
-      ? startKeyOf({ trainer: { name: String(job.trainer.name) } })
-      : 'initial_weights';
+  const key = startKeyOf(job);
   const warmStart = 'initial_weights' in schemaOfJob(job).shape ? `; ${key} can start that run from this one` : '';
   return new EntenteError(
     'folder',

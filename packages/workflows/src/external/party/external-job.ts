@@ -62,6 +62,7 @@ export class ExternalJob extends ModelJob implements PartyJob<ScriptFacts> {
       '--worker': (options.workers ?? []).length > 0,
       '--device': (options.device ?? 'cpu') !== 'cpu',
       '--threads': (options.threads ?? 1) !== 1,
+      '--track-every': (options.trackEvery ?? 1) !== 1,
       '--data-format': Object.keys(options.format ?? {}).length > 0,
     };
     refuseUnused(
