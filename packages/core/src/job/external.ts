@@ -30,15 +30,19 @@ const STAND_INS = {
   dataset: { name: EXTERNAL },
 };
 
+function namesExternal(trainer: unknown): boolean {
+  return isRecord(trainer) && trainer.name === EXTERNAL;
+}
+
 export function isExternal({ trainer }: { readonly trainer: { readonly name: string } }): boolean {
-  return trainer.name === EXTERNAL;
+  return namesExternal(trainer);
 }
 
 /** Gives such a job the form of any other. Doing so twice changes nothing. */
 export function withExternalSections(job: unknown): unknown {
   if (!isRecord(job)) return job;
   const trainer = job.trainer === EXTERNAL ? { name: EXTERNAL } : job.trainer;
-  if (!isRecord(trainer) || trainer.name !== EXTERNAL) {
+  if (!namesExternal(trainer)) {
     if (job.model === undefined) return job;
     throw new EntenteError(
       'job',
@@ -63,6 +67,5 @@ export function leftToScript(key: string): EntenteError {
 
 /** The key under which a job of this kind names what it starts from. */
 export function startKeyOf(job: object): string {
-  const trainer = isRecord(job) && job.trainer;
-  return isRecord(trainer) && trainer.name === EXTERNAL ? 'model.weights' : 'initial_weights';
+  return isRecord(job) && namesExternal(job.trainer) ? 'model.weights' : 'initial_weights';
 }
